@@ -1,0 +1,1 @@
+"""Tables, where they come from, and how their rows are split."""

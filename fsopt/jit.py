@@ -1,0 +1,50 @@
+"""The decorator that every compiled kernel uses."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numba
+
+from fsopt import folders
+
+
+def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Compile on first call, without the GIL, and keep the result in the user's cache.
+
+    Use as `@kernel` or `@kernel(fastmath=True)`; options go to `numba.njit`.
+    """
+    if function is None:
+        return partial(kernel, **options)
+    compiled = numba.njit(**{"nogil": True, "error_model": "numpy", **options})(function)
+    # Numba notices only edits to a kernel's own file. A folder named after every file that the kernel
+    # can call into keeps a cached caller from outliving an edit to its callee.
+    configured = numba.config.CACHE_DIR
+    root = Path(configured or folders.cache())
+    numba.config.CACHE_DIR = str(root / "kernels" / _source_digest(function.__module__))
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # nowhere to write: compile in each process
+        pass
+    finally:
+        numba.config.CACHE_DIR = configured
+    return compiled
+
+
+@cache
+def _source_digest(module: str) -> str:
+    """A hash of the source of `module` and of each fsopt module that it has imported from, at any depth."""
+    reached, waiting = {module}, [module]
+    while waiting:
+        for value in list(vars(sys.modules[waiting.pop()]).values()):
+            name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+            if isinstance(name, str) and name.startswith("fsopt.") and name not in reached:
+                reached.add(name)
+                if not hasattr(sys.modules[name], "__path__"):  # a package's members vary with import order
+                    waiting.append(name)
+    sources = (Path(str(sys.modules[name].__file__)).read_bytes() for name in sorted(reached))
+    return hashlib.sha256(b"".join(sources)).hexdigest()[:16]

@@ -1,0 +1,33 @@
+"""What a compiled learner is given, and what it gives back.
+
+A compiled learner's module has one entry point:
+
+    def predictor(estimator, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor | None
+
+`estimator` is the unfitted scikit-learn estimator to stand in for, and `tuned` names the parameters that
+vary by candidate. It returns None unless it computes the same model.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+# "prediction": class codes, or values for regression.
+# "rank": for two classes, scores that order the rows as the estimator's own do, higher for class 1.
+Response = Literal["prediction", "rank"]
+
+# (masks, params) -> outputs. `masks` is (candidates, columns) bool, C-ordered, with no empty row; `params`
+# holds a (candidates,) array per tuned parameter; `outputs` is (candidates, test rows).
+Predictor = Callable[[np.ndarray, Mapping[str, np.ndarray]], np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """One split of prepared rows: imputed, encoded and scaled from the training side."""
+
+    X_train: np.ndarray  # (training rows, columns) float64, finite
+    y_train: np.ndarray  # int64 positions in `classes` (some may be absent), or float64 for regression
+    X_test: np.ndarray  # (test rows, columns) float64, finite
+    classes: np.ndarray | None  # the sorted labels, by which a `class_weight` dict is keyed

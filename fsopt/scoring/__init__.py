@@ -1,0 +1,1 @@
+"""What makes one subset better than another."""
