@@ -1,0 +1,41 @@
+"""The data sets that ship with fsopt. datasets/README.md has their credits."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from fsopt.errors import InputError
+from fsopt.folders import shipped
+
+
+@dataclass(frozen=True)
+class Bundled:
+    title: str
+    rows: int
+    features: int
+    classes: int
+    positive: str | None = None
+    nominal: bool = False
+
+
+BUNDLED = {
+    "pima": Bundled("Pima", 768, 8, 2, positive="1"),
+    "heart": Bundled("Heart", 270, 13, 2, positive="2"),
+    "ionosphere": Bundled("Ionosphere", 351, 34, 2, positive="g"),
+    "sonar": Bundled("Sonar", 208, 60, 2, positive="M"),
+    "iris": Bundled("Iris", 150, 4, 3),
+    "vehicle": Bundled("Vehicle", 846, 18, 4),
+    "wine": Bundled("Wine", 178, 13, 3),
+    "soybean": Bundled("Soybean", 80, 35, 4, nominal=True),
+}
+
+
+def bundled_file(name: str) -> Path:
+    """The file of a bundled set, checked against its checksum."""
+    path = shipped("datasets") / f"{name}.csv"
+    expected = (path.parent / "SHA256SUMS").read_text(encoding="ascii")
+    # Git on Windows may check text files out with other line ends.
+    content = path.read_bytes().replace(b"\r\n", b"\n") if path.is_file() else b""
+    if f"{hashlib.sha256(content).hexdigest()}  {path.name}" not in expected:
+        raise InputError(f"{path} is missing or has been changed. Reinstall fsopt to restore it.")
+    return path
