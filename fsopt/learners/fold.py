@@ -5,7 +5,7 @@ A compiled learner's module has one entry point:
     def predictor(estimator, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor | None
 
 `estimator` is the unfitted scikit-learn estimator to stand in for, and `tuned` names the parameters that
-vary by candidate. It returns None unless it computes the same model.
+may vary by candidate. It returns None unless it computes the same model.
 """
 
 from collections.abc import Callable, Mapping
@@ -19,7 +19,8 @@ import numpy as np
 Response = Literal["prediction", "rank"]
 
 # (masks, params) -> outputs. `masks` is (candidates, columns) bool, C-ordered, with no empty row; `params`
-# holds a (candidates,) array per tuned parameter; `outputs` is (candidates, test rows).
+# holds a (candidates,) array per tuned parameter, or is empty for the estimator's own values; `outputs` is
+# (candidates, test rows).
 Predictor = Callable[[np.ndarray, Mapping[str, np.ndarray]], np.ndarray]
 
 

@@ -1,0 +1,165 @@
+"""Runs one algorithm on the rows that it may see. The CLI and the estimator both come through here."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from math import inf
+from typing import Any
+
+import numpy as np
+from numba.core import event
+from sklearn.pipeline import Pipeline
+
+from fsopt.algorithms.registry import Algorithm
+from fsopt.data.dataset import Dataset
+from fsopt.data.splits import Split, sample_rows
+from fsopt.errors import InputError
+from fsopt.learners.spec import Learner
+from fsopt.scoring.archive import Archive
+from fsopt.scoring.history import History
+from fsopt.scoring.problem import NoCandidate, Problem, assessment, widen
+from fsopt.scoring.settings import Settings
+from fsopt.scoring.validation import Validation
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A finished search."""
+
+    mask: np.ndarray  # over all of the table's features
+    params: dict[str, Any]  # the tuned parameters
+    fitness: float
+    score: float  # on the search's own splits, and so optimistic
+    evaluations: int
+    distinct_evaluations: int
+    failed_evaluations: int
+    seconds: float  # CPU time of the search, compiling apart
+    history: History
+    details: Mapping[str, Any]
+    notes: tuple[str, ...]
+
+
+def search(
+    algorithm: Algorithm,
+    settings: Settings,
+    data: Dataset,
+    splits: list[Split],
+    rng: np.random.Generator,
+    n_jobs: int | None = None,
+) -> Outcome:
+    """Select features of `data`, scoring candidates on `splits` of its rows."""
+    settings.check(data)
+    run, notes = algorithm.run, []
+    with _cpu_seconds() as seconds:
+        recipe = settings.recipe(data)
+        if data.n_rows > (limit := settings.search_rows(data, recipe)):
+            notes.append(f"The search used a sample of about {limit:,} rows; `max_rows` sets how many.")
+            data, splits = _sampled(data, splits, limit, rng)
+        available, constraints = settings.constraints(data)
+        data = data.columns(available)
+        ranges, objective = settings.ranges(data, recipe), settings.fitness(data.n_features)
+        validation = Validation(data, splits, recipe, settings.find_metric(data), ranges, n_jobs)
+        archive = Archive(validation)
+        problem = Problem(data, constraints, archive, objective, ranges, settings.max_evaluations or inf)
+        try:
+            selection = run(problem, settings, rng)
+        except NoCandidate as error:
+            raise _no_score(validation, str(error)) from error
+        mask = np.asarray(selection.mask, dtype=bool)
+        sizes = mask.sum(keepdims=True)
+        if mask.shape != (data.n_features,) or not constraints.allow(mask[None], sizes)[0]:
+            raise InputError(
+                f"{algorithm.title} chose a subset that breaks the constraints; use problem.repair."
+            )
+        genes = problem.tune(mask) if selection.genes is None else selection.genes
+    params = problem.params(replace(selection, mask=mask, genes=genes))
+    # Compiled learners only steer: the reported score is scikit-learn's.
+    scores = validation.by_estimator(mask[None], {name: np.array([value]) for name, value in params.items()})
+    final = assessment(scores, sizes, objective)
+    if final.score[0] == -inf:
+        raise _no_score(validation, "the chosen subset has no score")
+    if archive.failed:
+        notes.append(
+            f"Some candidates could not be fitted and got the worst score ({validation.first_error})."
+        )
+    return Outcome(
+        mask=widen(mask, available),
+        params=params,
+        fitness=float(final.fitness[0]),
+        score=float(final.score[0]),
+        evaluations=problem.evaluations,
+        distinct_evaluations=archive.distinct,
+        failed_evaluations=archive.failed,
+        seconds=seconds[0],
+        history=problem.recorder.history(data.names, mask),
+        details=selection.details,
+        notes=(*notes, *problem.notes),
+    )
+
+
+def refit(
+    settings: Settings,
+    data: Dataset,
+    mask: np.ndarray,
+    params: Mapping[str, Any],
+    rng: np.random.Generator,
+    learner: Learner | None = None,
+    *,
+    named: bool = False,
+) -> tuple[Pipeline, int]:
+    """A scikit-learn pipeline fitted to the features of `mask`, and the number of rows that it learnt from.
+
+    `params` apply to the search's own learner only. The pipeline takes `recipe.inputs(...)` of the selected
+    features or, if `named`, their `frame()`.
+    """
+    recipe = settings.recipe(data, learner)
+    chosen = data.columns(mask)
+    chosen = chosen.rows(sample_rows(chosen, settings.refit_rows(recipe), rng))
+    pipeline = recipe.pipeline(chosen, params if learner in (None, settings.learner) else {})
+    return pipeline.fit(chosen.frame() if named else recipe.inputs(chosen), chosen.labels), chosen.n_rows
+
+
+def _sampled(
+    data: Dataset, splits: list[Split], size: int, rng: np.random.Generator
+) -> tuple[Dataset, list[Split]]:
+    """A sample of the rows, and the splits with the sampled rows only."""
+    rows = sample_rows(data, size, rng)
+    position = np.full(data.n_rows, -1)
+    position[rows] = np.arange(len(rows))
+    moved = ((position[train], position[test]) for train, test in splits)
+    return data.rows(rows), [(train[train >= 0], test[test >= 0]) for train, test in moved]
+
+
+def _no_score(validation: Validation, problem: str) -> InputError:
+    if validation.first_error:
+        return InputError(f"The learner could not be fitted: {validation.first_error}")
+    return InputError(
+        f"{validation.data.name}: {problem}. Check that {validation.metric.name} is defined on folds this small, "
+        "and that the algorithm proposes allowed subsets."
+    )
+
+
+class _CompileClock(event.Listener):
+    """Adds up the CPU time spent holding Numba's compiler lock, which covers loading from its cache too."""
+
+    def __init__(self) -> None:
+        self.seconds, self._depth = 0.0, 0
+
+    def on_start(self, _: event.Event) -> None:
+        self.seconds -= 0 if self._depth else time.process_time()
+        self._depth += 1
+
+    def on_end(self, _: event.Event) -> None:
+        self._depth -= 1
+        self.seconds += 0 if self._depth else time.process_time()
+
+
+@contextmanager
+def _cpu_seconds() -> Iterator[list[float]]:
+    """Yields a list that holds, afterwards, the CPU time of the block less that of compiling."""
+    elapsed: list[float] = []
+    compiling, start = _CompileClock(), time.process_time()
+    with event.install_listener("numba:compiler_lock", compiling):
+        yield elapsed
+    elapsed.append(time.process_time() - start - compiling.seconds)

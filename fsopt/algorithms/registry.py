@@ -1,0 +1,91 @@
+"""Every algorithm, by name. An algorithm is a function `(problem, settings, rng) -> Selection`."""
+
+import inspect
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, get_type_hints
+
+from fsopt.errors import InputError, suggestion
+from fsopt.scoring.problem import Selection
+from fsopt.scoring.settings import Settings
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    """Where an algorithm's function is, and what kind of method it is.
+
+    Under `protocol: paper`, a filter or reduct is computed once on all rows; the others score on the test fold.
+    """
+
+    path: str
+    title: str
+    kind: Literal["search", "filter", "reduct", "baseline"] = "search"
+
+    @property
+    def run(self) -> Callable[..., Selection]:
+        return pkgutil.resolve_name(self.path)
+
+    @property
+    def settings(self) -> type[Settings]:
+        """The class that annotates the function's second parameter; `Settings` if none does."""
+        return get_type_hints(self.run).get(list(inspect.signature(self.run).parameters)[1], Settings)
+
+    @property
+    def summary(self) -> str:
+        return (inspect.getdoc(self.run) or "").partition("\n")[0]
+
+
+def _own(path: str, title: str, kind: Any = "search") -> Algorithm:
+    return Algorithm(f"fsopt.algorithms.{path}", title, kind)
+
+
+ALGORITHMS = {
+    "auto": _own("auto:auto", "Auto"),
+    "pso_svm": _own("pso:pso_svm", "PSO-SVM"),
+    "bpso": _own("pso:bpso", "BPSO"),
+    "confidence_pso": _own("pso:confidence_pso", "Confidence PSO"),
+    "adaptive_pso": _own("pso:adaptive_pso", "Adaptive PSO"),
+    "sticky_pso": _own("pso:sticky_pso", "Sticky PSO"),
+    "ga_svm": _own("genetic:ga_svm", "GA-SVM"),
+    "nsga2": _own("genetic:nsga2", "NSGA-II"),
+    "sfe": _own("sfe:sfe", "SFE"),
+    "forward": _own("sequential:forward", "Forward"),
+    "backward": _own("sequential:backward", "Backward"),
+    "exhaustive": _own("baselines:exhaustive", "Exhaustive"),
+    "random": _own("baselines:random", "Random", "baseline"),
+    "all_features": _own("baselines:all_features", "All features", "baseline"),
+    "nrs_aco": _own("reducts:nrs_aco", "NRS-ACO", "reduct"),
+    "nrs_greedy": _own("reducts:nrs_greedy", "FSNMA", "reduct"),
+    "nrs_exact": _own("reducts:nrs_exact", "Smallest reduct", "reduct"),
+    "variance": _own("filters:variance", "Variance", "filter"),
+    "anova": _own("filters:anova", "ANOVA", "filter"),
+    "mutual_info": _own("filters:mutual_info", "Mutual information", "filter"),
+    "relieff": _own("filters:relieff", "ReliefF", "filter"),
+    "cluster": _own("filters:cluster", "Cluster", "filter"),
+    "l1": _own("filters:l1", "L1", "filter"),
+    "forest": _own("filters:forest", "Forest", "filter"),
+    "chain": _own("combined:chain", "Chain"),
+    "blocks": _own("combined:blocks", "Blocks"),
+    "vote": _own("combined:vote", "Vote"),
+}
+
+
+def find_algorithm(name: str) -> Algorithm:
+    """A registered algorithm, or a user's own by import path: `package.module:function`."""
+    if not ("." in name or ":" in name):
+        key = name.strip().lower().replace("-", "_")
+        if key not in ALGORITHMS:
+            raise InputError(f"unknown algorithm {name!r}. {suggestion(key, ALGORITHMS)}")
+        return ALGORITHMS[key]
+    algorithm = Algorithm(name, name.replace(":", ".").rpartition(".")[2])
+    try:
+        function = algorithm.run
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"cannot import algorithm {name!r}: {error}") from error
+    parameters = list(inspect.signature(function).parameters) if inspect.isfunction(function) else []
+    if len(parameters) != 3 or parameters[0] != "problem":
+        raise InputError(f"algorithm {name!r} must be a function of (problem, settings, rng).")
+    if not (inspect.isclass(algorithm.settings) and issubclass(algorithm.settings, Settings)):
+        raise InputError(f"algorithm {name!r}: annotate `settings` with a subclass of fsopt.Settings.")
+    return algorithm

@@ -1,0 +1,92 @@
+"""Which rows are held out, for the outer and the inner loop alike."""
+
+import warnings
+
+import numpy as np
+from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
+
+from fsopt.data.dataset import Dataset
+from fsopt.errors import InputError
+
+Split = tuple[np.ndarray, np.ndarray]  # training rows, test rows
+
+
+def held_out_rows(data: Dataset, folds: int, repeats: int, seed: int) -> list[list[np.ndarray]]:
+    """The test rows of each fold of each repeat. A table too small for `folds` gets as many as fit.
+
+    Without groups or times these are the folds of scikit-learn's `RepeatedStratifiedKFold`
+    (`RepeatedKFold` for regression) with `random_state=seed`.
+    """
+    state = np.random.RandomState(seed)
+    if data.times is not None:
+        return [_later_blocks(data.times, data.groups, folds, state) for _ in range(repeats)]
+    return [_shuffled_folds(data, folds, state) for _ in range(repeats)]
+
+
+def training_rows(data: Dataset, test: np.ndarray) -> np.ndarray:
+    """The rows that a model tested on `test` may learn from: no test row, no test group, no future."""
+    allowed = np.ones(data.n_rows, dtype=bool)
+    allowed[test] = False
+    if data.groups is not None:
+        allowed &= ~np.isin(data.groups, data.groups[test])
+    if data.times is not None:
+        allowed &= data.times < data.times[test].min()
+    return allowed.nonzero()[0]
+
+
+def cross_validation(data: Dataset, folds: int, seed: int, repeats: int = 1) -> list[Split]:
+    """Splits for a search to score on."""
+    tests = (test for repeat in held_out_rows(data, folds, repeats, seed) for test in repeat)
+    return [(training_rows(data, test), test) for test in tests]
+
+
+def validation_split(data: Dataset, size: int, seed: int) -> Split:
+    """One split that holds out about `size` rows: the latest ones, where rows have times."""
+    return cross_validation(data, max(2, round(data.n_rows / size)), seed)[-1]
+
+
+def sample_rows(data: Dataset, size: int, rng: np.random.Generator) -> np.ndarray:
+    """About `size` rows in table order, stratified, with a few rows of even the rarest class."""
+    if data.n_rows <= size:
+        return np.arange(data.n_rows)
+    if data.task == "regression":
+        return np.sort(rng.choice(data.n_rows, size, replace=False))
+    counts = np.bincount(data.y)
+    floor = min(20, max(1, size // (2 * len(counts))))
+    quotas = np.minimum(counts, np.maximum(floor, counts * size // data.n_rows))
+    drawn = [rng.choice((data.y == k).nonzero()[0], quota, replace=False) for k, quota in enumerate(quotas)]
+    return np.sort(np.concatenate(drawn))
+
+
+def _shuffled_folds(data: Dataset, folds: int, state: np.random.RandomState) -> list[np.ndarray]:
+    units, unit = (data.n_rows, "row") if data.groups is None else (len(np.unique(data.groups)), "group")
+    if units < 2:
+        raise InputError(f"{data.name}: cannot cross-validate {units} {unit}; at least 2 are needed.")
+    folds = min(folds, units)
+    stratify = data.task == "classification" and np.bincount(data.y).max() >= folds
+    if data.groups is None:
+        splitter = StratifiedKFold if stratify else KFold
+    else:
+        # StratifiedGroupKFold loops over groups and folds in Python; with this many, chance balances them.
+        splitter = StratifiedGroupKFold if stratify and units <= 2000 else GroupKFold
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")  # reading the table has said so
+        splits = splitter(folds, shuffle=True, random_state=state).split(data.y, data.y, data.groups)
+        return [test for _, test in splits if len(test)]
+
+
+def _later_blocks(
+    times: np.ndarray, groups: np.ndarray | None, folds: int, state: np.random.RandomState
+) -> list[np.ndarray]:
+    """Cut time into `folds + 1` blocks, never between equal times. Each but the first is a test fold."""
+    moments, moment = np.unique(times, return_inverse=True)
+    if len(moments) < 2:
+        raise InputError("The time column has one value, so no rows come before others. Remove `time`.")
+    blocks = min(folds + 1, len(moments))
+    block = moment * blocks // len(moments)
+    tests = [(block == k).nonzero()[0] for k in range(1, blocks)]
+    if groups is not None:
+        # Where every group spans all of time, testing on all groups would leave none to learn from.
+        for k, test in enumerate(tests):
+            tests[k] = test[np.isin(groups[test], state.permutation(np.unique(groups[test]))[::2])]
+    return tests

@@ -1,0 +1,92 @@
+"""What a results folder stores. Tables and reports read this and nothing else."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from fsopt.scoring.history import History
+
+FORMAT = 1
+
+Protocol = Literal["nested", "holdout", "paper"]
+
+
+class Record(BaseModel):
+    """One finished job."""
+
+    key: str  # a hash of everything that the result depends on
+    dataset: str  # the entry's label
+    algorithm: str  # the entry's label
+    protocol: Protocol
+    repeat: int  # from 0
+    fold: int  # from 0
+    n_train: int
+    n_test: int
+    features: list[str]
+    params: dict[str, Any]  # the learner's set and tuned parameters, by scikit-learn's names
+    fitness: float
+    search_score: float  # the metric on the search's own splits
+    evaluations: int
+    distinct_evaluations: int
+    failed_evaluations: int
+    seconds: float
+    scores: dict[str, dict[str, float | None]]  # on the test rows, by learner label, then metric
+    history: History
+    details: dict[str, Any] = {}  # what the algorithm adds, such as a reduct's dependency
+    diagnostics: dict[str, Any] = {}  # checks of the chosen subset, for the report
+    notes: list[str] = []
+
+
+class DatasetInfo(BaseModel):
+    label: str
+    title: str
+    source: str  # a bundled name, `uci:ID`, `openml:ID` or a path
+    rows: int
+    features: list[str]
+    target: str
+    task: Literal["classification", "regression"]
+    classes: dict[str, int]  # rows per label
+    positive: str | None
+    data_hash: str
+    folds_hash: str  # equal when every repeat and fold has the same test rows
+    folds: int
+    repeats: int
+    notes: list[str] = []
+
+
+class Entry(BaseModel):
+    """One algorithm on one dataset under one protocol: a job per repeat and fold."""
+
+    dataset: str
+    algorithm: str  # the label
+    name: str  # in the registry, or an import path
+    title: str  # for tables
+    kind: str  # as in the registry
+    protocol: Protocol
+    learners: list[str]  # the labels of the evaluating learners
+    metric: str
+    swept: dict[str, Any] = {}  # this entry's values from a `sweep`
+    settings: dict[str, Any]  # all of them, resolved
+    jobs: list[str]  # the keys of its jobs, finished or not
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    name: str
+    config: dict[str, Any]  # resolved: running it again gives the same jobs
+    seed: int
+    tables: list[str]
+    published: str | None
+    datasets: list[DatasetInfo]
+    entries: list[Entry]
+    failures: dict[str, str] = {}  # the cause, by job key
+    versions: dict[str, str]  # of Python, fsopt and the libraries
+
+
+@dataclass(frozen=True)
+class Results:
+    """A results folder: its manifest, and the records of those of its jobs that have finished."""
+
+    manifest: Manifest
+    records: list[Record]

@@ -1,0 +1,30 @@
+"""Which scikit-learn estimators have a compiled stand-in."""
+
+from collections.abc import Collection
+from importlib import import_module
+
+from sklearn.base import BaseEstimator
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.svm import SVC, SVR
+
+from fsopt.learners.fold import Fold, Predictor, Response
+
+# By exact type: a subclass may compute anything.
+_MODULES = {
+    SVC: "svm",
+    SVR: "svm",
+    KNeighborsClassifier: "knn",
+    KNeighborsRegressor: "knn",
+    GaussianNB: "bayes",
+}
+
+
+def compiled_predictor(
+    estimator: BaseEstimator, fold: Fold, response: Response, tuned: Collection[str]
+) -> Predictor | None:
+    """A predictor that computes the same model as `estimator`, if fsopt has one."""
+    module = _MODULES.get(type(estimator))
+    if module is None:
+        return None
+    return import_module(f"fsopt.learners.{module}").predictor(estimator, fold, response, tuned)

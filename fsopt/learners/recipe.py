@@ -1,0 +1,210 @@
+"""How a learner is fitted to a table: the preparation of its columns, then its estimator."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from sklearn import preprocessing
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.impute import SimpleImputer
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.svm import SVR
+from sklearn.utils import get_tags
+
+from fsopt.data.dataset import Dataset
+from fsopt.errors import InputError
+from fsopt.learners.spec import Learner
+
+Scale = Literal["standard", "unit", "symmetric", "none"]
+SCALERS = {
+    "standard": [preprocessing.StandardScaler()],
+    "unit": [preprocessing.MinMaxScaler()],
+    "symmetric": [preprocessing.MinMaxScaler((-1, 1))],
+    "none": [],
+}
+MAX_CATEGORIES = 50  # the rarer categories of a column share one indicator
+
+# Steps that treat each column alone, so that one fit per fold serves every subset.
+_PER_COLUMN = (
+    preprocessing.MaxAbsScaler,
+    preprocessing.MinMaxScaler,
+    preprocessing.RobustScaler,
+    preprocessing.StandardScaler,
+    SimpleImputer,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """A learner made ready for one table. Its methods take any of that table's rows and columns."""
+
+    estimator: BaseEstimator
+    numeric_steps: list[BaseEstimator]
+    # "indicators": a column per category. "codes": the estimator takes a `categorical` mask.
+    # "own": the estimator is a pipeline that encodes for itself, and gets a DataFrame untouched.
+    encoding: Literal["indicators", "codes", "own"]
+    scale_target: bool = False
+    prefix: str = ""  # what the user's pipeline puts before the names of the estimator's parameters
+
+    def pipeline(self, data: Dataset, params: Mapping[str, Any]) -> Pipeline:
+        """An unfitted scikit-learn pipeline for the features of `data`, to fit on `inputs(data)`.
+
+        It fits on `data.frame()` as well, and is then a model that needs nothing from fsopt's readers.
+        """
+        return Pipeline([("prepare", self.preparation(data)), ("learner", self.learner(data, params))])
+
+    def inputs(self, data: Dataset) -> np.ndarray | pd.DataFrame:
+        return data.frame() if self.encoding == "own" else data.X
+
+    def preparation(self, data: Dataset) -> BaseEstimator | str:
+        """The unfitted transformer that imputes, scales and encodes."""
+        if self.encoding == "own":
+            return "passthrough"
+        numeric = make_pipeline(*clone(self.numeric_steps)) if self.numeric_steps else "passthrough"
+        if not data.categorical.any():
+            return numeric
+        if self.encoding == "codes":
+            encoder = preprocessing.OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan)
+        else:
+            encoder = preprocessing.OneHotEncoder(
+                handle_unknown="infrequent_if_exist", max_categories=MAX_CATEGORIES, sparse_output=False
+            )
+        return ColumnTransformer(
+            [
+                ("numeric", numeric, (~data.categorical).nonzero()[0].tolist()),
+                ("categorical", encoder, data.categorical.nonzero()[0].tolist()),
+            ]
+        )
+
+    def prepare(self, data: Dataset, train: np.ndarray, test: np.ndarray) -> tuple[Any, Any, np.ndarray]:
+        """Both sides of a split, prepared from the training side, and the feature behind each column."""
+        inputs, owners = self.inputs(data), np.argsort(data.categorical, kind="stable")
+        if self.encoding == "own":
+            return inputs.take(train), inputs.take(test), np.arange(data.n_features)
+        preparation = self.preparation(data)
+        if isinstance(preparation, str):
+            return inputs[train], inputs[test], owners
+        X_train, X_test = preparation.fit_transform(inputs[train]), preparation.transform(inputs[test])
+        if self.encoding == "indicators" and data.categorical.any():
+            found = preparation.named_transformers_["categorical"].categories_
+            widths = [min(len(categories), MAX_CATEGORIES) for categories in found]
+            owners = owners.repeat([1] * (data.n_features - len(widths)) + widths)
+        return X_train, X_test, owners
+
+    def learner(self, data: Dataset, params: Mapping[str, Any]) -> BaseEstimator:
+        """The unfitted estimator for the prepared features of `data`."""
+        estimator = clone(self.estimator)
+        if params:
+            estimator.set_params(**{name.removeprefix(self.prefix): value for name, value in params.items()})
+        if self.encoding == "codes":
+            estimator.set_params(categorical=np.sort(data.categorical).tolist())  # numeric columns lead
+        if self.encoding == "own":
+            _narrow(estimator, data.names)
+        if self.scale_target:
+            scaler = preprocessing.StandardScaler()
+            return TransformedTargetRegressor(estimator, transformer=scaler, check_inverse=False)
+        return estimator
+
+
+def make_recipe(learner: Learner, data: Dataset, scale: Scale | None, balanced: bool) -> Recipe:
+    """Work out the preparation that `learner` needs and does not do for itself.
+
+    With no `scale`, columns are standardised unless the learner is a pipeline. `balanced` weights the
+    classes wherever the estimator can; `weights_classes` tells whether it could.
+    """
+    estimator = learner.estimator(data.task)
+    if not (is_regressor if data.classes is None else is_classifier)(estimator):
+        raise InputError(
+            f"learner {learner.label} cannot do {data.task}, the task of {data.name}. "
+            "Choose another learner, or set `task`."
+        )
+    if balanced:
+        _balance(estimator, data.n_classes)
+    if not isinstance(estimator, Pipeline):
+        imputer = [] if get_tags(estimator).input_tags.allow_nan else [_imputer()]
+        return Recipe(
+            estimator,
+            imputer + SCALERS[scale or "standard"],
+            "codes" if "categorical" in estimator.get_params() else "indicators",
+            scale_target=learner.name is not None and isinstance(estimator, SVR),
+        )
+    parts = [type(part).__name__ for part in _parts(estimator)]
+    if any(name == "ColumnTransformer" or name.endswith("Encoder") for name in parts):
+        _name_columns(estimator, data.names)
+        return Recipe(estimator, [], "own")
+    steps = ([] if any(name.endswith("Imputer") for name in parts) else [_imputer()]) + SCALERS[
+        scale or "none"
+    ]
+    *front, (last_name, last) = estimator.steps
+    if any(type(step) not in _PER_COLUMN or getattr(step, "add_indicator", False) for _, step in front):
+        return Recipe(estimator, steps, "indicators")
+    for _, step in front:
+        steps.append(step.set_params(keep_empty_features=True) if type(step) is SimpleImputer else step)
+    return Recipe(last, steps, "indicators", prefix=f"{last_name}__")
+
+
+def weights_classes(estimator: BaseEstimator) -> bool:
+    """Whether `class_weight: balanced` has a meaning for this estimator."""
+    return any(isinstance(part, GaussianNB) or hasattr(part, "class_weight") for part in _parts(estimator))
+
+
+def _balance(estimator: BaseEstimator, n_classes: int) -> None:
+    for part in _parts(estimator):
+        if getattr(part, "class_weight", ...) is None:
+            part.set_params(class_weight="balanced")
+        elif isinstance(part, GaussianNB) and part.priors is None:
+            part.set_params(priors=[1 / n_classes] * n_classes)  # equal weight is an equal prior
+
+
+def _imputer() -> SimpleImputer:
+    return SimpleImputer(keep_empty_features=True)
+
+
+def _parts(estimator: BaseEstimator) -> Iterator[BaseEstimator]:
+    """The estimator and every estimator inside it."""
+    yield estimator
+    yield from (value for value in estimator.get_params().values() if isinstance(value, BaseEstimator))
+
+
+def _first_column_transformer(estimator: BaseEstimator) -> ColumnTransformer | None:
+    """The ColumnTransformer that sees the table's own columns; later ones see its output."""
+    return next((part for part in _parts(estimator) if isinstance(part, ColumnTransformer)), None)
+
+
+def _name_columns(estimator: BaseEstimator, names: list[str]) -> None:
+    """Rewrite a ColumnTransformer's positions, slices and masks as names, which hold in any subset."""
+    if (transformer := _first_column_transformer(estimator)) is None:
+        return
+    table = pd.Series(names, index=names)
+
+    def named(columns: Any) -> Any:
+        if callable(columns):
+            return columns
+        keys = [columns.start, columns.stop] if isinstance(columns, slice) else np.ravel(columns).tolist()
+        try:
+            found = (table.loc if any(isinstance(key, str) for key in keys) else table.iloc)[columns]
+        except (KeyError, IndexError) as error:
+            raise InputError(f"the learner's ColumnTransformer asks for a missing column: {error}") from error
+        return found if isinstance(found, str) else found.tolist()
+
+    transformer.transformers = [
+        (name, step, named(columns)) for name, step, columns in transformer.transformers
+    ]
+
+
+def _narrow(estimator: BaseEstimator, names: list[str]) -> None:
+    """Take the columns that are not in `names` out of the estimator's ColumnTransformer."""
+    if (transformer := _first_column_transformer(estimator)) is None:
+        return
+    present = set(names)
+
+    def narrowed(columns: Any) -> Any:
+        if isinstance(columns, str):
+            return columns if columns in present else []
+        return columns if callable(columns) else [name for name in columns if name in present]
+
+    transformer.transformers = [(name, step, narrowed(cols)) for name, step, cols in transformer.transformers]

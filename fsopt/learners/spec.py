@@ -1,0 +1,132 @@
+"""The learners that a config can name, and how one becomes a scikit-learn estimator."""
+
+import inspect
+import pkgutil
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from sklearn.base import BaseEstimator, clone
+
+from fsopt.errors import InputError, suggestion
+
+
+@dataclass(frozen=True)
+class Builtin:
+    """A named learner: the import paths of its estimators, and how its defaults differ from theirs."""
+
+    classifier: str
+    regressor: str | None = None
+    params: dict[str, Any] = field(default_factory=dict)  # for the classifier
+    aliases: dict[str, str] = field(default_factory=dict)
+
+
+LEARNERS = {
+    "svm": Builtin("sklearn.svm.SVC", "sklearn.svm.SVR"),
+    "knn": Builtin(
+        "sklearn.neighbors.KNeighborsClassifier",
+        "sklearn.neighbors.KNeighborsRegressor",
+        aliases={"k": "n_neighbors"},
+    ),
+    "bayes": Builtin("sklearn.naive_bayes.GaussianNB"),
+    "c45": Builtin("fsopt.learners.c45.C45Classifier"),
+    "tree": Builtin("sklearn.tree.DecisionTreeClassifier", "sklearn.tree.DecisionTreeRegressor"),
+    "logistic": Builtin("sklearn.linear_model.LogisticRegression", params={"max_iter": 1000}),
+    "linear": Builtin("sklearn.linear_model.RidgeClassifier", "sklearn.linear_model.Ridge"),
+    "forest": Builtin("sklearn.ensemble.RandomForestClassifier", "sklearn.ensemble.RandomForestRegressor"),
+}
+
+
+class Learner(BaseModel):
+    """`svm`, `{name: knn, k: 3}`, `{class: some.Estimator, params: {...}}`, or an estimator itself."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", populate_by_name=True)
+
+    name: str | None = None
+    path: str | None = Field(None, alias="class")
+    params: dict[str, Any] = {}
+    instance: Any = Field(None, exclude=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spell_out(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            value = {"name": value}
+        if hasattr(value, "fit") and hasattr(value, "get_params"):
+            return {"class": f"{type(value).__module__}.{type(value).__name__}", "instance": value}
+        if not isinstance(value, dict) or not isinstance(value.get("params", {}), dict):
+            raise InputError("a learner is a name, {name: knn, k: 3} or {class: some.Estimator, params: {}}.")
+        name, path = value.get("name"), value.get("class", value.get("path"))
+        if (name is None) == (path is None):
+            raise InputError("a learner needs either `name` or `class`.")
+        inline = {key: item for key, item in value.items() if key not in ("name", "class", "path", "params")}
+        params = {**inline, **value.get("params", {})}
+        if name is None:
+            return {"class": path, "params": params}
+        name = str(name).lower()
+        if name not in LEARNERS:
+            raise InputError(f"unknown learner {name!r}. {suggestion(name, LEARNERS)}")
+        return {"name": name, "params": {LEARNERS[name].aliases.get(k, k): v for k, v in params.items()}}
+
+    @model_validator(mode="after")
+    def _can_be_built(self) -> Self:
+        if self.path is not None:
+            self.estimator("classification")  # a class is the same for either task
+        return self
+
+    @property
+    def label(self) -> str:
+        """The learner's name in result files."""
+        return self.name or str(self.path).rpartition(".")[2]
+
+    def estimator(self, task: str) -> BaseEstimator:
+        """A new estimator that never draws from NumPy's global generator."""
+        if self.instance is not None:
+            estimator = clone(self.instance)
+        elif self.name is None:
+            estimator = _construct(str(self.path), self.params)
+        elif task == "classification":
+            estimator = _construct(LEARNERS[self.name].classifier, LEARNERS[self.name].params | self.params)
+        elif regressor := LEARNERS[self.name].regressor:
+            estimator = _construct(regressor, self.params)
+        else:
+            able = ", ".join(name for name, builtin in LEARNERS.items() if builtin.regressor)
+            raise InputError(f"learner {self.name!r} cannot do regression. Choose from: {able}.")
+        unseeded = (k for k, v in estimator.get_params().items() if k.endswith("random_state") and v is None)
+        return estimator.set_params(**dict.fromkeys(unseeded, 0))
+
+
+def _construct(path: str, params: dict[str, Any]) -> BaseEstimator:
+    """The estimator at an import path. Nothing is called until it is known to be an estimator class."""
+    try:
+        kind = pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"cannot import class {path!r}: {error}") from error
+    if not (inspect.isclass(kind) and issubclass(kind, BaseEstimator) and hasattr(kind, "fit")):
+        raise InputError(
+            f"class {path!r} is not a scikit-learn estimator. Name one, such as sklearn.svm.SVC."
+        )
+    accepted = inspect.signature(kind).parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
+        for key in params:
+            if key not in accepted:
+                raise InputError(
+                    f"{kind.__name__} has no parameter {key!r}. {suggestion(str(key), accepted)}"
+                )
+    try:
+        estimator = kind(**{key: _with_estimators(value) for key, value in params.items()})
+        if hasattr(estimator, "_parameter_constraints"):
+            estimator._validate_params()
+    except TypeError as error:
+        raise InputError(str(error)) from error
+    return estimator
+
+
+def _with_estimators(value: Any) -> Any:
+    """A parameter's value with each `{class: ...}` in it built, as a pipeline's steps need."""
+    if isinstance(value, dict) and "class" in value:
+        return _construct(str(value["class"]), value.get("params", {}))
+    if isinstance(value, list):
+        items = [_with_estimators(item) for item in value]
+        return tuple(items) if any(isinstance(item, BaseEstimator) for item in items) else items
+    return value

@@ -1,0 +1,208 @@
+"""What an algorithm is given, and what it gives back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from itertools import product
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fsopt.data.dataset import Dataset
+from fsopt.scoring.constraints import Constraints
+from fsopt.scoring.history import Recorder, Step
+from fsopt.scoring.space import Range, decode
+from fsopt.scoring.validation import Params
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """An algorithm's answer. With no `genes`, a learner that is to be tuned is tuned afterwards."""
+
+    mask: np.ndarray  # (features,) bool
+    genes: np.ndarray | None = None  # (n_genes,) in [0, 1]
+    details: Mapping[str, Any] = field(default_factory=dict)  # plain JSON values, saved in the record
+
+
+class Assessment(NamedTuple):
+    """Per candidate. All are -inf for one that is not allowed, is past the budget, or failed to fit."""
+
+    fitness: np.ndarray
+    score: np.ndarray  # the mean of `split_scores`
+    split_scores: np.ndarray  # (candidates, splits); NaN where a split cannot define the metric
+
+
+class NoCandidate(RuntimeError):
+    """No allowed candidate got a score."""
+
+
+class Problem:
+    """The rows that selection may see, and the fitness of subsets of their features.
+
+    A candidate is a boolean mask over the features and, optionally, `n_genes` numbers in [0, 1] that stand for
+    the learner's parameters. Higher fitness is better; ties go to fewer features, then the earlier candidate.
+    """
+
+    def __init__(
+        self,
+        data: Dataset,
+        constraints: Constraints,
+        validate: Callable[[np.ndarray, Params], np.ndarray],
+        objective: Callable[[np.ndarray, np.ndarray], np.ndarray],
+        ranges: Mapping[str, Range] | None = None,
+        budget: float = inf,
+    ) -> None:
+        self.data, self.constraints, self.ranges, self.budget = data, constraints, ranges or {}, budget
+        self.n_features, self.n_genes = data.n_features, len(self.ranges)
+        self.evaluations = 0  # candidates proposed, repeats included
+        self.best_fitness = -inf
+        self.recorder = Recorder(self.n_features)
+        self.notes: list[str] = []  # an algorithm may add sentences for the user
+        self._validate, self._objective = validate, objective
+        self._best: Selection | None = None
+        self._best_size = 0
+        self._parent: tuple[Problem, np.ndarray] | None = None
+
+    @property
+    def remaining(self) -> float:
+        """How many more candidates the budget allows; infinite if there is none."""
+        own = self.budget - self.evaluations
+        return own if self._parent is None else min(own, self._parent[0].remaining)
+
+    @property
+    def exhausted(self) -> bool:
+        return self.remaining <= 0
+
+    def evaluate(self, masks: np.ndarray, genes: np.ndarray | None = None) -> np.ndarray:
+        """The fitness of a population: `masks` is (candidates, n_features), `genes` (candidates, n_genes).
+
+        Without genes the learner keeps its own parameters.
+        """
+        return self.assess(masks, genes).fitness
+
+    def assess(self, masks: np.ndarray, genes: np.ndarray | None = None) -> Assessment:
+        """As `evaluate`, with the scores behind the fitness."""
+        masks = np.asarray(masks, dtype=bool)
+        if masks.ndim != 2 or masks.shape[1] != self.n_features:
+            raise ValueError(f"masks must have the shape (candidates, {self.n_features}), not {masks.shape}")
+        genes = None if genes is None or not self.n_genes else np.asarray(genes, dtype=float)
+        count = int(min(len(masks), self.remaining))
+        sizes = masks.sum(axis=1)
+        wanted = self.constraints.allow(masks, sizes)
+        wanted[count:] = False
+        return self._submit(masks, genes, sizes, wanted, count)
+
+    def repair(
+        self, masks: np.ndarray, rng: np.random.Generator, priority: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The nearest masks that the constraints allow; see `Constraints.repair`."""
+        return self.constraints.repair(np.asarray(masks, dtype=bool), rng, priority)
+
+    def sample(self, count: int, rng: np.random.Generator, share: float = 0.5) -> np.ndarray:
+        """Random allowed masks that hold each feature with probability `share`, as far as sizes allow."""
+        share = min(share, self.constraints.largest / self.n_features)
+        return self.repair(rng.random((count, self.n_features)) < share, rng)
+
+    def best(self, **details: Any) -> Selection:
+        """The best allowed candidate so far."""
+        if self._best is None:
+            raise NoCandidate("no allowed candidate was scored")
+        return Selection(self._best.mask, self._best.genes, details)
+
+    def tune(self, mask: np.ndarray) -> np.ndarray | None:
+        """The best genes for one mask on an even grid, or None if there is nothing to tune or no budget."""
+        if not self.n_genes:
+            return None
+        levels = np.linspace(0, 1, max(2, min(9, int(49.5 ** (1 / self.n_genes)))))
+        grid = np.array(list(product(levels, repeat=self.n_genes)))
+        # From the centre outwards, so that ties and a short budget both favour moderate values.
+        grid = grid[np.argsort(((grid - 0.5) ** 2).sum(axis=1).round(9), kind="stable")]
+        fitness = self.evaluate(np.tile(mask, (len(grid), 1)), grid)
+        return grid[fitness.argmax()] if fitness.max() > -inf else None
+
+    def params(self, selection: Selection) -> dict[str, Any]:
+        """The learner's tuned parameters, by scikit-learn's names and values."""
+        genes = None if selection.genes is None else np.asarray(selection.genes, dtype=float)[None]
+        return {name: row[0].item() for name, row in decode(self.ranges, genes, selection.mask.sum()).items()}
+
+    def narrow(
+        self, features: np.ndarray, *, sizes: tuple[int, int] | None = None, budget: float = inf
+    ) -> tuple["Problem", Callable[[np.ndarray], np.ndarray]]:
+        """The same problem on the features of one mask and the kept ones, and a function to widen its masks.
+
+        Its candidates count here too, with the same fitness, memo and history; `budget` caps its part.
+        `sizes` replaces the smallest and largest size, for a stage whose answer is not the last word.
+        """
+        features = features | self.constraints.keep
+        keep, available = self.constraints.keep[features], int(features.sum())
+        smallest, largest = sizes or (self.constraints.smallest, self.constraints.largest)
+        smallest = min(max(smallest, int(keep.sum()), 1), available)
+        constraints = Constraints(keep, smallest, min(max(largest, smallest), available))
+        part = Problem(
+            self.data.columns(features), constraints, self._validate, self._objective, self.ranges, budget
+        )
+        part._parent, part.notes = (self, features), self.notes
+        return part, lambda masks: widen(masks, features)
+
+    def _submit(
+        self, masks: np.ndarray, genes: np.ndarray | None, sizes: np.ndarray, wanted: np.ndarray, count: int
+    ) -> Assessment:
+        """Score the `wanted` candidates, and book the first `count` here and in each wider problem."""
+        if self._parent is None:
+            result = self._score(masks, genes, sizes, wanted)
+        else:
+            parent, features = self._parent
+            result = parent._submit(widen(masks, features), genes, sizes, wanted, count)
+        if not count:
+            return result
+        allowed = self.constraints.allow(masks, sizes)
+        fitness = np.where(allowed, result.fitness, -inf)
+        self.recorder.proposed(masks[:count], sizes[:count], np.where(allowed, result.score, -inf)[:count])
+        for i in ((fitness >= self.best_fitness) & (fitness > -inf)).nonzero()[0].tolist():
+            if (fitness[i], -sizes[i]) > (self.best_fitness, -self._best_size):
+                self.best_fitness, self._best_size = float(fitness[i]), int(sizes[i])
+                self._best = Selection(masks[i].copy(), None if genes is None else genes[i].copy())
+                step = Step(
+                    self.evaluations + i + 1, self.best_fitness, float(result.score[i]), self._best_size
+                )
+                self.recorder.improved(step)
+        self.evaluations += count
+        return result
+
+    def _score(
+        self, masks: np.ndarray, genes: np.ndarray | None, sizes: np.ndarray, wanted: np.ndarray
+    ) -> Assessment:
+        if not wanted.any():
+            return Assessment(*np.full((2, len(masks)), -inf), np.full((len(masks), 1), -inf))
+        if wanted.all():
+            return assessment(
+                self._validate(masks, decode(self.ranges, genes, sizes)), sizes, self._objective
+            )
+        scored = self._score(
+            masks[wanted], None if genes is None else genes[wanted], sizes[wanted], wanted[wanted]
+        )
+        result = Assessment(*(np.full((len(masks), *part.shape[1:]), -inf) for part in scored))
+        for whole, part in zip(result, scored, strict=True):
+            whole[wanted] = part
+        return result
+
+
+def assessment(
+    split_scores: np.ndarray, sizes: np.ndarray, objective: Callable[[np.ndarray, np.ndarray], np.ndarray]
+) -> Assessment:
+    """Average the splits that define the metric, and apply the objective."""
+    score = split_scores.sum(axis=1) / split_scores.shape[1]
+    if np.isfinite(score.sum()):
+        # Rounded, so that the order of a sum cannot break a tie.
+        return Assessment(objective(score, sizes).round(12), score, split_scores)
+    defined = (~np.isnan(split_scores)).sum(axis=1)
+    score = np.where(defined, np.nansum(split_scores, axis=1) / np.maximum(defined, 1), -inf)
+    fitness = objective(np.where(score > -inf, score, 0), sizes).round(12)
+    return Assessment(np.where(score > -inf, fitness, -inf), score, split_scores)
+
+
+def widen(masks: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """Masks over the features of the mask `features`, as masks over all features."""
+    wide = np.zeros((*masks.shape[:-1], len(features)), dtype=bool)
+    wide[..., features] = masks
+    return wide

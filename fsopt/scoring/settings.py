@@ -1,0 +1,212 @@
+"""The settings that every algorithm takes: how a subset is scored, and which subsets are allowed."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import PositiveInt as Count
+
+from fsopt.data.dataset import Dataset
+from fsopt.errors import InputError, suggestion
+from fsopt.learners.recipe import Recipe, Scale, make_recipe, weights_classes
+from fsopt.learners.spec import Learner
+from fsopt.scoring.constraints import Constraints
+from fsopt.scoring.metrics import Metric, find_metric, metric_name
+from fsopt.scoring.space import DEFAULT_RANGES, Range
+
+# Rows that a search scores on, and that a refit learns from, where the estimator's cost outgrows its rows.
+_ROW_LIMITS = {
+    "SVC": (8_000, 20_000),
+    "SVR": (8_000, 20_000),
+    "KNeighborsClassifier": (8_000, 100_000),
+    "KNeighborsRegressor": (8_000, 100_000),
+    "RandomForestClassifier": (10_000, 100_000),
+    "RandomForestRegressor": (10_000, 100_000),
+}
+_OTHER_ROW_LIMITS = (50_000, 1_000_000)
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _lowered(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+def _checked_metric(value: Any) -> Any:
+    return value if value is None or callable(value) else metric_name(str(value))
+
+
+def _tuning(value: Any) -> Any:
+    """Ranges are checked here, so that an error names the range and not each arm of the union."""
+    if isinstance(value, dict):
+        return {name: Range.model_validate(span) for name, span in value.items()}
+    if not isinstance(value, bool):
+        raise InputError(f"expected true, false or ranges such as {{C: [1, 100]}}; got {value!r}.")
+    return value
+
+
+OneOrMany = BeforeValidator(_listed)
+AnyCase = BeforeValidator(_lowered)
+Share = Annotated[float, Field(ge=0, le=1)]
+Names = Annotated[tuple[str, ...], OneOrMany]
+Objective = Annotated[Literal["score", "weighted", "reciprocal", "adaptive"], AnyCase]
+MetricName = Annotated[Any, AfterValidator(_checked_metric)]
+Scaling = Annotated[Scale | None, AnyCase]
+ClassWeight = Annotated[Literal["balanced", "none"] | None, AnyCase]
+Tuning = Annotated[bool | dict[str, Range], BeforeValidator(_tuning)]
+
+
+class Settings(BaseModel):
+    """Subclass this to give an algorithm settings of its own, or other defaults for these."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        validate_default=True,
+        use_attribute_docstrings=True,
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+        defer_build=True,
+    )
+
+    learner: Learner = Learner(name="svm")
+    """The model that scores a subset."""
+    evaluate_with: Annotated[tuple[Learner, ...], OneOrMany] = ()
+    """Learners that score the chosen subset, where they differ from `learner`."""
+    scale: Scaling = None
+    """standard, unit, symmetric or none. Unset: standard, unless the learner is a pipeline."""
+    class_weight: ClassWeight = None
+    """balanced, or none."""
+    tune: Tuning = False
+    """true, or ranges for the learner's parameters."""
+    metric: MetricName = None
+    """Unset: accuracy, or R2 for regression."""
+    objective: Objective = "weighted"
+    """How score and size combine: score, weighted, reciprocal or adaptive."""
+    wa: float = Field(0.99, ge=0)
+    """The weight of the score."""
+    wf: float = Field(0.01, ge=0)
+    """The weight of a small subset."""
+    inner_folds: int = Field(5, ge=2, le=1000)
+    """Folds of the training rows that the search scores on."""
+    inner_repeats: int = Field(1, ge=1, le=100)
+    """Times that those folds are drawn."""
+    max_evaluations: Count | None = None
+    """The most candidates that a search may propose, repeats included."""
+    max_rows: int | None = Field(None, ge=10)
+    """The search uses a stratified sample of at most this many rows. Unset: by the learner's cost."""
+    keep: Names = ()
+    """Features that every subset holds."""
+    drop: Names = ()
+    """Features that no subset holds."""
+    min_features: Count = 1
+    """The fewest features in a subset."""
+    max_features: Count | None = None
+    """The most features in a subset."""
+
+    @model_validator(mode="after")
+    def _sizes_agree(self) -> Self:
+        if self.max_features is not None and self.max_features < max(self.min_features, len(set(self.keep))):
+            raise InputError(f"max_features is {self.max_features}: less than min_features or `keep` needs.")
+        return self
+
+    def check(self, data: Dataset) -> None:
+        """Raise InputError, before any work, if these settings cannot run on this table."""
+        self.find_metric(data)
+        self.constraints(data)
+        self.ranges(data, self.recipe(data))
+        for learner in self.evaluate_with:
+            self.recipe(data, learner)
+
+    def recipe(self, data: Dataset, learner: Learner | None = None) -> Recipe:
+        """How `learner`, by default the search's own, is fitted to this table."""
+        learner = learner or self.learner
+        balanced = self.class_weight == "balanced" and data.task == "classification"
+        recipe = make_recipe(learner, data, self.scale, balanced)
+        # A preset's class weights lapse with its learner; the user's own must take effect.
+        if balanced and "class_weight" in self.model_fields_set and not weights_classes(recipe.estimator):
+            raise InputError(
+                f"learner {learner.label} cannot weight classes. Remove class_weight and set "
+                "`metric: balanced_accuracy`, or choose another learner."
+            )
+        return recipe
+
+    def find_metric(self, data: Dataset) -> Metric:
+        if data.task == "regression" and (self.metric is None or "metric" not in self.model_fields_set):
+            return find_metric("r2", data)
+        return find_metric(self.metric or "accuracy", data)
+
+    def default_ranges(self, data: Dataset, recipe: Recipe) -> dict[str, Range]:
+        """What `tune: true` searches. A preset overrides this with its paper's ranges."""
+        return DEFAULT_RANGES.get(type(recipe.estimator).__name__, {})
+
+    def ranges(self, data: Dataset, recipe: Recipe) -> dict[str, Range]:
+        """The parameters to tune. `tune: true` leaves alone those that the learner's entry sets."""
+        if isinstance(self.tune, dict):
+            known = [recipe.prefix + name for name in recipe.estimator.get_params()]
+            current = dict(zip(known, recipe.estimator.get_params().values(), strict=True))
+            ranges = {}
+            for name, span in self.tune.items():
+                if name not in known:
+                    raise InputError(
+                        f"tune: the learner has no parameter {name!r}. {suggestion(name, known)}"
+                    )
+                whole = name.endswith("max_depth") or (type(current[name]) is int and span.low >= 1)
+                implied = whole and name not in self.learner.params and "integer" not in span.model_fields_set
+                ranges[name] = span.model_copy(update={"integer": True}) if implied else span
+            return ranges
+        if not self.tune:
+            return {}
+        defaults = self.default_ranges(data, recipe)
+        if not defaults and "tune" in self.model_fields_set:
+            raise InputError(f"tune: give ranges for {self.learner.label}, such as {{alpha: [0.1, 10]}}.")
+        return {
+            recipe.prefix + name: span for name, span in defaults.items() if name not in self.learner.params
+        }
+
+    def search_rows(self, data: Dataset, recipe: Recipe) -> int:
+        """The most rows that selection uses."""
+        return self.max_rows or _ROW_LIMITS.get(type(recipe.estimator).__name__, _OTHER_ROW_LIMITS)[0]
+
+    def refit_rows(self, recipe: Recipe) -> int:
+        """The most rows that the final model learns from."""
+        return max(self.max_rows or 0, _ROW_LIMITS.get(type(recipe.estimator).__name__, _OTHER_ROW_LIMITS)[1])
+
+    def constraints(self, data: Dataset) -> tuple[np.ndarray, Constraints]:
+        """The mask of the features that are not dropped, and the constraints on subsets of those."""
+        keep, drop = _mask_of(self.keep, data, "keep"), _mask_of(self.drop, data, "drop")
+        if (keep & drop).any():
+            raise InputError(f"{data.names[(keep & drop).argmax()]!r} is in both keep and drop.")
+        available = int((~drop).sum())
+        if self.min_features > available:
+            raise InputError(
+                f"min_features is {self.min_features}, but {data.name} has {available} to choose."
+            )
+        smallest = max(self.min_features, int(keep.sum()))
+        return ~drop, Constraints(keep[~drop], smallest, min(self.max_features or available, available))
+
+    def fitness(self, n_features: int) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        """The objective, as a function of scores and subset sizes."""
+        wa, wf = self.wa, self.wf
+        return {
+            "score": lambda score, size: score,
+            "weighted": lambda score, size: wa * score + wf * (1 - size / n_features),
+            "reciprocal": lambda score, size: wa * score + wf / size,  # Ren et al., equation 12
+            "adaptive": lambda score, size: score - (0.3 + 0.5 * size / n_features) * size / n_features,
+        }[self.objective]
+
+
+def _mask_of(names: tuple[str, ...], data: Dataset, key: str) -> np.ndarray:
+    """The mask of the named features. A name may differ in case where that leaves no doubt."""
+    mask = np.zeros(data.n_features, dtype=bool)
+    for name in names:
+        found = [i for i, known in enumerate(data.names) if known == name] or [
+            i for i, known in enumerate(data.names) if known.casefold() == name.strip().casefold()
+        ]
+        if len(found) != 1 and not (key == "drop" and name in data.ignored):
+            raise InputError(f"{key}: {data.name} has no feature {name!r}. {suggestion(name, data.names)}")
+        mask[found] = True
+    return mask

@@ -1,0 +1,152 @@
+"""The cross-validated scores of candidates: by a compiled learner if there is one, else by scikit-learn."""
+
+import warnings
+from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sklearn
+from joblib import Parallel, delayed, effective_n_jobs
+
+from fsopt.data.dataset import Dataset
+from fsopt.data.splits import Split
+from fsopt.errors import InputError
+from fsopt.learners.compiled import compiled_predictor
+from fsopt.learners.fold import Fold, Predictor
+from fsopt.learners.recipe import Recipe
+from fsopt.scoring.metrics import Metric, measure
+
+Params = Mapping[str, np.ndarray]  # each tuned parameter's value per candidate
+FAILED = -np.inf  # the score of a candidate whose fit raises
+_OUTPUTS_AT_ONCE = 4_000_000  # candidates times test rows
+
+
+class Validation:
+    """Scores candidates on fixed splits, each prepared once from its own training side."""
+
+    def __init__(
+        self,
+        data: Dataset,
+        splits: list[Split],
+        recipe: Recipe,
+        metric: Metric,
+        tuned: Collection[str] = (),
+        n_jobs: int | None = None,
+    ) -> None:
+        self.data, self.recipe, self.metric, self.tuned = data, recipe, metric, tuned
+        self.n_jobs = effective_n_jobs(n_jobs or 1)
+        self.first_error: str | None = None
+        # A split that trains on one class, as the first ones in time order can, tells nothing about features.
+        self.splits = [(a, b) for a, b in splits if len(a) > 1 and len(b) and np.ptp(data.y[a])]
+        if not self.splits:
+            raise InputError(
+                f"{data.name}: too few rows to cross-validate ({data.n_rows} samples); "
+                "a fold's training rows would hold one class or value only."
+            )
+
+    def __call__(self, masks: np.ndarray, params: Params) -> np.ndarray:
+        """The (candidates, splits) scores: NaN where the metric is undefined, FAILED where a fit raises."""
+        if self._predictors is None:
+            return self.by_estimator(masks, params)
+        tasks = [(k, predictor, masks, params) for k, predictor in enumerate(self._predictors)]
+        return np.stack(self._each(self._compiled_scores, tasks, "threads"), axis=1)
+
+    def by_estimator(self, masks: np.ndarray, params: Params) -> np.ndarray:
+        """The same scores, from scikit-learn's own estimator."""
+        candidates = [
+            (mask, {name: row[i].item() for name, row in params.items()}) for i, mask in enumerate(masks)
+        ]
+        shares = np.array_split(np.arange(len(masks)), min(self.n_jobs, len(masks)))
+        fixed = (self.data, self.splits, self._prepared, self.recipe, self.metric)
+        results = self._each(
+            _fit_and_score, [([candidates[i] for i in s], *fixed) for s in shares], "processes"
+        )
+        self.first_error = self.first_error or next((error for _, error in results if error), None)
+        return np.concatenate([scores for scores, _ in results])
+
+    @property
+    def compiled(self) -> bool:
+        """Whether a compiled learner does the scoring."""
+        return self._predictors is not None
+
+    @cached_property
+    def _prepared(self) -> list[tuple[Any, Any, np.ndarray]]:
+        return [self.recipe.prepare(self.data, train, test) for train, test in self.splits]
+
+    @cached_property
+    def _predictors(self) -> list[Predictor] | None:
+        if self.metric.formula is None or (self.metric.response == "rank" and self.data.n_classes > 2):
+            return None
+        predictors = [self._predictor(k) for k in range(len(self.splits))]
+        return None if None in predictors else [predictor for predictor in predictors if predictor]
+
+    def _predictor(self, k: int) -> Predictor | None:
+        """A compiled predictor for split `k` that takes masks of features and gives outputs in the target's units."""
+        recipe, (X_train, X_test, owners) = self.recipe, self._prepared[k]
+        y = self.data.y[self.splits[k][0]]
+        mean, spread = (y.mean(), y.std()) if recipe.scale_target else (0, 1)
+        fold = Fold(X_train, (y - mean) / spread if recipe.scale_target else y, X_test, self.data.classes)
+        tuned = [name.removeprefix(recipe.prefix) for name in self.tuned]
+        if recipe.encoding != "indicators" or not (np.isfinite(X_train).all() and np.isfinite(X_test).all()):
+            return None
+        compiled = compiled_predictor(recipe.estimator, fold, self.metric.response, tuned)
+        if compiled is None:
+            return None
+        expand = self.data.categorical.any()
+
+        def predict(masks: np.ndarray, params: Params) -> np.ndarray:
+            values = dict(zip(tuned, params.values(), strict=True)) if params else {}
+            outputs = compiled(masks.take(owners, axis=1) if expand else masks, values)
+            return outputs * spread + mean if recipe.scale_target else outputs
+
+        return predict
+
+    def _compiled_scores(self, k: int, predictor: Predictor, masks: np.ndarray, params: Params) -> np.ndarray:
+        truth, formula = self.data.y[self.splits[k][1]], self.metric.formula
+        assert formula is not None
+        step = max(1, _OUTPUTS_AT_ONCE // len(truth))
+        if len(masks) <= step:
+            return formula(truth, predictor(masks, params), self.data)
+        parts = (slice(start, start + step) for start in range(0, len(masks), step))
+        return np.concatenate(
+            [
+                self._compiled_scores(k, predictor, masks[s], {n: v[s] for n, v in params.items()})
+                for s in parts
+            ]
+        )
+
+    def _each(self, function: Callable[..., Any], tasks: list[tuple[Any, ...]], prefer: str) -> list[Any]:
+        if self.n_jobs == 1 or len(tasks) == 1:
+            return [function(*task) for task in tasks]
+        shared = "sharedmem" if prefer == "threads" else None  # predictors keep their warm starts
+        return Parallel(self.n_jobs, require=shared)(delayed(function)(*task) for task in tasks)
+
+
+def _fit_and_score(
+    candidates: list[tuple[np.ndarray, dict[str, Any]]],
+    data: Dataset,
+    splits: list[Split],
+    prepared: list[tuple[Any, Any, np.ndarray]],
+    recipe: Recipe,
+    metric: Metric,
+) -> tuple[np.ndarray, str | None]:
+    """The candidates' scores, and the first error that a fit raised."""
+    scores, first_error = np.empty((len(candidates), len(splits))), None
+    labels, no_rows = data.labels, data.rows(np.arange(0))
+    with warnings.catch_warnings(), sklearn.config_context(enable_metadata_routing=False):
+        warnings.simplefilter("ignore")  # one line per fit that stops early would drown everything else
+        for i, (mask, params) in enumerate(candidates):
+            try:
+                for k, ((train, test), (X_train, X_test, owners)) in enumerate(
+                    zip(splits, prepared, strict=True)
+                ):
+                    columns = mask[owners].nonzero()[0]
+                    model = recipe.learner(no_rows.columns(mask), params)
+                    model.fit(X_train.take(columns, axis=1), labels[train])
+                    scores[i, k] = measure([metric], model, X_test.take(columns, axis=1), data.y[test], data)[
+                        0
+                    ]
+            except Exception as error:
+                scores[i], first_error = FAILED, first_error or f"{type(error).__name__}: {error}"
+    return scores, first_error
