@@ -1,0 +1,127 @@
+"""The compiled k-NN against scikit-learn's."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.base import clone
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, RadiusNeighborsClassifier
+
+from fsopt.learners import knn
+from fsopt.learners.fold import Fold
+
+
+def random_fold(rng, n_train=70, n_test=37, n_columns=6, n_classes=3, transform=lambda X: X):
+    X = rng.normal(size=(n_train + n_test, n_columns))
+    y = rng.integers(n_classes, size=n_train) if n_classes else rng.normal(size=n_train)
+    X = transform(X)
+    return Fold(X[:n_train], y, X[n_train:], np.arange(n_classes) if n_classes else None)
+
+
+def random_masks(rng, fold, count=4):
+    masks = rng.random((count, fold.X_train.shape[1])) < 0.5
+    masks[np.arange(count), rng.integers(masks.shape[1], size=count)] = True
+    return masks
+
+
+def assert_agrees(estimator, fold, masks, response="prediction", ks=None):
+    params = {} if ks is None else {"n_neighbors": ks}
+    outputs = knn.predictor(estimator, fold, response, params.keys())(masks, params)
+    for i, mask in enumerate(masks):
+        # The tree subtracts before it squares, so unlike the brute-force search it is exact on any scale.
+        model = clone(estimator).set_params(algorithm="kd_tree", **{key: v[i] for key, v in params.items()})
+        model.fit(fold.X_train[:, mask], fold.y_train)
+        X = fold.X_test[:, mask]
+        expected = model.predict_proba(X)[:, 1] if response == "rank" else model.predict(X)
+        np.testing.assert_allclose(outputs[i], expected, atol=2e-3 if model.weights == "distance" else 1e-12)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    seed=st.integers(0, 999),
+    n_train=st.integers(1, 150),
+    n_test=st.integers(1, 40),
+    n_classes=st.sampled_from([0, 2, 5]),
+    k=st.integers(1, 12),
+    weights=st.sampled_from(["uniform", "distance"]),
+    p=st.sampled_from([1, 2]),
+)
+def test_predictions_equal_scikit_learns(seed, n_train, n_test, n_classes, k, weights, p):
+    rng = np.random.default_rng(seed)
+    fold = random_fold(rng, n_train, n_test, n_classes=n_classes)
+    kind = KNeighborsClassifier if n_classes else KNeighborsRegressor
+    assert_agrees(kind(min(k, n_train), weights=weights, p=p), fold, random_masks(rng, fold))
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+def test_ranks_are_the_probability_of_class_one(weights):
+    rng = np.random.default_rng(0)
+    fold = random_fold(rng, n_classes=2)
+    assert_agrees(KNeighborsClassifier(weights=weights), fold, random_masks(rng, fold), "rank")
+
+
+def test_each_candidate_has_its_own_k():
+    rng = np.random.default_rng(0)
+    fold = random_fold(rng)
+    assert_agrees(KNeighborsClassifier(), fold, random_masks(rng, fold), ks=np.array([70, 1, 4, 25]))
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda X: X + 1e9,
+        lambda X: X * 1e30,
+        lambda X: X * 1e-30,
+        lambda X: X * [1e-25, 1e-6, 1, 1, 1e6, 1e25],
+        lambda X: X + 1e9 * (X > 0),
+        lambda X: np.c_[X[:, :5], 0 * X[:, 5]],
+    ],
+    ids=["offset", "huge", "tiny", "mixed scales", "far clusters", "constant column"],
+)
+def test_unscaled_data(transform):
+    fold = random_fold(np.random.default_rng(0), transform=transform)
+    masks = np.array([[1, 0, 0, 0, 0, 0], [0, 1, 1, 0, 0, 0], [0, 0, 1, 1, 1, 1]], dtype=bool)
+    assert_agrees(KNeighborsClassifier(), fold, masks)
+
+
+@pytest.mark.parametrize("shape", [(30, 20, 20_000), (3000, 50, 8)], ids=["wide", "long"])
+def test_large_tables(shape):
+    rng = np.random.default_rng(0)
+    fold = random_fold(rng, *shape)
+    assert_agrees(KNeighborsClassifier(), fold, random_masks(rng, fold, 2))
+
+
+def test_rows_equal_to_the_query_outvote_all_others():
+    X = np.array([[0.1], [0.1], [0.1], [0.11], [0.12]])
+    fold = Fold(X, np.array([1.0, 2, 6, 50, 50]), X[:1], None)
+    predict = knn.predictor(KNeighborsRegressor(weights="distance"), fold, "prediction", ())
+    assert predict(np.ones((1, 1), bool), {}) == 3
+
+
+@pytest.mark.parametrize("k", [1, 3, 20])
+def test_of_equally_near_rows_the_earlier_are_taken(k):
+    rng = np.random.default_rng(0)
+    fold = random_fold(rng, 200, n_classes=0, transform=np.round)
+    masks = random_masks(rng, fold)
+    outputs = knn.predictor(KNeighborsRegressor(k), fold, "prediction", ())(masks, {})
+    for mask, output in zip(masks, outputs, strict=True):
+        distances = ((fold.X_test[:, None, mask] - fold.X_train[:, mask]) ** 2).sum(axis=2)
+        np.testing.assert_allclose(output, fold.y_train[distances.argsort(stable=True)[:, :k]].mean(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "tuned"),
+    [
+        (KNeighborsClassifier(metric="cosine"), ()),
+        (KNeighborsClassifier(p=3), ()),
+        (KNeighborsClassifier(weights=np.exp), ()),
+        (KNeighborsClassifier(metric_params={"w": np.arange(6)}), ()),
+        (KNeighborsClassifier(71), ()),
+        (KNeighborsClassifier(), ("p",)),
+        (KNeighborsRegressor(), ()),
+        (RadiusNeighborsClassifier(), ()),
+        (type("Subclass", (KNeighborsClassifier,), {})(), ()),
+    ],
+)
+def test_other_models_are_declined(estimator, tuned):
+    assert knn.predictor(estimator, random_fold(np.random.default_rng(0)), "prediction", tuned) is None
