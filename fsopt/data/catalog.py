@@ -21,7 +21,7 @@ class Bundled:
 BUNDLED = {
     "pima": Bundled("Pima", 768, 8, 2, positive="1"),
     "heart": Bundled("Heart", 270, 13, 2, positive="2"),
-    "ionosphere": Bundled("Ionosphere", 351, 34, 2, positive="g"),
+    "ionosphere": Bundled("Ionosphere", 351, 34, 2, positive="b"),
     "sonar": Bundled("Sonar", 208, 60, 2, positive="M"),
     "iris": Bundled("Iris", 150, 4, 3),
     "vehicle": Bundled("Vehicle", 846, 18, 4),
