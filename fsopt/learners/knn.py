@@ -20,7 +20,7 @@ _MOST_ROWS = 200_000  # beyond this, comparing all pairs loses to scikit-learn's
 
 
 def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor | None:
-    """Stand in for Euclidean or Manhattan k-NN with uniform or distance weights, with `n_neighbors` tunable."""
+    """Stand in for Euclidean or Manhattan k-NN, uniform or distance-weighted, with `n_neighbors` tunable."""
     if type(estimator) is not (KNeighborsRegressor if fold.classes is None else KNeighborsClassifier):
         return None
     power = estimator.p if estimator.metric == "minkowski" else _POWERS.get(estimator.metric)
@@ -30,7 +30,7 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
         or estimator.metric_params
         or estimator.weights not in ("uniform", "distance", None)
         or set(tuned) - {"n_neighbors"}
-        or not (tuned or (isinstance(fixed_k, int | np.integer) and 1 <= fixed_k <= n_train))
+        or not (isinstance(fixed_k, int | np.integer) and fixed_k >= 1 and (tuned or fixed_k <= n_train))
         or n_train > _MOST_ROWS
     ):
         return None
@@ -43,9 +43,8 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
     y = fold.y_train.astype(np.float64)
 
     def predict(masks: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:
-        ks = params["n_neighbors"].astype(np.int64) if tuned else np.full(len(masks), fixed_k, np.int64)
-        if tuned and not ((ks >= 1) & (ks <= n_train)).all():
-            raise ValueError(f"n_neighbors must be between 1 and the {n_train} training rows")
+        ks = np.empty(len(masks), np.int64)
+        ks[:] = params.get("n_neighbors", fixed_k)
         outputs = np.empty((len(masks), len(fold.X_test)))
         _predict(tuple(search), tiles, y, n_classes, weighted, masks, ks, outputs)
         return outputs
@@ -84,7 +83,7 @@ def _predict(
     _, _, squared, _, _, distances, rows = search
     room, votes = np.empty(masks.shape[1], np.uint32), np.empty((max(n_classes, 1), WIDTH))
     for candidate in range(len(masks)):
-        columns, k = selected(masks[candidate], room), ks[candidate]
+        columns, k = selected(masks[candidate], room), min(max(ks[candidate], 1), len(y))
         for tile in range(len(tiles)):
             find_nearest(search, tiles[tile], columns, k, None)
             votes[:] = 0

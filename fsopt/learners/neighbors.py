@@ -73,7 +73,10 @@ def find_nearest(search: Search, tile: np.ndarray, columns: np.ndarray, k: int, 
     for rank in range(k):
         store(distances, rank * WIDTH, far)
     for block in range(len(points)):
-        carried = _measure(tile, points, block, columns, squared, unknown, measured)
+        if squared:  # a constant argument takes the choice out of the innermost loop
+            carried = _measure(tile, points, block, columns, True, unknown, measured)
+        else:
+            carried = _measure(tile, points, block, columns, False, unknown, measured)
         for rank in range(k):
             held = load(distances, rank * WIDTH)
             store(distances, rank * WIDTH, minimum(held, carried))

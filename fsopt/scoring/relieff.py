@@ -22,7 +22,7 @@ def relieff(
     samples: int | None = None,
     distance: Literal["manhattan", "euclidean"] = "manhattan",
 ) -> np.ndarray:
-    """A weight from -1 to 1 for each feature, from `samples` random rows (by default all) and their neighbours.
+    """Each feature's weight, -1 to 1, from `samples` random rows (by default all) and their neighbours.
 
     Two numbers differ by their share of the feature's range, and two categories by 0 or 1. A missing value
     differs from any other by the feature's mean difference, so that gaps neither raise nor lower a weight.
