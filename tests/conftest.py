@@ -1,0 +1,10 @@
+import os
+
+from hypothesis import settings
+
+# Tests run side by side on small tables, where threads only get in each other's way.
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    os.environ.setdefault(variable, "1")
+
+settings.register_profile("fsopt", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("fsopt")
