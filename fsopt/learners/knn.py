@@ -13,10 +13,12 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from fsopt.jit import kernel
 from fsopt.learners.fold import Fold, Predictor, Response
 from fsopt.learners.lanes import WIDTH
-from fsopt.learners.neighbors import Search, find_nearest, search_among, selected, tiled
+from fsopt.learners.neighbors import BLOCK, measure, rank_nearest, selected, tiled, workspace
 
 _POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1}
 _MOST_ROWS = 200_000  # beyond this, comparing all pairs loses to scikit-learn's trees on small subsets
+_HEIGHT = 6  # masks share sums in a binary tree of this height
+_WORTH_KEEPING = 8  # storing and loading a sum costs about as much as measuring this many columns
 
 
 def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor | None:
@@ -36,8 +38,10 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
         return None
 
     train, test = _compact(fold.X_train, fold.X_test)
-    tiles, weighted = tiled(test), estimator.weights == "distance"
-    search = search_among(train, n_train if tuned else fixed_k, bool(power == 2))
+    tiles, points = tiled(test), tiled(train, BLOCK)
+    sums = workspace(_HEIGHT + 1, len(points) * BLOCK, WIDTH, dtype=train.dtype)
+    nearest = workspace(n_train if tuned else fixed_k, 2, WIDTH, dtype=train.dtype)
+    squared, weighted = bool(power == 2), estimator.weights == "distance"
     # Ranking by the share of votes for class 1 is regression on the class codes.
     n_classes = 0 if fold.classes is None or response == "rank" else len(fold.classes)
     y = fold.y_train.astype(np.float64)
@@ -46,7 +50,7 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
         ks = np.empty(len(masks), np.int64)
         ks[:] = params.get("n_neighbors", fixed_k)
         outputs = np.empty((len(masks), len(fold.X_test)))
-        _predict(tuple(search), tiles, y, n_classes, weighted, masks, ks, outputs)
+        _predict(tiles, points, y, n_classes, squared, weighted, sums, nearest, masks, ks, outputs)
         return outputs
 
     return predict
@@ -70,37 +74,100 @@ def _compact(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 @kernel
 def _predict(
-    search: Search,
     tiles: np.ndarray,
+    points: np.ndarray,
     y: np.ndarray,
     n_classes: int,
+    squared: bool,
     weighted: bool,
+    sums: np.ndarray,
+    nearest: np.ndarray,
     masks: np.ndarray,
     ks: np.ndarray,
     outputs: np.ndarray,
 ) -> None:
-    """Fill `outputs` with the neighbours' vote or, if `n_classes` is 0, their mean."""
-    _, _, squared, _, _, distances, rows = search
-    room, votes = np.empty(masks.shape[1], np.uint32), np.empty((max(n_classes, 1), WIDTH))
-    for candidate in range(len(masks)):
-        columns, k = selected(masks[candidate], room), min(max(ks[candidate], 1), len(y))
+    """Fill `outputs`. `sums` and `nearest` are workspace."""
+    shortlist, votes = np.empty(len(y), np.uint32), np.empty((max(n_classes, 1), WIDTH))
+    for first in range(0, len(masks), 2**_HEIGHT):
+        steps, columns = _plan(masks[first : first + 2**_HEIGHT])
         for tile in range(len(tiles)):
-            find_nearest(search, tiles[tile], columns, k, None)
-            votes[:] = 0
-            for lane in range(min(WIDTH, outputs.shape[1] - tile * WIDTH)):
-                total = 0.0
-                for rank in range(k):
-                    weight = _weight(distances[rank, lane], distances[0, lane], squared) if weighted else 1.0
-                    value = y[np.uint32(rows[rank, lane])]
-                    total += weight
-                    if n_classes:
-                        votes[np.uint32(value), lane] += weight
-                    else:
-                        votes[0, lane] += weight * value
-                winner = 0
-                for label in range(1, n_classes):
-                    winner = label if votes[label, lane] > votes[winner, lane] else winner
-                outputs[candidate, tile * WIDTH + lane] = winner if n_classes else votes[0, lane] / total
+            for depth, begin, end, leaf in steps:
+                start = sums[depth - 1] if depth else sums[0, :0]
+                measure(tiles[tile], points, columns[begin:end], squared, None, start, sums[depth])
+                if leaf >= 0:
+                    k = min(max(ks[first + leaf], 1), len(y))
+                    rank_nearest(sums[depth], len(y), k, nearest, shortlist)
+                    output = outputs[first + leaf, tile * WIDTH : (tile + 1) * WIDTH]
+                    _vote(nearest[:k], y, n_classes, squared, weighted, votes, output)
+
+
+@kernel
+def _plan(masks: np.ndarray) -> tuple[list[tuple[int, int, int, int]], np.ndarray]:
+    """Steps that build every mask's distances, and measure the columns that masks have in common only once.
+
+    The masks are the leaves of a binary tree, and a node holds the columns that all its leaves have. A step
+    (depth, begin, end, leaf) adds `columns[begin:end]` to the sums one depth up, and so completes the mask
+    `leaf` unless that is -1. Sums are never subtracted, so rounding stays as small as without sharing.
+    """
+    count, n_columns = masks.shape
+    top = 0
+    while 2**top < count:
+        top += 1
+    # Node 1 is the root, and node n has the children 2n and 2n + 1. Node 0 holds no column.
+    common = np.zeros((2 ** (top + 1), n_columns), np.bool_)
+    for node in range(len(common) - 1, 0, -1):
+        if node >= 2**top:
+            left = right = masks[min(node - 2**top, count - 1)]
+        else:
+            left, right = common[2 * node], common[2 * node + 1]
+        for column in range(n_columns):
+            common[node, column] = left[column] & right[column]
+
+    kept, depths = np.zeros(len(common), np.int64), np.zeros(len(common), np.int64)
+    steps, columns, end = [], np.empty((count + 1) * n_columns, np.uint32), 0
+    extra = np.empty(n_columns, np.bool_)
+    for leaf in range(count):
+        for height in range(top, -1, -1):
+            if leaf % 2**height:
+                continue
+            node = (2**top + leaf) >> height
+            base = kept[node] = kept[node // 2]  # the nearest ancestor whose sums are stored
+            for column in range(n_columns):
+                extra[column] = common[node, column] > common[base, column]
+            added = len(selected(extra, columns[end:]))
+            if height == 0 or added * (min(2**height, count - leaf) - 1) >= _WORTH_KEEPING:
+                steps.append((depths[base], end, end + added, -1 if height else leaf))
+                kept[node], depths[node], end = node, depths[base] + 1, end + added
+    return steps, columns
+
+
+@kernel
+def _vote(
+    nearest: np.ndarray,
+    y: np.ndarray,
+    n_classes: int,
+    squared: bool,
+    weighted: bool,
+    votes: np.ndarray,
+    output: np.ndarray,
+) -> None:
+    """Fill `output` with the neighbours' vote or, if `n_classes` is 0, their mean. `votes` is workspace."""
+    votes[:] = 0
+    for lane in range(len(output)):
+        total = 0.0
+        for rank in range(len(nearest)):
+            weight = _weight(nearest[rank, 0, lane], nearest[0, 0, lane], squared) if weighted else 1.0
+            value = y[np.uint32(nearest[rank, 1, lane])]
+            total += weight
+            if n_classes:
+                votes[np.uint32(value), lane] += weight
+            else:
+                votes[0, lane] += weight * value
+        winner, most = 0, votes[0, lane]
+        for label in range(1, n_classes):
+            winner = label if votes[label, lane] > most else winner
+            most = max(most, votes[label, lane])
+        output[lane] = winner if n_classes else most / total
 
 
 @kernel

@@ -3,7 +3,7 @@
 Queries are searched a tile at a time, one per lane, so memory grows with the rows and not with their square.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,39 +13,19 @@ from fsopt.learners.lanes import WIDTH, absolute, any_lane, load, maximum, minim
 BLOCK = 8  # points measured together: enough independent sums to keep the processor busy
 
 
-class Search(NamedTuple):
-    """The points to search, and room for the work and the result of one tile of queries."""
-
-    points: np.ndarray  # (blocks, columns, BLOCK)
-    n_points: int
-    squared: bool  # whether a distance sums squared differences, or absolute ones
-    measured: np.ndarray  # (blocks * BLOCK, WIDTH) every distance
-    shortlist: np.ndarray  # the points that may be among the nearest
-    distances: np.ndarray  # (k, WIDTH) nearest first
-    rows: np.ndarray  # (k, WIDTH) the points at those distances, as floats
-
-
-def search_among(X: np.ndarray, k: int, squared: bool) -> Search:
-    """A search for up to `k` neighbours among the rows of `X`, in the precision of `X`."""
-    points = tiled(X, BLOCK)
-    measured, distances, rows = (_aligned((n, WIDTH), X.dtype) for n in (len(points) * BLOCK, k, k))
-    return Search(points, len(X), squared, measured, np.empty(len(X), np.int64), distances, rows)
+def workspace(*shape: int, dtype: np.dtype) -> np.ndarray:
+    """Zeros that start on a cache line, as lanes that straddle two lines load at half speed."""
+    raw = np.zeros(int(np.prod(shape)) * dtype.itemsize + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start - 64].view(dtype).reshape(shape)
 
 
 def tiled(X: np.ndarray, size: int = WIDTH) -> np.ndarray:
     """The rows of `X` as (tiles, columns, size). Copies of the last row fill the last tile."""
     rows = np.minimum(np.arange(len(X) + -len(X) % size), len(X) - 1).reshape(-1, size)
-    tiles = _aligned((len(rows), X.shape[1], size), X.dtype)
+    tiles = workspace(len(rows), X.shape[1], size, dtype=X.dtype)
     tiles[:] = X[rows].transpose(0, 2, 1)
     return tiles
-
-
-def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Zeros that start on a cache line, as lanes that straddle two lines load at half speed."""
-    size = int(np.prod(shape)) * dtype.itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 @kernel
@@ -59,75 +39,91 @@ def selected(mask: np.ndarray, room: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def find_nearest(search: Search, tile: np.ndarray, columns: np.ndarray, k: int, unknown: Any) -> None:
-    """Fill the first `k` of `search.distances` and `search.rows`. Of equally near points the earlier wins.
+def measure(
+    tile: np.ndarray,
+    points: np.ndarray,
+    columns: np.ndarray,
+    squared: bool,
+    unknown: Any,
+    start: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Fill `sums`, (points, WIDTH), with `start` plus the squared or absolute differences in `columns`.
 
+    `tile` is one of `tiled(queries)`, and `points` is `tiled(points, BLOCK)`. An empty `start` means zeros.
     `unknown` is None for plain numbers. Otherwise a difference counts as 1 at most, and as `unknown[column]`
     if a value is missing.
     """
-    points, n_points, squared, measured, shortlist, distances, rows = search
-    far = spread(np.inf, tile)
+    if squared:  # a constant argument takes the choice out of the innermost loop
+        _measure(tile, points, columns, True, unknown, start, sums)
+    else:
+        _measure(tile, points, columns, False, unknown, start, sums)
 
+
+@kernel
+def rank_nearest(sums: np.ndarray, n_points: int, k: int, nearest: np.ndarray, shortlist: np.ndarray) -> None:
+    """Fill `nearest[rank]`, (2, WIDTH), with each query's distance and point of that rank, for `k` ranks.
+
+    Of equally near points the earlier comes first. `shortlist` is room for `n_points` positions.
+    """
     # Ranking every point would cost more than measuring it. Ranking each block's nearest is cheap, and the
     # k-th of those is a bound that few points pass.
     for rank in range(k):
-        store(distances, rank * WIDTH, far)
-    for block in range(len(points)):
-        if squared:  # a constant argument takes the choice out of the innermost loop
-            carried = _measure(tile, points, block, columns, True, unknown, measured)
-        else:
-            carried = _measure(tile, points, block, columns, False, unknown, measured)
+        store(nearest, 2 * rank * WIDTH, spread(np.inf, sums))
+    for first in range(0, len(sums), BLOCK):
+        carried = load(sums, first * WIDTH)
+        for i in range(1, BLOCK):
+            carried = minimum(carried, load(sums, (first + i) * WIDTH))
         for rank in range(k):
-            held = load(distances, rank * WIDTH)
-            store(distances, rank * WIDTH, minimum(held, carried))
-            carried = maximum(held, carried)
-    bound = load(distances, (k - 1) * WIDTH)
-    count = 0
+            held = load(nearest, 2 * rank * WIDTH)
+            store(nearest, 2 * rank * WIDTH, minimum(carried, held))
+            carried = maximum(carried, held)
+    bound, count = load(nearest, 2 * (k - 1) * WIDTH), 0
     for point in range(n_points):
         shortlist[np.uint64(count)] = point
-        count += any_lane(load(measured, point * WIDTH) <= bound)
+        count += any_lane(load(sums, point * WIDTH) <= bound)
 
     for rank in range(k):
-        store(distances, rank * WIDTH, far)
+        store(nearest, 2 * rank * WIDTH, spread(np.inf, sums))
     for i in range(count):
-        distance, row = load(measured, shortlist[i] * WIDTH), spread(shortlist[i], tile)
-        carried, carried_row = distance, row
+        distance, point = load(sums, shortlist[i] * WIDTH), spread(shortlist[i], sums)
+        carried, carried_point = distance, point
         for rank in range(k):
-            held, held_row = load(distances, rank * WIDTH), load(rows, rank * WIDTH)
+            at = 2 * rank * WIDTH
+            held, held_point = load(nearest, at), load(nearest, at + WIDTH)
             nearer = distance < held
-            store(distances, rank * WIDTH, where(nearer, carried, held))
-            store(rows, rank * WIDTH, where(nearer, carried_row, held_row))
-            carried, carried_row = where(nearer, held, distance), where(nearer, held_row, row)
+            store(nearest, at, where(nearer, carried, held))
+            store(nearest, at + WIDTH, where(nearer, carried_point, held_point))
+            carried, carried_point = where(nearer, held, distance), where(nearer, held_point, point)
 
 
 @kernel(forceinline=True)
 def _measure(
     tile: np.ndarray,
     points: np.ndarray,
-    block: int,
     columns: np.ndarray,
     squared: bool,
     unknown: Any,
-    measured: np.ndarray,
-) -> Any:
-    """Write one block's distances to `measured`, and return each query's smallest."""
-    d0 = d1 = d2 = d3 = d4 = d5 = d6 = d7 = spread(0, tile)  # named, so that they stay in registers
-    for i in range(len(columns)):
-        column = columns[i]
-        queries = load(tile, column * WIDTH)
-        d0 = _add(d0, queries, points[block, column, 0], squared, unknown, column)
-        d1 = _add(d1, queries, points[block, column, 1], squared, unknown, column)
-        d2 = _add(d2, queries, points[block, column, 2], squared, unknown, column)
-        d3 = _add(d3, queries, points[block, column, 3], squared, unknown, column)
-        d4 = _add(d4, queries, points[block, column, 4], squared, unknown, column)
-        d5 = _add(d5, queries, points[block, column, 5], squared, unknown, column)
-        d6 = _add(d6, queries, points[block, column, 6], squared, unknown, column)
-        d7 = _add(d7, queries, points[block, column, 7], squared, unknown, column)
-    smallest = d0
-    for i, distance in enumerate((d0, d1, d2, d3, d4, d5, d6, d7)):
-        store(measured, (block * BLOCK + i) * WIDTH, distance)
-        smallest = minimum(smallest, distance)
-    return smallest
+    start: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    for block in range(len(points)):
+        at = block * BLOCK * WIDTH
+        d0 = d1 = d2 = d3 = d4 = d5 = d6 = d7 = spread(0, tile)  # named, so that they stay in registers
+        for i in range(len(columns)):
+            column = columns[i]
+            queries = load(tile, column * WIDTH)
+            d0 = _add(d0, queries, points[block, column, 0], squared, unknown, column)
+            d1 = _add(d1, queries, points[block, column, 1], squared, unknown, column)
+            d2 = _add(d2, queries, points[block, column, 2], squared, unknown, column)
+            d3 = _add(d3, queries, points[block, column, 3], squared, unknown, column)
+            d4 = _add(d4, queries, points[block, column, 4], squared, unknown, column)
+            d5 = _add(d5, queries, points[block, column, 5], squared, unknown, column)
+            d6 = _add(d6, queries, points[block, column, 6], squared, unknown, column)
+            d7 = _add(d7, queries, points[block, column, 7], squared, unknown, column)
+        for total in (d0, d1, d2, d3, d4, d5, d6, d7):
+            store(sums, at, total + load(start, at) if len(start) else total)
+            at += WIDTH
 
 
 @kernel(forceinline=True)

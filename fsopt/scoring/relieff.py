@@ -11,7 +11,7 @@ import numpy as np
 from fsopt.data.dataset import Dataset
 from fsopt.jit import kernel
 from fsopt.learners.lanes import WIDTH
-from fsopt.learners.neighbors import Search, find_nearest, search_among, tiled
+from fsopt.learners.neighbors import BLOCK, measure, rank_nearest, tiled, workspace
 
 
 def relieff(
@@ -31,14 +31,16 @@ def relieff(
     sampled = np.arange(data.n_rows)
     if samples is not None and samples < data.n_rows:
         sampled = np.sort(rng.choice(sampled, samples, replace=False))
-    tiles, columns = tiled(X[sampled]), np.arange(data.n_features, dtype=np.uint32)
+    tiles, squared = tiled(X[sampled]), distance == "euclidean"
     plain = not (data.categorical.any() or np.isnan(X).any())
 
     def nearest(among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each sampled row's neighbours out of the rows `among`, and which of these places are filled."""
         k = min(neighbors + 1, len(among))  # one spare, as a row finds itself
-        search = search_among(X[among], k, distance == "euclidean")
-        rows = among[_nearest(tuple(search), tiles, columns, k, None if plain else unknown)[: len(sampled)]]
+        points = tiled(X[among], BLOCK)
+        room = workspace(len(points) * BLOCK, WIDTH, dtype=X.dtype), workspace(k, 2, WIDTH, dtype=X.dtype)
+        found = _nearest(tiles, points, len(among), squared, None if plain else unknown, *room)
+        rows = among[found[: len(sampled)]]
         others = rows != sampled[:, None]
         return rows, others & (others.cumsum(axis=1) <= neighbors)
 
@@ -84,15 +86,25 @@ def _scaled(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def _nearest(search: Search, tiles: np.ndarray, columns: np.ndarray, k: int, unknown: Any) -> np.ndarray:
-    """The (queries, k) nearest points."""
-    nearest, rows = np.empty((len(tiles) * WIDTH, k), np.int64), search[-1]
+def _nearest(
+    tiles: np.ndarray,
+    points: np.ndarray,
+    n_points: int,
+    squared: bool,
+    unknown: Any,
+    sums: np.ndarray,
+    nearest: np.ndarray,
+) -> np.ndarray:
+    """The (queries, k) nearest points. `sums` and `nearest` are workspace."""
+    columns, shortlist = np.arange(tiles.shape[1], dtype=np.uint32), np.empty(n_points, np.uint32)
+    found = np.empty((len(tiles) * WIDTH, len(nearest)), np.int64)
     for tile in range(len(tiles)):
-        find_nearest(search, tiles[tile], columns, k, unknown)
+        measure(tiles[tile], points, columns, squared, unknown, sums[:0], sums)
+        rank_nearest(sums, n_points, len(nearest), nearest, shortlist)
         for lane in range(WIDTH):
-            for rank in range(k):
-                nearest[tile * WIDTH + lane, rank] = rows[rank, lane]
-    return nearest
+            for rank in range(len(nearest)):
+                found[tile * WIDTH + lane, rank] = nearest[rank, 1, lane]
+    return found
 
 
 @kernel

@@ -66,6 +66,22 @@ def test_each_candidate_has_its_own_k():
     assert_agrees(KNeighborsClassifier(), fold, random_masks(rng, fold), ks=np.array([70, 1, 4, 25]))
 
 
+@pytest.mark.parametrize(("count", "flipped"), [(2, 0), (7, 0.5), (37, 0.02), (131, 0.1)])
+def test_a_mask_predicts_the_same_alone_and_among_similar_ones(count, flipped):
+    rng = np.random.default_rng(0)
+    fold = random_fold(rng, n_columns=90, n_classes=0)
+    masks = random_masks(rng, fold, 1) ^ (rng.random((count, 90)) < flipped)
+    predict = knn.predictor(KNeighborsRegressor(), fold, "prediction", ())
+    np.testing.assert_allclose(predict(masks, {}), [predict(mask[None], {})[0] for mask in masks], atol=1e-12)
+
+
+def test_a_tuned_k_defaults_to_the_estimators_and_stops_at_the_number_of_rows():
+    fold, masks = random_fold(np.random.default_rng(0), n_classes=0), np.ones((1, 6), bool)
+    predict = knn.predictor(KNeighborsRegressor(3), fold, "prediction", ["n_neighbors"])
+    assert (predict(masks, {}) == predict(masks, {"n_neighbors": np.array([3])})).all()
+    np.testing.assert_allclose(predict(masks, {"n_neighbors": np.array([500])}), fold.y_train.mean())
+
+
 @pytest.mark.parametrize(
     "transform",
     [
