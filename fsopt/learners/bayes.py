@@ -11,7 +11,7 @@ from sklearn.naive_bayes import GaussianNB
 
 from fsopt.jit import kernel
 from fsopt.learners.fold import Fold, Predictor, Response
-from fsopt.learners.lanes import WIDTH, load, spread, store
+from fsopt.learners.lanes import WIDTH, load, maximum, spread, store, where
 from fsopt.learners.neighbors import selected, tiled
 
 
@@ -54,22 +54,23 @@ def _predict(
     outputs: np.ndarray,
 ) -> None:
     """Fill `outputs` with the likeliest of `labels` or, if `rank`, the probability of label 1."""
-    room, factors = np.empty(masks.shape[1], np.uint32), np.empty(masks.shape[1])
-    joint = np.empty((len(labels), len(tiles) * WIDTH))
+    room, factors, peaks = np.empty(masks.shape[1], np.uint32), np.empty_like(means), np.empty(len(labels))
+    joint, padded = np.empty((len(labels), WIDTH)), np.empty((len(tiles), WIDTH))
     for candidate in range(len(masks)):
         columns = selected(masks[candidate], room)
-        largest = 0.0
+        epsilon = 0.0
         for column in columns:
-            largest = max(largest, overall_variances[column])
+            epsilon = max(epsilon, smoothing[candidate] * overall_variances[column])
         for c in range(len(labels)):
-            constant = log_priors[c] + _normalise(
-                variances[c], smoothing[candidate] * largest, columns, factors
-            )
-            _log_likelihoods(tiles, columns, means[c], factors, constant, joint[c])
-        if rank and len(labels) == 2:
-            _probabilities(joint, outputs[candidate])
-        else:
-            _likeliest(joint, labels, outputs[candidate])
+            peaks[c] = log_priors[c] + _normalise(variances[c], epsilon, columns, factors[c])
+        for tile in range(len(tiles)):
+            _log_likelihoods(tiles[tile], columns, means, factors, peaks, joint)
+            if rank and len(labels) == 2:
+                _probabilities(joint, padded[tile])
+            else:
+                _likeliest(joint, labels, padded[tile])
+        for row in range(outputs.shape[1]):
+            outputs[candidate, row] = padded.flat[row]
 
 
 @kernel
@@ -87,35 +88,33 @@ def _normalise(variances: np.ndarray, epsilon: float, columns: np.ndarray, facto
     return -0.5 * (total + np.log(product) + len(columns) * np.log(2 * np.pi))
 
 
-@kernel
+@kernel(forceinline=True)
 def _log_likelihoods(
-    tiles: np.ndarray,
+    tile: np.ndarray,
     columns: np.ndarray,
     means: np.ndarray,
     factors: np.ndarray,
-    constant: float,
+    peaks: np.ndarray,
     joint: np.ndarray,
 ) -> None:
-    """Fill `joint` with one class's log-likelihood for each test row."""
-    for tile in range(len(tiles)):
-        total = spread(0, tiles)
+    """Fill `joint`, (classes, WIDTH), with the log-likelihoods of one tile of rows."""
+    for c in range(len(joint)):
+        total = spread(0, tile)
         for i in range(len(columns)):
-            column = columns[i]
-            deviation = load(tiles, (tile * tiles.shape[1] + column) * WIDTH) - spread(means[column], tiles)
-            total = total + deviation * deviation * spread(factors[i], tiles)
-        store(joint, tile * WIDTH, total + spread(constant, tiles))
+            deviation = load(tile, columns[i] * WIDTH) - spread(means[c, columns[i]], tile)
+            total = total + deviation * deviation * spread(factors[c, i], tile)
+        store(joint, c * WIDTH, total + spread(peaks[c], tile))
 
 
-@kernel
+@kernel(forceinline=True)
 def _likeliest(joint: np.ndarray, labels: np.ndarray, output: np.ndarray) -> None:
-    """`np.argmax` over classes, where the NaN that a variance of zero gives wins. Overwrites `joint[0]`."""
-    output[:] = labels[0]
-    for c in range(1, len(labels)):
-        for row in range(len(output)):
-            best = joint[0, row]
-            wins = (best == best) & (not joint[c, row] <= best)
-            joint[0, row] = joint[c, row] if wins else best
-            output[row] = labels[c] if wins else output[row]
+    """Fill `output` with each lane's best label. As in `np.argmax`, the NaN of a zero variance wins."""
+    best, winner = spread(-np.inf, joint), spread(labels[0], joint)
+    for c in range(len(labels)):
+        value = load(joint, c * WIDTH)
+        value = where(value == value, value, spread(np.inf, joint))
+        best, winner = maximum(best, value), where(best < value, spread(labels[c], joint), winner)
+    store(output, 0, winner)
 
 
 @kernel

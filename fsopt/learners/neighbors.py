@@ -71,13 +71,13 @@ def rank_nearest(sums: np.ndarray, n_points: int, k: int, nearest: np.ndarray, s
     for rank in range(k):
         store(nearest, 2 * rank * WIDTH, spread(np.inf, sums))
     for first in range(0, len(sums), BLOCK):
-        carried = load(sums, first * WIDTH)
+        least, above = load(sums, first * WIDTH), spread(0, sums)
         for i in range(1, BLOCK):
-            carried = minimum(carried, load(sums, (first + i) * WIDTH))
+            least = minimum(least, load(sums, (first + i) * WIDTH))
         for rank in range(k):
             held = load(nearest, 2 * rank * WIDTH)
-            store(nearest, 2 * rank * WIDTH, minimum(carried, held))
-            carried = maximum(carried, held)
+            store(nearest, 2 * rank * WIDTH, maximum(above, minimum(least, held)))
+            above = held
     bound, count = load(nearest, 2 * (k - 1) * WIDTH), 0
     for point in range(n_points):
         shortlist[np.uint64(count)] = point
@@ -87,14 +87,14 @@ def rank_nearest(sums: np.ndarray, n_points: int, k: int, nearest: np.ndarray, s
         store(nearest, 2 * rank * WIDTH, spread(np.inf, sums))
     for i in range(count):
         distance, point = load(sums, shortlist[i] * WIDTH), spread(shortlist[i], sums)
-        carried, carried_point = distance, point
-        for rank in range(k):
+        above = above_point = spread(0, sums)
+        for rank in range(k):  # an insertion sort: what the new point beats moves down a rank
             at = 2 * rank * WIDTH
             held, held_point = load(nearest, at), load(nearest, at + WIDTH)
-            nearer = distance < held
-            store(nearest, at, where(nearer, carried, held))
-            store(nearest, at + WIDTH, where(nearer, carried_point, held_point))
-            carried, carried_point = where(nearer, held, distance), where(nearer, held_point, point)
+            best_point = where(distance < held, point, held_point)
+            store(nearest, at, maximum(above, minimum(distance, held)))
+            store(nearest, at + WIDTH, where(distance < above, above_point, best_point))
+            above, above_point = held, held_point
 
 
 @kernel(forceinline=True)
