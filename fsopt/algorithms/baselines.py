@@ -1,0 +1,97 @@
+"""What a search must beat, and what it cannot: all features, random subsets and every subset."""
+
+from collections.abc import Iterator
+from itertools import combinations, islice
+from math import comb
+
+import numpy as np
+
+from fsopt.algorithms.population import BATCH_CELLS, Encoding, PopulationSettings
+from fsopt.data.dataset import Dataset
+from fsopt.errors import InputError
+from fsopt.scoring.constraints import Constraints
+from fsopt.scoring.problem import Problem, Selection
+from fsopt.scoring.settings import Settings
+
+MAX_SUBSETS = 2**20
+MAX_TUNED_SUBSETS = 2**15
+
+
+class AllFeaturesSettings(Settings):
+    def check(self, data: Dataset) -> None:
+        super().check(data)
+        available, constraints = self.constraints(data)
+        if constraints.largest < available.sum():
+            raise InputError(
+                f"all_features keeps all {available.sum()} features of {data.name}, but max_features is "
+                f"{self.max_features}. Set max_features in the other algorithms' entries only."
+            )
+
+
+def all_features(problem: Problem, settings: AllFeaturesSettings, rng: np.random.Generator) -> Selection:
+    """No selection. With `tune`, the learner is tuned on the inner folds."""
+    mask = np.ones(problem.n_features, dtype=bool)
+    if not problem.n_genes:
+        problem.evaluate(mask[None])
+    return Selection(mask)
+
+
+def random(problem: Problem, settings: PopulationSettings, rng: np.random.Generator) -> Selection:
+    """The best of as many random subsets as a swarm would propose."""
+    size, encoding = settings.size(problem), Encoding(problem, settings.gene_bits)
+    schedule = settings.schedule(problem, size)
+    encoding.merit(encoding.sample(size, rng))
+    for _ in schedule:
+        encoding.merit(encoding.sample(size, rng))
+    return problem.best()
+
+
+class ExhaustiveSettings(Settings):
+    def check(self, data: Dataset) -> None:
+        super().check(data)
+        _count_subsets(self.constraints(data)[1], bool(self.ranges(data, self.recipe(data))), data.name)
+
+
+def exhaustive(problem: Problem, settings: ExhaustiveSettings, rng: np.random.Generator) -> Selection:
+    """Every allowed subset, the smallest first. With `tune`, each on a grid of the learner's parameters."""
+    total, tried = _count_subsets(problem.constraints, problem.n_genes > 0, problem.data.name), 0
+    batch = 1 if problem.n_genes else max(1, min(1024, BATCH_CELLS // problem.n_features))
+    for masks in _subsets(problem.constraints, batch):
+        tried += int(min(len(masks), problem.remaining))
+        if problem.n_genes:
+            problem.tune(masks[0])
+        else:
+            problem.evaluate(masks)
+        if problem.exhausted:
+            break
+    if tried < total:
+        problem.notes.append(
+            f"max_evaluations ended the exhaustive search at {tried:,} of {total:,} subsets."
+        )
+    return problem.best(subsets=total, complete=tried == total)
+
+
+def _count_subsets(constraints: Constraints, tuned: bool, name: str) -> int:
+    """The number of allowed subsets. Raises InputError if there are too many to try."""
+    kept, total = int(constraints.keep.sum()), 0
+    limit = MAX_TUNED_SUBSETS if tuned else MAX_SUBSETS
+    for size in range(constraints.smallest, constraints.largest + 1):
+        total += comb(len(constraints.keep) - kept, size - kept)
+        if total > limit:
+            raise InputError(
+                f"exhaustive tries at most {limit:,} subsets{' with `tune`' if tuned else ''}, and the "
+                f"{len(constraints.keep):,} features of {name} have more. Lower max_features, put a filter "
+                "before it with `chain`, or use `forward`."
+            )
+    return total
+
+
+def _subsets(constraints: Constraints, batch: int) -> Iterator[np.ndarray]:
+    """The allowed masks, at most `batch` at a time."""
+    free, kept = (~constraints.keep).nonzero()[0].tolist(), int(constraints.keep.sum())
+    for size in range(constraints.smallest, constraints.largest + 1):
+        added = combinations(free, size - kept)
+        while columns := list(islice(added, batch)):
+            masks = np.tile(constraints.keep, (len(columns), 1))
+            np.put_along_axis(masks, np.array(columns, dtype=np.intp), True, axis=1)
+            yield masks

@@ -1,0 +1,125 @@
+"""What the searches over bit strings share: their size, their stop rule and their encoding."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from math import ceil, inf
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from fsopt.data.dataset import Dataset
+from fsopt.errors import InputError
+from fsopt.scoring.problem import Problem
+from fsopt.scoring.settings import Settings
+
+MAX_CELLS = 20_000_000  # candidates times features in one population
+BATCH_CELLS = 2_000_000  # the same, for a search that chooses its own batches
+
+Size = Annotated[int | None, Field(ge=2, le=100_000)]
+Iterations = Annotated[int, Field(ge=1, le=10**9)]
+Patience = Annotated[int | None, Field(ge=1)]
+GeneBits = Annotated[int, Field(ge=1, le=32)]
+
+
+class IterativeSettings(Settings):
+    iterations: Iterations = 100
+    """The most iterations, the first draw included. If only max_evaluations is set, that decides."""
+    patience: Patience = None
+    """Stop after this many iterations without gain. The default lapses if max_evaluations is set."""
+
+    def schedule(self, problem: Problem, size: int) -> "Schedule":
+        """The iterations of a search that is about to start, and proposes `size` candidates in each."""
+        total, patience = self.iterations, self.patience
+        if problem.remaining < inf:
+            affordable = ceil(problem.remaining / size)
+            total = min(total, affordable) if "iterations" in self.model_fields_set else affordable
+            patience = patience if "patience" in self.model_fields_set else None
+        return Schedule(problem, total, patience or total)
+
+
+class Schedule:
+    """Yields the number, from 1, of each iteration after the first draw, until a stop rule holds."""
+
+    def __init__(self, problem: Problem, total: int, patience: int) -> None:
+        self.problem, self.total, self.patience = problem, total, patience
+
+    def __iter__(self) -> Iterator[int]:
+        best, gained = self.problem.best_fitness, 0
+        for iteration in range(1, self.total):
+            if self.problem.exhausted or iteration - gained > self.patience:
+                return
+            yield iteration
+            if self.problem.best_fitness > best:
+                best, gained = self.problem.best_fitness, iteration
+
+
+class PopulationSettings(IterativeSettings):
+    # The default size for tables of at most so many features.
+    sizes: ClassVar[dict[float, int]] = {19: 30, 100: 50, inf: 100}
+
+    swarm_size: Size = None
+    """Candidates in each iteration. Unset: by the number of features."""
+    gene_bits: GeneBits = 8
+    """Bits for each tuned parameter of the learner."""
+
+    def check(self, data: Dataset) -> None:
+        super().check(data)
+        if self.swarm_size and self.swarm_size * data.n_features > MAX_CELLS:
+            raise InputError(
+                f"swarm_size {self.swarm_size:,} is too large for the {data.n_features:,} features of "
+                f"{data.name}. Set at most {MAX_CELLS // data.n_features:,}."
+            )
+
+    def size(self, problem: Problem) -> int:
+        """A default size leaves room in the budget for ten iterations."""
+        if self.swarm_size and "swarm_size" in self.model_fields_set:
+            return self.swarm_size
+        usual = self.swarm_size or list(self.sizes.values())[bisect_left([*self.sizes], problem.n_features)]
+        return int(max(2, min(usual, problem.remaining / 10, MAX_CELLS / problem.n_features)))
+
+
+class Encoding:
+    """A candidate as one bit string: a binary number for each tuned parameter, then the mask."""
+
+    def __init__(self, problem: Problem, gene_bits: int) -> None:
+        self.problem = problem
+        self.start = problem.n_genes * gene_bits  # of the mask
+        self.length = self.start + problem.n_features
+        places = 2.0 ** np.arange(gene_bits)[::-1]
+        self._places, self._top = np.kron(np.eye(problem.n_genes), places[:, None]), places.sum()
+
+    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return np.hstack([chance(0.5, (count, self.start), rng), self.problem.sample(count, rng)])
+
+    def decode(self, bits: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The masks and genes. Ren et al., equation 11."""
+        genes = bits[:, : self.start] @ self._places / self._top if self.start else None
+        return np.ascontiguousarray(bits[:, self.start :]), genes
+
+    def merit(self, bits: np.ndarray) -> np.ndarray:
+        """Score a population. NumPy orders complex numbers by their real part first, so in
+        `fitness - 1j * size` ties go to fewer features."""
+        masks, genes = self.decode(bits)
+        return self.problem.evaluate(masks, genes) - 1j * masks.sum(axis=1)
+
+    def repair(self, bits: np.ndarray, guides: np.ndarray, rng: np.random.Generator) -> None:
+        """Make `bits` allowed, in place.
+
+        Under a small cap, cutting at random would lose all that the search has learnt. So a mask that is too
+        large holds on to the features that it shares with its row of `guides`, but for one on average.
+        """
+        masks, constraints = bits[:, self.start :], self.problem.constraints
+        masks |= constraints.keep
+        sizes = masks.sum(axis=1)
+        wrong = ((sizes < constraints.smallest) | (sizes > constraints.largest)).nonzero()[0]
+        if len(wrong):
+            shared = masks[wrong] & guides[wrong, self.start :] & ~constraints.keep
+            rows, columns = shared.nonzero()
+            shared[rows, columns] = rng.random(len(rows)) * np.bincount(rows)[rows].clip(2) >= 1
+            masks[wrong] = self.problem.repair(masks[wrong], rng, shared)
+
+
+def chance(probability: float | np.ndarray, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    """Bits that are each set with this probability."""
+    return rng.random(shape, dtype=np.float32) < probability
