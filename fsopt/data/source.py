@@ -1,40 +1,68 @@
-"""A config's dataset entry, and the ways in to a `Dataset`."""
+"""A config's dataset entry, and the way from it to a `Dataset`."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-from pydantic import BaseModel, ConfigDict, model_validator
+import pyarrow as pa
+from pydantic import field_validator, model_validator
 
+from fsopt.data.arrays import from_arrays
 from fsopt.data.catalog import BUNDLED, bundled_file
+from fsopt.data.columns import Column, read_column, settle_case
 from fsopt.data.dataset import Dataset, Feature
+from fsopt.data.download import REMOTE_NAME, read_remote
+from fsopt.data.readers import read_file
+from fsopt.data.reading import Reading, Text, Texts
+from fsopt.data.screen import remarks, suspects
+from fsopt.data.summary import describe
+from fsopt.data.table import Table, listed
+from fsopt.data.target import Task, find_target, positive_class, read_target
+from fsopt.errors import InputError, suggestion
+
+__all__ = ["Source", "describe", "from_arrays", "load", "read_table"]
 
 
-class Source(BaseModel):
-    """Where a table comes from and how to read it."""
+class Source(Reading):
+    """Where a table comes from, and the roles of its columns. Bare text is a `name` or a `path`."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
-
-    name: str | None = None
+    name: Text | None = None  # a bundled set, uci:ID or openml:ID
     path: Path | None = None
-    label: str | None = None
-    target: str | None = None
-    task: Literal["classification", "regression"] | None = None
-    positive: str | None = None
-    ignore: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-    group: str | None = None
-    time: str | None = None
+    label: Text | None = None
+    target: Text | None = None
+    task: Task | None = None
+    positive: Text | None = None
+    ignore: Texts = ()
+    include: Texts = ()  # features, even if they look like identifiers or copies of the target
+    categorical: Texts = ()
+    group: Text | None = None
+    time: Text | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _from_text(cls, value: Any) -> Any:
-        if isinstance(value, str | Path):
-            named = str(value) in BUNDLED or str(value).startswith(("uci:", "openml:"))
-            return {"name" if named else "path": value}
-        return value
+        if isinstance(value, str) and (value.lower() in BUNDLED or re.match("(?i)uci:|openml:", value)):
+            return {"name": value}
+        return {"path": value} if isinstance(value, str | Path) else value
+
+    @field_validator("name")
+    @classmethod
+    def _known(cls, name: str | None) -> str | None:
+        if name is None or name.lower() in BUNDLED or REMOTE_NAME.fullmatch(name.lower()):
+            return name and name.lower()
+        raise ValueError(
+            f"{name!r} is not a bundled set, uci:NUMBER or openml:NUMBER (a file goes under `path`). "
+            + suggestion(name, BUNDLED)
+        )
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if (self.name is None) == (self.path is None):
+            raise ValueError("a dataset takes either `name` or `path`; `label` renames it")
+        return self
 
     @property
     def title(self) -> str:
@@ -42,54 +70,139 @@ class Source(BaseModel):
         return self.label or self.name or Path(self.path or "").stem
 
 
-def load(source: Source | str | Path) -> Dataset:
-    """Read a source."""
+def read_table(source: Source | str | Path, expected: Collection[str] = ()) -> Table:
+    """The source's cells. No target is needed; `expected` are names to look for in the header."""
     source = Source.model_validate(source)
-    frame = pd.read_csv(source.path or bundled_file(source.name or ""))
-    target = source.target or frame.columns[-1]
-    entry = BUNDLED.get(source.name or "")
-    X = frame.drop(columns=[target, *source.ignore])
-    return from_arrays(
+    if source.path is not None:
+        return read_file(source.path, source, [*expected, *filter(None, [source.target])])
+    if source.name not in BUNDLED:
+        return read_remote(str(source.name), source)
+    plain = Reading(header=True, encoding="ascii", separator=",", missing=source.missing)
+    table = read_file(bundled_file(source.name), plain, place=source.name)
+    if BUNDLED[source.name].nominal:
+        table.columns = [table.nominal(i) for i in range(len(table.columns))]
+    return table
+
+
+def load(source: Source | str | Path) -> Dataset:
+    """Read a source, find its target and its columns' types, and leave out what would flatter a model."""
+    source = Source.model_validate(source)
+    dataset = _dataset(read_table(source), source)
+    pa.default_memory_pool().release_unused()  # the cells' text, several times the size of the numbers
+    return dataset
+
+
+def _dataset(table: Table, source: Source) -> Dataset:
+    notes = list(table.notes)
+    given = {"target": source.target, "group": source.group, "time": source.time}
+    roles = {key: table.position(name, key) for key, name in given.items() if name is not None}
+    ignored = table.positions(source.ignore, "ignore")
+    if "target" not in roles:
+        roles["target"] = find_target(table, ignored | table.unused | set(roles.values()))
+    elif roles["target"] in (*ignored, roles.get("group"), roles.get("time")):
+        raise InputError(
+            f"{table.place}: the target {source.target!r} cannot be `ignore`, `group` or `time`."
+        )
+    nominal, included = (table.positions(getattr(source, key), key) for key in ("categorical", "include"))
+    task = source.task or ("classification" if roles["target"] in nominal else None)
+    target = read_target(table, roles["target"], task, notes)
+
+    withheld = table.unused | {table.position(name) for name in table.targets}
+    taken = ignored | set(roles.values()) | (withheld - included)
+    positions = [i for i in range(len(table.names)) if i not in taken]
+    X, features = _features(table, positions, nominal, target.labelled)
+    positive = source.positive
+    if positive is None and source.name in BUNDLED and table.names[roles["target"]] == "class" and not task:
+        positive = BUNDLED[source.name].positive
+    dataset = Dataset(
+        source.title,
         X,
-        frame[target],
-        task=source.task,
-        categorical=list(X.columns) if entry and entry.nominal else source.categorical,
-        positive=source.positive or (entry.positive if entry else None),
-        name=source.title,
+        target.y,
+        tuple(features),
+        table.names[roles["target"]],
+        target.classes,
+        positive_class(table.place, target.classes, positive),
+        groups=_role(table, roles, "group", target.labelled),
+        times=_role(table, roles, "time", target.labelled),
+    )
+
+    keep = ~np.isnan(np.fmax.reduce(X))
+    if not keep.all():
+        notes.append(
+            f"Empty columns are left out: {listed(features[j].name for j in np.flatnonzero(~keep))}."
+        )
+    for j, reason in suspects(dataset, nameless_first=positions[:1] == [0] and not table.header[0]).items():
+        name = features[j].name
+        if positions[j] in included or (positions[j] in nominal and "target" not in reason):
+            notes.append(f"{name!r} {reason}, and is kept as you asked.")
+        else:
+            notes.append(f"{name!r} {reason}, and is left out; `include: [{name!r}]` keeps it.")
+            keep[j] = False
+    if not keep.any():
+        raise InputError(" ".join([f"{table.place} has no column left to select from.", *notes]))
+    dataset = _with_case_settled(table, dataset.columns(keep), notes)
+    if renamed := [n for n, typed in zip(table.names, table.header, strict=True) if _renamed(n, typed)]:
+        notes.append(f"Columns that repeat a name are told apart as {listed(map(repr, renamed))}.")
+    used = {dataset.target, *dataset.names}
+    return replace(
+        dataset,
+        X=np.ascontiguousarray(dataset.X),
+        ignored=tuple(name for name in table.names if name not in used),
+        notes=(*notes, *remarks(dataset)),
     )
 
 
-def from_arrays(
-    X: Any,
-    y: Any,
-    *,
-    groups: Any = None,
-    task: str | None = None,
-    categorical: Sequence[str | int] = (),
-    positive: Any = None,
-    name: str = "X",
-) -> Dataset:
-    """A dataset from an array or DataFrame, with every row and column in place."""
-    frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X).add_prefix("x")
-    matrix, features = np.empty(frame.shape), []
-    for i, (column, cells) in enumerate(frame.items()):
-        if column in categorical or i in categorical or not pd.api.types.is_numeric_dtype(cells):
-            codes, texts = pd.factorize(cells.map(str, na_action="ignore").astype(object), sort=True)
-            matrix[:, i] = np.where(codes < 0, np.nan, codes)
-            features.append(Feature(str(column), "categorical", tuple(texts)))
+def _renamed(name: str, typed: str) -> bool:
+    return name.endswith(")") and name.rpartition(" (")[0] == typed.strip()
+
+
+def _features(
+    table: Table, positions: list[int], nominal: set[int], rows: np.ndarray
+) -> tuple[np.ndarray, list[Feature]]:
+    """The columns at `positions` in the masked rows. Several columns' errors are raised as one."""
+    X, features, errors = np.empty((rows.sum(), len(positions))), [], []
+    for j, i in enumerate(positions):
+        try:
+            column = read_column(table, i, "categorical" if i in nominal else None)
+        except InputError as error:
+            errors.append(str(error))
+            if len(errors) == 5:
+                break
         else:
-            matrix[:, i] = cells
-            features.append(Feature(str(column)))
-    y = np.asarray(y)
-    groups = None if groups is None else np.unique(groups, return_inverse=True)[1]
-    if task == "regression" or (task is None and y.dtype.kind == "f" and (y % 1).any()):
-        return Dataset(name, matrix, y.astype(float), tuple(features), groups=groups)
-    classes, codes = np.unique(y, return_inverse=True)
-    position = 1 if positive is None else [str(c) for c in classes].index(str(positive))
-    return Dataset(name, matrix, codes, tuple(features), classes=classes, positive=position, groups=groups)
+            X[:, j] = column.values[rows]
+            features.append(column.feature)
+        table.columns[i] = pa.nulls(0)  # frees its text
+    if errors:
+        raise InputError("\n".join(errors))
+    return X, features
 
 
-def describe(dataset: Dataset) -> list[str]:
-    """What was understood, in a few lines."""
-    shape = f"{dataset.name}: {dataset.n_rows} rows, {dataset.n_features} features"
-    return [shape, f"Target: {dataset.target} ({dataset.task})", *dataset.notes]
+def _with_case_settled(table: Table, dataset: Dataset, notes: list[str]) -> Dataset:
+    """Mutates `dataset.X`."""
+    features = list(dataset.features)
+    for j in np.flatnonzero(dataset.categorical):
+        column = settle_case(table, Column(features[j], dataset.X[:, j]), notes)
+        features[j], dataset.X[:, j] = column.feature, column.values
+    return replace(dataset, features=tuple(features))
+
+
+def _role(table: Table, roles: dict[str, int], key: str, rows: np.ndarray) -> np.ndarray | None:
+    """The groups or the times of the masked rows."""
+    if key not in roles:
+        return None
+    column = read_column(table, roles[key], "categorical" if key == "group" else None)
+    if key == "time" and column.feature.kind == "categorical":
+        raise InputError(
+            f"{table.place}: `time` needs dates or numbers, but {column.feature.name!r} holds "
+            f"{listed(column.feature.categories, 3)}."
+        )
+    if (absent := np.isnan(column.values) & rows).any():
+        row = int(absent.argmax())
+        raise InputError(
+            f"{table.at(row, roles[key])} is empty, but `{key}` needs a value in every row. "
+            f"Fill it in, or set `skip_rows: [{table.rows[row]}]`."
+        )
+    if key == "time":
+        return column.values[rows]
+    groups = settle_case(table, column, [], labels=True).values[rows]
+    return np.unique(groups, return_inverse=True)[1].astype(np.int64)

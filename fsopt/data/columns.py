@@ -1,0 +1,246 @@
+"""Find what a column holds, and turn it into numbers. Files and DataFrames all come through here."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fsopt.data.dataset import Feature
+from fsopt.data.table import Cells, Table, listed
+from fsopt.data.values import DATE_ORDERS, PADDING, number_text, parse_date, parse_number, tidy
+from fsopt.errors import InputError
+
+Kind = Literal["numeric", "categorical", "date"]
+
+
+@dataclass(frozen=True)
+class Column:
+    feature: Feature
+    values: np.ndarray  # float64, as in a column of `Dataset.X`
+
+
+def read_column(table: Table, i: int, kind: Kind | None = None, *, as_text: str = "") -> Column:
+    """Column `i` as `kind`, or as the kind that its cells show.
+
+    `as_text` is the setting that would read it as categories, for the message on a stray word.
+    """
+    cells, name = table.columns[i], table.names[i]
+    if kind != "categorical":
+        if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+            return Column(Feature(name, "date"), _days(cells))
+        if kind != "date" and (values := _plain_numbers(table, cells)) is not None:
+            return Column(Feature(name), _finite(table, i, values))
+    texts = _Texts(table, i)
+    nominal = kind == "categorical" or (kind is None and pa.types.is_dictionary(cells.type))
+    if not nominal:
+        if kind != "date" and (values := texts.numbers(kind is not None, as_text)) is not None:
+            return Column(Feature(name), _finite(table, i, values))
+        if (values := texts.dates(kind is not None, as_text)) is not None:
+            return Column(Feature(name, "date"), values)
+    return recoded(Column(Feature(name, "categorical"), texts.codes), texts.spellings())
+
+
+def recoded(column: Column, texts: list[str]) -> Column:
+    """The column with `texts[code]` for each code: equal texts become one category, and all are sorted."""
+    categories = tuple(sorted(set(texts)))
+    codes = {text: code for code, text in enumerate(categories)}
+    values = looked_up(column.values, [codes[text] for text in texts])
+    return Column(Feature(column.feature.name, "categorical", categories), values)
+
+
+def looked_up(codes: np.ndarray, values: list[float] | list[int] | np.ndarray) -> np.ndarray:
+    """`values[code]` for each of the float codes, and NaN for NaN."""
+    return np.append(values, np.nan)[np.where(np.isnan(codes), -1, codes).astype(np.intp)]
+
+
+def settle_case(table: Table, column: Column, notes: list[str], *, labels: bool = False) -> Column:
+    """Merge or keep categories that differ only by case, or stop where either could be meant."""
+    spellings = defaultdict(list)
+    for text in column.feature.categories:
+        spellings[text.casefold()].append(text)
+    clashes = [texts for texts in spellings.values() if len(texts) > 1]
+    if not clashes or table.reading.case == "keep":
+        return column
+    found = listed(" / ".join(map(repr, texts)) for texts in clashes)
+    # Paris and paris are one town, but Aa and AA are two genotypes.
+    words = all(
+        text in (text.lower(), text.upper(), text.title(), text.capitalize())
+        and (len(text) > 2 or text.lower() == "no")
+        for texts in clashes
+        for text in texts
+    )
+    if table.reading.case is None and (labels or not words):
+        raise InputError(
+            f"{table.place}, column {column.feature.name!r} has values that differ only by case: {found}. "
+            "Set `case: merge` if they mean the same, or `case: keep` if they do not."
+        )
+    notes.append(f"In {column.feature.name!r}, {found} are read as the same; `case: keep` keeps them apart.")
+    return recoded(column, [spellings[text.casefold()][0] for text in column.feature.categories])
+
+
+def _days(cells: Cells) -> np.ndarray:
+    moments = cells.to_numpy(zero_copy_only=False).astype("datetime64[us]")
+    return (moments - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+
+
+def _floats(cells: Cells) -> np.ndarray | None:
+    try:
+        return pc.cast(cells, options=_TO_FLOAT).to_numpy(zero_copy_only=False)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return None
+
+
+_TO_FLOAT = pc.CastOptions.unsafe(pa.float64())
+
+
+def _plain_numbers(table: Table, cells: Cells) -> np.ndarray | None:
+    """The fast way for the usual column: plain numbers, perhaps padded, and missing markers."""
+    if not pa.types.is_string(cells.type):
+        if pa.types.is_duration(cells.type):
+            return cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "h")
+        return None if cells.type == pa.bool_() or pa.types.is_dictionary(cells.type) else _floats(cells)
+    # Failing is slow, as Arrow words an error for each cell, so a long column's start is tried first.
+    if len(cells) > 2000 and _plain_numbers(table, cells[:200]) is None:
+        return None
+    point = table.decimal == "." or (table.decimal is None and table.separator != ";")
+    if point and (values := _floats(cells)) is not None:
+        return values
+    cells = pc.utf8_trim(cells, PADDING)
+    absent = pc.is_in(pc.ascii_lower(cells), pa.array(table.markers, pa.string()))
+    cells = pc.if_else(absent, _NO_TEXT, cells)
+    if not point and pc.any(pc.match_substring(cells, ".")).as_py():
+        return None
+    return _floats(pc.replace_substring(cells, ",", ".") if table.decimal == "," else cells)
+
+
+_NO_TEXT = pa.scalar(None, pa.string())
+
+
+def _finite(table: Table, i: int, values: np.ndarray) -> np.ndarray:
+    """The values without the numbers that `missing` lists; infinity is an error unless it is one."""
+    for marker in table.reading.missing:
+        if marker.lower().lstrip("+-") in ("inf", "infinity"):
+            values = np.where(np.isinf(values), np.nan, values)
+        elif number := parse_number(marker, "."):
+            values = np.where(values == number.value, np.nan, values)
+    if (infinite := np.isinf(values)).any():
+        raise InputError(
+            f"{table.at(int(infinite.argmax()), i)}: the value is infinity. Correct it, or set "
+            "`missing: [inf]` to read it as missing."
+        )
+    return values
+
+
+class _Texts:
+    """A column as its distinct texts, so that each is parsed once."""
+
+    def __init__(self, table: Table, i: int) -> None:
+        self.table, self.i = table, i
+        cells = table.columns[i]
+        declared = pa.types.is_dictionary(cells.type)  # then NA is one of the listed values
+        markers = {"", *map(str.lower, table.reading.missing)} if declared else table.markers
+        try:
+            cells = cells.cast(pa.string())
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            cells = pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string())
+        distinct = cells.unique()
+        texts = [tidy(text or "") for text in distinct.to_pylist()]
+        present = np.array([text.lower() not in markers for text in texts], dtype=bool)
+        self.texts = [text for text, keep in zip(texts, present, strict=True) if keep]
+        codes = pc.index_in(cells, distinct).to_numpy(zero_copy_only=False)
+        self.codes = np.where(present, present.cumsum() - 1, np.nan)[codes]
+        self.counts = np.bincount(codes, minlength=len(texts))[present]
+
+    def spellings(self) -> list[str]:
+        """The texts, spelled one way where all are numbers (2.0 is 2) or all are truth values."""
+        if all(text.lower() in ("true", "false") for text in self.texts):
+            return [text.lower() for text in self.texts]
+        plain = []
+        for text in self.texts:
+            number = parse_number(text, self.table.decimal or ".")
+            code = text[0] == "0" and text[1:2].isdigit()  # 007
+            if not number or number.unit or code or abs(number.value) > 1e15:
+                return self.texts
+            plain.append(number_text(number.value))
+        return plain
+
+    def numbers(self, required: bool, as_text: str) -> np.ndarray | None:
+        table = self.table
+        if not required and not self._might_be_quantities():
+            return None
+        first = table.decimal or "."
+        values = self._parsed_numbers(first)
+        if table.decimal is None or (np.isnan(values).any() and not table.reading.decimal):
+            other = self._parsed_numbers("," if first == "." else ".")
+            if not np.isnan(other).any() and not np.isnan(values).any():
+                self._check_same(
+                    values, other, "a decimal or thousands", "`decimal: point` or `decimal: comma`"
+                )
+            elif np.isnan(other).sum() < (np.isnan(values).sum() if table.decimal is None else 1):
+                values = other
+        return self._accepted(values, "number", required, as_text)
+
+    def _might_be_quantities(self) -> bool:
+        """A quick way past long columns of words."""
+        return not self.texts or any(char.isdigit() for text in self.texts[:1000] for char in text)
+
+    def _parsed_numbers(self, decimal: str) -> np.ndarray:
+        numbers = [parse_number(text, decimal) for text in self.texts]
+        units = Counter(number.unit for number in numbers if number)
+        unit = units.most_common(1)[0][0] if units else ""
+        # 5 among $5 and $7 is money too, but 5 among 5% and 7%, or among times, could be anything.
+        money = [u for u, _ in units.most_common() if u and u in "$€£¥₹₩₽"][:1]
+        allowed = {"", *money} if unit in ("", *money) else {unit}
+        return np.array([n.value if n and n.unit in allowed else np.nan for n in numbers])
+
+    def dates(self, required: bool, as_text: str) -> np.ndarray | None:
+        tried = self.texts[:: len(self.texts) // 200 + 1]
+        if not required and all(parse_date(text, order) is None for text in tried for order in DATE_ORDERS):
+            return None
+        setting = self.table.reading.dates
+        values = self._parsed_dates(setting or "dmy")
+        # Only spellings such as 01/02/2024 depend on the order, and nobody writes the month first with points.
+        if not setting and any(text[1:2] in "/-" or text[2:3] in "/-" for text in self.texts):
+            other = self._parsed_dates("mdy")
+            if np.isnan(other).sum() == np.isnan(values).sum():
+                self._check_same(values, other, "day first or month first", "`dates: dmy` or `dates: mdy`")
+            elif np.isnan(other).sum() < np.isnan(values).sum():
+                values = other
+        return self._accepted(values, "date", required, as_text)
+
+    def _parsed_dates(self, order: str) -> np.ndarray:
+        return np.array([parse_date(text, order) for text in self.texts], dtype=float)
+
+    def _check_same(self, one: np.ndarray, other: np.ndarray, readings: str, fix: str) -> None:
+        if (differ := (one != other) & ~(np.isnan(one) & np.isnan(other))).any():
+            raise InputError(f"{self._first(differ)} could be {readings}. Set {fix}.")
+
+    def _accepted(self, values: np.ndarray, what: str, required: bool, as_text: str) -> np.ndarray | None:
+        """The values by row; None for a column of words; an error for a few words among the values."""
+        stray = np.isnan(values)
+        if not stray.any():
+            return looked_up(self.codes, values)
+        most_cells = 2 * self.counts[stray].sum() <= self.counts.sum()
+        most_texts = (~stray).sum() > 5 * stray.sum()
+        if not (required or most_cells or most_texts):
+            return None
+        words = [self.texts[j] for j in stray.nonzero()[0]]
+        others = int(self.counts[stray].sum()) - 1
+        name = self.table.names[self.i]
+        fixes = [f"`missing: [{words[0]!r}]` to read it as missing"]
+        if not required:
+            fixes.append(f"`{as_text or f'categorical: [{name!r}]'}` if the values are categories")
+        raise InputError(
+            f"{self._first(stray)} is not a {what}"
+            + ("" if required else " like most of the column")
+            + (f", nor are {others:,} more cells ({listed(words, 4)})" if others else "")
+            + f". Correct it, or set {', or '.join(fixes)}."
+        )
+
+    def _first(self, mask: np.ndarray) -> str:
+        """The place and text of the first cell that holds one of the masked texts."""
+        j = int(mask.argmax())
+        return f"{self.table.at(int((self.codes == j).argmax()), self.i)}: {self.texts[j][:60]!r}"

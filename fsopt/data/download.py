@@ -1,0 +1,166 @@
+"""Data sets from UCI and OpenML, kept in the user's cache.
+
+A set's folder holds the file as it was served, `data`, and its columns' roles, `about.json`. The folder
+appears in one step, once the download is whole.
+"""
+
+import hashlib
+import json
+import os
+import re
+from dataclasses import asdict, dataclass
+from http.client import HTTPException
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from urllib.error import HTTPError
+from urllib.request import urlopen
+
+from fsopt.data.limits import check_bytes
+from fsopt.data.readers import read_file
+from fsopt.data.reading import Reading
+from fsopt.data.table import Table
+from fsopt.errors import InputError
+from fsopt.folders import cache
+
+REMOTE_NAME = re.compile(r"(uci|openml):([0-9]{1,9})")
+SERVERS = {"uci": "https://archive.ics.uci.edu", "openml": "https://www.openml.org"}
+TIMEOUT = 30  # seconds of silence
+
+
+@dataclass(frozen=True)
+class About:
+    title: str
+    targets: list[str]
+    unused: list[str]  # identifiers and the like
+    nominal: list[str]
+    format: int = 1
+
+
+class _Unusable(Exception):
+    """The server answered, but not with the set."""
+
+
+def downloads() -> Path:
+    return cache() / "datasets"
+
+
+def downloaded() -> dict[str, str]:
+    """The title of each set in the cache, by name."""
+    names = (folder.name.replace("-", ":") for folder in sorted(downloads().glob("*")))
+    return {name: _about(fetch(name)).title for name in names if REMOTE_NAME.fullmatch(name)}
+
+
+def read_remote(name: str, reading: Reading) -> Table:
+    """The table of `uci:ID` or `openml:ID`, without the columns that are neither feature nor target."""
+    folder = fetch(name)
+    about = _about(folder)
+    table = read_file(folder / "data", reading.model_copy(update={"header": True}), place=name)
+    unused, nominal = ({table.find(column) for column in names} for names in (about.unused, about.nominal))
+    table.columns = [table.nominal(i) if i in nominal else cells for i, cells in enumerate(table.columns)]
+    table.targets = [target for target in about.targets if target in table]
+    table.unused = {i for i in unused if i is not None}
+    return table
+
+
+def fetch(name: str) -> Path:
+    """The folder of `uci:ID` or `openml:ID`, downloaded unless it is in the cache."""
+    site, number = name.split(":")
+    folder = downloads() / f"{site}-{number}"
+    if folder.is_dir():
+        return folder
+    server = os.environ.get(f"FSOPT_{site.upper()}_URL", SERVERS[site]).rstrip("/")
+    try:
+        downloads().mkdir(parents=True, exist_ok=True)
+        scratch = TemporaryDirectory(dir=downloads(), prefix=".partial-")
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {downloads()}: {error}. Set FSOPT_CACHE to another folder."
+        ) from None
+    try:
+        with scratch:
+            new = Path(scratch.name) / "set"
+            new.mkdir()
+            about = (_from_uci if site == "uci" else _from_openml)(server, number, new / "data")
+            (new / "about.json").write_text(json.dumps(asdict(about)), encoding="ascii")
+            new.rename(folder)
+    except (OSError, HTTPException, _Unusable) as error:
+        if not folder.is_dir():  # else another process was first
+            unknown = isinstance(error, HTTPError) and error.code in (400, 404, 412)
+            reason = "the server knows no such set" if unknown else str(getattr(error, "reason", error))
+            raise InputError(
+                f"Could not download {name} from {server}: {reason}. Nothing was kept. Check the number and "
+                f"your connection, then run `fsopt datasets fetch {name}`; or download the file yourself "
+                "and give its path."
+            ) from None
+    return folder
+
+
+def _about(folder: Path) -> About:
+    try:
+        return About(**json.loads((folder / "about.json").read_bytes()))
+    except (OSError, ValueError, TypeError):
+        raise InputError(f"The download in {folder} is damaged. Delete that folder and try again.") from None
+
+
+def _from_uci(server: str, number: str, file: Path) -> About:
+    _save(f"{server}/api/dataset?id={number}", file)
+    try:
+        answer = json.loads(file.read_bytes())
+        if answer["status"] != 200:
+            raise _Unusable(answer.get("message") or "the server knows no such set")
+        data = answer["data"]
+        url, columns = data["data_url"], data["variables"] or []
+        about = About(
+            title=str(data.get("name", "")),
+            targets=[c["name"] for c in columns if c["role"] == "Target"],
+            unused=[c["name"] for c in columns if c["role"] not in ("Feature", "Target")],
+            nominal=[c["name"] for c in columns if c["type"] in ("Categorical", "Binary")],
+        )
+    except (ValueError, LookupError, TypeError):
+        raise _Unusable("its answer is not the description of a set") from None
+    if not url:
+        raise _Unusable("UCI offers this set as an archive only, not as a table")
+    measured = _save(url, file)
+    with file.open("rb") as lines:
+        header, rows = lines.readline(), sum(1 for line in lines if line.strip())
+    if not rows or header.lstrip().startswith(b"<"):
+        raise _Unusable("the file holds no table")
+    if not measured and rows < (data.get("num_instances") or 0):
+        raise _Unusable("the download was cut off")
+    return about
+
+
+def _from_openml(server: str, number: str, file: Path) -> About:
+    _save(f"{server}/api/v1/json/data/{number}", file)
+    try:
+        data = json.loads(file.read_bytes())["data_set_description"]
+        url, checksum = data["url"], data["md5_checksum"]
+        unused = _names(data.get("row_id_attribute")) + _names(data.get("ignore_attribute"))
+        about = About(str(data.get("name", "")), _names(data.get("default_target_attribute")), unused, [])
+    except (ValueError, LookupError, TypeError):
+        raise _Unusable("its answer is not the description of a set") from None
+    _save(url, file)
+    with file.open("rb") as content:
+        if hashlib.file_digest(content, lambda: hashlib.md5(usedforsecurity=False)).hexdigest() != checksum:
+            raise _Unusable("the file does not match its checksum")
+    return about
+
+
+def _names(value: Any) -> list[str]:
+    """OpenML gives several names as a list, or with commas between them."""
+    return value.split(",") if isinstance(value, str) else list(value or [])
+
+
+def _save(url: object, file: Path) -> bool:
+    """Download to `file`. Returns whether the server marked the end, so that a cut would have shown."""
+    if not isinstance(url, str) or not url.startswith(("https://", "http://")):
+        raise _Unusable(f"{url!r} is not a web address")
+    with urlopen(url.replace(" ", "%20"), timeout=TIMEOUT) as response, file.open("wb") as out:
+        promised = response.length
+        while block := response.read(2**20):
+            check_bytes(url, max(promised or 0, out.tell() + len(block)))
+            out.write(block)
+        if out.tell() < (promised or 0):
+            raise _Unusable("the download was cut off")
+        return promised is not None or response.chunked

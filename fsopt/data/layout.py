@@ -1,0 +1,217 @@
+"""Find the table in a sheet or a text file: its header, and the titles, units and totals around it."""
+
+import re
+from collections import Counter, deque
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, islice
+from statistics import median_low
+
+import numpy as np
+
+from fsopt.data.limits import check_shape
+from fsopt.data.reading import Reading
+from fsopt.data.table import Row, Table, listed, text_columns
+from fsopt.data.values import MISSING, PADDING, is_quantity, parse_number, tidy
+from fsopt.errors import InputError
+
+TARGET_NAMES = frozenset({"class", "classes", "label", "labels", "target", "outcome", "response", "y"})
+_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|mean|average|итого|合计|总计|合計):?", re.IGNORECASE)
+_UNIT = re.compile(r"\(.*\)|\[.*\]|[-%$€£]|units?|°\w?|[kmcµ]?[gmlsw]|h|min|years?|days?|usd|eur|\w+/\w+")
+_EDGE = 30  # a title, or a footer, lies within this many rows of its end of the table
+
+
+def lay_out(place: str, rows: Iterable[Row], reading: Reading, expected: Collection[str]) -> Table:
+    """The table in these rows. `expected` are names that the user looks for in its header."""
+    skipped = set(reading.skip_rows)
+    rows = (row for row in rows if row[0] not in skipped and any(cell.strip(PADDING) for cell in row[1]))
+    head = list(islice(rows, 100))
+    if not head:
+        raise InputError(f"{place} is empty.")
+    check_shape(place, len(head), max(len(cells) for _, cells in head))
+    sample = _Sample(place, head, {tidy(name).casefold() for name in expected})
+    top, start = sample.header_and_start(reading.header)
+    header = [] if top is None else head[top][1]
+    notes = ["There is no header, so the columns are numbered."] if top is None else []
+    if unread := [head[i][0] for i in range(start) if i != top]:
+        notes.append(f"Rows above the data that were skipped: {listed(unread)}.")
+    if start == len(head):
+        raise InputError(f"{place} has a header but no rows of data.")
+
+    used = max(_reach(header), median_low(_reach(cells) for _, cells in head[start:]))
+    if len(header) > 1 and all(_reach(cells) == len(header) + 1 for _, cells in head[start:]):
+        if len({cells[0] for _, cells in head[start:]}) == len(head) - start:
+            header = ["", *header]  # R writes no header cell above its row names
+    width = max(used, len(header), median_low(len(cells) for _, cells in head[start:]))
+    body = _without_footer(chain(head[start:], rows), used, notes)
+    columns, numbers = text_columns(place, _aligned(place, body, header, used, width), width)
+    header = header + [""] * (width - len(header))
+    kept = [i for i in range(width) if tidy(header[i]) or any(tidy(c.as_py()) for c in columns[i].unique())]
+    if not len(numbers):
+        raise InputError(f"{place} has a header but no rows of data.")
+    return Table(place, [header[i] for i in kept], [columns[i] for i in kept], numbers, reading, notes=notes)
+
+
+def _reach(cells: list[str]) -> int:
+    """The number of cells up to the last filled one."""
+    return next((i + 1 for i in reversed(range(len(cells))) if tidy(cells[i])), 0)
+
+
+def _aligned(place: str, rows: Iterable[Row], header: list[str], used: int, width: int) -> Iterator[Row]:
+    """The rows at one width, without the header where joined files repeat it."""
+    for number, cells in rows:
+        if cells == header:
+            continue
+        if len(cells) != used and (len(cells) < used or _reach(cells) > max(len(header) or width, used)):
+            raise InputError(
+                f"{place}, row {number} has {len(cells)} cells where the table has {used}: "
+                f"{listed(cells, 4)}. Look for a missing or an unquoted separator, or set "
+                f"`skip_rows: [{number}]`."
+            )
+        yield number, cells if len(cells) == width else (cells + [""] * width)[:width]
+
+
+def _without_footer(rows: Iterable[Row], width: int, notes: list[str]) -> Iterator[Row]:
+    """The rows but for totals and remarks at the end, which are added to `notes`."""
+    last: deque[Row] = deque()
+    for row in rows:
+        last.append(row)
+        if len(last) > _EDGE:
+            yield last.popleft()
+    footer = []
+    while len(last) > 1:
+        (before, _), (number, cells) = last[-2], last[-1]
+        filled = [text for cell in cells if (text := tidy(cell))]
+        total = _TOTAL.fullmatch(filled[0]) and sum(filled[0] in other for _, other in last) <= 1
+        apart = number > before + 1 or len(cells) == 1 or " " in filled[0]
+        remark = width > 1 and len(filled) == 1 and tidy(cells[0]) and apart and not is_quantity(filled[0])
+        if not (total or remark):
+            break
+        footer.append(last.pop()[0])
+    if footer:
+        notes.append(f"Totals or remarks below the data that were skipped: row {listed(footer[::-1])}.")
+    yield from last
+
+
+class _Sample:
+    """The first rows, in at most 100 columns, and what the lower ones show of each column."""
+
+    def __init__(self, place: str, head: list[Row], expected: set[str]) -> None:
+        width = max(len(cells) for _, cells in head)
+        shown = [i for i in range(width) if i < 50 or i >= width - 50]
+        self.place, self.expected = place, expected
+        self.numbers = [number for number, _ in head]
+        self.rows = [[tidy(cells[i]) if i < len(cells) else "" for i in shown] for _, cells in head]
+        self.filled = [sum(map(bool, cells)) for cells in self.rows]
+        self.typical = median_low(self.filled[len(head) // 2 :])
+        self.counts = [Counter(column) for column in zip(*self.rows, strict=True)]
+        lower = zip(*self.rows[len(head) // 2 :][-15:], strict=True)
+        present = [[text for text in column if text.lower() not in MISSING] for column in lower]
+        self.numeric = [2 * sum(map(is_quantity, texts)) > len(texts) for texts in present]
+        self.labels = [0 < len(set(texts)) <= max(2, len(texts) // 2) for texts in present]
+
+    def header_and_start(self, setting: bool | int | None) -> tuple[int | None, int]:
+        """The positions of the header, if any, and of the first row of data."""
+        first = self._first_full_row()
+        if setting is False:
+            return None, self._after_titles(first)
+        if setting is None:
+            top = self._header(first)
+        elif setting is True:
+            top = first
+        elif setting in self.numbers:
+            top = self.numbers.index(setting)
+        else:
+            raise InputError(f"{self.place}: `header: {setting}` is not one of the first 100 filled rows.")
+        if top is None:
+            return None, self._after_titles(first)
+        return top, top + 1 + self._is_units(top + 1)
+
+    def _first_full_row(self) -> int:
+        """The first row that is no title, comment or line of export details."""
+        edge = range(min(_EDGE, len(self.rows)))
+        for i in edge[1:]:  # details in two columns may be as wide as the table; a gap sets them apart
+            if self.filled[i - 1] > 2:
+                break
+            if self.numbers[i] > self.numbers[i - 1] + 1 and self.filled[i] > 1 and self._is_header(i):
+                return i
+        full = [i for i in edge if 2 * self.filled[i] > self.typical]
+        uncommented = [i for i in full if not self.rows[i][0].startswith("# ")]
+        return next((i for i in uncommented + full if not self._is_detail(i)), 0)
+
+    def _is_detail(self, i: int) -> bool:
+        """Whether this is a line such as `Exported:, today` above a wider header."""
+        below = range(i + 1, min(i + _EDGE, len(self.rows)))
+        wider = next((j for j in below if self.filled[j] > 2), None)
+        return self.filled[i] <= 2 and wider is not None and self._words(wider) > self._numbers(wider)
+
+    def _after_titles(self, first: int) -> int:
+        """Without a header, a thin first row that holds a number is data, not a title."""
+        return next((i for i in range(first) if is_quantity(next(filter(None, self.rows[i]), ""))), first)
+
+    def _header(self, first: int) -> int | None:
+        second = first + 1
+        doubled = second + 1 < len(self.rows) and self._words(second) > max(1, self._numbers(second))
+        if doubled and not self._is_units(second):
+            distinct = [len(set(filter(None, self.rows[i]))) for i in (first, second)]
+            if self._is_expected(first) != self._is_expected(second):
+                return first if self._is_expected(first) else second
+            if distinct[0] < distinct[1]:
+                return second  # group names above the column names
+            raise InputError(
+                f"{self.place}: rows {self.numbers[first]} and {self.numbers[second]} both look like a "
+                f"header. Set `header: {self.numbers[second]}` or `skip_rows: [{self.numbers[second]}]`."
+            )
+        if (verdict := self._is_header(first)) is None:
+            raise InputError(
+                f"{self.place}: row {self.numbers[first]} ({listed(self.rows[first], 5)}) could be a header "
+                "or data. Set `header: true` or `header: false`."
+            )
+        return first if verdict else None
+
+    def _is_header(self, i: int) -> bool | None:
+        """Whether the row names the columns; None if that is in doubt."""
+        cells, words, numbers = self.rows[i], self._words(i), self._numbers(i)
+        texts = [j for j, cell in enumerate(cells) if not self.numeric[j] and cell.lower() not in MISSING]
+        repeated = sum(self.counts[j][cells[j]] > 2 for j in texts)
+        novel = sum(self.labels[j] and self.counts[j][cells[j]] <= 1 for j in texts)
+        if len(self.rows) == 1:
+            return not any(map(is_quantity, cells))
+        if self._is_expected(i) or (words + novel > repeated and words >= numbers):
+            return True
+        if repeated or not numbers:
+            return not repeated
+        values = [n.value for cell in cells if (n := parse_number(cell, ".") or parse_number(cell, ","))]
+        steps = np.diff(values)
+        if len(steps) > 1 and (steps == 1).all():  # 0, 1, 2 or years
+            seen = all(self.counts[j][cell] > 1 for j, cell in enumerate(cells))
+            return None if seen and len(steps) < 8 else True
+        if words or novel:
+            if len(steps) > 3 and ((steps > 0).all() or (steps < 0).all()):  # wavelengths, say
+                return True
+            return None if words or all(value.is_integer() for value in values) else False
+        return False
+
+    def _is_expected(self, i: int) -> bool:
+        """Whether the row holds a name that the user gave, or a usual name of a target."""
+        return any(
+            (cell.casefold() in self.expected or cell.casefold() in TARGET_NAMES - {"y"})
+            and self.counts[j][cell] == 1
+            and not is_quantity(cell)
+            for j, cell in enumerate(self.rows[i])
+        )
+
+    def _is_units(self, i: int) -> bool:
+        if i + 1 >= len(self.rows) or self._numbers(i) or not self._words(i):
+            return False
+        cells = [cell for cell in self.rows[i] if cell]
+        return not self._is_expected(i) and all(_UNIT.fullmatch(cell.lower()) for cell in cells)
+
+    def _in_numeric_columns(self, i: int) -> list[str]:
+        cells = zip(self.rows[i], self.numeric, strict=True)
+        return [cell for cell, numeric in cells if numeric and cell.lower() not in MISSING]
+
+    def _numbers(self, i: int) -> int:
+        return sum(map(is_quantity, self._in_numeric_columns(i)))
+
+    def _words(self, i: int) -> int:
+        return len(self._in_numeric_columns(i)) - self._numbers(i)

@@ -1,0 +1,64 @@
+"""Read a new table by the features and classes that were found in an earlier one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fsopt.data.columns import Column, looked_up, read_column
+from fsopt.data.dataset import Feature
+from fsopt.data.table import Table, listed
+from fsopt.data.values import number_text, parse_number
+from fsopt.errors import InputError, suggestion
+
+
+def to_matrix(table: Table, features: Sequence[Feature]) -> tuple[np.ndarray, list[str]]:
+    """The features' columns, found by name, in the form of `Dataset.X`; and notes for the user."""
+    if absent := [feature.name for feature in features if feature.name not in table]:
+        hint = suggestion(absent[0], table.names)
+        raise InputError(f"{table.place} lacks the needed columns {listed(map(repr, absent))}. {hint}")
+    X, notes = np.empty((table.n_rows, len(features))), []
+    for j, feature in enumerate(features):
+        i = table.position(feature.name)
+        column = read_column(table, i, feature.kind)
+        if column.feature.kind != feature.kind:
+            raise InputError(f"{table.place}, column {feature.name!r} holds dates, but held numbers before.")
+        X[:, j] = column.values
+        if feature.kind == "categorical":
+            X[:, j], unseen = _positions(table, column, feature.categories, np.nan)
+            if unseen:
+                notes.append(f"New categories in {feature.name!r} are read as missing: {listed(unseen)}.")
+    return X, notes
+
+
+def to_target(
+    table: Table, target: str, classes: Sequence[object] | np.ndarray | None
+) -> tuple[np.ndarray, list[str]]:
+    """Each row's position in `classes`, or its value if there are none; and notes for the user.
+
+    A row with no label gets NaN, and one with a new label `len(classes)`.
+    """
+    i = table.position(target, "target")
+    if classes is None:
+        return read_column(table, i, "numeric").values, []
+    known = [number_text(label) if isinstance(label, float) else str(label) for label in classes]
+    y, unseen = _positions(table, read_column(table, i, "categorical"), known, len(known))
+    return y, [f"Labels that the model has not seen: {listed(unseen)}."] if unseen else []
+
+
+def _positions(
+    table: Table, column: Column, known: Sequence[str], new: float
+) -> tuple[np.ndarray, list[str]]:
+    """Each cell's position in `known`, or `new`; and the texts that are new."""
+    exact = {text: float(code) for code, text in enumerate(known)}
+    loose = {_loose(text): code for text, code in exact.items()}
+    if len(loose) < len(exact) or table.reading.case == "keep":
+        loose = {}
+    texts = column.feature.categories
+    codes = [exact.get(text, loose.get(_loose(text))) for text in texts]
+    unseen = [text for text, code in zip(texts, codes, strict=True) if code is None]
+    return looked_up(column.values, [new if code is None else code for code in codes]), unseen
+
+
+def _loose(text: str) -> object:
+    """What 007 and 7.0, or Yes and YES, have in common."""
+    return (len(text) < 16 and parse_number(text, ".")) or text.casefold()

@@ -1,0 +1,98 @@
+"""Excel and OpenDocument workbooks."""
+
+import re
+import zipfile
+from collections.abc import Collection, Iterator
+from datetime import timedelta
+from itertools import islice
+from pathlib import Path
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from fsopt.data.layout import lay_out
+from fsopt.data.limits import check_shape
+from fsopt.data.reading import Reading
+from fsopt.data.table import Row, Table, listed
+from fsopt.data.values import number_text, tidy
+from fsopt.errors import InputError, suggestion
+
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>/]*>')
+
+
+def read_excel(path: Path, place: str, reading: Reading, expected: Collection[str]) -> Table:
+    if zipfile.is_zipfile(path):
+        _check_extent(path, place)
+    try:
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        sheet = _sheet(book, place, reading.sheet, expected)
+    except CalamineError as error:
+        raise InputError(
+            f"Cannot read {place} as a workbook ({error}). Save it again, without a password, or as CSV."
+        ) from None
+    table = lay_out(place, _rows(sheet), reading, expected)
+    if len(book.sheet_names) > 1:
+        table.notes.insert(0, f"Read the sheet {sheet.name!r}.")
+    return table
+
+
+def _check_extent(path: Path, place: str) -> None:
+    """A sheet is held as a full grid, so one cell in a far corner would cost gigabytes."""
+    with zipfile.ZipFile(path) as archive:
+        for name in archive.namelist():
+            if not name.startswith("xl/worksheets/"):
+                continue
+            rows, columns, block = 0, 0, b""
+            with archive.open(name) as xml:
+                while more := xml.read(2**22):
+                    block = block[-200:] + more  # a tag may lie across two reads
+                    if cells := _FILLED_CELL.findall(block):
+                        letters = max({cell[0] for cell in cells}, key=lambda text: (len(text), text))
+                        column = sum((char - 64) * 26**i for i, char in enumerate(letters[::-1]))
+                        rows, columns = max(rows, int(cells[-1][1])), max(columns, column)
+                        check_shape(f"A sheet of {place}", rows, columns)
+
+
+def _sheet(
+    book: CalamineWorkbook, place: str, wanted: str | None, expected: Collection[str]
+) -> CalamineSheet:
+    """The sheet of that name or number; else the only one with a table, or with the expected names."""
+    names = book.sheet_names
+    if wanted is not None:
+        by_key = {str(i): name for i, name in enumerate(names, 1)} | {tidy(n).casefold(): n for n in names}
+        if (name := by_key.get(tidy(wanted).casefold())) is None:
+            raise InputError(f"{place} has no sheet {wanted!r}. {suggestion(wanted, names)}")
+        return book.get_sheet_by_name(name)
+    sheets = [
+        book.get_sheet_by_name(about.name)
+        for about in book.sheets_metadata
+        if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
+    ]
+    if not (sheets := [sheet for sheet in sheets if sheet.height]):
+        raise InputError(f"{place} is empty.")
+    sheets = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1] or sheets
+    sheets = [sheet for sheet in sheets if _mentions(sheet, expected)] or sheets
+    if len(sheets) > 1:
+        raise InputError(
+            f"{place} has several sheets with a table: {listed(repr(sheet.name) for sheet in sheets)}. "
+            f"Choose one, as in `sheet: {sheets[0].name}`."
+        )
+    return sheets[0]
+
+
+def _mentions(sheet: CalamineSheet, names: Collection[str]) -> bool:
+    """Whether one of the first rows holds some of the names, among others."""
+    wanted = {tidy(name).casefold() for name in names}
+    return any(wanted & {tidy(cell).casefold() for cell in cells} for _, cells in islice(_rows(sheet), 10))
+
+
+def _rows(sheet: CalamineSheet) -> Iterator[Row]:
+    if sheet.height:
+        for number, cells in enumerate(sheet.iter_rows(), 1):
+            yield number, [_text(cell) for cell in cells]
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, timedelta):
+        return number_text(cell / timedelta(hours=1))
+    return number_text(cell) if isinstance(cell, float) else str(cell)

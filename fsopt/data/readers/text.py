@@ -1,0 +1,126 @@
+"""Text files: CSV and its kin here, and the way to ARFF and LIBSVM."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO
+
+import chardet
+
+from fsopt.data.layout import lay_out
+from fsopt.data.limits import MAX_LINE, check_shape
+from fsopt.data.readers.arff import is_arff, read_arff
+from fsopt.data.readers.matrices import is_libsvm, read_libsvm
+from fsopt.data.reading import Reading
+from fsopt.data.table import Row, Table
+from fsopt.errors import InputError
+
+# What spreadsheets and editors write. Rarer encodings would win on tables with one accented word.
+ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "koi8-r", "mac-roman"),
+    *("gb18030", "big5", "cp932", "euc-jp", "cp949"),
+)
+SEPARATORS = "\t;|,"  # on a tie the earlier wins, as commas also turn up inside numbers
+
+
+def read_text(path: Path, place: str, reading: Reading, expected: Collection[str]) -> Table:
+    size = path.stat().st_size
+    encoding = (
+        reading.encoding
+        or (chardet.detect(path.read_bytes(), max_bytes=size + 1, include_encodings=ENCODINGS)["encoding"])
+    )
+    if encoding is None:
+        raise InputError(
+            f"{place} is not text, Excel, Parquet or MATLAB. Save it as CSV; or, if it is text, set `encoding`."
+        )
+    try:
+        with path.open(encoding=encoding) as file:
+            n_lines = sum(block.count("\n") for block in iter(lambda: file.read(2**20), ""))
+            check_shape(place, n_lines, 1)
+            file.seek(0)
+            lines = _lines(place, file)
+            head = _head(lines)
+            if is_arff(head):
+                table = read_arff(place, chain(head, lines), n_lines, reading)
+            elif is_libsvm(head):
+                table = read_libsvm(place, chain(head, lines), reading, expected)
+            else:
+                separator = reading.separator or _separator(head)
+                check_shape(place, n_lines, _agreement(head, separator)[1])
+                table = lay_out(place, _rows(place, chain(head, lines), separator), reading, expected)
+                table.separator = separator
+    except UnicodeError:
+        raise InputError(f"{place} is not {encoding} text. Set `encoding`, or save it as UTF-8.") from None
+    if not reading.encoding and not encoding.lower().startswith(("ascii", "utf")):
+        table.notes.append(f"The text was read as {encoding}; if names look wrong, set `encoding`.")
+    return table
+
+
+def _lines(place: str, file: TextIO) -> Iterator[str]:
+    while line := file.readline(MAX_LINE):
+        if len(line) == MAX_LINE:
+            raise InputError(f"{place} has a line of more than the limit of {MAX_LINE:,} characters.")
+        yield line.removeprefix("\ufeff")
+
+
+def _head(lines: Iterator[str]) -> list[str]:
+    """Enough lines to tell the format: 200 after any comments, or fewer where they are long."""
+    head, filled, size = [], 0, 0
+    for line in islice(lines, 10_000):
+        head.append(line)
+        filled += line.strip()[:1] not in ("", "%", "#")
+        size += len(line)
+        if filled >= 200 or (filled >= 5 and size > 500_000):
+            break
+    return head
+
+
+def _separator(head: list[str]) -> str:
+    """The separator that cuts the most lines into the same number of cells."""
+    if head and (stated := re.fullmatch(r'"?sep=(.)"?\n', head[0])):
+        return stated[1]
+    agreeing = {separator: _agreement(head, separator)[0] for separator in SEPARATORS}
+    best = max(agreeing, key=agreeing.__getitem__)
+    filled = sum(bool(line.strip()) for line in head)
+    if agreeing[best] < filled / 2 and _agreement(head, " ")[0] > max(agreeing[best], 0.8 * filled):
+        return " "
+    return best if agreeing[best] else ","
+
+
+def _agreement(head: list[str], separator: str) -> tuple[int, int]:
+    """How many lines have the commonest number of cells above one, and that number."""
+    widths = Counter[int]()
+    try:
+        for cells in _reader(head, separator, strict=False):
+            if len(cells) > 2 or (len(cells) == 2 and cells[1].strip()):
+                widths[len(cells)] += 1
+    except csv.Error:  # a cell too long, so not this separator
+        return 0, 1
+    return max(((count, width) for width, count in widths.items()), default=(0, 1))
+
+
+def _reader(lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[list[str]]:
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    else:
+        padded_quote = re.compile(rf'" +(?={re.escape(separator)}|$)')
+        lines = (padded_quote.sub('"', line) if '"' in line else line for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _rows(place: str, lines: Iterable[str], separator: str) -> Iterator[Row]:
+    """The rows, numbered as a spreadsheet would show them."""
+    number = 0
+    try:
+        for number, cells in enumerate(_reader(lines, separator, strict=True), 1):
+            if number > 1 or not (cells and cells[0].startswith("sep=")):
+                yield number, cells
+    except csv.Error as error:
+        raise InputError(
+            f"{place}, row {number + 1}: a quote is unclosed or misplaced, or a cell is too long ({error}). "
+            'Inside a quoted cell, write a quote as "".'
+        ) from None

@@ -1,0 +1,50 @@
+"""Say what was understood of a table."""
+
+from typing import Any
+
+import numpy as np
+
+from fsopt.data.dataset import Dataset
+from fsopt.data.table import listed
+
+
+def facts(dataset: Dataset) -> dict[str, Any]:
+    """What was understood, ready for JSON."""
+    labels = [] if dataset.classes is None else [str(label) for label in dataset.classes]
+    counts = np.bincount(dataset.y, minlength=len(labels)).tolist() if labels else []
+    return {
+        "name": dataset.name,
+        "rows": dataset.n_rows,
+        "features": dataset.n_features,
+        "missing": int(np.isnan(dataset.X).sum()),
+        "target": dataset.target,
+        "task": dataset.task,
+        "classes": dict(zip(labels, counts, strict=True)),
+        "positive": labels[dataset.positive] if len(labels) == 2 else None,
+        "names": dataset.names,
+        "categorical": [feature.name for feature in dataset.features if feature.kind == "categorical"],
+        "dates": [feature.name for feature in dataset.features if feature.kind == "date"],
+        "ignored": list(dataset.ignored),
+        "notes": list(dataset.notes),
+    }
+
+
+def describe(dataset: Dataset) -> list[str]:
+    """What was understood, in a few lines."""
+    known = facts(dataset)
+    shape = f"{dataset.name}: {dataset.n_rows:,} rows, {dataset.n_features:,} features"
+    if known["missing"]:
+        shape += f", missing values: {known['missing']:,}"
+    if dataset.groups is not None:
+        shape += f", {len(np.unique(dataset.groups)):,} groups"
+    if dataset.times is not None:
+        shape += ", in time order"
+    if dataset.classes is None:
+        task = f"regression, from {dataset.y.min():g} to {dataset.y.max():g}"
+    else:
+        task = "classification; " + listed(f"{label}: {count:,}" for label, count in known["classes"].items())
+    if known["positive"] is not None:
+        task += f"; positive: {listed([known['positive']])}"
+    kinds = {"Categorical": known["categorical"], "Dates": known["dates"], "Not features": known["ignored"]}
+    lists = [f"{title}: {listed(names)}" for title, names in kinds.items() if names]
+    return [shape, f"Target: {listed([dataset.target])} ({task})", *lists, *dataset.notes]

@@ -1,0 +1,132 @@
+"""What the text of one cell means: a number, a date or nothing."""
+
+import re
+import unicodedata
+from datetime import date
+from typing import NamedTuple
+
+MISSING = frozenset(
+    {"", "?", "na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "<null>", "\\n"}
+    | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+)
+PADDING = " \t\r\n\0\xa0\u202f\u3000\u200b\ufeff"
+
+
+def tidy(text: str) -> str:
+    """The text without padding, with accents in one form."""
+    return unicodedata.normalize("NFC", text.strip(PADDING))
+
+
+class Number(NamedTuple):
+    value: float
+    unit: str = ""
+
+
+def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    return re.compile(
+        rf"""(?P<sign>[-+]?)\ ?(?P<money>[$€£¥₹₩₽]?)\ ?(?P<inner_sign>-?)
+        (?P<whole>[1-9]\d{{0,2}}(?:(?:[{thousands} '’]\d{{2}})*[{thousands} '’]\d{{3}})+|\d*)
+        (?:[{decimal}](?P<fraction>\d*))?(?P<exponent>[eE][-+]?\d+)?(?P<last_sign>-?)
+        (?:\ ?(?P<symbol>[%$€£¥₹₩₽])|\ (?P<word>[a-zA-Zµμ°/]{{1,7}}))?""",
+        re.VERBOSE | re.ASCII,
+    )
+
+
+_NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))? ?([ap]m)?", re.IGNORECASE)
+_NO_DIGITS = re.compile(r"\D")
+
+
+def parse_number(text: str, decimal: str) -> Number | None:
+    """Read 1,234.5, (12), 12-, $5, 40%, "3 kg" or a time of day, which gives hours."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
+    if (hours := _hours(text)) is not None:
+        return Number(hours, ":")
+    bracketed = text.startswith("(") and text.endswith(")")
+    match = _NUMBER[decimal].fullmatch(text[1:-1] if bracketed else text)
+    if not match or not (match["whole"] or match["fraction"]):
+        return None
+    signs = match["sign"] + match["inner_sign"] + match["last_sign"] + "-" * bracketed
+    if len(signs) > 1:
+        return None
+    whole = _NO_DIGITS.sub("", match["whole"])
+    value = float(f"{signs}{whole}.{match['fraction'] or 0}{match['exponent'] or ''}")
+    unit = match["money"] or match["symbol"] or match["word"] or ""
+    return Number(value / 100 if unit == "%" else value, unit)
+
+
+def number_text(value: float) -> str:
+    """The shortest spelling of a number: 2, not 2.0."""
+    return repr(float(value) + 0.0).removesuffix(".0")
+
+
+def _hours(text: str) -> float | None:
+    if not (match := _CLOCK.fullmatch(text)):
+        return None
+    hour, minute, second, half = match.groups()
+    hours = int(hour) % 12 + 12 * (half.lower() == "pm") if half else int(hour)
+    return hours + int(minute) / 60 + float((second or "0").replace(",", ".")) / 3600
+
+
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:end]: i for i, name in enumerate(_MONTH_NAMES.split(), 1) for end in (3, 4, None)}
+_MOMENT = re.compile(
+    r"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\ )?(?P<day>.{6,24}?)
+    (?:(?:t|,?\ +)(?P<clock>\d\d?:\d\d(?::[\d.,]+)?(?:\ ?[ap]m)?)
+       \ ?(?:z|utc|gmt)?(?:(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d)?)?)?""",
+    re.VERBOSE,
+)
+_DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
+_PLAIN_DATES = [
+    re.compile(pattern)
+    for pattern in (
+        r"(?P<y>\d{4})(?P<s>[-/.])(?P<m>\d\d?)(?P=s)(?P<d>\d\d?)",
+        r"(?P<y>\d{4}) ?[年년] ?(?P<m>\d\d?) ?[月월](?: ?(?P<d>\d\d?) ?[日일])?",
+        r"(?P<y>(?:19|20)\d\d)[-/](?P<m>\d\d)",
+        r"(?P<m>\d\d)/(?P<y>(?:19|20)\d\d)",
+        _DAY + r"\.?[- /]?(?P<m>[a-z]{3,9})[.,]?[- /]?(?P<y>\d{4}|\d\d)",
+        r"(?P<m>[a-z]{3,9})\.?[- ](?:" + _DAY + r",?[- ])?(?P<y>\d{4})",
+    )
+]
+_THREE_NUMBERS = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)")
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+_EPOCH = date(1970, 1, 1).toordinal()
+
+
+def parse_date(text: str, order: str) -> float | None:
+    """Days since 1970. `order` settles spellings such as 01/02/2024. A time with a zone is taken to UTC."""
+    if not (moment := _MOMENT.fullmatch(text.lower())) or not (parts := _date_parts(moment["day"], order)):
+        return None
+    year = int(parts["y"])
+    if len(parts["y"]) == 2:
+        year += 2000 if year < 69 else 1900  # as POSIX reads two-digit years
+    try:
+        day = date(year, int(_MONTHS.get(parts["m"], parts["m"])), int(parts.get("d") or 1))
+    except ValueError:
+        return None
+    if (hours := _hours(moment["clock"] or "0:00")) is None:
+        return None
+    if zone := moment["zone"]:
+        hours -= int(zone) + int(zone[0] + (moment["zone_minutes"] or "0")) / 60
+    return day.toordinal() - _EPOCH + hours / 24
+
+
+def _date_parts(text: str, order: str) -> dict[str, str] | None:
+    for pattern in _PLAIN_DATES:
+        if match := pattern.fullmatch(text):
+            return match.groupdict()
+    if not (match := _THREE_NUMBERS.fullmatch(text)):
+        return None
+    first, mark, second, third = match.groups()
+    if len(third) == 2 and mark == "." and len(first + second) < 4:
+        return None  # a version, such as 1.2.10
+    parts = dict(zip(order, (first, second, third), strict=True))
+    return parts if len(parts["y"]) > 1 else None
+
+
+def is_quantity(text: str) -> bool:
+    """Whether the text is a number or a date by any convention."""
+    return any(parse_number(text, mark) for mark in ".,") or any(
+        parse_date(text, order) is not None for order in DATE_ORDERS
+    )
