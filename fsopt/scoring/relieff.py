@@ -122,4 +122,5 @@ def _accumulate(
             row, neighbor, factor = X[sampled[i]], X[rows[i, rank]], credit[i, rank]
             for column in range(len(weights)):
                 difference, fallback = abs(row[column] - neighbor[column]), unknown[column]
-                weights[column] += factor * (fallback if np.isnan(difference) else min(difference, 1))
+                capped = difference if difference < 1 else np.float32(1)
+                weights[column] += factor * (capped if difference == difference else fallback)
