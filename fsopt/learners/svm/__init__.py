@@ -1,0 +1,85 @@
+"""A compiled stand-in for scikit-learn's SVC and SVR with the RBF kernel. docs/svm.md explains it."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.svm import SVC, SVR
+from sklearn.utils.class_weight import compute_class_weight
+
+from fsopt.learners.fold import Fold, Predictor, Response
+from fsopt.learners.svm.population import fit_predict, new_machine, workspace, workspace_shape
+from fsopt.learners.svm.table import new_table
+
+_LOOSEST_TOLERANCE = 1e-3
+_MARGIN = -1.0  # a class is a target of 0 that must be cleared by 1, where regression may miss by epsilon
+
+
+def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor | None:
+    """See `fsopt.learners.fold`. A predictor keeps its warm starts, so one thread at a time may call it."""
+    if not _is_supported(estimator, tuned):
+        return None
+    regression = type(estimator) is SVR
+    if regression:
+        sides, weights, target = [np.arange(len(fold.y_train))] * 2, np.ones(2), fold.y_train
+    else:
+        codes = np.unique(fold.y_train)
+        weights = _class_weights(estimator.class_weight, fold, codes)
+        if len(codes) < 2 or not np.all(np.isfinite(weights) & (weights > 0)):
+            return None
+        if len(codes) > 2 and (response == "rank" or estimator.break_ties):
+            return None
+        sides, target = [np.flatnonzero(fold.y_train == code) for code in codes], np.zeros(len(fold.y_train))
+    vote = not regression and response == "prediction"
+    table = new_table(fold.X_train, fold.X_test, sides, weights, target)
+    machine = new_machine(table, min(estimator.tol, _LOOSEST_TOLERANCE), vote)
+    shape = workspace_shape(table)
+    fixed = {
+        "C": estimator.C,
+        "gamma": estimator.gamma,
+        "epsilon": estimator.epsilon if regression else _MARGIN,
+    }
+    means, variances = fold.X_train.mean(axis=0), fold.X_train.var(axis=0)
+
+    def predict(masks: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:
+        C, gamma, epsilon = {**fixed, **params}.values()
+        settings = np.empty((3, len(masks)))
+        settings[0], settings[2] = C, epsilon
+        settings[1] = _named_gamma(gamma, masks, means, variances) if isinstance(gamma, str) else gamma
+        out = np.empty((len(masks), table.n_tests))
+        fit_predict(machine, workspace(*shape), masks, settings, out)
+        if vote:
+            return codes[out.astype(np.intp)]
+        return out if regression else -out
+
+    return predict
+
+
+def _is_supported(estimator: Any, tuned: Collection[str]) -> bool:
+    if type(estimator) not in (SVC, SVR) or estimator.kernel != "rbf" or estimator.max_iter != -1:
+        return False
+    try:
+        estimator._validate_params()
+    except ValueError:  # scikit-learn's own fit will say what is wrong
+        return False
+    tunable = {"C", "gamma", "epsilon"} if type(estimator) is SVR else {"C", "gamma"}
+    return set(tuned) <= tunable and np.isfinite(estimator.C)
+
+
+def _class_weights(class_weight: Any, fold: Fold, codes: np.ndarray) -> np.ndarray:
+    """The weight of each class present, or NaN where scikit-learn refuses `class_weight`."""
+    assert fold.classes is not None
+    try:
+        return compute_class_weight(class_weight, classes=fold.classes[codes], y=fold.classes[fold.y_train])
+    except ValueError:
+        return np.full(len(codes), np.nan)
+
+
+def _named_gamma(name: str, masks: np.ndarray, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Gamma for each mask. "scale" uses the variance of all the selected values taken together."""
+    counts = masks.sum(axis=1)
+    if name == "auto":
+        return 1 / counts
+    centres = (masks * means).sum(axis=1) / counts
+    spread = (masks * (variances + (means - centres[:, None]) ** 2)).sum(axis=1)
+    return 1 / np.where(spread > 0, spread, 1.0)

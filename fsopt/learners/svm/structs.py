@@ -1,0 +1,113 @@
+"""Objects that Python builds and kernels receive as one address.
+
+Numba passes a tuple of arrays as hundreds of words and counts references to each, which would cost more
+than a small SVM takes to solve, and more still to compile.
+"""
+
+from typing import Annotated, Any, ClassVar, get_args
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    NativeValue,
+    infer_getattr,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+    unbox,
+)
+
+from fsopt.jit import kernel
+
+# In a kernel these are bare pointers to the first element: flat, and with no length.
+Floats = Annotated[Any, types.CPointer(types.float32)]
+Doubles = Annotated[Any, types.CPointer(types.float64)]
+Ints = Annotated[Any, types.CPointer(types.int64)]
+
+# For kernels that only other kernels call.
+inner_kernel = kernel(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+class Struct:
+    """Base of classes whose annotated fields kernels can read and set.
+
+    A field is an int, a float, an array or another Struct. Python gives each its value once, by keyword;
+    numbers left out start at 0, and only kernels see what they become.
+    """
+
+    _numba_type_: ClassVar["_StructType"]
+
+    def __init_subclass__(cls) -> None:
+        fields = {name: _field_type(hint) for name, hint in cls.__annotations__.items()}
+        cls._numba_type_ = _StructType(f"{cls.__module__}.{cls.__name__}", fields)
+
+    def __init__(self, **values: Any) -> None:
+        self._words = np.zeros(len(self._numba_type_.fields), np.int64)
+        self.address = self._words.ctypes.data
+        for position, (name, kind) in enumerate(self._numba_type_.fields.items()):
+            if isinstance(kind, types.CPointer):
+                values[name] = np.ascontiguousarray(values[name], kind.dtype.name)
+                self._words[position] = values[name].ctypes.data
+            elif isinstance(kind, _StructType):
+                self._words[position] = values[name].address
+            else:
+                self._words.view(kind.name)[position] = values.get(name, 0)
+        vars(self).update(values)  # keeps the arrays alive
+
+
+def aligned_zeros(size: int, dtype: type = np.float64) -> np.ndarray:
+    """Zeros that start on a cache line. The system supplies a large array's pages only as they are used."""
+    spare: np.ndarray = np.zeros(size + 16, dtype)
+    start = -spare.ctypes.data % 64 // spare.itemsize
+    return spare[start : start + size]
+
+
+def _field_type(hint: Any) -> Any:
+    if get_args(hint):
+        return get_args(hint)[1]
+    return {int: types.int64, float: types.float64}.get(hint) or hint._numba_type_
+
+
+class _StructType(types.Type):
+    def __init__(self, name: str, fields: dict[str, Any]) -> None:
+        super().__init__(name)
+        self.fields = fields
+
+
+register_model(_StructType)(models.OpaqueModel)
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):
+    key = _StructType
+
+    def generic_resolve(self, struct: _StructType, name: str) -> Any:
+        return struct.fields.get(name)
+
+
+@unbox(_StructType)
+def _unbox(struct: _StructType, instance: Any, unboxer: Any) -> Any:
+    address = unboxer.pyapi.object_getattr_string(instance, "address")
+    pointer = unboxer.pyapi.long_as_voidptr(address)
+    unboxer.pyapi.decref(address)
+    return NativeValue(pointer)
+
+
+def _field_pointer(context: Any, builder: Any, struct: _StructType, base: Any, name: str) -> Any:
+    byte = builder.gep(base, [ir.IntType(64)(8 * list(struct.fields).index(name))])
+    return builder.bitcast(byte, context.get_value_type(struct.fields[name]).as_pointer())
+
+
+@lower_getattr_generic(_StructType)
+def _get_field(context: Any, builder: Any, struct: _StructType, base: Any, name: str) -> Any:
+    return builder.load(_field_pointer(context, builder, struct, base, name))
+
+
+@lower_setattr_generic(_StructType)
+def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+    struct, given = signature.args
+    value = context.cast(builder, args[1], given, struct.fields[name])
+    builder.store(value, _field_pointer(context, builder, struct, args[0], name))
