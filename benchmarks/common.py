@@ -14,9 +14,9 @@ from sklearn.model_selection import cross_val_score
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
-from fsopt.algorithms.driver import _cpu_seconds
 from fsopt.data.dataset import Dataset
 from fsopt.data.source import from_arrays
+from fsopt.jit import cpu_seconds
 from fsopt.scoring.archive import Archive
 from fsopt.scoring.validation import Params, Validation
 
@@ -41,7 +41,7 @@ def title(data: Dataset) -> str:
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:
     """The result of `work`, and its CPU seconds on one thread, compiling apart."""
-    with threadpool_limits(1), _cpu_seconds() as seconds:
+    with threadpool_limits(1), cpu_seconds() as seconds:
         result = work()
     return result, seconds[0]
 

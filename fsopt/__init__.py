@@ -12,6 +12,7 @@ _PUBLIC = {
     "Problem": "fsopt.scoring.problem",
     "Selection": "fsopt.scoring.problem",
     "Settings": "fsopt.scoring.settings",
+    "open_selection": "fsopt.selection.saved",
 }
 __all__ = list(_PUBLIC)
 

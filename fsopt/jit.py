@@ -1,14 +1,17 @@
-"""The decorator that every compiled kernel uses."""
+"""The decorator that every compiled kernel uses, and a clock that leaves compiling out."""
 
 import hashlib
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numba
+from numba.core import event
 
 from fsopt import folders
 
@@ -48,3 +51,28 @@ def _source_digest(module: str) -> str:
                     waiting.append(name)
     sources = (Path(str(sys.modules[name].__file__)).read_bytes() for name in sorted(reached))
     return hashlib.sha256(b"".join(sources)).hexdigest()[:16]
+
+
+class _CompileClock(event.Listener):
+    """Adds up the CPU time spent holding Numba's compiler lock, which covers loading from its cache too."""
+
+    def __init__(self) -> None:
+        self.seconds, self._depth = 0.0, 0
+
+    def on_start(self, _: event.Event) -> None:
+        self.seconds -= 0 if self._depth else time.process_time()
+        self._depth += 1
+
+    def on_end(self, _: event.Event) -> None:
+        self._depth -= 1
+        self.seconds += 0 if self._depth else time.process_time()
+
+
+@contextmanager
+def cpu_seconds() -> Iterator[list[float]]:
+    """Yields a list that holds, afterwards, the CPU time of the block less that of compiling."""
+    elapsed: list[float] = []
+    compiling, start = _CompileClock(), time.process_time()
+    with event.install_listener("numba:compiler_lock", compiling):
+        yield elapsed
+    elapsed.append(time.process_time() - start - compiling.seconds)

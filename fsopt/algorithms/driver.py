@@ -1,20 +1,18 @@
 """Runs one algorithm on the rows that it may see. The CLI and the estimator both come through here."""
 
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
 
 import numpy as np
-from numba.core import event
 from sklearn.pipeline import Pipeline
 
 from fsopt.algorithms.registry import Algorithm
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split, sample_rows
 from fsopt.errors import InputError
+from fsopt.jit import cpu_seconds
 from fsopt.learners.spec import Learner
 from fsopt.scoring.archive import Archive
 from fsopt.scoring.history import History
@@ -51,7 +49,7 @@ def search(
     """Select features of `data`, scoring candidates on `splits` of its rows."""
     settings.check(data)
     run, notes = algorithm.run, []
-    with _cpu_seconds() as seconds:
+    with cpu_seconds() as seconds:
         recipe = settings.recipe(data)
         if data.n_rows > (limit := settings.search_rows(data, recipe)):
             notes.append(f"The search used a sample of about {limit:,} rows; `max_rows` sets how many.")
@@ -135,31 +133,6 @@ def _no_score(validation: Validation, problem: str) -> InputError:
     if validation.first_error:
         return InputError(f"The learner could not be fitted: {validation.first_error}")
     return InputError(
-        f"{validation.data.name}: {problem}. Check that {validation.metric.name} is defined on folds this small, "
-        "and that the algorithm proposes allowed subsets."
+        f"{validation.data.name}: {problem}. Check that {validation.metric.name} is defined on "
+        "folds this small, and that the algorithm proposes allowed subsets."
     )
-
-
-class _CompileClock(event.Listener):
-    """Adds up the CPU time spent holding Numba's compiler lock, which covers loading from its cache too."""
-
-    def __init__(self) -> None:
-        self.seconds, self._depth = 0.0, 0
-
-    def on_start(self, _: event.Event) -> None:
-        self.seconds -= 0 if self._depth else time.process_time()
-        self._depth += 1
-
-    def on_end(self, _: event.Event) -> None:
-        self._depth -= 1
-        self.seconds += 0 if self._depth else time.process_time()
-
-
-@contextmanager
-def _cpu_seconds() -> Iterator[list[float]]:
-    """Yields a list that holds, afterwards, the CPU time of the block less that of compiling."""
-    elapsed: list[float] = []
-    compiling, start = _CompileClock(), time.process_time()
-    with event.install_listener("numba:compiler_lock", compiling):
-        yield elapsed
-    elapsed.append(time.process_time() - start - compiling.seconds)

@@ -15,16 +15,16 @@ from fsopt.scoring.settings import Settings
 class Algorithm:
     """Where an algorithm's function is, and what kind of method it is.
 
-    Under `protocol: paper`, a filter or reduct is computed once on all rows; the others score on the test fold.
+    Under `protocol: paper`, a filter or reduct is computed once on all rows; others score on the test fold.
     """
 
-    path: str
+    function: str | Callable[..., Selection]  # its import path, so that it loads only when used
     title: str
     kind: Literal["search", "filter", "reduct", "baseline"] = "search"
 
     @property
     def run(self) -> Callable[..., Selection]:
-        return pkgutil.resolve_name(self.path)
+        return pkgutil.resolve_name(self.function) if isinstance(self.function, str) else self.function
 
     @property
     def settings(self) -> type[Settings]:
@@ -71,14 +71,16 @@ ALGORITHMS = {
 }
 
 
-def find_algorithm(name: str) -> Algorithm:
-    """A registered algorithm, or a user's own by import path: `package.module:function`."""
-    if not ("." in name or ":" in name):
-        key = name.strip().lower().replace("-", "_")
-        if key not in ALGORITHMS:
-            raise InputError(f"unknown algorithm {name!r}. {suggestion(key, ALGORITHMS)}")
+def find_algorithm(name: str | Callable[..., Selection]) -> Algorithm:
+    """A registered algorithm, or a user's own: a function, or its path `package.module:function`."""
+    if not isinstance(name, str):
+        algorithm = Algorithm(name, getattr(name, "__name__", "algorithm"))
+    elif "." in name or ":" in name:
+        algorithm = Algorithm(name, name.replace(":", ".").rpartition(".")[2])
+    elif (key := name.strip().lower().replace("-", "_")) in ALGORITHMS:
         return ALGORITHMS[key]
-    algorithm = Algorithm(name, name.replace(":", ".").rpartition(".")[2])
+    else:
+        raise InputError(f"unknown algorithm {name!r}. {suggestion(key, ALGORITHMS)}")
     try:
         function = algorithm.run
     except (ImportError, AttributeError, ValueError) as error:

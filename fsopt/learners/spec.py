@@ -79,6 +79,15 @@ class Learner(BaseModel):
         """The learner's name in result files."""
         return self.name or str(self.path).rpartition(".")[2]
 
+    def chosen(self, estimator: BaseEstimator) -> set[str]:
+        """The parameters that the user set on `estimator`: this learner's own, or its pipeline's last."""
+        defaults = inspect.signature(type(estimator)).parameters
+        values = estimator.get_params(deep=False)
+        changed = (
+            key for key in defaults if key in values and repr(values[key]) != repr(defaults[key].default)
+        )
+        return {*self.params, *changed}
+
     def estimator(self, task: str) -> BaseEstimator:
         """A new estimator that never draws from NumPy's global generator."""
         if self.instance is not None:

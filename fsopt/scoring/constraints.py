@@ -30,8 +30,12 @@ class Constraints:
         wrong = ((sizes < self.smallest) | (sizes > self.largest)).nonzero()[0]
         if len(wrong):
             merit = rng.random((len(wrong), masks.shape[1]))
-            ranked = () if priority is None else (np.broadcast_to(priority, masks.shape)[wrong],)
-            order = np.lexsort((merit, *ranked, masks[wrong].view(np.int8) + self.keep))[:, ::-1]
+            if priority is not None:
+                ranked = np.broadcast_to(priority, masks.shape)[wrong].clip(-1e30, 1e30).astype(float)
+                ranked = np.arcsinh(ranked)  # a few extreme values must not flatten the rest
+                merit = 1e-9 * merit + (ranked - ranked.min()) / (np.ptp(ranked) or 1)
+            merit += 2 * (masks[wrong].view(np.int8) + self.keep)  # kept, then chosen, then the others
             wanted = sizes[wrong].clip(self.smallest, self.largest)
+            order = np.argpartition(-merit, np.unique(wanted) - 1, axis=1)
             masks[wrong[:, None], order] = np.arange(masks.shape[1]) < wanted[:, None]
         return masks

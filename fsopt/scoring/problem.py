@@ -39,8 +39,8 @@ class NoCandidate(RuntimeError):
 class Problem:
     """The rows that selection may see, and the fitness of subsets of their features.
 
-    A candidate is a boolean mask over the features and, optionally, `n_genes` numbers in [0, 1] that stand for
-    the learner's parameters. Higher fitness is better; ties go to fewer features, then the earlier candidate.
+    A candidate is a boolean mask over the features and, optionally, `n_genes` numbers in [0, 1] for the
+    learner's parameters. Higher fitness is better; ties go to fewer features, then the earlier candidate.
     """
 
     def __init__(
@@ -91,6 +91,12 @@ class Problem:
         wanted = self.constraints.allow(masks, sizes)
         wanted[count:] = False
         return self._submit(masks, genes, sizes, wanted, count)
+
+    def spend(self, count: int) -> None:
+        """Count candidates that an algorithm judged by a measure of its own."""
+        self.evaluations += count
+        if self._parent is not None:
+            self._parent[0].spend(count)
 
     def repair(
         self, masks: np.ndarray, rng: np.random.Generator, priority: np.ndarray | None = None

@@ -163,9 +163,8 @@ class Settings(BaseModel):
         defaults = self.default_ranges(data, recipe)
         if not defaults and "tune" in self.model_fields_set:
             raise InputError(f"tune: give ranges for {self.learner.label}, such as {{alpha: [0.1, 10]}}.")
-        return {
-            recipe.prefix + name: span for name, span in defaults.items() if name not in self.learner.params
-        }
+        chosen = self.learner.chosen(recipe.estimator)
+        return {recipe.prefix + name: span for name, span in defaults.items() if name not in chosen}
 
     def search_rows(self, data: Dataset, recipe: Recipe) -> int:
         """The most rows that selection uses."""

@@ -82,7 +82,7 @@ class Validation:
         return None if None in predictors else [predictor for predictor in predictors if predictor]
 
     def _predictor(self, k: int) -> Predictor | None:
-        """A compiled predictor for split `k` that takes masks of features and gives outputs in the target's units."""
+        """A compiled predictor for split `k`, from masks of features to outputs in the target's units."""
         recipe, (X_train, X_test, owners) = self.recipe, self._prepared[k]
         y = self.data.y[self.splits[k][0]]
         mean, spread = (y.mean(), y.std()) if recipe.scale_target else (0, 1)
