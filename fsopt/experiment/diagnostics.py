@@ -1,0 +1,146 @@
+"""Checks of a chosen subset, for the report: drop one, add one, redundancy and the decision boundary.
+
+They see only what the search saw. Their work is bounded by counts, not by a clock, so a record is repeatable.
+"""
+
+import warnings
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.linalg import orth
+from scipy.stats import rankdata
+
+from fsopt.algorithms.driver import Outcome, _sampled, refit
+from fsopt.data.dataset import Dataset
+from fsopt.data.splits import Split, sample_rows
+from fsopt.scoring.problem import assessment
+from fsopt.scoring.settings import Settings
+from fsopt.scoring.validation import Validation
+
+_MAX_ROWS = 1000
+_MAX_SPLITS = 5
+_MAX_CHECKED = 25  # chosen features, and as many of the others
+_MAX_COLUMNS = 200  # a larger subset is slow to score, and no single feature shows in its score
+_MIN_CHECKED = 3
+_MAX_LEVELS = 10  # of a categorical feature, and classes in the boundary plot
+_GRID = 40
+_POINTS = 150
+
+
+def diagnose(
+    settings: Settings, data: Dataset, splits: list[Split], outcome: Outcome, rng: np.random.Generator
+) -> dict[str, Any]:
+    """Plain JSON values under `drop_one`, `add_one`, `redundancy` and `boundary`, as far as each applies."""
+    splits = splits[:_MAX_SPLITS]
+    if data.n_rows > _MAX_ROWS:
+        data, splits = _sampled(data, splits, _MAX_ROWS, rng)
+    order = np.argsort(-_relevance(data), kind="stable")
+    chosen = order[outcome.mask[order]][:_MAX_CHECKED].tolist()
+    found: dict[str, Any] = {"rows": data.n_rows, "redundancy": _redundancy(data, chosen)}
+    # The search has its result; a learner that balks at a sample or at two columns must not undo that.
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        with suppress(Exception):
+            others = order[(settings.constraints(data)[0] & ~outcome.mask)[order]][:_MAX_CHECKED].tolist()
+            found |= _one_changed(settings, data, splits, outcome, chosen, others)
+        changes = found.get("drop_one", {})
+        chosen.sort(key=lambda i: changes.get(data.names[i], np.inf))
+        pair = [i for i in chosen if data.features[i].kind == "numeric" and np.nanstd(data.X[:, i]) > 0][:2]
+        if len(pair) == 2 and data.n_classes <= _MAX_LEVELS:
+            with suppress(Exception):
+                found["boundary"] = _boundary(settings, data, sorted(pair), outcome, rng)
+    return found
+
+
+def _one_changed(
+    settings: Settings,
+    data: Dataset,
+    splits: list[Split],
+    outcome: Outcome,
+    chosen: list[int],
+    others: list[int],
+) -> dict[str, dict[str, float]]:
+    """The change in the search score when one chosen feature is dropped, or one other is added."""
+    if outcome.mask.sum() > _MAX_COLUMNS:
+        return {}
+    used = outcome.mask.copy()
+    used[others] = True
+    part = data.columns(used)
+    validation = Validation(part, splits, settings.recipe(part), settings.find_metric(data), outcome.params)
+    limit = _MAX_CHECKED if validation.compiled else max(_MIN_CHECKED, outcome.distinct_evaluations // 20)
+    changed = (chosen[:limit] if len(chosen) > 1 else []) + others[:limit]
+    masks = np.tile(outcome.mask, (len(changed) + 1, 1))
+    masks[np.arange(1, len(masks)), changed] ^= True
+    params = {name: np.full(len(masks), value) for name, value in outcome.params.items()}
+    split_scores = validation(np.ascontiguousarray(masks[:, used]), params)
+    base, *scores = assessment(split_scores, masks.sum(axis=1), lambda score, _: score).score.tolist()
+    found: dict[str, dict[str, float]] = {"drop_one": {}, "add_one": {}}
+    for i, score in zip(changed, scores, strict=True):
+        if np.isfinite(score - base):
+            found["drop_one" if outcome.mask[i] else "add_one"][data.names[i]] = _rounded(score - base)
+    return found
+
+
+def _relevance(data: Dataset) -> np.ndarray:
+    """The share of each feature's variance that the target explains linearly: a cheap order to check in."""
+    present = np.isfinite(data.X)
+    X = np.where(present, data.X, 0)
+    X -= present * X.sum(axis=0) / np.maximum(present.sum(axis=0), 1)
+    explained = ((_basis(data.y.astype(float), data.n_classes > 0).T @ X) ** 2).sum(axis=0)
+    return (explained / np.maximum((X**2).sum(axis=0), np.finfo(float).tiny)).round(9)
+
+
+def _redundancy(data: Dataset, chosen: list[int]) -> dict[str, tuple[str, float]]:
+    """For each chosen feature, the other one that it is most associated with, and how strongly (0 to 1).
+
+    The measure is the first canonical correlation of ranks or category indicators. For two numeric
+    features that is the size of Spearman's correlation.
+    """
+    bases = {data.names[i]: _basis(data.X[:, i], data.categorical[i]) for i in chosen}
+    bases = {name: basis for name, basis in bases.items() if basis.size}
+    closest = {}
+    for name, basis in bases.items() if len(bases) > 1 else ():
+        strengths = {b: _rounded(np.linalg.norm(basis.T @ bases[b], 2)) for b in bases if b != name}
+        closest[name] = max(strengths.items(), key=lambda item: item[1])
+    return closest
+
+
+def _basis(column: np.ndarray, categorical: bool) -> np.ndarray:
+    """Orthonormal columns that span the centred ranks, or the indicators of the commonest categories."""
+    if categorical:
+        levels, counts = np.unique(column, return_counts=True)
+        block = (column[:, None] == levels[np.argsort(-counts, kind="stable")[:_MAX_LEVELS]]).astype(float)
+    else:
+        ranks = rankdata(column, nan_policy="omit")
+        block = np.nan_to_num(ranks, nan=(np.isfinite(ranks).sum() + 1) / 2)[:, None]
+    return orth(block - block.mean(axis=0), rcond=1e-9)
+
+
+def _boundary(
+    settings: Settings, data: Dataset, pair: list[int], outcome: Outcome, rng: np.random.Generator
+) -> dict[str, Any]:
+    """What the learner predicts over the plane of two features, when fitted to those two alone."""
+    mask = np.isin(np.arange(data.n_features), pair)
+    model, _ = refit(settings, data, mask, outcome.params, rng)
+    plane = data.columns(mask)
+    low, high = np.nanmin(plane.X, axis=0), np.nanmax(plane.X, axis=0)
+    low, high = low - (high - low) / 20, high + (high - low) / 20
+    grid = np.stack(np.meshgrid(*np.linspace(low, high, _GRID).T), axis=-1).reshape(-1, 2)
+    predicted = np.ravel(model.predict(settings.recipe(data).inputs(replace(plane, X=grid))))
+    if data.classes is not None:
+        predicted = np.searchsorted(data.classes, predicted)
+    plane = plane.rows(np.isfinite(plane.X).all(axis=1).nonzero()[0])
+    shown = plane.rows(sample_rows(plane, _POINTS, rng))
+    return {
+        "features": plane.names,
+        "classes": [] if data.classes is None else [str(label) for label in data.classes],
+        "extent": [low[0].item(), high[0].item(), low[1].item(), high[1].item()],
+        "grid": [[_rounded(value) for value in row] for row in predicted.reshape(_GRID, _GRID).tolist()],
+        "points": np.c_[shown.X, shown.y].tolist(),
+    }
+
+
+def _rounded(value: float) -> float:
+    return value if isinstance(value, int) else float(f"{value:.5g}")

@@ -1,0 +1,57 @@
+"""folds.csv and summary.csv."""
+
+import json
+
+import pandas as pd
+
+from fsopt.report.study import Run, Study, measured
+
+_KEYS = ["dataset", "algorithm", "protocol", "learner"]
+_SCORES = ["accuracy", "balanced_accuracy", "positive_hit_rate", "negative_hit_rate"]
+_COSTS = ["evaluations", "distinct_evaluations", "seconds"]
+
+
+def folds_frame(study: Study) -> pd.DataFrame:
+    """A row per finished job and evaluating learner."""
+    measures = _measures(study)[1:]
+    rows = [
+        [
+            *_keys(run),
+            record.repeat,
+            record.fold,
+            len(record.features),
+            json.dumps(record.features, ensure_ascii=False),
+            json.dumps(record.params, ensure_ascii=False, sort_keys=True),
+            *(measured(record, run.learner, measure) for measure in measures),
+        ]
+        for run in sorted(study.runs, key=_keys)
+        for record in run.records
+    ]
+    return pd.DataFrame(
+        rows, columns=[*_KEYS, "repeat", "fold", "n_features", "features", "params", *measures]
+    )
+
+
+def summary_frame(study: Study) -> pd.DataFrame:
+    """Means and sample standard deviations. `jobs` and `finished_jobs` differ where a row is partial."""
+    measures = _measures(study)
+    rows = [
+        [
+            *_keys(run),
+            *(round(value, 12) for measure in measures for value in (run.mean(measure), run.sd(measure))),
+            len(run.entry.jobs),
+            len(run.records),
+        ]
+        for run in sorted(study.runs, key=_keys)
+    ]
+    names = [name for measure in measures for name in (measure, f"{measure}_sd")]
+    return pd.DataFrame(rows, columns=[*_KEYS, *names, "jobs", "finished_jobs"])
+
+
+def _keys(run: Run) -> tuple[str, ...]:
+    return run.entry.dataset, run.entry.algorithm, run.entry.protocol, run.learner
+
+
+def _measures(study: Study) -> list[str]:
+    found = {name for run in study.runs for record in run.records for name in record.scores[run.learner]}
+    return ["n_features", "fitness", *_SCORES, *_COSTS, "search_score", *sorted(found.difference(_SCORES))]

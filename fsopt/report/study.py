@@ -1,0 +1,203 @@
+"""Saved records, grouped the way that tables read them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import isnan, nan
+from typing import TypeVar
+
+import numpy as np
+
+from fsopt.experiment.record import DatasetInfo, Entry, Record, Results
+
+T = TypeVar("T")
+
+PARTIAL = "†"
+SAW_TEST_ROWS = "Selection saw the test rows"
+SEARCH_MEASURES = ("n_features", "fitness", "search_score", "evaluations", "distinct_evaluations", "seconds")
+
+_PROTOCOL_NOTES = {
+    "paper": f"{SAW_TEST_ROWS} (protocol: paper), so its scores are optimistic.",
+    "holdout": "Unseen rows (protocol: holdout): selection scored on one validation split of the training rows.",
+    "nested": "Unseen rows (protocol: nested): selection scored on inner folds of the training rows.",
+}
+_METRICS = {
+    "r2": "R²",
+    "roc_auc": "AUC",
+    "f1": "F1",
+    "f1_macro": "macro F1",
+    "hit_product": "hit-rate product",
+    "matthews_corrcoef": "MCC",
+    "neg_root_mean_squared_error": "negative RMSE",
+    "neg_mean_absolute_error": "negative MAE",
+    "neg_mean_squared_error": "negative MSE",
+}
+_LEARNERS = {"svm": "SVM", "knn": "k-NN", "bayes": "naive Bayes", "c45": "C4.5"}
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One entry's finished jobs, as one learner scored them."""
+
+    entry: Entry
+    dataset: DatasetInfo
+    title: str  # no other algorithm has it
+    learner: str
+    records: list[Record]  # by repeat and fold
+    failed: int
+
+    @property
+    def complete(self) -> bool:
+        return len(self.records) == len(self.entry.jobs)
+
+    @property
+    def unseen(self) -> bool:
+        """Whether its scores come from rows that selection never saw."""
+        return self.entry.protocol != "paper"
+
+    @property
+    def selects(self) -> bool:
+        return self.entry.name != "all_features"
+
+    @property
+    def leading(self) -> bool:
+        """True for one run of each entry; what does not depend on the learner is read from that one."""
+        return self.learner == self.entry.learners[0]
+
+    @property
+    def method(self) -> str:
+        """The name of the algorithm and its learner, where there are several."""
+        return f"{self.title}, {learner_title(self.learner)}" if len(self.entry.learners) > 1 else self.title
+
+    def values(self, measure: str) -> np.ndarray:
+        """Per record; NaN where the measure is undefined."""
+        return np.array([measured(record, self.learner, measure) for record in self.records], dtype=float)
+
+    def mean(self, measure: str) -> float:
+        values = self.values(measure)
+        return float(np.nanmean(values)) if np.isfinite(values).any() else nan
+
+    def sd(self, measure: str) -> float:
+        values = self.values(measure)
+        return float(np.nanstd(values, ddof=1)) if np.isfinite(values).sum() > 1 else nan
+
+    def cell(self, measure: str, digits: int = 3, *, spread: bool = False) -> str:
+        """The mean, for a table."""
+        text = number(self.mean(measure), digits)
+        if spread and not isnan(sd := self.sd(measure)):
+            text += f" ± {number(sd, digits)}"
+        return self.marked(text)
+
+    def marked(self, text: str) -> str:
+        """The text, marked if some jobs are missing, or a gap if all are."""
+        if not self.records:
+            return "failed" if self.failed else "pending"
+        return text if self.complete else PARTIAL + text
+
+    def counts(self) -> Counter[str]:
+        """In how many folds each feature was chosen."""
+        return Counter(name for record in self.records for name in record.features)
+
+
+class Study:
+    """The runs of a results folder, in the config's order."""
+
+    def __init__(self, results: Results) -> None:
+        self.manifest = manifest = results.manifest
+        datasets = {dataset.label: dataset for dataset in manifest.datasets}
+        records = defaultdict(list)
+        for record in sorted(results.records, key=lambda record: (record.repeat, record.fold)):
+            records[record.dataset, record.algorithm, record.protocol].append(record)
+        shared = Counter(title for title, _ in {(entry.title, entry.algorithm) for entry in manifest.entries})
+        self.runs = []
+        for entry in manifest.entries:
+            own = records[entry.dataset, entry.algorithm, entry.protocol]
+            failed = len(set(entry.jobs).difference(record.key for record in own) & manifest.failures.keys())
+            title = entry.title if shared[entry.title] == 1 else entry.algorithm
+            title = _LEARNERS.get(title, title)
+            self.runs += [
+                Run(entry, datasets[entry.dataset], title, name, own, failed) for name in entry.learners
+            ]
+        self._by_dataset = grouped(self.runs, [run.entry.dataset for run in self.runs])
+
+    def by_protocol(self, *, sweeps: bool = True) -> dict[str, list[Run]]:
+        """The runs of each protocol. Without `sweeps`, swept entries are left out unless all are swept."""
+        runs = self.runs if sweeps else [run for run in self.runs if not run.entry.swept] or self.runs
+        return grouped(runs, [run.entry.protocol for run in runs])
+
+    def stem(self, name: str, protocol: str) -> str:
+        """The file name of a table that is laid out once per protocol."""
+        return f"{name}_{protocol}" if len(self.by_protocol()) > 1 else name
+
+    def metric(self, dataset: DatasetInfo) -> str:
+        """The score that methods are compared by: the one that all of them pursue, else the usual one."""
+        pursued = {run.entry.metric for run in self._by_dataset[dataset.label]}
+        if len(pursued) == 1 and pursued != {"hit_product"}:  # that one steers a search, and is no result
+            return pursued.pop()
+        return "accuracy" if dataset.task == "classification" else "r2"
+
+    def score(self, run: Run) -> float:
+        return run.mean(self.metric(run.dataset))
+
+    def baseline(self, runs: Sequence[Run]) -> Run:
+        """The run to set the others against: the config's `baseline`, else all features, else the first."""
+        return min(runs, key=lambda run: (run.entry.algorithm != self.manifest.baseline, run.selects))
+
+
+def measured(record: Record, learner: str, measure: str) -> float | None:
+    if measure == "n_features":
+        return len(record.features)
+    return getattr(record, measure) if measure in SEARCH_MEASURES else record.scores[learner].get(measure)
+
+
+def grouped(items: Iterable[T], keys: Iterable[str]) -> dict[str, list[T]]:
+    """The items by their keys, in order of first appearance."""
+    groups: dict[str, list[T]] = {}
+    for item, key in zip(items, keys, strict=True):
+        groups.setdefault(key, []).append(item)
+    return groups
+
+
+def by_dataset(runs: Sequence[Run]) -> list[list[Run]]:
+    return list(grouped(runs, [run.entry.dataset for run in runs]).values())
+
+
+def caveats(runs: Sequence[Run]) -> list[str]:
+    """The notes that any table of these runs must carry: the protocol, and what is missing."""
+    protocols = dict.fromkeys(run.entry.protocol for run in runs)
+    notes = [_PROTOCOL_NOTES[protocol] for protocol in protocols]
+    return (
+        [*notes, f"{gaps} {PARTIAL} marks a mean over some folds only."] if (gaps := missing(runs)) else notes
+    )
+
+
+def missing(runs: Sequence[Run]) -> str:
+    """A sentence on the jobs that have no result, or nothing."""
+    entries = {id(run.entry): run for run in runs}.values()
+    jobs, failed = sum(len(run.entry.jobs) for run in entries), sum(run.failed for run in entries)
+    done = sum(len(run.records) for run in entries)
+    if done == jobs:
+        return ""
+    return f"Partial results: {done:,} of {jobs:,} jobs finished{f', {failed:,} failed' if failed else ''}."
+
+
+def number(value: float, digits: int = 3) -> str:
+    if isnan(value):
+        return "NA"
+    if abs(value) >= 1e7:
+        return f"{value:.3g}"
+    return f"{value:z.{digits if abs(value) < 1000 else 0}f}"
+
+
+def metric_title(name: str) -> str:
+    return _METRICS.get(name, name.replace("_", " "))
+
+
+def learner_title(name: str) -> str:
+    return _LEARNERS.get(name, name)
+
+
+def score_title(run: Run, metric: str) -> str:
+    """A test score's name, which says whether selection saw those rows."""
+    title = metric_title(metric)
+    return f"{title[0].upper()}{title[1:]} on {'unseen rows' if run.unseen else 'rows that selection saw'}"

@@ -1,0 +1,83 @@
+"""The table and the chart, as layouts describe them and formats write them."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import TYPE_CHECKING, Self
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Best(str):
+    """A cell to be marked as the best of its kind."""
+
+
+class Bar(str):
+    """A cell that the page also draws as a bar."""
+
+    share: float
+
+    def __new__(cls, text: str, share: float) -> Self:
+        cell = super().__new__(cls, text)
+        cell.share = share
+        return cell
+
+
+@dataclass(frozen=True)
+class Column:
+    label: str
+    group: str = ""  # a heading shared with its neighbours
+    text: bool = False  # set flush left, and wrapped
+
+    @property
+    def heading(self) -> str:
+        """For formats with one header row."""
+        return f"{self.group}: {self.label}" if self.group else self.label
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells are plain text; each format escapes them. The first `stubs` columns say what a row is about."""
+
+    name: str  # the stem of its files
+    title: str
+    columns: list[Column]
+    rows: list[list[str]]
+    notes: list[str] = field(default_factory=list)
+    stubs: int = 1
+
+    def is_text(self, column: int) -> bool:
+        return column < self.stubs or self.columns[column].text
+
+    def groups(self) -> list[tuple[str, int]]:
+        """Each group heading and the number of columns under it; nothing if no column has one."""
+        spans = [(group, len(list(run))) for group, run in groupby(column.group for column in self.columns)]
+        return spans if any(group for group, _ in spans) else []
+
+    def display_rows(self) -> list[list[str]]:
+        """The rows, without the outer stubs that repeat the row above."""
+        shown = [list(row) for row in self.rows]
+        for row, above in zip(shown[1:], self.rows, strict=False):
+            for i in range(self.stubs - 1):
+                if row[i] != above[i]:
+                    break
+                row[i] = ""
+        return shown
+
+    def part(self, columns: Iterable[int]) -> "Table":
+        """The stubs, and these of the other columns."""
+        kept = [*range(self.stubs), *columns]
+        rows = [[row[i] for i in kept] for row in self.rows]
+        return Table(self.name, self.title, [self.columns[i] for i in kept], rows, self.notes, self.stubs)
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A figure, drawn only when it is saved."""
+
+    name: str  # the stem of its file
+    title: str
+    caption: str
+    draw: Callable[[], "Figure"]
+    caveat: str = ""  # printed on the figure itself, which may be shown without its caption
