@@ -60,15 +60,14 @@ def _compact(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarra
     """The same geometry in single precision, which is twice as fast, unless that would blur it."""
     ordered = np.sort(train, axis=0)
     centre = ordered[len(ordered) // 2]
-    # Each column's median step between distinct values has to stay far above the rounding of any value.
+    reach = np.abs(np.vstack([ordered[[0, -1]], test]) - centre).max(axis=0)
     steps = np.sort(np.diff(ordered, axis=0, prepend=ordered[:1]), axis=0)
-    middle = len(steps) - 1 - np.count_nonzero(steps, axis=0) // 2
-    usual = steps[middle, np.arange(len(middle))]
-    finest = usual.min(where=usual > 0, initial=np.inf)
-    reach = max(np.abs(ordered[[0, -1]] - centre).max(), np.abs(test - centre).max())
-    if not 0 < reach < finest * 2**20:
+    median_step = steps[-1 - np.count_nonzero(steps, axis=0) // 2, np.arange(len(centre))]  # zeros apart
+    # Rounding must neither merge a column's values, nor lose a narrow column beside a wide one.
+    blurred = (reach > median_step * 2**20) | (reach < reach.max() / 2**8)
+    if blurred[median_step > 0].any():
         return train, test
-    unit = 2.0 ** np.frexp(reach)[1]  # a power of two divides without rounding
+    unit = 2.0 ** np.frexp(reach.max())[1]  # a power of two divides without rounding
     return ((train - centre) / unit).astype(np.float32), ((test - centre) / unit).astype(np.float32)
 
 

@@ -90,9 +90,10 @@ def test_a_tuned_k_defaults_to_the_estimators_and_stops_at_the_number_of_rows():
         lambda X: X * 1e-30,
         lambda X: X * [1e-25, 1e-6, 1, 1, 1e6, 1e25],
         lambda X: X + 1e9 * (X > 0),
+        lambda X: np.c_[X[:, :5], 1e4 * (np.arange(len(X)) >= 70)],
         lambda X: np.c_[X[:, :5], 0 * X[:, 5]],
     ],
-    ids=["offset", "huge", "tiny", "mixed scales", "far clusters", "constant column"],
+    ids=["offset", "huge", "tiny", "mixed scales", "far clusters", "constant in training", "constant"],
 )
 def test_unscaled_data(transform):
     fold = random_fold(np.random.default_rng(0), transform=transform)
