@@ -1,0 +1,157 @@
+"""The estimator. Its fitted tree is plain arrays, which only NumPy reads."""
+
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, _fit_context
+from sklearn.utils import Tags, gen_batches
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from fsopt.errors import InputError
+from fsopt.learners.c45.tree import Node, Sample, Training, grow, prune
+
+_BATCH = 4096  # rows predicted at once; one with missing values may reach every leaf
+
+
+class C45Classifier(ClassifierMixin, BaseEstimator):
+    """C4.5: gain ratio, a branch per category, fractional rows for missing values, and pessimistic pruning.
+
+    Parameters
+    ----------
+    categorical : boolean mask of the columns that hold category codes; None if all are numeric.
+        A code that `fit` did not see counts as missing.
+    min_samples_leaf : the rows that at least two branches of a test must get. Weights count as rows.
+    confidence : in (0, 0.5]; the lower, the more is pruned.
+    class_weight : None, "balanced", or a weight by label.
+
+    Attributes
+    ----------
+    classes_ : the labels.
+    categories_ : for each categorical column, its sorted codes.
+    n_branches_ : (nodes,) 0 for a leaf. Nodes are in breadth-first order, so this gives the tree's shape.
+    feature_ : (nodes,) the column tested.
+    threshold_ : (nodes,) values up to this take the first branch; NaN where there is a branch per category.
+    share_ : (nodes,) the part of its parent's training rows that a node got.
+    value_ : (nodes, classes) the class probabilities.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "categorical": ["array-like", None],
+        "min_samples_leaf": [Interval(Real, 0, None, closed="neither")],
+        "confidence": [Interval(Real, 0, 0.5, closed="right")],
+        "class_weight": [dict, StrOptions({"balanced"}), None],
+    }
+
+    def __init__(
+        self,
+        *,
+        categorical: Any = None,
+        min_samples_leaf: float = 2,
+        confidence: float = 0.25,
+        class_weight: dict[Any, float] | str | None = None,
+    ) -> None:
+        self.categorical = categorical
+        self.min_samples_leaf = min_samples_leaf
+        self.confidence = confidence
+        self.class_weight = class_weight
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    @_fit_context(prefer_skip_nested_validation=True)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y = validate_data(self, X, y, dtype=np.float64, ensure_all_finite="allow-nan")
+        check_classification_targets(y)
+        weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+        if self.class_weight is not None:
+            weights = weights * compute_sample_weight(self.class_weight, y)
+        if not (used := weights > 0).any():
+            raise InputError("every row has a weight of zero; C4.5 needs some to learn from.")
+        self.classes_, y = np.unique(y, return_inverse=True)
+        X, weights = X[used], weights[used]
+        present, y = np.unique(y[used], return_inverse=True)
+        self.categories_ = [np.unique(codes[~np.isnan(codes)]) for codes in X[:, self._categorical()].T]
+        arity = np.zeros(X.shape[1], np.int64)
+        arity[self._categorical()] = [len(categories) for categories in self.categories_]
+        rows = Sample(np.arange(len(y)), weights, np.bincount(y, weights))
+        table = Training(self._columns(X), arity, y, rows)
+        root = grow(table, float(self.min_samples_leaf))
+        prune(root, table, self.confidence)
+        self._store(root, present)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The class shares in the row's leaf; with missing values, their weighted mean over the leaves it may reach."""
+        check_is_fitted(self)
+        X = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", reset=False)
+        if not 0 <= self.n_branches_.min() <= self.n_branches_.max() < len(self.n_branches_):
+            raise InputError(
+                "the saved tree is damaged; fit it again."
+            )  # any other counts describe some tree
+        return np.concatenate([self._descend(self._columns(X[part])) for part in gen_batches(len(X), _BATCH)])
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class; the first of those that tie."""
+        best = self.predict_proba(X).round(9).argmax(axis=1)
+        return self.classes_[best]
+
+    def _categorical(self) -> np.ndarray:
+        """The positions of the categorical columns."""
+        mask = np.asarray(
+            np.zeros(self.n_features_in_, bool) if self.categorical is None else self.categorical
+        )
+        if mask.dtype != bool or mask.shape != (self.n_features_in_,):
+            raise InputError(
+                f"categorical must hold true or false for each of the {self.n_features_in_} columns; "
+                f"got {self.categorical!r}."
+            )
+        return mask.nonzero()[0]
+
+    def _columns(self, X: np.ndarray) -> np.ndarray:
+        """X by column, with each code replaced by its position in `categories_`."""
+        columns = np.array(X.T, order="C")
+        for a, categories in zip(self._categorical(), self.categories_, strict=True):
+            positions = categories.searchsorted(columns[a])
+            columns[a] = np.where(np.append(categories, np.nan)[positions] == columns[a], positions, np.nan)
+        return columns
+
+    def _store(self, root: Node, present: np.ndarray) -> None:
+        nodes = [root]
+        for node in nodes:
+            nodes.extend(node.children)
+        self.n_branches_ = np.array([len(node.children) for node in nodes])
+        self.feature_ = np.array([node.feature for node in nodes])
+        self.threshold_ = np.array([node.threshold for node in nodes])
+        parents = np.append(0, np.arange(len(nodes)).repeat(self.n_branches_))
+        counts = np.array([node.counts for node in nodes])
+        weights = counts.sum(axis=1)
+        self.share_ = weights / weights[parents]
+        counts = np.where(
+            weights[:, None] > 0, counts, counts[parents]
+        )  # an empty branch answers as its parent
+        self.value_ = np.zeros((len(nodes), len(self.classes_)))
+        self.value_[:, present] = counts / counts.sum(axis=1, keepdims=True)
+
+    def _descend(self, columns: np.ndarray) -> np.ndarray:
+        """Take all rows down the tree together, a level at a time."""
+        first_child = 1 + self.n_branches_.cumsum() - self.n_branches_
+        rows = np.arange(columns.shape[1])
+        nodes, weights = np.zeros_like(rows), np.ones(len(rows))
+        probabilities = np.zeros((len(rows), len(self.classes_)))
+        while len(rows):
+            values, thresholds = columns[self.feature_[nodes], rows], self.threshold_[nodes]
+            missing, leaf = np.isnan(values), self.n_branches_[nodes] == 0
+            np.add.at(probabilities, rows[leaf], weights[leaf, None] * self.value_[nodes[leaf]])
+            branches = np.where(np.isnan(thresholds) & ~missing, values, values > thresholds).astype(np.int64)
+            copies = np.where(missing | leaf, self.n_branches_[nodes], 1)
+            source = np.arange(len(rows)).repeat(copies)
+            offsets = np.arange(len(source)) - (copies.cumsum() - copies)[source]
+            rows, nodes = rows[source], (first_child[nodes] + branches)[source] + offsets
+            weights = weights[source] * np.where(missing[source], self.share_[nodes], 1)
+        return probabilities
