@@ -78,9 +78,11 @@ class Manifest(BaseModel):
     seed: int
     tables: list[str]
     published: str | None
+    baseline: str | None = None  # the label of the entry that the others are compared with
     datasets: list[DatasetInfo]
     entries: list[Entry]
     failures: dict[str, str] = {}  # the cause, by job key
+    final: Record | None = None  # from `select`: the search of all rows, which has no scores
     versions: dict[str, str]  # of Python, fsopt and the libraries
 
 

@@ -1,0 +1,120 @@
+"""How a run goes, on stderr: a bar on a terminal, plain lines elsewhere."""
+
+import sys
+import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any, Self
+
+import click
+from rich import progress
+from rich.console import Console
+
+from fsopt.experiment.job import Task
+from fsopt.experiment.runner import Watcher
+from fsopt.experiment.workers import TICK, Done
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+class Progress(Watcher):
+    """Use in a `with` block, which takes the bar down again."""
+
+    def __init__(self) -> None:
+        self._bar: progress.Progress | None = None
+        self._said: set[str] = set()
+        self._start = self._last_end = self._shown = time.monotonic()
+        self._workers = 1
+        self._total = self._ended = self._ended_at_line = self._failed = 0
+        # By entry: tasks to come, the guessed cost of each, and the seconds of those that have finished.
+        self._left: Counter[tuple[str, ...]] = Counter()
+        self._cost: dict[tuple[str, ...], float] = {}
+        self._seconds: dict[tuple[str, ...], list[float]] = defaultdict(list)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+
+    def started(self, tasks: Sequence[Task], reused: int, workers: int) -> None:
+        self._start = self._last_end = self._shown = time.monotonic()
+        self._workers, self._total = workers, sum(len(task.jobs) or 1 for task in tasks)
+        self._left.update(task.entry for task in tasks)
+        self._cost = {task.entry: task.cost for task in tasks}
+        if reused:
+            self.notice(f"Reusing {counted(reused, 'finished job')}.")
+        if not tasks:
+            return
+        self.notice(f"Running {counted(self._total, 'job')} on {counted(workers, 'worker')}.")
+        if sys.stderr.isatty():
+            columns = (progress.BarColumn(), progress.TextColumn("{task.description}"))
+            # Redrawn by tick(): a thread of its own would make forking a worker unsafe.
+            self._bar = progress.Progress(
+                *columns,
+                console=Console(stderr=True),
+                auto_refresh=False,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._bar.add_task(self._status(), total=self._total)
+            self._bar.start()
+
+    def ended(self, task: Task, done: Done) -> None:
+        self._ended, self._last_end = self._ended + (len(task.jobs) or 1), time.monotonic()
+        self._left[task.entry] -= 1
+        if done.failure is None:
+            self._seconds[task.entry].append(done.seconds)
+        else:
+            self._failed += len(task.jobs) or 1
+            self.notice(f"{task.label} on {task.dataset} failed: {done.failure}")
+        if self._ended == self._total:
+            failed = f"; {self._failed} failed" if self._failed else ""
+            elapsed = duration(time.monotonic() - self._start)
+            self.notice(f"{self._ended}/{self._total} jobs in {elapsed}{failed}.")
+
+    def notice(self, text: str) -> None:
+        if text in self._said:
+            return
+        self._said.add(text)
+        if self._bar is not None:
+            self._bar.console.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        else:
+            click.echo(text, err=True)
+
+    def tick(self) -> None:
+        waited = time.monotonic() - self._shown
+        if self._bar is not None and waited >= TICK:
+            self._bar.update(
+                self._bar.task_ids[0], completed=self._ended, description=self._status(), refresh=True
+            )
+        elif waited >= _SECONDS_BETWEEN_LINES and self._ended_at_line < self._ended < self._total:
+            self._ended_at_line = self._ended
+            click.echo(self._status(), err=True)
+        else:
+            return
+        self._shown = time.monotonic()
+
+    def _status(self) -> str:
+        status = f"{self._ended}/{self._total} jobs, {duration(time.monotonic() - self._start)} so far"
+        return status + (f", ETA {duration(self._remaining())}" if self._seconds else "")
+
+    def _remaining(self) -> float:
+        """Seconds to go: by each entry's own finished tasks or, before it has any, by its guessed cost."""
+        typical = {entry: sum(times[-10:]) / len(times[-10:]) for entry, times in self._seconds.items()}
+        rate = sum(typical.values()) / sum(self._cost[entry] for entry in typical)
+        work = sum(left * typical.get(entry, rate * self._cost[entry]) for entry, left in self._left.items())
+        workers = max(1, min(self._workers, self._left.total()))
+        return max(1, work / workers - (time.monotonic() - self._last_end))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

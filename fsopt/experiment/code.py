@@ -1,0 +1,101 @@
+"""The code that a result depends on: fsopt's, the libraries', and the user's own modules."""
+
+import ast
+import hashlib
+import importlib
+import json
+import platform
+import re
+import sys
+import traceback
+from collections.abc import Iterator
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from fsopt import __version__, folders
+from fsopt.errors import InputError
+
+_COMPUTING = ("algorithms", "data", "experiment", "learners", "scoring")  # the packages behind a record
+_LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "pandas")
+
+
+def digest(*parts: Any) -> str:
+    """A hash of plain values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:24]
+
+
+@cache
+def versions() -> dict[str, str]:
+    """The versions of Python, fsopt and the libraries, and a hash of the part of fsopt that computes."""
+    files = [file for name in _COMPUTING for file in sorted((folders.PACKAGE / name).rglob("*.py"))]
+    sources = [file.read_text(encoding="utf-8") for file in (*files, folders.PACKAGE / "jit.py")]
+    own = {"python": platform.python_version(), "fsopt": __version__, "fsopt code": digest(sources)}
+    return own | {name: version(name) for name in _LIBRARIES}
+
+
+def fingerprint() -> dict[str, str]:
+    """What must be the same for two results to be interchangeable."""
+    return {name: number for name, number in versions().items() if name != "python"}
+
+
+def look_in(folder: Path) -> None:
+    """Let import paths find the modules in a folder. Installed modules of the same name come first."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+    importlib.invalidate_caches()
+
+
+def own_code(values: Any) -> tuple[dict[str, bytes], dict[str, str]]:
+    """The code behind the import paths among a config's values, which have been imported by now.
+
+    Gives the sources of the user's own modules by relative file name, and the versions of installed ones.
+    """
+    sources: dict[str, bytes] = {}
+    installed = {}
+    for path in _import_paths(values):
+        top = re.split("[.:]", path)[0]
+        if top == "fsopt" or top in sys.stdlib_module_names or not (module := sys.modules.get(top)):
+            continue
+        root = Path(next(iter(getattr(module, "__path__", ())), None) or module.__file__ or "").parent
+        if root.name in ("site-packages", "dist-packages"):
+            installed[top] = str(getattr(module, "__version__", ""))
+        else:
+            _collect(root, path.replace(":", "."), sources)
+    return sources, installed
+
+
+def cause(error: BaseException) -> str:
+    """An error in a line or two, with the place in the user's own code that led to it, if any."""
+    if isinstance(error, InputError):
+        return str(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    others = (str(folders.PACKAGE), sys.prefix, sys.base_prefix, "<")
+    frames_to_name = [frame for frame in frames if not frame.filename.startswith(others)] or frames
+    place = "".join(f" ({Path(frame.filename).name}, line {frame.lineno})" for frame in frames_to_name[-1:])
+    return f"{type(error).__name__}: {str(error).strip()[:1000]}{place}"
+
+
+def _import_paths(value: Any) -> Iterator[str]:
+    if isinstance(value, str) and re.fullmatch(r"[^\W\d]\w*([.:]\w+)+", value):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _import_paths(item)
+
+
+def _collect(root: Path, dotted: str, sources: dict[str, bytes]) -> None:
+    """Add the files under `root` that a dotted name passes through, and those that they import."""
+    parts = dotted.split(".")
+    stems = ["/".join(parts[: i + 1]) for i in range(len(parts)) if parts[0] != "fsopt"]
+    for name in [stem + ending for stem in stems for ending in (".py", "/__init__.py")]:
+        if name in sources or not (root / name).is_file():
+            continue
+        sources[name] = (root / name).read_bytes()
+        for node in ast.walk(ast.parse(sources[name])):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                level, module = getattr(node, "level", 0), getattr(node, "module", None)
+                base = (name.split("/")[:-level] if level else []) + ([module] if module else [])
+                for alias in node.names:
+                    _collect(root, ".".join([*base, alias.name]), sources)

@@ -1,0 +1,328 @@
+"""What a config means: its datasets, and which algorithm runs on each with which settings."""
+
+import json
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from fsopt.algorithms.registry import ALGORITHMS, Algorithm, find_algorithm
+from fsopt.data.source import Source
+from fsopt.errors import InputError, suggestion
+from fsopt.experiment import code
+from fsopt.experiment.document import COMMAND_LINE, Document
+from fsopt.experiment.layers import (
+    Given,
+    Layer,
+    as_layer,
+    fields,
+    keys_of,
+    only,
+    refuse_unknown,
+    validate,
+    values,
+    without,
+)
+from fsopt.experiment.record import Protocol
+from fsopt.scoring.settings import AnyCase, Names, OneOrMany, Settings
+
+MAX_JOBS = 500_000
+MAX_ENTRIES = 20_000  # algorithm entries, sweeps spelt out, times datasets
+
+
+class _Keys(BaseModel):
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+
+
+class Run(_Keys):
+    """The keys of the run as a whole."""
+
+    name: str = Field("run", min_length=1, max_length=200)
+    seed: int = Field(0, ge=0, lt=2**32)
+    tables: Annotated[tuple[Annotated[str, AnyCase], ...], OneOrMany] = ()
+    published: Annotated[str | None, AnyCase] = None
+    baseline: str | None = None
+
+
+class Folds(_Keys):
+    """A dataset's outer folds."""
+
+    folds: int = Field(10, ge=2)
+    repeats: int = Field(1, ge=1, le=1000)
+    splits: Path | None = None
+
+
+class _Protocols(_Keys):
+    protocol: Annotated[tuple[Annotated[Protocol, AnyCase], ...], OneOrMany] = Field(
+        ("nested",), min_length=1
+    )
+
+
+class _Naming(_Keys):
+    """The keys of an algorithm entry that are not the algorithm's settings."""
+
+    name: str
+    label: str | None = None
+    title: str | None = None
+    dataset: Names = ()
+    sweep: dict[str, Annotated[list[Any], OneOrMany, Field(min_length=1)]] = {}
+
+
+@dataclass(frozen=True)
+class Table:
+    """A dataset entry."""
+
+    source: Source
+    folds: Folds
+    layer: Layer  # every key that applies to it
+    line: int
+
+
+@dataclass(frozen=True)
+class Method:
+    """One algorithm entry on one dataset under one protocol."""
+
+    dataset: str
+    label: str
+    title: str
+    name: str  # in the registry, or an import path
+    algorithm: Algorithm
+    protocol: Protocol
+    settings: Settings
+    given: dict[str, Any]  # the settings that the config sets
+    swept: dict[str, Any]
+    layer: Layer
+    line: int
+
+
+@dataclass(frozen=True)
+class Config:
+    """A config's valid parts. The errors of the others are in its Document."""
+
+    run: Run
+    tables: dict[str, Table]  # by label
+    methods: list[Method]
+    resolved: dict[str, Any]  # an equal config that needs no overrides and no working folder
+
+
+_OWN = ("name", "path", "label")  # keys of a Source that only its own entry can set
+_READING = [key for key in keys_of(Source) if key not in _OWN]
+_PER_DATASET = [*keys_of(Folds), "protocol", *_READING]
+_TOP = ["algorithm", "dataset", *keys_of(Run), *_PER_DATASET]
+_COMMON = [
+    key for key in _TOP if key not in ("algorithm", "dataset", "name", "protocol")
+]  # to all algorithms
+_PLURALS = {"algorithms": "algorithm", "datasets": "dataset", "protocols": "protocol"}
+
+
+def interpret(
+    document: Document, tables: Collection[str] | None = None, published: Collection[str] | None = None
+) -> Config:
+    """Check a config against the registry and, if given, the valid names of `tables` and `published`."""
+    code.look_in(document.folder)
+    top, overrides = _layer(document, document.values, 0), _layer(document, document.overrides, COMMAND_LINE)
+    datasets = _entries(document, "dataset", top, overrides)
+    entries = _entries(document, "algorithm", top, overrides)
+    if "dataset" in overrides:
+        entries = [entry for entry in entries if _restrict(entry, datasets)]
+    algorithms = [_algorithm(document, entry) for entry in entries]
+    taken = [key for algorithm in algorithms if algorithm for key in keys_of(algorithm.settings)]
+    if "algorithm" in overrides or None in algorithms or not algorithms:
+        # Keys meant for an algorithm that was left out or misspelt are no mistakes of their own.
+        spare = {key for algorithm in ALGORITHMS.values() for key in keys_of(algorithm.settings)} - {*taken}
+        top, datasets = without(top, spare), [without(entry, spare) for entry in datasets]
+    problem = "no listed algorithm takes the key {}."
+    refuse_unknown(document, top | overrides, dict.fromkeys([*_TOP, *taken]), problem)
+    for entry in datasets:
+        refuse_unknown(document, entry, dict.fromkeys([*_OWN, *_PER_DATASET, *taken]), problem)
+
+    stem = {"name": Given(document.path.stem, 0)} if document.path else {}
+    top = without(stem | top | overrides, ("algorithm", "dataset"))
+    run = validate(document, Run, top, 0) or Run()
+    for key, valid in (("tables", tables), ("published", published)):
+        for name, line in top[key].items() if key in top and valid is not None else ():
+            if name is not None and valid is not None and str(name).lower() not in valid:
+                document.complain(line, f"{key}: unknown name {name!r}. {suggestion(str(name), valid)}")
+
+    shared = without(top, keys_of(Run))
+    found = _tables(document, datasets, shared)
+    known = [(entry, algorithm) for entry, algorithm in zip(entries, algorithms, strict=True) if algorithm]
+    methods = _methods(document, known, found, shared, complete=len(found) == len(datasets))
+    labels = dict.fromkeys(method.label for method in methods)
+    if run.baseline is not None and run.baseline not in labels:
+        if "algorithm" in overrides and "baseline" not in overrides:
+            run, top = run.model_copy(update={"baseline": None}), without(top, ["baseline"])
+        elif labels:
+            message = f"baseline: no algorithm is called {run.baseline!r}. {suggestion(run.baseline, labels)}"
+            document.complain(top["baseline"].line, message)
+    resolved = values(top) | {"dataset": [*map(values, datasets)], "algorithm": [*map(values, entries)]}
+    return Config(run, found, methods, json.loads(json.dumps(resolved, default=str)))
+
+
+def _layer(document: Document, mapping: dict[str, Any], line: int) -> Layer:
+    """The keys of a mapping, with its paths made absolute."""
+    layer = as_layer(document, mapping, line)
+    for plural, key in _PLURALS.items():
+        if plural in layer and key not in layer:
+            layer[key] = layer.pop(plural)
+    for key, (value, place) in only(layer, ("path", "splits")).items():
+        if isinstance(value, str | Path):
+            folder = Path.cwd() if place == COMMAND_LINE else document.folder
+            layer[key] = Given(str(folder / Path(str(value).replace("\\", "/")).expanduser()), place)
+    return layer
+
+
+def _entries(document: Document, kind: str, top: Layer, overrides: Layer) -> list[Layer]:
+    """The entries under `algorithm` or `dataset`, less the keys that overrides set."""
+    entries = _spelt_out(document, kind, top[kind]) if kind in top else []
+    if kind in overrides:
+        # A bare name picks the config's own entries of that name, with their settings.
+        wanted, listed, entries = _spelt_out(document, kind, overrides[kind]), entries, []
+        for entry in wanted:
+            entries += [e for e in listed if len(entry) == 1 and _label(e) == _label(entry)] or [entry]
+    elif kind not in top:
+        example = "pso_svm" if kind == "algorithm" else "sonar"
+        document.complain(0, f"the key {kind!r} is missing. Add a line such as `{kind}: {example}`.")
+    replaced = without(overrides, ["name", "dataset", *(_COMMON if kind == "algorithm" else ())])
+    for entry in entries:
+        if "sweep" in entry and isinstance(entry["sweep"].value, dict):
+            swept = without(as_layer(document, *entry["sweep"]), replaced)
+            entry["sweep"] = Given(values(swept), entry["sweep"].line)
+    return [without(entry, replaced) for entry in entries]
+
+
+def _spelt_out(document: Document, kind: str, listed: Given) -> list[Layer]:
+    """Each entry as a mapping."""
+    entries = []
+    for value, line in listed.items() or [listed]:
+        if isinstance(value, str | Path) and kind == "dataset":
+            try:
+                value = Source.model_validate(value).model_dump(include={"name", "path"}, exclude_none=True)
+            except ValueError:
+                value = {"name": value}  # checked, with its line, later
+        elif isinstance(value, str):
+            value = {"name": value}
+        if isinstance(value, dict) and value:
+            entries.append(_layer(document, value, line))
+        else:
+            got = "nothing" if value in (None, [], {}) else repr(value)[:50]
+            document.complain(line, f"{kind}: expected a name or a mapping with `name`; got {got}.")
+    return entries
+
+
+def _line(entry: Layer) -> int:
+    return min((given.line for given in entry.values()), default=0)
+
+
+def _label(entry: Layer) -> str:
+    """What an unchecked entry is called, in lower case."""
+    given = values(entry)
+    return str(given.get("label") or given.get("name") or Path(str(given.get("path"))).stem).lower()
+
+
+def _restrict(entry: Layer, datasets: list[Layer]) -> bool:
+    """Keep the entry's own `dataset` list to these datasets. False if it is left with none."""
+    if "dataset" not in entry:
+        return True
+    labels = {_label(dataset) for dataset in datasets}
+    kept = [name for name, _ in entry["dataset"].items() if str(name).lower() in labels]
+    entry["dataset"] = Given(kept, entry["dataset"].line)
+    return bool(kept)
+
+
+def _algorithm(document: Document, entry: Layer) -> Algorithm | None:
+    if "name" not in entry:
+        document.complain(_line(entry), "an algorithm entry needs `name`, as in {name: pso_svm, wa: 0.9}.")
+        return None
+    name, line = entry["name"]
+    try:
+        return find_algorithm(str(name))
+    except InputError as error:
+        document.complain(line, str(error))
+    except Exception as error:  # raised by the user's own module as it is imported
+        document.complain(line, f"cannot import algorithm {name!r}: {code.cause(error)}")
+    return None
+
+
+def _tables(document: Document, datasets: list[Layer], shared: Layer) -> dict[str, Table]:
+    tables: dict[str, Table] = {}
+    for entry in datasets:
+        layer, line = without(shared, _OWN) | entry, _line(entry)
+        source, folds = validate(document, Source, layer, line), validate(document, Folds, layer, line)
+        if source and source.title in tables:
+            document.complain(line, f"two datasets are called {source.title!r}. Give one a `label`.")
+        elif source:
+            tables[source.title] = Table(source, folds or Folds(), without(layer, _OWN), line)
+    return tables
+
+
+def _methods(
+    document: Document,
+    entries: list[tuple[Layer, Algorithm]],
+    tables: dict[str, Table],
+    shared: Layer,
+    complete: bool,
+) -> list[Method]:
+    """Each entry on each of its datasets. `complete` is whether every dataset entry was valid."""
+    methods: dict[tuple[str, str, str], Method] = {}
+    labels, count = {label.lower(): label for label in tables}, 0
+    for entry, algorithm in entries:
+        line, keys = _line(entry), list(keys_of(algorithm.settings))
+        problem = f"algorithm {entry['name'].value} takes no key {{}}."
+        for key, given in only(without(entry, keys), _COMMON).items():
+            document.complain(given.line, f"{key} is the same for all algorithms: set it at the top level.")
+        refuse_unknown(document, without(entry, _COMMON), [*keys_of(_Naming), "protocol", *keys], problem)
+        if not (naming := validate(document, _Naming, entry, line)):
+            continue
+        for name in naming.dataset:
+            if name.lower() not in labels and complete:
+                message = f"dataset: {name!r} is not among the config's datasets. {suggestion(name, tables)}"
+                document.complain(entry["dataset"].line, message)
+        if naming.sweep:
+            refuse_unknown(document, as_layer(document, *entry["sweep"]), keys, problem)
+        wanted = {labels.get(name.lower()) for name in naming.dataset} or tables
+        layers = {label: table.layer for label, table in tables.items() if label in wanted} or {"": shared}
+        count += len(layers) * prod(map(len, naming.sweep.values()))
+        if count > MAX_ENTRIES:
+            limit = f"the limit of {MAX_ENTRIES:,} pairs of algorithm entry and dataset"
+            document.complain(line, f"the config is past {limit}. Shorten its sweeps, or split it.")
+            document.raise_errors()
+        for dataset, layer in layers.items():
+            for method in _swept(document, naming, algorithm, dataset, without(layer, _COMMON) | entry, line):
+                if methods.setdefault((dataset, method.label, method.protocol), method) is not method:
+                    document.complain(
+                        line, f"two algorithms are called {method.label!r}. Give one a `label`."
+                    )
+    order = {label: i for i, label in enumerate(tables)}
+    return sorted((m for m in methods.values() if m.dataset in order), key=lambda m: order[m.dataset])
+
+
+def _swept(
+    document: Document, naming: _Naming, algorithm: Algorithm, dataset: str, layer: Layer, line: int
+) -> Iterator[Method]:
+    """An entry's methods on one dataset: one for each protocol and combination of swept values."""
+    name = next((key for key, known in ALGORITHMS.items() if known is algorithm), naming.name)
+    label = naming.label or (name if name in ALGORITHMS else algorithm.title)
+    title = naming.title or (algorithm.title if label == name else label)
+    protocols = validate(document, _Protocols, layer, line) or _Protocols()
+    for combination in product(*naming.sweep.values()):
+        swept = dict(zip(naming.sweep, combination, strict=True))
+        whole = layer | {key: Given(value, layer["sweep"].line) for key, value in swept.items()}
+        try:
+            settings = validate(document, algorithm.settings, whole, line)
+        except Exception as error:  # raised by the user's own estimator or settings
+            document.complain(line, f"{label}: {code.cause(error)}")
+            return
+        suffix = "".join(f" {key}={_as_text(value)}" for key, value in swept.items())
+        names, given = (dataset, label + suffix, title + suffix, name), fields(algorithm.settings, whole)
+        for protocol in dict.fromkeys(protocols.protocol) if settings else ():
+            assert settings is not None
+            yield Method(*names, algorithm, protocol, settings, given, swept, whole, line)
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False).replace('"', "")

@@ -1,0 +1,200 @@
+"""From a config to its tables, folds and jobs. Everything that can be wrong with it is found here."""
+
+import hashlib
+from collections.abc import Collection, Mapping
+from dataclasses import astuple, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fsopt.data.catalog import BUNDLED
+from fsopt.data.dataset import Dataset
+from fsopt.data.source import load
+from fsopt.errors import InputError
+from fsopt.experiment import code
+from fsopt.experiment.config import MAX_JOBS, Config, Method, Table, interpret
+from fsopt.experiment.document import Document
+from fsopt.experiment.folds import OuterFolds, outer_folds
+from fsopt.experiment.job import Job, Task, evaluators, plain, selects_once
+from fsopt.experiment.layers import blame
+from fsopt.experiment.record import FORMAT, DatasetInfo, Entry, Manifest
+from fsopt.scoring.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """All that a run will do."""
+
+    manifest: Manifest
+    methods: list[Method]  # in the order of `manifest.entries`
+    datasets: dict[str, Dataset]  # by label
+    folds: dict[str, OuterFolds]
+    tasks: list[Task]
+    modules: dict[str, bytes]  # the user's own, by relative file name
+    inputs: list[Path]  # the files that it reads
+
+    def final_search(self, label: str) -> Task:
+        """A task that searches all rows with the entry of this label, and gives one record without scores."""
+        task = next(task for task in self.tasks if task.label == label)
+        return replace(task, jobs=(), diagnose=True, cost=1.5 * task.cost)
+
+
+def make_plan(
+    document: Document,
+    loaded: Mapping[str, Dataset] | None = None,
+    tables: Collection[str] | None = None,
+    published: Collection[str] | None = None,
+) -> Plan:
+    """Read the config's data and lay out its jobs, or raise all of its errors at once.
+
+    `loaded` holds tables that have been read already, by label. `tables` and `published` are the valid names
+    for those keys.
+    """
+    config = interpret(document, tables, published)
+    datasets, folds = _read(document, config, loaded or {})
+    for method in config.methods:
+        try:
+            if method.dataset in datasets:
+                method.settings.check(datasets[method.dataset])
+        except InputError as error:
+            document.complain(blame(str(error), method.layer, method.line), str(error))
+    if not (config.methods or document.errors):
+        document.complain(0, "no algorithm entry runs on these datasets.")
+    document.raise_errors()
+
+    row_hashes = {label: [_hash(test) for test in tests.values()] for label, tests in folds.items()}
+    infos = {
+        label: _describe(config.tables[label], data, folds[label], row_hashes[label])
+        for label, data in datasets.items()
+    }
+    entries, tasks, modules = [], [], {}
+    for method in config.methods:
+        data, tests = datasets[method.dataset], folds[method.dataset]
+        sources, installed = code.own_code([method.name, method.given])
+        modules |= sources
+        settings = plain(method.settings.model_dump(by_alias=True))
+        common = code.digest(
+            [FORMAT, code.fingerprint(), sources, installed],
+            [config.run.seed, infos[method.dataset].data_hash, method.dataset, method.label, method.protocol],
+            [method.name, settings, _as_set(method.settings)],
+        )
+        jobs = [
+            Job(code.digest(common, *where, rows), *where, test)
+            for (where, test), rows in zip(tests.items(), row_hashes[method.dataset], strict=True)
+        ]
+        entries.append(_entry(method, data, settings, jobs))
+        names = (method.dataset, method.label, method.algorithm, method.given, method.protocol)
+        task = Task(*names, config.run.seed, _cost(method, data))
+        groups = [jobs] if selects_once(method.algorithm, method.protocol) else [[job] for job in jobs]
+        worth_checking = not (
+            method.swept or method.name == "all_features" or method.algorithm.kind == "reduct"
+        )
+        tasks += [replace(task, jobs=tuple(g), diagnose=worth_checking and g[0] is jobs[0]) for g in groups]
+    manifest = Manifest(
+        name=config.run.name,
+        config=config.resolved,
+        seed=config.run.seed,
+        tables=list(config.run.tables),
+        published=config.run.published,
+        baseline=config.run.baseline,
+        datasets=list(infos.values()),
+        entries=entries,
+        versions=code.versions(),
+    )
+    inputs = [
+        path for table in config.tables.values() for path in (table.source.path, table.folds.splits) if path
+    ]
+    return Plan(manifest, config.methods, datasets, folds, tasks, modules, inputs)
+
+
+def candidates(settings: Settings) -> int | None:
+    """The most candidates that a search will propose, where its settings tell."""
+    swarm = (getattr(settings, "swarm_size", None) or 0) * (getattr(settings, "iterations", None) or 0)
+    return min(filter(None, (swarm, settings.max_evaluations)), default=None)
+
+
+def _read(
+    document: Document, config: Config, loaded: Mapping[str, Dataset]
+) -> tuple[dict[str, Dataset], dict[str, OuterFolds]]:
+    """The tables that can be read, and their folds."""
+    datasets, folds = {}, {}
+    for label, table in config.tables.items():
+        line = table.line
+        try:
+            datasets[label] = data = loaded.get(label) or load(table.source)
+            line = blame("splits" if table.folds.splits else "folds repeats", table.layer, line)
+            folds[label] = outer_folds(label, data, table.folds, config.run.seed)
+        except (InputError, OSError) as error:
+            document.complain(line, str(error))
+        if sum(len(folds.get(method.dataset, ())) for method in config.methods) > MAX_JOBS:
+            advice = "Lower `folds` or `repeats`, or split it."
+            document.complain(line, f"the config is past the limit of {MAX_JOBS:,} jobs. {advice}")
+            break
+    return datasets, folds
+
+
+def _describe(table: Table, data: Dataset, folds: OuterFolds, row_hashes: list[str]) -> DatasetInfo:
+    source, arrays = table.source, (data.X, data.y, data.groups, data.times)
+    labels = [] if data.classes is None else [str(label) for label in data.classes]
+    bundled = BUNDLED.get(source.title) if source.name else None
+    return DatasetInfo(
+        label=source.title,
+        title=bundled.title if bundled else source.title,
+        source=source.name or str(source.path),
+        rows=data.n_rows,
+        features=data.names,
+        target=data.target,
+        task=data.task,
+        classes={label: int((data.y == k).sum()) for k, label in enumerate(labels)},
+        positive=labels[data.positive] if len(labels) == 2 else None,
+        data_hash=code.digest(
+            [None if array is None else _hash(array) for array in arrays],
+            [astuple(feature) for feature in data.features],
+            labels,
+            int(data.positive),
+        ),
+        folds_hash=code.digest(list(folds), row_hashes),
+        folds=len({fold for _, fold in folds}),
+        repeats=len({repeat for repeat, _ in folds}),
+        notes=list(data.notes),
+    )
+
+
+def _entry(method: Method, data: Dataset, settings: dict[str, Any], jobs: list[Job]) -> Entry:
+    return Entry(
+        dataset=method.dataset,
+        algorithm=method.label,
+        name=method.name,
+        title=method.title,
+        kind=method.algorithm.kind,
+        protocol=method.protocol,
+        learners=list(evaluators(method.settings)),
+        metric=method.settings.find_metric(data).name,
+        swept=method.swept,
+        settings=settings,
+        jobs=[job.key for job in jobs],
+    )
+
+
+def _cost(method: Method, data: Dataset) -> float:
+    """A rough guess at a search's time. It orders the tasks, and scales the ETA until real times are in."""
+    settings, searches = method.settings, method.algorithm.kind == "search"
+    rows = min(data.n_rows, settings.search_rows(data, settings.recipe(data)))
+    fits = settings.inner_folds * settings.inner_repeats if method.protocol == "nested" else 1
+    proposed = candidates(settings) or (20 * data.n_features if searches else 50)
+    if method.name == "all_features" or method.algorithm.kind == "reduct":
+        proposed = 50
+    return proposed * fits * rows**1.5 * data.n_features**0.5
+
+
+def _as_set(settings: Settings) -> list[Any]:
+    """Which keys are set, as presets ask; and the order of tuned parameters, which is that of the genes."""
+    return [
+        plain(settings.model_dump(exclude_unset=True)),
+        isinstance(settings.tune, dict) and [*settings.tune],
+    ]
+
+
+def _hash(array: np.ndarray) -> str:
+    return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()

@@ -1,0 +1,128 @@
+"""A results folder: its manifest, and one file per finished job."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from fsopt.errors import InputError
+from fsopt.experiment.record import FORMAT, Manifest, Record, Results
+
+_WRITTEN = (".csv", ".html", ".json", ".md", ".pdf", ".png", ".svg", ".tex")  # what a run may write
+_LOCK_WAIT = 1.0  # seconds; the workers of a killed run take a moment to follow it
+
+
+class Damaged(InputError):
+    """A file of the folder cannot be understood."""
+
+
+def load(folder: str | Path) -> Results:
+    """The folder's manifest and the records of its finished jobs, in the manifest's order."""
+    folder = Path(folder)
+    manifest = read_manifest(folder)
+    records = (read_record(folder, key) for entry in manifest.entries for key in entry.jobs)
+    return Results(manifest, [record for record in records if record])
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / "manifest.json"
+    if not path.is_file():
+        raise InputError(f"{folder} is not a results folder: it has no manifest.json.")
+    try:
+        content = json.loads(path.read_bytes())
+        if (found := content["format"]) > FORMAT:
+            raise InputError(
+                f"{folder} has format {found}, from a newer fsopt; this one reads up to {FORMAT}. Upgrade fsopt."
+            )
+        return Manifest.model_validate(content)
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError) as error:
+        raise Damaged(f"{path} is damaged or not fsopt's. Run the config again to rewrite it.") from error
+
+
+def read_record(folder: Path, key: str) -> Record | None:
+    """The record of a job, or None if it has not finished."""
+    path = folder / "jobs" / f"{key}.json"
+    try:
+        record = Record.model_validate_json(path.read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValidationError:
+        record = None
+    if record is None or record.key != key:
+        raise Damaged(f"{path} is damaged. Run the config again to redo that job.")
+    return record
+
+
+def save_record(folder: Path, record: Record) -> None:
+    write(folder / "jobs" / f"{record.key}.json", record.model_dump_json())
+
+
+def save_manifest(folder: Path, manifest: Manifest) -> None:
+    write(folder / "manifest.json", manifest.model_dump_json(indent=1) + "\n")
+
+
+def write(path: Path, content: str | bytes | Iterable[str]) -> None:
+    """Write a file whole or not at all. Text is saved as UTF-8."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            for part in [content] if isinstance(content, str | bytes) else content:
+                file.write(part.encode() if isinstance(part, str) else part)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(
+            f"cannot write {path}: {error.strerror or error}. Finished jobs are kept; once that is put "
+            "right, the same command carries on."
+        ) from error
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+@contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    """Make or reopen a results folder, for this run alone."""
+    check_usable(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(timeout=_LOCK_WAIT)
+    except Timeout:
+        raise InputError(
+            f"{folder} is in use by another run. Wait for it, or choose another --out."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def check_usable(folder: Path) -> None:
+    """Refuse a folder in which a run could overwrite files that are not its own."""
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give --out a folder.")
+    if (folder / "manifest.json").exists():
+        try:
+            read_manifest(folder)
+            return
+        except Damaged:
+            pass
+    if any((folder / "jobs").glob("?" * 24 + ".json")):  # ours, though the manifest is lost
+        return
+    others = (path for path in folder.rglob("*") if path.suffix.lower() in _WRITTEN)
+    if other := next(others, None):
+        raise InputError(
+            f"{folder} is not a results folder, and holds files such as {other.relative_to(folder)} that a run "
+            "could overwrite. Give --out a new or empty folder."
+        )
