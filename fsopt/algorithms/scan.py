@@ -1,0 +1,47 @@
+"""For the methods that compare subsets at fixed parameters of the learner, and tune it in between."""
+
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from fsopt.scoring.problem import Problem, Selection
+
+_GRID = 49  # candidates that `Problem.tune` needs for two parameters
+
+
+def tuning_budget(problem: Problem) -> int:
+    """How much of the budget to leave for tuning the chosen subset."""
+    return int(min(_GRID, problem.remaining / 4)) if problem.n_genes else 0
+
+
+class Scan:
+    """Scores masks with one set of genes, at first the middle of each range."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.genes = problem, np.full(problem.n_genes, 0.5)
+        self._reserved = tuning_budget(problem)
+
+    @property
+    def remaining(self) -> float:
+        return self.problem.remaining - self._reserved
+
+    def evaluate(self, masks: np.ndarray) -> np.ndarray:
+        """The fitness of each mask; -inf past the budget."""
+        fitness, count = np.full(len(masks), -inf), int(min(len(masks), self.remaining))
+        if count > 0:
+            fitness[:count] = self.problem.evaluate(masks[:count], np.tile(self.genes, (count, 1)))
+        return fitness
+
+    def retune(self, mask: np.ndarray) -> bool:
+        """Go on with the best genes for this mask, if the budget has room to spare. Returns whether it did."""
+        genes = self.problem.tune(mask) if self.remaining > 4 * _GRID else None
+        if genes is not None:
+            self.genes = genes
+        return genes is not None
+
+
+def tuned_best(problem: Problem, **details: Any) -> Selection:
+    """The best candidate, once the learner has been tuned for its mask."""
+    problem.tune(problem.best().mask)
+    return problem.best(**details)

@@ -1,0 +1,54 @@
+"""SFE: Ahadzadeh et al., IEEE Transactions on Evolutionary Computation 27(6), 2023."""
+
+from math import ceil
+
+import numpy as np
+
+from fsopt.algorithms.population import Iterations, IterativeSettings
+from fsopt.scoring.constraints import Constraints
+from fsopt.scoring.problem import Problem, Selection
+from fsopt.scoring.settings import Share
+
+_TUNE_EVERY = 5  # iterations; the source has no parameters to tune
+_GENE_STEP = 0.15
+
+
+class SfeSettings(IterativeSettings):
+    iterations: Iterations = 6000
+    first_rate: Share = 0.3
+    """The share of all features that a step tries to switch off, at first (the source's UR)."""
+    last_rate: Share = 0.001
+    """The same share at the end."""
+
+
+def sfe(problem: Problem, settings: SfeSettings, rng: np.random.Generator) -> Selection:
+    """One subset that sheds many features at a time, for very wide tables (Ahadzadeh et al. 2023)."""
+    schedule = settings.schedule(problem, 1)
+    mask, genes = problem.sample(1, rng)[0], np.full(problem.n_genes, 0.5)
+    fitness = problem.evaluate(mask[None], genes[None])[0]
+    for t in schedule:
+        if problem.n_genes and t % _TUNE_EVERY == 0:
+            new_mask, new_genes = mask, (genes + rng.normal(0, _GENE_STEP, len(genes))).clip(0, 1)
+        else:
+            rate = settings.first_rate + (settings.last_rate - settings.first_rate) * t / schedule.total
+            new_mask, new_genes = _step(mask, ceil(rate * len(mask)), problem.constraints, rng), genes
+        if (new_fitness := problem.evaluate(new_mask[None], new_genes[None])[0]) >= fitness:
+            mask, genes, fitness = new_mask, new_genes, new_fitness
+    return problem.best()
+
+
+def _step(mask: np.ndarray, draws: int, constraints: Constraints, rng: np.random.Generator) -> np.ndarray:
+    """Switch off features drawn with replacement. If too few would be left, switch one on instead."""
+    changed, removable = mask.copy(), (mask & ~constraints.keep).nonzero()[0]
+    if len(removable):
+        changed[removable[rng.integers(len(removable), size=draws)]] = False
+        left = np.count_nonzero(changed)
+        if left >= constraints.smallest and left > np.count_nonzero(constraints.keep):
+            return changed
+    changed, absent = mask.copy(), (~mask).nonzero()[0]
+    full = len(mask) - len(absent) == constraints.largest
+    if len(absent) and (len(removable) or not full):
+        changed[absent[rng.integers(len(absent))]] = True
+        if full:
+            changed[removable[rng.integers(len(removable))]] = False
+    return changed
