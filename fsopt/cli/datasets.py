@@ -1,14 +1,8 @@
 """`fsopt datasets`: list, inspect and download data sets."""
 
 import json
-from typing import TYPE_CHECKING, Any
 
 import click
-
-from fsopt.errors import InputError, suggestion
-
-if TYPE_CHECKING:
-    from fsopt.data.source import Source
 
 
 @click.group()
@@ -38,10 +32,13 @@ def list_sets() -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def show(source: str, target: str | None, settings: tuple[str, ...], as_json: bool) -> None:
     """Say how SOURCE is read: a file, a bundled set, uci:ID or openml:ID."""
-    from fsopt.data.source import load
+    from fsopt.data.source import Source, load, name_or_path
     from fsopt.data.summary import describe, facts
+    from fsopt.experiment.document import parse_overrides
+    from fsopt.experiment.layers import checked
 
-    dataset = load(_source(source, _parsed(settings) | ({} if target is None else {"target": target})))
+    given = name_or_path(source) | parse_overrides(settings) | ({} if target is None else {"target": target})
+    dataset = load(checked(Source, given))
     click.echo(json.dumps(facts(dataset), indent=2) if as_json else "\n".join(describe(dataset)))
 
 
@@ -51,31 +48,8 @@ def fetch(names: tuple[str, ...]) -> None:
     """Download uci:ID or openml:ID sets, so that they work offline."""
     from fsopt.data import download
     from fsopt.data.catalog import BUNDLED
-
-    for name in [str(_source({"name": name}, {}).name) for name in names]:
-        click.echo(f"{name}: {'bundled with fsopt' if name in BUNDLED else download.fetch(name)}")
-
-
-def _parsed(settings: tuple[str, ...]) -> dict[str, Any]:
-    import yaml
-
-    parsed = {}
-    for setting in settings:
-        key, _, value = setting.partition("=")
-        parsed[key] = yaml.load(value, yaml.BaseLoader) if value.startswith("[") else value
-    return parsed
-
-
-def _source(origin: object, settings: dict[str, Any]) -> "Source":
-    from pydantic import ValidationError
-
     from fsopt.data.source import Source
+    from fsopt.experiment.layers import checked
 
-    if unknown := [key for key in settings if key not in Source.model_fields]:
-        raise InputError(f"There is no setting {unknown[0]!r}. {suggestion(unknown[0], Source.model_fields)}")
-    try:
-        return Source.model_validate(Source.model_validate(origin).model_dump() | settings)
-    except ValidationError as error:
-        first = error.errors()[0]
-        key = "".join(f"{key}: " for key in first["loc"][:1])
-        raise InputError(key + first["msg"].removeprefix("Value error, ")) from None
+    for name in [str(checked(Source, {"name": name}).name) for name in names]:
+        click.echo(f"{name}: {'bundled with fsopt' if name in BUNDLED else download.fetch(name)}")

@@ -1,5 +1,6 @@
 """Find what a column holds, and turn it into numbers. Files and DataFrames all come through here."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Literal
@@ -10,10 +11,24 @@ import pyarrow.compute as pc
 
 from fsopt.data.dataset import Feature
 from fsopt.data.table import Cells, Table, listed
-from fsopt.data.values import DATE_ORDERS, PADDING, number_text, parse_date, parse_number, tidy
+from fsopt.data.values import (
+    CURRENCIES,
+    DATE_ORDERS,
+    PADDING,
+    folded,
+    number_text,
+    parse_date,
+    parse_number,
+    tidy,
+)
 from fsopt.errors import InputError
 
 Kind = Literal["numeric", "categorical", "date"]
+
+_DIGIT = re.compile(r"\d")
+_OPEN_ORDER = re.compile(r"\d\d?[-/]\d")  # as in 01/02/2024; with points, the day always comes first
+_NO_TEXT = pa.scalar(None, pa.string())
+_TO_FLOAT = pc.CastOptions.unsafe(pa.float64())
 
 
 @dataclass(frozen=True)
@@ -60,7 +75,7 @@ def settle_case(table: Table, column: Column, notes: list[str], *, labels: bool 
     """Merge or keep categories that differ only by case, or stop where either could be meant."""
     spellings = defaultdict(list)
     for text in column.feature.categories:
-        spellings[text.casefold()].append(text)
+        spellings[folded(text)].append(text)
     clashes = [texts for texts in spellings.values() if len(texts) > 1]
     if not clashes or table.reading.case == "keep":
         return column
@@ -74,11 +89,11 @@ def settle_case(table: Table, column: Column, notes: list[str], *, labels: bool 
     )
     if table.reading.case is None and (labels or not words):
         raise InputError(
-            f"{table.place}, column {column.feature.name!r} has values that differ only by case: {found}. "
-            "Set `case: merge` if they mean the same, or `case: keep` if they do not."
+            f"{table.place}, column {column.feature.name!r} has values that differ only by case or "
+            f"punctuation: {found}. Set `case: merge` if they mean the same, or `case: keep` if they do not."
         )
     notes.append(f"In {column.feature.name!r}, {found} are read as the same; `case: keep` keeps them apart.")
-    return recoded(column, [spellings[text.casefold()][0] for text in column.feature.categories])
+    return recoded(column, [spellings[folded(text)][0] for text in column.feature.categories])
 
 
 def _days(cells: Cells) -> np.ndarray:
@@ -91,9 +106,6 @@ def _floats(cells: Cells) -> np.ndarray | None:
         return pc.cast(cells, options=_TO_FLOAT).to_numpy(zero_copy_only=False)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None
-
-
-_TO_FLOAT = pc.CastOptions.unsafe(pa.float64())
 
 
 def _plain_numbers(table: Table, cells: Cells) -> np.ndarray | None:
@@ -114,9 +126,6 @@ def _plain_numbers(table: Table, cells: Cells) -> np.ndarray | None:
     if not point and pc.any(pc.match_substring(cells, ".")).as_py():
         return None
     return _floats(pc.replace_substring(cells, ",", ".") if table.decimal == "," else cells)
-
-
-_NO_TEXT = pa.scalar(None, pa.string())
 
 
 def _finite(table: Table, i: int, values: np.ndarray) -> np.ndarray:
@@ -155,9 +164,7 @@ class _Texts:
         self.counts = np.bincount(codes, minlength=len(texts))[present]
 
     def spellings(self) -> list[str]:
-        """The texts, spelled one way where all are numbers (2.0 is 2) or all are truth values."""
-        if all(text.lower() in ("true", "false") for text in self.texts):
-            return [text.lower() for text in self.texts]
+        """The texts, spelled one way where all are numbers: 2.0 is 2."""
         plain = []
         for text in self.texts:
             number = parse_number(text, self.table.decimal or ".")
@@ -168,54 +175,58 @@ class _Texts:
         return plain
 
     def numbers(self, required: bool, as_text: str) -> np.ndarray | None:
-        table = self.table
-        if not required and not self._might_be_quantities():
+        if not required and self.texts and not any(map(_DIGIT.search, self.texts)):
             return None
-        first = table.decimal or "."
-        values = self._parsed_numbers(first)
-        if table.decimal is None or (np.isnan(values).any() and not table.reading.decimal):
-            other = self._parsed_numbers("," if first == "." else ".")
-            if not np.isnan(other).any() and not np.isnan(values).any():
+        decimal = self.table.decimal
+        values = self._parsed_numbers(decimal or ".", required)
+        if decimal is None or (np.isnan(values).any() and not self.table.reading.decimal):
+            other = self._parsed_numbers("." if decimal == "," else ",", required)
+            failed, other_failed = np.isnan(values).sum(), np.isnan(other).sum()
+            if decimal is None and not failed and not other_failed:
                 self._check_same(
                     values, other, "a decimal or thousands", "`decimal: point` or `decimal: comma`"
                 )
-            elif np.isnan(other).sum() < (np.isnan(values).sum() if table.decimal is None else 1):
+            # One column may use the other mark, but one cell's slip must not turn 1.234 into 1234.
+            elif other_failed < failed and (decimal is None or (np.isnan(values) | (values == other)).all()):
                 values = other
         return self._accepted(values, "number", required, as_text)
 
-    def _might_be_quantities(self) -> bool:
-        """A quick way past long columns of words."""
-        return not self.texts or any(char.isdigit() for text in self.texts[:1000] for char in text)
-
-    def _parsed_numbers(self, decimal: str) -> np.ndarray:
+    def _parsed_numbers(self, decimal: str, required: bool) -> np.ndarray:
         numbers = [parse_number(text, decimal) for text in self.texts]
-        units = Counter(number.unit for number in numbers if number)
-        unit = units.most_common(1)[0][0] if units else ""
+        units = [unit for unit, _ in Counter(n.unit for n in numbers if n).most_common()]
+        if not required and len(numbers) <= 10:  # "1 year" and "2 years" are categories
+            units = [unit for unit in units if not unit.isalpha()]
         # 5 among $5 and $7 is money too, but 5 among 5% and 7%, or among times, could be anything.
-        money = [u for u, _ in units.most_common() if u and u in "$€£¥₹₩₽"][:1]
-        allowed = {"", *money} if unit in ("", *money) else {unit}
+        money = {"", next((unit for unit in units if unit and unit in CURRENCIES), "")}
+        allowed = money if money.issuperset(units[:1]) else set(units[:1])
         return np.array([n.value if n and n.unit in allowed else np.nan for n in numbers])
 
     def dates(self, required: bool, as_text: str) -> np.ndarray | None:
         tried = self.texts[:: len(self.texts) // 200 + 1]
         if not required and all(parse_date(text, order) is None for text in tried for order in DATE_ORDERS):
             return None
-        setting = self.table.reading.dates
-        values = self._parsed_dates(setting or "dmy")
-        # Only spellings such as 01/02/2024 depend on the order, and nobody writes the month first with points.
-        if not setting and any(text[1:2] in "/-" or text[2:3] in "/-" for text in self.texts):
-            other = self._parsed_dates("mdy")
-            if np.isnan(other).sum() == np.isnan(values).sum():
-                self._check_same(values, other, "day first or month first", "`dates: dmy` or `dates: mdy`")
-            elif np.isnan(other).sum() < np.isnan(values).sum():
-                values = other
-        return self._accepted(values, "date", required, as_text)
-
-    def _parsed_dates(self, order: str) -> np.ndarray:
-        return np.array([parse_date(text, order) for text in self.texts], dtype=float)
+        orders = [self.table.reading.dates or "dmy"]
+        if not self.table.reading.dates and any(map(_OPEN_ORDER.match, self.texts)):
+            orders += ["mdy", "ymd"]
+        readings = [
+            np.array([parse_date(text, order) for text in self.texts], dtype=float) for order in orders
+        ]
+        failures = [np.isnan(values).sum() for values in readings]
+        best = {
+            o: values for o, values, n in zip(orders, readings, failures, strict=True) if n == min(failures)
+        }
+        values, *_ = best.values()
+        if (accepted := self._accepted(values, "date", required, as_text)) is None:
+            return None
+        # Any 31/01/24 could have the year first. That is likely only if it brings the dates closer together.
+        if "ymd" in best and len(values) and np.ptp(best["ymd"]) >= np.ptp(values):
+            del best["ymd"]
+        for other in best.values():
+            self._check_same(values, other, "more than one date", " or ".join(f"`dates: {o}`" for o in best))
+        return accepted
 
     def _check_same(self, one: np.ndarray, other: np.ndarray, readings: str, fix: str) -> None:
-        if (differ := (one != other) & ~(np.isnan(one) & np.isnan(other))).any():
+        if (differ := one != other).any():
             raise InputError(f"{self._first(differ)} could be {readings}. Set {fix}.")
 
     def _accepted(self, values: np.ndarray, what: str, required: bool, as_text: str) -> np.ndarray | None:

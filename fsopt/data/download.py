@@ -123,10 +123,12 @@ def _from_uci(server: str, number: str, file: Path) -> About:
         raise _Unusable("UCI offers this set as an archive only, not as a table")
     measured = _save(url, file)
     with file.open("rb") as lines:
-        header, rows = lines.readline(), sum(1 for line in lines if line.strip())
+        header, rows, last = lines.readline(), 0, b""
+        for last in lines:
+            rows += bool(last.strip())
     if not rows or header.lstrip().startswith(b"<"):
         raise _Unusable("the file holds no table")
-    if not measured and rows < (data.get("num_instances") or 0):
+    if not measured and (rows < (data.get("num_instances") or 0) or not last.endswith(b"\n")):
         raise _Unusable("the download was cut off")
     return about
 

@@ -38,9 +38,9 @@ def lay_out(place: str, rows: Iterable[Row], reading: Reading, expected: Collect
         raise InputError(f"{place} has a header but no rows of data.")
 
     used = max(_reach(header), median_low(_reach(cells) for _, cells in head[start:]))
-    if len(header) > 1 and all(_reach(cells) == len(header) + 1 for _, cells in head[start:]):
-        if len({cells[0] for _, cells in head[start:]}) == len(head) - start:
-            header = ["", *header]  # R writes no header cell above its row names
+    row_names = {cells[0] for _, cells in head[start:] if _reach(cells) == len(header) + 1}
+    if len(header) > 1 and len(row_names) == len(head) - start:
+        header = ["", *header]  # R writes no header cell above its row names
     width = max(used, len(header), median_low(len(cells) for _, cells in head[start:]))
     body = _without_footer(chain(head[start:], rows), used, notes)
     columns, numbers = text_columns(place, _aligned(place, body, header, used, width), width)
@@ -132,7 +132,8 @@ class _Sample:
         for i in edge[1:]:  # details in two columns may be as wide as the table; a gap sets them apart
             if self.filled[i - 1] > 2:
                 break
-            if self.numbers[i] > self.numbers[i - 1] + 1 and self.filled[i] > 1 and self._is_header(i):
+            named = self._is_expected(i) or (self._words(i) and not self._numbers(i) and self._is_header(i))
+            if self.numbers[i] > self.numbers[i - 1] + 1 and self.filled[i] > 1 and named:
                 return i
         full = [i for i in edge if 2 * self.filled[i] > self.typical]
         uncommented = [i for i in full if not self.rows[i][0].startswith("# ")]
@@ -183,8 +184,7 @@ class _Sample:
         values = [n.value for cell in cells if (n := parse_number(cell, ".") or parse_number(cell, ","))]
         steps = np.diff(values)
         if len(steps) > 1 and (steps == 1).all():  # 0, 1, 2 or years
-            seen = all(self.counts[j][cell] > 1 for j, cell in enumerate(cells))
-            return None if seen and len(steps) < 8 else True
+            return None if self.counts[-1][cells[-1]] > 1 and len(steps) < 8 else True
         if words or novel:
             if len(steps) > 3 and ((steps > 0).all() or (steps < 0).all()):  # wavelengths, say
                 return True

@@ -1,24 +1,48 @@
 """The largest tables that fsopt reads. Readers check them before they spend the memory."""
 
+from collections.abc import Iterator
+from typing import IO
+
 from fsopt.errors import InputError
 
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 200_000
 MAX_CELLS = 200_000_000  # 1.6 GB as float64
+MAX_SHEET_CELLS = 50_000_000  # a workbook's cell takes four times the room
 MAX_BYTES = 4 * 10**9  # of a file or a download, once unpacked
-MAX_LINE = 20_000_000  # characters
+MAX_LINE = 20_000_000  # bytes
+
+_ADVICE = "Save a part of it and use that."
 
 
-def check_shape(place: str, rows: int, columns: int) -> None:
-    if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+def check_shape(place: str, rows: int, columns: int, max_cells: int | None = None) -> None:
+    max_cells = max_cells or MAX_CELLS
+    if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > max_cells:
         raise InputError(
             f"{place} spans {rows:,} rows and {columns:,} columns. The limits are {MAX_ROWS:,} rows, "
-            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Save a part of it and use that."
+            f"{MAX_COLUMNS:,} columns and {max_cells:,} cells. {_ADVICE}"
         )
 
 
 def check_bytes(place: str, size: int) -> None:
-    if size > MAX_BYTES:
-        raise InputError(
-            f"{place} holds more than the limit of {MAX_BYTES:,} bytes. Save a part of it and use that."
-        )
+    _check(place, size, MAX_BYTES, "bytes")
+
+
+def checked_blocks(place: str, file: IO[bytes]) -> Iterator[tuple[bytes, int]]:
+    """The file's blocks, each with the number of lines so far, for as long as it is within the limits."""
+    size = lines = separators = unbroken = 0
+    while block := file.read(2**20):
+        ends = block.count(b"\n") or block.count(b"\r")
+        size, lines = size + len(block), lines + ends
+        separators += max((block.count(sign) for sign in b",;\t" if sign in block), default=0)
+        unbroken = 0 if ends else unbroken + len(block)
+        check_bytes(place, size)
+        _check(place, lines, MAX_ROWS, "rows")
+        _check(place, separators, MAX_CELLS, "cells")
+        _check(place, unbroken, MAX_LINE, "bytes in one line")
+        yield block, lines
+
+
+def _check(place: str, count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise InputError(f"{place} holds more than the limit of {limit:,} {what}. {_ADVICE}")

@@ -7,7 +7,7 @@ import numpy as np
 from fsopt.data.columns import Column, looked_up, read_column
 from fsopt.data.dataset import Feature
 from fsopt.data.table import Table, listed
-from fsopt.data.values import number_text, parse_number
+from fsopt.data.values import folded, number_text, parse_number
 from fsopt.errors import InputError, suggestion
 
 
@@ -16,9 +16,12 @@ def to_matrix(table: Table, features: Sequence[Feature]) -> tuple[np.ndarray, li
     if absent := [feature.name for feature in features if feature.name not in table]:
         hint = suggestion(absent[0], table.names)
         raise InputError(f"{table.place} lacks the needed columns {listed(map(repr, absent))}. {hint}")
+    positions = [table.position(feature.name) for feature in features]
+    if len(set(positions)) < len(positions):  # features a and A, and one column for both
+        shared = [f.name for f, i in zip(features, positions, strict=True) if positions.count(i) > 1]
+        raise InputError(f"{table.place} needs a column for each of {listed(map(repr, shared))}.")
     X, notes = np.empty((table.n_rows, len(features))), []
-    for j, feature in enumerate(features):
-        i = table.position(feature.name)
+    for j, (feature, i) in enumerate(zip(features, positions, strict=True)):
         column = read_column(table, i, feature.kind)
         if column.feature.kind != feature.kind:
             raise InputError(f"{table.place}, column {feature.name!r} holds dates, but held numbers before.")
@@ -61,4 +64,4 @@ def _positions(
 
 def _loose(text: str) -> object:
     """What 007 and 7.0, or Yes and YES, have in common."""
-    return (len(text) < 16 and parse_number(text, ".")) or text.casefold()
+    return (len(text) < 16 and parse_number(text, ".")) or folded(text)

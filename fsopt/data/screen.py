@@ -32,7 +32,8 @@ def remarks(dataset: Dataset) -> list[str]:
         notes.append(f"Constant columns, which cannot help: {listed(names[constant])}.")
     if dataset.classes is not None and (tiny := np.bincount(dataset.y) < 5).any():
         notes.append(
-            f"Classes of fewer than 5 rows are kept, but some folds lack them: {listed(dataset.classes[tiny])}."
+            f"Classes of fewer than 5 rows are kept, but some folds lack them: "
+            f"{listed(dataset.classes[tiny])}."
         )
     if dataset.n_classes and dataset.n_rows >= 30 and (perfect := _separates(dataset)).any():
         notes.append(

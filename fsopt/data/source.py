@@ -23,7 +23,13 @@ from fsopt.data.table import Table, listed
 from fsopt.data.target import Task, find_target, positive_class, read_target
 from fsopt.errors import InputError, suggestion
 
-__all__ = ["Source", "describe", "from_arrays", "load", "read_table"]
+__all__ = ["Source", "describe", "from_arrays", "load", "name_or_path", "read_table"]
+
+
+def name_or_path(source: str | Path) -> dict[str, Any]:
+    """The entry that bare text stands for."""
+    named = isinstance(source, str) and (source.lower() in BUNDLED or re.match("(?i)uci:|openml:", source))
+    return {"name" if named else "path": source}
 
 
 class Source(Reading):
@@ -44,9 +50,7 @@ class Source(Reading):
     @model_validator(mode="before")
     @classmethod
     def _from_text(cls, value: Any) -> Any:
-        if isinstance(value, str) and (value.lower() in BUNDLED or re.match("(?i)uci:|openml:", value)):
-            return {"name": value}
-        return {"path": value} if isinstance(value, str | Path) else value
+        return name_or_path(value) if isinstance(value, str | Path) else value
 
     @field_validator("name")
     @classmethod
@@ -112,8 +116,8 @@ def _dataset(table: Table, source: Source) -> Dataset:
     positions = [i for i in range(len(table.names)) if i not in taken]
     X, features = _features(table, positions, nominal, target.labelled)
     positive = source.positive
-    if positive is None and source.name in BUNDLED and table.names[roles["target"]] == "class" and not task:
-        positive = BUNDLED[source.name].positive
+    if source.name in BUNDLED and table.names[roles["target"]] == "class" and target.classes is not None:
+        positive = positive or BUNDLED[source.name].positive
     dataset = Dataset(
         source.title,
         X,

@@ -1,5 +1,6 @@
 """A table's cells under their column names: what every reader returns, before types are found."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 
 from fsopt.data.limits import check_shape
 from fsopt.data.reading import Reading
-from fsopt.data.values import MISSING, parse_number, tidy
+from fsopt.data.values import MISSING, folded, parse_number, tidy
 from fsopt.errors import InputError, suggestion
 
 Cells = pa.Array | pa.ChunkedArray  # text as typed, or a format's own types; a dictionary is nominal
@@ -51,13 +52,18 @@ class Table:
 
     @cached_property
     def _positions(self) -> dict[str, int]:
-        folded = Counter(name.casefold() for name in self.names)
-        loose = {name.casefold(): i for i, name in enumerate(self.names) if folded[name.casefold()] == 1}
-        return loose | {name: i for i, name in enumerate(self.names)}
+        return {name: i for i, name in enumerate(self.names)}
+
+    @cached_property
+    def _loose_positions(self) -> dict[str, int]:
+        keys = [_name_key(name) for name in self.names]
+        counts = Counter(keys)
+        return {key: i for i, key in enumerate(keys) if counts[key] == 1}
 
     def find(self, name: str) -> int | None:
-        """The column of this name, in any letter case where that is unambiguous."""
-        return self._positions.get(tidy(name), self._positions.get(tidy(name).casefold()))
+        """The column of this name, in any letter case or spacing where that is unambiguous."""
+        exact = self._positions.get(tidy(name))
+        return self._loose_positions.get(_name_key(name)) if exact is None else exact
 
     def __contains__(self, name: str) -> bool:
         return self.find(name) is not None
@@ -113,12 +119,17 @@ class Table:
         return "." if votes or self.separator == "," else None
 
 
+def _name_key(name: str) -> str:
+    return folded(re.sub(r"(?<=[^\W\d])-(?=[^\W\d])", " ", tidy(name)))
+
+
 def text_columns(place: str, rows: Iterable[Row], width: int) -> tuple[list[Cells], np.ndarray]:
     """Store rows of `width` cells as compact columns, a block at a time; also give the rows' numbers."""
     chunks: list[list[pa.Array]] = [[] for _ in range(width)]
     numbers: list[int] = []
     rows = iter(rows)
-    while block := list(islice(rows, max(1, 500_000 // width))):
+    size = max(30_000 // width, min(100, 2_000_000 // width))  # small blocks stay in the CPU's cache
+    while block := list(islice(rows, size)):
         n = len(block)
         numbers += [number for number, _ in block]
         check_shape(place, len(numbers), width)

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from fsopt.data.columns import Column, read_column, settle_case
+from fsopt.data.columns import Column, Kind, read_column, settle_case
 from fsopt.data.layout import TARGET_NAMES
 from fsopt.data.table import Table, listed
 from fsopt.data.values import parse_number
@@ -18,6 +18,7 @@ Task = Literal["classification", "regression"]
 FEW = 10  # this many whole numbers are classes
 MANY = 30  # more than this many are a quantity; in between, only the user knows
 MAX_CLASSES = 1000
+_KINDS: dict[Task, Kind] = {"classification": "categorical", "regression": "numeric"}
 _NEGATED = re.compile(r"(no|non|not)([-_ ].*)?", re.IGNORECASE)
 
 
@@ -44,6 +45,9 @@ def find_target(table: Table, taken: set[int]) -> int:
 
     sizes = {i: _distinct(table, i) for i in free}
     few = sorted((i for i in free if 2 <= sizes[i] <= min(MANY, table.n_rows / 2)), key=sizes.__getitem__)
+    # Amid other columns, `class` may be a passenger's; it is the target only if nothing else is as likely.
+    if not declared and len(named) == 1 and named[0] in few and first not in few and last not in few:
+        return named[0]
     if not declared and not named:
         alone = last in few and first not in few and all(sizes[i] > sizes[last] for i in few if i != last)
         if alone or not few or pa.types.is_dictionary(table.columns[last].type):
@@ -69,8 +73,7 @@ def _distinct(table: Table, i: int) -> int:
 def read_target(table: Table, i: int, task: Task | None, notes: list[str]) -> Target:
     """Column `i` as a target. Adds to `notes`."""
     place = f"{table.place}, target {table.names[i]!r}"
-    kinds = {"classification": "categorical", "regression": "numeric", None: None}
-    column = read_column(table, i, kinds[task], as_text="task: classification")  # type: ignore[arg-type]
+    column = read_column(table, i, task and _KINDS[task], as_text="task: classification")
     labelled = ~np.isnan(column.values)
     if not labelled.any():
         raise InputError(f"{place} is empty. Choose another `target`.")
@@ -137,7 +140,7 @@ def class_positions(place: str, labels: np.ndarray, *, stated: bool) -> tuple[np
     if len(classes) > MAX_CLASSES or (not stated and len(classes) > max(FEW, len(y) / 2)):
         raise InputError(
             f"{place} has {len(classes):,} different values in {len(y):,} rows ({listed(classes, 3)}), too "
-            f"many for classes. Choose another `target`, or set `task` (the limit is {MAX_CLASSES:,} classes)."
+            f"many for classes. Choose another `target`, or set `task` (at most {MAX_CLASSES:,} classes)."
         )
     return classes, y.astype(np.int64)
 

@@ -9,12 +9,20 @@ MISSING = frozenset(
     {"", "?", "na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "<null>", "\\n"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
+CURRENCIES = "$€£¥₹₩₽"
 PADDING = " \t\r\n\0\xa0\u202f\u3000\u200b\ufeff"
 
 
 def tidy(text: str) -> str:
     """The text without padding, with accents in one form."""
     return unicodedata.normalize("NFC", text.strip(PADDING))
+
+
+def folded(text: str) -> str:
+    """What spellings of one word share: Yes, YES, `yes.` and so on; or first_name and First Name."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("_", " ").split()).removesuffix(
+        "."
+    )
 
 
 class Number(NamedTuple):
@@ -24,10 +32,10 @@ class Number(NamedTuple):
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
     return re.compile(
-        rf"""(?P<sign>[-+]?)\ ?(?P<money>[$€£¥₹₩₽]?)\ ?(?P<inner_sign>-?)
+        rf"""(?P<sign>[-+]?)\ ?(?P<money>[{CURRENCIES}]?)\ ?(?P<inner_sign>-?)
         (?P<whole>[1-9]\d{{0,2}}(?:(?:[{thousands} '’]\d{{2}})*[{thousands} '’]\d{{3}})+|\d*)
         (?:[{decimal}](?P<fraction>\d*))?(?P<exponent>[eE][-+]?\d+)?(?P<last_sign>-?)
-        (?:\ ?(?P<symbol>[%$€£¥₹₩₽])|\ (?P<word>[a-zA-Zµμ°/]{{1,7}}))?""",
+        (?:\ ?(?P<symbol>[%{CURRENCIES}])|\ (?P<word>[a-zA-Zµμ°/]{{1,7}}))?""",
         re.VERBOSE | re.ASCII,
     )
 

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import IO, Any
 
 from fsopt.data.catalog import BUNDLED
-from fsopt.data.limits import check_bytes
+from fsopt.data.limits import check_bytes, checked_blocks
 from fsopt.data.readers.excel import read_excel
 from fsopt.data.readers.matrices import read_mat, read_parquet
 from fsopt.data.readers.text import read_text
@@ -29,7 +29,7 @@ _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
 def read_file(path: Path, reading: Reading, expected: Collection[str] = (), place: str = "") -> Table:
-    """The table in a file. `expected` are names to look for in its header, and `place` its name in messages."""
+    """The table in a file. `expected` are names to look for in its header; `place` names it in messages."""
     place, path = place or str(path), path.expanduser()
     try:
         if not path.exists():
@@ -69,9 +69,7 @@ def _unpacked(path: Path, place: str) -> Iterator[Path]:
             return
         plain = Path(stack.enter_context(TemporaryDirectory())) / "table"
         with plain.open("wb") as out:
-            while block := content.read(2**22):
-                check_bytes(place, out.tell() + len(block))
-                out.write(block)
+            out.writelines(block for block, _ in checked_blocks(place, content))
         yield plain
 
 

@@ -2,15 +2,24 @@
 
 import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from datetime import timedelta
 from itertools import islice
 from pathlib import Path
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from fsopt.data.layout import lay_out
-from fsopt.data.limits import check_shape
+from fsopt.data.limits import MAX_SHEET_CELLS, check_shape
 from fsopt.data.reading import Reading
 from fsopt.data.table import Row, Table, listed
 from fsopt.data.values import number_text, tidy
@@ -50,7 +59,7 @@ def _check_extent(path: Path, place: str) -> None:
                         letters = max({cell[0] for cell in cells}, key=lambda text: (len(text), text))
                         column = sum((char - 64) * 26**i for i, char in enumerate(letters[::-1]))
                         rows, columns = max(rows, int(cells[-1][1])), max(columns, column)
-                        check_shape(f"A sheet of {place}", rows, columns)
+                        check_shape(f"A sheet of {place}", rows, columns, MAX_SHEET_CELLS)
 
 
 def _sheet(
@@ -62,9 +71,9 @@ def _sheet(
         by_key = {str(i): name for i, name in enumerate(names, 1)} | {tidy(n).casefold(): n for n in names}
         if (name := by_key.get(tidy(wanted).casefold())) is None:
             raise InputError(f"{place} has no sheet {wanted!r}. {suggestion(wanted, names)}")
-        return book.get_sheet_by_name(name)
+        return _loaded(book, name)
     sheets = [
-        book.get_sheet_by_name(about.name)
+        _loaded(book, about.name)
         for about in book.sheets_metadata
         if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
     ]
@@ -80,6 +89,13 @@ def _sheet(
     return sheets[0]
 
 
+def _loaded(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # OpenDocument
+        return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
 def _mentions(sheet: CalamineSheet, names: Collection[str]) -> bool:
     """Whether one of the first rows holds some of the names, among others."""
     wanted = {tidy(name).casefold() for name in names}
@@ -87,9 +103,21 @@ def _mentions(sheet: CalamineSheet, names: Collection[str]) -> bool:
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[Row]:
-    if sheet.height:
-        for number, cells in enumerate(sheet.iter_rows(), 1):
-            yield number, [_text(cell) for cell in cells]
+    """The rows as text. A cell that is merged down over several rows counts for each."""
+    if sheet.start is None:
+        return
+    merges = defaultdict(list)  # by first row: the column, and the last row
+    with suppress(MergedCellsNotSupported):
+        for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+            merges[top].append((left - sheet.start[1], bottom))
+    carried: list[tuple[int, int, str]] = []
+    for i, cells in enumerate(sheet.iter_rows()):
+        texts = [_text(cell) for cell in cells]
+        carried += [(j, bottom, texts[j]) for j, bottom in merges.get(i, ()) if 0 <= j < len(texts)]
+        carried = [merge for merge in carried if merge[1] >= i]
+        for j, _, text in carried:
+            texts[j] = text
+        yield i + 1, texts
 
 
 def _text(cell: object) -> str:

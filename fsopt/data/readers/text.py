@@ -6,12 +6,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
 
 import chardet
 
 from fsopt.data.layout import lay_out
-from fsopt.data.limits import MAX_LINE, check_shape
+from fsopt.data.limits import MAX_BYTES, check_shape, checked_blocks
 from fsopt.data.readers.arff import is_arff, read_arff
 from fsopt.data.readers.matrices import is_libsvm, read_libsvm
 from fsopt.data.reading import Reading
@@ -28,21 +27,17 @@ SEPARATORS = "\t;|,"  # on a tie the earlier wins, as commas also turn up inside
 
 
 def read_text(path: Path, place: str, reading: Reading, expected: Collection[str]) -> Table:
-    size = path.stat().st_size
+    with path.open("rb") as raw:
+        n_lines = max((lines for _, lines in checked_blocks(place, raw)), default=0)
     encoding = (
         reading.encoding
-        or (chardet.detect(path.read_bytes(), max_bytes=size + 1, include_encodings=ENCODINGS)["encoding"])
+        or (chardet.detect(path.read_bytes(), max_bytes=MAX_BYTES, include_encodings=ENCODINGS)["encoding"])
     )
     if encoding is None:
-        raise InputError(
-            f"{place} is not text, Excel, Parquet or MATLAB. Save it as CSV; or, if it is text, set `encoding`."
-        )
+        raise InputError(f"{place} is not text, Excel, Parquet or MATLAB. Save it as CSV, or set `encoding`.")
     try:
         with path.open(encoding=encoding) as file:
-            n_lines = sum(block.count("\n") for block in iter(lambda: file.read(2**20), ""))
-            check_shape(place, n_lines, 1)
-            file.seek(0)
-            lines = _lines(place, file)
+            lines = (line.removeprefix("\ufeff") for line in file)  # joined files have several marks
             head = _head(lines)
             if is_arff(head):
                 table = read_arff(place, chain(head, lines), n_lines, reading)
@@ -58,13 +53,6 @@ def read_text(path: Path, place: str, reading: Reading, expected: Collection[str
     if not reading.encoding and not encoding.lower().startswith(("ascii", "utf")):
         table.notes.append(f"The text was read as {encoding}; if names look wrong, set `encoding`.")
     return table
-
-
-def _lines(place: str, file: TextIO) -> Iterator[str]:
-    while line := file.readline(MAX_LINE):
-        if len(line) == MAX_LINE:
-            raise InputError(f"{place} has a line of more than the limit of {MAX_LINE:,} characters.")
-        yield line.removeprefix("\ufeff")
 
 
 def _head(lines: Iterator[str]) -> list[str]:

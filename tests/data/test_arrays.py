@@ -1,0 +1,106 @@
+"""Arrays and DataFrames, and new tables read by saved features."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fsopt.data.arrays import as_table
+from fsopt.data.dataset import Feature
+from fsopt.data.match import to_matrix, to_target
+from fsopt.data.source import from_arrays, read_table
+from fsopt.errors import InputError
+
+FRAME = pd.DataFrame(
+    {
+        7: pd.array([1, None, 3, 4], dtype="Int64"),
+        "town": ["b", "a", None, "B"],
+        "grade": pd.Categorical([3, 1, 3, 1]),
+        "day": pd.to_datetime(["1970-01-02", None, "1970-01-04", "1970-01-03"]).tz_localize("UTC"),
+        "mixed": [1, "2.5", "?", 4.0],
+        "flag": [True, False, True, True],
+        "nothing": None,
+    }
+)
+VALUES = [
+    [1, np.nan, 3, 4],
+    [2, 1, np.nan, 0],
+    [1, 0, 1, 0],
+    [1, np.nan, 3, 2],
+    [1, 2.5, np.nan, 4],
+    [1, 0, 1, 1],
+]
+
+
+def test_frame_is_typed_like_a_file_and_keeps_every_column():
+    dataset = from_arrays(FRAME, pd.Series(list("xyxy"), name="left"), groups=list("qqpp"))
+    assert dataset.names == [str(name) for name in FRAME]
+    np.testing.assert_array_equal(dataset.X.T, [*VALUES, [np.nan] * 4])
+    assert dataset.categorical.nonzero()[0].tolist() == [1, 2]
+    assert (dataset.target, dataset.groups.tolist()) == ("left", [1, 1, 0, 0])
+    np.testing.assert_array_equal(to_matrix(as_table(FRAME), dataset.features)[0], dataset.X)
+
+
+@pytest.mark.parametrize(
+    "labels", [np.array([True, False]), np.float32([2, 1]), np.array(["b", "a"], object)]
+)
+def test_labels_keep_their_values_and_type(labels):
+    y = np.tile(labels, 10)
+    dataset = from_arrays(np.column_stack([np.arange(20), np.tile([1, 0], 10)]), y)
+    assert dataset.labels.dtype == y.dtype
+    assert dataset.labels.tolist() == y.tolist()
+    assert dataset.names == ["x0", "x1"]
+    assert dataset.notes[:2] == ("'x0' numbers the rows.", "'x1' copies the target.")
+
+
+def test_categorical_by_position_and_regression():
+    dataset = from_arrays([[5, 1], [9, 2], [5, 3]], [0.5, 1.5, 0.7], categorical=[0])
+    assert dataset.features[0].categories == ("5", "9")
+    assert dataset.task == "regression"
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "message"),
+    [
+        ([[1], [np.inf]], [0, 1], "row 1, column 'x0': the value is infinity"),
+        ([[1], [2]], [0, np.nan], "y is NaN"),
+        ([[1], [2]], [0, 1, 1], "one value for each"),
+        ([[1], [2]], [1, 1], "one class"),
+        ([1, 2], [0, 1], "rows and columns"),
+    ],
+)
+def test_bad_arrays(X, y, message):
+    with pytest.raises(InputError, match=message):
+        from_arrays(X, y)
+
+
+FEATURES = (Feature("body_size"), Feature("town", "categorical", ("007", "Bern")), Feature("day", "date"))
+
+
+def test_new_table_is_matched_by_name(save):
+    text = "Export\nDay;extra;TOWN;Body Size;class\n13/01/1970;x;bern;1,50;1.0\n?;y;Oslo;2;5\n14/01/1970;z;7;NA;\n"
+    table = read_table(save(text), ["town"])
+    X, notes = to_matrix(table, FEATURES)
+    np.testing.assert_array_equal(X, [[1.5, 1, 12], [2, np.nan, np.nan], [np.nan, 0, 13]])
+    assert notes == ["New categories in 'town' are read as missing: Oslo."]
+    np.testing.assert_array_equal(to_target(table, "class", np.array([0, 1]))[0], [1, 2, np.nan])
+    assert table.as_typed(["body_size"]).to_dict("list") == {"Body Size": ["1,50", "2", "NA"]}
+
+
+def test_one_row_one_column_and_repeated_names(save):
+    assert to_matrix(read_table(save("body_size\n4\n")), FEATURES[:1])[0].tolist() == [[4]]
+    table = read_table(save("a,a\n1,2\n"))
+    assert to_matrix(table, [Feature("a (2)")])[0].tolist() == [[2]]
+    assert table.as_typed(table.names).columns.tolist() == ["a", "a"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("body_size,towns,day\n1,Bern,?\n", "lacks the needed columns 'town'. Did you mean 'towns'"),
+        ("body_size,town,day\nbig,Bern,?\n", "row 2, column 'body_size': 'big' is not a number"),
+        ("body_size,town,day\n1,Bern,45000\n", "row 2, column 'day': '45000' is not a date"),
+    ],
+)
+def test_new_table_that_does_not_fit(save, text, message):
+    with pytest.raises(InputError, match=message):
+        to_matrix(read_table(save(text), ["body_size"]), FEATURES)

@@ -1,0 +1,149 @@
+"""The bundled sets, downloads from a mock server on loopback, and the `datasets` command."""
+
+import hashlib
+import json
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from fsopt.cli import main
+from fsopt.data import catalog
+from fsopt.data.source import load
+from fsopt.errors import InputError
+from fsopt.folders import shipped
+
+CSV = b"kind,serial,width,shape\nD1,70,1.5,0\nD2,31,2.5,1\nD2,55,NaN,2\n"
+ARFF = b"@relation r\n@attribute kind {a,b}\n@attribute row real\n@attribute w real\n@data\na,4,1\nb,2,5\n"
+UCI, OPENML = "/api/dataset?id=91", "/api/v1/json/data/37"
+
+
+def fsopt(*arguments):
+    return CliRunner().invoke(main, ["datasets", *map(str, arguments)])
+
+
+@pytest.mark.parametrize("name", catalog.BUNDLED)
+def test_bundled_sets_agree_with_pandas_and_the_catalog(name):
+    dataset, about = load(name), catalog.BUNDLED[name]
+    expected = pd.read_csv(shipped("datasets") / f"{name}.csv")
+    assert dataset.labels.tolist() == expected.pop("class").tolist()
+    pd.testing.assert_frame_equal(dataset.frame().astype(float), expected.astype(float), check_exact=True)
+    assert (dataset.n_rows, dataset.n_features, dataset.n_classes) == (
+        about.rows,
+        about.features,
+        about.classes,
+    )
+    assert set(dataset.categorical) == {name == "soybean"}
+    assert about.positive == (str(dataset.classes[dataset.positive]) if about.classes == 2 else None)
+
+
+def test_changed_bundled_file_is_refused(tmp_path, monkeypatch):
+    shutil.copy(shipped("datasets") / "SHA256SUMS", tmp_path)
+    (tmp_path / "iris.csv").write_bytes(
+        (shipped("datasets") / "iris.csv").read_bytes().replace(b"5.1", b"5.2")
+    )
+    monkeypatch.setattr(catalog, "shipped", lambda _: tmp_path)
+    with pytest.raises(InputError, match="has been changed"):
+        load("iris")
+
+
+@pytest.fixture
+def pages(tmp_path, monkeypatch):
+    """What the mock serves, by path: JSON, bytes, or bytes and the length to promise."""
+    pages = {}
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if (page := pages.get(self.path)) is None:
+                return self.send_error(404)
+            page = json.dumps(page).encode() if isinstance(page, dict) else page
+            body, length = page if isinstance(page, tuple) else (page, len(page))
+            self.send_response(200)
+            if length is not None:
+                self.send_header("Content-Length", str(length))
+            self.end_headers()
+            return self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        url = f"http://127.0.0.1:{server.server_port}"
+        roles = [("kind", "Target", "Categorical"), ("serial", "ID", "Integer")]
+        roles += [("width", "Feature", "Continuous"), ("shape", "Feature", "Categorical")]
+        variables = [dict(zip(("name", "role", "type"), role, strict=True)) for role in roles]
+        data = {"name": "Beans", "data_url": f"{url}/data.csv", "num_instances": 3, "variables": variables}
+        about = {"url": f"{url}/data.arff", "md5_checksum": hashlib.md5(ARFF).hexdigest()}
+        about |= {"default_target_attribute": "kind", "row_id_attribute": "row"}
+        pages |= {UCI: {"status": 200, "data": data}, "/data.csv": CSV}
+        pages |= {OPENML: {"data_set_description": about}, "/data.arff": ARFF}
+        monkeypatch.setenv("FSOPT_UCI_URL", url)
+        monkeypatch.setenv("FSOPT_OPENML_URL", url)
+        monkeypatch.setenv("FSOPT_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
+        yield pages
+        server.shutdown()
+
+
+def test_downloads_work_offline_afterwards(pages):
+    assert fsopt("fetch", "uci:91", "openml:37", "iris").exit_code == 0
+    pages.clear()
+    uci, openml = load("uci:91"), load("openml:37")
+    assert (uci.names, uci.labels.tolist()) == (["width", "shape"], ["D1", "D2", "D2"])
+    assert uci.categorical.tolist() == [False, True]
+    assert (openml.target, openml.X.tolist()) == ("kind", [[1], [5]])
+    assert "Beans" in fsopt("list").stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "page", "message"),
+    [
+        ("uci:91", UCI, None, "knows no such set"),
+        ("uci:91", UCI, {"status": 404, "message": "No such id"}, "No such id"),
+        ("uci:91", UCI, b"<html>Sign in</html>", "not the description of a set"),
+        ("uci:91", UCI, {"status": 200, "data": {"data_url": None, "variables": []}}, "archive only"),
+        ("uci:91", "/data.csv", b"", "holds no table"),
+        ("uci:91", "/data.csv", (CSV[:-5], len(CSV)), "cut off"),
+        ("uci:91", "/data.csv", (CSV[:-14], None), "cut off"),
+        ("uci:91", "/data.csv", (CSV[:-3], None), "cut off"),
+        ("uci:91", "/data.csv", (CSV, 10**10), "limit"),
+        ("openml:37", "/data.arff", ARFF[:-6], "checksum"),
+    ],
+    ids=range(10),
+)
+def test_failed_download_leaves_nothing_and_can_be_repeated(pages, tmp_path, name, path, page, message):
+    good, pages[path] = pages[path], page
+    result = fsopt("fetch", name)
+    assert result.exit_code == 2
+    assert message in result.stderr
+    assert not list((tmp_path / "cache").glob("*/*"))
+    pages[path] = good
+    assert load(name).target == "kind"
+
+
+def test_show(save):
+    path = save("a;b;left\n1.234;?;no\n2.000;x;yes\n3.500;y;no\n")
+    result = fsopt("show", path, "--target", "LEFT", "--set", "decimal=comma", "--set", "ignore=[]", "--json")
+    facts = json.loads(result.stdout)
+    assert [facts[key] for key in ("rows", "features", "missing", "target")] == [3, 2, 1, "left"]
+    assert facts["classes"] == {"no": 2, "yes": 1}
+    assert fsopt("show", "sonar").stdout.startswith("sonar: 208 rows, 60 features\nTarget: class")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["show", "iris", "--set", "shet=1"], "Did you mean 'sheet'"),
+        (["show", "iris", "--set", "dates=1"], "dates"),
+        (["show", "iris", "--set", "ignore=[a"], "--set"),
+        (["fetch", "sonnar"], "Did you mean 'sonar'"),
+    ],
+)
+def test_bad_arguments(arguments, message):
+    result = fsopt(*arguments)
+    assert result.exit_code == 2
+    assert message in result.stderr

@@ -1,0 +1,130 @@
+"""Numbers, dates and categories."""
+
+from datetime import UTC, date, datetime
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fsopt.data.values import parse_date, parse_number
+from fsopt.errors import InputError
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1.234,5", "1.000", "7"], [1234.5, 1000, 7]),
+        (["1,234.5", "1,000", "12,34,567"], [1234.5, 1000, 1234567]),
+        (["1'234.5", "−3", "４.５"], [1234.5, -3, 4.5]),
+        (["12%", "7.5 %", "?"], [0.12, 0.075, np.nan]),
+        (["5,20 €", "0", "3-"], [5.2, 0, -3]),
+        (["08:30", "1:15 PM", "0:00:36"], [8.5, 13.25, 0.01]),
+        ([f"{i * i} kg" for i in range(11)], [i * i for i in range(11)]),
+    ],
+)
+def test_numbers(column, cells, values):
+    np.testing.assert_allclose(column(*cells).X[:, 0], values)
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_decimal_or_thousands_must_be_settled(column, mark):
+    cells = [f"1{mark}234", f"12{mark}500", "3"]
+    with pytest.raises(InputError, match=r"row 2, column 'x'.*`decimal: point` or `decimal: comma`"):
+        column(*cells)
+    assert column(*cells, decimal=mark).X[:, 0].tolist() == [1.234, 12.5, 3]
+    assert column(*cells, decimal="comma" if mark == "." else "point").X[:, 0].tolist() == [1234, 12500, 3]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1.234", "2.345", '"1,5"', "3.456"],
+        ["5%", "7%", "0.06", "9%"],
+        ["$5", "$7", "€6", "$9"],
+        ["1", "0", "maybe", "1"],
+        ["2024-01-05", "2024-02-06", "2024-02-30", "2024-03-07"],
+    ],
+)
+def test_one_odd_cell_is_reported(read, cells):
+    text = "x,z,class\n" + "".join(f"{cell},0.{i + 1},{i % 2}\n" for i, cell in enumerate(cells))
+    with pytest.raises(InputError, match="row 4, column 'x'"):
+        read(text)
+
+
+def test_stray_word_far_down_a_long_column(column):
+    with pytest.raises(InputError, match="row 2502, column 'x': 'oops'"):
+        column(*["1.5"] * 2500, "oops")
+
+
+def test_the_fixes_offered_for_a_stray_word_work(column):
+    cells = ["2", "4", "2.0", "more"]
+    np.testing.assert_array_equal(column(*cells, missing="MORE").X[:, 0], [2, 4, 2, np.nan])
+    assert column("2", "4", "more", categorical="x").features[0].categories == ("2", "4", "more")
+    assert column("2", "4", "2.0", categorical="x").features[0].categories == ("2", "4")
+
+
+def test_missing_markers_can_be_added_and_removed(column):
+    np.testing.assert_array_equal(
+        column(-999, "-999.0", "inf", 3, missing=[-999, "inf"]).X[:, 0], [np.nan] * 3 + [3]
+    )
+    assert column("EU", "NA", "none").features[0].categories == ("EU", "none")
+    assert column("EU", "NA", not_missing="NA").features[0].categories == ("EU", "NA")
+
+
+def test_words_with_numbers_in_them_are_categories(column):
+    assert column("1 year", "1 year", "2 years", "monthly").features[0].kind == "categorical"
+    assert column("1.2.10", "1.2.11", "1.2.10").features[0].kind == "categorical"
+
+
+def test_short_codes_that_differ_by_case_are_not_merged_unasked(column):
+    with pytest.raises(InputError, match="'AA' / 'Aa' / 'aa'"):
+        column("AA", "Aa", "aa")
+    assert column("AA", "Aa", "aa", case="keep").X[:, 0].tolist() == [0, 1, 2]
+
+
+DAYS = [date(2024, 1, 31), date(2024, 2, 3), date(2023, 12, 25)]
+SPELLINGS = ["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%y", "%m/%d/%y", "%d %b %Y"]
+SPELLINGS += [
+    "%d-%b-%y",
+    "%B %d, %Y",
+    "%A, %d %B %Y",
+    "%Y年%m月%d日",
+    "%Y-%m-%dT00:00:00Z",
+    "%m/%d/%Y 12:00 AM",
+]
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_dates(column, spelling):
+    dataset = column(*(day.strftime(spelling) for day in DAYS))
+    assert dataset.features[0].kind == "date"
+    assert dataset.X[:, 0].tolist() == [(day - date(1970, 1, 1)).days for day in DAYS]
+
+
+@pytest.mark.parametrize(
+    ("cells", "order", "first"),
+    [
+        (["01/02/2024", "03/04/2024"], "dmy", "2024-02-01"),
+        (["01/02/2024", "03/04/2024"], "mdy", "2024-01-02"),
+        (["24/01/31", "24/02/03"], "ymd", "2024-01-31"),
+    ],
+)
+def test_ambiguous_dates_must_be_settled(column, cells, order, first):
+    with pytest.raises(InputError, match=rf"row 2, column 'x'.*`dates: {order}`"):
+        column(*cells)
+    assert column(*cells, dates=order).X[0, 0] == np.datetime64(first).astype(int)
+
+
+@given(st.datetimes(datetime(1800, 1, 1), datetime(2200, 1, 1)), st.sampled_from(["Z", "+05:30", "-03:30"]))
+def test_moments_agree_with_the_standard_library(moment, zone):
+    text = moment.isoformat() + zone
+    seconds = datetime.fromisoformat(text).astimezone(UTC).timestamp()
+    assert parse_date(text, "dmy") * 86400 == pytest.approx(seconds, abs=1e-3)
+
+
+@given(st.integers(-(10**12), 10**12))
+def test_grouped_numbers_agree_with_format(cents):
+    text = f"{cents / 100:,.2f}"
+    assert parse_number(text, ".").value == cents / 100
+    assert parse_number(text.translate(str.maketrans(",.", ".,")), ",").value == cents / 100
