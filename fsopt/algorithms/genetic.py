@@ -101,7 +101,7 @@ def nsga2(problem: Problem, settings: Nsga2Settings, rng: np.random.Generator) -
 
 
 def pareto_fronts(scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The front of each candidate, from 0. A repeated point goes one front back, so clones cannot take over."""
+    """The front of each candidate, from 0. A repeated point goes one front back, or clones take over."""
     fronts, order = np.empty(len(scores), np.intp), np.lexsort((-scores, sizes, scores == -inf))
     lowest_losses: list[float] = []  # of each front so far; they rise from front to front
     for i, loss in zip(order.tolist(), (-scores[order]).tolist(), strict=True):

@@ -15,6 +15,7 @@ from fsopt.scoring.settings import Settings
 
 MAX_CELLS = 20_000_000  # candidates times features in one population
 BATCH_CELLS = 2_000_000  # the same, for a search that chooses its own batches
+_BARE_SHARE = 0.15  # see `Encoding.repair`
 
 Size = Annotated[int | None, Field(ge=2, le=100_000)]
 Iterations = Annotated[int, Field(ge=1, le=10**9)]
@@ -107,7 +108,8 @@ class Encoding:
         """Make `bits` allowed, in place.
 
         Under a small cap, cutting at random would lose all that the search has learnt. So a mask that is too
-        large holds on to the features that it shares with its row of `guides`, but for one on average.
+        large holds on to the features that it shares with its row of `guides`, but for one on average. Most
+        then fill up to the cap from their other features; a few do not, or no subset could ever shrink.
         """
         masks, constraints = bits[:, self.start :], self.problem.constraints
         masks |= constraints.keep
@@ -117,6 +119,8 @@ class Encoding:
             shared = masks[wrong] & guides[wrong, self.start :] & ~constraints.keep
             rows, columns = shared.nonzero()
             shared[rows, columns] = rng.random(len(rows)) * np.bincount(rows)[rows].clip(2) >= 1
+            bare = (sizes[wrong] > constraints.largest) & chance(_BARE_SHARE, wrong.shape, rng)
+            masks[wrong[bare]] = shared[bare]
             masks[wrong] = self.problem.repair(masks[wrong], rng, shared)
 
 

@@ -116,7 +116,8 @@ class ConfidenceSettings(BpsoSettings):
     """ReliefF's nearest hits and misses."""
     samples: int | None = Field(None, ge=1)
     """Rows that ReliefF samples. Unset: all."""
-    rule: Annotated[Literal["product", "shift"], AnyCase] = "product"
+    rule: Annotated[Literal["shift", "product"], AnyCase] = "shift"
+    """A bit is 1 with probability sigmoid(v) + confidence - 0.5 (shift), or sigmoid(v) * confidence."""
 
 
 def confidence_pso(problem: Problem, settings: ConfidenceSettings, rng: np.random.Generator) -> Selection:

@@ -20,7 +20,7 @@ _BLOCK = 256  # features whose correlations are held at once
 
 
 def variance(data: Dataset, rng: np.random.Generator, *, raw: bool = False) -> np.ndarray:
-    """The variance once scaled to [0, 1], unless `raw`. For categories, half the chance that two rows differ."""
+    """The variance once scaled to [0, 1], unless `raw`; for categories, half the Gini impurity."""
     span = np.nan_to_num(np.fmax.reduce(data.X) - np.fmin.reduce(data.X))
     weights = (_centred(data.X) ** 2).mean(axis=0) / (1 if raw else np.where(span, span, 1) ** 2)
     for j in data.categorical.nonzero()[0]:

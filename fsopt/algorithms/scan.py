@@ -34,7 +34,7 @@ class Scan:
         return fitness
 
     def retune(self, mask: np.ndarray) -> bool:
-        """Go on with the best genes for this mask, if the budget has room to spare. Returns whether it did."""
+        """Go on with the best genes for this mask, if the budget has room. Returns whether it did."""
         genes = self.problem.tune(mask) if self.remaining > 4 * _GRID else None
         if genes is not None:
             self.genes = genes

@@ -30,8 +30,8 @@ class BackwardSettings(SequentialSettings):
         super().check(data)
         if (available := self.constraints(data)[0].sum()) > MAX_BACKWARD:
             raise InputError(
-                f"backward takes at most {MAX_BACKWARD:,} features, as it scores half their square in subsets; "
-                f"{data.name} has {available:,}. Put a filter before it with `chain`, or use `forward` or `sfe`."
+                f"backward takes at most {MAX_BACKWARD:,} features, as its work grows with their square; "
+                f"{data.name} has {available:,}. Put a filter before it with `chain`, or use `forward`."
             )
 
 
@@ -96,7 +96,7 @@ def _stride(gap: int, options: int, budget: float) -> int:
 
 
 def _flip_each(scan: Scan, mask: np.ndarray, options: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The fitness of `mask` with each of the features `options` flipped; a random few if the budget is short."""
+    """The fitness of `mask` with each of `options` flipped; with a random few if the budget is short."""
     fitness, tried = np.full(len(options), -inf), np.arange(len(options))
     if len(options) > scan.remaining:
         tried = rng.choice(tried, int(max(scan.remaining, 0)), replace=False)

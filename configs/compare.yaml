@@ -1,0 +1,36 @@
+# Every search on the eight sets, with one learner, objective and budget, scored on rows that it never saw.
+algorithm:
+  - all_features
+  - auto
+  - pso_svm
+  - bpso
+  - confidence_pso
+  - adaptive_pso
+  - sticky_pso
+  - ga_svm
+  - nsga2
+  - sfe
+  - forward
+  - backward
+  - chain
+  - blocks
+  - vote
+  - random
+dataset: [pima, heart, ionosphere, sonar, iris, vehicle, wine, soybean]
+
+protocol: nested
+folds: 10
+max_evaluations: 2000
+
+# These replace the defaults that each method takes from its source.
+learner: knn
+scale: standard
+class_weight: none
+tune: false
+metric: accuracy
+objective: weighted
+wa: 0.99
+wf: 0.01
+
+tables: [comparison, sizes, ranks, stability]
+baseline: all_features
