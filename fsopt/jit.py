@@ -60,19 +60,19 @@ class _CompileClock(event.Listener):
         self.seconds, self._depth = 0.0, 0
 
     def on_start(self, _: event.Event) -> None:
-        self.seconds -= 0 if self._depth else time.process_time()
+        self.seconds -= 0 if self._depth else time.thread_time()
         self._depth += 1
 
     def on_end(self, _: event.Event) -> None:
         self._depth -= 1
-        self.seconds += 0 if self._depth else time.process_time()
+        self.seconds += 0 if self._depth else time.thread_time()
 
 
 @contextmanager
 def cpu_seconds() -> Iterator[list[float]]:
-    """Yields a list that holds, afterwards, the CPU time of the block less that of compiling."""
+    """Yields a list that holds, afterwards, this thread's CPU time in the block, less compiling."""
     elapsed: list[float] = []
-    compiling, start = _CompileClock(), time.process_time()
+    compiling, start = _CompileClock(), time.thread_time()
     with event.install_listener("numba:compiler_lock", compiling):
         yield elapsed
-    elapsed.append(time.process_time() - start - compiling.seconds)
+    elapsed.append(time.thread_time() - start - compiling.seconds)

@@ -53,7 +53,7 @@ def search(
         recipe = settings.recipe(data)
         if data.n_rows > (limit := settings.search_rows(data, recipe)):
             notes.append(f"The search used a sample of about {limit:,} rows; `max_rows` sets how many.")
-            data, splits = _sampled(data, splits, limit, rng)
+            data, splits = sampled(data, splits, limit, rng)
         available, constraints = settings.constraints(data)
         data = data.columns(available)
         ranges, objective = settings.ranges(data, recipe), settings.fitness(data.n_features)
@@ -118,7 +118,7 @@ def refit(
     return pipeline.fit(chosen.frame() if named else recipe.inputs(chosen), chosen.labels), chosen.n_rows
 
 
-def _sampled(
+def sampled(
     data: Dataset, splits: list[Split], size: int, rng: np.random.Generator
 ) -> tuple[Dataset, list[Split]]:
     """A sample of the rows, and the splits with the sampled rows only."""

@@ -170,14 +170,14 @@ def _parts(estimator: BaseEstimator) -> Iterator[BaseEstimator]:
     yield from (value for value in estimator.get_params().values() if isinstance(value, BaseEstimator))
 
 
-def _first_column_transformer(estimator: BaseEstimator) -> ColumnTransformer | None:
+def first_column_transformer(estimator: BaseEstimator) -> ColumnTransformer | None:
     """The ColumnTransformer that sees the table's own columns; later ones see its output."""
     return next((part for part in _parts(estimator) if isinstance(part, ColumnTransformer)), None)
 
 
 def _name_columns(estimator: BaseEstimator, names: list[str]) -> None:
     """Rewrite a ColumnTransformer's positions, slices and masks as names, which hold in any subset."""
-    if (transformer := _first_column_transformer(estimator)) is None:
+    if (transformer := first_column_transformer(estimator)) is None:
         return
     table = pd.Series(names, index=names)
 
@@ -198,7 +198,7 @@ def _name_columns(estimator: BaseEstimator, names: list[str]) -> None:
 
 def _narrow(estimator: BaseEstimator, names: list[str]) -> None:
     """Take the columns that are not in `names` out of the estimator's ColumnTransformer."""
-    if (transformer := _first_column_transformer(estimator)) is None:
+    if (transformer := first_column_transformer(estimator)) is None:
         return
     present = set(names)
 

@@ -203,14 +203,14 @@ def measure(metrics: list[Metric], model: BaseEstimator, X: Any, y: np.ndarray, 
     for metric in metrics:
         if metric.formula is not None:
             if metric.response not in outputs:
-                outputs[metric.response] = _respond(model, X, metric.response, data.classes)[None]
+                outputs[metric.response] = respond(model, X, metric.response, data.classes)[None]
             scores.append(float(metric.formula(y, outputs[metric.response], data)[0]))
         elif metric.scorer is not None:
             scores.append(float(metric.scorer(model, X, y if data.classes is None else data.classes[y])))
     return scores
 
 
-def _respond(model: BaseEstimator, X: Any, response: Response, classes: np.ndarray | None) -> np.ndarray:
+def respond(model: BaseEstimator, X: Any, response: Response, classes: np.ndarray | None) -> np.ndarray:
     if classes is None:
         return np.ravel(model.predict(X))
     if response == "prediction":

@@ -4,7 +4,15 @@ from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    model_validator,
+)
 from pydantic import PositiveInt as Count
 
 from fsopt.data.dataset import Dataset
@@ -43,9 +51,10 @@ def _tuning(value: Any) -> Any:
     """Ranges are checked here, so that an error names the range and not each arm of the union."""
     if isinstance(value, dict):
         return {name: Range.model_validate(span) for name, span in value.items()}
-    if not isinstance(value, bool):
-        raise InputError(f"expected true, false or ranges such as {{C: [1, 100]}}; got {value!r}.")
-    return value
+    try:
+        return TypeAdapter(bool).validate_python(value)
+    except ValueError:
+        raise InputError(f"expected true, false or ranges such as {{C: [1, 100]}}; got {value!r}.") from None
 
 
 OneOrMany = BeforeValidator(_listed)
