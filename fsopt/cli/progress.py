@@ -13,6 +13,7 @@ from rich.console import Console
 from fsopt.experiment.job import Task
 from fsopt.experiment.runner import Watcher
 from fsopt.experiment.workers import TICK, Done
+from fsopt.report.formats import plain
 
 _SECONDS_BETWEEN_LINES = 10
 
@@ -37,6 +38,7 @@ class Progress(Watcher):
     def __exit__(self, *_: Any) -> None:
         if self._bar is not None:
             self._bar.stop()
+            self._bar = None
 
     def started(self, tasks: Sequence[Task], reused: int, workers: int) -> None:
         self._start = self._last_end = self._shown = time.monotonic()
@@ -79,6 +81,7 @@ class Progress(Watcher):
         if text in self._said:
             return
         self._said.add(text)
+        text = "\n".join(map(plain, text.splitlines()))
         if self._bar is not None:
             self._bar.console.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
         else:

@@ -140,8 +140,8 @@ class Task:
             notes.append(f"The final {learner.label} model stopped before it converged.")
         if rows < train.n_rows:
             notes.append(
-                f"The final {learner.label} model learnt from a sample of about {settings.refit_rows(recipe):,} rows; "
-                "a larger `max_rows` raises that."
+                f"The final {learner.label} model learnt from a sample of about "
+                f"{settings.refit_rows(recipe):,} rows; a larger `max_rows` raises that."
             )
         limit = max(_TEST_ROWS, settings.max_rows or 0)
         if test.n_rows > 2 * limit and isinstance(recipe.estimator, _SLOW_TO_PREDICT):

@@ -85,6 +85,11 @@ class Manifest(BaseModel):
     final: Record | None = None  # from `select`: the search of all rows, which has no scores
     versions: dict[str, str]  # of Python, fsopt and the libraries
 
+    @property
+    def jobs(self) -> list[str]:
+        """The keys of all jobs, finished or not."""
+        return [key for entry in self.entries for key in entry.jobs]
+
 
 @dataclass(frozen=True)
 class Results:

@@ -1,13 +1,13 @@
 """Carries out a plan in a results folder, reusing the jobs that have finished there."""
 
-from collections.abc import Generator, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from joblib import cpu_count
 
-from fsopt.experiment import folds, store
+from fsopt.experiment import cluster, folds, store
 from fsopt.experiment.job import Task
 from fsopt.experiment.plan import Plan
 from fsopt.experiment.record import Record, Results
@@ -18,7 +18,7 @@ class Watcher:
     """Is told how a run goes. This one does nothing about it."""
 
     def started(self, tasks: Sequence[Task], reused: int, workers: int) -> None:
-        """These tasks are to run; so many jobs had finished before."""
+        """The manifest is saved and these tasks are to run; so many jobs had finished before."""
 
     def ended(self, task: Task, done: Done) -> None:
         """A task has finished or failed."""
@@ -45,34 +45,29 @@ def execute(
     watcher = watcher or Watcher()
     records, tasks = unfinished(plan, folder, watcher)
     tasks = sorted([*extra, *tasks], key=lambda task: -task.cost)  # so that no long one starts last
-    events, workers = start(plan, tasks, workers, scheduler)
     manifest, extras = plan.manifest.model_copy(update={"failures": {}}), {}
-    with closing(events):
+    with _executor(plan, tasks, workers, scheduler) as (events, workers):
         store.save_manifest(folder, manifest)
         if (folder / "splits.csv").resolve() not in map(Path.resolve, plan.inputs):
             store.write(folder / "splits.csv", folds.as_csv(plan.folds))
         watcher.started(tasks, len(records), workers)
-        try:
-            for event in events:
-                if isinstance(event, str):
-                    watcher.notice(event)
-                elif event is not None:
-                    task, done = event
-                    if not task.jobs:
-                        extras[task] = done
-                    elif done.failure is not None:
-                        manifest.failures |= {job.key: done.failure for job in task.jobs}
-                    else:
-                        for record in done.records:
-                            store.save_record(folder, record)
-                            records[record.key] = record
-                    watcher.ended(task, done)
-                watcher.tick()
-        finally:
-            if manifest.failures:
-                store.save_manifest(folder, manifest)
-    keys = (key for entry in manifest.entries for key in entry.jobs)
-    return Results(manifest, [records[key] for key in keys if key in records]), [extras[t] for t in extra]
+        for task, done in _endings(events, watcher):
+            if not task.jobs:
+                extras[task] = done
+            elif done.failure is None:
+                for record in done.records:
+                    store.save_record(folder, record)
+                    records[record.key] = record
+            else:
+                news = done.failure not in manifest.failures.values()
+                manifest.failures |= {job.key: done.failure for job in task.jobs}
+                if news:  # for a report made mid-run; saving at each repeat would take quadratic time
+                    store.save_manifest(folder, manifest)
+            watcher.ended(task, done)
+    if manifest.failures:
+        store.save_manifest(folder, manifest)
+    finished = [records[key] for key in manifest.jobs if key in records]
+    return Results(manifest, finished), [extras[task] for task in extra]
 
 
 def unfinished(plan: Plan, folder: Path, watcher: Watcher) -> tuple[dict[str, Record], list[Task]]:
@@ -84,17 +79,38 @@ def unfinished(plan: Plan, folder: Path, watcher: Watcher) -> tuple[dict[str, Re
                 if record := store.read_record(folder, job.key):
                     records[job.key] = record
             except store.Damaged:
-                watcher.notice(
-                    f"The record {folder / 'jobs' / job.key}.json is damaged; its job will run again."
-                )
+                watcher.notice(f"{folder / 'jobs' / job.key}.json is damaged; its job will run again.")
         if jobs := tuple(job for job in task.jobs if job.key not in records):
-            tasks.append(replace(task, jobs=jobs))
+            tasks.append(replace(task, jobs=jobs, diagnose=task.diagnose and jobs[0] is task.jobs[0]))
     return records, tasks
 
 
-def start(
+def count_workers(wanted: int | None, tasks: Sequence[Task]) -> int:
+    """As many as wanted, else one for each core that this process may use; no more than there are tasks."""
+    return max(1, min(wanted or cpu_count(), len(tasks)))
+
+
+@contextmanager
+def _executor(
     plan: Plan, tasks: Sequence[Task], workers: int | None, scheduler: str | None
-) -> tuple[Generator[Event, None, None], int]:
+) -> Iterator[tuple[Iterable[Event], int]]:
     """The events of running the tasks, here or on a cluster, and the number of workers."""
-    workers = max(1, min(workers or cpu_count(), len(tasks)))
-    return run_locally(tasks, plan.datasets, workers), workers
+    if scheduler is None:
+        workers = count_workers(workers, tasks)
+        with closing(run_locally(tasks, plan.datasets, workers)) as events:
+            yield events, workers
+    else:
+        with closing(cluster.connect(scheduler)) as client:
+            yield (
+                cluster.run_on_cluster(client, tasks, plan.datasets, plan.modules),
+                cluster.count_threads(client),
+            )
+
+
+def _endings(events: Iterable[Event], watcher: Watcher) -> Iterator[tuple[Task, Done]]:
+    for event in events:
+        if isinstance(event, tuple):
+            yield event
+        elif event is not None:
+            watcher.notice(event)
+        watcher.tick()

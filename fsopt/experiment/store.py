@@ -24,7 +24,7 @@ def load(folder: str | Path) -> Results:
     """The folder's manifest and the records of its finished jobs, in the manifest's order."""
     folder = Path(folder)
     manifest = read_manifest(folder)
-    records = (read_record(folder, key) for entry in manifest.entries for key in entry.jobs)
+    records = (read_record(folder, key) for key in manifest.jobs)
     return Results(manifest, [record for record in records if record])
 
 
@@ -36,7 +36,7 @@ def read_manifest(folder: Path) -> Manifest:
         content = json.loads(path.read_bytes())
         if (found := content["format"]) > FORMAT:
             raise InputError(
-                f"{folder} has format {found}, from a newer fsopt; this one reads up to {FORMAT}. Upgrade fsopt."
+                f"{folder} has format {found}, from a newer fsopt; this one reads {FORMAT}. Upgrade fsopt."
             )
         return Manifest.model_validate(content)
     except InputError:
@@ -123,6 +123,6 @@ def check_usable(folder: Path) -> None:
     others = (path for path in folder.rglob("*") if path.suffix.lower() in _WRITTEN)
     if other := next(others, None):
         raise InputError(
-            f"{folder} is not a results folder, and holds files such as {other.relative_to(folder)} that a run "
-            "could overwrite. Give --out a new or empty folder."
+            f"{folder} is not a results folder, and holds files such as {other.relative_to(folder)} "
+            "that a run could overwrite. Give --out a new or empty folder."
         )

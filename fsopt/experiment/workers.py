@@ -28,6 +28,7 @@ from fsopt.data.dataset import Dataset
 from fsopt.experiment.code import cause
 from fsopt.experiment.job import Task
 from fsopt.experiment.record import Record
+from fsopt.jit import cpu_seconds
 
 TICK = 0.25  # seconds between signs of life
 COMPILING = "Compiling fsopt's kernels. This happens once; later runs start at once."
@@ -44,6 +45,7 @@ class Done:
     records: Sequence[Record] = ()
     failure: str | None = None
     seconds: float = 0.0
+    cpu_seconds: float = 0.0  # compiling apart
 
 
 # What an executor yields: a task that has ended, a notice for the user, or None as time passes.
@@ -53,11 +55,12 @@ Event = tuple[Task, Done] | str | None
 def attempt(task: Task, data: Dataset) -> Done:
     start = time.perf_counter()
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), cpu_seconds() as cpu:
             warnings.simplefilter("ignore")
-            return Done(task.run(data), seconds=time.perf_counter() - start)
+            records = task.run(data)
     except (Exception, SystemExit) as error:
-        return Done(failure=cause(error), seconds=time.perf_counter() - start)
+        return Done(failure=cause(error))
+    return Done(records, None, time.perf_counter() - start, cpu[0])
 
 
 def run_locally(

@@ -1,0 +1,60 @@
+"""`fsopt algorithms`."""
+
+import json
+from typing import Any
+
+import click
+
+
+@click.command()
+@click.argument("name", required=False)
+def algorithms(name: str | None) -> None:
+    """List the algorithms, or the settings of one with their defaults."""
+    from pathlib import Path
+
+    from fsopt.algorithms.registry import ALGORITHMS, find_algorithm
+    from fsopt.experiment.code import look_in
+    from fsopt.scoring.settings import Settings
+
+    if name is None:
+        _print([(key, found.kind, found.summary) for key, found in ALGORITHMS.items()], "Name", "Kind", 70)
+        click.echo("\n`fsopt algorithms NAME` shows the settings of one.")
+        return
+    look_in(Path.cwd())
+    algorithm = find_algorithm(name)
+    click.echo(click.wrap_text(f"{algorithm.title}: {algorithm.summary}", 100))
+    rows = {key: (key, *_describe(algorithm.settings, key)) for key in algorithm.settings.model_fields}
+    own = [row for key, row in rows.items() if key not in Settings.model_fields]
+    for heading, part in (
+        ("Its own settings", own),
+        ("Settings of every algorithm", map(rows.get, Settings.model_fields)),
+    ):
+        if part:
+            click.echo(f"\n{heading}\n")
+            _print(list(part), "Key", "Default", 54)
+
+
+def _print(rows: list[Any], first: str, second: str, width: int) -> None:
+    from tabulate import tabulate
+
+    click.echo(
+        tabulate(rows, [first, second, "What it is"], maxcolwidths=[None, 20, width], disable_numparse=True)
+    )
+
+
+def _describe(settings: Any, key: str) -> tuple[str, str]:
+    """A setting's default as a config spells it, and its description, which a preset inherits."""
+    from pydantic_core import to_jsonable_python
+
+    field = settings.model_fields[key]
+    inherited = (getattr(parent, "model_fields", {}).get(key) for parent in settings.__mro__)
+    description = next((found.description for found in inherited if found and found.description), "")
+    if field.is_required():
+        return "(required)", description
+    default = to_jsonable_python(
+        field.get_default(call_default_factory=True), exclude_none=True, fallback=repr
+    )
+    if isinstance(default, dict) and "params" in default:  # a learner
+        params = default.pop("params")
+        default = default | params if params else default.get("name", default)
+    return "unset" if default in (None, []) else json.dumps(default).replace('"', ""), description

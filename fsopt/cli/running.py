@@ -1,0 +1,96 @@
+"""What `fsopt run` does, and says."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+import click
+from tabulate import tabulate
+
+from fsopt.cli.progress import Progress, counted, duration
+from fsopt.errors import InputError
+from fsopt.experiment import runner, store
+from fsopt.experiment.document import Document
+from fsopt.experiment.estimate import TRIAL_SECONDS, estimate
+from fsopt.experiment.plan import Plan, make_plan
+from fsopt.experiment.record import Results
+from fsopt.report.formats import plain
+from fsopt.report.outputs import TABLES, write_outputs
+from fsopt.report.published import SOURCES
+
+_INTERRUPTED = 130  # as shells report Ctrl-C
+
+
+def prepare(document: Document, out: Path | None) -> tuple[Plan, Path, Progress]:
+    """Check everything that can be checked, and say what reading the tables found."""
+    plan, progress = make_plan(document, tables=TABLES, published=SOURCES), Progress()
+    one_plain_part = re.sub(r"[^\w .+=-]", "_", plan.manifest.name).strip(" .")[:80] or "run"
+    folder = out or Path("results", one_plain_part)
+    store.check_usable(folder)
+    for info in plan.manifest.datasets:
+        for note in info.notes:
+            progress.notice(f"{info.label}: {note}")
+    return plan, folder, progress
+
+
+def carry_out(
+    plan: Plan, folder: Path, progress: Progress, workers: int | None, scheduler: str | None
+) -> int:
+    """Run the unfinished jobs, save and print the tables, and give the exit code."""
+    with store.claim(folder):
+        try:
+            with progress:
+                _clear_stale_tables(plan, folder, progress)
+                results, _ = runner.execute(plan, folder, progress, workers, scheduler)
+            click.echo(write_outputs(results, folder))
+        except KeyboardInterrupt:
+            progress.notice(
+                "Stopped. Finished jobs are kept: the same command carries on, and "
+                f"`fsopt report {folder}` shows them."
+            )
+            return _INTERRUPTED
+    noted: dict[str, dict[str, None]] = {}
+    for record in results.records:
+        for note in record.notes:
+            noted.setdefault(note, {})[record.dataset] = None
+    for note, datasets in noted.items():
+        progress.notice(f"{', '.join(datasets)}: {note}")
+    progress.notice(f"Saved in {folder}. For the figures, open {folder / 'report.html'}")
+    if failures := results.manifest.failures:
+        progress.notice(f"{counted(len(failures), 'job')} failed. The same command tries again.")
+    return 1 if failures else 0
+
+
+def list_jobs(plan: Plan, folder: Path, progress: Progress, workers: int | None) -> None:
+    """Print each entry's jobs and the time that they should take."""
+    records, tasks = runner.unfinished(plan, folder, progress)
+    workers = runner.count_workers(workers, tasks)
+    estimates = estimate(plan, tasks, workers, progress)
+    left, rows = Counter(task.entry for task in tasks), []
+    guessed = {names for names in left if names not in estimates or not estimates[names].timed}
+    for entry in plan.manifest.entries:
+        names = (entry.dataset, entry.algorithm, entry.protocol)
+        time = duration(estimates[names].seconds * left[names]) if names in estimates else ""
+        finished = sum(key in records for key in entry.jobs)
+        rows.append([*map(plain, names), len(entry.jobs), finished, time + "?" * (names in guessed)])
+    headers = ["Dataset", "Algorithm", "Protocol", "Jobs", "Finished", "CPU time to go"]
+    click.echo(tabulate(rows, headers, disable_numparse=True, colalign=["left"] * 3 + ["right"] * 3))
+    if guessed:
+        click.echo(f"\n?: its trial did not finish within {TRIAL_SECONDS} s, and it may take much longer.")
+    to_run = counted(sum(len(task.jobs) for task in tasks), "job")
+    click.echo(f"\n{to_run} to run; {len(records):,} finished in {folder}.")
+    if times := [estimates[task.entry].seconds for task in tasks if estimates]:
+        total = f"{duration(max(sum(times) / workers, *times))} on {counted(workers, 'worker')}"
+        click.echo(f"Estimated time: {total}. A search that stops early takes less.")
+
+
+def _clear_stale_tables(plan: Plan, folder: Path, progress: Progress) -> None:
+    """If the folder's tables show jobs that the plan does not have, rewrite them before any work."""
+    try:
+        earlier = store.read_manifest(folder)
+    except InputError:
+        return
+    if not {*earlier.jobs} <= {*plan.manifest.jobs} and (folder / "folds.csv").exists():
+        progress.notice(f"{folder} has results of other settings, data or code; the tables leave them out.")
+        records, _ = runner.unfinished(plan, folder, progress)
+        write_outputs(Results(plan.manifest, list(records.values())), folder, page=False)
