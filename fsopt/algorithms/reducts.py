@@ -16,8 +16,8 @@ from fsopt.scoring.problem import Problem, Selection
 from fsopt.scoring.roughset import Neighbourhoods, cached_rows, radii_by_deviation, radii_by_range
 from fsopt.scoring.settings import Settings
 
-_MAX_ANTS = 100
-_GAIN_FLOOR = 0.01  # in rows: lets pheromone draw an ant to a feature that gains nothing yet
+MAX_ANTS = 100
+GAIN_FLOOR = 0.01  # in rows: lets pheromone draw an ant to a feature that gains nothing yet
 _SETS_PER_FIND = 32  # of the sets that a find misses, the smallest few prune as well as all
 
 
@@ -83,7 +83,7 @@ def nrs_greedy(problem: Problem, settings: GreedySettings, rng: np.random.Genera
 def nrs_aco(problem: Problem, settings: AntSettings, rng: np.random.Generator) -> Selection:
     """An ant colony that looks for a small neighbourhood rough-set reduct."""
     walker = _walker(problem, settings)
-    best, starts = walker.start, (~walker.keep).nonzero()[0]
+    best, starts = walker.start, (walker.table.varying & ~walker.keep).nonzero()[0]
     pheromone = Pheromone(problem.n_features, 0.5)
     walked: set[int] = set()
 
@@ -92,14 +92,14 @@ def nrs_aco(problem: Problem, settings: AntSettings, rng: np.random.Generator) -
             return start
         # The logarithm of tau^alpha * SIG^beta. With Gumbel noise, its argmax is a roulette draw.
         attraction = settings.alpha * pheromone.log_levels(path[-1])
-        attraction += settings.beta * np.log(np.maximum(gains, _GAIN_FLOOR))
+        attraction += settings.beta * np.log(np.maximum(gains, GAIN_FLOOR))
         if settings.choice == "roulette":
             attraction += rng.gumbel(size=len(gains))
         attraction[mask] = -np.inf
         return attraction.argmax()
 
     for _ in range(settings.iterations if best.left else 0):
-        ants = int(min(settings.swarm_size or min(problem.n_features, _MAX_ANTS), problem.remaining))
+        ants = int(min(settings.swarm_size or min(problem.n_features, MAX_ANTS), problem.remaining))
         problem.spend(ants)
         before = best
         for start in starts[rng.integers(len(starts), size=ants)].tolist():
@@ -126,10 +126,15 @@ def nrs_exact(problem: Problem, settings: ExactSettings, rng: np.random.Generato
     best = walker.mask(greedy)
     if not walker.start.left:
         return _selection(problem, table, best, rng, proven=True)
+
+    def room_below(reduct: np.ndarray) -> int:
+        """The most features that a better reduct may add to the kept ones."""
+        return int(reduct.sum()) - 1 - kept if reduct.sum() > problem.constraints.smallest else 0
+
     # A reduct meets, for each row and foe, the set of features that tell them apart. Those sets are too many
     # to hold, so the search learns them as it goes: each find is checked against the whole table.
-    size = problem.constraints.largest if greedy.left else greedy.size - 1
-    search = HittingSets(table.unmet(keep), ~keep, size - kept)
+    size = problem.constraints.largest - kept if greedy.left else room_below(best)
+    search = HittingSets(table.unmet(keep), ~keep, size)
     search.advance(0)  # compiles, off the clock
     deadline = time.thread_time() + settings.time_limit
     while not search.finished and not problem.exhausted and time.thread_time() < deadline:
@@ -143,7 +148,7 @@ def nrs_exact(problem: Problem, settings: ExactSettings, rng: np.random.Generato
         if len(unmet := table.unmet(mask)):
             search.add(unmet[np.bitwise_count(unmet).sum(axis=1).argsort(kind="stable")[:_SETS_PER_FIND]])
         else:
-            best, search.size = mask, len(found) - 1
+            best, search.size = mask, room_below(mask)
     if not search.finished:
         limit = "max_evaluations" if problem.exhausted else "time_limit"
         problem.notes.append(f"The proof did not finish within `{limit}`: a smaller reduct may exist.")
@@ -167,7 +172,7 @@ def _selection(
     problem: Problem, table: Neighbourhoods, mask: np.ndarray, rng: np.random.Generator, **details: Any
 ) -> Selection:
     """The subset, filled up to `min_features` with the features that do most alone."""
-    mask = problem.repair(mask[None], rng, table.survey(np.zeros_like(mask)).gains)[0]
+    mask = problem.repair(mask[None], rng, table.survey(np.zeros_like(mask)).gains + table.varying)[0]
     dependency, full = table.dependency(mask), table.full_dependency
     if dependency < full:
         problem.notes.append(

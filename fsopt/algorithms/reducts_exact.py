@@ -1,4 +1,4 @@
-"""Branch and bound for a smallest hitting set: the fewest features that meet each of many sets of features."""
+"""Branch and bound for a smallest hitting set: the fewest features that meet each of many sets."""
 
 import numpy as np
 
@@ -30,11 +30,11 @@ class HittingSets:
         return self._depth < 0
 
     def add(self, sets: np.ndarray) -> None:
-        """More sets to meet. Forgetting earlier ones is safe: the caller sends back any that a find misses."""
+        """More sets to meet. Old ones may be forgotten: the caller sends back any that a find misses."""
         self._sets = np.concatenate([sets, self._sets[: _MAX_WORDS // sets.shape[1]]])
 
     def advance(self, max_nodes: float) -> np.ndarray | None:
-        """Search for a moment; return features that meet all sets, if found. Add a set or lower the size then."""
+        """Search for a moment. After a find, which meets all sets, add one or lower the size."""
         ends = np.full(len(self._path) + 1, len(self._sets))
         self._depth, nodes, found = _search(
             self._sets, self._path, self._allowed, self._untried, ends, self._depth, self.size,
@@ -55,7 +55,7 @@ def _search(
     size: int,
     max_nodes: int,
 ) -> tuple[int, int, bool]:
-    """Go on from `depth`, mutating every array; return the new depth, the nodes visited, and if one is a find.
+    """Go on from `depth`, mutating every array; return the depth, the nodes, and if the last is a find.
 
     `sets[:ends[k]]` are those that the first k features of the path miss.
     """
@@ -98,7 +98,7 @@ def _missed_first(sets: np.ndarray, end: int, feature: int) -> int:
 
 @kernel
 def _branches(sets: np.ndarray, end: int, allowed: np.ndarray, room: int, out: np.ndarray) -> None:
-    """Write to `out` features of which one must be taken to meet `sets[:end]` with `room` more; none if hopeless."""
+    """Write to `out` features of which one is needed to meet `sets[:end]` with `room` more, if any can."""
     if room <= 1:  # the last feature must be in every set
         for w in range(len(out)):
             common, s = allowed[w] if room else NONE, 0

@@ -62,6 +62,7 @@ class Neighbourhoods:
         order = np.argsort(y, kind="stable")
         # inf - inf is NaN, which exceeds no radius.
         self._X, self._y = np.ascontiguousarray(np.where(np.isnan(X), np.inf, X)[order]), y[order]
+        self.varying = (self._X[1:] != self._X[0]).any(axis=0)  # the mask of features that are not constant
         self._radii = radii * (1 + 1e-9)  # so that rounding never decides a difference of just the radius
         self._words = n_words(self.n_features)
         self._told = np.empty(self.n_rows, np.uint64)
@@ -82,7 +83,7 @@ class Neighbourhoods:
         return Survey(confused, int(np.count_nonzero(confused)), gains)
 
     def unmet(self, mask: np.ndarray) -> np.ndarray:
-        """Sets of features, (sets, words), that every reduct meets and `mask` does not: one per confused row."""
+        """Sets of features, (sets, words), that every reduct meets and `mask` misses; one per row left."""
         subset, sets = pack(mask), np.zeros((self.n_rows, self._words), np.uint64)
         for rows, pairs in self._pairs():
             hardest_pairs(pairs, subset, self._consistent[rows], sets[rows], self._told[: pairs.shape[2]])

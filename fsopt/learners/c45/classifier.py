@@ -87,7 +87,7 @@ class C45Classifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The class shares in the row's leaf; with missing values, their weighted mean over the leaves it may reach."""
+        """The class shares in the row's leaf; with missing values, their mean over the leaves it reaches."""
         check_is_fitted(self)
         X = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", reset=False)
         if not 0 <= self.n_branches_.min() <= self.n_branches_.max() < len(self.n_branches_):

@@ -1,7 +1,7 @@
 """How C4.5 chooses a node's test, and shares the node's rows among the branches.
 
-`columns` is the training table, (features, rows). A categorical feature holds positions from 0 to its `arity`
-less one; a numeric one has arity 0. NaN is missing. Entropies are in bits, and multiplied by the rows' weight.
+`columns` is the training table, (features, rows). A categorical feature holds positions from 0 to `arity`
+less one; a numeric one has arity 0. NaN is missing. Entropies are in bits, times the rows' weight.
 """
 
 import numpy as np
@@ -35,7 +35,7 @@ def _numeric_test(
     values: np.ndarray, y: np.ndarray, weights: np.ndarray, rows: np.ndarray, total: float, least: float,
     counts: np.ndarray,
 ) -> tuple[float, float, float]:  # fmt: skip
-    """The gain, split entropy and midpoint of the best cut; `rows` are sorted by value and none is missing."""
+    """The gain, split entropy and midpoint of the best cut; `rows` are sorted by value, none missing."""
     left, right = counts[0], counts[1]
     left[:], right[:] = 0.0, 0.0
     known = 0.0

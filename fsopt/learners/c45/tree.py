@@ -82,14 +82,14 @@ def grow(table: Training, least: float) -> Node:
 
 
 def prune(root: Node, table: Training, confidence: float) -> None:
-    """From the leaves up, replace a subtree by a leaf or by its largest branch if that is expected to do as well."""
-    z = NormalDist().inv_cdf(1 - confidence)
+    """From the leaves up, replace a subtree by a leaf or its largest branch if that should do as well."""
+    z = -NormalDist().inv_cdf(confidence)
 
     def as_leaf(counts: np.ndarray) -> float:
         return _expected_errors(*_weight_and_errors(counts), confidence, z)
 
     def as_raised(branch: Node, sample: Sample, limit: float) -> float:
-        """The errors expected of `branch` if it had all of `sample`; any figure above `limit` once they pass it."""
+        """The errors expected of `branch` if it had all of `sample`. Counting stops above `limit`."""
         errors, waiting = 0.0, [(branch, sample)]
         while waiting and errors <= limit:
             node, sample = waiting.pop()
@@ -130,7 +130,7 @@ def _weight_and_errors(counts: np.ndarray) -> tuple[float, float]:
 
 
 def _expected_errors(weight: float, errors: float, confidence: float, z: float) -> float:
-    """The upper confidence limit on a leaf's errors: exact for none, Wilson's with continuity correction from one."""
+    """The upper confidence limit on a leaf's errors: exact at none, Wilson's (corrected) from one on."""
     if weight < SLACK:
         return 0.0
     if errors < 1:
