@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fsopt.data.columns import read_column
+from fsopt.data.columns import ranks, read_column
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.data.limits import check_shape
 from fsopt.data.reading import Reading
@@ -50,8 +50,8 @@ def from_arrays(
     notes = [f"{features[j].name!r} {reason}." for j, reason in suspects(dataset).items()]
     return replace(
         dataset,
-        groups=None if groups is None else _ranks(_vector("groups", groups, len(matrix))),
-        times=None if times is None else _ranks(_vector("times", times, len(matrix))).astype(float),
+        groups=None if groups is None else ranks(_vector("groups", groups, len(matrix))),
+        times=None if times is None else ranks(_vector("times", times, len(matrix))).astype(float),
         notes=(*notes, *remarks(dataset)),
     )
 
@@ -120,7 +120,3 @@ def _vector(name: str, values: Any, n_rows: int) -> np.ndarray:
     if values.dtype == object and len({isinstance(value, str) for value in values}) > 1:
         raise InputError(f"{name} mixes text and numbers. Convert it to one type.")
     return values
-
-
-def _ranks(values: np.ndarray) -> np.ndarray:
-    return np.unique(values, return_inverse=True)[1].astype(np.int64)

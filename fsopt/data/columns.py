@@ -71,6 +71,11 @@ def looked_up(codes: np.ndarray, values: list[float] | list[int] | np.ndarray) -
     return np.append(values, np.nan)[np.where(np.isnan(codes), -1, codes).astype(np.intp)]
 
 
+def ranks(values: np.ndarray) -> np.ndarray:
+    """Each value's position among the distinct ones."""
+    return np.unique(values, return_inverse=True)[1].astype(np.int64)
+
+
 def settle_case(table: Table, column: Column, notes: list[str], *, labels: bool = False) -> Column:
     """Merge or keep categories that differ only by case, or stop where either could be meant."""
     spellings = defaultdict(list)
@@ -241,12 +246,12 @@ class _Texts:
         words = [self.texts[j] for j in stray.nonzero()[0]]
         others = int(self.counts[stray].sum()) - 1
         name = self.table.names[self.i]
-        fixes = [f"`missing: [{words[0]!r}]` to read it as missing"]
+        fixes = [f"`missing: {words}` for no value" if len(words) <= 3 else f"`ignore: [{name!r}]`"]
         if not required:
             fixes.append(f"`{as_text or f'categorical: [{name!r}]'}` if the values are categories")
         raise InputError(
             f"{self._first(stray)} is not a {what}"
-            + ("" if required else " like most of the column")
+            + ("" if required else " like others in the column")
             + (f", nor are {others:,} more cells ({listed(words, 4)})" if others else "")
             + f". Correct it, or set {', or '.join(fixes)}."
         )

@@ -15,7 +15,9 @@ from fsopt.data.values import MISSING, PADDING, is_quantity, parse_number, tidy
 from fsopt.errors import InputError
 
 TARGET_NAMES = frozenset({"class", "classes", "label", "labels", "target", "outcome", "response", "y"})
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|mean|average|итого|合计|总计|合計):?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"((grand )?totals?|sum|summe|gesamt|mean|average|итого|合计|总计|合計)( \(.*\))?:?", re.IGNORECASE
+)
 _UNIT = re.compile(r"\(.*\)|\[.*\]|[-%$€£]|units?|°\w?|[kmcµ]?[gmlsw]|h|min|years?|days?|usd|eur|\w+/\w+")
 _EDGE = 30  # a title, or a footer, lies within this many rows of its end of the table
 
@@ -51,6 +53,11 @@ def lay_out(place: str, rows: Iterable[Row], reading: Reading, expected: Collect
     return Table(place, [header[i] for i in kept], [columns[i] for i in kept], numbers, reading, notes=notes)
 
 
+def _value(text: str) -> float:
+    number = parse_number(text, ".") or parse_number(text, ",")
+    return number.value if number and abs(number.value) < 1e300 else np.nan
+
+
 def _reach(cells: list[str]) -> int:
     """The number of cells up to the last filled one."""
     return next((i + 1 for i in reversed(range(len(cells))) if tidy(cells[i])), 0)
@@ -82,6 +89,7 @@ def _without_footer(rows: Iterable[Row], width: int, notes: list[str]) -> Iterat
         (before, _), (number, cells) = last[-2], last[-1]
         filled = [text for cell in cells if (text := tidy(cell))]
         total = _TOTAL.fullmatch(filled[0]) and sum(filled[0] in other for _, other in last) <= 1
+        total = total and all(text.lower() in MISSING or is_quantity(text) for text in filled[1:])
         apart = number > before + 1 or len(cells) == 1 or " " in filled[0]
         remark = width > 1 and len(filled) == 1 and tidy(cells[0]) and apart and not is_quantity(filled[0])
         if not (total or remark):
@@ -146,8 +154,12 @@ class _Sample:
         return self.filled[i] <= 2 and wider is not None and self._words(wider) > self._numbers(wider)
 
     def _after_titles(self, first: int) -> int:
-        """Without a header, a thin first row that holds a number is data, not a title."""
-        return next((i for i in range(first) if is_quantity(next(filter(None, self.rows[i]), ""))), first)
+        """Without a header, a thin first row is data if it starts with a number or shares a value."""
+        for i, cells in enumerate(self.rows[:first]):
+            shared = any(cell and counts[cell] > 2 for cell, counts in zip(cells, self.counts, strict=True))
+            if shared or is_quantity(next(filter(None, cells), "")):
+                return i
+        return first
 
     def _header(self, first: int) -> int | None:
         second = first + 1
@@ -167,6 +179,8 @@ class _Sample:
                 f"{self.place}: row {self.numbers[first]} ({listed(self.rows[first], 5)}) could be a header "
                 "or data. Set `header: true` or `header: false`."
             )
+        if not verdict and first and self.filled[first - 1] > 1 and self._is_expected(first - 1):
+            return first - 1  # a header that leaves most columns unnamed
         return first if verdict else None
 
     def _is_header(self, i: int) -> bool | None:
@@ -181,15 +195,29 @@ class _Sample:
             return True
         if repeated or not numbers:
             return not repeated
-        values = [n.value for cell in cells if (n := parse_number(cell, ".") or parse_number(cell, ","))]
+        return self._are_numbers_names(i, with_words=bool(words or novel))
+
+    def _are_numbers_names(self, i: int, *, with_words: bool) -> bool | None:
+        """Whether a row of mostly numbers is a header all the same: 0, 1, 2, years or wavelengths."""
+        cells = self.rows[i]
+        grid = np.array([[_value(cell) for cell in row] for row in self.rows[i : i + _EDGE]])
+        values, low, high = (
+            grid[0],
+            np.fmin.reduce(grid[1:], initial=np.nan),
+            np.fmax.reduce(grid[1:], initial=np.nan),
+        )
+        foreign = (values < 2 * low - high) | (values > 2 * high - low)
+        values = values[~np.isnan(values)]
         steps = np.diff(values)
-        if len(steps) > 1 and (steps == 1).all():  # 0, 1, 2 or years
+        if len(steps) > 1 and (steps == 1).all():
             return None if self.counts[-1][cells[-1]] > 1 and len(steps) < 8 else True
-        if words or novel:
-            if len(steps) > 3 and ((steps > 0).all() or (steps < 0).all()):  # wavelengths, say
-                return True
-            return None if words or all(value.is_integer() for value in values) else False
-        return False
+        if len(grid) > 8 and 2 * foreign.sum() > len(values):
+            return True if with_words or self.expected.intersection(cells) else None
+        if not with_words:
+            return False
+        if len(steps) > 3 and ((steps > 0).all() or (steps < 0).all()):
+            return True
+        return None if self._words(i) or not (values % 1).any() else False
 
     def _is_expected(self, i: int) -> bool:
         """Whether the row holds a name that the user gave, or a usual name of a target."""

@@ -13,6 +13,8 @@ _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|idx|row|row.?(num(ber)?|no)|unnamed: ?\d+|no\.?|nr\.?|#)"
     r"|.*[a-z](Id|ID)|.*(编号|序号)"
 )
+_PERSON_NAME = re.compile(r"(patient|subject|participant|person|customer|user)[\W_]?(id|no)?", re.IGNORECASE)
+REPEATING_ID = "looks like an identifier that repeats"
 _SAMPLE = 2000  # rows that are enough to clear a column
 
 
@@ -43,6 +45,15 @@ def remarks(dataset: Dataset) -> list[str]:
     return notes
 
 
+def ends_in_totals(dataset: Dataset) -> bool:
+    """Whether the last row holds the sums of the target and of most numeric features."""
+    y, X = dataset.labels, dataset.X
+    if y.dtype.kind not in "if" or len(y) < 5 or y[-1] <= y[:-1].max() or not np.isclose(y[-1], y[:-1].sum()):
+        return False
+    summed = np.isclose(X[-1], np.nansum(X[:-1], axis=0)) | np.isnan(X[-1]) | dataset.categorical
+    return bool(summed.mean() > 0.5)
+
+
 def _identifiers(dataset: Dataset, nameless_first: bool) -> Iterator[tuple[int, str]]:
     X, n = dataset.X, dataset.n_rows
     if n < 5:
@@ -51,21 +62,24 @@ def _identifiers(dataset: Dataset, nameless_first: bool) -> Iterator[tuple[int, 
     whole = ~(head % 1 > 0).any(axis=0)
     varied = (np.diff(head, axis=0) > 0).sum(axis=0) + 1 >= 0.5 * len(head)
     for j, feature in enumerate(dataset.features):
-        named = bool(_ID_NAME.fullmatch(feature.name))
+        person = bool(_PERSON_NAME.fullmatch(feature.name))
+        named = person or bool(_ID_NAME.fullmatch(feature.name))
         if feature.kind == "date" or not whole[j] or not (varied[j] or named or feature.categories):
             continue
         values = X[~np.isnan(X[:, j]), j]
         distinct = len(feature.categories) or len(np.unique(values))
-        if feature.categories and (distinct > max(20, len(values) / 2) or distinct == n):
+        if named and (10 if person else 21) <= distinct < 0.9 * len(values):
+            yield j, REPEATING_ID
+        elif feature.categories and (distinct > max(20, len(values) / 2) or distinct == n):
             yield j, f"has {distinct:,} different texts in {n:,} rows, like an identifier"
         elif len(feature.categories) > MAX_CATEGORIES:
             yield j, f"has more than {MAX_CATEGORIES:,} categories"
         elif not feature.categories and distinct == n and _counts_rows(values, first=j == 0):
             yield j, "numbers the rows"
-        elif distinct >= 0.9 * n and (named or (j == 0 and nameless_first and values.min() > 9999)):
+        elif distinct >= max(5, 0.9 * len(values)) and (
+            named or (j == 0 and nameless_first and values.min() > 9999)
+        ):
             yield j, "looks like an identifier"
-        elif named and distinct > 20:
-            yield j, "looks like an identifier that repeats (`group` keeps the rows of each together)"
 
 
 def _counts_rows(values: np.ndarray, *, first: bool) -> bool:

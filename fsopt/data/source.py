@@ -12,12 +12,12 @@ from pydantic import field_validator, model_validator
 
 from fsopt.data.arrays import from_arrays
 from fsopt.data.catalog import BUNDLED, bundled_file
-from fsopt.data.columns import Column, read_column, settle_case
+from fsopt.data.columns import Column, ranks, read_column, settle_case
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.data.download import REMOTE_NAME, read_remote
 from fsopt.data.readers import read_file
 from fsopt.data.reading import Reading, Text, Texts
-from fsopt.data.screen import remarks, suspects
+from fsopt.data.screen import REPEATING_ID, ends_in_totals, remarks, suspects
 from fsopt.data.summary import describe
 from fsopt.data.table import Table, listed
 from fsopt.data.target import Task, find_target, positive_class, read_target
@@ -130,21 +130,10 @@ def _dataset(table: Table, source: Source) -> Dataset:
         times=_role(table, roles, "time", target.labelled),
     )
 
-    keep = ~np.isnan(np.fmax.reduce(X))
-    if not keep.all():
-        notes.append(
-            f"Empty columns are left out: {listed(features[j].name for j in np.flatnonzero(~keep))}."
-        )
-    for j, reason in suspects(dataset, nameless_first=positions[:1] == [0] and not table.header[0]).items():
-        name = features[j].name
-        if positions[j] in included or (positions[j] in nominal and "target" not in reason):
-            notes.append(f"{name!r} {reason}, and is kept as you asked.")
-        else:
-            notes.append(f"{name!r} {reason}, and is left out; `include: [{name!r}]` keeps it.")
-            keep[j] = False
-    if not keep.any():
-        raise InputError(" ".join([f"{table.place} has no column left to select from.", *notes]))
-    dataset = _with_case_settled(table, dataset.columns(keep), notes)
+    if ends_in_totals(dataset):
+        row = table.rows[target.labelled][-1]
+        raise InputError(f"{table.place}, row {row} holds the columns' sums. Set `skip_rows: [{row}]`.")
+    dataset = _with_case_settled(table, _screened(table, dataset, included, nominal, notes), notes)
     if renamed := [n for n, typed in zip(table.names, table.header, strict=True) if _renamed(n, typed)]:
         notes.append(f"Columns that repeat a name are told apart as {listed(map(repr, renamed))}.")
     used = {dataset.target, *dataset.names}
@@ -154,6 +143,35 @@ def _dataset(table: Table, source: Source) -> Dataset:
         ignored=tuple(name for name in table.names if name not in used),
         notes=(*notes, *remarks(dataset)),
     )
+
+
+def _screened(
+    table: Table, dataset: Dataset, included: set[int], nominal: set[int], notes: list[str]
+) -> Dataset:
+    """The dataset without empty columns, identifiers and copies of the target. Adds to `notes`."""
+    names, keep = dataset.names, ~np.isnan(np.fmax.reduce(dataset.X))
+    if not keep.all():
+        notes.append(f"Empty columns are left out: {listed(names[j] for j in np.flatnonzero(~keep))}.")
+    nameless_first = names[:1] == table.names[:1] and not table.header[0]
+    for j, reason in suspects(dataset, nameless_first).items():
+        name, position, values = names[j], table.position(names[j]), dataset.X[:, j]
+        if position in included or (position in nominal and "target" not in reason):
+            notes.append(f"{name!r} {reason}, and is kept as you asked.")
+            continue
+        keep[j] = False
+        unordered = dataset.groups is None and dataset.times is None
+        if reason == REPEATING_ID and unordered and not np.isnan(values).any():
+            # One patient's rows on both sides of a split would flatter every score.
+            dataset = replace(dataset, groups=ranks(values))
+            notes.append(
+                f"{name!r} {reason}, so it is the `group`: rows that share a value stay on one side of each "
+                f"split. `ignore: [{name!r}]` stops that, and `include: [{name!r}]` makes it a feature."
+            )
+        else:
+            notes.append(f"{name!r} {reason}, and is left out; `include: [{name!r}]` keeps it.")
+    if not keep.any():
+        raise InputError(" ".join([f"{table.place} has no column left to select from.", *notes]))
+    return dataset.columns(keep)
 
 
 def _renamed(name: str, typed: str) -> bool:
@@ -208,5 +226,4 @@ def _role(table: Table, roles: dict[str, int], key: str, rows: np.ndarray) -> np
         )
     if key == "time":
         return column.values[rows]
-    groups = settle_case(table, column, [], labels=True).values[rows]
-    return np.unique(groups, return_inverse=True)[1].astype(np.int64)
+    return ranks(settle_case(table, column, [], labels=True).values[rows])

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,8 @@ from fsopt.data.reading import Reading
 from fsopt.data.values import MISSING, folded, parse_number, tidy
 from fsopt.errors import InputError, suggestion
 
-Cells = pa.Array | pa.ChunkedArray  # text as typed, or a format's own types; a dictionary is nominal
+# Text as typed, or a format's own types. A dictionary array holds declared categories.
+Cells: TypeAlias = pa.Array | pa.ChunkedArray
 Row = tuple[int, list[str]]  # its number in the file, counted from 1, and its cells
 
 
@@ -75,7 +77,8 @@ class Table:
         if name.isdecimal() and len(name) < 9 and 1 <= int(name) <= len(self.names):
             return int(name) - 1
         use = f" (given as `{key}`)" if key else ""
-        raise InputError(f"{self.place} has no column {name!r}{use}. {suggestion(name, self.names)}")
+        hint = "" if any(self.header) else " If the first row names the columns, set `header: true`."
+        raise InputError(f"{self.place} has no column {name!r}{use}. {suggestion(name, self.names)}{hint}")
 
     def positions(self, names: Iterable[str], key: str) -> set[int]:
         """The columns of a list setting, where `a,b` is two columns unless one has that name."""
@@ -112,7 +115,7 @@ class Table:
         rows = range(0, self.n_rows, self.n_rows // 100 + 1)
         votes = 0
         for cells in self.columns[:: len(self.columns) // 100 + 1]:
-            for text in {tidy(cells[row].as_py()) for row in rows}:
+            for text in {tidy(cells[row].as_py() or "") for row in rows}:
                 votes += bool(parse_number(text, ".")) - bool(parse_number(text, ","))
         if votes < 0:
             return ","

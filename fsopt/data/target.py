@@ -123,7 +123,8 @@ def task_of(values: np.ndarray, name: str = "") -> Task | None:
         return None if repeated and len(distinct) <= FEW else "regression"
     if len(distinct) <= FEW or (repeated and name.casefold() in ("class", "classes")):
         return "classification"
-    return None if repeated and len(distinct) <= MANY else "regression"
+    doubtful = len(distinct) <= MANY or name.casefold() in ("label", "labels")
+    return None if repeated and doubtful else "regression"
 
 
 def regression_values(place: str, values: np.ndarray) -> np.ndarray:

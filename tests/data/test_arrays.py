@@ -77,7 +77,8 @@ FEATURES = (Feature("body_size"), Feature("town", "categorical", ("007", "Bern")
 
 
 def test_new_table_is_matched_by_name(save):
-    text = "Export\nDay;extra;TOWN;Body Size;class\n13/01/1970;x;bern;1,50;1.0\n?;y;Oslo;2;5\n14/01/1970;z;7;NA;\n"
+    text = "Export\nDay;extra;TOWN;Body Size;class\n"
+    text += "13/01/1970;x;bern;1,50;1.0\n?;y;Oslo;2;5\n14/01/1970;z;7;NA;\n"
     table = read_table(save(text), ["town"])
     X, notes = to_matrix(table, FEATURES)
     np.testing.assert_array_equal(X, [[1.5, 1, 12], [2, np.nan, np.nan], [np.nan, 0, 13]])

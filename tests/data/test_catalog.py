@@ -16,7 +16,7 @@ from fsopt.data.source import load
 from fsopt.errors import InputError
 from fsopt.folders import shipped
 
-CSV = b"kind,serial,width,shape\nD1,70,1.5,0\nD2,31,2.5,1\nD2,55,NaN,2\n"
+CSV = b"kind,serial,width,shape\nD1,70,1.5,0\nD2,31,2.5,\nD2,55,NaN,2\n"
 ARFF = b"@relation r\n@attribute kind {a,b}\n@attribute row real\n@attribute w real\n@data\na,4,1\nb,2,5\n"
 UCI, OPENML = "/api/dataset?id=91", "/api/v1/json/data/37"
 

@@ -152,6 +152,20 @@ def test_strong_and_whole_features_stay(read):
     assert "alone gives every row's class: apart" in dataset.notes[0]
 
 
+def test_an_identifier_that_repeats_keeps_its_rows_together(read):
+    text = table(a=A, Patient=[f"P{i // 5:02}" for i in range(N)], y=SORTED)
+    assert read(text).groups.tolist() == [i // 5 for i in range(N)]
+    assert read(text, ignore="patient").groups is None
+
+
+@pytest.mark.parametrize("y", [BINARY, np.abs(B)])
+def test_a_row_of_sums_without_a_title_is_not_data(read, y):
+    text = table(a=[*A, A.sum()], y=[*y, y.sum()])
+    with pytest.raises(InputError, match=r"`skip_rows: \[62\]`"):
+        read(text)
+    assert read(text, skip_rows=62).n_rows == N
+
+
 def test_nameless_identifier_with_repeats(read):
     ids = [*rng.choice(10**6, N - 1) + 10**5, 10**5]
     assert read(table(header=False, id=ids, a=A, y=SORTED)).names == ["column_2"]

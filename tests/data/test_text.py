@@ -154,6 +154,20 @@ def test_doubtful_header_stops_until_it_is_settled(read):
     assert read(text, header=True, target="a").names == ["17", "4", "9"]
 
 
+def test_numbers_unlike_their_columns_are_names(read):
+    body = "".join(f"0.{i}5,0.{i * 7 % 10},{i % 2}\n" for i in range(10))
+    assert read("2020,2021,kind\n" + body).names == ["2020", "2021"]
+    assert read("101,7,40\n" + body, target="40").names == ["101", "7"]
+    with pytest.raises(InputError, match="could be a header or data"):
+        read("101,7,40\n" + body)
+
+
+def test_thin_or_oddly_named_rows_of_data_are_kept(read):
+    assert read("red,,,,x\n" + "red,2,3,4,y\nblue,1,3,5,x\n" * 3, target="5").n_rows == 7
+    assert read(",,,d,class\n" + "1,2,3,4,y\n2,1,4,5,x\n" * 3).names[-1] == "d"
+    assert read("rating,a,class\ngood,1,y\npoor,2,x\naverage,3,y\n").n_rows == 3
+
+
 def test_two_headers(read):
     text = "h,i,c,k\nheight,income,city,kind\n" + BODY
     with pytest.raises(InputError, match="rows 1 and 2 both look like a header"):

@@ -95,7 +95,8 @@ def is_libsvm(head: list[str]) -> bool:
 
 def read_libsvm(place: str, lines: Iterable[str], reading: Reading, expected: Collection[str]) -> Table:
     """Lines of `LABEL INDEX:VALUE ...`. The feature of index 3 is named x3."""
-    labels, numbers, lengths, indices, values = [], [], [], array("i"), array("d")
+    labels: list[str] = []
+    numbers, lengths, indices, values = [], [], array("i"), array("d")
     # A column that is zero in every row appears nowhere in the file.
     last = max((int(name[1:]) for name in expected if re.fullmatch(r"x\d{1,6}", name)), default=0)
     for number, line in enumerate(lines, 1):
