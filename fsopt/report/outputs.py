@@ -1,19 +1,104 @@
 """Everything that is written from a folder's records."""
 
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from fsopt.experiment.record import Results
-from fsopt.report.formats import as_terminal
+from fsopt.errors import InputError, suggestion
+from fsopt.experiment import store
+from fsopt.experiment.record import Manifest, Results
+from fsopt.report import canvas, comparison, convergence, formats, hit_rates, reducts, summary, sweeps
 from fsopt.report.measures import folds_frame, summary_frame
+from fsopt.report.page import html, sections
 from fsopt.report.spreadsheet import csv_text
-from fsopt.report.study import Study
-from fsopt.report.summary import summary
+from fsopt.report.study import Study, by_dataset
+from fsopt.report.table import Chart, Table
 
-TABLES = "summary hit_rates feature_counts unseen_rows reduct_sizes reducts accuracies dependency_curve sweep convergence evaluations_to_target comparison sizes ranks stability".split()
+# What a config may list under `tables`. A layout yields nothing where it does not apply.
+TABLES: dict[str, Callable[[Study], Iterable[Table | Chart]]] = {
+    "summary": summary.summary,
+    "comparison": comparison.comparison,
+    "sizes": comparison.sizes,
+    "ranks": comparison.ranks,
+    "stability": comparison.stability,
+    "convergence": convergence.convergence,
+    "evaluations_to_target": convergence.evaluations_to_target,
+    "sweep": sweeps.sweep,
+    "hit_rates": hit_rates.hit_rates,
+    "feature_counts": hit_rates.feature_counts,
+    "unseen_rows": hit_rates.unseen_rows,
+    "reduct_sizes": reducts.reduct_sizes,
+    "reducts": reducts.reducts,
+    "accuracies": reducts.accuracies,
+    "dependency_curve": sweeps.dependency_curve,
+}
+INDEX = ".outputs"  # lists what the last call wrote, so that the next removes only those files
+_FORMATS = {"md": formats.as_markdown, "tex": formats.as_latex, "csv": formats.as_csv}
 
 
-def write_outputs(results: Results, folder: Path, *, page: bool = True) -> str:
+def write_outputs(
+    results: Results, folder: Path, *, page: bool = True, parts: Sequence[Manifest] = ()
+) -> str:
+    """Write the CSV files, the tables and, with `page`, the figures and report.html. Return the text to print.
+
+    `parts` are the manifests of the folders that `results` was joined from.
+    """
     study = Study(results)
-    (folder / "folds.csv").write_text(csv_text(folds_frame(study)), encoding="utf-8")
-    (folder / "summary.csv").write_text(csv_text(summary_frame(study)), encoding="utf-8")
-    return "\n".join(map(as_terminal, summary(study)))
+    items = lay_out(study)
+    tables = [item for item in items if isinstance(item, Table)]
+    files: dict[str, str | bytes] = {
+        "folds.csv": csv_text(folds_frame(study)),
+        "summary.csv": csv_text(summary_frame(study)),
+    }
+    files |= {f"tables/{t.name}.{suffix}": write(t) for t in tables for suffix, write in _FORMATS.items()}
+    if page:
+
+        def saved(chart: Chart) -> bytes:
+            place = "figures" if chart in items else "figures/details"
+            files[f"{place}/{chart.name}.svg"] = content = canvas.svg(chart)
+            return content
+
+        files["report.html"] = html(study, sections(study, items), saved, parts or [results.manifest])
+    _replace(folder, files)
+    return "\n".join(map(formats.as_terminal, tables))
+
+
+def lay_out(study: Study) -> list[Table | Chart]:
+    """The tables and figures that the config asks for, or else those that suit the run."""
+    names = list(study.manifest.tables) or _default(study)
+    if "hit_rates" in names:
+        names.append("unseen_rows")  # a flattered score never stands alone where an honest one exists
+    for name in names:
+        if name not in TABLES:
+            raise InputError(f"tables: unknown table {name!r}. {suggestion(name, TABLES)}")
+    laid_out = (item for name in dict.fromkeys(names) for item in TABLES[name](study))
+    items = [item for item in laid_out if isinstance(item, Chart) or item.rows]
+    return items if any(isinstance(item, Table) for item in items) else [*summary.summary(study), *items]
+
+
+def check_target(folder: Path) -> None:
+    """Refuse a folder in which a report of other folders would overwrite what is not its own."""
+    if (folder / "manifest.json").exists() or (folder / "jobs").exists():
+        raise InputError(f"{folder} holds a run's own results. Give --out a new folder, to keep its tables.")
+    if not (folder / INDEX).is_file():
+        store.check_usable(folder)
+
+
+def _default(study: Study) -> list[str]:
+    names = ["summary", "unseen_rows", "sweep"]
+    if len({run.title for run in study.runs}) > 1 and not study.manifest.final:
+        names += ["comparison", "stability", *["ranks"] * (len(by_dataset(study.runs)) > 1)]
+    return names
+
+
+def _replace(folder: Path, files: dict[str, str | bytes]) -> None:
+    """Write the files, and remove those of the last call that are now stale."""
+    index = folder / INDEX
+    earlier = (
+        set(index.read_text(encoding="utf-8", errors="replace").splitlines()) if index.is_file() else set()
+    )
+    for path in [folder / "report.html", *folder.glob("tables/*"), *folder.glob("figures/**/*.svg")]:
+        if path.relative_to(folder).as_posix() in earlier.difference(files):
+            path.unlink(missing_ok=True)
+    store.write(index, "".join(f"{name}\n" for name in sorted(files)))  # first, in case we are cut short
+    for name, content in files.items():
+        store.write(folder / name, content)

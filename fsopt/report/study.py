@@ -1,5 +1,6 @@
 """Saved records, grouped the way that tables read them."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -171,6 +172,12 @@ def caveats(runs: Sequence[Run]) -> list[str]:
     )
 
 
+def stamp(runs: Sequence[Run]) -> str:
+    """The caveats in a few words, to print on a figure."""
+    seen, partial = not all(run.unseen for run in runs), not all(run.complete for run in runs)
+    return " ".join([f"{SAW_TEST_ROWS}."] * seen + ["Partial results."] * partial)
+
+
 def missing(runs: Sequence[Run]) -> str:
     """A sentence on the jobs that have no result, or nothing."""
     entries = {id(run.entry): run for run in runs}.values()
@@ -179,6 +186,11 @@ def missing(runs: Sequence[Run]) -> str:
     if done == jobs:
         return ""
     return f"Partial results: {done:,} of {jobs:,} jobs finished{f', {failed:,} failed' if failed else ''}."
+
+
+def slug(position: int, name: str) -> str:
+    """A safe part of a file name; the position keeps it apart from names that differ in other characters."""
+    return "_".join([str(position), *re.findall("[a-z0-9]+", name.lower())])[:40]
 
 
 def number(value: float, digits: int = 3) -> str:

@@ -1,0 +1,67 @@
+"""Several results folders as one, where their results can be paired."""
+
+from collections.abc import Mapping
+
+from fsopt.errors import InputError
+from fsopt.experiment.record import DatasetInfo, Entry, Record, Results
+
+
+def join(parts: Mapping[str, Results]) -> Results:
+    """The results of these folders, by name, as one.
+
+    An algorithm that an earlier folder ran with other settings gets its own folder's name after its label.
+    """
+    manifests = [results.manifest for results in parts.values()]
+    if len(manifests) == 1:
+        return next(iter(parts.values()))
+    datasets: dict[str, tuple[str, DatasetInfo]] = {}
+    entries: dict[tuple[str, str, str], Entry] = {}
+    records: dict[tuple[str, str, str, int, int], Record] = {}
+    for folder, results in parts.items():
+        for dataset in results.manifest.datasets:
+            _check_pairing(*datasets.setdefault(dataset.label, (folder, dataset)), folder, dataset)
+        own = results.manifest.entries
+        clashing = {e.algorithm for e in own if entries.get(_place(e), e).jobs != e.jobs}
+        suffix = dict.fromkeys(clashing, f" ({folder})")
+        for entry in own:
+            end = suffix.get(entry.algorithm, "")
+            entry = entry.model_copy(update={"algorithm": entry.algorithm + end, "title": entry.title + end})
+            entries.setdefault(_place(entry), entry)
+        for record in results.records:
+            record = record.model_copy(
+                update={"algorithm": record.algorithm + suffix.get(record.algorithm, "")}
+            )
+            records.setdefault((*_place(record), record.repeat, record.fold), record)
+    sources = list(dict.fromkeys(manifest.published for manifest in manifests if manifest.published))
+    if len(sources) > 1:
+        raise InputError(
+            f"these folders answer to different papers ({', '.join(sources)}). Report them apart."
+        )
+    joined = {
+        "name": " + ".join(manifest.name for manifest in manifests),
+        "tables": list(dict.fromkeys(name for manifest in manifests for name in manifest.tables)),
+        "published": sources[0] if sources else None,
+        "baseline": next((manifest.baseline for manifest in manifests if manifest.baseline), None),
+        "final": None,
+        "datasets": [dataset for _, dataset in datasets.values()],
+        "entries": list(entries.values()),
+        "failures": {key: cause for manifest in manifests for key, cause in manifest.failures.items()},
+    }
+    return Results(manifests[0].model_copy(update=joined), list(records.values()))
+
+
+def _place(item: Entry | Record) -> tuple[str, str, str]:
+    return item.dataset, item.algorithm, item.protocol
+
+
+def _check_pairing(first: str, known: DatasetInfo, second: str, other: DatasetInfo) -> None:
+    if known.data_hash != other.data_hash:
+        raise InputError(
+            f"cannot pair {first} with {second}: their data for {known.label!r} differ. "
+            "Rerun one on the other's data, or report them apart."
+        )
+    if known.folds_hash != other.folds_hash:
+        raise InputError(
+            f"cannot pair {first} with {second}: their folds of {known.label!r} differ. "
+            "Rerun one with the other's `seed`, `folds` and `repeats`, or with `splits` set to its splits.csv."
+        )
