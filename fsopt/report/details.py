@@ -102,10 +102,14 @@ def chosen_features(focus: Focus, name: str, limit: int = _MAX_LISTED) -> Table:
     columns = [Column("Feature"), Column("Chosen in folds"), *[Column("Change if dropped")] * bool(drops)]
     columns += [Column("Redundancy"), Column("Closest chosen feature", text=True)] * bool(closest)
     notes = [f"The subset of {focus.where}."]
-    notes += [f"Only {limit:,} of its {len(features):,} features are listed."] * (len(features) > limit)
-    notes += [f"Change if dropped: {_change_note(focus)}"] * bool(drops)
-    notes += ["Redundancy: rank or categorical association with the closest, from 0 to 1."] * bool(closest)
-    notes += ["Empty cells were not checked, to bound the time."] * any("" in row for row in rows)
+    if len(features) > limit:
+        notes.append(f"Only {limit:,} of its {len(features):,} features are listed.")
+    if drops:
+        notes.append(f"Change if dropped: {_change_note(focus)}")
+    if closest:
+        notes.append("Redundancy: rank or categorical association with the closest, from 0 to 1.")
+    if any("" in row for row in rows):
+        notes.append("Empty cells were not checked, to bound the time.")
     notes += caveats([run])[run.unseen :]
     return Table(name, f"What {run.title} chose", columns, rows, notes)
 
