@@ -37,9 +37,10 @@ def from_arrays(
     matrix, features = _matrix(X if isinstance(X, pd.DataFrame) else _array(X), categorical, name)
     target = "y" if getattr(y, "name", None) is None else str(y.name)
     labels = _vector("y", y, len(matrix))
-    numeric = labels.dtype.kind in "iuf" and not isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
-    if task is None and numeric:
-        task = task_of(labels) or ("regression" if (labels % 1).any() else "classification")
+    numeric = pd.api.types.infer_dtype(labels) in ("integer", "floating", "mixed-integer-float", "decimal")
+    if task is None and numeric and not isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
+        numbers = labels.astype(float)
+        task = task_of(numbers) or ("regression" if (numbers % 1).any() else "classification")
     if task == "regression":
         if not numeric:
             raise InputError("y must hold numbers for regression.")
@@ -81,6 +82,8 @@ def _header(X: np.ndarray | pd.DataFrame) -> list[str]:
 
 
 def _cells(column: np.ndarray | pd.Series) -> Cells:
+    if isinstance(getattr(column.dtype, "categories", None), pd.IntervalIndex):  # from pd.cut
+        column = pd.Series(column).cat.rename_categories(str)
     try:
         cells = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # mixed types

@@ -191,9 +191,16 @@ class _Texts:
                 self._check_same(
                     values, other, "a decimal or thousands", "`decimal: point` or `decimal: comma`"
                 )
-            # One column may use the other mark, but one cell's slip must not turn 1.234 into 1234.
-            elif other_failed < failed and (decimal is None or (np.isnan(values) | (values == other)).all()):
-                values = other
+            elif other_failed < failed:
+                # One column may use the other mark, but one cell's slip must not turn 1.234 into 1234.
+                unchanged = (np.isnan(values) | (values == other)).all()
+                grouped = any(
+                    "." in self.texts[j] and "," in self.texts[j] for j in np.isnan(values).nonzero()[0]
+                )
+                if decimal is None or unchanged or (grouped and failed > 1):
+                    values = other
+                elif 2 * other_failed < len(other):
+                    required = True
         return self._accepted(values, "number", required, as_text)
 
     def _parsed_numbers(self, decimal: str, required: bool) -> np.ndarray:

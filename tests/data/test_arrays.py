@@ -56,6 +56,8 @@ def test_categorical_by_position_and_regression():
     dataset = from_arrays([[5, 1], [9, 2], [5, 3]], [0.5, 1.5, 0.7], categorical=[0])
     assert dataset.features[0].categories == ("5", "9")
     assert dataset.task == "regression"
+    binned = from_arrays(pd.DataFrame({"age": pd.cut([1, 7, 2], [0, 5, 9])}), np.array([0.5, 1.5, 2], object))
+    assert (binned.features[0].categories, binned.task) == (("(0, 5]", "(5, 9]"), "regression")
 
 
 @pytest.mark.parametrize(

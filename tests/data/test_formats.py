@@ -76,6 +76,15 @@ def test_workbook_rows_are_numbered_as_in_the_sheet(read):
         read(workbook(Data=[[], ["Title"], [], ["a", "class"], [1, 0], [2, 1], ["x", 0], [3, 1]]))
 
 
+def test_numbers_stored_as_text(read):
+    def sheet(*cells):
+        return workbook(Data=[["a", "class"], *([cell, i % 2] for i, cell in enumerate(cells))])
+
+    assert read(sheet("1.234,5", "3.100", "2,5", "-4,25")).X[:, 0].tolist() == [1234.5, 3100, 2.5, -4.25]
+    with pytest.raises(InputError, match="row 3, column 'a'"):
+        read(sheet(1.234, "1,5", "2,5", "3,5"))
+
+
 def test_a_cell_merged_down_counts_for_each_row(read):
     book = openpyxl.Workbook()
     for row in [[], [None, "class", "a"], [None, "sick", 1], [None, None, 5], [None, "well", 2]]:
