@@ -12,7 +12,7 @@ algorithm:
   - sfe
   - forward
   - backward
-  - chain
+  - {name: chain, stages: [{name: relieff, size: 15}, sticky_pso]}
   - blocks
   - vote
   - random
@@ -20,7 +20,7 @@ dataset: [pima, heart, ionosphere, sonar, iris, vehicle, wine, soybean]
 
 protocol: nested
 folds: 10
-max_evaluations: 2000
+max_evaluations: 5000
 
 # These replace the defaults that each method takes from its source.
 learner: knn

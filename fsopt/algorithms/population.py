@@ -33,7 +33,7 @@ class IterativeSettings(Settings):
         """The iterations of a search that is about to start, and proposes `size` candidates in each."""
         total, patience = self.iterations, self.patience
         if problem.remaining < inf:
-            affordable = ceil(problem.remaining / size)
+            affordable = max(1, ceil(problem.remaining / size))
             total = min(total, affordable) if "iterations" in self.model_fields_set else affordable
             patience = patience if "patience" in self.model_fields_set else None
         return Schedule(problem, total, patience or total)

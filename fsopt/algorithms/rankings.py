@@ -6,7 +6,7 @@ Each function takes missing values, categorical features (one weight each) and e
 import warnings
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.special import gammaincc, gammaln, xlogy
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import lasso_path
@@ -29,7 +29,7 @@ def variance(data: Dataset, rng: np.random.Generator, *, raw: bool = False) -> n
 
 
 def anova(data: Dataset, rng: np.random.Generator) -> np.ndarray:
-    """How significantly each feature alone goes with the target, as a z score.
+    """How significantly each feature alone goes with the target: minus the logarithm of its p-value.
 
     Complete numeric features come in the order of the F test. Categories are tested by chi-squared against
     classes, and by analysis of variance against numbers.
@@ -51,9 +51,7 @@ def anova(data: Dataset, rng: np.random.Generator) -> np.ndarray:
         else:
             observed, expected, freedom[j] = _contingency(levels, data.y)
             chi2[j] = _ratio((observed - expected) ** 2, expected).sum()
-    # Wilson and Hilferty's cube root makes different degrees of freedom comparable, and cannot underflow.
-    spread = 2 / (9 * freedom.clip(1))
-    return _unless_constant((np.cbrt(chi2 / freedom.clip(1)) - 1 + spread) / np.sqrt(spread), data)
+    return _unless_constant(_surprise(chi2, freedom.clip(1)), data)
 
 
 def mutual_info(data: Dataset, rng: np.random.Generator) -> np.ndarray:
@@ -82,7 +80,7 @@ def l1(data: Dataset, rng: np.random.Generator) -> np.ndarray:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", ConvergenceWarning)  # only the order matters
                 alphas = correlations.max() * np.geomspace(1, 0.01, 20)
-                path = lasso_path(X, target, alphas=alphas, tol=1e-3)[1]
+                path = lasso_path(X, target, alphas=alphas, tol=1e-3, random_state=0)[1]
             weights += np.abs(path).mean(axis=1) + 1e-9 * correlations  # which order those that never enter
     return _unless_constant(np.bincount(owners, weights, data.n_features), data)
 
@@ -124,6 +122,16 @@ def cluster(data: Dataset, rng: np.random.Generator, *, correlation: float = 0.7
 
 def _ratio(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return a / np.where(b > 0, b, np.inf)
+
+
+def _surprise(chi2: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """Minus the logarithm of the chi-squared tail, by its asymptote where the tail would underflow."""
+    a, x = freedom / 2, chi2.clip(0) / 2
+    tail = gammaincc(a, x)
+    surprise, far = -np.log(tail.clip(1e-300)), tail < 1e-300
+    a, x = a[far], x[far]
+    surprise[far] = x - a * np.log(x) + np.log(x - a + 1) + gammaln(a)
+    return surprise
 
 
 def _unless_constant(weights: np.ndarray, data: Dataset) -> np.ndarray:
