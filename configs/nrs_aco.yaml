@@ -26,7 +26,6 @@ algorithm:
 protocol: [paper, nested]
 learner: c45
 evaluate_with: [c45, bayes]
-scale: none  # neither learner depends on a column's unit
 
 tables: [reduct_sizes, reducts, accuracies, dependency_curve, sweep]
 published: zhang2011

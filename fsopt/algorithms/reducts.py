@@ -96,7 +96,7 @@ def nrs_aco(problem: Problem, settings: AntSettings, rng: np.random.Generator) -
         if settings.choice == "roulette":
             attraction += rng.gumbel(size=len(gains))
         attraction[mask] = -np.inf
-        return attraction.argmax()
+        return int(attraction.argmax())
 
     for _ in range(settings.iterations if best.left else 0):
         ants = int(min(settings.swarm_size or min(problem.n_features, MAX_ANTS), problem.remaining))
@@ -163,7 +163,7 @@ def _walker(problem: Problem, settings: GreedySettings | DeviationSettings) -> W
 
 def _greedy(problem: Problem, walker: Walker) -> Walk:
     largest = min(problem.constraints.largest, walker.start.size + problem.remaining)
-    walk = walker.walk(lambda path, mask, gains: gains.argmax(), largest)
+    walk = walker.walk(lambda path, mask, gains: int(gains.argmax()), largest)
     problem.spend(len(walk.path))
     return walk
 

@@ -32,7 +32,7 @@ class Walker:
         path: list[int] = []
         mask, survey = self.keep.copy(), self._origin
         while survey.left and self.start.size + len(path) < largest:
-            path.append(int(choose(path, mask, survey.gains)))
+            path.append(choose(path, mask, survey.gains))
             mask[path[-1]] = True
             if (key := frozenset(path)) not in self._memo:
                 if len(self._memo) > self._capacity:

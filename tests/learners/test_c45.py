@@ -167,6 +167,12 @@ def test_a_damaged_tree_raises(attribute, value):
         tree.predict(np.full((1, 4), np.nan))
 
 
+def test_a_damaged_threshold_cannot_send_a_row_back_up():
+    tree = C45Classifier().fit(np.arange(8.0)[:, None], np.arange(8) > 3)
+    tree.threshold_[:] = np.nan
+    assert tree.predict([[-1], [5]]).tolist() == [False, True]
+
+
 @pytest.mark.parametrize("categorical", [[0, 3], [True], [1, 0, 0, 1]])
 def test_categorical_must_be_a_mask(categorical):
     with pytest.raises(InputError, match="each of the 4 columns"):

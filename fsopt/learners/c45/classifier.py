@@ -148,7 +148,8 @@ class C45Classifier(ClassifierMixin, BaseEstimator):
             values, thresholds = columns[self.feature_[nodes], rows], self.threshold_[nodes]
             missing, leaf = np.isnan(values), self.n_branches_[nodes] == 0
             np.add.at(probabilities, rows[leaf], weights[leaf, None] * self.value_[nodes[leaf]])
-            branches = np.where(np.isnan(thresholds) & ~missing, values, values > thresholds).astype(np.int64)
+            branches = np.where(np.isnan(thresholds) & ~missing, values, values > thresholds)
+            branches = branches.clip(0, self.n_branches_[nodes] - 1).astype(np.int64)  # even if damaged
             copies = np.where(missing | leaf, self.n_branches_[nodes], 1)
             source = np.arange(len(rows)).repeat(copies)
             offsets = np.arange(len(source)) - (copies.cumsum() - copies)[source]
