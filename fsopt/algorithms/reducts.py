@@ -9,6 +9,7 @@ from pydantic import Field, PositiveInt
 
 from fsopt.algorithms.reducts_exact import HittingSets
 from fsopt.algorithms.reducts_walks import Pheromone, Walk, Walker
+from fsopt.algorithms.scan import tuning_budget
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
 from fsopt.learners.recipe import Recipe
@@ -77,12 +78,13 @@ class ExactSettings(DeviationSettings):
 def nrs_greedy(problem: Problem, settings: GreedySettings, rng: np.random.Generator) -> Selection:
     """Forward selection by gain in rough-set dependency, with a fixed radius (FSNMA)."""
     walker = _walker(problem, settings)
-    return _selection(problem, walker.table, walker.mask(_greedy(problem, walker)), rng)
+    walk = _greedy(problem, walker, tuning_budget(problem))
+    return _selection(problem, walker.table, walker.mask(walk), rng)
 
 
 def nrs_aco(problem: Problem, settings: AntSettings, rng: np.random.Generator) -> Selection:
     """An ant colony that looks for a small neighbourhood rough-set reduct."""
-    walker = _walker(problem, settings)
+    walker, reserved = _walker(problem, settings), tuning_budget(problem)
     best, starts = walker.start, (walker.table.varying & ~walker.keep).nonzero()[0]
     pheromone = Pheromone(problem.n_features, 0.5)
     walked: set[int] = set()
@@ -99,7 +101,9 @@ def nrs_aco(problem: Problem, settings: AntSettings, rng: np.random.Generator) -
         return int(attraction.argmax())
 
     for _ in range(settings.iterations if best.left else 0):
-        ants = int(min(settings.swarm_size or min(problem.n_features, MAX_ANTS), problem.remaining))
+        ants = int(
+            min(settings.swarm_size or min(problem.n_features, MAX_ANTS), problem.remaining - reserved)
+        )
         problem.spend(ants)
         before = best
         for start in starts[rng.integers(len(starts), size=ants)].tolist():
@@ -113,16 +117,16 @@ def nrs_aco(problem: Problem, settings: AntSettings, rng: np.random.Generator) -
         if best is not before:
             pheromone.reinforce(best.path, settings.q / best.size)
             walked.clear()
-        if problem.exhausted:
+        if problem.remaining <= reserved:
             break
     return _selection(problem, walker.table, walker.mask(best), rng)
 
 
 def nrs_exact(problem: Problem, settings: ExactSettings, rng: np.random.Generator) -> Selection:
     """A provably smallest neighbourhood rough-set reduct, by branch and bound under a time limit."""
-    walker = _walker(problem, settings)
+    walker, reserved = _walker(problem, settings), tuning_budget(problem)
     table, keep, kept = walker.table, walker.keep, walker.start.size
-    greedy = _greedy(problem, walker)
+    greedy = _greedy(problem, walker, reserved)
     best = walker.mask(greedy)
     if not walker.start.left:
         return _selection(problem, table, best, rng, proven=True)
@@ -137,9 +141,9 @@ def nrs_exact(problem: Problem, settings: ExactSettings, rng: np.random.Generato
     search = HittingSets(table.unmet(keep), ~keep, size)
     search.advance(0)  # compiles, off the clock
     deadline = time.thread_time() + settings.time_limit
-    while not search.finished and not problem.exhausted and time.thread_time() < deadline:
+    while not search.finished and problem.remaining > reserved and time.thread_time() < deadline:
         before = search.nodes
-        found = search.advance(problem.remaining)
+        found = search.advance(problem.remaining - reserved)
         problem.spend(search.nodes - before)
         if found is None:
             continue
@@ -150,7 +154,7 @@ def nrs_exact(problem: Problem, settings: ExactSettings, rng: np.random.Generato
         else:
             best, search.size = mask, room_below(mask)
     if not search.finished:
-        limit = "max_evaluations" if problem.exhausted else "time_limit"
+        limit = "max_evaluations" if problem.remaining <= reserved else "time_limit"
         problem.notes.append(f"The proof did not finish within `{limit}`: a smaller reduct may exist.")
     proven = search.finished and not table.survey(best).left
     return _selection(problem, table, best, rng, proven=proven)
@@ -161,8 +165,8 @@ def _walker(problem: Problem, settings: GreedySettings | DeviationSettings) -> W
     return Walker(Neighbourhoods(data.X, data.y, settings.radii(data)), problem.constraints.keep)
 
 
-def _greedy(problem: Problem, walker: Walker) -> Walk:
-    largest = min(problem.constraints.largest, walker.start.size + problem.remaining)
+def _greedy(problem: Problem, walker: Walker, reserved: int) -> Walk:
+    largest = min(problem.constraints.largest, walker.start.size + problem.remaining - reserved)
     walk = walker.walk(lambda path, mask, gains: int(gains.argmax()), largest)
     problem.spend(len(walk.path))
     return walk
