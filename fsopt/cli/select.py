@@ -1,0 +1,135 @@
+"""`fsopt select`, `fsopt apply` and `fsopt diff`."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("file")
+@click.option(
+    "--target", metavar="COL", help="The column to predict.  [default: found, if there is no doubt]"
+)
+@click.option("--out", type=Path, metavar="DIR", help="A new folder.  [default: selections/NAME]")
+@click.option("--algorithm", metavar="NAME", help="One that `fsopt algorithms` lists.  [default: auto]")
+@click.option(
+    "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="A key as in a config: max_features=5."
+)
+@click.option(
+    "--jobs", "-j", type=click.IntRange(1), metavar="N", help="Worker processes.  [default: all cores]"
+)
+def select(
+    file: str,
+    target: str | None,
+    out: Path | None,
+    algorithm: str | None,
+    overrides: tuple[str, ...],
+    jobs: int | None,
+) -> None:
+    """Find the columns of your table that matter.
+
+    Gives the columns to keep and their score on unseen rows, and saves them with a model and a report.
+    """
+    from fsopt.cli.progress import Progress
+    from fsopt.data.source import describe
+    from fsopt.experiment.document import parse_overrides
+    from fsopt.selection import make, text
+    from fsopt.selection.request import read_request
+
+    keys = parse_overrides(overrides) | ({} if target is None else {"target": target})
+    named = keys.pop("algorithm", None)
+    if out is not None:
+        make.check_free(out := out.expanduser())
+    request = read_request(file, algorithm or str(named or "auto"), keys)
+    _notices(*describe(request.data))
+    folder = out or make.free_folder(request.data.name)
+    with Progress() as progress:
+        record = make.make_selection(request, folder, progress, jobs)
+    _notices("")
+    click.echo(text.summary(record))
+    click.echo(f"Saved in {folder}; open {folder / 'report.html'} for the full report. To use it:")
+    click.echo(f"  fsopt apply {shlex.quote(str(folder))} NEW_FILE --predict")
+
+
+@click.command()
+@click.argument("folder", metavar="DIR")
+@click.argument("file")
+@click.option("--predict", is_flag=True, help="Write predictions instead of the kept columns.")
+@click.option("--with", "also", multiple=True, metavar="COL", help="Carry this column along, such as an id.")
+@click.option("--out", type=Path, metavar="FILE", help="A .csv or .tsv file.  [default: standard output]")
+@click.option("--force", is_flag=True, help="Replace the --out file if it exists.")
+@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="How to read FILE: sheet=May.")
+@click.option("--refit", metavar="TABLE", help="Use a model fitted afresh to this training table.")
+@click.option("--trust", is_flag=True, help="Let --refit import a learner class that the selection names.")
+def apply(
+    folder: str,
+    file: str,
+    predict: bool,
+    also: tuple[str, ...],
+    out: Path | None,
+    force: bool,
+    overrides: tuple[str, ...],
+    refit: str | None,
+    trust: bool,
+) -> None:
+    """Reduce a table to a saved selection's columns, or predict its rows.
+
+    If FILE has labels, its score is compared with the saved estimate, and a clear drop exits 1.
+    """
+    from fsopt.data.match import to_matrix
+    from fsopt.experiment import store
+    from fsopt.experiment.document import parse_overrides
+    from fsopt.selection import output, text
+    from fsopt.selection.drop import check_drop
+    from fsopt.selection.record import table_hash
+    from fsopt.selection.saved import NoModel, open_selection
+
+    saved = open_selection(folder)
+    if out is not None:
+        output.check_destination(out := out.expanduser(), [file, refit or file], saved.folder, force=force)
+    cells = saved.read(file, parse_overrides(overrides))
+    X, notes = to_matrix(cells, saved.record.columns)
+    _notices(*cells.notes, *notes)
+    if refit is not None:
+        saved.refit(refit, trust=trust)
+    frame = output.predictions(saved, cells, X, also) if predict else output.reduced(saved, cells, also)
+    if out is None:
+        click.echo(output.as_text(frame, cells, out).encode(), nl=False)
+    else:
+        store.write(out, output.as_text(frame, cells, out))
+        _notices(f"Wrote {len(frame):,} rows to {out}.")
+
+    if saved.record.target not in cells:
+        return
+    labelled, notes = saved.labelled(cells, X)
+    _notices(*notes)
+    if not labelled.n_rows:
+        return
+    try:
+        check = check_drop(saved.estimate, saved.model, labelled)
+    except NoModel as error:  # exits 2: a script that watches for a drop must not take this for a pass
+        raise NoModel(f"The table is written, but its score was not checked. {error}") from error
+    click.echo(text.verdict(saved.estimate, check), err=out is None)
+    if table_hash(labelled.X) == saved.table_hash:
+        _notices("The model learnt from these very rows, so their score flatters it.")
+    if check.dropped:
+        raise SystemExit(1)
+
+
+@click.command()
+@click.argument("first", metavar="DIR")
+@click.argument("second", metavar="DIR")
+def diff(first: str, second: str) -> None:
+    """Compare two saved selections."""
+    from fsopt.selection.record import read_record
+    from fsopt.selection.text import difference
+
+    click.echo(difference(read_record(Path(first)), read_record(Path(second)), (first, second)), nl=False)
+
+
+def _notices(*lines: str) -> None:
+    from fsopt.report.formats import plain
+
+    for line in lines:
+        click.echo(plain(line), err=True)

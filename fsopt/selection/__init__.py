@@ -1,0 +1,1 @@
+"""Selecting features for one table, and the saved folder that comes of it."""

@@ -1,0 +1,97 @@
+"""selection.json: the lasting record of a selection. It holds plain values, and reading it imports nothing."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, Field, ValidationError, model_validator
+
+from fsopt.data.dataset import Feature
+from fsopt.errors import InputError
+
+FORMAT = 1
+FILE = "selection.json"
+
+
+class Estimate(BaseModel):
+    """How well the method does on unseen rows: means over outer folds, each with a search of its own."""
+
+    metric: str
+    score: float
+    all_features: float  # the same learner, tuned in the same way, on the same folds
+    guessing: float | None = None  # what always giving one answer scores, where the metric has such a level
+    search_score: float  # of the final search on its own folds, and so optimistic
+    folds: list[float] = Field(min_length=1)
+    all_features_folds: list[float]
+    fold_rows: float = Field(gt=0)  # test rows in a fold, on average
+    others: dict[str, tuple[float, float]] = {}  # by metric: the score, and that of all features
+
+
+class Model(BaseModel):
+    """How the model was fitted, and what became of it."""
+
+    settings: dict[str, Any]  # learner, scale, class_weight and max_rows, as in a config
+    tuned: dict[str, Any]  # the parameters that the search set
+    rows: int  # that it learnt from
+    table_hash: str  # of the kept columns of the table that it was fitted to
+    sha256: str | None  # of its file; None if it could not be saved
+
+
+class SelectionRecord(BaseModel):
+    format: int = FORMAT
+    name: str
+    features: list[str] = Field(min_length=1)  # the kept columns, in the table's order
+    params: dict[str, Any]  # the learner's set and tuned parameters, by scikit-learn's names
+    estimate: Estimate
+    frequency: dict[str, float]  # the share of the outer folds that chose each column, if any did
+    target: str
+    task: Literal["classification", "regression"]
+    classes: list[bool | int | float | str] | None
+    positive: int  # with two classes, the position of the positive one
+    columns: tuple[Feature, ...]  # the kept columns' kinds and categories
+    n_rows: int
+    n_features: int  # of the table
+    source: dict[str, Any]  # the table, and the keys that it was read with
+    data_hash: str
+    algorithm: str
+    settings: dict[str, Any]  # the algorithm's, where they differ from its defaults
+    seed: int
+    model: Model
+    notes: list[str] = []
+    versions: dict[str, str]
+
+    @model_validator(mode="after")
+    def _columns_agree(self) -> Self:
+        if self.features != [column.name for column in self.columns]:
+            raise ValueError(
+                "`features` and `columns` disagree; to change the columns, select again with `keep`"
+            )
+        return self
+
+
+def read_record(folder: Path) -> SelectionRecord:
+    path = folder / FILE
+    if not path.is_file():
+        cause = f"it has no {FILE}" if folder.is_dir() else "there is no such folder"
+        raise InputError(f"{folder} is not a saved selection: {cause}. `fsopt select` makes one.")
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format"] <= FORMAT:
+            return SelectionRecord.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = "".join(f"{step}: " for step in first["loc"])
+        raise InputError(f"{path} is damaged: {place}{first['msg']}.") from error
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InputError(f"{path} is damaged or not fsopt's.") from error
+    raise InputError(
+        f"{folder} has format {content['format']}, from a newer fsopt; this one reads up to {FORMAT}. "
+        "Upgrade fsopt."
+    )
+
+
+def table_hash(X: np.ndarray) -> str:
+    """Equal for two matrices with the same values."""
+    return hashlib.sha256(np.ascontiguousarray(np.nan_to_num(X, nan=np.inf)).data).hexdigest()

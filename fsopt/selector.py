@@ -1,0 +1,282 @@
+"""The scikit-learn estimator."""
+
+from collections.abc import Callable, Iterator, Mapping
+from numbers import Integral
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+from sklearn import config_context
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from sklearn.feature_selection import SelectorMixin
+from sklearn.model_selection import check_cv
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import Tags
+from sklearn.utils._set_output import _get_output_config
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fsopt.algorithms import driver
+from fsopt.algorithms.registry import find_algorithm
+from fsopt.data.arrays import as_table, from_arrays
+from fsopt.data.dataset import Dataset, Feature, as_frame
+from fsopt.data.match import to_matrix
+from fsopt.data.splits import Split, cross_validation
+from fsopt.data.target import Task
+from fsopt.errors import InputError
+from fsopt.experiment.document import plain_key
+from fsopt.experiment.layers import checked
+from fsopt.learners.recipe import first_column_transformer
+from fsopt.scoring.problem import Selection
+from fsopt.scoring.settings import AnyCase, OneOrMany, Settings
+from fsopt.selection.imbalance import imbalance_defaults
+from fsopt.selection.seeds import seeded
+
+
+class _TableKeys(BaseModel):
+    """Those of a config's dataset keys that apply to arrays."""
+
+    task: Annotated[Task | None, AnyCase] = None
+    positive: Any = None
+    categorical: Annotated[tuple[int | str, ...], OneOrMany] = ()
+
+
+class FeatureSelector(SelectorMixin, BaseEstimator):
+    """Keeps the columns that a search finds best for a learner.
+
+    Parameters
+    ----------
+    algorithm : str or function, default="auto"
+        A name that `fsopt algorithms` lists, or your own `(problem, settings, rng) -> Selection`.
+    settings : dict, optional
+        Keys as in a config, such as `max_features` or `swarm_size`; also `task`, `positive` and `categorical`.
+    estimator : estimator or pipeline, optional
+        The learner that scores subsets; by default the algorithm's own. Gaps are filled and categories encoded
+        for it unless it does so itself, and columns are standardised unless it is a pipeline.
+    scoring : str or callable, optional
+        A metric's name, or a scorer. By default accuracy; balanced accuracy if one class has over twice the
+        rows of the next; R2 for regression.
+    cv : int, splitter or iterable of (train, test), optional
+        The folds that the search scores on; by default five, shuffled and stratified.
+    n_jobs : int, optional
+        Cores to score on. It changes no result.
+    random_state : int, generator or None, default=0
+        Seeds the folds and the search.
+
+    Attributes
+    ----------
+    support_ : ndarray of bool
+        Which columns are kept.
+    estimator_ : Pipeline
+        The tuned learner, fitted to the kept columns. It takes what `transform` gives.
+    best_params_ : dict
+        The tuned parameters, by scikit-learn's names.
+    search_score_ : float
+        The kept columns' score on the search's own folds. It is optimistic: to estimate the score on unseen
+        rows, cross-validate a pipeline that holds this selector.
+    metric_ : str
+        The metric of that score.
+    fitness_ : float
+        The objective's value, which combines the score and the size of the subset.
+    history_ : History
+        How the search went: its `steps`, and the `front` of the best score at each size.
+    n_evaluations_ : int
+        Candidates proposed, repeats included.
+    details_ : dict
+        What the algorithm adds, such as a filter's weights.
+    notes_ : list of str
+        What `fsopt select` would have told you about the table and the search.
+    """
+
+    __metadata_request__fit: ClassVar = {"groups": True, "times": True}
+
+    def __init__(
+        self,
+        algorithm: str | Callable[..., Selection] = "auto",
+        *,
+        settings: Mapping[str, Any] | None = None,
+        estimator: BaseEstimator | None = None,
+        scoring: str | Callable[..., float] | None = None,
+        cv: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.algorithm = algorithm
+        self.settings = settings
+        self.estimator = estimator
+        self.scoring = scoring
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, groups: Any = None, times: Any = None) -> Self:
+        """Search for the columns to keep.
+
+        Rows that share a value of `groups` stay on one side of each split. With `times`, one for each row, a
+        fold learns only from rows that come before those it is scored on.
+        """
+        if y is None:
+            raise InputError("FeatureSelector requires y to be passed, but the target y is None.")
+        X = self._checked(X, reset=True)
+        if hasattr(self, "feature_names_in_") and not isinstance(X, pd.DataFrame):
+            X = pd.DataFrame(X, columns=self.feature_names_in_)  # it was another library's frame
+        algorithm, given = find_algorithm(self.algorithm), self._given(X)
+        table_keys = {key: given.pop(key) for key in _TableKeys.model_fields if key in given}
+        table = checked(_TableKeys, {"task": self._task()} | table_keys)
+        data = from_arrays(X, y, groups=groups, times=times, **dict(table))
+        for key in given.keys() & {"keep", "drop"}:
+            given[key] = _as_names(given[key], data)
+        settings = checked(algorithm.settings, given)
+        added, notes = imbalance_defaults(settings, data)
+        settings = checked(algorithm.settings, given | added) if added else settings
+        seed = _seed(self.random_state)
+        splits = self._splits(settings, data, X, groups, seed)
+
+        with config_context(transform_output="default", enable_metadata_routing=False):
+            # Seeded as `fsopt select` is, so that both choose the same columns.
+            rng = seeded(seed, "search", algorithm.function if isinstance(self.algorithm, str) else "")
+            outcome = driver.search(algorithm, settings, data, splits, rng, self.n_jobs)
+            model, _ = driver.refit(settings, data, outcome.mask, outcome.params, seeded(seed, "refit"))
+        form = {
+            "features": data.columns(outcome.mask).features,
+            "named": settings.recipe(data).encoding == "own",
+        }
+        self.estimator_ = Pipeline([("read", FunctionTransformer(_as_fitted, kw_args=form)), *model.steps])
+        self.support_, self.best_params_ = outcome.mask, outcome.params
+        self.search_score_, self.fitness_ = outcome.score, outcome.fitness
+        self.metric_ = settings.find_metric(data).name
+        self.history_, self.n_evaluations_ = outcome.history, outcome.evaluations
+        self.details_, self.notes_ = dict(outcome.details), [*data.notes, *notes, *outcome.notes]
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The kept columns, with their values untouched."""
+        check_is_fitted(self)
+        X = self._checked(X, reset=False)
+        if not isinstance(X, pd.DataFrame):
+            return X[:, self.support_]
+        kept = X.iloc[:, self.support_]
+        return kept if _get_output_config("transform", self)["dense"] == "pandas" else kept.to_numpy()
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The kept columns' names, as they were given."""
+        check_is_fitted(self)
+        if input_features is None and self._odd_names is not None:
+            return self._odd_names.to_numpy(dtype=object)[self.support_]
+        return super().get_feature_names_out(input_features)
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self)
+        return self.support_
+
+    def _checked(self, X: Any, *, reset: bool) -> Any:
+        """X as a DataFrame, an array or a sparse matrix, with its columns noted or compared with those noted."""
+        # scikit-learn keeps track only of distinct names that are all text.
+        odd = isinstance(X, pd.DataFrame) and not (
+            X.columns.is_unique and X.columns.inferred_type == "string"
+        )
+        if reset:
+            self._odd_names: pd.Index | None = X.columns if odd else None
+        if not isinstance(X, pd.DataFrame):
+            options = {"dtype": None, "accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
+            return validate_data(self, X, reset=reset, ensure_min_samples=2 if reset else 1, **options)
+        validate_data(self, np.empty((1, X.shape[1])) if odd else X, reset=reset, skip_check_array=True)
+        if self._odd_names is not None and not X.columns.equals(self._odd_names):
+            raise InputError("X must have the columns that it had in fit, in the same order.")
+        return X
+
+    def _given(self, X: Any) -> dict[str, Any]:
+        """The settings, with the parameters that stand for one."""
+        if not isinstance(self.settings or {}, Mapping):
+            raise InputError(
+                f"settings must be a dict, such as {{'max_features': 5}}; got {self.settings!r}."
+            )
+        given = {plain_key(str(key)): value for key, value in (self.settings or {}).items()}
+        for parameter, key, value in (
+            ("estimator", "learner", _with_columns_resolved(self.estimator, X)),
+            ("scoring", "metric", self.scoring),
+            ("cv", "inner_folds", self.cv if isinstance(self.cv, Integral) else None),
+        ):
+            if value is not None and given.setdefault(key, value) is not value:
+                raise InputError(f"`{parameter}` and settings[{key!r}] set the same thing. Give only one.")
+        return given
+
+    def _task(self) -> str | None:
+        if not hasattr(self.estimator, "__sklearn_tags__"):
+            return None
+        if is_classifier(self.estimator):
+            return "classification"
+        return "regression" if is_regressor(self.estimator) else None
+
+    def _splits(self, settings: Settings, data: Dataset, X: Any, groups: Any, seed: int) -> list[Split]:
+        if self.cv is None or isinstance(self.cv, Integral):
+            seed = int(seeded(seed, "inner folds").integers(2**32))
+            return cross_validation(data, settings.inner_folds, seed, settings.inner_repeats)
+        if data.times is not None:
+            raise InputError("`times` needs `cv` to be a number of folds: given splits would ignore it.")
+        self._keep_splits()
+        rows = np.arange(data.n_rows)
+        try:
+            return [(rows[a], rows[b]) for a, b in check_cv(self.cv).split(X, data.labels, groups)]
+        except IndexError as error:
+            raise InputError(f"the splits of `cv` do not fit the {data.n_rows} rows of X: {error}") from error
+
+    def _keep_splits(self) -> None:
+        """A generator runs once and cannot be copied, so it is swapped for the list of its splits."""
+        if isinstance(self.cv, Iterator):
+            self.cv = list(self.cv)
+
+    def __sklearn_clone__(self) -> Self:
+        self._keep_splits()
+        return super().__sklearn_clone__()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.input_tags.string = tags.input_tags.categorical = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _as_names(columns: Any, data: Dataset) -> list[Any]:
+    """A whole number is a column's name if one has that name, and otherwise its position."""
+    names = np.ravel(np.asarray(columns, dtype=object)).tolist()
+    return [
+        data.names[c]
+        if isinstance(c, Integral) and str(c) not in data.names and c < data.n_features
+        else str(c)
+        for c in names
+    ]
+
+
+def _seed(random_state: Any) -> int:
+    """None draws fresh entropy: NumPy's global generator is never used."""
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    return int(np.random.default_rng(random_state).integers(2**31))
+
+
+def _with_columns_resolved(estimator: Any, X: Any) -> Any:
+    """A copy in which a ColumnTransformer's dtype selectors have chosen from X, which still has its dtypes."""
+    if not (isinstance(estimator, Pipeline) and isinstance(X, pd.DataFrame)):
+        return estimator
+    estimator = clone(estimator)
+    if (first := first_column_transformer(estimator)) is not None:
+        first.transformers = [(n, step, c(X) if callable(c) else c) for n, step, c in first.transformers]
+    return estimator
+
+
+def _as_fitted(X: Any, features: tuple[Feature, ...], named: bool) -> Any:
+    """The kept columns, taken by position, in the form that the learner was fitted on."""
+    table = as_table(X)
+    if len(table.header) != len(features):
+        raise InputError(
+            f"X has {len(table.header)} columns, but estimator_ takes the {len(features)} that transform keeps."
+        )
+    table.header = [feature.name for feature in features]
+    matrix, _ = to_matrix(table, features)
+    return as_frame(matrix, features) if named else matrix

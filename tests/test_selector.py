@@ -1,0 +1,325 @@
+import logging
+import pickle
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.compose import ColumnTransformer, make_column_selector
+from sklearn.dummy import DummyClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import fbeta_score, make_scorer
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    StratifiedKFold,
+    TimeSeriesSplit,
+    cross_val_score,
+    cross_validate,
+)
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
+from sklearn.utils import estimator_checks
+
+from fsopt import FeatureSelector, InputError, Selection
+from fsopt.scoring.validation import Validation
+
+FOLDS = StratifiedKFold(3, shuffle=True, random_state=0)
+
+
+def planted(n_rows=120, n_features=5):
+    """Columns 1 and 3 decide the class."""
+    X = np.random.default_rng(0).normal(size=(n_rows, n_features))
+    return X, (X[:, 1] + X[:, 3] > 0).astype(int)
+
+
+def mixed():
+    """`plan` and `usage` decide the class; both have gaps."""
+    rng = np.random.default_rng(1)
+    X = pd.DataFrame(
+        {
+            "noise": rng.normal(size=150),
+            "plan": pd.Categorical(rng.choice(["free", "pro", "团队"], 150)),
+            "usage": rng.normal(size=150),
+            "town": rng.choice(["Oslo", "Rome"], 150),
+            "calls": rng.integers(0, 5, 150),
+        },
+        index=range(500, 650),
+    )
+    y = np.where(X["usage"] + 2 * (X["plan"] == "pro") > 0.6, "stay", "leave")
+    X.loc[[503, 540], "usage"], X.loc[[507], "plan"] = np.nan, np.nan
+    return X, y
+
+
+@pytest.fixture
+def validations(monkeypatch):
+    """Each search's Validation, which holds its rows and splits."""
+    made, init = [], Validation.__init__
+    monkeypatch.setattr(
+        Validation, "__init__", lambda self, *a, **k: made.append(self) or init(self, *a, **k)
+    )
+    return made
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+def test_check_estimator():
+    estimator_checks.check_estimator(FeatureSelector())
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_dataframe_column_names_consistency",
+        "check_get_feature_names_out_error",
+        "check_global_output_transform_pandas",
+        "check_set_output_transform",
+        "check_set_output_transform_pandas",
+        "check_transformer_get_feature_names_out",
+        "check_transformer_get_feature_names_out_pandas",
+    ],
+)
+@pytest.mark.filterwarnings("ignore:X .*feature names")
+def test_checks_that_check_estimator_skips(check):
+    getattr(estimator_checks, check)("FeatureSelector", FeatureSelector())
+
+
+def test_finds_planted_columns_and_exposes_the_tuned_model():
+    X, y = planted()
+    selector = FeatureSelector(cv=FOLDS).fit(X, y)
+    assert selector.get_support(indices=True).tolist() == [1, 3]
+    assert set(selector.best_params_) == {"C", "gamma"}
+    oracle = make_pipeline(StandardScaler(), SVC(**selector.best_params_))
+    assert selector.search_score_ == pytest.approx(cross_val_score(oracle, X[:, [1, 3]], y, cv=FOLDS).mean())
+    assert selector.estimator_.decision_function(selector.transform(X)) == pytest.approx(
+        oracle.fit(X[:, [1, 3]], y).decision_function(X[:, [1, 3]])
+    )
+    assert selector.history_.steps and selector.n_evaluations_ >= selector.history_.steps[-1].evaluations
+    with pytest.raises(InputError, match="that transform keeps"):
+        selector.estimator_.predict(X)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "compiled"),
+    [
+        (None, True),
+        (SVC(), True),
+        (SVC(C=3, gamma=0.2, class_weight="balanced"), True),
+        (make_pipeline(MinMaxScaler(), SVC()), True),
+        (KNeighborsClassifier(), True),
+        (make_pipeline(SimpleImputer(), StandardScaler(), KNeighborsClassifier(3)), True),
+        (SVC(kernel="poly"), False),
+        (KNeighborsClassifier(metric="cosine"), False),
+    ],
+)
+def test_takes_the_compiled_path_whenever_it_is_the_same_model(estimator, compiled, validations):
+    X, y = planted(n_features=4)
+    selector = FeatureSelector("forward", estimator=estimator, cv=FOLDS).fit(X, y)
+    assert validations[0].compiled is compiled
+    oracle = (
+        estimator if isinstance(estimator, Pipeline) else make_pipeline(StandardScaler(), estimator or SVC())
+    )
+    expected = cross_val_score(oracle, selector.transform(X), y, cv=FOLDS).mean()
+    assert selector.history_.steps[-1].score == pytest.approx(expected)
+
+
+def test_parameters_that_the_user_set_are_not_tuned_and_the_estimator_is_untouched():
+    estimator = SVC(C=7)
+    selector = FeatureSelector(estimator=estimator).fit(*planted())
+    assert selector.estimator_[-1].C == 7 and set(selector.best_params_) == {"gamma"}
+    assert estimator.gamma == "scale" and not hasattr(estimator, "support_")
+
+
+def test_in_a_grid_search():
+    X, y = planted()
+    pipeline = Pipeline([("select", FeatureSelector("forward", cv=3)), ("model", LogisticRegression())])
+    grid = {"select__settings": [{"max_features": 1}, {"max_features": 2}]}
+    search = GridSearchCV(pipeline, grid, cv=2).fit(X, y)
+    assert search.best_params_["select__settings"] == {"max_features": 2}
+    assert search.best_estimator_[:-1].get_feature_names_out().tolist() == ["x1", "x3"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [[10, 4, 3, 2, 0], ["a", "b", "b", "a", "c"], ["身高", " вес ", "é", "=1+1", "x"], ["a", 1, 2.5, "b", 7]],
+)
+def test_names_come_back_as_typed(names):
+    X, y = planted()
+    frame = pd.DataFrame(X, columns=names)
+    selector = FeatureSelector("forward").set_output(transform="pandas").fit(frame, y)
+    assert selector.get_feature_names_out().tolist() == [names[1], names[3]]
+    pd.testing.assert_frame_equal(selector.transform(frame), frame.iloc[:, [1, 3]], check_column_type=False)
+    assert (selector.estimator_.predict(selector.transform(frame)) == y).mean() > 0.9
+    with pytest.raises(ValueError, match="same order"):
+        selector.transform(frame.iloc[:, ::-1])
+
+
+def test_keep_and_drop_take_names_or_positions():
+    X, y = planted()
+    by_position = FeatureSelector("forward", settings={"keep": [0], "drop": np.array([3])}).fit(X, y)
+    frame = pd.DataFrame(X, columns=[4, 3, 2, 1, 0])
+    by_name = FeatureSelector("forward", settings={"keep": 4, "drop": [1]}).fit(frame, y)
+    assert by_position.support_[[0, 1, 3]].tolist() == [True, True, False]
+    assert by_name.support_.tolist() == by_position.support_.tolist()
+
+
+def test_text_and_gaps_pass_through_untouched():
+    X, y = mixed()
+    selector = FeatureSelector("forward", settings={"max_features": 2}).fit(X, y)
+    array = selector.transform(X)
+    assert pd.DataFrame(array).equals(pd.DataFrame(X[["plan", "usage"]].to_numpy()))
+    frame = selector.set_output(transform="pandas").transform(X)
+    pd.testing.assert_frame_equal(frame, X[["plan", "usage"]], check_column_type=False)
+    predicted = selector.estimator_.predict(frame)
+    assert (predicted == y).mean() > 0.9 and (selector.estimator_.predict(array) == predicted).all()
+
+
+@pytest.mark.parametrize(
+    ("numbers", "categories"),
+    [
+        (["noise", "usage", "calls"], ["plan", "town"]),
+        ([0, 2, 4], [1, 3]),
+        (make_column_selector(dtype_include="number"), make_column_selector(dtype_exclude="number")),
+        (make_column_selector(dtype_include="float64"), make_column_selector(dtype_include="category")),
+    ],
+)
+def test_a_pipeline_with_a_column_transformer(numbers, categories):
+    X, y = mixed()
+
+    def pipeline(numbers, categories):
+        steps = [("n", SimpleImputer(), numbers), ("c", OneHotEncoder(handle_unknown="ignore"), categories)]
+        return make_pipeline(ColumnTransformer(steps), LogisticRegression())
+
+    selector = FeatureSelector(
+        "forward", settings={"max_features": 2}, estimator=pipeline(numbers, categories), cv=FOLDS
+    ).fit(X, y)
+    assert selector.get_feature_names_out().tolist() == ["plan", "usage"]
+    oracle = pipeline(["usage"], ["plan"])
+    assert selector.search_score_ == pytest.approx(cross_val_score(oracle, X, y, cv=FOLDS).mean())
+    assert (selector.estimator_.predict(selector.transform(X)) == oracle.fit(X, y).predict(X)).all()
+
+
+def test_sparse_input_stays_sparse():
+    X, y = planted()
+    reduced = FeatureSelector("forward").fit_transform(sparse.csr_array(X), y)
+    assert sparse.issparse(reduced) and (reduced.toarray() == X[:, [1, 3]]).all()
+
+
+@pytest.mark.parametrize("scoring", ["roc_auc", "f1", "neg_log_loss", make_scorer(fbeta_score, beta=2)])
+def test_any_scorer(scoring):
+    X, y = planted(n_features=4)
+    selector = FeatureSelector("anova", estimator=LogisticRegression(), scoring=scoring, cv=FOLDS).fit(X, y)
+    oracle = make_pipeline(StandardScaler(), LogisticRegression())
+    expected = cross_val_score(oracle, selector.transform(X), y, cv=FOLDS, scoring=scoring).mean()
+    assert selector.search_score_ == pytest.approx(expected)
+
+
+def test_a_regressor_makes_whole_numbers_a_quantity():
+    X, _ = planted()
+    selector = FeatureSelector("forward", estimator=Ridge()).fit(X, (X[:, 0] - X[:, 4]).round().astype(int))
+    assert selector.metric_ == "r2" and selector.get_support(indices=True).tolist() == [0, 4]
+
+
+def test_a_rare_class_still_gets_its_columns():
+    X, _ = planted(400)
+    selector = FeatureSelector().fit(X, X[:, 1] + X[:, 3] + X[::-1, 0] > 2.7)
+    assert selector.metric_ == "balanced_accuracy" and selector.support_[[1, 3]].all()
+    assert any("equal weight" in note for note in selector.notes_)
+
+
+@pytest.mark.parametrize("cv", [None, 3, GroupKFold(3)])
+def test_groups_stay_apart(cv, validations):
+    (X, y), groups = planted(), np.array(list("abcdefghijkl")).repeat(10)
+    FeatureSelector("forward", cv=cv).fit(X, y, groups=groups)
+    assert all(set(groups[a]).isdisjoint(groups[b]) for a, b in validations[0].splits)
+
+
+def test_groups_arrive_by_metadata_routing(validations):
+    (X, y), groups = planted(), np.arange(120) // 10
+    pipeline = make_pipeline(FeatureSelector("forward"), DummyClassifier())
+    with sklearn.config_context(enable_metadata_routing=True):
+        cross_validate(pipeline, X, y, cv=GroupKFold(2), params={"groups": groups}, error_score="raise")
+    assert [len(set(validation.data.groups)) for validation in validations] == [6, 6]
+
+
+def test_the_future_stays_out(validations):
+    X, y = planted()
+    times = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.random.default_rng(0).integers(40, size=120), "D")
+    FeatureSelector("forward").fit(X, y, times=times)
+    FeatureSelector("forward", cv=TimeSeriesSplit(3)).fit(X, y)
+    assert all(times[a].max() < times[b].min() for a, b in validations[0].splits)
+    assert all(a.max() < b.min() for a, b in validations[1].splits)
+    with pytest.raises(InputError, match="times"):
+        FeatureSelector(cv=KFold()).fit(X, y, times=times)
+
+
+def test_a_generator_of_splits_serves_every_fit_and_copy():
+    X, y = planted()
+    expected = FeatureSelector("forward", cv=FOLDS).fit(X, y).search_score_
+    selector = FeatureSelector("forward", cv=FOLDS.split(X, y))
+    assert selector.fit(X, y).search_score_ == selector.fit(X, y).search_score_ == expected
+    assert pickle.loads(pickle.dumps(selector)).search_score_ == expected
+    assert clone(FeatureSelector("forward", cv=FOLDS.split(X, y))).fit(X, y).search_score_ == expected
+    with pytest.raises(InputError, match="do not fit"):
+        selector.fit(X[:50], y[:50])
+
+
+def test_the_users_own_algorithm():
+    def best_single(problem, settings, rng):
+        masks = np.eye(problem.n_features, dtype=bool)
+        return Selection(masks[problem.evaluate(masks).argmax()])
+
+    X, _ = planted()
+    assert FeatureSelector(best_single).fit(X, X[:, 2] > 0).get_support(indices=True).tolist() == [2]
+
+
+@pytest.mark.parametrize("estimator", [None, KNeighborsClassifier()])
+def test_the_seed_alone_decides(estimator):
+    X, y = planted(n_features=12)
+
+    def steps(**options):
+        settings = {"swarm_size": 8, "iterations": 4}
+        return FeatureSelector("bpso", settings=settings, estimator=estimator, **options).fit(X, y).history_
+
+    assert steps() == steps(n_jobs=2) != steps(random_state=1)
+
+
+@pytest.mark.parametrize("random_state", [0, None, np.random.RandomState(0), np.random.default_rng(0)])
+def test_fit_leaves_no_trace(random_state, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    state, handlers = pickle.dumps(np.random.get_state()), [*logging.root.handlers]  # noqa: NPY002
+    with warnings.catch_warnings(action="error"):
+        selector = FeatureSelector(random_state=random_state).fit(*mixed())
+    assert pickle.dumps(np.random.get_state()) == state  # noqa: NPY002
+    assert (
+        logging.root.handlers == handlers and not list(tmp_path.iterdir()) and capfd.readouterr() == ("", "")
+    )
+    copy, X = pickle.loads(pickle.dumps(selector)), mixed()[0]
+    assert (
+        copy.estimator_.predict(copy.transform(X)) == selector.estimator_.predict(selector.transform(X))
+    ).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"algorithm": "pso_smv"}, "Did you mean 'pso_svm'"),
+        ({"settings": {"max_feature": 2}}, "Did you mean 'max_features'"),
+        ({"settings": {"keep": [9]}}, "no feature '9'"),
+        ({"settings": {"task": "regresion"}}, "regression"),
+        ({"settings": [1]}, "must be a dict"),
+        ({"settings": {"learner": "knn"}, "estimator": SVC()}, "only one"),
+        ({"scoring": "acuracy"}, "Did you mean 'accuracy'"),
+        ({"cv": 1}, "2"),
+        ({"estimator": StandardScaler()}, "cannot do classification"),
+    ],
+)
+def test_mistakes_are_named(options, message):
+    with pytest.raises(InputError, match=message):
+        FeatureSelector(**options).fit(*planted())
