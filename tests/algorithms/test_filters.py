@@ -5,14 +5,17 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from scipy.stats import chi2_contingency, f_oneway
 from sklearn.feature_selection import f_classif, f_regression
 from sklearn.metrics import mutual_info_score
 
 from fsopt.algorithms import rankings
 from fsopt.algorithms.filters import FilterSettings, keep_top
+from fsopt.data.dataset import Dataset, Feature
 from fsopt.data.source import from_arrays, load
 
+LETTERS = np.array(list("abcdefghijklmnopqrst"))
 SUPERVISED = [rankings.anova, rankings.mutual_info, rankings.l1, rankings.cluster]
 
 
@@ -45,7 +48,7 @@ def test_anova_ranks_categories_as_the_chi_squared_test():
     rng, y = np.random.default_rng(0), np.arange(600) % 2
     frame = pd.DataFrame(
         {
-            f"c{levels}": np.where(rng.random(600) < 0.1, y, rng.integers(levels, size=600)).astype(str)
+            f"c{levels}": LETTERS[np.where(rng.random(600) < 0.1, y, rng.integers(levels, size=600))]
             for levels in (2, 3, 6, 12, 20)
         }
     )
@@ -108,7 +111,7 @@ def test_signal_leads_in_a_messy_table(ranking, regression):
             "tiny units": np.where(rng.random(300) < 0.2, np.nan, number * 1e-9),
             "colour": np.array(["red", "green", "blue"])[level],
             "noise": rng.normal(size=300) * 1e9,
-            "nearly unique": rng.integers(250, size=300).astype(str),
+            "nearly unique": LETTERS[rng.integers(16, size=300)] + LETTERS[rng.integers(16, size=300)],
             "constant": 0.1,
         }
     )
@@ -117,6 +120,26 @@ def test_signal_leads_in_a_messy_table(ranking, regression):
     assert set(weights.argsort()[-2:]) == {0, 1}
     assert weights[4] == -np.inf
     assert not np.isnan(weights).any()
+
+
+@given(
+    arrays(float, (6, 3), elements=st.sampled_from([np.nan, 0, 0.1, 1, 1e12])),
+    st.booleans(),
+    st.sampled_from([*SUPERVISED, rankings.variance]),
+)
+def test_degenerate_tables_get_weights(X, regression, ranking):
+    features = (Feature("a"), Feature("b"), Feature("c", "categorical", ("no", "yes")))
+    X[:, 2] = np.sign(X[:, 2])
+    y = np.array([0, 0, 0, 1, 1, 2])
+    data = (
+        Dataset("t", X, y * 1.0, features)
+        if regression
+        else Dataset("t", X, y, features, classes=np.arange(4))
+    )
+    with np.errstate(divide="raise", invalid="raise"):
+        weights = ranking(data, np.random.default_rng(0))
+    assert (weights < np.inf).all()
+    assert all(weights[j] == -np.inf for j in range(3) if len(np.unique(X[:, j])) == 1)
 
 
 def test_the_size_is_given_or_the_best_on_the_inner_folds(planted):
