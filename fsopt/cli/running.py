@@ -1,19 +1,20 @@
 """What `fsopt run` does, and says."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import click
 from tabulate import tabulate
 
 from fsopt.cli.progress import Progress, counted, duration
-from fsopt.errors import InputError
 from fsopt.experiment import runner, store
 from fsopt.experiment.document import Document
 from fsopt.experiment.estimate import TRIAL_SECONDS, estimate
 from fsopt.experiment.plan import Plan, make_plan
-from fsopt.experiment.record import Results
+from fsopt.experiment.record import Record, Results
 from fsopt.report.formats import plain
 from fsopt.report.outputs import TABLES, write_outputs
 from fsopt.report.published import SOURCES
@@ -37,11 +38,11 @@ def carry_out(
     plan: Plan, folder: Path, progress: Progress, workers: int | None, scheduler: str | None
 ) -> int:
     """Run the unfinished jobs, save and print the tables, and give the exit code."""
+    tables = partial(write_outputs, folder=folder, page=False)
     with store.claim(folder):
         try:
             with progress:
-                _clear_stale_tables(plan, folder, progress)
-                results, _ = runner.execute(plan, folder, progress, workers, scheduler)
+                results, _ = runner.execute(plan, folder, progress, workers, scheduler, retabulate=tables)
             click.echo(write_outputs(results, folder))
         except KeyboardInterrupt:
             progress.notice(
@@ -49,12 +50,8 @@ def carry_out(
                 f"`fsopt report {folder}` shows them."
             )
             return _INTERRUPTED
-    noted: dict[str, dict[str, None]] = {}
-    for record in results.records:
-        for note in record.notes:
-            noted.setdefault(note, {})[record.dataset] = None
-    for note, datasets in noted.items():
-        progress.notice(f"{', '.join(datasets)}: {note}")
+    for line in _job_notes(results):
+        progress.notice(line)
     progress.notice(f"Saved in {folder}. For the figures, open {folder / 'report.html'}")
     if failures := results.manifest.failures:
         progress.notice(f"{counted(len(failures), 'job')} failed. The same command tries again.")
@@ -84,13 +81,16 @@ def list_jobs(plan: Plan, folder: Path, progress: Progress, workers: int | None)
         click.echo(f"Estimated time: {total}. A search that stops early takes less.")
 
 
-def _clear_stale_tables(plan: Plan, folder: Path, progress: Progress) -> None:
-    """If the folder's tables show jobs that the plan does not have, rewrite them before any work."""
-    try:
-        earlier = store.read_manifest(folder)
-    except InputError:
-        return
-    if not {*earlier.jobs} <= {*plan.manifest.jobs} and (folder / "folds.csv").exists():
-        progress.notice(f"{folder} has results of other settings, data or code; the tables leave them out.")
-        records, _ = runner.unfinished(plan, folder, progress)
-        write_outputs(Results(plan.manifest, list(records.values())), folder, page=False)
+def _job_notes(results: Results) -> Iterator[str]:
+    """Each note once, after the entries and datasets whose jobs left it."""
+    noted: dict[str, list[Record]] = defaultdict(list)
+    for record in results.records:
+        for note in record.notes:
+            noted[note].append(record)
+    for note, records in noted.items():
+        yield f"{_some(r.algorithm for r in records)} on {_some(r.dataset for r in records)}: {note}"
+
+
+def _some(labels: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(labels))
+    return ", ".join(distinct[:3]) + (f" and {len(distinct) - 3} more" if len(distinct) > 3 else "")

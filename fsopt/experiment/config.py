@@ -127,11 +127,13 @@ def interpret(
     top, overrides = _layer(document, document.values, 0), _layer(document, document.overrides, COMMAND_LINE)
     datasets = _entries(document, "dataset", top, overrides)
     entries = _entries(document, "algorithm", top, overrides)
+    listed = len(entries)
     if "dataset" in overrides:
         entries = [entry for entry in entries if _restrict(entry, datasets)]
     algorithms = [_algorithm(document, entry) for entry in entries]
     taken = [key for algorithm in algorithms if algorithm for key in keys_of(algorithm.settings)]
-    if "algorithm" in overrides or None in algorithms or not algorithms:
+    narrowed = len(entries) < listed or "algorithm" in overrides
+    if narrowed or None in algorithms or not algorithms:
         # Keys meant for an algorithm that was left out or misspelt are no mistakes of their own.
         spare = {key for algorithm in ALGORITHMS.values() for key in keys_of(algorithm.settings)} - {*taken}
         top, datasets = without(top, spare), [without(entry, spare) for entry in datasets]
@@ -154,7 +156,7 @@ def interpret(
     methods = _methods(document, known, found, shared, complete=len(found) == len(datasets))
     labels = dict.fromkeys(method.label for method in methods)
     if run.baseline is not None and run.baseline not in labels:
-        if "algorithm" in overrides and "baseline" not in overrides:
+        if narrowed and "baseline" not in overrides:
             run, top = run.model_copy(update={"baseline": None}), without(top, ["baseline"])
         elif labels:
             message = f"baseline: no algorithm is called {run.baseline!r}. {suggestion(run.baseline, labels)}"

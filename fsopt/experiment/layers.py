@@ -60,7 +60,7 @@ def fields(model: type[BaseModel], layer: Layer) -> dict[str, Any]:
 def validate(document: Document, model: type[Model], layer: Layer, line: int) -> Model | None:
     """The model from the layer's keys that it takes; or None, and a complaint for each bad value."""
     try:
-        return model.model_validate(fields(model, layer))
+        result = model.model_validate(fields(model, layer))
     except ValidationError as failure:
         by_place = {tuple(error["loc"][:2]): error for error in reversed(failure.errors())}
         for error in reversed(by_place.values()):
@@ -69,6 +69,14 @@ def validate(document: Document, model: type[Model], layer: Layer, line: int) ->
             place = line_of(given.value, steps, given.line) if given else blame(error["msg"], layer, line)
             document.complain(place, _explain(error))
         return None
+    for key, name in keys_of(model).items():  # pydantic would take `true` for 1
+        if (
+            key in layer
+            and type(layer[key].value) is bool
+            and type(getattr(result, name, None)) in (int, float)
+        ):
+            document.complain(layer[key].line, f"{key}: should be a number; got {layer[key].value}.")
+    return result
 
 
 def checked(model: type[Model], given: dict[str, Any]) -> Model:

@@ -1,6 +1,6 @@
 """Carries out a plan in a results folder, reusing the jobs that have finished there."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +10,7 @@ from joblib import cpu_count
 from fsopt.experiment import cluster, folds, store
 from fsopt.experiment.job import Task
 from fsopt.experiment.plan import Plan
-from fsopt.experiment.record import Record, Results
+from fsopt.experiment.record import Manifest, Record, Results
 from fsopt.experiment.workers import Done, Event, run_locally
 
 
@@ -37,16 +37,23 @@ def execute(
     workers: int | None = None,
     scheduler: str | None = None,
     extra: Sequence[Task] = (),
+    retabulate: Callable[[Results], object] | None = None,
 ) -> tuple[Results, list[Done]]:
     """Run the plan's unfinished jobs and any `extra` tasks; give the results and how the extra tasks ended.
 
     Call this inside `store.claim(folder)`. A job that fails is listed in the manifest's `failures`.
+    If the folder's tables show jobs that the plan does not have, `retabulate` rewrites them before any work.
     """
     watcher = watcher or Watcher()
     records, tasks = unfinished(plan, folder, watcher)
     tasks = sorted([*extra, *tasks], key=lambda task: -task.cost)  # so that no long one starts last
     manifest, extras = plan.manifest.model_copy(update={"failures": {}}), {}
     with _executor(plan, tasks, workers, scheduler) as (events, workers):
+        if store.keep_if_replaced(folder, manifest) and retabulate:
+            watcher.notice(
+                f"{folder} has results of other settings, data or code; the tables leave them out."
+            )
+            retabulate(_results(manifest, records))
         store.save_manifest(folder, manifest)
         if (folder / "splits.csv").resolve() not in map(Path.resolve, plan.inputs):
             store.write(folder / "splits.csv", folds.as_csv(plan.folds))
@@ -66,8 +73,7 @@ def execute(
             watcher.ended(task, done)
     if manifest.failures:
         store.save_manifest(folder, manifest)
-    finished = [records[key] for key in manifest.jobs if key in records]
-    return Results(manifest, finished), [extras[task] for task in extra]
+    return _results(manifest, records), [extras[task] for task in extra]
 
 
 def unfinished(plan: Plan, folder: Path, watcher: Watcher) -> tuple[dict[str, Record], list[Task]]:
@@ -105,6 +111,10 @@ def _executor(
                 cluster.run_on_cluster(client, tasks, plan.datasets, plan.modules),
                 cluster.count_threads(client),
             )
+
+
+def _results(manifest: Manifest, records: dict[str, Record]) -> Results:
+    return Results(manifest, [records[key] for key in manifest.jobs if key in records])
 
 
 def _endings(events: Iterable[Event], watcher: Watcher) -> Iterator[tuple[Task, Done]]:

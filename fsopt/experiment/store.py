@@ -3,13 +3,14 @@
 import json
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from fsopt.errors import InputError
+from fsopt.experiment.code import digest
 from fsopt.experiment.record import FORMAT, Manifest, Record, Results
 
 _WRITTEN = (".csv", ".html", ".json", ".md", ".pdf", ".png", ".svg", ".tex")  # what a run may write
@@ -67,6 +68,21 @@ def save_manifest(folder: Path, manifest: Manifest) -> None:
     write(folder / "manifest.json", manifest.model_dump_json(indent=1) + "\n")
 
 
+def keep_if_replaced(folder: Path, manifest: Manifest) -> bool:
+    """Whether the folder's manifest has jobs that this one lacks.
+
+    If any of those has finished, the old manifest is copied to `earlier/`: without it, they make no tables.
+    """
+    try:
+        old = read_manifest(folder)
+    except InputError:
+        return False
+    dropped = set(old.jobs) - set(manifest.jobs)
+    if any((folder / "jobs" / f"{key}.json").exists() for key in dropped):
+        write(folder / "earlier" / f"{digest(old.jobs)}.json", (folder / "manifest.json").read_bytes())
+    return bool(dropped)
+
+
 def write(path: Path, content: str | bytes | Iterable[str]) -> None:
     """Write a file whole or not at all. Text is saved as UTF-8."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
@@ -112,12 +128,12 @@ def check_usable(folder: Path) -> None:
         return
     if not folder.is_dir():
         raise InputError(f"{folder} is a file. Give --out a folder.")
+    if (folder / "selection.json").exists():
+        raise InputError(f"{folder} holds a selection, which is never overwritten. Choose another --out.")
     if (folder / "manifest.json").exists():
-        try:
+        with suppress(Damaged):
             read_manifest(folder)
             return
-        except Damaged:
-            pass
     if any((folder / "jobs").glob("?" * 24 + ".json")):  # ours, though the manifest is lost
         return
     others = (path for path in folder.rglob("*") if path.suffix.lower() in _WRITTEN)
