@@ -65,13 +65,13 @@ def relieff_row() -> dict[str, Any]:
 
 
 def workers_row(effort: float) -> dict[str, Any]:
-    config = {"algorithm": "bpso", "dataset": "vehicle", "learner": "svm", "patience": 1000}
+    config = {"algorithm": "bpso", "dataset": "vehicle", "learner": "svm"}
     with TemporaryDirectory() as folder:
         path = Path(folder, "workers.yaml")
         path.write_text(yaml.safe_dump(config), encoding="utf-8")
         run = partial(_wall_seconds, "run", str(path))
         run("--out", f"{folder}/compiled", "--jobs", "1", "--set", "max_evaluations=1", "--set", "folds=2")
-        budget = f"max_evaluations={max(1, round(2000 * effort))}"
+        budget = f"max_evaluations={max(1, round(4000 * effort))}"
         one, two = (run("--out", f"{folder}/{n}", "--jobs", n, "--set", budget) for n in "12")
     return _against("`fsopt run`, two workers (wall)", two, "one worker", one, 1.8)
 
@@ -128,7 +128,7 @@ def main(tables: tuple[str, ...], effort: float) -> None:
     note = (
         "CPU time of a whole `bpso` search on five folds, set-up included. The loop is `cross_val_score` on "
         "prepared columns, timed on an even sample of the search's own candidates. Per distinct is the "
-        "ratio if the loop also skipped repeats."
+        "ratio if the loop also skipped repeats. Compiling is near 0 once a kernel is cached."
     )
     print_table("Searches against the scikit-learn loop", rows, note)
     if not tables:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,7 +21,7 @@ from fsopt.experiment import runner, workers
 from fsopt.learners.spec import LEARNERS
 
 # Candidates per search on a table of 200 rows. Larger tables get fewer, in proportion.
-BUDGETS = {"knn": 3000, "bayes": 3000, "svm": 300, "forest": 10}
+BUDGETS = {"knn": 3000, "bayes": 3000, "svm": 300}
 OTHER_BUDGET = 30
 # Settings that keep the work which no budget covers to a second or so.
 BRIEF = {
@@ -35,8 +36,8 @@ def cases(data: Dataset, effort: float) -> Iterator[tuple[str, str, dict[str, An
     """Each algorithm with k-NN, or with the SVM that it is named for, and each other learner with `bpso`."""
     pairs = [(name, "svm" if name.endswith("_svm") else "knn") for name in ALGORITHMS]
     for algorithm, learner in pairs + [("bpso", name) for name in LEARNERS if name != "knn"]:
-        budget = BUDGETS.get(learner, OTHER_BUDGET) * effort * min(1, 200 / data.n_rows)
-        settings: dict[str, Any] = {"learner": learner, "max_evaluations": max(4, round(budget))}
+        budget = BUDGETS.get(learner, OTHER_BUDGET) * min(1, 200 / data.n_rows)
+        settings: dict[str, Any] = {"learner": learner, "max_evaluations": ceil(effort * max(20, budget))}
         if learner == "forest":
             settings["learner"] = {"name": learner, "n_estimators": 5}
         yield algorithm, learner, settings | BRIEF.get(algorithm, {})
@@ -74,7 +75,7 @@ def measure(data: Dataset, effort: float, only: tuple[str, ...]) -> list[dict[st
                 continue
             row: dict[str, Any] = {"Algorithm": algorithm, "Learner": learner}
             for name, path in paths.items():
-                result = race(partial(path, algorithm, settings), samples=5 if data.n_rows < 1000 else 1)
+                result = race(partial(path, algorithm, settings), samples=10 if data.n_rows < 1000 else 2)
                 row[f"{name} candidates"], row[f"{name}, s"] = result.candidates, result.seconds
                 row[f"{name} ratio"] = result.ratio or None
             rows.append(row)

@@ -40,7 +40,7 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
     train, test = _compact(fold.X_train, fold.X_test)
     tiles, points = tiled(test), tiled(train, BLOCK)
     sums = workspace(_HEIGHT + 1, len(points) * BLOCK, WIDTH, dtype=train.dtype)
-    nearest = workspace(n_train if tuned else fixed_k, 2, WIDTH, dtype=train.dtype)
+    nearest = workspace(n_train if tuned else int(fixed_k), 2, WIDTH, dtype=train.dtype)
     squared, weighted = bool(power == 2), estimator.weights == "distance"
     # Ranking by the share of votes for class 1 is regression on the class codes.
     n_classes = 0 if fold.classes is None or response == "rank" else len(fold.classes)
