@@ -68,8 +68,8 @@ def check(context: click.Context, folders: tuple[Path, ...]) -> None:
         checks.append(checked := judge(study))
         if not checked.findings:
             raise InputError(
-                f"{folder}: nothing to check. No entry ran under `protocol: paper` with the algorithm and data set "
-                f"labels of {study.manifest.published}."
+                f"{folder}: nothing to check. No entry ran under `protocol: paper` with the algorithm and "
+                f"data set labels of {study.manifest.published}."
             )
     for checked in checks:
         outcome = ["FAILED.", *checked.problems] if checked.problems else ["Passed."]

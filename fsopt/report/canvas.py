@@ -77,7 +77,7 @@ def xy_axes(x: str, y: str, names: Sequence[str] = ()) -> tuple["Figure", "Axes"
     for axis, label, room in ((plot.xaxis, x, 3.5), (plot.yaxis, y, 2.5)):
         axis.set_label_text(fitted(label, room))
         axis.set_major_formatter(tick)
-    plot.locator_params(nbins=5)
+    plot.locator_params(nbins=6, steps=[1, 2, 5, 10])
     plot.grid()
     return figure, plot
 

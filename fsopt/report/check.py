@@ -8,7 +8,7 @@ from math import isnan, nan
 import numpy as np
 
 from fsopt.report.published import Source, known_misses, source_of
-from fsopt.report.study import Run, Study, caveats, learner_title, metric_title, missing, number
+from fsopt.report.study import Run, Study, caveats, metric_title, missing, number
 from fsopt.report.table import Column, Table
 
 REPRODUCED, BETTER, KNOWN = "reproduced", "better", "not reproduced (known)"
@@ -97,8 +97,8 @@ def _cells(source: Source, runs: list[Run]) -> Iterator[Finding]:
                         verdict = BETTER if gain > source.tolerances[measure] else REPRODUCED
                     run = behind[0]
                     where = "Mean" if dataset == "mean" else run.dataset.title
-                    apart = measure != "n_features" and len(run.entry.learners) > 1
-                    method = f"{run.title}, {learner_title(run.learner)}" if apart else run.title
+                    apart = measure != "n_features"
+                    method = run.method if apart else run.title
                     yield Finding(
                         where,
                         method,

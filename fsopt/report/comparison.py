@@ -14,6 +14,7 @@ from fsopt.report.study import Run, Study, by_dataset, caveats, grouped, number,
 from fsopt.report.table import Best, Chart, Column, Table
 
 WIN, TIE, LOSS = "+", "=", "-"
+_MAX_DRAWN = 50  # methods in a critical-difference diagram
 
 
 @dataclass(frozen=True)
@@ -86,8 +87,9 @@ def comparison(study: Study) -> Iterator[Table]:
                 notes.append(f"{title}: {', '.join(dict.fromkeys(run.dataset.title for run in own))}.")
         if outcomes:
             notes.append(
-                f"Against {baseline.title}: {WIN} wins, {TIE} ties, {LOSS} loses, by the corrected resampled "
-                f"t-test at {ALPHA}, each cell on its own. A tie means that no difference could be shown."
+                f"Wins ({WIN}), ties ({TIE}) and losses ({LOSS}) against {baseline.title}, counted under "
+                f"W/T/L, are by the corrected resampled t-test at {ALPHA}, each cell on its own. A tie means "
+                "that no difference could be shown."
             )
         if any(run not in outcomes and run.title != baseline.title for run in runs):
             notes.append(
@@ -96,7 +98,7 @@ def comparison(study: Study) -> Iterator[Table]:
             )
         title = next(iter(scores)) if len(scores) == 1 else "Scores on the test rows"
         columns, rows = _by_method(
-            runs, cell, study.score, ("Wins/ties/losses", record) if outcomes else None
+            runs, cell, lambda run: round(study.score(run), 3), ("W/T/L", record) if outcomes else None
         )
         yield Table(study.stem("comparison", protocol), title, columns, rows, notes + caveats(runs))
 
@@ -114,7 +116,7 @@ def sizes(study: Study) -> Iterator[Table]:
         columns, rows = _by_method(
             runs,
             lambda run: run.cell("n_features", 1, spread=True),
-            lambda run: -run.mean("n_features"),
+            lambda run: -round(run.mean("n_features"), 1),
             ("Mean share", share),
             name=lambda run: run.title,
         )
@@ -130,7 +132,7 @@ def stability(study: Study) -> Iterator[Table]:
     """How alike a method's subsets are from fold to fold."""
     for protocol, all_runs in study.by_protocol().items():
         if runs := [run for run in all_runs if run.leading and run.selects]:
-            values = {run: stability_of(run) for run in runs}
+            values = {run: round(stability_of(run), 2) for run in runs}
             cells = {run: run.marked(number(value, 2)) for run, value in values.items()}
             columns, rows = _by_method(
                 runs, cells.__getitem__, values.__getitem__, name=lambda run: run.title
@@ -161,7 +163,7 @@ def ranks(study: Study) -> Iterator[Table | Chart]:
             )
         elif (p := statistics.friedman(ranking.scores)) >= ALPHA:
             notes.append(
-                f"Friedman's test shows no difference among the methods (p: {_p(p)}); Holm's is not run."
+                f"Friedman's test shows no difference among the methods (p: {_p(p)}); no pairs follow it."
             )
         else:
             notes.append(f"Friedman's test shows that the methods differ (p: {_p(p)}).")
@@ -186,11 +188,11 @@ def ranks(study: Study) -> Iterator[Table | Chart]:
         ]
         columns = [Column(label) for label in ("Method", "Mean rank", *tests)]
         yield Table(study.stem("ranks", protocol), "Mean ranks", columns, rows, notes + caveats(runs))
-        if methods >= 3 and sets >= MIN_SETS_FRIEDMAN:
+        if 3 <= methods <= _MAX_DRAWN and sets >= MIN_SETS_FRIEDMAN:
             gap = statistics.critical_difference(methods, sets)
             caption = (
-                f"Mean ranks on {sets} data sets. Methods that a bar joins are less than the critical difference "
-                f"({gap:.2f} ranks) apart: Nemenyi's test at {ALPHA} does not tell them apart."
+                f"Mean ranks on {sets} data sets. Nemenyi's test at {ALPHA} does not tell apart the methods "
+                f"that a bar joins: they are within the critical difference of {gap:.2f} ranks."
             )
             draw = partial(plots.critical_difference, dict(zip(ranking.methods, means, strict=True)), gap)
             name = study.stem("critical_difference", protocol)
@@ -206,7 +208,7 @@ def _by_method(
 ) -> tuple[list[Column], list[list[str]]]:
     """A row per method and a column per data set, in which the finished runs of most `merit` are marked."""
     datasets = by_dataset(runs)
-    merits = {run: round(value, 10) for run in runs if run.complete and not isnan(value := merit(run))}
+    merits = {run: value for run in runs if run.complete and not isnan(value := merit(run))}
     best = {own[0].entry.dataset: max(merits.get(run, -inf) for run in own) for own in datasets}
     methods, rows = grouped(runs, map(name, runs)), []
     for method, own in methods.items():

@@ -77,14 +77,12 @@ def _one_set(study: Study, runs: Sequence[Run]) -> Conclusion:
     ]
     sentences = []
     if len({run.method for run in scored if run.selects}) > 1:
-        sentences.append(
-            "It has the best mean score of the methods that select; picking the best flatters it a little."
-        )
+        sentences.append("It scores best of the methods that select; picking the best flatters it a little.")
     baseline = study.baseline([best, *runs] if study.manifest.baseline else runs)
     baseline = next((r for r in runs if r.entry is baseline.entry and r.learner == best.learner), baseline)
     if baseline is not best and baseline in scored:
         other = baseline.method if baseline.selects else f"all {total:,} {'columns' if final else 'features'}"
-        figures.append((baseline.cell(metric), f"The same, {other}"))
+        figures.append((baseline.cell(metric), f"The same with {other}"))
         if outcome := verdicts(study, runs).get(best):
             sentences.append(f"{_VERDICTS[outcome].format(other)} (corrected t-test at {statistics.ALPHA}).")
         else:
@@ -99,9 +97,10 @@ def _one_set(study: Study, runs: Sequence[Run]) -> Conclusion:
         elif steadiness > _STEADY:
             sentences.append("The folds agree well on the choice.")
     if best.unseen and best.selects:
+        own = number(final.search_score) if final else best.cell("search_score")
         sentences.append(
-            f"The search's own {metric_title(best.entry.metric)} was {best.cell('search_score')}. That is not the "
-            "result: the scores above come from selecting anew in each fold, and testing on the rows held out."
+            f"The search's own {metric_title(best.entry.metric)} was {own}. That is not the result: the "
+            "scores above come from selecting anew in each fold and testing on the rows held out."
         )
     return Conclusion(headline, figures, sentences)
 
@@ -113,11 +112,11 @@ def _many_sets(study: Study, runs: Sequence[Run]) -> Conclusion:
         return Conclusion("No data set has a full result for every method")
     ranks, by_method = statistics.mean_ranks(ranking.scores), grouped(runs, [run.method for run in runs])
     first = int(np.lexsort((-ranking.scores.mean(axis=0), ranks))[0])
-    name, own = ranking.methods[first], [run for run in by_method[ranking.methods[first]] if run.complete]
+    name = ranking.methods[first]
     rows = "unseen rows" if runs[0].unseen else "rows that selection saw"
-    place = "ranks first" if np.sum(ranks == ranks[first]) == 1 else "shares first place"
+    place = "has the best mean rank" if np.sum(ranks == ranks[first]) == 1 else "shares the best mean rank"
     span = f"{sets} data set{'s' * (sets != 1)}"
-    headline = f"{name} {place} on {rows}, over {span}" if methods > 1 else f"{name} on {span}"
+    headline = f"{name} {place} on {rows} of {span}" if methods > 1 else f"{name} on {span}"
     baseline = study.baseline(runs).method
     chosen = [
         m for m in np.take(ranking.methods, np.argsort(ranks, kind="stable")) if by_method[m][0].selects
@@ -138,12 +137,14 @@ def _many_sets(study: Study, runs: Sequence[Run]) -> Conclusion:
         wins, ties, losses = tally([outcomes.get(run) for run in by_method[challenger]])
         if wins + ties + losses:
             sentences.append(
-                f"Against {baseline}, {challenger} wins on {wins}, ties on {ties} and loses on {losses} of the data "
-                f"sets (corrected t-test at {statistics.ALPHA})."
+                f"Against {baseline}, {challenger} wins on {wins}, ties on {ties} and loses on {losses} "
+                f"of the data sets (corrected t-test at {statistics.ALPHA})."
             )
     if methods >= 3 and sets >= statistics.MIN_SETS_FRIEDMAN:
         differ = statistics.friedman(ranking.scores) < statistics.ALPHA
         sentences.append(f"Friedman's test {'shows' if differ else 'does not show'} that the methods differ.")
+        if not differ:
+            headline = f"No method is clearly best on {rows}; {name} {place}"
     elif methods > 1:
         sentences.append("There are too few data sets or methods for Friedman's test of this order.")
     return Conclusion(headline, figures, sentences)
@@ -164,5 +165,8 @@ def _optimism(study: Study, runs: Sequence[Run]) -> list[str]:
     if not means or len({study.metric(run.dataset) for run in paired}) > 1:
         return []
     method, (flattered, honest) = max(means.items(), key=lambda item: item[1][0] - item[1][1])
-    sentence = f"{method} scores {number(flattered)} when selection sees the test rows, and {number(honest)} on unseen rows."
+    sentence = (
+        f"{method} scores {number(flattered)} when selection sees the test rows, "
+        f"and {number(honest)} on unseen rows."
+    )
     return [f"{sentence} {WHY_THEY_DIFFER}" if flattered > honest else sentence]

@@ -24,7 +24,7 @@ def convergence(study: Study) -> Iterator[Chart]:
 
 
 def progress(name: str, runs: Sequence[Run], field: str, title: str) -> Iterator[Chart]:
-    """The `fitness` or `size` of the best candidate so far, as a mean over the folds; nothing without a search."""
+    """The `fitness` or `size` of the best candidate so far, as a mean over the folds, for each search."""
     lines = {run.title: _mean_curve(run.records, field) for run in searches(runs)}
     if lines:
         what = "Best fitness so far" if field == "fitness" else "Features in the best subset"
@@ -60,9 +60,9 @@ def evaluations_to_target(study: Study) -> Iterator[Table]:
         labels = ["Data set", "Method", f"Target {word}", "Median evaluations", "Mean evaluations"]
         labels += ["Faster/same/slower", f"Final search {word}"]
         notes = [
-            f"In each fold the target is the worst of the methods' final search {word}s, so all of them reach "
-            f"it; the table gives its mean. The fewest median evaluations are marked. Faster/same/slower counts "
-            f"folds against {baseline.title}.",
+            f"In each fold the target is the worst final search {word} of the methods, so all of them "
+            "reach it; the table gives its mean. The fewest median evaluations are marked. "
+            f"Faster/same/slower counts folds against {baseline.title}.",
             "These are the searches' own scores, not scores on unseen rows.",
             *caveats(shown)[protocol != "paper" :],
         ]
@@ -99,7 +99,7 @@ def _first_reaching(record: Record, target: float) -> int:
 
 
 def _mean_curve(records: Sequence[Record], field: str) -> np.ndarray:
-    """(2, points), from the evaluation at which every fold has a candidate. A fold that stops holds its level."""
+    """(2, points), from when every fold has a candidate. A fold that stops early holds its level."""
     start = max(record.history.steps[0].evaluations for record in records)
     grid = np.unique(np.geomspace(start, max(record.evaluations for record in records), _POINTS).round())
     curves = []

@@ -21,6 +21,7 @@ _MAX_NODES = 14
 _MAX_LINKS = 30
 _MAX_LISTED = 25
 _MAX_ADDED = 5
+_MAX_BESIDE_FRONT = 4  # methods; the range of a search's own front would squeeze more of them together
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Focus:
             return None
         run = max(able, key=lambda run: (run.complete, -inf if isnan(score := study.score(run)) else score))
         if study.manifest.final:
-            return cls(run, study.manifest.final, "the final search, on all rows")
+            return cls(run, study.manifest.final, "the final search (all rows)")
         return cls(run, run.records[0], f"the search of fold {run.records[0].fold + 1}")
 
 
@@ -53,7 +54,9 @@ def charts(study: Study, runs: Sequence[Run], stem: str) -> Iterator[Chart]:
     if "convergence" not in study.manifest.tables:
         yield from progress(f"{stem}_convergence", runs, "fitness", "Convergence")
     yield from progress(f"{stem}_feature_count", runs, "size", "Subset size during the search")
-    yield from _heat_map(focus, f"{stem}_heat_map")
+    iterating = [run for run in searches(runs) if len(run.records[0].history.periods) > 2]
+    if iterated := Focus.of(study, iterating):
+        yield from _heat_map(iterated, f"{stem}_heat_map")
     yield from _network(focus.run, f"{stem}_co_selection")
     yield from _boundary(focus, f"{stem}_boundary")
 
@@ -74,8 +77,8 @@ def search_against_unseen(study: Study, runs: Sequence[Run]) -> Iterator[Chart]:
         equal = np.tile([np.nanmin(points), np.nanmax(points)], (2, 1))
         labels = f"Search score ({metric_title(metric)})", "Score on unseen rows"
         caption = (
-            f"A point per {'fold' if by_fold else 'data set'}. Below the line, a search promised more than its "
-            "subset gave on rows that it had not seen."
+            f"A point per {'fold' if by_fold else 'data set'}. Below the line, a search promised more "
+            "than its subset gave on rows that it had not seen."
         )
         draw = partial(plots.scatter, series, *labels, {"Equal": equal})
         name = f"search_against_unseen_{metric}"
@@ -139,13 +142,17 @@ def _score_against_size(study: Study, runs: Sequence[Run], focus: Focus, name: s
     if not series:
         return
     points = np.hstack(list(series.values()))
-    guides, caption = {}, f"Points: {score_title(focus.run, metric).lower()}, as a mean over the folds."
+    guides, caption = {}, f"{score_title(focus.run, metric)}, as a mean over the folds."
     if len(front := pareto_front(*points)) > 1:
         guides["Pareto front"] = _staircase(points[:, front])
         caption += " No method beats those on the Pareto front with as few features."
-    if len(found := focus.record.history.front) > 1 and focus.run.entry.metric == metric:
+    found = focus.record.history.front
+    if len(found) > 1 and focus.run.entry.metric == metric and len(series) <= _MAX_BESIDE_FRONT:
         guides["Front of search scores"] = _staircase(np.array(found).T)
-        caption += f" The front of search scores is the best that {focus.run.title} saw at each size in {focus.where}; it is optimistic."
+        caption += (
+            f" The front of search scores is the best that {focus.run.title} saw at each size in "
+            f"{focus.where}; it is optimistic."
+        )
     if len(series) > 1 or guides:
         y = metric_title(metric)
         draw = partial(plots.scatter, series, "Features", y[0].upper() + y[1:], guides, log=True)
@@ -156,7 +163,8 @@ def _frequency(run: Run, name: str) -> Iterator[Chart]:
     counts = run.counts()
     if len(run.records) > 1:
         shares = {feature: count / len(run.records) for feature, count in counts.most_common(_MAX_ROWS)}
-        caption = f"{run.title} chose {len(counts):,} of {len(run.dataset.features):,} features in at least one of {len(run.records)} folds"
+        caption = f"{run.title} chose {len(counts):,} of {len(run.dataset.features):,} features"
+        caption += f" in at least one of {len(run.records)} folds"
         caption += f"; these are the {_MAX_ROWS} commonest." if len(counts) > _MAX_ROWS else "."
         draw = partial(plots.bars, shares, "Share of folds")
         yield Chart(name, "Selection frequency", caption, draw, stamp([run]))
@@ -164,7 +172,7 @@ def _frequency(run: Run, name: str) -> Iterator[Chart]:
 
 def _heat_map(focus: Focus, name: str) -> Iterator[Chart]:
     history, chosen = focus.record.history, set(focus.record.features)
-    if len(history.periods) > 2:
+    if history.shares:
         order = sorted(history.shares, key=lambda f: (f not in chosen, -sum(history.shares[f])))[:_MAX_ROWS]
         shares = {("● " if feature in chosen else "") + feature: history.shares[feature] for feature in order}
         caption = (
@@ -182,9 +190,10 @@ def _network(run: Run, name: str) -> Iterator[Chart]:
         pairs.update(combinations([i for i, feature in enumerate(nodes) if feature in subset], 2))
     if len(set(pairs.values())) > 1:  # otherwise every link would look the same
         links = [(a, b, count / len(run.records)) for (a, b), count in pairs.most_common(_MAX_LINKS)]
+        nodes = nodes[: 1 + max(b for _, b, _ in links)]
         caption = (
-            f"The {len(links)} pairs that {run.title} most often chose together, among its commonest features. "
-            f"The thickest arc stands for {max(pairs.values())} of {len(run.records)} folds."
+            f"The {len(links)} pairs that {run.title} most often chose together, among its commonest "
+            f"features. The thickest arc stands for {max(pairs.values())} of {len(run.records)} folds."
         )
         yield Chart(name, "Co-selection network", caption, partial(plots.arcs, nodes, links), stamp([run]))
 
@@ -192,8 +201,9 @@ def _network(run: Run, name: str) -> Iterator[Chart]:
 def _boundary(focus: Focus, name: str) -> Iterator[Chart]:
     if found := focus.record.diagnostics.get("boundary"):
         caption = (
-            f"The tint is what the learner predicts from the two strongest numeric features of {focus.where}, "
-            "when fitted to those two alone. The points are a sample of the rows that it learnt from."
+            f"The tint is what the learner predicts from the two strongest numeric features of "
+            f"{focus.where} by {focus.run.title}, when fitted to those two alone. The points are a sample "
+            "of the rows that it learnt from."
         )
         title = "Decision boundary" if found["classes"] else "Prediction surface"
         draw = partial(plots.boundary, found, focus.run.dataset.target)

@@ -40,7 +40,8 @@ _LATEX = str.maketrans(
         "²": r"$^2$",
     }
 )
-_LATEX_TABLE = r"""% Best with the packages booktabs and graphicx. Non-Latin names need XeLaTeX or LuaLaTeX and a font for them.
+_LATEX_TABLE = r"""% Best with the packages booktabs and graphicx.
+% Non-Latin names need XeLaTeX or LuaLaTeX, and a font that has them.
 \begin{{table}}[htbp]
 \providecommand{{\toprule}}{{\hline}}\providecommand{{\midrule}}{{\hline}}\providecommand{{\bottomrule}}{{\hline}}
 \providecommand{{\resizebox}}[3]{{#3}}
@@ -110,7 +111,9 @@ def as_csv(table: Table) -> str:
 
 
 def _cells(row: list[str], escape: Callable[[str], str], best: str) -> list[str]:
-    return [best.format(escape(cell.strip())) if isinstance(cell, Best) else escape(cell) for cell in row]
+    return [
+        best.format(escape(plain(cell).strip())) if isinstance(cell, Best) else escape(cell) for cell in row
+    ]
 
 
 def _starred(row: list[str]) -> list[str]:
@@ -122,7 +125,8 @@ def _widths(table: Table) -> list[int]:
     widths = []
     for column, cells in zip(table.columns, zip(*map(_starred, table.rows), strict=True), strict=True):
         heading = max(map(cell_len, column.label.split() or [""]))
-        widths.append(max(min(heading, _TEXT_WIDTH), *map(cell_len, cells), 1))
+        width = max(min(heading, _TEXT_WIDTH), *map(cell_len, cells), 1)
+        widths.append(width if table.is_text(len(widths)) else min(width, _TEXT_WIDTH))
     while sum(widths[: table.stubs]) + _GAP * table.stubs > _STUBS_WIDTH:
         widths[widths.index(max(widths[: table.stubs]))] -= 1
     start = 0

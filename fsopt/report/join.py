@@ -63,5 +63,5 @@ def _check_pairing(first: str, known: DatasetInfo, second: str, other: DatasetIn
     if known.folds_hash != other.folds_hash:
         raise InputError(
             f"cannot pair {first} with {second}: their folds of {known.label!r} differ. "
-            "Rerun one with the other's `seed`, `folds` and `repeats`, or with `splits` set to its splits.csv."
+            "Rerun one with the other's `seed`, `folds` and `repeats`, or with its splits.csv as `splits`."
         )

@@ -38,9 +38,9 @@ _FORMATS = {"md": formats.as_markdown, "tex": formats.as_latex, "csv": formats.a
 def write_outputs(
     results: Results, folder: Path, *, page: bool = True, parts: Sequence[Manifest] = ()
 ) -> str:
-    """Write the CSV files, the tables and, with `page`, the figures and report.html. Return the text to print.
+    """Write the CSV files, the tables and, with `page`, the figures and report.html.
 
-    `parts` are the manifests of the folders that `results` was joined from.
+    Returns the text to print. `parts` are the manifests of the folders that `results` was joined from.
     """
     study = Study(results)
     items = lay_out(study)
@@ -50,15 +50,17 @@ def write_outputs(
         "summary.csv": csv_text(summary_frame(study)),
     }
     files |= {f"tables/{t.name}.{suffix}": write(t) for t in tables for suffix, write in _FORMATS.items()}
-    if page:
 
-        def saved(chart: Chart) -> bytes:
-            place = "figures" if chart in items else "figures/details"
-            files[f"{place}/{chart.name}.svg"] = content = canvas.svg(chart)
-            return content
+    def saved(chart: Chart) -> bytes:
+        place = "figures" if chart in items else "figures/details"
+        files[f"{place}/{chart.name}.svg"] = content = canvas.svg(chart)
+        return content
 
-        files["report.html"] = html(study, sections(study, items), saved, parts or [results.manifest])
-    _replace(folder, files)
+    try:
+        if page:
+            files["report.html"] = html(study, sections(study, items), saved, parts or [results.manifest])
+    finally:  # Ctrl-C while figures are drawn still leaves the tables
+        _replace(folder, files)
     return "\n".join(map(formats.as_terminal, tables))
 
 

@@ -31,14 +31,6 @@ class Section:
     items: list[Table | Chart]
     folded: bool = False
 
-    @property
-    def tables(self) -> list[Table]:
-        return [item for item in self.items if isinstance(item, Table)]
-
-    @property
-    def charts(self) -> list[Chart]:
-        return [item for item in self.items if isinstance(item, Chart)]
-
 
 def sections(study: Study, laid_out: Sequence[Table | Chart]) -> list[Section]:
     """The body of the page: a selection's columns, the config's tables, then each data set."""
@@ -60,7 +52,7 @@ def sections(study: Study, laid_out: Sequence[Table | Chart]) -> list[Section]:
                 *details.add_one(focus, f"{stem}_add_one"),
             ]
             if len({run.title for run in own if run.selects}) > 1:
-                intro += f" Views of one method show {focus.run.title}, which scores best here of those that select."
+                intro += f" Of the methods that select, {focus.run.title} scores best here."
         if i == MAX_DATASETS < len(datasets):
             intro += f" The other {len(datasets) - i} data sets appear in the tables only."
         title = "A closer look" if study.manifest.final else dataset.title
@@ -101,9 +93,9 @@ def html(study: Study, body: list[Section], svg: Callable[[Chart], bytes], parts
     )
     final = study.manifest.final
     notes = [f"{dataset.title}: {note}" for dataset in study.manifest.datasets for note in dataset.notes]
-    notes += [
-        f"{run.title} on {run.dataset.title}: {n}" for run in study.runs for r in run.records for n in r.notes
-    ]
+    for run in study.runs:
+        notes += [f"{run.title} on {run.dataset.title}: {n}" for record in run.records for n in record.notes]
+    notes += final.notes if final else []
     return environment.get_template("page.html.jinja").render(
         manifest=study.manifest,
         conclusion=conclude(study),

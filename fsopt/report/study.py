@@ -19,8 +19,8 @@ SEARCH_MEASURES = ("n_features", "fitness", "search_score", "evaluations", "dist
 
 _PROTOCOL_NOTES = {
     "paper": f"{SAW_TEST_ROWS} (protocol: paper), so its scores are optimistic.",
-    "holdout": "Unseen rows (protocol: holdout): selection scored on one validation split of the training rows.",
-    "nested": "Unseen rows (protocol: nested): selection scored on inner folds of the training rows.",
+    "holdout": "Unseen rows (protocol: holdout): selection scored on one split of the training rows.",
+    "nested": "Unseen rows (protocol: nested): selection saw only each fold's training rows.",
 }
 _METRICS = {
     "r2": "R²",
@@ -68,7 +68,14 @@ class Run:
     @property
     def method(self) -> str:
         """The name of the algorithm and its learner, where there are several."""
-        return f"{self.title}, {learner_title(self.learner)}" if len(self.entry.learners) > 1 else self.title
+        return f"{self.title} ({learner_title(self.learner)})" if len(self.entry.learners) > 1 else self.title
+
+    @property
+    def unswept_title(self) -> str:
+        """The title without the values that a sweep adds to it."""
+        return (
+            self.title.partition(f" {next(iter(self.entry.swept))}=")[0] if self.entry.swept else self.title
+        )
 
     def values(self, measure: str) -> np.ndarray:
         """Per record; NaN where the measure is undefined."""
@@ -196,9 +203,9 @@ def slug(position: int, name: str) -> str:
 def number(value: float, digits: int = 3) -> str:
     if isnan(value):
         return "NA"
-    if abs(value) >= 1e7:
+    if abs(value) >= 1e9:
         return f"{value:.3g}"
-    return f"{value:z.{digits if abs(value) < 1000 else 0}f}"
+    return f"{value:z.{digits}f}" if abs(value) < 1000 else f"{value:,.0f}"
 
 
 def metric_title(name: str) -> str:

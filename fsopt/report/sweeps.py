@@ -44,7 +44,7 @@ def _sweeps_radius(run: Run) -> bool:
 
 
 def _sweeps(name: str, runs: Sequence[Run]) -> list[tuple[str, str, list[Run]]]:
-    """The file stem, setting and runs of each sweep: one per data set, algorithm, protocol and first setting."""
+    """The file stem, first setting and runs of each sweep of a data set, algorithm and protocol."""
     keys = [repr((r.dataset.data_hash, r.entry.name, r.entry.protocol, list(r.entry.swept))) for r in runs]
     groups = list(grouped(runs, keys).values())[:_MAX_SWEEPS]
     return [
@@ -63,7 +63,7 @@ def _curves(
     value: Callable[[Run], float],
     name: Callable[[Run], str],
 ) -> Iterator[Table | Chart]:
-    """The other swept settings, if there are any, make a curve each. So does a second entry on the same values."""
+    """Each value of any other swept setting gets a curve, as does a second entry on the same values."""
     curves: dict[str, dict[str, Run]] = {}
     for run in runs:
         label = ", ".join([name(run), *(f"{k}={v}" for k, v in run.entry.swept.items() if k != key)])
@@ -83,7 +83,8 @@ def _curves(
     ]
     first = runs[0]
     title = source_of(study).title(
-        layout, f"{measure} against {key}: {first.entry.name} on {first.dataset.title}"
+        layout,
+        f"{measure.partition(' on ')[0]} against {key}: {first.unswept_title} on {first.dataset.title}",
     )
     notes = caveats(runs)
     if dropped := first.entry.settings.get("drop"):

@@ -1,0 +1,129 @@
+"""Made-up results, so that tables can be tested against values known in advance."""
+
+import numpy as np
+import pytest
+
+from fsopt.experiment import store
+from fsopt.experiment.record import DatasetInfo, Entry, Manifest, Record, Results
+from fsopt.scoring.history import History, Step
+
+RATES = ["accuracy", "balanced_accuracy", "positive_hit_rate", "negative_hit_rate"]
+
+
+def build(
+    algorithms=("all_features", "bpso"),
+    datasets=("sonar",),
+    protocols=("nested",),
+    *,
+    folds=5,
+    features=tuple("abcdef"),
+    learners=("svm",),
+    score=None,  # (dataset, algorithm, protocol, fold) -> every test score
+    size=None,  # (dataset, algorithm) -> the subset's size
+    fitness=0.99,
+    settings=None,
+    **manifest,
+):
+    rng = np.random.default_rng(0)
+    entries, records = [], []
+    for dataset, algorithm, protocol in ((d, a, p) for d in datasets for a in algorithms for p in protocols):
+        name = "all_features" if algorithm in ("all_features", "svm") else "bpso"
+        keys = [f"{len(entries):012}{fold:012}" for fold in range(folds)]
+        place = {"dataset": dataset, "algorithm": algorithm, "protocol": protocol}
+        entries.append(
+            Entry(
+                **place,
+                name=name,
+                title=algorithm,
+                kind="search",
+                learners=list(learners),
+                metric="accuracy",
+                settings=settings or {},
+                jobs=keys,
+            )
+        )
+        for fold, key in enumerate(keys):
+            count = size(dataset, algorithm) if size else rng.integers(1, 4)
+            count = len(features) if name == "all_features" else count
+            chosen = [features[i] for i in sorted(rng.permutation(len(features))[:count])]
+            value = score(dataset, algorithm, protocol, fold) if score else rng.uniform(0.6, 0.9)
+            history = History(
+                steps=[Step(1, 0.5, 0.5, 4), Step(10 + fold, fitness, 0.95, len(chosen))],
+                periods=[10, 20, 30],
+                mean_sizes=[4, 3, 2],
+                shares={feature: [0.5, 0.7, 0.9] for feature in features[:60]},
+                front=[(1, 0.7), (3, 0.95)],
+            )
+            records.append(
+                Record(
+                    **place,
+                    key=key,
+                    repeat=0,
+                    fold=fold,
+                    n_train=80,
+                    n_test=20,
+                    features=chosen,
+                    params={"C": 1.5},
+                    fitness=fitness,
+                    search_score=0.95,
+                    evaluations=30,
+                    distinct_evaluations=25,
+                    failed_evaluations=0,
+                    seconds=0.5,
+                    scores={learner: dict.fromkeys(RATES, value) for learner in learners},
+                    history=history,
+                )
+            )
+    infos = [
+        DatasetInfo(
+            label=label,
+            title=label,
+            source=label,
+            rows=100,
+            features=list(features),
+            target="class",
+            task="classification",
+            classes={"no": 50, "yes": 50},
+            positive="yes",
+            data_hash=f"data of {label}",
+            folds_hash=f"{folds} folds",
+            folds=folds,
+            repeats=1,
+        )
+        for label in datasets
+    ]
+    fields = {"name": "test", "config": {"seed": 0}, "seed": 0, "tables": [], "published": None} | manifest
+    return Results(Manifest(**fields, datasets=infos, entries=entries, versions={"fsopt": "0"}), records)
+
+
+@pytest.fixture(scope="session")
+def results():
+    return build
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Saves results as a folder, and gives its path as text."""
+
+    def save(results, name="run"):
+        store.save_manifest(tmp_path / name, results.manifest)
+        for record in results.records:
+            store.save_record(tmp_path / name, record)
+        return str(tmp_path / name)
+
+    return save
+
+
+@pytest.fixture(scope="session")
+def awkward():
+    return [
+        "<b>x</b>",
+        "a_b & 50%",
+        "$x$",
+        "a|b",
+        "../x",
+        "=1+1",
+        "最近三十天平均消费",
+        "\x1b[31mred\nline",
+        "_[a]*",
+    ]

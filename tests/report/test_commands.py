@@ -1,0 +1,170 @@
+import csv
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from fsopt.cli import main
+from fsopt.experiment.record import Results
+from fsopt.report import canvas, check, published
+from fsopt.report.outputs import write_outputs
+from fsopt.report.study import Study
+
+
+def fsopt(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)))
+
+
+@pytest.fixture(autouse=True)
+def no_drawing(monkeypatch):
+    monkeypatch.setattr(canvas, "svg", lambda chart: b"<svg/>")
+
+
+@pytest.fixture
+def iris(results):
+    """PSO-SVM's published cells on Iris are 0.98 and 1 feature; its floor is 0.975."""
+
+    def make(accuracy=0.98, size=1, protocol="paper", published="ren2007", **more):
+        shape = ("pso_svm",), ("iris",), (protocol,)
+        return results(*shape, score=lambda *_: accuracy, size=lambda *_: size, published=published, **more)
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("given", "code", "shown"),
+    [
+        ({}, 0, "2 are reproduced"),
+        ({"accuracy": 0.95, "size": 3, "fitness": 0.975}, 0, "2 are reproduced"),
+        ({"accuracy": 0.949}, 1, "NOT REPRODUCED"),
+        ({"accuracy": None}, 1, "NOT REPRODUCED"),
+        ({"size": 4}, 1, "NOT REPRODUCED"),
+        ({"fitness": 0.97}, 1, "UNDER FLOOR"),
+        ({"protocol": "nested"}, 2, "nothing to check"),
+        ({"published": None}, 2, "nothing to check"),
+        ({"published": "zhang2011"}, 2, "nothing to check"),
+        ({"published": "ren2008"}, 2, "Did you mean 'ren2007'"),
+    ],
+)
+def test_check(iris, saved, given, code, shown):
+    done = fsopt("check", saved(iris(**given)))
+    assert done.exit_code == code
+    assert shown in done.output
+
+
+def test_each_measure_has_its_own_tolerance_and_direction(results):
+    # Published for Heart: 0.9417, 0.9267, 0.9333 and 4.1 features.
+    made = results(
+        ("pso_svm",), ("heart",), ("paper",), score=lambda *_: 0.87, size=lambda *_: 2, published="ren2007"
+    )
+    verdicts = [finding.verdict for finding in check.check(Study(made)).findings]
+    assert verdicts == ["reproduced", "reproduced", "NOT REPRODUCED", "better", "floor reached"]
+
+
+@pytest.mark.parametrize(("wine", "verdict"), [(8, "reproduced"), (9, "NOT REPRODUCED"), (1, "better")])
+def test_a_mean_size_reproduces_within_three_quarters(results, wine, verdict):
+    made = results(
+        ("nrs_aco",),
+        ("ionosphere", "sonar", "soybean", "wine"),
+        ("paper",),
+        features="abcdefghi",
+        size=lambda dataset, _: wine if dataset == "wine" else 6,
+        published="zhang2011",
+    )
+    assert check.check(Study(made)).findings[0].verdict == verdict
+
+
+def test_missing_jobs_and_one_bad_folder_fail_the_check(iris, saved):
+    made = iris()
+    done = fsopt("check", saved(made, "whole"), saved(Results(made.manifest, made.records[1:]), "partial"))
+    assert done.exit_code == 1
+    assert "Passed." in done.output
+    assert "FAILED. Partial results: 4 of 5" in done.output
+
+
+def test_a_known_miss_stays_visible_and_excuses_no_other(iris, saved, monkeypatch):
+    monkeypatch.setattr(check, "known_misses", lambda _: {("pso_svm", "iris", "accuracy"): "Other folds."})
+    done = fsopt("check", saved(iris(accuracy=0.5)))
+    assert done.exit_code == 0
+    assert "not reproduced (known)" in done.output
+    assert "Other folds." in done.output
+    assert fsopt("check", saved(iris(accuracy=0.5, size=5), "other")).exit_code == 1
+
+
+def test_every_known_miss_names_a_published_cell_and_a_cause(results):
+    path = Path(published.__file__).with_name("sources") / "known.csv"
+    header, *rows = csv.reader(path.read_text(encoding="utf-8").splitlines())
+    assert header == ["source", "algorithm", "dataset", "measure", "cause"]
+    for source, *cell, cause in rows:
+        assert published.source_of(Study(results(published=source))).value(*cell) is not None
+        assert cause
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def test_joining_leaves_both_folders_alone(results, saved, tmp_path):
+    first, second = saved(results(("a",)), "first"), saved(results(("b",)), "second")
+    assert fsopt("report", first).exit_code == 0
+    before = contents(first), contents(second)
+    assert "--out" in fsopt("report", first, second).stderr
+    assert fsopt("report", first, second, "--out", first).exit_code == 2
+    assert fsopt("report", first, "--out", second).exit_code == 2
+    for _ in range(2):
+        assert fsopt("report", first, second, "--out", tmp_path / "both").exit_code == 0
+    assert (contents(first), contents(second)) == before
+    rows = (tmp_path / "both/summary.csv").read_text().splitlines()[1:]
+    assert [row.split(",")[1] for row in rows] == ["a", "b"]
+
+
+def test_a_report_overwrites_no_file_of_the_users(results, saved, tmp_path):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/summary.csv").write_text("mine")
+    assert fsopt("report", saved(results()), "--out", tmp_path / "mine").exit_code == 2
+    assert (tmp_path / "mine/summary.csv").read_text() == "mine"
+
+
+@pytest.mark.parametrize(("field", "word"), [("folds_hash", "folds"), ("data_hash", "data")])
+def test_results_on_other_folds_or_data_are_not_paired(results, saved, tmp_path, field, word):
+    other = results(("b",))
+    setattr(other.manifest.datasets[0], field, "other")
+    done = fsopt(
+        "report", saved(results(("a",)), "first"), saved(other, "second"), "--out", tmp_path / "both"
+    )
+    assert done.exit_code == 2
+    assert f"their {word}" in done.stderr
+    assert not (tmp_path / "both").exists()
+
+
+def test_shared_jobs_count_once_and_other_settings_stay_apart(results, saved, tmp_path):
+    other = results()
+    for record in other.records[5:]:
+        record.key = "f" + record.key[1:]
+    other.manifest.entries[1].jobs = [record.key for record in other.records[5:]]
+    fsopt("report", saved(results(), "first"), saved(other, "second"), "--out", tmp_path / "both")
+    labels = [row.split(",")[1] for row in (tmp_path / "both/folds.csv").read_text().splitlines()[1:]]
+    assert labels == ["all_features"] * 5 + ["bpso"] * 5 + ["bpso (second)"] * 5
+
+
+def test_stale_outputs_go_and_other_files_stay(results, tmp_path):
+    folder = tmp_path / "run"
+    write_outputs(results(tables=["comparison"]), folder)
+    (folder / "tables/comparison-edited.tex").write_text("mine")
+    write_outputs(results(tables=["sizes"]), folder, page=False)
+    assert sorted(path.name for path in contents(folder)) == [
+        ".outputs",
+        "comparison-edited.tex",
+        "folds.csv",
+        "sizes.csv",
+        "sizes.md",
+        "sizes.tex",
+        "summary.csv",
+    ]
+
+
+@pytest.mark.parametrize("command", ["report", "check"])
+def test_a_folder_without_results_is_bad_input(command, tmp_path):
+    done = fsopt(command, tmp_path)
+    assert done.exit_code == 2
+    assert "not a results folder" in done.stderr

@@ -1,0 +1,75 @@
+from itertools import combinations
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from fsopt.report import statistics
+
+
+def test_t_test_without_correction_is_the_paired_test():
+    a, b = np.random.default_rng(0).random((2, 10))
+    assert statistics.corrected_t_test(a - b, 0) == pytest.approx(stats.ttest_rel(a, b).pvalue)
+
+
+def test_corrected_t_test_on_a_worked_example():
+    # Mean 0.03, variance 0.00025: t = 0.03 / sqrt((1/5 + 1/4) * 0.00025) = 2 * sqrt(2), with 4 degrees.
+    differences = np.array([0.01, 0.02, 0.03, 0.04, 0.05])
+    assert statistics.corrected_t_test(differences, 1 / 4) == pytest.approx(0.047421, abs=1e-6)
+
+
+def test_t_test_of_constant_differences():
+    assert statistics.corrected_t_test(np.array([0.1 + 0.2 - 0.3, 0, 0]), 0.1) == 1
+    assert statistics.corrected_t_test(np.full(3, 0.1), 0.1) == 0
+
+
+def test_friedman_and_ranks_on_a_worked_example():
+    # The same order on all four sets: chi-squared is N(k - 1) = 8, and with 2 degrees p = exp(-8 / 2).
+    scores = np.tile([0.7, 0.9, 0.8], (4, 1))
+    assert statistics.mean_ranks(scores).tolist() == [3, 1, 2]
+    assert statistics.friedman(scores) == pytest.approx(np.exp(-4))
+    assert statistics.friedman(np.ones((5, 3))) == 1
+    assert statistics.mean_ranks(np.array([[0.1 + 0.2, 0.3, 0.1]])).tolist() == [1.5, 1.5, 3]
+
+
+def test_post_hoc_tests_on_demsars_example():
+    # Demšar (2006), section 3.2.2: four variants of C4.5 on 14 data sets.
+    p = statistics.rank_tests(np.array([3.143, 2.000, 2.893, 1.964]), 0, 14)
+    assert p[1:] == pytest.approx([0.019, 0.607, 0.016], abs=0.002)
+    assert (statistics.holm(p[1:]) < 0.05).tolist() == [True, False, True]
+    assert statistics.critical_difference(4, 14) == pytest.approx(1.25, abs=0.005)
+
+
+def test_holm_on_a_worked_example():
+    assert statistics.holm(np.array([0.04, 0.01, 0.03, 0.6])) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("sets", [6, 20])
+def test_wilcoxon_agrees_with_scipy_with_ties_and_zeros(sets, seed):
+    differences = np.random.default_rng(seed).integers(-2, 5, sets) / 4
+    expected = stats.wilcoxon(differences, zero_method="zsplit").pvalue
+    assert statistics.wilcoxon(differences) == pytest.approx(expected)
+
+
+def test_wilcoxon_of_six_wins():
+    assert statistics.wilcoxon(np.arange(1.0, 7)) == 2 / 64
+
+
+@given(st.lists(st.sets(st.sampled_from("abcdefg"), min_size=2, max_size=2), min_size=2, max_size=8))
+def test_stability_of_equal_sizes_is_kunchevas_index(subsets):
+    index = np.mean([(len(a & b) * 7 - 4) / (2 * (7 - 2)) for a, b in combinations(subsets, 2)])
+    assert statistics.stability(subsets, 7) == pytest.approx(index)
+
+
+def test_stability_is_undefined_for_one_subset_or_all_features():
+    assert np.isnan(statistics.stability([["a"]], 3))
+    assert np.isnan(statistics.stability([["a", "b"]] * 3, 2))
+
+
+@given(st.lists(st.tuples(st.integers(1, 6), st.integers(0, 6)), min_size=1, unique=True))
+def test_pareto_front_is_what_nothing_dominates(points):
+    front = {p for p in points if not any(q != p and q[0] <= p[0] and q[1] >= p[1] for q in points)}
+    assert {points[i] for i in statistics.pareto_front(*zip(*points, strict=True))} == front

@@ -1,0 +1,177 @@
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rich.cells import cell_len
+
+from fsopt.experiment.record import Results
+from fsopt.report import formats
+from fsopt.report.conclusion import conclude
+from fsopt.report.outputs import TABLES, lay_out, write_outputs
+from fsopt.report.page import html, sections
+from fsopt.report.study import Study
+from fsopt.report.table import Best, Table
+
+SIX = ["pima", "heart", "ionosphere", "sonar", "iris", "vehicle"]
+
+
+def tables(results):
+    return {item.name: item for item in lay_out(Study(results)) if isinstance(item, Table)}
+
+
+def test_folds_and_summary_files(results, tmp_path):
+    write_outputs(results(("z", "bpso"), learners=("svm", "knn")), tmp_path, page=False)
+    folds, summary = pd.read_csv(tmp_path / "folds.csv"), pd.read_csv(tmp_path / "summary.csv")
+    keys = ["dataset", "algorithm", "protocol", "learner"]
+    assert ",".join(folds.columns[:17]) == (
+        "dataset,algorithm,protocol,learner,repeat,fold,n_features,features,params,fitness,accuracy,"
+        "balanced_accuracy,positive_hit_rate,negative_hit_rate,evaluations,distinct_evaluations,seconds"
+    )
+    assert len(folds) == 20
+    assert folds.equals(folds.sort_values([*keys, "repeat", "fold"]))
+    assert folds.features.map(json.loads).map(len).equals(folds.n_features)
+    assert json.loads(folds.params[0]) == {"C": 1.5}
+    for measure in ("n_features", "accuracy", "fitness", "seconds"):
+        expected = folds.groupby(keys)[measure]
+        np.testing.assert_allclose(summary[measure], expected.mean(), atol=1e-10)
+        np.testing.assert_allclose(summary[f"{measure}_sd"], expected.std(), atol=1e-10)
+
+
+def test_three_methods_beside_the_published_figures(results, tmp_path):
+    made = results(
+        ("svm", "pso_svm", "ga_svm"),
+        SIX,
+        ("paper", "holdout"),
+        score=lambda dataset, algorithm, protocol, fold: 0.9 if protocol == "paper" else 0.7,
+        size=lambda *_: 2,
+        settings={"swarm_size": 300, "iterations": 300},
+        tables=["hit_rates", "feature_counts"],
+        published="ren2007",
+    )
+    text = write_outputs(made, tmp_path, page=False)
+    assert max(map(cell_len, text.splitlines())) <= 100
+    published = "0.9477 0.6722 0.8187 1.0000 1.0000 1.0000 0.9863 0.9842 0.9800"
+    assert f"sonar ours{' 0.9000' * 9} published {published}" in " ".join(text.split())
+    assert re.search(r"sonar \(6\) +2\.0 +5\.8 +2\.0 +15\.0", text)
+    assert re.search(r"pso_svm +0\.9000 +2\.0 +0\.7000 +2\.0", text)
+    notes = " ".join(tables(made)["hit_rates"].notes)
+    assert "disagree among themselves" in notes
+    assert "ga_svm ran on a smaller budget than published: a population of 300 for 300" in notes
+    assert "pso_svm ran on a smaller" not in notes
+
+
+def test_reduct_tables_leave_sweeps_to_their_figures(results):
+    made = results(
+        ("all_features", "nrs_aco", "n=2", "n=3", "radius=0.1"),
+        ("ionosphere", "sonar", "soybean", "wine"),
+        ("paper",),
+        folds=1,
+        learners=("c45", "bayes"),
+        size=lambda dataset, algorithm: 1 if dataset == "wine" else 2,
+        score=lambda dataset, algorithm, *_: {"n=2": 0.2, "n=3": 0.3}.get(algorithm, 0.8),
+        tables=["reduct_sizes", "reducts", "accuracies", "dependency_curve", "sweep"],
+        published="zhang2011",
+    )
+    for entry, record in zip(made.manifest.entries, made.records, strict=True):
+        key, _, value = entry.algorithm.partition("=")
+        entry.kind, entry.swept = "reduct", {key: float(value)} if value else {}
+        record.details = {"full_dependency": 0.646, "proven": entry.dataset != "sonar" or key != "nrs_aco"}
+    made.records[1].features = ["b", "f"]
+    found = tables(made)
+    assert found["reduct_sizes"].rows[1] == ["sonar", "100", "6", "<= 2"]
+    assert found["reduct_sizes"].rows[-2:] == [
+        ["Mean", "", "6.00", "1.75"],
+        ["Published mean", "", "35.50", "5.75"],
+    ]
+    assert found["reducts"].rows[0] == ["ionosphere", "nrs_aco", "100", "2, 6"]
+    assert found["accuracies"].rows[5] == ["soybean (100 rows)", "nrs_aco", "1.0000", "0.8000", "0.8000"]
+    assert found["sweep_1"].rows == [["2.0", "0.200", "0.200"], ["3.0", "0.300", "0.300"]]
+    assert found["dependency_curve_1"].rows == [["0.1", "0.646"]]
+
+
+def test_wins_ties_losses_and_ranks_against_the_baseline(results):
+    def score(dataset, algorithm, protocol, fold):
+        noise = 0.01 * (fold - 2) * (algorithm != "base")
+        return {"better": 0.9, "level": 0.801, "base": 0.8, "worse": 0.7}[algorithm] + noise
+
+    made = results(("better", "level", "base", "worse"), SIX, score=score, baseline="base")
+    rows = tables(made)["comparison"].rows
+    assert [row[-1] for row in rows] == ["6/0/0", "0/6/0", "", "0/0/6"]
+    assert rows[0][1] == "0.900 ± 0.016 +"
+    assert [isinstance(row[1], Best) for row in rows] == [True, False, False, False]
+    # z = 2 / sqrt(4 * 5 / 36) gives p = 0.0073, and six wins give 2 / 64; Holm triples both.
+    assert tables(made)["ranks"].rows[0] == ["better", "1.00", "0.022", "0.094"]
+    assert conclude(Study(made)).headline == "better has the best mean rank on unseen rows of 6 data sets"
+
+
+def test_too_few_sets_or_folds_are_said_so(results):
+    found = tables(results(("a", "b", "c"), ("x", "y"), folds=2))
+    assert "Too few folds" in " ".join(found["comparison"].notes)
+    assert "Too few data sets for Friedman" in " ".join(found["ranks"].notes)
+    assert "Too few data sets for Wilcoxon" in " ".join(found["ranks"].notes)
+    assert [column.label for column in found["ranks"].columns] == ["Method", "Mean rank"]
+
+
+def test_evaluations_to_the_worst_final_error(results):
+    made = results(("slow", "fast"), tables=["evaluations_to_target"])
+    for record in made.records[5:]:
+        steps = record.history.steps
+        steps[1:] = [
+            steps[1]._replace(evaluations=4, score=0.96),
+            steps[1]._replace(evaluations=25, score=0.99),
+        ]
+    assert tables(made)["evaluations_to_target"].rows == [
+        ["sonar", "slow", "0.050", "12", "12", "", "0.050"],
+        ["sonar", "fast", "0.050", "4", "4", "5/0/0", "0.010"],
+    ]
+
+
+def test_partial_results_are_marked_and_never_best_or_tested(results):
+    made = results(("a", "b", "c", "d"), score=lambda _, algorithm, *__: 0.9 if algorithm == "b" else 0.5)
+    made.manifest.failures = dict.fromkeys(made.manifest.entries[2].jobs, "boom")
+    table = tables(Results(made.manifest, made.records[:8]))["comparison"]
+    assert [row[1] for row in table.rows] == ["0.500 ± 0.000", "†0.900 ± 0.000", "failed", "pending"]
+    assert [isinstance(row[1], Best) for row in table.rows] == [True, False, False, False]
+    assert "Partial results: 8 of 20 jobs finished, 5 failed." in " ".join(table.notes)
+
+
+def test_the_default_labels_search_and_unseen_scores_apart(results):
+    table = tables(results(("bpso",), score=lambda *_: 0.7))["summary"]
+    row = dict(zip((column.label for column in table.columns), table.rows[0], strict=True))
+    assert (row["Accuracy on unseen rows"], row["Search score"]) == ("0.700 ± 0.000", "0.950")
+
+
+@settings(max_examples=50)
+@given(
+    algorithms=st.lists(st.sampled_from(["all_features", "pso_svm", "nrs_aco"]), min_size=1, unique=True),
+    datasets=st.lists(st.sampled_from(SIX), min_size=1, unique=True),
+    protocols=st.lists(st.sampled_from(["paper", "nested"]), min_size=1, unique=True),
+    learners=st.sampled_from([("svm",), ("c45", "bayes")]),
+    published=st.sampled_from([None, "ren2007", "zhang2011"]),
+    folds=st.integers(1, 3),
+    finished=st.sampled_from([0, 0.3, 0.9, 1]),
+    undefined=st.sampled_from([0, 0.5, 1]),
+    swept=st.booleans(),
+)
+@pytest.mark.filterwarnings("error")
+def test_every_layout_copes_with_any_run(results, finished, undefined, swept, **shape):
+    rng = np.random.default_rng(0)
+    made = results(
+        **shape, tables=list(TABLES), score=lambda *_: None if rng.random() < undefined else rng.random()
+    )
+    for entry in made.manifest.entries:
+        entry.swept = {"n": 2} if swept and entry.algorithm == "nrs_aco" else {}
+    study = Study(Results(made.manifest, [record for record in made.records if rng.random() < finished]))
+    items = lay_out(study)
+    assert len({(type(item), item.name) for item in items}) == len(items)
+    for table in (item for item in items if isinstance(item, Table)):
+        assert {len(row) for row in table.rows} == {len(table.columns)}
+        for write in (formats.as_terminal, formats.as_markdown, formats.as_latex, formats.as_csv):
+            text = write(table)
+            assert not re.search(r"\bnan\b", text)
+            assert shape["protocols"] != ["paper"] or "Selection saw the test rows" in text
+    assert not re.search(r"\bnan\b", html(study, sections(study, items), lambda _: b"", [made.manifest]))
