@@ -1,7 +1,7 @@
 """Algorithms made of others: one after another, on blocks of features, or voting."""
 
 from math import ceil, inf
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -17,12 +17,17 @@ Stages = Annotated[tuple[Stage, ...], OneOrMany, Field(min_length=1, max_length=
 _MAX_LISTED = 100  # features whose votes go into the record
 
 
+def _stages(*entries: Any) -> Any:
+    """Entries as a config writes them. Validation turns a default into stages too."""
+    return entries
+
+
 def _share(budget: float, parts: int) -> float:
     return budget if budget == inf else max(budget, 0) // parts
 
 
 class ChainSettings(Settings):
-    stages: Stages = Field(({"name": "anova", "size": 100}, "sticky_pso"))  # type: ignore[assignment]
+    stages: Stages = _stages({"name": "anova", "size": 100}, "sticky_pso")
     """Algorithms, each of which chooses among what the one before it kept."""
 
     def check(self, data: Dataset) -> None:
@@ -44,7 +49,7 @@ def chain(problem: Problem, settings: ChainSettings, rng: np.random.Generator) -
 
 
 class BlocksSettings(Settings):
-    search: Stage = Field("sticky_pso")  # type: ignore[assignment]
+    search: Stage = _stages("sticky_pso")[0]
     """The algorithm that runs on each block, and then on what the blocks kept."""
     block_size: int | None = Field(None, ge=2)
     """The most features in a block. Unset: a tenth of them, and at least 10."""
@@ -69,7 +74,7 @@ def blocks(problem: Problem, settings: BlocksSettings, rng: np.random.Generator)
 
 
 class VoteSettings(Settings):
-    voters: Stages = Field(("sticky_pso", "forest", "l1"))  # type: ignore[assignment]
+    voters: Stages = _stages("sticky_pso", "forest", "l1")
     """Algorithms that each choose a subset."""
     runs: int = Field(1, ge=1, le=1000)
     """Times that each voter runs."""
