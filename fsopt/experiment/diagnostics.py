@@ -9,10 +9,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import orth
+from scipy.linalg import orth, svdvals
 from scipy.stats import rankdata
 
-from fsopt.algorithms.driver import Outcome, _sampled, refit
+from fsopt.algorithms.driver import Outcome, refit, sampled
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split, sample_rows
 from fsopt.scoring.problem import assessment
@@ -35,7 +35,7 @@ def diagnose(
     """Plain JSON values under `drop_one`, `add_one`, `redundancy` and `boundary`, as far as each applies."""
     splits = splits[:_MAX_SPLITS]
     if data.n_rows > _MAX_ROWS:
-        data, splits = _sampled(data, splits, _MAX_ROWS, rng)
+        data, splits = sampled(data, splits, _MAX_ROWS, rng)
     order = np.argsort(-_relevance(data), kind="stable")
     chosen = order[outcome.mask[order]][:_MAX_CHECKED].tolist()
     found: dict[str, Any] = {"rows": data.n_rows, "redundancy": _redundancy(data, chosen)}
@@ -102,7 +102,7 @@ def _redundancy(data: Dataset, chosen: list[int]) -> dict[str, tuple[str, float]
     bases = {name: basis for name, basis in bases.items() if basis.size}
     closest = {}
     for name, basis in bases.items() if len(bases) > 1 else ():
-        strengths = {b: _rounded(np.linalg.norm(basis.T @ bases[b], 2)) for b in bases if b != name}
+        strengths = {b: _rounded(svdvals(basis.T @ bases[b])[0]) for b in bases if b != name}
         closest[name] = max(strengths.items(), key=lambda item: item[1])
     return closest
 

@@ -173,6 +173,8 @@ def ranks(study: Study) -> Iterator[Table | Chart]:
         elif methods > 1:
             differences = (ranking.scores - ranking.scores[:, [control]]).T[others]
             tests["Wilcoxon-Holm p"] = np.array([statistics.wilcoxon(row) for row in differences])
+            if len(others) * 2 ** (1 - sets) >= ALPHA:
+                notes.append(f"Too few data sets for Wilcoxon's test to reach {ALPHA} among so many methods.")
         if tests:
             notes.append(
                 f"Each p is against {baseline}, with Holm's correction for {len(others)} comparisons."

@@ -87,6 +87,10 @@ def _one_set(study: Study, runs: Sequence[Run]) -> Conclusion:
             sentences.append(f"{_VERDICTS[outcome].format(other)} (corrected t-test at {statistics.ALPHA}).")
         else:
             sentences.append(f"There are too few finished folds to test it against {other}.")
+    if metric == "accuracy":
+        guess = max(dataset.classes.values()) / sum(dataset.classes.values())
+        verdict = ": the model does no better" if study.score(best) <= guess else ""
+        sentences.append(f"Always guessing the commonest class scores {number(guess)}{verdict}.")
     figures.append((f"{size} of {total:,}", "Columns kept" if final else "Features kept, on average"))
     if best.selects and not isnan(steadiness := stability_of(best)):
         figures.append((number(steadiness, 2), "Stability: 1 if every fold picks the same, 0 if at random"))

@@ -217,7 +217,7 @@ def _staircase(points: np.ndarray) -> np.ndarray:
 
 def _change_note(focus: Focus) -> str:
     metric, rows = metric_title(focus.run.entry.metric), focus.record.diagnostics["rows"]
-    return f"in the search score ({metric}) on {rows:,} rows that selection saw, so it favours this subset."
+    return f"measured on {rows:,} rows that selection saw ({metric}), which favours this subset."
 
 
 def _signed(value: float | None) -> str:

@@ -48,6 +48,7 @@ _LATEX_TABLE = r"""% Best with the packages booktabs and graphicx.
 \centering\small
 \caption{{{title}}}
 \label{{tab:{name}}}
+\smallskip
 {body}
 \par\smallskip{{\footnotesize\raggedright {notes}\par}}
 \end{{table}}
@@ -93,7 +94,7 @@ def as_markdown(table: Table) -> str:
 
 def as_latex(table: Table) -> str:
     return _LATEX_TABLE.format(
-        title=_latex(table.title),
+        title=_latex(re.sub(r"^(Table|Figure) \d+\. ", "", table.title)),  # LaTeX numbers it
         name=table.name,
         body="\n\\par\\medskip\n".join(_tabular(part) for part in _parts(table)),
         notes=" ".join(map(_latex, table.notes)),
@@ -122,7 +123,7 @@ def _starred(row: list[str]) -> list[str]:
 
 def _widths(table: Table) -> list[int]:
     """Terminal cells per column. Headings wrap, and so does text that would not fit."""
-    widths = []
+    widths: list[int] = []
     for column, cells in zip(table.columns, zip(*map(_starred, table.rows), strict=True), strict=True):
         heading = max(map(cell_len, column.label.split() or [""]))
         width = max(min(heading, _TEXT_WIDTH), *map(cell_len, cells), 1)
@@ -141,21 +142,29 @@ def _widths(table: Table) -> list[int]:
 
 
 def _parts(table: Table) -> list[Table]:
-    """The table in pieces that fit WIDTH, cut between groups of columns wherever a group fits."""
+    """The table in pieces of about equal width that fit WIDTH; a group is cut only if it must be."""
     widths = _widths(table)
     room = WIDTH - sum(widths[: table.stubs]) - _GAP * (table.stubs - 1)
 
-    def fits(columns: list[int]) -> bool:
-        return sum(widths[i] + _GAP for i in columns) <= room
+    def width(columns: list[int]) -> int:
+        return sum(widths[i] + _GAP for i in columns)
 
-    parts: list[list[int]] = [[]]
+    blocks: list[list[int]] = []
     for _, run in groupby(range(table.stubs, len(widths)), lambda i: table.columns[i].group or i):
         group = list(run)
-        for block in [group] if fits(group) else [[i] for i in group]:
-            if parts[-1] and not fits(parts[-1] + block):
+        blocks += [group] if width(group) <= room else [[i] for i in group]
+
+    def packed(limit: int) -> list[list[int]]:
+        parts: list[list[int]] = [[]]
+        for block in blocks:
+            if parts[-1] and width(parts[-1] + block) > limit:
                 parts.append([])
             parts[-1] += block
-    return [table.part(columns) for columns in parts]
+        return parts
+
+    fewest = len(packed(room))
+    even = next(parts for parts in map(packed, range(room + 1)) if len(parts) <= fewest)
+    return [table.part(columns) for columns in even]
 
 
 def _grid(table: Table) -> list[str]:
@@ -199,11 +208,12 @@ def _tabular(table: Table) -> str:
         for kind in ["l" if table.is_text(i) else "r"]
     )
     groups = [rf"\multicolumn{{{span}}}{{c}}{{{_latex(group)}}}" for group, span in table.groups()]
+    first = next((i for i, column in enumerate(table.columns, 1) if column.group), 1)
     lines = [
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{kinds}}}",
         r"\toprule",
-        *([line(groups)] if groups else []),
+        *([line(groups), rf"\cline{{{first}-{len(table.columns)}}}"] if groups else []),
         line([_latex(column.label) for column in table.columns]),
         r"\midrule",
         *(line(_cells(row, _latex, r"\textbf{{{}}}")) for row in table.display_rows()),

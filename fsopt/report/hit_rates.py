@@ -85,7 +85,9 @@ def unseen_rows(study: Study) -> Iterator[Table]:
     for own in by_dataset(runs):
         for method, same in grouped(own, [run.method for run in own]).items():
             metric = study.metric(own[0].dataset)
-            cells = {run.entry.protocol: [run.cell(metric, 4), run.cell("n_features", 1)] for run in same}
+            cells: dict[str, list[str]] = {
+                run.entry.protocol: [run.cell(metric, 4), run.cell("n_features", 1)] for run in same
+            }
             rows.append([own[0].dataset.title, method, *(c for p in order for c in cells.get(p, ["", ""]))])
     notes = [WHY_THEY_DIFFER, *caveats(runs), *source_of(study).budget_notes(runs)]
     yield Table("unseen_rows", "The same methods on unseen rows", columns, rows, notes, stubs=2)

@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from fsopt.report.conclusion import conclude, leading_runs
 from fsopt.report.convergence import MAX_DATASETS
 from fsopt.report.details import Focus
 from fsopt.report.formats import plain
-from fsopt.report.study import Study, by_dataset, missing, slug
+from fsopt.report.study import Run, Study, by_dataset, missing, slug
 from fsopt.report.table import Best, Chart, Table
 
 _MAX_CHOSEN = 100  # rows of the table that leads a selection's page
@@ -33,33 +33,43 @@ class Section:
 
 
 def sections(study: Study, laid_out: Sequence[Table | Chart]) -> list[Section]:
-    """The body of the page: a selection's columns, the config's tables, then each data set."""
-    runs, found = leading_runs(study), []
+    """The body of the page: the config's tables, then each data set. A selection's columns come first."""
+    runs = leading_runs(study)
+    results = Section("results", "Results", "", [*laid_out, *details.search_against_unseen(study, runs)])
     if study.manifest.final and (focus := Focus.of(study, runs)):
-        tables = [details.chosen_features(focus, "chosen", _MAX_CHOSEN), *details.add_one(focus, "add_one")]
-        found.append(Section("columns", "The columns to keep", "", list(tables)))
-    found.append(Section("results", "Results", "", [*laid_out, *details.search_against_unseen(study, runs)]))
-    datasets = by_dataset(runs)
-    for i, own in enumerate(datasets[:MAX_DATASETS], 1):
-        dataset, stem = own[0].dataset, slug(i, own[0].dataset.label)
-        items: list[Table | Chart] = list(details.charts(study, own, stem))
-        intro = (
-            f"{dataset.rows:,} rows, {len(dataset.features):,} features; protocol: {own[0].entry.protocol}."
-        )
-        if (focus := Focus.of(study, own)) and not study.manifest.final:
-            items += [
-                details.chosen_features(focus, f"{stem}_chosen"),
-                *details.add_one(focus, f"{stem}_add_one"),
-            ]
-            if len({run.title for run in own if run.selects}) > 1:
-                intro += f" Of the methods that select, {focus.run.title} scores best here."
-        if i == MAX_DATASETS < len(datasets):
-            intro += f" The other {len(datasets) - i} data sets appear in the tables only."
-        title = "A closer look" if study.manifest.final else dataset.title
-        found.append(Section(f"set_{stem}", title, intro, items, folded=i > 1))
+        charts = list(details.charts(study, runs, slug(1, runs[0].dataset.label)))
+        chosen = details.chosen_features(focus, "chosen", _MAX_CHOSEN)
+        found = [
+            Section("columns", "The columns to keep", "", [chosen, *charts[:2]]),
+            results,
+            Section("details", "A closer look", "", [*charts[2:], *details.add_one(focus, "add_one")]),
+        ]
+    else:
+        found = [results, *_datasets(study, runs)]
     if study.manifest.published and (checked := check(study)).findings:
         found.append(Section("check", "Published cells", checked.summary, [checked.table], folded=True))
     return [section for section in found if section.items]
+
+
+def _datasets(study: Study, runs: Sequence[Run]) -> Iterator[Section]:
+    datasets = by_dataset(runs)
+    for i, own in enumerate(datasets[:MAX_DATASETS], 1):
+        if (focus := Focus.of(study, own)) is None:
+            continue
+        dataset, stem = own[0].dataset, slug(i, own[0].dataset.label)
+        items: list[Table | Chart] = [
+            *details.charts(study, own, stem),
+            *details.add_one(focus, f"{stem}_add_one"),
+            details.chosen_features(focus, f"{stem}_chosen"),
+        ]
+        intro = (
+            f"{dataset.rows:,} rows, {len(dataset.features):,} features; protocol: {own[0].entry.protocol}."
+        )
+        if len({run.title for run in own if run.selects}) > 1:
+            intro += f" Of the methods that select, {focus.run.title} scores best here."
+        if i == MAX_DATASETS < len(datasets):
+            intro += f" The other {len(datasets) - i} data sets appear in the tables only."
+        yield Section(f"set_{stem}", dataset.title, intro, items, folded=i > 1)
 
 
 def failures(study: Study) -> list[str]:

@@ -104,7 +104,8 @@ def boundary(found: Mapping[str, Any], target: str) -> "Figure":
     from matplotlib.colors import ListedColormap
 
     classes, points, grid = found["classes"], np.array(found["points"]), np.array(found["grid"])
-    figure, plot = canvas.xy_axes(*found["features"], classes)
+    x, y = found["features"]
+    figure, plot = canvas.xy_axes(x, y, classes)
     plot.grid(False)
     image = {"extent": found["extent"], "origin": "lower", "aspect": "auto", "interpolation": "none"}
     if classes:
@@ -121,7 +122,9 @@ def boundary(found: Mapping[str, Any], target: str) -> "Figure":
         low, high = points[:, 2].min(), points[:, 2].max()
         shades: dict[str, Any] = {"cmap": "cividis", "vmin": low, "vmax": high}
         plot.imshow(grid, alpha=0.8, **shades, **image)
-        plot.scatter(*points[:, :2].T, s=16, c=points[:, 2], edgecolors="white", linewidths=0.4, **shades)
+        plot.scatter(
+            points[:, 0], points[:, 1], s=16, c=points[:, 2], edgecolors="white", linewidths=0.4, **shades
+        )
         box = plot.get_position()
         plot.set_position((box.x0, box.y0, box.width - 0.6 / canvas.WIDTH, box.height))
         _colour_key(plot, "cividis", tick(float(f"{low:.3g}")), tick(float(f"{high:.3g}")), target)

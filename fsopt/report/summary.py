@@ -35,7 +35,7 @@ def summary(study: Study) -> Iterator[Table]:
             pursued = " or ".join(dict.fromkeys(metric_title(run.entry.metric) for run in runs))
             notes = [
                 "Means over the folds, ± one standard deviation; in brackets, the number of all features.",
-                f"The search score is the {pursued} that selection saw itself reach; it is not a result.",
+                f"The search score is the {pursued} on the rows that steered the search; it is no estimate.",
                 *caveats(runs),
             ]
             stem = study.stem("summary", protocol) + (f"_{metric}" if len(by_metric) > 1 else "")

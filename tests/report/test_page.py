@@ -50,9 +50,9 @@ def test_the_chosen_columns_lead_and_every_part_follows(selection):
     page = (selection / "report.html").read_text(encoding="utf-8")
     assert re.search("<h1>(.*)</h1>", page)[1] == "Keep 2 of 9 columns to predict class"
     assert re.findall("<figure.*?<h3>(.*?)</h3>", page) == [
-        "Search score against unseen-rows score",
         "Score against size",
         "Selection frequency",
+        "Search score against unseen-rows score",
         "Convergence",
         "Subset size during the search",
         "Selection over iterations",
@@ -60,7 +60,7 @@ def test_the_chosen_columns_lead_and_every_part_follows(selection):
         "Decision boundary",
     ]
     cells = [unescape(re.sub("<.*?>", "", cell)) for cell in re.findall("<td.*?</td>", page)]
-    assert [cells[0], cells[2], *cells[7:12]] == [
+    assert [cells[0], cells[2], *cells[7:10], *cells[-2:]] == [
         "a_b & 50%",
         "-0.250",
         "-0.010",

@@ -105,7 +105,13 @@ def test_wins_ties_losses_and_ranks_against_the_baseline(results):
     assert [isinstance(row[1], Best) for row in rows] == [True, False, False, False]
     # z = 2 / sqrt(4 * 5 / 36) gives p = 0.0073, and six wins give 2 / 64; Holm triples both.
     assert tables(made)["ranks"].rows[0] == ["better", "1.00", "0.022", "0.094"]
+    assert "Wilcoxon's test to reach 0.05" in " ".join(tables(made)["ranks"].notes)
     assert conclude(Study(made)).headline == "better has the best mean rank on unseen rows of 6 data sets"
+
+
+def test_a_score_at_chance_is_called_so(results):
+    sentences = conclude(Study(results(score=lambda *_: 0.5))).sentences
+    assert "Always guessing the commonest class scores 0.500: the model does no better." in sentences
 
 
 def test_too_few_sets_or_folds_are_said_so(results):
