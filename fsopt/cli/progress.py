@@ -4,6 +4,7 @@ import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from statistics import median
 from typing import Any, Self
 
 import click
@@ -31,6 +32,7 @@ class Progress(Watcher):
         self._left: Counter[tuple[str, ...]] = Counter()
         self._cost: dict[tuple[str, ...], float] = {}
         self._seconds: dict[tuple[str, ...], list[float]] = defaultdict(list)
+        self._outside_search: list[float] = []  # each task's seconds for refitting and the like
 
     def __enter__(self) -> Self:
         return self
@@ -69,6 +71,8 @@ class Progress(Watcher):
         self._left[task.entry] -= 1
         if done.failure is None:
             self._seconds[task.entry].append(done.seconds)
+            searching = done.records[0].seconds / done.cpu_seconds if done.cpu_seconds else 1
+            self._outside_search.append(done.seconds * (1 - searching))
         else:
             self._failed += len(task.jobs) or 1
             self.notice(f"{task.label} on {task.dataset} failed: {done.failure}")
@@ -106,9 +110,12 @@ class Progress(Watcher):
 
     def _remaining(self) -> float:
         """Seconds to go: by each entry's own finished tasks or, before it has any, by its guessed cost."""
-        typical = {entry: sum(times[-10:]) / len(times[-10:]) for entry, times in self._seconds.items()}
-        rate = sum(typical.values()) / sum(self._cost[entry] for entry in typical)
-        work = sum(left * typical.get(entry, rate * self._cost[entry]) for entry, left in self._left.items())
+        typical = {entry: median(times[-9:]) for entry, times in self._seconds.items()}
+        fixed = median(self._outside_search[-99:])
+        rate = sum(max(0, t - fixed) for t in typical.values()) / sum(map(self._cost.__getitem__, typical))
+        work = sum(
+            n * typical.get(entry, fixed + rate * self._cost[entry]) for entry, n in self._left.items()
+        )
         workers = max(1, min(self._workers, self._left.total()))
         return max(1, work / workers - (time.monotonic() - self._last_end))
 

@@ -86,7 +86,7 @@ def read_config(config: str | Path, overrides: Iterable[str] = ()) -> Document:
         line = content[: error.start].count(b"\n") + 1
         raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
     # YAML forbids tabs and no-break spaces between its tokens. Those inside quotes are the user's own.
-    text = re.sub(r"(?m)^[^'\"\n]+", lambda match: match[0].expandtabs(4).replace("\xa0", " "), text)
+    text = re.sub(r"(?m)^[^'\"\n]+", lambda match: match[0].expandtabs(2).replace("\xa0", " "), text)
     document.values = _Reader(text, document).read()
     if not isinstance(document.values, dict):
         raise InputError(

@@ -117,6 +117,8 @@ def claim(folder: Path) -> Iterator[None]:
             f"{folder} is in use by another run. Wait for it, or choose another --out."
         ) from None
     try:
+        for cut_off in folder.glob("jobs/.*.partial"):
+            cut_off.unlink()
         yield
     finally:
         lock.release()

@@ -1,4 +1,5 @@
 import sys
+import tempfile
 from functools import partial
 from pathlib import Path
 from textwrap import dedent
@@ -85,6 +86,7 @@ class Lab:
 def lab(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))  # a killed run cannot tidy up
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.setattr(running, "write_outputs", partial(running.write_outputs, page=False))
     yield Lab(tmp_path)

@@ -193,6 +193,7 @@ def test_limits(lab, text, limit):
         LISTS.encode("utf-16"),
         LISTS.replace("\n", "\r\n").encode(),
         LISTS.replace("    ", "\t  ").replace("  -", "\t-").replace(": ", ":\t").encode(),
+        LISTS.replace("  ", "\t").encode(),
         LISTS.replace(" ", "\xa0").encode(),
         LISTS.replace("swarm_size", "Swarm-Size").replace("name", "NAME").replace("iris", "Iris").encode(),
         LISTS.replace("algorithm", "algorithms").replace("7", '"7"').replace("bpso", "BPSO").encode(),
