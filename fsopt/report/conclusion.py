@@ -87,6 +87,11 @@ def _one_set(study: Study, runs: Sequence[Run]) -> Conclusion:
             sentences.append(f"{_VERDICTS[outcome].format(other)} (corrected t-test at {statistics.ALPHA}).")
         else:
             sentences.append(f"There are too few finished folds to test it against {other}.")
+    if final and abs(len(final.features) - (usual := best.mean("n_features"))) > max(1, usual / 4):
+        sentences.append(
+            f"The folds kept {number(usual, 1)} columns on average, so the score is a rough guide "
+            f"for these {size}."
+        )
     if metric == "accuracy":
         guess = max(dataset.classes.values()) / sum(dataset.classes.values())
         verdict = ": the model does no better" if study.score(best) <= guess else ""

@@ -69,6 +69,7 @@ def test_the_chosen_columns_lead_and_every_part_follows(selection):
         "$x$",
         "+0.020",
     ]
+    assert "The folds kept 6.0 columns on average" in page
     assert "fsopt run rerun.yaml" in page
 
 
