@@ -50,10 +50,10 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
     algorithm : str or function, default="auto"
         A name that `fsopt algorithms` lists, or your own `(problem, settings, rng) -> Selection`.
     settings : dict, optional
-        Keys as in a config, such as `max_features` or `swarm_size`; also `task`, `positive` and `categorical`.
+        Keys as in a config, such as `max_features`; also `task`, `positive` and `categorical`.
     estimator : estimator or pipeline, optional
-        The learner that scores subsets; by default the algorithm's own. Gaps are filled and categories encoded
-        for it unless it does so itself, and columns are standardised unless it is a pipeline.
+        The learner that scores subsets; by default the algorithm's own. Gaps are filled and categories
+        encoded for it unless it does so itself, and columns are standardised unless it is a pipeline.
     scoring : str or callable, optional
         A metric's name, or a scorer. By default accuracy; balanced accuracy if one class has over twice the
         rows of the next; R2 for regression.
@@ -171,7 +171,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         return self.support_
 
     def _checked(self, X: Any, *, reset: bool) -> Any:
-        """X as a DataFrame, an array or a sparse matrix, with its columns noted or compared with those noted."""
+        """X as a DataFrame, an array or a sparse matrix, once its columns are noted or checked."""
         # scikit-learn keeps track only of distinct names that are all text.
         odd = isinstance(X, pd.DataFrame) and not (
             X.columns.is_unique and X.columns.inferred_type == "string"
@@ -261,7 +261,7 @@ def _seed(random_state: Any) -> int:
 
 
 def _with_columns_resolved(estimator: Any, X: Any) -> Any:
-    """A copy in which a ColumnTransformer's dtype selectors have chosen from X, which still has its dtypes."""
+    """A copy in which a ColumnTransformer's dtype selectors have chosen by the dtypes that X came with."""
     if not (isinstance(estimator, Pipeline) and isinstance(X, pd.DataFrame)):
         return estimator
     estimator = clone(estimator)
@@ -275,7 +275,7 @@ def _as_fitted(X: Any, features: tuple[Feature, ...], named: bool) -> Any:
     table = as_table(X)
     if len(table.header) != len(features):
         raise InputError(
-            f"X has {len(table.header)} columns, but estimator_ takes the {len(features)} that transform keeps."
+            f"X has {len(table.header)} columns; estimator_ takes the {len(features)} that transform keeps."
         )
     table.header = [feature.name for feature in features]
     matrix, _ = to_matrix(table, features)

@@ -48,7 +48,7 @@ def select(
         record = make.make_selection(request, folder, progress, jobs)
     _notices("")
     click.echo(text.summary(record))
-    click.echo(f"Saved in {folder}; open {folder / 'report.html'} for the full report. To use it:")
+    click.echo(f"Saved in {folder}; open its report.html for more. To use it:")
     click.echo(f"  fsopt apply {shlex.quote(str(folder))} NEW_FILE --predict")
 
 

@@ -30,7 +30,7 @@ class Check:
 
 
 def check_drop(estimate: Estimate, model: Pipeline, data: Dataset) -> Check:
-    """Score the model on labelled rows, and allow for the sampling noise of that score and of the estimate."""
+    """Score the model on labelled rows, allowing for sampling noise in that score and in the estimate."""
     rng = np.random.default_rng(0)
     if data.n_rows > MAX_ROWS:
         data = data.rows(rng.choice(data.n_rows, MAX_ROWS, replace=False))

@@ -6,7 +6,7 @@ from fsopt.data.dataset import Dataset
 from fsopt.learners.recipe import weights_classes
 from fsopt.scoring.settings import Settings
 
-# Metrics that give a rare class its due. The others, such as accuracy and log loss, suffer from class weights.
+# Metrics that give a rare class its due. Others, such as accuracy and log loss, suffer from class weights.
 _FAIR_METRICS = (
     "balanced_accuracy",
     "f1",
@@ -39,7 +39,7 @@ def imbalance_defaults(settings: Settings, data: Dataset) -> tuple[dict[str, str
     ):
         added["class_weight"] = "balanced"
     note = (
-        f"{largest / data.n_rows:.0%} of the rows are {str(data.classes[counts.argmax()])!r}, so each class is "
-        f"given equal weight ({', '.join(f'{key}={value}' for key, value in added.items())})."
+        f"{largest / data.n_rows:.0%} of the rows are {str(data.classes[counts.argmax()])!r}, so each "
+        f"class is given equal weight ({', '.join(f'{key}={value}' for key, value in added.items())})."
     )
     return added, [note] if added else []

@@ -1,4 +1,4 @@
-"""selection.json: the lasting record of a selection. It holds plain values, and reading it imports nothing."""
+"""selection.json: the lasting record of a selection. It holds plain values only."""
 
 import hashlib
 import json

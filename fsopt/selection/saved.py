@@ -38,7 +38,7 @@ class NoModel(InputError):
 
 
 class SavedSelection:
-    """A folder that `fsopt select` wrote. Where a method takes a table, that is a DataFrame or a file's path."""
+    """A folder that `fsopt select` wrote. A `table` is a DataFrame or a file's path."""
 
     def __init__(self, folder: str | PathLike[str]) -> None:
         path = Path(folder).expanduser()
@@ -58,8 +58,9 @@ class SavedSelection:
             return model.load(self.folder, self.record)
         except model.Unusable as error:
             raise NoModel(
-                f"The model in {self.folder} cannot be used: {error}. To fit it again with the saved columns and "
-                "parameters, give the training table to `fsopt apply --refit TABLE`, or to `refit` in Python."
+                f"The model in {self.folder} cannot be used: {error}. To fit it again with the saved "
+                "columns and parameters, give the training table to `fsopt apply --refit TABLE`, or to "
+                "`refit` in Python."
             ) from error
 
     def transform(self, table: Any) -> pd.DataFrame:

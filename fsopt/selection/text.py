@@ -5,6 +5,7 @@ from math import isnan
 from typing import Any
 
 import numpy as np
+from scipy.stats import sem
 
 from fsopt.data.table import listed
 from fsopt.report.formats import as_terminal, wrap
@@ -56,7 +57,8 @@ def difference(a: SelectionRecord, b: SelectionRecord, names: tuple[str, str]) -
     heading = "Chosen"
     columns = Table(
         "columns",
-        f"Columns: {len(shared):,} in both, {len(kept[0] - shared):,} only in A, {len(kept[1] - shared):,} only in B",
+        f"Columns: {len(shared):,} in both, {len(kept[0] - shared):,} only in A, "
+        f"{len(kept[1] - shared):,} only in B",
         [Column("Column"), Column("Kept", text=True), Column("A", heading), Column("B", heading)],
         rows,
         [_CHOSEN],
@@ -109,19 +111,14 @@ def _scores(record: SelectionRecord) -> Table:
 
 def _conclusion(record: SelectionRecord) -> str:
     estimate, folds = record.estimate, np.array(record.estimate.folds)
-
-    def lead(other: Any) -> float:
-        """The mean lead over `other`, or 0 if it could be noise."""
-        test_to_train = estimate.fold_rows / max(1, record.n_rows - estimate.fold_rows)
-        return (folds - other).mean() if corrected_t_test(folds - other, test_to_train) < 0.05 else 0
-
-    if estimate.guessing is not None and lead(estimate.guessing) <= 0:
-        return (
-            "The score is not clearly better than guessing: these columns may say nothing about the target."
-        )
-    if gap := lead(estimate.all_features_folds):
-        return f"The selected columns score clearly {'better' if gap > 0 else 'worse'} than all features."
-    return "The difference from all features is within the noise between folds."
+    if len(folds) < 2:
+        return "One fold cannot show how much of a score is noise."
+    if estimate.guessing is not None and estimate.score - 2 * sem(folds) <= estimate.guessing:
+        return "The score is not clearly better than guessing: these columns may say nothing of the target."
+    gaps = folds - estimate.all_features_folds
+    if corrected_t_test(gaps, estimate.fold_rows / max(1, record.n_rows - estimate.fold_rows)) >= 0.05:
+        return "The difference from all features is within the noise between folds."
+    return f"The selected columns score clearly {'better' if gaps.mean() > 0 else 'worse'} than all features."
 
 
 def _facts(record: SelectionRecord) -> dict[str, str]:
