@@ -1,140 +1,261 @@
-"""Short vectors for kernels, where Numba's own vectoriser gives up.
+"""Short vectors as values in kernels, with arithmetic that works lane by lane.
 
-A `Lanes` value holds WIDTH numbers in registers and works with + - * / < <= and ==. It is one of LLVM's
-portable vectors, so the same kernel compiles to AVX-512, AVX2 or NEON. Nothing here checks bounds.
+LLVM maps them to whatever registers the processor has (AVX-512, AVX2, NEON). Left to itself it vectorises
+neither `exp` nor a search for the largest element, and its loops start slowly on rows as short as ours.
+A number beside a vector is converted to the vector's element type and repeated. Memory is a C-ordered array
+or a pointer, indexed flat; nothing here checks bounds.
 """
 
 import operator
 from collections.abc import Callable
 from typing import Any
 
-import numba
+import numpy as np
 from llvmlite import binding, ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-_FEATURES = numba.config.CPU_FEATURES
-if _FEATURES is None:
-    _FEATURES = binding.get_host_cpu_features().flatten()
-WIDTH = 16 if "+avx512f" in _FEATURES else 8
+_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+WIDTH = 16 if "+avx512f" in _FEATURES else 8  # float32 lanes in a register, and the default width
 
 _INT32 = ir.IntType(32)
+_SAME_BITS = {
+    types.float32: types.int32,
+    types.int32: types.float32,
+    types.float64: types.int64,
+    types.int64: types.float64,
+}
 
 
-class Lanes(types.Type):
-    """The Numba type of WIDTH floats, or of the booleans that comparing them gives."""
+def aligned_zeros(size: int, dtype: Any = np.float64) -> np.ndarray:
+    """Zeros that start on a cache line. The system supplies a large array's pages only as they are used."""
+    spare = np.zeros(size + 16, dtype)
+    start = -spare.ctypes.data % 64 // spare.itemsize
+    return spare[start : start + size]
 
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(name=f"Lanes({dtype})")
+
+def minimum(left: Any, right: Any) -> Any:
+    """Lane by lane; `right` where either is NaN."""
+    raise NotImplementedError("for kernels only")
 
 
-@register_model(Lanes)
+def maximum(left: Any, right: Any) -> Any:
+    """Lane by lane; `right` where either is NaN."""
+    raise NotImplementedError("for kernels only")
+
+
+class _Lanes(types.Type):
+    def __init__(self, dtype: Any, width: int) -> None:
+        super().__init__(f"Lanes({dtype}, {width})")
+        self.dtype, self.width = dtype, width
+
+
+@register_model(_Lanes)
 class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: Lanes) -> None:
-        element = ir.IntType(1) if lanes.dtype == types.boolean else manager[lanes.dtype].get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, WIDTH))
+    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    """A pointer to the lanes at the flat position `values[1]` of the array `values[0]`."""
-    array, position = signature.args[:2]
-    data = context.make_array(array)(context, builder, values[0]).data
-    start = builder.gep(data, [context.cast(builder, values[1], position, types.intp)])
-    return builder.bitcast(start, context.get_value_type(Lanes(array.dtype)).as_pointer())
+def _spread(context: Any, builder: Any, value: Any, given: Any, lanes: _Lanes) -> Any:
+    if isinstance(given, _Lanes):
+        return value
+    number = context.cast(builder, value, given, lanes.dtype)
+    first = builder.insert_element(context.get_value_type(lanes)(ir.Undefined), number, _INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, lanes.width)(None))
+
+
+def _define(functions: list[Any], on_floats: Any, on_ints: Any, result: Any = None) -> None:
+    """Give vectors the two-argument `functions`, each of which emits `on_...(builder, left, right)`."""
+
+    def common(*operands: Any) -> Any:
+        vectors = {operand for operand in operands if isinstance(operand, _Lanes)}
+        return vectors.pop() if len(vectors) == 1 else None
+
+    def typer(left, right):  # type: ignore[no-untyped-def]  # Numba compares these signatures
+        lanes = common(left, right)
+        return lanes and _Lanes(result or lanes.dtype, lanes.width)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = common(*signature.args)
+        operands = (
+            _spread(context, builder, *pair, lanes) for pair in zip(args, signature.args, strict=True)
+        )
+        return (on_floats if isinstance(lanes.dtype, types.Float) else on_ints)(builder, *operands)
+
+    for function in functions:
+        type_callable(function)(lambda context: typer)
+        for operands in ((_Lanes, _Lanes), (_Lanes, types.Number), (types.Number, _Lanes)):
+            lower_builtin(function, *operands)(lower)
+
+
+def _fusable(name: str) -> Callable[..., Any]:
+    return lambda builder, left, right: getattr(builder, name)(left, right, flags=["contract"])
+
+
+def _comparisons(symbol: str) -> tuple[Any, Any]:
+    return (
+        lambda builder, left, right: builder.fcmp_ordered(symbol, left, right),
+        lambda builder, left, right: builder.icmp_signed(symbol, left, right),
+    )
+
+
+def _choice(compare: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda builder, left, right: builder.select(compare(builder, left, right), left, right)
+
+
+_define([operator.add, operator.iadd], _fusable("fadd"), ir.IRBuilder.add)
+_define([operator.sub, operator.isub], _fusable("fsub"), ir.IRBuilder.sub)
+_define([operator.mul], _fusable("fmul"), ir.IRBuilder.mul)
+_define([operator.truediv], _fusable("fdiv"), None)
+_define([operator.and_], None, ir.IRBuilder.and_)
+_define([operator.or_], None, ir.IRBuilder.or_)
+_define([operator.xor], None, ir.IRBuilder.xor)
+_define([operator.lshift], None, ir.IRBuilder.shl)
+_define([operator.rshift], None, ir.IRBuilder.ashr)
+_define([minimum], *map(_choice, _comparisons("<")))
+_define([maximum], *map(_choice, _comparisons(">")))
+for _symbol, _function in {"<": operator.lt, "<=": operator.le, "==": operator.eq, ">": operator.gt}.items():
+    _define([_function], *_comparisons(_symbol), types.boolean)
 
 
 @intrinsic
-def load(_: Any, array: Any, position: Any) -> Any:
-    """WIDTH elements of a C-ordered array, from a flat position on."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values), align=1)
-
-    return (Lanes(array.dtype)(array, position), generate) if array.layout == "C" else None
+def offset(typing: Any, pointer: Any, count: Any) -> Any:
+    """The pointer `count` elements further on."""
+    return pointer(pointer, types.int64), lambda context, builder, _, args: builder.gep(args[0], [args[1]])
 
 
-@intrinsic
-def store(_: Any, array: Any, position: Any, lanes: Any) -> Any:
-    """Overwrite WIDTH elements of a C-ordered array, from a flat position on."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, signature, values), align=1)
-
-    return (types.void(array, position, Lanes(array.dtype)), generate) if array.layout == "C" else None
+def _address(context: Any, builder: Any, lanes: _Lanes, memory: Any, args: Any) -> Any:
+    is_array = isinstance(memory, types.Array)
+    pointer = context.make_array(memory)(context, builder, args[0]).data if is_array else args[0]
+    return builder.bitcast(builder.gep(pointer, [args[1]]), context.get_value_type(lanes).as_pointer())
 
 
-@intrinsic
-def spread(_: Any, number: Any, like: Any) -> Any:
-    """A number in every lane, in the precision of the array or lanes `like`."""
+def _holds(memory: Any, lanes: _Lanes) -> bool:
+    return memory.dtype == lanes.dtype and getattr(memory, "layout", "C") == "C"
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        empty = ir.Constant(context.get_value_type(signature.return_type), ir.Undefined)
-        first = builder.insert_element(empty, context.cast(builder, values[0], number, like.dtype), _INT32(0))
-        return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT32, WIDTH), None))
 
-    return Lanes(like.dtype)(number, like), generate
+@intrinsic(prefer_literal=True)
+def load(typing: Any, memory: Any, start: Any, width: Any = WIDTH) -> Any:
+    """`memory[start : start + width]`, for a constant width."""
+    lanes = _Lanes(memory.dtype, getattr(width, "literal_value", width))
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature.return_type, memory, args), align=1)
+
+    return (lanes(memory, types.int64, types.int64), lower) if _holds(memory, lanes) else None
 
 
 @intrinsic
-def where(_: Any, condition: Any, yes: Any, no: Any) -> Any:
-    """Lane by lane, `yes` if `condition` holds and else `no`."""
-    return yes(condition, yes, yes), lambda context, builder, signature, values: builder.select(*values)
+def store(typing: Any, memory: Any, start: Any, lanes: Any) -> Any:
+    """Write a vector from `memory[start]` on."""
+
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, lanes, memory, args), align=1)
+
+    return (types.none(memory, types.int64, lanes), lower) if _holds(memory, lanes) else None
 
 
 @intrinsic
-def any_lane(_: Any, condition: Any) -> Any:
+def spread(typing: Any, number: Any, like: Any) -> Any:
+    """A number in every lane, with the element type of the array or vector `like`."""
+    lanes = _Lanes(like.dtype, getattr(like, "width", WIDTH))
+    return lanes(number, like), lambda context, builder, _, args: _spread(
+        context, builder, args[0], number, lanes
+    )
+
+
+@intrinsic(prefer_literal=True)
+def zeros(typing: Any, dtype: Any, width: Any) -> Any:
+    lanes = _Lanes(dtype.instance_type, width.literal_value)
+    return lanes(dtype, width), lambda context, *_: context.get_value_type(lanes)(None)
+
+
+@intrinsic(prefer_literal=True)
+def arange(typing: Any, dtype: Any, width: Any) -> Any:
+    lanes = _Lanes(dtype.instance_type, width.literal_value)
+    return lanes(dtype, width), lambda context, *_: context.get_value_type(lanes)(list(range(lanes.width)))
+
+
+@intrinsic
+def where(typing: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
+    """The lanes of the vector `chosen` where `condition` holds, else `otherwise`."""
+
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.select(args[0], args[1], _spread(context, builder, args[2], otherwise, chosen))
+
+    return chosen(condition, chosen, otherwise), lower
+
+
+@intrinsic
+def recast(typing: Any, lanes: Any) -> Any:
+    """Floats' bits as integers, or the reverse. Positive floats and their bits sort alike."""
+    result = _Lanes(_SAME_BITS[lanes.dtype], lanes.width)
+    return result(lanes), lambda context, builder, _, args: builder.bitcast(
+        args[0], context.get_value_type(result)
+    )
+
+
+@intrinsic
+def convert(typing: Any, lanes: Any, dtype: Any) -> Any:
+    """The same numbers as float32 or float64."""
+    result = _Lanes(dtype.instance_type, lanes.width)
+
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        resize = builder.fpext if result.dtype == types.float64 else builder.fptrunc
+        emit = resize if isinstance(lanes.dtype, types.Float) else builder.sitofp
+        return emit(args[0], context.get_value_type(result))
+
+    return result(lanes, dtype), lower
+
+
+def _reduction(lanes: _Lanes, combine: Callable[..., Any]) -> Any:
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        vector = args[0]
+        while half := vector.type.count // 2:
+            halves = (ir.VectorType(_INT32, half)(list(range(start, start + half))) for start in (0, half))
+            vector = combine(builder, *(builder.shuffle_vector(vector, vector, part) for part in halves))
+        return builder.extract_element(vector, _INT32(0))
+
+    return lanes.dtype(lanes), lower
+
+
+@intrinsic
+def total(typing: Any, lanes: Any) -> Any:
+    """The sum of a vector of floats."""
+    return _reduction(lanes, ir.IRBuilder.fadd)
+
+
+@intrinsic
+def largest(typing: Any, lanes: Any) -> Any:
+    return _reduction(lanes, _choice(_comparisons(">")[isinstance(lanes.dtype, types.Integer)]))
+
+
+@intrinsic
+def any_lane(typing: Any, condition: Any) -> Any:
     """Whether `condition` holds in some lane."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        bits = builder.bitcast(values[0], ir.IntType(WIDTH))
-        return builder.icmp_unsigned("!=", bits, bits.type(0))
-
-    return types.boolean(condition), generate
+    bits = ir.IntType(condition.width)
+    return types.boolean(condition), lambda context, builder, _, args: builder.icmp_unsigned(
+        "!=", builder.bitcast(args[0], bits), bits(0)
+    )
 
 
-def _lanewise(emit: Callable[[Any, Any, Any], Any], result: Any = None) -> Any:
-    """A function of two `Lanes` from `emit(builder, a, b)`, which writes its instructions."""
+def _llvm_function(lanes: _Lanes, name: str, letter: str) -> Any:
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        full_name = f"llvm.{name}.v{lanes.width}{letter}{lanes.dtype.bitwidth}"
+        signature = ir.FunctionType(args[0].type, [args[0].type])
+        return builder.call(cgutils.get_or_insert_function(builder.module, signature, full_name), args)
 
-    @intrinsic
-    def function(_: Any, a: Any, b: Any) -> Any:
-        return (result or a)(a, a), lambda context, builder, signature, values: emit(builder, *values)
-
-    return function
-
-
-minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-
-
-def _define(symbol: Any, emit: Callable[[Any, Any, Any], Any], result: Any = None) -> None:
-    function = _lanewise(emit, result)
-
-    @overload(symbol)
-    def _(a: Any, b: Any) -> Any:
-        def apply(a: Any, b: Any) -> Any:
-            return function(a, b)
-
-        return apply if isinstance(a, Lanes) and a == b else None
-
-
-_FUSABLE = ["contract"]  # lets a product and a sum become one instruction
-_define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FUSABLE))
-_define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FUSABLE))
-_define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FUSABLE))
-_define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
-_define(operator.lt, lambda builder, a, b: builder.fcmp_ordered("<", a, b), Lanes(types.boolean))
-_define(operator.le, lambda builder, a, b: builder.fcmp_ordered("<=", a, b), Lanes(types.boolean))
-_define(operator.eq, lambda builder, a, b: builder.fcmp_ordered("==", a, b), Lanes(types.boolean))
+    return lanes(lanes), lower
 
 
 @intrinsic
-def absolute(_: Any, lanes: Any) -> Any:
-    """Each lane without its sign."""
+def absolute(typing: Any, lanes: Any) -> Any:
+    return _llvm_function(lanes, "fabs", "f")
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        name, vector = f"llvm.fabs.v{WIDTH}f{lanes.dtype.bitwidth}", values[0].type
-        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector]), name)
-        return builder.call(function, values)
 
-    return lanes(lanes), generate
+@intrinsic
+def count_bits(typing: Any, lanes: Any) -> Any:
+    """How many bits are set in each lane of integers."""
+    return _llvm_function(lanes, "ctpop", "i")

@@ -8,10 +8,13 @@ from sklearn.svm import SVC, SVR
 from sklearn.utils.class_weight import compute_class_weight
 
 from fsopt.learners.fold import Fold, Predictor, Response
-from fsopt.learners.svm.population import fit_predict, new_machine, workspace, workspace_shape
+from fsopt.learners.svm.machine import new_machine, workspace, workspace_shape
+from fsopt.learners.svm.population import fit_predict
 from fsopt.learners.svm.table import new_table
 
 _LOOSEST_TOLERANCE = 1e-3
+_PARAMETERS = ("C", "gamma", "epsilon")
+_LEAST_VALUE = 1e-30  # stands in for a tuned value of 0 or less
 _MARGIN = -1.0  # a class is a target of 0 that must be cleared by 1, where regression may miss by epsilon
 
 
@@ -29,25 +32,23 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
             return None
         if len(codes) > 2 and (response == "rank" or estimator.break_ties):
             return None
+        order = np.argsort(fold.y_train, kind="stable")
+        fold = Fold(fold.X_train[order], fold.y_train[order], fold.X_test, fold.classes)
         sides, target = [np.flatnonzero(fold.y_train == code) for code in codes], np.zeros(len(fold.y_train))
     vote = not regression and response == "prediction"
     table = new_table(fold.X_train, fold.X_test, sides, weights, target)
-    machine = new_machine(table, min(estimator.tol, _LOOSEST_TOLERANCE), vote)
+    machine = new_machine(table, min(estimator.tol, _LOOSEST_TOLERANCE), vote, estimator.gamma == "scale")
     shape = workspace_shape(table)
-    fixed = {
-        "C": estimator.C,
-        "gamma": estimator.gamma,
-        "epsilon": estimator.epsilon if regression else _MARGIN,
-    }
-    means, variances = fold.X_train.mean(axis=0), fold.X_train.var(axis=0)
+    gamma = np.nan if isinstance(estimator.gamma, str) else estimator.gamma
+    fixed = np.array([[estimator.C], [gamma], [estimator.epsilon if regression else _MARGIN]], np.float64)
 
     def predict(masks: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:
-        C, gamma, epsilon = {**fixed, **params}.values()
-        settings = np.empty((3, len(masks)))
-        settings[0], settings[2] = C, epsilon
-        settings[1] = _named_gamma(gamma, masks, means, variances) if isinstance(gamma, str) else gamma
+        settings = fixed.repeat(len(masks), axis=1)
+        for name, values in params.items():
+            settings[_PARAMETERS.index(name)] = np.maximum(values, _LEAST_VALUE)
+        order = settings[0].argsort(kind="stable")  # a small C is solved fastest, and starts the larger ones
         out = np.empty((len(masks), table.n_tests))
-        fit_predict(machine, workspace(*shape), masks, settings, out)
+        fit_predict(machine, workspace(shape), masks, settings, order, out)
         if vote:
             return codes[out.astype(np.intp)]
         return out if regression else -out
@@ -62,8 +63,8 @@ def _is_supported(estimator: Any, tuned: Collection[str]) -> bool:
         estimator._validate_params()
     except ValueError:  # scikit-learn's own fit will say what is wrong
         return False
-    tunable = {"C", "gamma", "epsilon"} if type(estimator) is SVR else {"C", "gamma"}
-    return set(tuned) <= tunable and np.isfinite(estimator.C)
+    tunable = _PARAMETERS if type(estimator) is SVR else _PARAMETERS[:2]
+    return set(tuned) <= set(tunable) and np.isfinite(estimator.C)
 
 
 def _class_weights(class_weight: Any, fold: Fold, codes: np.ndarray) -> np.ndarray:
@@ -73,13 +74,3 @@ def _class_weights(class_weight: Any, fold: Fold, codes: np.ndarray) -> np.ndarr
         return compute_class_weight(class_weight, classes=fold.classes[codes], y=fold.classes[fold.y_train])
     except ValueError:
         return np.full(len(codes), np.nan)
-
-
-def _named_gamma(name: str, masks: np.ndarray, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """Gamma for each mask. "scale" uses the variance of all the selected values taken together."""
-    counts = masks.sum(axis=1)
-    if name == "auto":
-        return 1 / counts
-    centres = (masks * means).sum(axis=1) / counts
-    spread = (masks * (variances + (means - centres[:, None]) ** 2)).sum(axis=1)
-    return 1 / np.where(spread > 0, spread, 1.0)

@@ -6,11 +6,24 @@ solution it needs a few rounds where SMO needs thousands of steps.
 
 import numpy as np
 
+from fsopt.learners.lanes import (
+    absolute,
+    aligned_zeros,
+    arange,
+    largest,
+    load,
+    maximum,
+    offset,
+    recast,
+    store,
+    total,
+    where,
+    zeros,
+)
 from fsopt.learners.svm.dual import Dual, place
 from fsopt.learners.svm.inverse import Inverse, grow, multiply, new_inverse, shrink
-from fsopt.learners.svm.lanes import arange, largest, load, recast, store, total, where, zeros
-from fsopt.learners.svm.rbf import kernel_row
-from fsopt.learners.svm.structs import Doubles, Ints, Struct, aligned_zeros, inner_kernel
+from fsopt.learners.svm.rbf import deliver, request
+from fsopt.learners.svm.structs import Doubles, Ints, Struct, inner_kernel
 
 MOST_MEMBERS = 1000
 _MEMBER_MASK = 1023
@@ -39,6 +52,7 @@ class ActiveSet(Struct):
     product: Doubles
     violation: Doubles  # per variable
     entrants: Ints
+    border: Doubles
 
 
 def new_active_set(width: int) -> ActiveSet:
@@ -49,6 +63,7 @@ def new_active_set(width: int) -> ActiveSet:
         capacity=capacity,
         members=aligned_zeros(capacity + 16, np.int64),
         violation=aligned_zeros(width),
+        border=aligned_zeros(8 * (capacity + 16)),
         entrants=aligned_zeros(8, np.int64),
         **{name: aligned_zeros(capacity + 16) for name in names},
     )
@@ -57,10 +72,12 @@ def new_active_set(width: int) -> ActiveSet:
 @inner_kernel
 def admit_free(active: ActiveSet, dual: Dual) -> None:
     """Start afresh with the free variables, which must fit, as members."""
-    active.inverse.size = 0
+    active.inverse.size = count = 0
     for i in range(dual.size):
-        if dual.low[i] < dual.beta[i] < dual.high[i]:
-            _admit(active, dual, i)
+        active.members[count] = i
+        count += (dual.low[i] < dual.beta[i]) & (dual.beta[i] < dual.high[i])
+    while active.inverse.size < count:
+        _admit(active, dual, min(8, count - active.inverse.size))
 
 
 @inner_kernel
@@ -73,38 +90,58 @@ def admit_violators(active: ActiveSet, dual: Dual) -> bool:
     for k in range(0, dual.kernel.width, 8):
         beta, excess = load(dual.beta, k, 8), load(dual.gradient, k, 8) - bias
         rise = where(beta < load(dual.high, k, 8), excess, 0)
-        store(violation, k, max(rise, where(beta > load(dual.low, k, 8), 0 - excess, 0)))
+        store(violation, k, maximum(rise, where(beta > load(dual.low, k, 8), 0 - excess, 0)))
     for a in range(size):
         violation[active.members[a]] = 0.0
     best = zeros(np.int64, 8)
     for k in range(0, dual.kernel.width, 8):
-        best = max(best, recast(load(violation, k, 8)) & ~_INDEX_MASK | arange(np.int64, 8) + k)
+        best = maximum(best, recast(load(violation, k, 8)) & ~_INDEX_MASK | arange(np.int64, 8) + k)
     store(active.entrants, 0, best)
-    least = max(0.3 * violation[largest(best) & _INDEX_MASK], 0.25 * dual.tolerance)
+    least = max(0.05 * violation[largest(best) & _INDEX_MASK], 0.25 * dual.tolerance)
+    count = 0
     for lane in range(8):
         i = active.entrants[lane] & _INDEX_MASK
         if active.entrants[lane] > _INDEX_MASK and violation[i] > least:
-            _admit(active, dual, i)
+            active.members[size + count] = i
+            count += 1
+    if count:
+        _admit(active, dual, count)
     return True
 
 
 @inner_kernel
-def _admit(active: ActiveSet, dual: Dual, i: int) -> None:
-    size, column, product, balance = active.inverse.size, active.column, active.product, active.balance
-    row, members, lift = kernel_row(dual.kernel, i), active.members, dual.kernel.shift
-    store(column, size, zeros(np.float64, 8))
-    for a in range(size):
-        column[a] = row[members[a]] + lift
-    weight = grow(active.inverse, column, 1 + active.ridge, active.ridge / 2, product)
-    members[size] = i
-    active.value[size], active.low[size], active.high[size] = dual.beta[i], dual.low[i], dual.high[i]
-    summed = zeros(np.float64, 8)
-    for k in range(0, size + 1, 8):
-        summed += load(product, k, 8)
-    share = weight * total(summed)
-    for k in range(0, size + 1, 8):
-        kept = where(arange(np.int64, 8) < size - k, load(balance, k, 8), 0)
-        store(balance, k, kept + share * load(product, k, 8))
+def _admit(active: ActiveSet, dual: Dual, count: int) -> None:
+    """Admit the next `count` variables listed in `members`, at most 8."""
+    inverse, kernel, members, border, balance = (
+        active.inverse,
+        dual.kernel,
+        active.members,
+        active.border,
+        active.balance,
+    )
+    size = inverse.size
+    for a in range(size, size + count):
+        request(kernel, members[a])
+    deliver(kernel)
+    for a in range(size + count):
+        store(border, 8 * a, zeros(np.float64, 8))
+    for j in range(count):
+        a, lift = size + j, kernel.shift
+        i = members[a]
+        row = request(kernel, i)
+        for b in range(a + 1):
+            border[8 * b + j] = row[members[b]] + lift
+        border[8 * a + j] += active.ridge
+        active.value[a], active.low[a], active.high[a] = dual.beta[i], dual.low[i], dual.high[i]
+    grow(inverse, border, count, active.ridge / 2)
+    store(balance, size, zeros(np.float64, 16))
+    for a in range(size, size + count):
+        row_a, summed = offset(inverse.rows, a * inverse.stride), zeros(np.float64, 8)
+        for k in range(0, a + 1, 8):
+            summed += load(row_a, k, 8)
+        share = inverse.weight[a] * total(summed)
+        for k in range(0, a + 1, 8):
+            store(balance, k, load(balance, k, 8) + share * load(row_a, k, 8))
 
 
 @inner_kernel
@@ -141,8 +178,8 @@ def _advance(active: ActiveSet) -> int:
         move = load(ascent, k, 8) - bias * load(balance, k, 8)
         store(direction, k, move)
         room = where(move > 0, load(active.high, k, 8) - start, start - load(active.low, k, 8))
-        overshoot = max(move, 0 - move) / max(room, 1e-100)
-        tightest = max(tightest, where(index < size, recast(overshoot) & ~_MEMBER_MASK | index, 0))
+        overshoot = absolute(move) / maximum(room, 1e-100)
+        tightest = maximum(tightest, where(index < size, recast(overshoot) & ~_MEMBER_MASK | index, 0))
     p = largest(tightest) & _MEMBER_MASK
     bound = active.high[p] if direction[p] > 0 else active.low[p]
     blocked = abs(direction[p]) > abs(bound - value[p])

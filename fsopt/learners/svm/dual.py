@@ -8,9 +8,9 @@ above, and no variable able to fall has a gradient below.
 
 import numpy as np
 
-from fsopt.learners.svm.lanes import convert, largest, load, store, total, where, zeros
-from fsopt.learners.svm.rbf import Kernel, kernel_row
-from fsopt.learners.svm.structs import Doubles, Ints, Struct, aligned_zeros, inner_kernel
+from fsopt.learners.lanes import aligned_zeros, largest, load, maximum, total, where, zeros
+from fsopt.learners.svm.rbf import Kernel, deliver, request, subtract_rows, up_to_four
+from fsopt.learners.svm.structs import Doubles, Ints, Struct, inline_kernel, inner_kernel
 
 
 class Dual(Struct):
@@ -38,45 +38,38 @@ def new_dual(kernel: Kernel, width: int) -> Dual:
 
 
 @inner_kernel
-def update_gradient(dual: Dual) -> None:
-    """Bring `gradient` up to date with `beta`, in float64 and four kernel rows at a time."""
-    beta, applied, gradient, moved = dual.beta, dual.applied, dual.gradient, dual.moved
+def _update_gradient(dual: Dual) -> None:
+    kernel, beta, applied, moved = dual.kernel, dual.beta, dual.applied, dual.moved
     count = 0
     for i in range(dual.size):
         moved[count] = i
         count += beta[i] != applied[i]
-    for a in range(0, count, 4):
-        # A variable that is taken again, to fill the last four, has no change left.
-        change0, row0 = _take_change(dual, moved[a])
-        change1, row1 = _take_change(dual, moved[min(a + 1, count - 1)])
-        change2, row2 = _take_change(dual, moved[min(a + 2, count - 1)])
-        change3, row3 = _take_change(dual, moved[min(a + 3, count - 1)])
-        for k in range(0, dual.kernel.width, 16):
-            value = load(gradient, k, 16)
-            value -= change0 * convert(load(row0, k, 16), np.float64)
-            value -= change1 * convert(load(row1, k, 16), np.float64)
-            value -= change2 * convert(load(row2, k, 16), np.float64)
-            value -= change3 * convert(load(row3, k, 16), np.float64)
-            store(gradient, k, value)
+    for start in range(0, count, 4):
+        a, b, c, d = up_to_four(moved, start, count)
+        rows = request(kernel, a), request(kernel, b), request(kernel, c), request(kernel, d)
+        deliver(kernel)
+        changes = _take_change(dual, a), _take_change(dual, b), _take_change(dual, c), _take_change(dual, d)
+        subtract_rows(dual.gradient, kernel.width, changes, rows)
 
 
-@inner_kernel
-def _take_change(dual: Dual, i: int) -> tuple:
+@inline_kernel
+def _take_change(dual: Dual, i: int) -> float:
     change = dual.beta[i] - dual.applied[i]
     dual.applied[i] = dual.beta[i]
-    return change, kernel_row(dual.kernel, i)
+    return change
 
 
 @inner_kernel
 def assess(dual: Dual) -> None:
-    """Set `gap`, `free` and, by LIBSVM's rule, `bias`."""
+    """Bring `gradient` up to date with `beta`, and set `gap`, `free` and, by LIBSVM's rule, `bias`."""
+    _update_gradient(dual)
     free = free_sum = zeros(np.float64, 8)
     rising = falling = free - np.inf
     for k in range(0, dual.kernel.width, 8):
         beta, gradient = load(dual.beta, k, 8), load(dual.gradient, k, 8)
         can_rise, can_fall = beta < load(dual.high, k, 8), beta > load(dual.low, k, 8)
-        rising = where(can_rise, max(rising, gradient), rising)
-        falling = where(can_fall, max(falling, 0 - gradient), falling)
+        rising = where(can_rise, maximum(rising, gradient), rising)
+        falling = where(can_fall, maximum(falling, 0 - gradient), falling)
         free = where(can_rise & can_fall, free + 1, free)
         free_sum = where(can_rise & can_fall, free_sum + gradient, free_sum)
     top, bottom = largest(rising), -largest(falling)
@@ -85,7 +78,7 @@ def assess(dual: Dual) -> None:
     dual.bias = total(free_sum) / dual.free if dual.free else (top + bottom) / 2
 
 
-@inner_kernel
+@inline_kernel
 def place(dual: Dual, i: int, value: float) -> None:
     """Set a variable. One that only rounding keeps off a bound goes onto it, or it would decide the bias."""
     margin = 1e-12 * max(abs(value), abs(dual.beta[i]))

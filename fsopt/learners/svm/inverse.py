@@ -7,8 +7,8 @@ Every vector here is zero from `size` to the next multiple of 8.
 
 import numpy as np
 
-from fsopt.learners.svm.lanes import arange, load, offset, store, total, where, zeros
-from fsopt.learners.svm.structs import Doubles, Struct, aligned_zeros, inner_kernel
+from fsopt.learners.lanes import aligned_zeros, arange, load, offset, store, total, where, zeros
+from fsopt.learners.svm.structs import Doubles, Struct, inner_kernel
 
 
 class Inverse(Struct):
@@ -16,21 +16,26 @@ class Inverse(Struct):
     stride: int
     rows: Doubles  # (capacity, stride)
     weight: Doubles
+    solved: Doubles  # scratch
 
 
 def new_inverse(capacity: int) -> Inverse:
-    stride = capacity // 16 * 16 + 24  # an odd number of cache lines, so that rows do not evict each other
-    return Inverse(stride=stride, rows=aligned_zeros(stride * stride), weight=aligned_zeros(stride))
+    stride = capacity // 16 * 16 + 40  # an odd number of cache lines, so that rows do not evict each other
+    return Inverse(
+        stride=stride,
+        rows=aligned_zeros(stride * stride),
+        weight=aligned_zeros(stride),
+        solved=aligned_zeros(8 * stride),
+    )
 
 
 @inner_kernel
-def multiply(inverse: Inverse, vector: Doubles, out: Doubles) -> float:
-    """Write H⁻¹ · vector to `out`, and return vector · out."""
+def multiply(inverse: Inverse, vector: Doubles, out: Doubles) -> None:
+    """Write H⁻¹ · vector to `out`."""
     size, stride, weight = inverse.size, inverse.stride, inverse.weight
     for k in range(0, size + 1, 8):
         store(out, k, zeros(np.float64, 8))
     store(weight, size, zeros(np.float64, 4))
-    product = 0.0
     for a in range(0, size, 4):
         row0 = offset(inverse.rows, a * stride)
         row1, row2, row3 = offset(row0, stride), offset(row0, 2 * stride), offset(row0, 3 * stride)
@@ -41,37 +46,78 @@ def multiply(inverse: Inverse, vector: Doubles, out: Doubles) -> float:
             sum1 += part * load(row1, k, 8)
             sum2 += part * load(row2, k, 8)
             sum3 += part * load(row3, k, 8)
-        dot0, dot1, dot2, dot3 = total(sum0), total(sum1), total(sum2), total(sum3)
-        by0, by1, by2, by3 = (
-            dot0 * weight[a],
-            dot1 * weight[a + 1],
-            dot2 * weight[a + 2],
-            dot3 * weight[a + 3],
-        )
-        product += (dot0 * by0 + dot1 * by1) + (dot2 * by2 + dot3 * by3)
+        by0, by1 = total(sum0) * weight[a], total(sum1) * weight[a + 1]
+        by2, by3 = total(sum2) * weight[a + 2], total(sum3) * weight[a + 3]
         for k in range(0, a + 1, 8):
             part = by0 * load(row0, k, 8) + by1 * load(row1, k, 8) + by2 * load(row2, k, 8)
             store(out, k, load(out, k, 8) + (part + by3 * load(row3, k, 8)))
-    return product
 
 
 @inner_kernel
-def grow(inverse: Inverse, column: Doubles, diagonal: float, least_pivot: float, out: Doubles) -> float:
-    """Border H with `column` and `diagonal`. H⁻¹ gains `weight · out outᵀ`; returns that weight."""
-    size = inverse.size
-    weight = 1 / max(diagonal - multiply(inverse, column, out), least_pivot)
-    out[size] = -1.0
-    row = offset(inverse.rows, size * inverse.stride)
-    for k in range(0, size + 1, 8):
-        store(row, k, 0 - load(out, k, 8))
-    inverse.weight[size] = weight
-    inverse.size = size + 1
-    return weight
+def grow(inverse: Inverse, border: Doubles, count: int, least_pivot: float) -> None:
+    """Give H up to 8 more rows and columns. Overwrites `border`, the columns as (new size, 8)."""
+    size, stride, rows, weight = inverse.size, inverse.stride, inverse.rows, inverse.weight
+    solved, corner, new_rows = inverse.solved, offset(border, 8 * size), offset(rows, size * stride)
+    for a in range(0, size, 8):
+        _eight_sums(
+            offset(rows, a * stride), stride, 1, border, 8, min(a + 8, size), offset(solved, 8 * a), 8
+        )
+    for a in range(size):
+        store(border, 8 * a, load(solved, 8 * a, 8) * -weight[a])
+    for k in range(0, size + 8, 8):
+        part = offset(rows, k * stride + k)
+        _eight_sums(offset(border, 8 * k), 1, 8, part, stride, size - k, offset(new_rows, k), stride)
+    # What the old rows leave of the new corner is eliminated one row at a time.
+    explained = offset(solved, 8 * size)
+    _eight_sums(border, 1, 8, solved, 8, size, explained, 8)
+    for j in range(count):
+        store(corner, 8 * j, load(corner, 8 * j, 8) + load(explained, 8 * j, 8))
+        new_rows[j * stride + size + j] = 1.0
+    for j in range(count):
+        weight[size + j] = 1 / max(corner[9 * j], least_pivot)
+        row = offset(new_rows, j * stride)
+        for later in range(j + 1, count):
+            factor, target = corner[8 * j + later] * weight[size + j], offset(new_rows, later * stride)
+            store(corner, 8 * later, load(corner, 8 * later, 8) - factor * load(corner, 8 * j, 8))
+            for k in range(0, size + j + 1, 8):
+                store(target, k, load(target, k, 8) - factor * load(row, k, 8))
+    inverse.size = size + count
+
+
+@inner_kernel
+def _eight_sums(
+    numbers: Doubles,
+    apart: int,
+    step: int,
+    vectors: Doubles,
+    stride: int,
+    terms: int,
+    out: Doubles,
+    spacing: int,
+) -> None:
+    """A tile of a matrix product.
+
+    For j < 8, the vector at out[j·spacing] becomes Σ numbers[j·apart + t·step] · vectors[t·stride].
+    """
+    sum0 = sum1 = sum2 = sum3 = sum4 = sum5 = sum6 = sum7 = zeros(np.float64, 8)
+    for t in range(terms):
+        vector, number = load(vectors, t * stride, 8), offset(numbers, t * step)
+        sum0 += vector * number[0]
+        sum1 += vector * number[apart]
+        sum2 += vector * number[2 * apart]
+        sum3 += vector * number[3 * apart]
+        sum4 += vector * number[4 * apart]
+        sum5 += vector * number[5 * apart]
+        sum6 += vector * number[6 * apart]
+        sum7 += vector * number[7 * apart]
+    for summed in (sum0, sum1, sum2, sum3, sum4, sum5, sum6, sum7):
+        store(out, 0, summed)
+        out = offset(out, spacing)
 
 
 @inner_kernel
 def shrink(inverse: Inverse, p: int, out: Doubles) -> float:
-    """Remove row and column p of H. Returns entry (p, p) of the old H⁻¹; the rest of its column goes to `out`.
+    """Remove row and column p of H. Returns the old H⁻¹[p, p], and writes the rest of its column to `out`.
 
     Each later row has its entry p cancelled by the part of that column summed so far.
     """

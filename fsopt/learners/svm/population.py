@@ -1,257 +1,116 @@
 """Fit and apply one SVM per candidate, for a whole population in one compiled call."""
 
 import math
-import threading
 
 import numpy as np
 
 from fsopt.jit import kernel
-from fsopt.learners.svm.active_set import ActiveSet, new_active_set
-from fsopt.learners.svm.dual import Dual, new_dual
-from fsopt.learners.svm.lanes import convert, load, offset, store, zeros
-from fsopt.learners.svm.rbf import BLOCK, evaluate, new_kernel, reset_cache
-from fsopt.learners.svm.smo import Smo, new_smo
+from fsopt.learners.lanes import load, maximum, offset, store, where, zeros
+from fsopt.learners.svm.machine import Machine, Workspace
+from fsopt.learners.svm.pair import decide, pose, recall, remember, settle_bias
+from fsopt.learners.svm.rbf import BLOCK
 from fsopt.learners.svm.solver import solve
-from fsopt.learners.svm.starts import Starts, claim, nearest, new_starts, solution
-from fsopt.learners.svm.structs import Doubles, Floats, Ints, Struct, aligned_zeros, inner_kernel
-from fsopt.learners.svm.table import Table, lay_out, merge_rows
+from fsopt.learners.svm.starts import claim, describe, nearest, solution
+from fsopt.learners.svm.structs import inner_kernel
+from fsopt.learners.svm.table import lay_out, merge_rows
 
-CACHE_BYTES = 96 * 2**20  # kernel rows, per thread
-STARTS_BYTES = 16 * 2**20  # earlier solutions, per fold
-
-_LARGEST_PLAIN = 16.0  # past this, a scaled coordinate needs more digits than one float32 has
-
-
-class Machine(Struct):
-    """All that lasts from one call to the next on a fold."""
-
-    table: Table
-    starts: Starts
-    tolerance: float
-    vote: int  # whether to output the winning side, or else the first dual's decision values
-    words: Ints  # the current mask as bits
-    # The current candidate.
-    C: float
-    epsilon: float
-    scale: float  # of the coordinates
-    source: int  # the slot to start from, or -1
-    source_C: float
-    distance: float
-    steps: int
-
-
-class Workspace(Struct):
-    """Memory that every dual overwrites, and that the folds scored by one thread therefore share."""
-
-    dual: Dual
-    smo: Smo
-    active: ActiveSet
-    rows: Ints  # per variable
-    test_points: Floats
-    test_row: Floats
-    decisions: Doubles
-    votes: Ints  # (sides, test rows)
-
-
-_thread = threading.local()
-
-
-def new_machine(table: Table, tolerance: float, vote: bool) -> Machine:
-    starts = new_starts(table.n_columns, (table.n_sides - 1) * len(table.row_of), STARTS_BYTES)
-    words = np.zeros(starts.n_words, np.int64)
-    return Machine(table=table, starts=starts, tolerance=tolerance, vote=vote, words=words)
-
-
-def workspace_shape(table: Table) -> tuple[int, ...]:
-    widest = int(np.sort(np.diff(table.side_start))[-2:].sum())
-    return -(-widest // BLOCK) * BLOCK, -(-table.n_tests // BLOCK) * BLOCK, 2 * table.n_columns, table.n_sides
-
-
-def workspace(width: int, test_width: int, depth: int, n_sides: int) -> Workspace:
-    """This thread's workspace, replaced if it is too small."""
-    shape = (width, test_width, depth, n_sides)
-    held = getattr(_thread, "shape", (0, 0, 0, 0))
-    if width > held[0] or test_width > held[1] or depth > held[2] or n_sides > held[3]:
-        width, test_width, depth, n_sides = _thread.shape = tuple(map(max, shape, held))
-        _thread.workspace = Workspace(
-            dual=new_dual(new_kernel(width, depth, CACHE_BYTES), width),
-            smo=new_smo(width),
-            active=new_active_set(width),
-            rows=np.zeros(width, np.int64),
-            test_points=aligned_zeros(test_width * depth, np.float32),
-            test_row=aligned_zeros(test_width, np.float32),
-            decisions=aligned_zeros(test_width),
-            votes=np.zeros(n_sides * test_width, np.int64),
-        )
-    return _thread.workspace
+_LARGEST_PLAIN = 32.0  # past this, a scaled coordinate needs more digits than one float32 has
+_FARTHEST_START = 2.0  # a stored solution further away than this is a worse start than zeros
 
 
 @kernel(_nrt=False, no_cfunc_wrapper=True)
 def fit_predict(
-    machine: Machine, work: Workspace, masks: np.ndarray, settings: np.ndarray, out: np.ndarray
+    machine: Machine,
+    work: Workspace,
+    masks: np.ndarray,
+    settings: np.ndarray,
+    order: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """Fill `out` (candidates, test rows). The rows of `settings` are C, gamma and epsilon."""
-    table, starts, rbf = machine.table, machine.starts, work.dual.kernel
-    for candidate in range(len(masks)):
-        count = 0
-        for word in range(starts.n_words):
-            machine.words[word] = 0
-        changed = False
+    """Fill `out` (candidates, test rows), taking the candidates in `order`.
+
+    The rows of `settings` are C, gamma (NaN if it follows from the mask) and epsilon.
+    """
+    table = machine.table
+    work.test_width = table.n_tests + -table.n_tests % BLOCK
+    for candidate in order:
+        count, changed = 0, False
         for f in range(table.n_columns):
-            if masks[candidate, f]:
-                changed |= table.selected[count] != f
-                table.selected[count] = f
-                machine.words[f >> 6] |= 1 << (f & 63)
-                count += 1
+            changed |= masks[candidate, f] & (table.selected[count] != f)
+            table.spare[count] = f
+            count += masks[candidate, f]
         if changed or count != table.n_selected:
-            table.n_selected = count
+            table.selected, table.spare, table.n_selected = table.spare, table.selected, count
             merge_rows(table)
         machine.C, machine.epsilon = settings[0, candidate], settings[2, candidate]
-        gamma = settings[1, candidate]
-        _scale_kernel(machine, work, gamma)
-        log_C, log_gamma = math.log(machine.C), math.log(max(gamma, 1e-300))
-        slot, machine.distance = nearest(starts, machine.words, log_C, log_gamma, 4.0 / count)
-        machine.source = slot if machine.distance < 2.0 else -1
-        machine.source_C = math.exp(starts.log_C[slot])
-        source, target = (
-            solution(starts, slot),
-            solution(starts, claim(starts, machine.words, log_C, log_gamma)),
-        )
-        lay_out(table, table.test_rows, table.n_tests, machine.scale, rbf, work.test_points)
-        for k in range(table.n_sides * table.n_tests):
-            work.votes[k] = 0
-        for first in range(table.n_sides):
-            for second in range(first + 1, table.n_sides):
-                _pose(machine, work, first, second)
-                if machine.source >= 0:
-                    _recall(machine, work.dual, first, second, source)
-                machine.steps += solve(
-                    work.dual, work.smo, work.active, 0 if machine.distance < 2.0 else work.dual.size
-                )
-                if work.dual.free == 0:
-                    _settle_bias(machine, work.dual, first, second)
-                length = _remember(machine, work.dual, first, second, target)
-                source, target = offset(source, length), offset(target, length)
-                _decide(work, table.n_tests)
-                for k in range(table.n_tests):
-                    work.votes[(first if work.decisions[k] > 0 else second) * table.n_tests + k] += 1
+        _fit(machine, work, _set_gamma(machine, work, settings[1, candidate]))
+        if machine.vote:
+            _elect(work, table.n_sides)
         for k in range(table.n_tests):
-            winner = 0  # a tie goes to the first class, as in LIBSVM
-            for side in range(1, table.n_sides):
-                if work.votes[side * table.n_tests + k] > work.votes[winner * table.n_tests + k]:
-                    winner = side
-            out[candidate, k] = winner if machine.vote else work.decisions[k]
+            out[candidate, k] = work.decisions[k]
 
 
 @inner_kernel
-def _scale_kernel(machine: Machine, work: Workspace, gamma: float) -> None:
-    table, rbf = machine.table, work.dual.kernel
-    machine.scale = math.sqrt(gamma / math.log(2))
-    farthest = radius_squared = 0.0
-    for position in range(table.n_selected):
-        reach = table.reach[table.selected[position]] * machine.scale
-        farthest = max(farthest, reach)
-        radius_squared += reach * reach
-    rbf.split = int(farthest > _LARGEST_PLAIN)
-    rbf.depth = 2 * table.n_selected if rbf.split else table.n_selected + table.n_selected % 2
-    rbf.shift = 1.0 if radius_squared < 1 else 0.0
-    work.active.ridge = 1e-6 * min(max(radius_squared, 0.01), 1.0)
+def _set_gamma(machine: Machine, work: Workspace, gamma: float) -> float:
+    """Set up the kernel for the mask and gamma, and return the gamma used."""
+    table, rbf, count = machine.table, work.dual.kernel, machine.table.n_selected
+    centre = variance = between = farthest = radius_squared = 0.0
+    for position in range(count):
+        f = table.selected[position]
+        deviation = table.mean[f] - centre  # Welford's method
+        centre += deviation / (position + 1)
+        between += deviation * (table.mean[f] - centre)
+        variance += table.variance[f]
+        farthest = max(farthest, table.reach[f])
+        radius_squared += table.reach[f] ** 2
+    if math.isnan(gamma):  # "scale" uses the variance of all the selected values taken together
+        gamma = 1 / (variance + between if machine.by_variance else count)
+        gamma = gamma if math.isfinite(gamma) else 1.0
+    rate = gamma / math.log(2)
+    machine.scale = math.sqrt(rate)
+    rbf.split = int(farthest * machine.scale > _LARGEST_PLAIN)
+    rbf.depth = count << rbf.split
+    rbf.shift = 1.0 if rate * variance < 0.5 else 0.0
+    work.active.ridge = 1e-6 * min(max(rate * radius_squared, 0.01), 1.0)
+    return gamma
 
 
 @inner_kernel
-def _pose(machine: Machine, work: Workspace, first: int, second: int) -> None:
-    """Set up the dual of two sides, at beta = 0. The first side's variables are the positive ones."""
-    table, dual = machine.table, work.dual
-    size = 0
-    for side, sign in ((first, 1.0), (second, -1.0)):
-        unit, margin = sign * machine.C * table.side_weight[side], sign * machine.epsilon
-        for point in range(table.point_start[side], table.point_start[side + 1]):
-            bound = unit * table.point_count[point]
-            work.rows[size] = table.point_row[point]
-            dual.low[size], dual.high[size] = min(bound, 0.0), max(bound, 0.0)
-            dual.gradient[size] = table.target[table.point_row[point]] - margin
-            size += 1
-    width = (size + BLOCK - 1) // BLOCK * BLOCK
-    for i in range(size, width):
-        dual.low[i] = dual.high[i] = dual.gradient[i] = 0.0
-    for k in range(0, width, 8):
-        store(dual.beta, k, zeros(np.float64, 8))
-        store(dual.applied, k, zeros(np.float64, 8))
-    dual.size, dual.tolerance = size, machine.tolerance
-    lay_out(table, work.rows, size, machine.scale, dual.kernel, dual.kernel.points)
-    reset_cache(dual.kernel, width)
+def _fit(machine: Machine, work: Workspace, gamma: float) -> None:
+    """Solve each pair of sides. Leaves the votes of all, and the decision values of the last."""
+    table, starts, dual, width = machine.table, machine.starts, work.dual, work.test_width
+    describe(starts, table.selected, table.n_selected, machine.C, gamma)
+    slot, distance = nearest(starts, table.n_selected)
+    C_ratio = math.exp(starts.log_C[slot]) / machine.C
+    source, target = solution(starts, slot), solution(starts, claim(starts))
+    smo_share = 1.0 if distance > _FARTHEST_START else 0.4 * max(distance - 0.05, 0.0)
+    lay_out(table, table.test_rows, table.n_tests, machine.scale, dual.kernel, work.test_points)
+    for k in range(0, table.n_sides * width, 8):
+        store(work.votes, k, zeros(np.int64, 8))
+    for first in range(table.n_sides):
+        for second in range(first + 1, table.n_sides):
+            pose(machine, work, first, second)
+            if distance <= _FARTHEST_START:
+                recall(machine, dual, first, second, source, C_ratio)
+            solve(dual, work.smo, work.active, int(smo_share * dual.size))
+            if dual.free == 0:
+                settle_bias(machine, dual, first, second)
+            length = remember(machine, dual, first, second, target)
+            source, target = offset(source, length), offset(target, length)
+            decide(work)
+            for k in range(0, width, 8):
+                won = where(load(work.decisions, k, 8) > 0, zeros(np.int64, 8) + 1, 0)
+                store(work.votes, first * width + k, load(work.votes, first * width + k, 8) + won)
+                store(work.votes, second * width + k, load(work.votes, second * width + k, 8) + 1 - won)
 
 
 @inner_kernel
-def _recall(machine: Machine, dual: Dual, first: int, second: int, shares: Doubles) -> None:
-    """Set `beta` from a stored solution."""
-    table, beta = machine.table, dual.beta
-    position = start = 0
-    fullest = 0.0
-    for side in (first, second):
-        shift = start - table.point_start[side]
-        for entry in range(table.side_start[side], table.side_start[side + 1]):
-            beta[table.point_of[entry] + shift] += shares[position]
-            fullest = max(fullest, shares[position])
-            position += 1
-        start = table.point_start[side + 1] + shift
-    # Variables at their bounds follow C. Where there are none, C plays no part in the solution.
-    factor = 1.0 if fullest == 1 or fullest == 0 else min(machine.source_C / machine.C, 1 / fullest)
-    i = 0
-    for side, sign in ((first, 1.0), (second, -1.0)):
-        unit = sign * machine.C * table.side_weight[side]
-        for _ in range(table.point_start[side], table.point_start[side + 1]):
-            beta[i] = min(max(unit * (factor * beta[i]), dual.low[i]), dual.high[i])
-            i += 1
-
-
-@inner_kernel
-def _remember(machine: Machine, dual: Dual, first: int, second: int, shares: Doubles) -> int:
-    """Write the solution to `shares`, and return its length. A point fills its entries one by one."""
-    table, left = machine.table, dual.applied
-    position = start = 0
-    for side in (first, second):
-        shift = start - table.point_start[side]
-        for point in range(table.point_start[side], table.point_start[side + 1]):
-            i = point + shift
-            left[i] = dual.beta[i] / (dual.low[i] + dual.high[i]) * table.point_count[point]
-        for entry in range(table.side_start[side], table.side_start[side + 1]):
-            i = table.point_of[entry] + shift
-            shares[position] = min(left[i], 1.0)
-            left[i] -= shares[position]
-            position += 1
-        start = table.point_start[side + 1] + shift
-    return position
-
-
-@inner_kernel
-def _settle_bias(machine: Machine, dual: Dual, first: int, second: int) -> None:
-    """With every variable on a bound, any bias in an interval is optimal, and `assess` takes the middle.
-
-    But under unequal class weights the bounds, being rounded, seldom cancel exactly. LIBSVM then leaves one
-    variable of the heavier side a hair short of its bound, and that puts its bias at one end.
-    """
-    coarse = fine = 0.0  # the excess of the first side, in two parts that are each exact
-    for side, sign in ((first, 1.0), (second, -1.0)):
-        unit = machine.C * machine.table.side_weight[side]
-        count = 0.0
-        for i in range(dual.size):
-            count += np.rint(max(sign * dual.beta[i], 0.0) / unit)
-        coarse += sign * count * np.float32(unit)
-        fine += sign * count * (unit - np.float32(unit))
-    dual.bias -= np.sign(coarse + fine) * dual.gap / 2
-
-
-@inner_kernel
-def _decide(work: Workspace, n_tests: int) -> None:
-    """Set the test rows' decision values."""
-    dual, decisions = work.dual, work.decisions
-    width = (n_tests + BLOCK - 1) // BLOCK * BLOCK
-    for k in range(0, width, 16):
-        store(decisions, k, zeros(np.float64, 16) + dual.bias)
-    for i in range(dual.size):
-        if dual.beta[i] != 0:
-            evaluate(dual.kernel, i, work.test_points, width, work.test_row)
-            for k in range(0, width, 16):
-                term = dual.beta[i] * convert(load(work.test_row, k, 16), np.float64)
-                store(decisions, k, load(decisions, k, 16) + term)
+def _elect(work: Workspace, n_sides: int) -> None:
+    """Replace the decision values by the side with most votes. A tie goes to the first, as in LIBSVM."""
+    for k in range(0, work.test_width, 8):
+        most, winner = load(work.votes, k, 8), zeros(np.float64, 8)
+        for side in range(1, n_sides):
+            votes = load(work.votes, side * work.test_width + k, 8)
+            winner = where(votes <= most, winner, side)
+            most = maximum(most, votes)
+        store(work.decisions, k, winner)

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from fsopt.learners.svm.lanes import load, offset, recast, store, zeros
-from fsopt.learners.svm.structs import Floats, Ints, Struct, aligned_zeros, inner_kernel
+from fsopt.learners.lanes import WIDTH, aligned_zeros, convert, load, minimum, offset, recast, store, zeros
+from fsopt.learners.svm.structs import Doubles, Floats, Ints, Struct, inline_kernel, inner_kernel
 
-BLOCK = 32  # points whose kernel values are computed together; rows are padded to a multiple of it
-HELD = 8  # a row outlives this many later requests
+BLOCK = 2 * WIDTH  # points whose kernel values are computed together; rows are padded to a multiple of it
+_LEAST_SLOTS = 32
 
 _ROUNDER = 1.5 * 2**23 + 127  # in float32, adding this rounds to a whole number and applies the exponent bias
 
@@ -21,7 +21,7 @@ class Kernel(Struct):
     """
 
     points: Floats  # (blocks, depth, BLOCK)
-    depth: int  # numbers per point; even
+    depth: int  # numbers per point
     split: int  # whether those are pairs of a rounded coordinate and its remainder
     shift: float
     width: int  # points, with padding
@@ -35,14 +35,17 @@ class Kernel(Struct):
     requests: int
     misses: int
     hand: int  # the slot to fill next
+    waiting: Ints  # points that have a slot, but no row in it yet
+    n_waiting: int
 
 
 def new_kernel(width: int, depth: int, cache_bytes: int) -> Kernel:
-    capacity = max(min(cache_bytes // 4, width * width), 2 * HELD * width)
+    capacity = max(min(cache_bytes // 4, width * width), _LEAST_SLOTS * width)
     return Kernel(
         points=aligned_zeros(width * depth, np.float32),
         rows=aligned_zeros(capacity, np.float32),
         capacity=capacity,
+        waiting=np.zeros(4, np.int64),
         **{name: np.zeros(width, np.int64) for name in ("slot_of", "point_in", "last_used")},
     )
 
@@ -56,11 +59,14 @@ def reset_cache(kernel: Kernel, width: int) -> None:
         store(kernel.slot_of, k, zeros(np.int64, 8) - 1)
 
 
-@inner_kernel
-def kernel_row(kernel: Kernel, i: int) -> Floats:
-    """Point i's kernel values with every point."""
+@inline_kernel
+def request(kernel: Kernel, i: int) -> Floats:
+    """Where point i's kernel values with every point will be, after `deliver`.
+
+    They stay for at least the next 15 requests.
+    """
     if kernel.slot_of[i] < 0:
-        _compute_row(kernel, i)
+        _assign_slot(kernel, i)
     slot = kernel.slot_of[i]
     kernel.requests += 1
     kernel.last_used[slot] = kernel.requests
@@ -68,7 +74,32 @@ def kernel_row(kernel: Kernel, i: int) -> Floats:
 
 
 @inner_kernel
-def _compute_row(kernel: Kernel, i: int) -> None:
+def deliver(kernel: Kernel) -> None:
+    """Compute the requested rows. Four cost as much as one."""
+    if kernel.n_waiting:
+        a, b, c, d = up_to_four(kernel.waiting, 0, kernel.n_waiting)
+        rows, slot_of, width = kernel.rows, kernel.slot_of, kernel.width
+        outs = (
+            offset(rows, slot_of[a] * width),
+            offset(rows, slot_of[b] * width),
+            offset(rows, slot_of[c] * width),
+            offset(rows, slot_of[d] * width),
+        )
+        evaluate(kernel, (a, b, c, d), kernel.points, width, outs)
+        kernel.n_waiting = 0
+
+
+@inline_kernel
+def up_to_four(items: Ints, start: int, stop: int) -> tuple:
+    """Four items from `start` on, with the last before `stop` repeated if need be."""
+    last = stop - 1
+    return items[start], items[min(start + 1, last)], items[min(start + 2, last)], items[min(start + 3, last)]
+
+
+@inner_kernel
+def _assign_slot(kernel: Kernel, i: int) -> None:
+    if kernel.n_waiting == 4:
+        deliver(kernel)
     slot = kernel.hand
     if kernel.misses >= kernel.slots:
         while kernel.requests - kernel.last_used[slot] < kernel.slots // 2:  # spare the recently used
@@ -77,35 +108,75 @@ def _compute_row(kernel: Kernel, i: int) -> None:
     kernel.misses += 1
     kernel.hand = slot + 1 if slot + 1 < kernel.slots else 0
     kernel.slot_of[i] = slot
-    kernel.point_in[slot] = i
-    evaluate(kernel, i, kernel.points, kernel.width, offset(kernel.rows, slot * kernel.width))
+    kernel.point_in[slot] = kernel.waiting[kernel.n_waiting] = i
+    kernel.n_waiting += 1
 
 
 @inner_kernel
-def evaluate(kernel: Kernel, i: int, others: Floats, width: int, out: Floats) -> None:
-    """Write point i's kernel values with `others`, which are laid out like `kernel.points`."""
+def evaluate(kernel: Kernel, indices: tuple, others: Floats, width: int, outs: tuple) -> None:
+    """Write four points' kernel values with `others`, which are laid out like `kernel.points`."""
     span, split, shift = kernel.depth * BLOCK, kernel.split, kernel.shift
-    point = offset(kernel.points, i // BLOCK * span + i % BLOCK)
+    a, b, c, d = indices
+    point0, point1, point2, point3 = (
+        _point(kernel, a),
+        _point(kernel, b),
+        _point(kernel, c),
+        _point(kernel, d),
+    )
     for k in range(0, width, BLOCK):
-        even = odd = zeros(np.float32, BLOCK)
-        for f in range(0, span, 2 * BLOCK):
-            first = load(others, f, BLOCK) - point[f]
-            second = load(others, f + BLOCK, BLOCK) - point[f + BLOCK]
-            if split:
-                even += (first + second) * (first + second)
-            else:
-                even += first * first
-                odd += second * second
-        store(out, k, even + odd)
+        sum0 = sum1 = sum2 = sum3 = zeros(np.float32, BLOCK)
+        if split:
+            for f in range(0, span, 2 * BLOCK):
+                sum0 += _square(_difference(others, point0, f) + _difference(others, point0, f + BLOCK))
+                sum1 += _square(_difference(others, point1, f) + _difference(others, point1, f + BLOCK))
+                sum2 += _square(_difference(others, point2, f) + _difference(others, point2, f + BLOCK))
+                sum3 += _square(_difference(others, point3, f) + _difference(others, point3, f + BLOCK))
+        else:
+            for f in range(0, span, BLOCK):
+                sum0 += _square(_difference(others, point0, f))
+                sum1 += _square(_difference(others, point1, f))
+                sum2 += _square(_difference(others, point2, f))
+                sum3 += _square(_difference(others, point3, f))
+        store(outs[0], k, _decay(sum0, shift))
+        store(outs[1], k, _decay(sum1, shift))
+        store(outs[2], k, _decay(sum2, shift))
+        store(outs[3], k, _decay(sum3, shift))
         others = offset(others, span)
-    for k in range(0, width, BLOCK):
-        # 2 ** -distance = 2 ** whole * (1 + excess), by the polynomial of Cephes' exp2f.
-        distance = min(load(out, k, BLOCK), 100)
-        rounded = _ROUNDER - distance
-        x = (_ROUNDER - rounded) - distance
-        excess: Any = (1.535336188319500e-4 * x + 1.339887440266574e-3) * x + 9.618437357674640e-3
-        excess = (
-            ((excess * x + 5.550332471162809e-2) * x + 2.402264791363012e-1) * x + 0.6931472028550421
-        ) * x
-        power = recast(recast(rounded) << 23)
-        store(out, k, power * excess + (power - shift))
+
+
+@inner_kernel
+def subtract_rows(out: Doubles, width: int, weights: tuple, rows: tuple) -> None:
+    """Subtract four weighted rows from `out`, in float64."""
+    for k in range(0, width, WIDTH):
+        value = load(out, k, WIDTH)
+        value -= weights[0] * convert(load(rows[0], k, WIDTH), np.float64)
+        value -= weights[1] * convert(load(rows[1], k, WIDTH), np.float64)
+        value -= weights[2] * convert(load(rows[2], k, WIDTH), np.float64)
+        value -= weights[3] * convert(load(rows[3], k, WIDTH), np.float64)
+        store(out, k, value)
+
+
+@inline_kernel
+def _point(kernel: Kernel, i: int) -> Floats:
+    return offset(kernel.points, i // BLOCK * BLOCK * kernel.depth + i % BLOCK)
+
+
+@inline_kernel
+def _difference(block: Floats, point: Floats, f: int) -> Any:
+    return load(block, f, BLOCK) - point[f]
+
+
+@inline_kernel
+def _square(lanes: Any) -> Any:
+    return lanes * lanes
+
+
+@inline_kernel
+def _decay(distance: Any, shift: float) -> Any:
+    """2 ** -distance - shift, as a whole power of two times the polynomial of Cephes' exp2f."""
+    distance = minimum(distance, 100)
+    rounded = _ROUNDER - distance
+    power, x = recast(recast(rounded) << 23), (_ROUNDER - rounded) - distance
+    series = (1.535336188319500e-4 * x + 1.339887440266574e-3) * x + 9.618437357674640e-3
+    series = ((series * x + 5.550332471162809e-2) * x + 2.402264791363012e-1) * x + 6.931472028550421e-1
+    return power * (series * x) + (power - shift)

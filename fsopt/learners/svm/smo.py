@@ -4,12 +4,26 @@ Steps are cheap, and few are needed when the kernel matrix is well conditioned. 
 copy of the gradient; the caller checks the result against the exact one.
 """
 
+import math
+
 import numpy as np
 
+from fsopt.learners.lanes import (
+    WIDTH,
+    aligned_zeros,
+    arange,
+    convert,
+    largest,
+    load,
+    maximum,
+    recast,
+    store,
+    where,
+    zeros,
+)
 from fsopt.learners.svm.dual import Dual, place
-from fsopt.learners.svm.lanes import arange, convert, largest, load, recast, store, where, zeros
-from fsopt.learners.svm.rbf import kernel_row
-from fsopt.learners.svm.structs import Floats, Struct, aligned_zeros, inner_kernel
+from fsopt.learners.svm.rbf import Kernel, deliver, request
+from fsopt.learners.svm.structs import Floats, Struct, inline_kernel, inner_kernel
 
 _BARRED = 1e30
 _FLATTEST = 1e-12  # the least curvature that a pair is taken to have, as in LIBSVM
@@ -20,6 +34,8 @@ class Smo(Struct):
     rise_bar: Floats  # 0 for a variable that can rise, else _BARRED
     fall_bar: Floats
     index_mask: int  # a search for the largest value carries each index in the value's lowest bits
+    middle: float  # a running estimate of the bias
+    drift: float  # the squares of the magnitudes that have been rounded into `gradient`
     rising: int  # the variable to raise next
 
 
@@ -30,29 +46,38 @@ def new_smo(width: int) -> Smo:
 @inner_kernel
 def start_smo(smo: Smo, dual: Dual) -> None:
     """Copy an assessed dual's state."""
-    barred = zeros(np.float64, 16) + _BARRED
-    for k in range(0, dual.kernel.width, 16):
-        beta = load(dual.beta, k, 16)
-        store(smo.gradient, k, convert(load(dual.gradient, k, 16) - dual.bias, np.float32))
-        rise_bar = barred - where(beta < load(dual.high, k, 16), barred, 0)
-        fall_bar = barred - where(beta > load(dual.low, k, 16), barred, 0)
+    barred = zeros(np.float64, WIDTH) + _BARRED
+    for k in range(0, dual.kernel.width, WIDTH):
+        beta = load(dual.beta, k, WIDTH)
+        store(smo.gradient, k, convert(load(dual.gradient, k, WIDTH) - dual.bias, np.float32))
+        rise_bar = barred - where(beta < load(dual.high, k, WIDTH), barred, 0)
+        fall_bar = barred - where(beta > load(dual.low, k, WIDTH), barred, 0)
         store(smo.rise_bar, k, convert(rise_bar, np.float32))
         store(smo.fall_bar, k, convert(fall_bar, np.float32))
-    smo.index_mask = 1
+    smo.middle, smo.drift, smo.index_mask = 0.0, 0.0, 1
     while smo.index_mask < dual.kernel.width - 1:
         smo.index_mask = 2 * smo.index_mask + 1
     _move_gradient(smo, dual.kernel.width, 0.0, smo.gradient, smo.gradient, -dual.gap)
 
 
 @inner_kernel
+def finish_smo(smo: Smo, dual: Dual) -> None:
+    """Hand the gradient back to the dual, if rounding has left it good to a twentieth of the tolerance."""
+    if 2.0**-24 * math.sqrt(smo.drift) < dual.tolerance / 20:
+        for k in range(0, dual.kernel.width, WIDTH):
+            store(dual.gradient, k, convert(load(smo.gradient, k, WIDTH), np.float64) + dual.bias)
+            store(dual.applied, k, load(dual.beta, k, WIDTH))
+
+
+@inner_kernel
 def smo_step(smo: Smo, dual: Dual, gap: float) -> bool:
     """Optimise one pair of variables, unless no pair violates by more than `gap`. Keeps `dual.free` true."""
     kernel, gradient, beta, i = dual.kernel, smo.gradient, dual.beta, smo.rising
-    row_i = kernel_row(kernel, i)
+    row_i = _row(smo, kernel, i)
     j, violation = _partner(smo, kernel.width, gradient[i], row_i, row_i[i])
     if not violation > gap:
         return False
-    row_j = kernel_row(kernel, j)
+    row_j = _row(smo, kernel, j)
     half_curvature = row_i[i] - row_i[j]
     step = (gradient[i] - gradient[j]) / max(2.0 * half_curvature, _FLATTEST)
     step = min(step, dual.high[i] - beta[i], beta[j] - dual.low[j])
@@ -60,11 +85,39 @@ def smo_step(smo: Smo, dual: Dual, gap: float) -> bool:
     _set(smo, dual, j, beta[j] - step)
     # Variable j can now rise, so the next to be raised has a gradient no lower than j's.
     floor = gradient[j] + step * half_curvature - violation
+    smo.middle += 0.2 * (gradient[i] - violation / 2 - smo.middle)
     _move_gradient(smo, kernel.width, step, row_i, row_j, floor)
+    smo.drift += step * violation + (dual.gap + 1) ** 2
     return True
 
 
+@inline_kernel
+def _row(smo: Smo, kernel: Kernel, i: int) -> Floats:
+    row = request(kernel, i)
+    if kernel.n_waiting:
+        _request_likely(smo, kernel)
+        deliver(kernel)
+    return row
+
+
 @inner_kernel
+def _request_likely(smo: Smo, kernel: Kernel) -> None:
+    """Fill the kernel's batch with the missing rows of variables that violate most."""
+    index, best = arange(np.int32, WIDTH), zeros(np.int32, WIDTH)
+    for k in range(0, kernel.width, WIDTH):
+        excess = load(smo.gradient, k, WIDTH) - smo.middle
+        violation = maximum(excess - load(smo.rise_bar, k, WIDTH), 0 - excess - load(smo.fall_bar, k, WIDTH))
+        key = recast(violation) & ~smo.index_mask | index
+        best = maximum(best, where(load(kernel.slot_of, k, WIDTH) < 0, key, 0))
+        index += WIDTH
+    for _ in range(3):
+        top = largest(best)
+        if top > smo.index_mask:
+            request(kernel, top & smo.index_mask)
+        best = where(best < top, best, 0)
+
+
+@inline_kernel
 def _set(smo: Smo, dual: Dual, i: int, value: float) -> None:
     dual.free -= smo.rise_bar[i] == smo.fall_bar[i]
     place(dual, i, value)
@@ -73,30 +126,30 @@ def _set(smo: Smo, dual: Dual, i: int, value: float) -> None:
     dual.free += smo.rise_bar[i] == smo.fall_bar[i]
 
 
-@inner_kernel
+@inline_kernel
 def _move_gradient(smo: Smo, width: int, step: float, row_i: Floats, row_j: Floats, floor: float) -> None:
     """Apply a step, and set `rising` to the variable with the highest gradient, which exceeds `floor`."""
     gradient, rise_bar, value_mask = smo.gradient, smo.rise_bar, ~smo.index_mask
-    index, best = arange(np.int32, 16), zeros(np.int32, 16)
-    for k in range(0, width, 16):
-        value = load(gradient, k, 16) - step * (load(row_i, k, 16) - load(row_j, k, 16))
+    index, best = arange(np.int32, WIDTH), zeros(np.int32, WIDTH)
+    for k in range(0, width, WIDTH):
+        value = load(gradient, k, WIDTH) - step * (load(row_i, k, WIDTH) - load(row_j, k, WIDTH))
         store(gradient, k, value)
-        best = max(best, recast(value - (load(rise_bar, k, 16) + floor)) & value_mask | index)
-        index += 16
+        best = maximum(best, recast(value - (load(rise_bar, k, WIDTH) + floor)) & value_mask | index)
+        index += WIDTH
     smo.rising = largest(best) & smo.index_mask
 
 
-@inner_kernel
+@inline_kernel
 def _partner(smo: Smo, width: int, top: float, row: Floats, diagonal: float) -> tuple:
     """The variable whose fall gains most, violation² / curvature; and the largest violation."""
     gradient, fall_bar, value_mask = smo.gradient, smo.fall_bar, ~smo.index_mask
-    index, worst = arange(np.int32, 16), zeros(np.float32, 16)
+    index, worst = arange(np.int32, WIDTH), zeros(np.float32, WIDTH)
     best = index - 2**31
-    for k in range(0, width, 16):
-        violation = max(top - load(gradient, k, 16) - load(fall_bar, k, 16), 0)
-        curvature = max(diagonal - load(row, k, 16), _FLATTEST)
+    for k in range(0, width, WIDTH):
+        violation = maximum(top - load(gradient, k, WIDTH) - load(fall_bar, k, WIDTH), 0)
+        curvature = maximum(diagonal - load(row, k, WIDTH), _FLATTEST)
         gain = recast(violation) - (recast(curvature) >> 1)  # a float's bits are nearly its logarithm
-        best = max(best, gain & value_mask | index)
-        worst = max(worst, violation)
-        index += 16
+        best = maximum(best, gain & value_mask | index)
+        worst = maximum(worst, violation)
+        index += WIDTH
     return largest(best) & smo.index_mask, largest(worst)

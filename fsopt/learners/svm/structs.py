@@ -27,8 +27,10 @@ Floats = Annotated[Any, types.CPointer(types.float32)]
 Doubles = Annotated[Any, types.CPointer(types.float64)]
 Ints = Annotated[Any, types.CPointer(types.int64)]
 
-# For kernels that only other kernels call.
-inner_kernel = kernel(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# For kernels that only other kernels call. Left unsaid, `forceinline` is inherited from the caller.
+_INNER = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+inner_kernel = kernel(forceinline=False, **_INNER)
+inline_kernel = kernel(forceinline=True, **_INNER)  # for a few lines in a hot loop; more would compile slowly
 
 
 class Struct:
@@ -56,13 +58,6 @@ class Struct:
             else:
                 self._words.view(kind.name)[position] = values.get(name, 0)
         vars(self).update(values)  # keeps the arrays alive
-
-
-def aligned_zeros(size: int, dtype: type = np.float64) -> np.ndarray:
-    """Zeros that start on a cache line. The system supplies a large array's pages only as they are used."""
-    spare: np.ndarray = np.zeros(size + 16, dtype)
-    start = -spare.ctypes.data % 64 // spare.itemsize
-    return spare[start : start + size]
 
 
 def _field_type(hint: Any) -> Any:

@@ -2,9 +2,22 @@
 
 import numpy as np
 
-from fsopt.learners.svm.lanes import convert, load, offset, store, zeros
+from fsopt.learners.lanes import (
+    aligned_zeros,
+    any_lane,
+    arange,
+    convert,
+    load,
+    maximum,
+    minimum,
+    offset,
+    recast,
+    store,
+    where,
+    zeros,
+)
 from fsopt.learners.svm.rbf import BLOCK, Kernel
-from fsopt.learners.svm.structs import Doubles, Floats, Ints, Struct, aligned_zeros, inner_kernel
+from fsopt.learners.svm.structs import Doubles, Floats, Ints, Struct, inner_kernel
 
 _HASH_MULTIPLIER = -0x61C8864680B583EB  # 2**64 / golden ratio
 
@@ -19,7 +32,9 @@ class Table(Struct):
     n_rows: int  # training rows, which the test rows follow in `columns`
     n_tests: int
     columns: Doubles  # (n_columns, n_rows + n_tests), centred
-    reach: Doubles  # per column: the largest magnitude among the training rows
+    reach: Doubles  # per column, over the training rows: the largest magnitude after centring
+    mean: Doubles  # before centring
+    variance: Doubles
     n_sides: int
     side_start: Ints  # (n_sides + 1,)
     side_weight: Doubles  # multiplies C
@@ -36,6 +51,7 @@ class Table(Struct):
     point_count: Doubles  # entries merged
 
     # Scratch.
+    spare: Ints  # for the next mask's columns
     hashes: Ints  # per row
     buckets: Ints
     bucket_bits: int
@@ -47,29 +63,34 @@ def new_table(
 ) -> Table:
     n_rows, n_columns = X_train.shape
     n_tests, row_of = len(X_test), np.concatenate(sides)
-    lowest, highest = X_train.min(axis=0), X_train.max(axis=0)
-    columns = np.empty((n_columns, n_rows + n_tests))
+    storage = np.zeros(n_columns * (n_rows + n_tests) + BLOCK)  # whole blocks are read, also at the end
+    columns = storage[:-BLOCK].reshape(n_columns, -1)
     columns[:, :n_rows], columns[:, n_rows:] = X_train.T, X_test.T
-    columns -= (lowest / 2 + highest / 2)[:, None]
+    columns -= np.median(X_train[:: 1 + n_rows // 32], axis=0)[
+        :, None
+    ]  # a typical value, even among outliers
     bucket_bits = (4 * max(map(len, sides))).bit_length()
     return Table(
         n_columns=n_columns,
         n_rows=n_rows,
         n_tests=n_tests,
-        columns=columns,
-        reach=highest / 2 - lowest / 2,
+        columns=storage,
+        reach=np.abs(columns[:, :n_rows]).max(axis=1),
+        mean=X_train.mean(axis=0),
+        variance=columns[:, :n_rows].var(axis=1),
         n_sides=len(sides),
         side_start=np.cumsum([0, *map(len, sides)]),
         side_weight=weights,
         row_of=row_of,
-        target=target,
-        test_rows=n_rows + np.arange(n_tests),
+        target=np.pad(target, (0, BLOCK)),
+        test_rows=n_rows + np.arange(n_tests + BLOCK),
         selected=np.zeros(n_columns + 1, np.int64),
         point_start=np.zeros(len(sides) + 1, np.int64),
         point_of=np.zeros_like(row_of),
         point_row=np.zeros_like(row_of),
         point_count=np.zeros(len(row_of)),
-        hashes=np.zeros(n_rows, np.int64),
+        spare=np.zeros(n_columns + 1, np.int64),
+        hashes=np.zeros(n_rows + BLOCK, np.int64),
         buckets=np.zeros(2**bucket_bits, np.int64),
         bucket_bits=bucket_bits,
         block=aligned_zeros(BLOCK),
@@ -86,15 +107,14 @@ def column(table: Table, position: int) -> Doubles:
 def merge_rows(table: Table) -> None:
     """Set the points for `selected`. A point's bound is the sum of its entries', so the model is the same."""
     hashes, buckets, last_bucket = table.hashes, table.buckets, (1 << table.bucket_bits) - 1
-    for row in range(table.n_rows):
-        hashes[row] = np.float64(table.target[row]).view(np.int64)
-    for position in range(table.n_selected):
-        values = column(table, position)
-        for row in range(table.n_rows):
-            mixed = hashes[row] ^ np.float64(values[row]).view(np.int64)
-            hashes[row] = (mixed ^ mixed >> 32) * _HASH_MULTIPLIER
-    for bucket in range(last_bucket + 1):
-        buckets[bucket] = -1
+    for k in range(0, table.n_rows, BLOCK):
+        mixed = recast(load(table.target, k, BLOCK))
+        for position in range(table.n_selected):
+            mixed = mixed ^ recast(load(column(table, position), k, BLOCK))
+            mixed = (mixed ^ mixed >> 32) * _HASH_MULTIPLIER
+        store(hashes, k, mixed)
+    for bucket in range(0, last_bucket, 8):
+        store(buckets, bucket, zeros(np.int64, 8) - 1)
     count = 0
     for side in range(table.n_sides):
         first = count  # a bucket that holds an earlier side's point counts as empty
@@ -126,19 +146,21 @@ def _same(table: Table, row: int, other: int) -> bool:
 @inner_kernel
 def lay_out(table: Table, rows: Ints, count: int, scale: float, kernel: Kernel, out: Floats) -> None:
     """Write the selected columns of `rows`, times `scale`, in the layout of `kernel.points`."""
-    block = table.block
+    block, split = table.block, kernel.split
     for start in range(0, count, BLOCK):
-        store(block, 0, zeros(np.float64, BLOCK))
-        store(out, (kernel.depth - 1) * BLOCK, zeros(np.float32, BLOCK))
+        first = rows[start]
+        present = arange(np.int64, BLOCK) < count - start
+        gaps = where(present, load(rows, start, BLOCK) - arange(np.int64, BLOCK) ^ first, 0)
+        scattered = any_lane(gaps > 0) or any_lane(gaps < 0)
         for position in range(table.n_selected):
             values = column(table, position)
-            for k in range(min(BLOCK, count - start)):
-                block[k] = values[rows[start + k]]
-            exact = max(min(load(block, 0, BLOCK) * scale, 1e38), -1e38)
+            if scattered:
+                for k in range(min(BLOCK, count - start)):
+                    block[k] = values[rows[start + k]]
+            exact = where(present, load(block if scattered else offset(values, first), 0, BLOCK) * scale, 0)
+            exact = maximum(minimum(exact, 1e38), -1e38)
             rounded = convert(exact, np.float32)
-            store(out, (position << kernel.split) * BLOCK, rounded)
-            if kernel.split:
-                store(
-                    out, (2 * position + 1) * BLOCK, convert(exact - convert(rounded, np.float64), np.float32)
-                )
-        out = offset(out, kernel.depth * BLOCK)
+            store(out, 0, rounded)
+            if split:
+                store(out, BLOCK, convert(exact - convert(rounded, np.float64), np.float32))
+            out = offset(out, BLOCK << split)

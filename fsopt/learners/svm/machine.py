@@ -1,0 +1,83 @@
+"""The memory that the solver works in: what a fold keeps, and what each thread reuses."""
+
+import operator
+import threading
+
+import numpy as np
+
+from fsopt.learners.lanes import aligned_zeros
+from fsopt.learners.svm.active_set import ActiveSet, new_active_set
+from fsopt.learners.svm.dual import Dual, new_dual
+from fsopt.learners.svm.rbf import BLOCK, new_kernel
+from fsopt.learners.svm.smo import Smo, new_smo
+from fsopt.learners.svm.starts import Starts, new_starts
+from fsopt.learners.svm.structs import Doubles, Floats, Ints, Struct
+from fsopt.learners.svm.table import Table
+
+CACHE_BYTES = 96 * 2**20  # kernel rows, per thread
+STARTS_BYTES = 16 * 2**20  # earlier solutions, per fold
+
+_thread = threading.local()
+
+
+class Machine(Struct):
+    """All that lasts from one call to the next on a fold."""
+
+    table: Table
+    starts: Starts
+    tolerance: float
+    vote: int  # whether to output the winning side, and not the decision value
+    by_variance: int  # whether an unset gamma means "scale", and not "auto"
+
+    # The current candidate.
+    C: float
+    epsilon: float
+    scale: float  # turns coordinates into the kernel's
+
+
+class Workspace(Struct):
+    """Memory that every dual overwrites, and that the folds scored by one thread therefore share."""
+
+    dual: Dual
+    smo: Smo
+    active: ActiveSet
+    rows: Ints  # per variable
+    test_width: int  # test rows, with padding
+    test_points: Floats  # laid out like the kernel's
+    test_values: Floats  # (4, test_width)
+    decisions: Doubles
+    votes: Ints  # (sides, test_width)
+
+
+def new_machine(table: Table, tolerance: float, vote: bool, by_variance: bool) -> Machine:
+    starts = new_starts(table.n_columns, (table.n_sides - 1) * len(table.row_of), STARTS_BYTES)
+    return Machine(table=table, starts=starts, tolerance=tolerance, vote=vote, by_variance=by_variance)
+
+
+def workspace_shape(table: Table) -> tuple[int, int, int, int]:
+    width = int(np.sort(np.diff(table.side_start))[-2:].sum())
+    return width + -width % BLOCK, table.n_tests + -table.n_tests % BLOCK, 2 * table.n_columns, table.n_sides
+
+
+def workspace(shape: tuple[int, int, int, int]) -> Workspace:
+    """This thread's workspace, replaced if `shape` does not fit in it."""
+    held = getattr(_thread, "shape", (0, 0, 0, 0))
+    if any(map(operator.gt, shape, held)):
+        # Folds that differ a little would otherwise take turns to replace it.
+        similar = all(before <= 2 * now for before, now in zip(held, shape, strict=True))
+        grown = tuple(map(max, held, shape)) if similar else shape
+        _thread.workspace, _thread.shape = _new_workspace(*grown), grown
+    return _thread.workspace
+
+
+def _new_workspace(width: int, test_width: int, depth: int, n_sides: int) -> Workspace:
+    return Workspace(
+        dual=new_dual(new_kernel(width, depth, CACHE_BYTES), width),
+        smo=new_smo(width),
+        active=new_active_set(width),
+        rows=np.zeros(width, np.int64),
+        test_points=aligned_zeros(test_width * depth, np.float32),
+        test_values=aligned_zeros(4 * test_width, np.float32),
+        decisions=aligned_zeros(test_width),
+        votes=aligned_zeros(n_sides * test_width, np.int64),
+    )

@@ -1,0 +1,308 @@
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.base import clone
+from sklearn.datasets import make_classification, make_friedman1
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.svm import SVC, SVR
+
+from fsopt.learners import svm
+from fsopt.learners.fold import Fold
+from fsopt.learners.svm import machine
+
+
+def split(X, y, classes=True, share=0.6):
+    cut = int(share * len(X))
+    return Fold(X[:cut], y[:cut], X[cut:], np.arange(y.max() + 1) if classes else None)
+
+
+def table(n_rows=250, n_classes=2, seed=0):
+    X, y = make_classification(
+        n_rows,
+        8,
+        n_informative=5,
+        n_classes=n_classes,
+        weights=np.arange(2, n_classes + 2) / np.arange(2, n_classes + 2).sum(),
+        n_clusters_per_class=1,
+        flip_y=0.1,
+        random_state=seed,
+    )
+    return X / X.std(axis=0), y
+
+
+def candidates(count, seed=0):
+    """Random candidates in threes: a fresh one, the same mask with other parameters, and a nearby mask."""
+    rng = np.random.default_rng(seed)
+    masks = (rng.random((count // 3, 8)) < 0.5).repeat(3, axis=0)
+    masks[np.arange(2, count, 3), rng.integers(8, size=count // 3)] ^= True
+    masks[:, 0] |= ~masks.any(axis=1)
+
+    def values(low, high):
+        return 2 ** (rng.uniform(low, high, count // 3).repeat(3) + rng.normal(0, 0.3, count))
+
+    return masks, {"C": values(-2, 9), "gamma": values(-9, 1)}
+
+
+def fitted(estimator, fold, masks, params):
+    y = fold.y_train if fold.classes is None else fold.classes[fold.y_train]
+    for i, mask in enumerate(masks):
+        model = clone(estimator).set_params(**{name: values[i] for name, values in params.items()})
+        yield model.fit(fold.X_train[:, mask], y), fold.X_test[:, mask]
+
+
+def expected(estimator, fold, masks, params, method="predict"):
+    return np.array([getattr(model, method)(X) for model, X in fitted(estimator, fold, masks, params)])
+
+
+def outputs(estimator, fold, masks, params, response="prediction"):
+    return svm.predictor(estimator, fold, response, list(params))(masks, params)
+
+
+def one_by_one(masks, params):
+    return [(masks[[i]], {name: values[[i]] for name, values in params.items()}) for i in range(len(masks))]
+
+
+def agreement(ours, truth, estimator, fold, masks, params):
+    """The share of equal predictions. Where the bias is not unique SVC's depends on the order of the rows,
+    so a candidate that differs is also compared with SVC on the rows in three other orders."""
+    wrong = (ours != truth).sum(axis=1)
+    for i in np.flatnonzero(wrong > 1):
+        for seed in range(3):
+            order = np.random.default_rng(seed).permutation(len(fold.y_train))
+            shuffled = Fold(fold.X_train[order], fold.y_train[order], fold.X_test, fold.classes)
+            again = expected(estimator, shuffled, *one_by_one(masks, params)[i])
+            wrong[i] = min(wrong[i], (ours[i] != again).sum())
+    return 1 - wrong.sum() / ours.size
+
+
+def in_new_thread(work):
+    """A new thread has a workspace of its own."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(work).result()
+
+
+def duplicated_rows():
+    X, y = table()
+    return split(X.round(), y)
+
+
+def constant_columns():
+    X, y = table()
+    X[:, 1::2] = [0, 1, -3.5, 100]
+    return split(X, y)
+
+
+def class_of_one_row():
+    X, y = table()
+    y[0] = 2
+    return split(X, y)
+
+
+def absent_class():
+    X, y = table(n_classes=3)
+    return split(X, np.array([0, 2, 4])[y])
+
+
+FOLDS = {
+    "two classes": lambda: split(*table()),
+    "five classes": lambda: split(*table(n_classes=5)),
+    "duplicated rows": duplicated_rows,
+    "constant columns": constant_columns,
+    "class of one row": class_of_one_row,
+    "absent class": absent_class,
+}
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+@pytest.mark.parametrize("name", FOLDS)
+def test_predictions_agree_with_svc_warm_and_cold(name, class_weight):
+    fold, estimator, (masks, params) = FOLDS[name](), SVC(class_weight=class_weight), candidates(60)
+    masks[:, 0] |= ~masks[:, ::2].any(axis=1)  # constant columns alone leave the classes exactly tied
+    truth = expected(estimator, fold, masks, params)
+    warm = outputs(estimator, fold, masks, params)
+    cold = np.vstack([outputs(estimator, fold, *call) for call in one_by_one(masks, params)])
+    assert len(np.unique(truth, axis=0)) > 20
+    assert agreement(warm, truth, estimator, fold, masks, params) >= 0.999
+    assert agreement(cold, truth, estimator, fold, masks, params) >= 0.999
+
+
+@pytest.mark.parametrize("name", ["two classes", "duplicated rows", "constant columns"])
+def test_solutions_are_feasible_and_reach_the_dual_objective_of_svc(name, monkeypatch):
+    machines = []
+    monkeypatch.setattr(
+        svm, "new_machine", lambda *args: machines.append(machine.new_machine(*args)) or machines[0]
+    )
+    fold, estimator, (masks, params) = FOLDS[name](), SVC(class_weight="balanced"), candidates(45)
+    predict = svm.predictor(estimator, fold, "prediction", list(params))
+    for call in one_by_one(masks, params):
+        predict(*call)
+    order = np.argsort(fold.y_train, kind="stable")
+    stored = machines[0].starts.solutions.reshape(-1, len(order))
+    for shares, mask, (model, _) in zip(stored, masks, fitted(estimator, fold, masks, params), strict=False):
+        y = fold.y_train[order]
+        sign = 2 * y - 1
+        beta = sign * shares * model.C * model.class_weight_[y]
+        K = rbf_kernel(fold.X_train[order][:, mask] - fold.X_train[0, mask], gamma=model.gamma)
+        reference = np.zeros(len(y))
+        reference[model.support_] = model.dual_coef_[0]
+        ours, theirs = (b @ sign - b @ K @ b / 2 for b in (beta, reference[order]))
+        assert shares.min() >= 0 and shares.max() <= 1
+        assert abs(beta.sum()) < 1e-8 * model.C
+        assert ours == pytest.approx(theirs, rel=1e-4)
+        # LIBSVM's stopping rule, with room for a float32 kernel.
+        gradient, can_grow, can_shrink = sign - K @ beta, shares < 1, shares > 0
+        top = gradient[np.where(sign > 0, can_grow, can_shrink)].max()
+        bottom = gradient[np.where(sign > 0, can_shrink, can_grow)].min()
+        assert top - bottom < 1e-3 + 1e-6 * np.linalg.norm(beta)
+
+
+@given(st.integers(0, 10**6), st.integers(2, 70), st.integers(1, 40), st.sampled_from([0, 1, 6]))
+def test_decision_values_on_tables_of_any_shape(seed, n_rows, n_tests, decimals):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(n_rows + n_tests, 8)).round(decimals), rng.integers(2, size=n_rows)
+    y[:2] = 1, 0
+    fold, estimator = Fold(X[:n_rows], y, X[n_rows:], np.arange(2)), SVC(tol=1e-7)
+    masks, params = candidates(6, seed)
+    params["C"] = np.sqrt(params["C"])
+    ours = outputs(estimator, fold, masks, params, "rank")
+    for values, (model, X_test) in zip(ours, fitted(estimator, fold, masks, params), strict=True):
+        error, shares = values - model.decision_function(X_test), np.abs(model.dual_coef_) / model.C
+        bias_is_unique = ((shares > 1e-6) & (shares < 1 - 1e-6)).any()
+        assert np.abs(error if bias_is_unique else error - error.mean()).max() < 2e-3
+
+
+@pytest.mark.parametrize("gamma", ["scale", "auto", 0.3])
+def test_fixed_parameters_on_columns_of_different_sizes(gamma):
+    X, y = table()
+    fold, masks = split(X * np.geomspace(0.1, 30, 8) + np.arange(8) ** 2, y), candidates(15)[0]
+    estimator = SVC(C=3, gamma=gamma, tol=1e-6)
+    predict = svm.predictor(estimator, fold, "rank", ["C"])
+    truth = expected(estimator, fold, masks, {}, "decision_function")
+    assert predict(masks, {}) == pytest.approx(truth, abs=1e-3)
+
+
+@pytest.mark.parametrize("factor, shift, far", [(1, 1e9, 0), (1e-30, 0, 0), (1e60, 0, 0), (1, 0, 1e8)])
+def test_offsets_and_magnitudes_change_nothing(factor, shift, far):
+    """Two groups of rows `far` apart have no kernel between them, just as at the distance of 100."""
+    X, y = table()
+    group, masks = np.arange(len(X))[:, None] % 2, candidates(9)[0]
+    plain = split(X + group * (100 if far else 0), y)
+    truth = expected(SVC(C=10, gamma=0.5, tol=1e-6), plain, masks, {}, "decision_function")
+    fold = split(X * factor + shift + group * far, y)
+    ours = outputs(SVC(C=10, gamma=0.5 / factor**2, tol=1e-6), fold, masks, {}, "rank")
+    assert ours == pytest.approx(truth, abs=1e-3)
+
+
+def test_bias_follows_libsvm_when_every_row_is_at_its_bound():
+    fold, estimator = split(*table()), SVC(class_weight="balanced", gamma=0.002)
+    masks, params = np.ones((20, 8), bool), {"C": np.linspace(0.01, 0.1, 20)}
+    assert all(model.n_support_.sum() == 150 for model, _ in fitted(estimator, fold, masks, params))
+    truth = expected(estimator, fold, masks, params, "decision_function")
+    assert outputs(estimator, fold, masks, params, "rank") == pytest.approx(truth, abs=1e-3)
+
+
+def test_class_weights_are_keyed_by_label():
+    X, y = table(n_classes=3)
+    fold, masks = Fold(X[:150], y[:150], X[150:], np.array(["a", "b", "c"])), candidates(30)[0]
+    estimator = SVC(class_weight={"a": 7, "c": 0.3})
+    ours = outputs(estimator, fold, masks, {})
+    assert (fold.classes[ours] == expected(estimator, fold, masks, {})).mean() >= 0.999
+    assert (ours != outputs(SVC(), fold, masks, {})).mean() > 0.1
+
+
+def test_tied_votes_go_to_the_first_class():
+    rng = np.random.default_rng(0)
+    fold, masks = split(rng.normal(size=(400, 8)), rng.integers(5, size=400)), np.ones((1, 8), bool)
+    estimator = SVC(C=10, tol=1e-6)
+    truth = expected(estimator, fold, masks, {})
+    assert (truth != expected(SVC(C=10, break_ties=True), fold, masks, {})).sum() > 5
+    assert (outputs(estimator, fold, masks, {}) == truth).all()
+
+
+@pytest.mark.parametrize("cache_bytes", [machine.CACHE_BYTES, 0], ids=["whole matrix", "32 rows"])
+def test_long_table(cache_bytes, monkeypatch):
+    monkeypatch.setattr(machine, "CACHE_BYTES", cache_bytes)
+    fold, masks = split(*table(4000), share=0.55), np.arange(8) < np.array([[2], [8], [8], [8], [8]])
+    params = {"C": np.array([30, 1, 20, 22, 50]), "gamma": np.array([1, 0.1, 0.3, 0.32, 2])}
+    ours = in_new_thread(lambda: outputs(SVC(), fold, masks, params, "rank"))
+    truth = expected(SVC(), fold, masks, params, "decision_function")
+    assert ((ours > 0) == (truth > 0)).mean() >= 0.999
+    assert np.abs(ours - truth).mean() < 1e-3
+
+
+@pytest.mark.parametrize("decimals", [0, 8])
+def test_regression_agrees_with_svr(decimals):
+    X, y = make_friedman1(250, 8, noise=1, random_state=0)
+    fold = split((3 * X).round(decimals), ((y - y.mean()) / y.std()).round(decimals + 1), classes=False)
+    masks, params = candidates(30)
+    params |= {"C": np.sqrt(params["C"]), "epsilon": np.tile([0, 0.1, 0.1, 0.5, 9], 6)}
+    truth = expected(SVR(tol=1e-6), fold, masks, params)
+    assert outputs(SVR(tol=1e-6), fold, masks, params) == pytest.approx(truth, abs=1e-3)
+    assert outputs(SVR(), fold, masks, {}) == pytest.approx(expected(SVR(), fold, masks, {}), abs=1e-2)
+
+
+def test_results_depend_on_a_predictors_own_calls_alone(monkeypatch):
+    monkeypatch.setattr(machine, "STARTS_BYTES", 5000)  # four solutions, so that slots are reused
+    fold, other, calls = split(*table()), split(*table(500, 3)), one_by_one(*candidates(30))
+    first, second = (svm.predictor(SVC(), fold, "rank", ["C", "gamma"]) for _ in range(2))
+    alone = np.vstack([in_new_thread(lambda call=call: first(*call)) for call in calls])
+    for call, before in zip(calls, alone, strict=True):
+        outputs(SVC(), other, *call)
+        assert (second(*call) == before).all()
+    assert ((alone > 0) == expected(SVC(), fold, *candidates(30))).mean() >= 0.999
+
+
+def test_an_unreachable_tolerance_ends_at_the_step_cap():
+    fold, masks = split(*table(60)), np.ones((1, 8), bool)
+    truth = expected(SVC(tol=1e-8), fold, masks, {}, "decision_function")
+    assert outputs(SVC(tol=1e-300), fold, masks, {}, "rank") == pytest.approx(truth, abs=1e-4)
+
+
+def test_a_tuned_value_of_zero_spoils_no_other_candidate():
+    fold, masks = split(*table()), np.ones((3, 8), bool)
+    params = {"C": np.array([0, 1, 2.0]), "gamma": np.array([0.1, 0, 0.1])}
+    ours = outputs(SVC(), fold, masks, params, "rank")
+    assert np.isfinite(ours).all()
+    truth = expected(SVC(C=2, gamma=0.1), fold, masks[2:], {}, "decision_function")
+    assert ours[2:] == pytest.approx(truth, abs=1e-2)
+
+
+@pytest.mark.parametrize("n_rows, n_columns, n_classes", [(50_000, 2, 2), (100, 20_000, 2), (5000, 4, 26)])
+def test_memory_is_bounded(n_rows, n_columns, n_classes):
+    y = np.arange(n_rows) % n_classes
+    fold = split(np.random.default_rng(0).normal(y[:, None], 0.05, (n_rows, n_columns)), y, share=0.9)
+    tracemalloc.start()
+    ours = in_new_thread(lambda: outputs(SVC(C=100), fold, np.ones((1, n_columns), bool), {}))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (ours == y[len(fold.y_train) :]).all()
+    assert peak < 160 * 2**20
+
+
+class Subclass(SVC):
+    pass
+
+
+@pytest.mark.parametrize(
+    "estimator, n_classes, response, tuned",
+    [
+        (SVC(kernel="linear"), 2, "prediction", []),
+        (Subclass(), 2, "prediction", []),
+        (SVC(max_iter=10), 2, "prediction", []),
+        (SVC(C=-1), 2, "prediction", []),
+        (SVC(C=np.inf), 2, "prediction", []),
+        (SVC(class_weight={0: 0}), 2, "prediction", []),
+        (SVC(class_weight={7: 2}), 2, "prediction", []),
+        (SVC(break_ties=True), 3, "prediction", []),
+        (SVC(), 1, "prediction", []),
+        (SVC(), 3, "rank", []),
+        (SVC(), 2, "prediction", ["tol"]),
+    ],
+)
+def test_other_models_are_declined(estimator, n_classes, response, tuned):
+    fold = split(table()[0], np.arange(250) % n_classes)
+    assert svm.predictor(estimator, fold, response, tuned) is None
