@@ -9,6 +9,7 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -35,7 +36,8 @@ def connect(address: str) -> Any:
         raise InputError("--scheduler needs Dask. Install fsopt with its `dask` extra.") from None
     if not address.strip():  # Dask would start a cluster of its own
         raise InputError("--scheduler needs an address, such as tcp://127.0.0.1:8786.")
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # what matters is raised
+    for logger in ("distributed", "distributed.client"):
+        logging.getLogger(logger).setLevel(logging.CRITICAL)  # what matters is raised
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # its own table of versions
@@ -62,14 +64,26 @@ def run_on_cluster(
     client: Any, tasks: Sequence[Task], datasets: Mapping[str, Dataset], modules: Mapping[str, bytes]
 ) -> Generator[Event, None, None]:
     """Run the tasks in order, one for each of the cluster's threads at a time."""
-    waiting, running = deque(tasks), {}
+    try:
+        yield from _run(client, deque(tasks), datasets, modules)
+    except (OSError, RuntimeError, CancelledError) as error:
+        cause = f"could not run the jobs ({error})" if client.status == "running" else "has gone"
+        raise ConnectionError(
+            f"the Dask scheduler {cause}. Finished jobs are kept; the same command carries on."
+        ) from error
+
+
+def _run(
+    client: Any, waiting: deque[Task], datasets: Mapping[str, Dataset], modules: Mapping[str, bytes]
+) -> Generator[Event, None, None]:
+    running: dict[Any, Task] = {}
     ended: SimpleQueue[Any] = SimpleQueue()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         # As tasks, which the scheduler runs again if a worker is lost; scattered data would be lost with it.
         tables = {
             label: client.submit(pickle.loads, pickle.dumps(datasets[label]), pure=False)
-            for label in {task.dataset for task in tasks}
+            for label in {task.dataset for task in waiting}
         }
     threads, recount_at = 0, 0.0
     while waiting or running:
@@ -95,10 +109,6 @@ def run_on_cluster(
 def _ending(future: Any) -> Done:
     from distributed import KilledWorker
 
-    if future.cancelled():
-        raise ConnectionError(
-            "lost the Dask scheduler. Finished jobs are kept; the same command carries on once it is back."
-        )
     try:
         theirs, done = future.result()
     except KilledWorker:

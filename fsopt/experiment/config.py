@@ -124,6 +124,8 @@ def interpret(
 ) -> Config:
     """Check a config against the registry and, if given, the valid names of `tables` and `published`."""
     code.look_in(document.folder)
+    if document.overrides:
+        code.look_in(Path.cwd())
     top, overrides = _layer(document, document.values, 0), _layer(document, document.overrides, COMMAND_LINE)
     datasets = _entries(document, "dataset", top, overrides)
     entries = _entries(document, "algorithm", top, overrides)
@@ -159,7 +161,9 @@ def interpret(
         if narrowed and "baseline" not in overrides:
             run, top = run.model_copy(update={"baseline": None}), without(top, ["baseline"])
         elif labels:
-            message = f"baseline: no algorithm is called {run.baseline!r}. {suggestion(run.baseline, labels)}"
+            message = (
+                f"baseline: no algorithm is called {run.baseline!r}. {suggestion(str(run.baseline), labels)}"
+            )
             document.complain(top["baseline"].line, message)
     resolved = values(top) | {"dataset": [*map(values, datasets)], "algorithm": [*map(values, entries)]}
     return Config(run, found, methods, json.loads(json.dumps(resolved, default=str)))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from fsopt.experiment.job import Task
 from fsopt.experiment.plan import Plan, candidates
+from fsopt.experiment.record import Protocol
 from fsopt.experiment.runner import Watcher
 from fsopt.experiment.workers import run_locally
 
@@ -23,7 +24,7 @@ class Estimate:
 
 def estimate(
     plan: Plan, tasks: Sequence[Task], workers: int, watcher: Watcher
-) -> dict[tuple[str, str, str], Estimate]:
+) -> dict[tuple[str, str, Protocol], Estimate]:
     """An estimate for each entry among the tasks; none at all if no trial finishes in time."""
     first = {task.entry: task for task in reversed(tasks)}
     planned = {(m.dataset, m.label, m.protocol): candidates(m.settings) for m in plan.methods}

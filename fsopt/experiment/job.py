@@ -54,7 +54,7 @@ class Task:
     diagnose: bool = False  # whether its first record gets the report's checks of the subset
 
     @property
-    def entry(self) -> tuple[str, str, str]:
+    def entry(self) -> tuple[str, str, Protocol]:
         return self.dataset, self.label, self.protocol
 
     def run(self, data: Dataset) -> list[Record]:

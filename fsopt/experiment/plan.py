@@ -68,7 +68,8 @@ def make_plan(
         label: _describe(config.tables[label], data, folds[label], row_hashes[label])
         for label, data in datasets.items()
     }
-    entries, tasks, modules = [], [], {}
+    entries, tasks = [], []
+    modules: dict[str, bytes] = {}
     for method in config.methods:
         data, tests = datasets[method.dataset], folds[method.dataset]
         sources, installed = code.own_code([method.name, method.given])
