@@ -16,6 +16,7 @@ _STANDARD_ERRORS = 3
 _LEAST_DROP = 0.02  # of a score that ends at 1
 _LEAST_RISE = 0.05  # of an error, as a share of it
 _RESAMPLES = 200
+_FEW_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,10 @@ def check_drop(estimate: Estimate, model: Pipeline, data: Dataset) -> Check:
         draws = (rng.integers(data.n_rows, size=data.n_rows) for _ in range(_RESAMPLES))
         resampled = np.array([metric.formula(data.y[rows], outputs[:, rows], data)[0] for rows in draws])
         if (defined := np.isfinite(resampled)).any():
-            variance = max(variance, resampled[defined].var())
+            # Resampling understates the noise of a few rows, which may well be all right or all wrong.
+            rarest = np.unique(data.y, return_counts=True)[1].min() if data.n_classes else data.n_rows
+            few = (data.n_rows if estimate.metric == "accuracy" else rarest) < _FEW_ROWS
+            variance = max(variance if few else 0, resampled[defined].var())
     noise = np.sqrt(variance + fold_variance / len(estimate.folds))
     least = _LEAST_RISE * abs(estimate.score) if estimate.metric.startswith("neg_") else _LEAST_DROP
     # Of the usual metrics, accuracy alone means the same when a class is absent.

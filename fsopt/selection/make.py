@@ -15,6 +15,7 @@ from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
 from fsopt.experiment import runner, store
 from fsopt.experiment.job import Task
+from fsopt.experiment.plan import Plan
 from fsopt.experiment.record import Record, Results
 from fsopt.report.outputs import write_outputs
 from fsopt.selection import model
@@ -52,7 +53,7 @@ class _FinalTask(Task):
 
 def check_free(folder: Path) -> None:
     if not _is_free(folder):
-        what = "holds a selection, which is never overwritten" if (folder / FILE).exists() else "is in use"
+        what = "holds a selection, which is never overwritten" if (folder / FILE).exists() else "is taken"
         raise InputError(f"{folder} {what}. Give --out a new or empty folder.")
 
 
@@ -74,13 +75,14 @@ def make_selection(
             raise InputError(f"The search failed: {done.failure}")
         (fitted,) = done.records
         assert isinstance(fitted, _Fitted)
+        _void_one_class_folds(plan, request.data, results, stage)
         record = _record(request, results, fitted)
         results.manifest.final = fitted
         store.save_manifest(stage, results.manifest)
         write_outputs(results, stage)
         if fitted.model_file is not None:
             store.write(stage / model.FILE, fitted.model_file)
-        store.write(stage / FILE, record.model_dump_json(indent=1) + "\n")
+    store.write(folder / FILE, record.model_dump_json(indent=1) + "\n")  # last: it marks the folder finished
     return record
 
 
@@ -90,10 +92,9 @@ def _is_free(folder: Path) -> bool:
 
 @contextmanager
 def _staged(folder: Path) -> Iterator[Path]:
-    """A place to work in. Its files then move into `folder`, the record last."""
+    """A place to work in. Its files then move into `folder`."""
     stage, existed = folder / _UNFINISHED, folder.exists()
     check_free(folder)
-    (stage / FILE).unlink(missing_ok=True)
     with store.claim(stage):
         try:
             check_free(folder)  # another run may have finished while this one waited for the lock
@@ -104,9 +105,19 @@ def _staged(folder: Path) -> Iterator[Path]:
                 with suppress(OSError):
                     folder.rmdir()
             raise
-        for path in sorted(stage.glob("[!.]*"), key=lambda path: path.name == FILE):
-            path.rename(folder / path.name)
+        for path in list(stage.iterdir()):
+            if path.name != ".lock":
+                path.rename(folder / path.name)
     shutil.rmtree(stage, ignore_errors=True)
+
+
+def _void_one_class_folds(plan: Plan, data: Dataset, results: Results, stage: Path) -> None:
+    """A fold that tests one class would pass that class's hit rate off as a metric that weighs them all."""
+    metric = results.manifest.entries[0].metric
+    for record in results.records if data.classes is not None and metric != "accuracy" else ():
+        if not np.ptp(data.y[plan.folds[record.dataset][record.repeat, record.fold]]):
+            record.scores = {learner: scores | {metric: None} for learner, scores in record.scores.items()}
+            store.save_record(stage, record)
 
 
 def _record(request: Request, results: Results, fitted: _Fitted) -> SelectionRecord:
@@ -179,7 +190,10 @@ def _estimate(data: Dataset, results: Results, final: Record) -> Estimate:
 
 
 def _why_lost(results: Results) -> str:
-    undefined = f"{results.manifest.entries[0].metric} is not defined on their test rows."
+    metric = results.manifest.entries[0].metric
+    undefined = (
+        f"{metric} needs more than one label among a fold's test rows. Lower `folds`, or set `metric`."
+    )
     return next(iter(results.manifest.failures.values()), undefined)
 
 

@@ -74,7 +74,7 @@ class SelectionRecord(BaseModel):
 def read_record(folder: Path) -> SelectionRecord:
     path = folder / FILE
     if not path.is_file():
-        cause = f"it has no {FILE}" if folder.is_dir() else "there is no such folder"
+        cause = f"it is no folder that holds a {FILE}" if folder.exists() else "there is no such folder"
         raise InputError(f"{folder} is not a saved selection: {cause}. `fsopt select` makes one.")
     try:
         content = json.loads(path.read_bytes())

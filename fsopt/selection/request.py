@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fsopt.algorithms.registry import find_algorithm
+from fsopt.algorithms.registry import ALGORITHMS, find_algorithm
 from fsopt.data.dataset import Dataset
 from fsopt.data.source import Source, load
 from fsopt.errors import InputError, suggestion
@@ -22,6 +22,7 @@ from fsopt.selection.saved import origin
 
 _SOURCE_KEYS = [key for key in keys_of(Source) if key not in ("name", "path", "label")]
 _RUN_KEYS = ["seed", *keys_of(Folds)]
+_BASELINE_KEYS = ("drop", "inner_folds", "inner_repeats")  # besides those of the model
 # The score must be that of the saved model on unseen rows, so neither of these is the user's to choose.
 _FIXED_KEYS = ("protocol", "evaluate_with")
 
@@ -42,7 +43,7 @@ class Request:
         entry = {"name": self.algorithm, **self.given}
         if self.settings.evaluate_with:
             entry["evaluate_with"] = []
-        entries = [entry] if entry["name"] == "all_features" else [entry, self._baseline()]
+        entries = [entry] if self.algorithm == "all_features" else [entry, self._baseline()]
         config = {"name": self.data.name, "dataset": self.source, "algorithm": entries}
         return make_plan(Document(config | _outer_loop(self.data) | self.run), {self.data.name: self.data})
 
@@ -65,9 +66,7 @@ class Request:
             tune: Any = bool(Settings.default_ranges(settings, self.data, recipe))
         else:
             tune = {name: span.model_dump() for name, span in ranges.items()} or False
-        shared = {
-            key: self.given[key] for key in ("drop", "inner_folds", "inner_repeats") if key in self.given
-        }
+        shared = {key: value for key, value in self.given.items() if key in _BASELINE_KEYS}
         metric = settings.find_metric(self.data).name
         return {"name": "all_features", **self.model_settings(), "metric": metric, "tune": tune, **shared}
 
@@ -75,7 +74,9 @@ class Request:
 def read_request(table: str, algorithm: str, keys: dict[str, Any]) -> Request:
     """Check the keys, then read the table."""
     code.look_in(Path.cwd())
-    model = find_algorithm(algorithm).settings
+    found = find_algorithm(algorithm)
+    algorithm = next((name for name, known in ALGORITHMS.items() if known is found), algorithm)
+    model = found.settings
     known = [key for key in (*_SOURCE_KEYS, *_RUN_KEYS, *keys_of(model)) if key not in _FIXED_KEYS]
     if unknown := next((key for key in keys if key not in known), None):
         hint = "Use `fsopt run` for that." if unknown in _FIXED_KEYS else suggestion(unknown, known)
@@ -98,5 +99,6 @@ def _outer_loop(data: Dataset) -> dict[str, int]:
     searches = 3 if data.n_rows > 10_000 else 5 if data.X.size > 20_000 else 10
     folds = min(searches, max(3, data.n_rows // 10))
     if data.classes is not None:  # a fold that tests one class alone says little
-        folds = min(folds, max(2, int(np.sort(np.bincount(data.y))[-2])))
+        labels = data.y if data.groups is None else np.unique(np.c_[data.y, data.groups], axis=0)[:, 0]
+        folds = min(folds, max(2, int(np.sort(np.bincount(labels))[-2])))
     return {"folds": folds, "repeats": 1 if data.times is not None else searches // folds}

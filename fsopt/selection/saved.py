@@ -41,8 +41,7 @@ class SavedSelection:
     """A folder that `fsopt select` wrote. A `table` is a DataFrame or a file's path."""
 
     def __init__(self, folder: str | PathLike[str]) -> None:
-        path = Path(folder).expanduser()
-        self.folder = path.parent if path.name == FILE else path
+        self.folder = Path(folder).expanduser()
         self.record = read_record(self.folder)
         self.features, self.params, self.estimate = (
             self.record.features,
@@ -145,12 +144,14 @@ class SavedSelection:
         data = load(checked(Source, origin(table) | keys))
         if absent := set(self.features) - set(data.names):
             raise InputError(f"{cells.place} has no values, or another name, for {listed(sorted(absent))}.")
-        if data.classes is not None and data.classes.tolist() != record.classes:
+        if data.classes is None or record.classes is None:
+            return data
+        if [str(label).casefold() for label in data.classes] != [str(c).casefold() for c in record.classes]:
             raise InputError(
                 f"{cells.place} has the classes {listed(data.classes)}, but the selection was made for "
-                f"{listed(record.classes or [])}. Run `fsopt select` on it instead."
+                f"{listed(record.classes)}. Run `fsopt select` on it instead."
             )
-        return data
+        return replace(data, classes=np.array(record.classes))
 
 
 def open_selection(folder: str | PathLike[str]) -> SavedSelection:

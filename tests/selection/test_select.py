@@ -29,7 +29,7 @@ def test_says_what_it_understood_and_what_to_keep(churn, saved):
     assert record["frequency"] == {"plan": 1, "usage": 1} and set(record["params"]) == {"C", "gamma"}
     assert "Keep 2 of 4 columns" in result.stdout and max(map(len, result.stdout.splitlines()[:-2])) <= 100
     assert {"model.skops", "report.html"} <= {path.name for path in saved.iterdir()}
-    assert not list(saved.glob(".*"))
+    assert not (saved / ".unfinished").exists()
 
 
 def test_the_estimate_is_the_mean_of_the_folds(saved):
@@ -94,7 +94,7 @@ def test_a_selection_is_never_overwritten(quick, fsopt):
     first = Path("selections/table/selection.json").read_bytes()
     assert "selections/table-2" in quick(numbers(), "seed=1").stdout
     assert "never overwritten" in quick(numbers(), options=["--out=selections/table"], code=2).stderr
-    assert "in use" in quick(numbers(), options=["--out=."], code=2).stderr
+    assert "is taken" in quick(numbers(), options=["--out=."], code=2).stderr
     Path("run.yaml").write_text("algorithm: all_features\ndataset: iris\n")
     fsopt("run", "run.yaml", "--out=selections/table", code=2)
     assert Path("selections/table/selection.json").read_bytes() == first
@@ -143,6 +143,17 @@ def test_a_fold_that_cannot_run_is_left_out_and_named(quick):
     result = quick(table, "time=day", "folds=3")
     assert "1 of the folds gave no score" in result.stdout
     assert len(open_selection("selections/table").estimate.folds) == 2
+
+
+def test_a_fold_of_one_class_does_not_flatter_the_estimate(quick):
+    table = numbers(120).assign(day=range(120))[["day", "x1", "x3", "y"]]
+    table["y"] = (np.arange(120) % 5 == 0) & (table["day"] < 90)
+    result = quick(table, "time=day", "folds=3", "class_weight=none")
+    estimate = open_selection("selections/table").estimate
+    assert (
+        "1 of the folds gave no score" in result.stdout and len(estimate.folds) == 2 and estimate.score < 0.6
+    )
+    assert "No fold could be scored" in quick(numbers().assign(y=np.arange(100) == 3), code=2).stderr
 
 
 def test_diff(quick, fsopt):
