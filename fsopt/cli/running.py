@@ -1,6 +1,5 @@
 """What `fsopt run` does, and says."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -25,8 +24,7 @@ _INTERRUPTED = 130  # as shells report Ctrl-C
 def prepare(document: Document, out: Path | None) -> tuple[Plan, Path, Progress]:
     """Check everything that can be checked, and say what reading the tables found."""
     plan, progress = make_plan(document, tables=TABLES, published=SOURCES), Progress()
-    one_plain_part = re.sub(r"[^\w .+=-]", "_", plan.manifest.name).strip(" .")[:80] or "run"
-    folder = out or Path("results", one_plain_part)
+    folder = out or Path("results", store.folder_name(plan.manifest.name))
     store.check_usable(folder)
     for info in plan.manifest.datasets:
         for note in info.notes:

@@ -15,6 +15,7 @@ from fsopt.data.source import Source
 from fsopt.errors import InputError, suggestion
 from fsopt.experiment import code
 from fsopt.experiment.document import COMMAND_LINE, Document
+from fsopt.experiment.entries import first_line, read_entries, read_layer, restrict
 from fsopt.experiment.layers import (
     Given,
     Layer,
@@ -116,7 +117,6 @@ _TOP = ["algorithm", "dataset", *keys_of(Run), *_PER_DATASET]
 _COMMON = [
     key for key in _TOP if key not in ("algorithm", "dataset", "name", "protocol")
 ]  # to all algorithms
-_PLURALS = {"algorithms": "algorithm", "datasets": "dataset", "protocols": "protocol"}
 
 
 def interpret(
@@ -126,12 +126,15 @@ def interpret(
     code.look_in(document.folder)
     if document.overrides:
         code.look_in(Path.cwd())
-    top, overrides = _layer(document, document.values, 0), _layer(document, document.overrides, COMMAND_LINE)
-    datasets = _entries(document, "dataset", top, overrides)
-    entries = _entries(document, "algorithm", top, overrides)
+    top, overrides = (
+        read_layer(document, document.values, 0),
+        read_layer(document, document.overrides, COMMAND_LINE),
+    )
+    datasets = read_entries(document, "dataset", top, overrides)
+    entries = read_entries(document, "algorithm", top, overrides, spared=_COMMON)
     listed = len(entries)
     if "dataset" in overrides:
-        entries = [entry for entry in entries if _restrict(entry, datasets)]
+        entries = [entry for entry in entries if restrict(entry, datasets)]
     algorithms = [_algorithm(document, entry) for entry in entries]
     taken = [key for algorithm in algorithms if algorithm for key in keys_of(algorithm.settings)]
     narrowed = len(entries) < listed or "algorithm" in overrides
@@ -169,80 +172,11 @@ def interpret(
     return Config(run, found, methods, json.loads(json.dumps(resolved, default=str)))
 
 
-def _layer(document: Document, mapping: dict[str, Any], line: int) -> Layer:
-    """The keys of a mapping, with its paths made absolute."""
-    layer = as_layer(document, mapping, line)
-    for plural, key in _PLURALS.items():
-        if plural in layer and key not in layer:
-            layer[key] = layer.pop(plural)
-    for key, (value, place) in only(layer, ("path", "splits")).items():
-        if isinstance(value, str | Path):
-            folder = Path.cwd() if place == COMMAND_LINE else document.folder
-            layer[key] = Given(str(folder / Path(str(value).replace("\\", "/")).expanduser()), place)
-    return layer
-
-
-def _entries(document: Document, kind: str, top: Layer, overrides: Layer) -> list[Layer]:
-    """The entries under `algorithm` or `dataset`, less the keys that overrides set."""
-    entries = _spelt_out(document, kind, top[kind]) if kind in top else []
-    if kind in overrides:
-        # A bare name picks the config's own entries of that name, with their settings.
-        wanted, listed, entries = _spelt_out(document, kind, overrides[kind]), entries, []
-        for entry in wanted:
-            entries += [e for e in listed if len(entry) == 1 and _label(e) == _label(entry)] or [entry]
-    elif kind not in top:
-        example = "pso_svm" if kind == "algorithm" else "sonar"
-        document.complain(0, f"the key {kind!r} is missing. Add a line such as `{kind}: {example}`.")
-    replaced = without(overrides, ["name", "dataset", *(_COMMON if kind == "algorithm" else ())])
-    for entry in entries:
-        if "sweep" in entry and isinstance(entry["sweep"].value, dict):
-            swept = without(as_layer(document, *entry["sweep"]), replaced)
-            entry["sweep"] = Given(values(swept), entry["sweep"].line)
-    return [without(entry, replaced) for entry in entries]
-
-
-def _spelt_out(document: Document, kind: str, listed: Given) -> list[Layer]:
-    """Each entry as a mapping."""
-    entries = []
-    for value, line in listed.items() or [listed]:
-        if isinstance(value, str | Path) and kind == "dataset":
-            try:
-                value = Source.model_validate(value).model_dump(include={"name", "path"}, exclude_none=True)
-            except ValueError:
-                value = {"name": value}  # checked, with its line, later
-        elif isinstance(value, str):
-            value = {"name": value}
-        if isinstance(value, dict) and value:
-            entries.append(_layer(document, value, line))
-        else:
-            got = "nothing" if value in (None, [], {}) else repr(value)[:50]
-            document.complain(line, f"{kind}: expected a name or a mapping with `name`; got {got}.")
-    return entries
-
-
-def _line(entry: Layer) -> int:
-    return min((given.line for given in entry.values()), default=0)
-
-
-def _label(entry: Layer) -> str:
-    """What an unchecked entry is called, in lower case."""
-    given = values(entry)
-    return str(given.get("label") or given.get("name") or Path(str(given.get("path"))).stem).lower()
-
-
-def _restrict(entry: Layer, datasets: list[Layer]) -> bool:
-    """Keep the entry's own `dataset` list to these datasets. False if it is left with none."""
-    if "dataset" not in entry:
-        return True
-    labels = {_label(dataset) for dataset in datasets}
-    kept = [name for name, _ in entry["dataset"].items() if str(name).lower() in labels]
-    entry["dataset"] = Given(kept, entry["dataset"].line)
-    return bool(kept)
-
-
 def _algorithm(document: Document, entry: Layer) -> Algorithm | None:
     if "name" not in entry:
-        document.complain(_line(entry), "an algorithm entry needs `name`, as in {name: pso_svm, wa: 0.9}.")
+        document.complain(
+            first_line(entry), "an algorithm entry needs `name`, as in {name: pso_svm, wa: 0.9}."
+        )
         return None
     name, line = entry["name"]
     try:
@@ -257,7 +191,7 @@ def _algorithm(document: Document, entry: Layer) -> Algorithm | None:
 def _tables(document: Document, datasets: list[Layer], shared: Layer) -> dict[str, Table]:
     tables: dict[str, Table] = {}
     for entry in datasets:
-        layer, line = without(shared, _OWN) | entry, _line(entry)
+        layer, line = without(shared, _OWN) | entry, first_line(entry)
         source, folds = validate(document, Source, layer, line), validate(document, Folds, layer, line)
         if source and source.title in tables:
             document.complain(line, f"two datasets are called {source.title!r}. Give one a `label`.")
@@ -277,7 +211,7 @@ def _methods(
     methods: dict[tuple[str, str, str], Method] = {}
     labels, count = {label.lower(): label for label in tables}, 0
     for entry, algorithm in entries:
-        line, keys = _line(entry), list(keys_of(algorithm.settings))
+        line, keys = first_line(entry), list(keys_of(algorithm.settings))
         problem = f"algorithm {entry['name'].value} takes no key {{}}."
         for key, given in only(without(entry, keys), _COMMON).items():
             document.complain(given.line, f"{key} is the same for all algorithms: set it at the top level.")

@@ -63,7 +63,7 @@ class Task:
         whole = not self.jobs or selects_once(self.algorithm, self.protocol)
         seen, inner, where = self._view(settings, data, None if whole else self.jobs[0])
         # Neither label is in the seed: renaming a file or an entry changes no result.
-        rng = self._rng("search", self.algorithm.function, *where)
+        rng = seeded(self.seed, "search", self.algorithm.function, *where)
         outcome = driver.search(self.algorithm, settings, seen, inner, rng)
         found = Record(
             key="",
@@ -87,9 +87,11 @@ class Task:
             details=plain(dict(outcome.details)),
             notes=list(dict.fromkeys(outcome.notes)),
         )
-        records = [self._tested(found, settings, data, outcome, job) for job in self.jobs] or [found]
+        records = [self._tested(found, settings, data, seen, outcome, job) for job in self.jobs] or [found]
         if self.diagnose:
-            records[0].diagnostics = plain(diagnose(settings, seen, inner, outcome, self._rng("diagnostics")))
+            records[0].diagnostics = plain(
+                diagnose(settings, seen, inner, outcome, seeded(self.seed, "diagnostics"))
+            )
         return records
 
     def _view(
@@ -102,16 +104,23 @@ class Task:
             if self.protocol == "paper":
                 return data, [(train, job.test)], where
             data = data.rows(train)
-        seed = int(self._rng("inner folds", *where).integers(2**32))
+        seed = int(seeded(self.seed, "inner folds", *where).integers(2**32))
         if job is not None and self.protocol == "holdout":
             return data, [splits.validation_split(data, len(job.test), seed)], where
         return data, splits.cross_validation(data, settings.inner_folds, seed, settings.inner_repeats), where
 
     def _tested(
-        self, found: Record, settings: Settings, data: Dataset, outcome: driver.Outcome, job: Job
+        self,
+        found: Record,
+        settings: Settings,
+        data: Dataset,
+        seen: Dataset,
+        outcome: driver.Outcome,
+        job: Job,
     ) -> Record:
         """The search's record, with what is particular to one job."""
-        train, notes = data.rows(splits.training_rows(data, job.test)), list(found.notes)
+        train = data.rows(splits.training_rows(data, job.test)) if self.protocol == "paper" else seen
+        notes = list(found.notes)
         scores = {
             label: self._scores(settings, learner, train, data.rows(job.test), outcome, job, notes)
             for label, learner in evaluators(settings).items()
@@ -132,7 +141,7 @@ class Task:
     ) -> dict[str, float | None]:
         """Refit one learner and score it on the test rows. Adds to `notes`."""
         metrics = {metric.name: metric for metric in (*standard_metrics(train), settings.find_metric(train))}
-        recipe, rng = settings.recipe(train, learner), self._rng("refit", job.repeat, job.fold)
+        recipe, rng = settings.recipe(train, learner), seeded(self.seed, "refit", job.repeat, job.fold)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ConvergenceWarning)
             model, rows = driver.refit(settings, train, outcome.mask, outcome.params, rng, learner)
@@ -145,7 +154,9 @@ class Task:
             )
         limit = max(_TEST_ROWS, settings.max_rows or 0)
         if test.n_rows > 2 * limit and isinstance(recipe.estimator, _SLOW_TO_PREDICT):
-            test = test.rows(_even_sample(test.y, limit, self._rng("test rows", job.repeat, job.fold)))
+            test = test.rows(
+                _even_sample(test.y, limit, seeded(self.seed, "test rows", job.repeat, job.fold))
+            )
             notes.append(
                 f"The {learner.label} model was scored on a sample of {limit:,} rows of each test fold; "
                 "a larger `max_rows` raises that."
@@ -154,8 +165,10 @@ class Task:
         scores = measure(list(metrics.values()), model, inputs, test.y, train)
         return {name: s if np.isfinite(s) else None for name, s in zip(metrics, scores, strict=True)}
 
-    def _rng(self, *names: Any) -> np.random.Generator:
-        return np.random.default_rng(int(digest(self.seed, *names), 16))
+
+def seeded(seed: int, *names: Any) -> np.random.Generator:
+    """A generator of its own for each purpose and job of a run."""
+    return np.random.default_rng(int(digest(seed, *names), 16))
 
 
 def selects_once(algorithm: Algorithm, protocol: Protocol) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,6 +20,11 @@ _LOCK_WAIT = 1.0  # seconds; the workers of a killed run take a moment to follow
 
 class Damaged(InputError):
     """A file of the folder cannot be understood."""
+
+
+def folder_name(name: str) -> str:
+    """A user's text as one plain part of a path."""
+    return re.sub(r"[^\w .+=-]", "_", name).strip(" .")[:80] or "run"
 
 
 def load(folder: str | Path) -> Results:

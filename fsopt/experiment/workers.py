@@ -4,6 +4,7 @@ The standard pools cannot stop a task inside native code, and lose every task wh
 """
 
 import ctypes
+import gc
 import multiprocessing
 import os
 import signal
@@ -124,6 +125,7 @@ def _crash(exit_code: int) -> str:
 
 def _serve(pipe: Connection, task: Task, datasets: Mapping[str, Dataset], lock: Path, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    gc.freeze()  # a collection would copy every page that is shared with the parent
     _die_with(parent)
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[variable] = "1"  # for libraries yet to be loaded

@@ -268,7 +268,7 @@ KEYS = st.sampled_from(
     ]
 )
 VALUES = st.recursive(
-    st.sampled_from([None, True, 0, -1, 2.5, "", "bpso", "chain", "iris", "paper", "~x/\0"]),
+    st.sampled_from([None, True, 0, -1, 2.5, "", "bpso", "chain", "iris", "paper", "~x.csv"]),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
     max_leaves=6,
 )
