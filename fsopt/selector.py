@@ -26,12 +26,12 @@ from fsopt.data.splits import Split, cross_validation
 from fsopt.data.target import Task
 from fsopt.errors import InputError
 from fsopt.experiment.document import plain_key
+from fsopt.experiment.job import seeded
 from fsopt.experiment.layers import checked
 from fsopt.learners.recipe import first_column_transformer
 from fsopt.scoring.problem import Selection
 from fsopt.scoring.settings import AnyCase, OneOrMany, Settings
 from fsopt.selection.imbalance import imbalance_defaults
-from fsopt.selection.seeds import seeded
 
 
 class _TableKeys(BaseModel):

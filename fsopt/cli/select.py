@@ -77,7 +77,6 @@ def apply(
 
     If FILE has labels, its score is compared with the saved estimate, and a clear drop exits 1.
     """
-    from fsopt.data.match import to_matrix
     from fsopt.experiment import store
     from fsopt.experiment.document import parse_overrides
     from fsopt.selection import output, text
@@ -89,7 +88,7 @@ def apply(
     if out is not None:
         output.check_destination(out := out.expanduser(), [file, refit or file], saved.folder, force=force)
     cells = saved.read(file, parse_overrides(overrides))
-    X, notes = to_matrix(cells, saved.record.columns)
+    X, notes = saved.matrix(cells)
     _notices(*cells.notes, *notes)
     if refit is not None:
         saved.refit(refit, trust=trust)

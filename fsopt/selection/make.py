@@ -59,7 +59,7 @@ def check_free(folder: Path) -> None:
 
 def free_folder(name: str) -> Path:
     """The first of `selections/NAME`, `selections/NAME-2` and so on that is free."""
-    stem = name
+    stem = store.folder_name(name)
     return next(filter(_is_free, (Path("selections", stem if n == 1 else f"{stem}-{n}") for n in count(1))))
 
 

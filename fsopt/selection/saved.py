@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -19,11 +20,11 @@ from fsopt.data.source import Source, load, name_or_path, read_table
 from fsopt.data.table import Table, listed
 from fsopt.errors import InputError, suggestion
 from fsopt.experiment import code
+from fsopt.experiment.job import seeded
 from fsopt.experiment.layers import checked
 from fsopt.scoring.settings import Settings
 from fsopt.selection import model
 from fsopt.selection.record import FILE, read_record, table_hash
-from fsopt.selection.seeds import seeded
 
 _MEANINGS = (
     "missing",
@@ -71,7 +72,7 @@ class SavedSelection:
 
     def predict(self, table: Any) -> np.ndarray:
         """A prediction for each row."""
-        X, _ = to_matrix(self.read(table), self.record.columns)
+        X, _ = self.matrix(self.read(table))
         return self.model.predict(as_frame(X, self.record.columns))
 
     def refit(self, table: str | PathLike[str], *, trust: bool = False) -> Self:
@@ -113,6 +114,13 @@ class SavedSelection:
             hint = suggestion(absent[0], cells.names)
             raise InputError(f"{cells.place} lacks the kept columns {listed(map(repr, absent))}. {hint}")
         return cells
+
+    def matrix(self, cells: Table) -> tuple[np.ndarray, list[str]]:
+        """The kept columns in the form of `Dataset.X`, and notes."""
+        X, notes = to_matrix(cells, self.record.columns)
+        if empty := list(compress(self.features, np.isnan(X).all(axis=0))):
+            notes.append(f"These kept columns have no value that the model can use: {listed(empty)}.")
+        return X, notes
 
     def labelled(self, cells: Table, X: np.ndarray) -> tuple[Dataset, list[str]]:
         """The rows of `X` that have a label in `cells`, and notes. A new label follows the known ones."""

@@ -2,7 +2,6 @@
 
 import json
 from math import isnan
-from typing import Any
 
 import numpy as np
 from scipy.stats import sem
@@ -69,7 +68,7 @@ def difference(a: SelectionRecord, b: SelectionRecord, names: tuple[str, str]) -
     details = Table(
         "details",
         "Scores, and whatever else differs",
-        [Column(""), Column("A"), Column("B")],
+        [Column(""), Column("A", text=True), Column("B", text=True)],
         [
             [key, *(side.get(key, "-") for side in facts)]
             for key in facts[0] | facts[1]
@@ -122,22 +121,18 @@ def _conclusion(record: SelectionRecord) -> str:
 
 
 def _facts(record: SelectionRecord) -> dict[str, str]:
-    estimate = record.estimate
-    settings: dict[str, Any] = {"target": record.target, "algorithm": record.algorithm, "seed": record.seed}
-    settings |= {key: value for key, value in record.source.items() if key not in ("name", "path")}
-    settings |= record.settings | {
-        name: f"{v:.4g}" if type(v) is float else v for name, v in record.params.items()
+    estimate, metric = record.estimate, record.estimate.metric
+    facts = {
+        f"{_title(metric)} on unseen rows": _shown(metric, estimate.score),
+        f"{_title(metric)} on unseen rows, all features": _shown(metric, estimate.all_features),
+        "table": f"{record.name} ({record.n_rows:,} x {record.n_features:,})",
+        "algorithm": record.algorithm,
+        "seed": record.seed,
+        **{key: value for key, value in record.source.items() if key not in ("name", "path")},
+        **record.settings,
+        **{name: f"{value:.4g}" if type(value) is float else value for name, value in record.params.items()},
     }
-    return {
-        f"{_title(estimate.metric)} on unseen rows": _shown(estimate.metric, estimate.score),
-        f"{_title(estimate.metric)} on unseen rows, all features": _shown(
-            estimate.metric, estimate.all_features
-        ),
-        "table": f"{listed([record.name])} ({record.n_rows:,} x {record.n_features:,})",
-    } | {
-        key: (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))[:40]
-        for key, value in settings.items()
-    }
+    return {key: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for key, v in facts.items()}
 
 
 def _share(record: SelectionRecord, name: str) -> str:
@@ -148,9 +143,7 @@ def _title(metric: str, record: SelectionRecord | None = None) -> str:
     if record and record.classes and metric.endswith("_hit_rate"):
         label = record.classes[record.positive if metric.startswith("positive") else 1 - record.positive]
         return f"Share of {listed([str(label)])!r} rows found"
-    title = (
-        metric.removeprefix("neg_").replace("_", " ") if metric.startswith("neg_") else metric_title(metric)
-    )
+    title = metric_title(metric.removeprefix("neg_"))
     return title[0].upper() + title[1:]
 
 

@@ -98,6 +98,7 @@ def test_nothing_is_overwritten_unasked(fsopt, saved, new, tmp_path):
     [
         (lambda t: t.assign(usage=-t["usage"]), 1, "clear drop"),
         (lambda t: t.assign(left=t["left"].replace("yes", "gone")), 1, "not seen: gone"),
+        (lambda t: t.assign(usage=None), 1, "no value that the model can use: usage"),
         (lambda t: t.assign(left=t["left"].str.upper()), 0, "No clear drop"),
         (lambda t: t.assign(usage=-t["usage"])[:4], 0, "10 rows or more"),
         (lambda t: t.assign(left=t["left"] == "yes"), 2, "no label is one that the model knows"),
