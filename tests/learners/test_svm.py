@@ -79,10 +79,9 @@ def agreement(ours, truth, estimator, fold, masks, params):
     return 1 - wrong.sum() / ours.size
 
 
-def in_new_thread(work):
-    """A new thread has a workspace of its own."""
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(work).result()
+@pytest.fixture
+def fresh_workspace(monkeypatch):
+    monkeypatch.setattr(machine, "_idle", [])
 
 
 def duplicated_rows():
@@ -224,11 +223,11 @@ def test_tied_votes_go_to_the_first_class():
 
 
 @pytest.mark.parametrize("cache_bytes", [machine.CACHE_BYTES, 0], ids=["whole matrix", "32 rows"])
-def test_long_table(cache_bytes, monkeypatch):
+def test_long_table(cache_bytes, monkeypatch, fresh_workspace):
     monkeypatch.setattr(machine, "CACHE_BYTES", cache_bytes)
     fold, masks = split(*table(4000), share=0.55), np.arange(8) < np.array([[2], [8], [8], [8], [8]])
     params = {"C": np.array([30, 1, 20, 22, 50]), "gamma": np.array([1, 0.1, 0.3, 0.32, 2])}
-    ours = in_new_thread(lambda: outputs(SVC(), fold, masks, params, "rank"))
+    ours = outputs(SVC(), fold, masks, params, "rank")
     truth = expected(SVC(), fold, masks, params, "decision_function")
     assert ((ours > 0) == (truth > 0)).mean() >= 0.999
     assert np.abs(ours - truth).mean() < 1e-3
@@ -248,15 +247,22 @@ def test_regression_agrees_with_svr(decimals):
 def test_results_depend_on_a_predictors_own_calls_alone(monkeypatch):
     monkeypatch.setattr(machine, "STARTS_BYTES", 5000)  # four solutions, so that slots are reused
     fold, other, calls = split(*table()), split(*table(500, 3)), one_by_one(*candidates(30))
-    first, second = (svm.predictor(SVC(), fold, "rank", ["C", "gamma"]) for _ in range(2))
-    alone = np.vstack([in_new_thread(lambda call=call: first(*call)) for call in calls])
-    for call, before in zip(calls, alone, strict=True):
-        outputs(SVC(), other, *call)
-        assert (second(*call) == before).all()
+
+    def run(disturbed):
+        predict, values = svm.predictor(SVC(), fold, "rank", ["C", "gamma"]), []
+        for call in calls:
+            if disturbed:
+                outputs(SVC(), other, *call)
+            values.append(predict(*call))
+        return np.vstack(values)
+
+    alone = run(False)
+    with ThreadPoolExecutor(3) as pool:
+        assert all((values == alone).all() for values in pool.map(run, [True] * 3))
     assert ((alone > 0) == expected(SVC(), fold, *candidates(30))).mean() >= 0.999
 
 
-def test_an_unreachable_tolerance_ends_at_the_step_cap():
+def test_an_unreachable_tolerance_still_ends():
     fold, masks = split(*table(60)), np.ones((1, 8), bool)
     truth = expected(SVC(tol=1e-8), fold, masks, {}, "decision_function")
     assert outputs(SVC(tol=1e-300), fold, masks, {}, "rank") == pytest.approx(truth, abs=1e-4)
@@ -272,11 +278,11 @@ def test_a_tuned_value_of_zero_spoils_no_other_candidate():
 
 
 @pytest.mark.parametrize("n_rows, n_columns, n_classes", [(50_000, 2, 2), (100, 20_000, 2), (5000, 4, 26)])
-def test_memory_is_bounded(n_rows, n_columns, n_classes):
+def test_memory_is_bounded(n_rows, n_columns, n_classes, fresh_workspace):
     y = np.arange(n_rows) % n_classes
     fold = split(np.random.default_rng(0).normal(y[:, None], 0.05, (n_rows, n_columns)), y, share=0.9)
     tracemalloc.start()
-    ours = in_new_thread(lambda: outputs(SVC(C=100), fold, np.ones((1, n_columns), bool), {}))
+    ours = outputs(SVC(C=100), fold, np.ones((1, n_columns), bool), {})
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (ours == y[len(fold.y_train) :]).all()

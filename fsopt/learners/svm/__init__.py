@@ -13,6 +13,7 @@ from fsopt.learners.svm.population import fit_predict
 from fsopt.learners.svm.table import new_table
 
 _LOOSEST_TOLERANCE = 1e-3
+_WORK_PER_CALL = 2 * 10**9  # a fraction of a second, as compiled code does not see Ctrl-C
 _PARAMETERS = ("C", "gamma", "epsilon")
 _LEAST_VALUE = 1e-30  # stands in for a tuned value of 0 or less
 _MARGIN = -1.0  # a class is a target of 0 that must be cleared by 1, where regression may miss by epsilon
@@ -32,13 +33,14 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
             return None
         if len(codes) > 2 and (response == "rank" or estimator.break_ties):
             return None
-        order = np.argsort(fold.y_train, kind="stable")
+        order = np.argsort(fold.y_train, kind="stable")  # a class's rows are read faster when adjacent
         fold = Fold(fold.X_train[order], fold.y_train[order], fold.X_test, fold.classes)
         sides, target = [np.flatnonzero(fold.y_train == code) for code in codes], np.zeros(len(fold.y_train))
     vote = not regression and response == "prediction"
     table = new_table(fold.X_train, fold.X_test, sides, weights, target)
     machine = new_machine(table, min(estimator.tol, _LOOSEST_TOLERANCE), vote, estimator.gamma == "scale")
     shape = workspace_shape(table)
+    batch = max(1, _WORK_PER_CALL // (len(table.row_of) ** 2 * (table.n_columns + 20)))
     gamma = np.nan if isinstance(estimator.gamma, str) else estimator.gamma
     fixed = np.array([[estimator.C], [gamma], [estimator.epsilon if regression else _MARGIN]], np.float64)
 
@@ -48,7 +50,9 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
             settings[_PARAMETERS.index(name)] = np.maximum(values, _LEAST_VALUE)
         order = settings[0].argsort(kind="stable")  # a small C is solved fastest, and starts the larger ones
         out = np.empty((len(masks), table.n_tests))
-        fit_predict(machine, workspace(shape), masks, settings, order, out)
+        with workspace(shape) as work:
+            for start in range(0, len(order), batch):
+                fit_predict(machine, work, masks, settings, order[start : start + batch], out)
         if vote:
             return codes[out.astype(np.intp)]
         return out if regression else -out

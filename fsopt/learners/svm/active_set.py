@@ -26,6 +26,7 @@ from fsopt.learners.svm.rbf import deliver, request
 from fsopt.learners.svm.structs import Doubles, Ints, Struct, inner_kernel
 
 MOST_MEMBERS = 1000
+# A search for the largest value carries each index in the value's lowest bits.
 _MEMBER_MASK = 1023
 _INDEX_MASK = 2**32 - 1
 
@@ -38,7 +39,6 @@ class ActiveSet(Struct):
     """
 
     inverse: Inverse
-    capacity: int
     ridge: float
     # Per member.
     members: Ints
@@ -51,7 +51,7 @@ class ActiveSet(Struct):
     column: Doubles
     product: Doubles
     violation: Doubles  # per variable
-    entrants: Ints
+    entrants: Ints  # the worst violator among every eighth variable, as violation bits and index
     border: Doubles
 
 
@@ -60,7 +60,6 @@ def new_active_set(width: int) -> ActiveSet:
     names = ("value", "low", "high", "ascent", "balance", "column", "product")
     return ActiveSet(
         inverse=new_inverse(capacity),
-        capacity=capacity,
         members=aligned_zeros(capacity + 16, np.int64),
         violation=aligned_zeros(width),
         border=aligned_zeros(8 * (capacity + 16)),
@@ -84,7 +83,7 @@ def admit_free(active: ActiveSet, dual: Dual) -> None:
 def admit_violators(active: ActiveSet, dual: Dual) -> bool:
     """Admit up to 8 of the variables that most want to leave their bounds. False if there is no room."""
     size, violation = active.inverse.size, active.violation
-    if size + 8 > active.capacity:
+    if size + 8 > MOST_MEMBERS:
         return False
     bias = dual.gradient[active.members[0]] if size else dual.bias
     for k in range(0, dual.kernel.width, 8):
@@ -112,14 +111,8 @@ def admit_violators(active: ActiveSet, dual: Dual) -> bool:
 @inner_kernel
 def _admit(active: ActiveSet, dual: Dual, count: int) -> None:
     """Admit the next `count` variables listed in `members`, at most 8."""
-    inverse, kernel, members, border, balance = (
-        active.inverse,
-        dual.kernel,
-        active.members,
-        active.border,
-        active.balance,
-    )
-    size = inverse.size
+    inverse, kernel, members = active.inverse, dual.kernel, active.members
+    size, border, balance = inverse.size, active.border, active.balance
     for a in range(size, size + count):
         request(kernel, members[a])
     deliver(kernel)
@@ -134,6 +127,7 @@ def _admit(active: ActiveSet, dual: Dual, count: int) -> None:
         border[8 * a + j] += active.ridge
         active.value[a], active.low[a], active.high[a] = dual.beta[i], dual.low[i], dual.high[i]
     grow(inverse, border, count, active.ridge / 2)
+    # Each new row adds one term to H⁻¹ · 1.
     store(balance, size, zeros(np.float64, 16))
     for a in range(size, size + count):
         row_a, summed = offset(inverse.rows, a * inverse.stride), zeros(np.float64, 8)
@@ -196,6 +190,7 @@ def _advance(active: ActiveSet) -> int:
 
 @inner_kernel
 def _dismiss(active: ActiveSet, p: int) -> None:
+    """Remove member p, close the gap in each array, and correct `ascent` and `balance` for the smaller H."""
     column = active.product
     diagonal = shrink(active.inverse, p, column)
     size = active.inverse.size

@@ -34,7 +34,7 @@ class Dual(Struct):
 
 def new_dual(kernel: Kernel, width: int) -> Dual:
     arrays = {name: aligned_zeros(width) for name in ("beta", "low", "high", "gradient", "applied")}
-    return Dual(kernel=kernel, moved=np.zeros(width + 4, np.int64), **arrays)
+    return Dual(kernel=kernel, moved=np.zeros(width + 1, np.int64), **arrays)
 
 
 @inner_kernel

@@ -1,7 +1,8 @@
-"""The memory that the solver works in: what a fold keeps, and what each thread reuses."""
+"""The memory that the solver works in: what a fold keeps, and what all folds share."""
 
 import operator
-import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -14,10 +15,12 @@ from fsopt.learners.svm.starts import Starts, new_starts
 from fsopt.learners.svm.structs import Doubles, Floats, Ints, Struct
 from fsopt.learners.svm.table import Table
 
-CACHE_BYTES = 96 * 2**20  # kernel rows, per thread
+Shape = tuple[int, ...]  # the arguments of `_new_workspace`
+
+CACHE_BYTES = 80 * 2**20  # kernel rows, per workspace; a shrunk dual gets a quarter as much again
 STARTS_BYTES = 16 * 2**20  # earlier solutions, per fold
 
-_thread = threading.local()
+_idle: list[tuple[Shape, "Workspace"]] = []  # as many as threads have used at once
 
 
 class Machine(Struct):
@@ -36,9 +39,10 @@ class Machine(Struct):
 
 
 class Workspace(Struct):
-    """Memory that every dual overwrites, and that the folds scored by one thread therefore share."""
+    """Memory that every dual overwrites, so that no result depends on which workspace a call gets."""
 
     dual: Dual
+    part: Dual  # what shrinking leaves of it
     smo: Smo
     active: ActiveSet
     rows: Ints  # per variable
@@ -54,25 +58,31 @@ def new_machine(table: Table, tolerance: float, vote: bool, by_variance: bool) -
     return Machine(table=table, starts=starts, tolerance=tolerance, vote=vote, by_variance=by_variance)
 
 
-def workspace_shape(table: Table) -> tuple[int, int, int, int]:
+def workspace_shape(table: Table) -> Shape:
     width = int(np.sort(np.diff(table.side_start))[-2:].sum())
     return width + -width % BLOCK, table.n_tests + -table.n_tests % BLOCK, 2 * table.n_columns, table.n_sides
 
 
-def workspace(shape: tuple[int, int, int, int]) -> Workspace:
-    """This thread's workspace, replaced if `shape` does not fit in it."""
-    held = getattr(_thread, "shape", (0, 0, 0, 0))
+@contextmanager
+def workspace(shape: Shape) -> Iterator[Workspace]:
+    """Borrow a workspace that `shape` fits in."""
+    try:
+        held, work = _idle.pop()
+    except IndexError:
+        held, work = shape, _new_workspace(*shape)
     if any(map(operator.gt, shape, held)):
         # Folds that differ a little would otherwise take turns to replace it.
         similar = all(before <= 2 * now for before, now in zip(held, shape, strict=True))
-        grown = tuple(map(max, held, shape)) if similar else shape
-        _thread.workspace, _thread.shape = _new_workspace(*grown), grown
-    return _thread.workspace
+        held = tuple(map(max, held, shape)) if similar else shape
+        work = _new_workspace(*held)
+    yield work
+    _idle.append((held, work))
 
 
 def _new_workspace(width: int, test_width: int, depth: int, n_sides: int) -> Workspace:
     return Workspace(
         dual=new_dual(new_kernel(width, depth, CACHE_BYTES), width),
+        part=new_dual(new_kernel(width, depth, CACHE_BYTES // 4), width),
         smo=new_smo(width),
         active=new_active_set(width),
         rows=np.zeros(width, np.int64),

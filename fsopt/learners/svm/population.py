@@ -92,7 +92,7 @@ def _fit(machine: Machine, work: Workspace, gamma: float) -> None:
             pose(machine, work, first, second)
             if distance <= _FARTHEST_START:
                 recall(machine, dual, first, second, source, C_ratio)
-            solve(dual, work.smo, work.active, int(smo_share * dual.size))
+            solve(work, int(smo_share * dual.size))
             if dual.free == 0:
                 settle_bias(machine, dual, first, second)
             length = remember(machine, dual, first, second, target)

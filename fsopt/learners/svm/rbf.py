@@ -59,6 +59,17 @@ def reset_cache(kernel: Kernel, width: int) -> None:
         store(kernel.slot_of, k, zeros(np.int64, 8) - 1)
 
 
+@inner_kernel
+def copy_points(kernel: Kernel, indices: Ints, width: int, other: Kernel) -> None:
+    """Make `other` the same kernel on some of the points."""
+    other.depth, other.split, other.shift = kernel.depth, kernel.split, kernel.shift
+    for a in range(width):
+        source, target = _point(kernel, indices[a]), _point(other, a)
+        for f in range(0, kernel.depth * BLOCK, BLOCK):
+            target[f] = source[f]
+    reset_cache(other, width)
+
+
 @inline_kernel
 def request(kernel: Kernel, i: int) -> Floats:
     """Where point i's kernel values with every point will be, after `deliver`.

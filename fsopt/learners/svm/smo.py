@@ -1,7 +1,7 @@
 """Sequential minimal optimisation, with the second-order choice of pairs of Fan, Chen and Lin (2005).
 
 Steps are cheap, and few are needed when the kernel matrix is well conditioned. They follow a float32
-copy of the gradient; the caller checks the result against the exact one.
+copy of the gradient; the dual's own is recomputed if the copy may have drifted.
 """
 
 import math
@@ -37,6 +37,8 @@ class Smo(Struct):
     middle: float  # a running estimate of the bias
     drift: float  # the squares of the magnitudes that have been rounded into `gradient`
     rising: int  # the variable to raise next
+    steps: int  # on the current dual
+    cycles: float  # what they have cost the processor, roughly
 
 
 def new_smo(width: int) -> Smo:

@@ -1,43 +1,63 @@
 """Solve one dual, by whichever of the two methods is the cheaper at each point."""
 
-from fsopt.learners.svm.active_set import ActiveSet, admit_free, admit_violators, optimise_members
+from fsopt.learners.svm.active_set import (
+    MOST_MEMBERS,
+    ActiveSet,
+    admit_free,
+    admit_violators,
+    optimise_members,
+)
 from fsopt.learners.svm.dual import Dual, assess
+from fsopt.learners.svm.machine import Workspace
+from fsopt.learners.svm.shrinking import extract, put_back
 from fsopt.learners.svm.smo import Smo, finish_smo, smo_step, start_smo
-from fsopt.learners.svm.structs import inner_kernel
+from fsopt.learners.svm.structs import inline_kernel, inner_kernel
 
 _MOST_STEPS = 2_000_000  # or 100 per variable, if that is more
-_LONGEST_RUN = 100_000  # of SMO steps, before the float32 gradient is renewed
+_LONGEST_RUN = 100_000  # of SMO steps on one float32 copy of the gradient
+_SHORT = 768  # variables; shrinking gains nothing on fewer
 
 
 @inner_kernel
-def solve(dual: Dual, smo: Smo, active: ActiveSet, least_steps: int) -> None:
-    """Improve a feasible `beta` until the gap is within the tolerance, or the steps run out.
+def solve(work: Workspace, least_steps: int) -> None:
+    """Improve the dual's feasible `beta` until the gap is within the tolerance, or the steps run out.
 
-    SMO goes first, for `least_steps` or more: it is the faster at sorting out which variables are free.
+    SMO goes first, for `least_steps` or more, as it is the faster at sorting out which variables are free.
+    The active-set method takes over once SMO has cost as much as starting that method would.
     """
+    dual, part, smo = work.dual, work.part, work.smo
     steps, most_steps = 0, max(_MOST_STEPS, 100 * dual.size)
+    smo.steps, smo.cycles = 0, 0.0
     assess(dual)
-    while dual.gap > dual.tolerance and steps < most_steps:
-        steps += _run_smo(dual, smo, least_steps)
-        if dual.gap > dual.tolerance and dual.free + 8 < active.capacity:
-            steps += _run_active_set(dual, active)
-        least_steps = min(2 * least_steps + dual.size, _LONGEST_RUN)
+    while dual.gap > dual.tolerance and steps + smo.steps < most_steps:
+        goal = 0.95 * dual.tolerance
+        if dual.size > _SHORT and 2 * smo.steps >= dual.size and extract(dual, part):
+            _run_smo(part, smo, max(goal, dual.gap / 20), least_steps, 8 * part.size)
+            put_back(dual, part)
+        else:
+            longest = min(dual.size // 2 + 1, _LONGEST_RUN) if dual.size > _SHORT else _LONGEST_RUN
+            _run_smo(dual, smo, max(goal, 1e-5 * dual.gap), least_steps, longest)
+            finish_smo(smo, dual)
+        assess(dual)
+        if dual.gap > dual.tolerance and _time_to_switch(dual, smo, least_steps):
+            steps += _run_active_set(dual, work.active)
+            least_steps = 2 * smo.steps + dual.size  # in case that did not finish the job
 
 
 @inner_kernel
-def _run_smo(dual: Dual, smo: Smo, least_steps: int) -> int:
-    """Step until done, or until the steps have cost as much as starting the active-set method would."""
+def _run_smo(dual: Dual, smo: Smo, goal: float, least_steps: int, longest: int) -> None:
     start_smo(smo, dual)
-    goal = max(0.95 * dual.tolerance, 1e-5 * dual.gap)
-    step_cost = 130 + 0.3 * dual.size  # in processor cycles, roughly
-    steps = 1
-    while smo_step(smo, dual, goal) and steps < _LONGEST_RUN:
-        if steps >= least_steps and steps * step_cost >= dual.free**2 * (3 + dual.free / 40):
+    for _ in range(longest):
+        smo.steps += 1
+        smo.cycles += 130 + 0.3 * dual.size
+        if not smo_step(smo, dual, goal) or _time_to_switch(dual, smo, least_steps):
             break
-        steps += 1
-    finish_smo(smo, dual)
-    assess(dual)
-    return steps
+
+
+@inline_kernel
+def _time_to_switch(dual: Dual, smo: Smo, least_steps: int) -> bool:
+    cycles = dual.free**2 * (3 + dual.free / 40)
+    return smo.steps >= least_steps and smo.cycles >= cycles and dual.free + 8 < MOST_MEMBERS
 
 
 @inner_kernel
