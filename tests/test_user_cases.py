@@ -3,6 +3,7 @@
 The estimator's cases are in test_selector.py, and those that hold for every algorithm in algorithms/.
 """
 
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,14 @@ def planted(n_rows=120, n_features=5):
     """x0 and x2 decide the class."""
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(n_rows, n_features)).round(4)).add_prefix("x")
     return table.assign(y=np.where(table["x0"] + table["x2"] > 0, "yes", "no"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _loaded_once():
+    """Otherwise every forked worker loads the kernels and skops for itself."""
+    import_module("skops.io")
+    table = planted(30)
+    FeatureSelector().fit(table.drop(columns="y"), table["y"])
 
 
 @pytest.fixture
