@@ -22,7 +22,7 @@ from fsopt.algorithms.registry import find_algorithm
 from fsopt.data.arrays import as_table, from_arrays
 from fsopt.data.dataset import Dataset, Feature, as_frame
 from fsopt.data.match import to_matrix
-from fsopt.data.splits import Split, cross_validation
+from fsopt.data.splits import Split
 from fsopt.data.target import Task
 from fsopt.errors import InputError
 from fsopt.experiment.document import plain_key
@@ -143,6 +143,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
             "named": settings.recipe(data).encoding == "own",
         }
         self.estimator_ = Pipeline([("read", FunctionTransformer(_as_fitted, kw_args=form)), *model.steps])
+        self.estimator_[:-1].set_output(transform="default")  # whatever the global setting is
         self.support_, self.best_params_ = outcome.mask, outcome.params
         self.search_score_, self.fitness_ = outcome.score, outcome.fitness
         self.metric_ = settings.find_metric(data).name
@@ -212,7 +213,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
     def _splits(self, settings: Settings, data: Dataset, X: Any, groups: Any, seed: int) -> list[Split]:
         if self.cv is None or isinstance(self.cv, Integral):
             seed = int(seeded(seed, "inner folds").integers(2**32))
-            return cross_validation(data, settings.inner_folds, seed, settings.inner_repeats)
+            return settings.inner_splits(data, seed)
         if data.times is not None:
             raise InputError("`times` needs `cv` to be a number of folds: given splits would ignore it.")
         self._keep_splits()

@@ -205,6 +205,13 @@ def test_a_pipeline_with_a_column_transformer(numbers, categories):
     assert (selector.estimator_.predict(selector.transform(X)) == oracle.fit(X, y).predict(X)).all()
 
 
+def test_the_model_ignores_the_global_output_setting():
+    X, y = mixed()
+    with sklearn.config_context(transform_output="pandas"), warnings.catch_warnings(action="error"):
+        selector = FeatureSelector("forward").fit(X, y)
+        assert selector.estimator_.score(selector.transform(X), y) > 0.9
+
+
 def test_sparse_input_stays_sparse():
     X, y = planted()
     reduced = FeatureSelector("forward").fit_transform(sparse.csr_array(X), y)
