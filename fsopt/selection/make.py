@@ -14,8 +14,8 @@ from pydantic import Field
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
 from fsopt.experiment import runner, store
+from fsopt.experiment.folds import OuterFolds
 from fsopt.experiment.job import Task
-from fsopt.experiment.plan import Plan
 from fsopt.experiment.record import Record, Results
 from fsopt.report.outputs import write_outputs
 from fsopt.selection import model
@@ -75,8 +75,9 @@ def make_selection(
             raise InputError(f"The search failed: {done.failure}")
         (fitted,) = done.records
         assert isinstance(fitted, _Fitted)
-        _void_one_class_folds(plan, request.data, results, stage)
-        record = _record(request, results, fitted)
+        tests = plan.folds[request.data.name]
+        _void_one_class_folds(request.data, tests, results, stage)
+        record = _record(request, tests, results, fitted)
         results.manifest.final = fitted
         store.save_manifest(stage, results.manifest)
         write_outputs(results, stage)
@@ -111,20 +112,20 @@ def _staged(folder: Path) -> Iterator[Path]:
     shutil.rmtree(stage, ignore_errors=True)
 
 
-def _void_one_class_folds(plan: Plan, data: Dataset, results: Results, stage: Path) -> None:
+def _void_one_class_folds(data: Dataset, tests: OuterFolds, results: Results, stage: Path) -> None:
     """A fold that tests one class would pass that class's hit rate off as a metric that weighs them all."""
     metric = results.manifest.entries[0].metric
     for record in results.records if data.classes is not None and metric != "accuracy" else ():
-        if not np.ptp(data.y[plan.folds[record.dataset][record.repeat, record.fold]]):
+        if not np.ptp(data.y[tests[record.repeat, record.fold]]):
             record.scores = {learner: scores | {metric: None} for learner, scores in record.scores.items()}
             store.save_record(stage, record)
 
 
-def _record(request: Request, results: Results, fitted: _Fitted) -> SelectionRecord:
+def _record(request: Request, tests: OuterFolds, results: Results, fitted: _Fitted) -> SelectionRecord:
     data, manifest = request.data, results.manifest
     kept = data.columns(np.isin(data.names, fitted.features))
     folds = [record for record in results.records if record.algorithm == fitted.algorithm]
-    estimate = _estimate(data, results, fitted)
+    estimate = _estimate(data, tests, results, fitted)
     chosen = Counter(name for record in folds for name in record.features)
     notes = [*fitted.notes, *(note for record in folds for note in record.notes)]
     if (lost := len(manifest.entries[0].jobs) - len(estimate.folds)) > 0:
@@ -161,7 +162,7 @@ def _record(request: Request, results: Results, fitted: _Fitted) -> SelectionRec
     )
 
 
-def _estimate(data: Dataset, results: Results, final: Record) -> Estimate:
+def _estimate(data: Dataset, tests: OuterFolds, results: Results, final: Record) -> Estimate:
     """The scores over the folds in which both the method and all features have one."""
     entries, by_key = results.manifest.entries, {record.key: record for record in results.records}
     metric, (learner,) = entries[0].metric, entries[0].learners
@@ -180,7 +181,7 @@ def _estimate(data: Dataset, results: Results, final: Record) -> Estimate:
         metric=metric,
         score=paired[:, 0].mean(),
         all_features=paired[:, 1].mean(),
-        guessing=_guessing(metric, data),
+        guessing=_guessing(metric, data, tests),
         search_score=final.search_score,
         folds=paired[:, 0].tolist(),
         all_features_folds=paired[:, 1].tolist(),
@@ -197,10 +198,11 @@ def _why_lost(results: Results) -> str:
     return next(iter(results.manifest.failures.values()), undefined)
 
 
-def _guessing(metric: str, data: Dataset) -> float | None:
+def _guessing(metric: str, data: Dataset, tests: OuterFolds) -> float | None:
     """The score of the best constant answer."""
     if metric == "accuracy":
         return np.bincount(data.y).max() / data.n_rows
     if metric == "balanced_accuracy":
-        return 1 / data.n_classes
+        present = [len(np.unique(data.y[test])) for test in tests.values()]  # a tiny class misses some folds
+        return float(np.mean([1 / classes for classes in present if classes > 1]))
     return {"roc_auc": 0.5, "matthews_corrcoef": 0.0, "r2": 0.0}.get(metric)

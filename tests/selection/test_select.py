@@ -156,6 +156,11 @@ def test_a_fold_of_one_class_does_not_flatter_the_estimate(quick):
     assert "No fold could be scored" in quick(numbers().assign(y=np.arange(100) == 3), code=2).stderr
 
 
+def test_guessing_allows_for_a_class_that_some_folds_lack(quick):
+    quick(numbers().assign(y=["tiny"] + ["rare"] * 19 + ["usual"] * 80))
+    assert open_selection("selections/table").estimate.guessing == pytest.approx((1 / 3 + 1 / 2) / 2)
+
+
 def test_diff(quick, fsopt):
     quick(numbers())
     quick(numbers(), "drop=x0", "keep=x1", "max_features=2")
