@@ -61,11 +61,15 @@ def mixed():
 @pytest.fixture
 def validations(monkeypatch):
     """Each search's Validation, which holds its rows and splits."""
-    made, init = [], Validation.__init__
-    monkeypatch.setattr(
-        Validation, "__init__", lambda self, *a, **k: made.append(self) or init(self, *a, **k)
-    )
-    return made
+    used, score = [], Validation.__call__
+
+    def recording(validation, masks, params):
+        if validation not in used:
+            used.append(validation)
+        return score(validation, masks, params)
+
+    monkeypatch.setattr(Validation, "__call__", recording)
+    return used
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
