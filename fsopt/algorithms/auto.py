@@ -1,29 +1,45 @@
 """fsopt's own method: the evidence orders the features, and the learner picks how many."""
 
-from itertools import product
 from math import ceil
 
 import numpy as np
 from pydantic import Field
+from scipy.stats import false_discovery_control
 
-from fsopt.algorithms.rankings import variance
+from fsopt.algorithms.rankings import anova
 from fsopt.data.dataset import Dataset
+from fsopt.data.splits import Split, cross_validation
+from fsopt.learners.compiled import has_compiled
 from fsopt.learners.recipe import Recipe
+from fsopt.scoring import space
 from fsopt.scoring.constraints import Constraints
 from fsopt.scoring.evidence import order_by_evidence
 from fsopt.scoring.problem import Problem, Selection
 from fsopt.scoring.settings import Settings, Tuning
 
 _ROWS = 3000
-_LEVELS = 5  # of each tuned parameter
+_SMALL = 1000  # rows up to which a compiled learner can afford repeated folds and the whole grid
+_FALSE_DISCOVERIES = 0.1
+_NOISE_PRICE = 5  # standard errors, over the root of the row count, for each feature that is surely noise
+_FEWEST = 5  # features of a wide table that go on, significant or not
 _HOPELESS = 6  # standard errors below the best size, past which no smaller one is tried
 
 
 class AutoSettings(Settings):
     tune: Tuning = True
     """true, or ranges for the learner's parameters."""
-    parsimony: float = Field(2.5, ge=0)
-    """Standard errors of the score that going from all features to none is worth. 0 favours the score."""
+    wa: float = Field(0.98, ge=0)
+    wf: float = Field(0.02, ge=0)
+    parsimony: float = Field(0.75, ge=0)
+    """Standard errors of the score that all features together cost, besides `wf`. Higher keeps fewer."""
+
+    def thorough(self, data: Dataset) -> bool:
+        return data.n_rows <= _SMALL and has_compiled(self.recipe(data).estimator)
+
+    def inner_splits(self, data: Dataset, seed: int) -> list[Split]:
+        if "inner_repeats" in self.model_fields_set or data.times is not None or not self.thorough(data):
+            return super().inner_splits(data, seed)
+        return cross_validation(data, self.inner_folds, seed, repeats=3)
 
     def search_rows(self, data: Dataset, recipe: Recipe) -> int:
         return self.max_rows or _ROWS
@@ -31,24 +47,40 @@ class AutoSettings(Settings):
 
 def auto(problem: Problem, settings: AutoSettings, rng: np.random.Generator) -> Selection:
     """Backward elimination by a kernel model's evidence, stopped where the learner's score starts to fall."""
-    constraints = problem.constraints
-    useful = constraints.keep | (variance(problem.data, rng) > 0)
-    useful = problem.repair(useful[None], rng)[0] if useful.sum() < constraints.smallest else useful
-    order = order_by_evidence(problem.data.columns(useful), constraints.keep[useful], rng)
-    rank = np.full(problem.n_features, problem.n_features)
-    rank[useful.nonzero()[0][order]] = np.arange(len(order))
-
-    sizes = _sizes(len(order), constraints, problem.remaining)
-    grid = _grid(problem.n_genes, problem.remaining / len(sizes))
-    fitness, error = _descend(problem, [rank < size for size in sizes], grid)
+    order, doubt = _order(problem, rng)
+    sizes = _sizes(len(order), problem.constraints, problem.remaining)
+    masks = [np.isin(np.arange(problem.n_features), order[:size]) for size in sizes]
+    grid = space.grid(problem.n_genes)
+    grid = grid[: int(min(len(grid), problem.remaining / len(sizes)))]
+    fitness, error = _descend(problem, settings, masks, grid)
     if np.isnan(fitness).all():
         return problem.best()
-    # The luckiest of many noisy scores flatters. Each is averaged with those of similar parameters and,
-    # when the parameters are chosen, with those of similar sizes too.
-    price = settings.parsimony * error * sizes / problem.n_features
+    # The order came from these same rows, so a feature that is probably noise has fitted them by luck.
+    luck = _NOISE_PRICE * (doubt**2).cumsum()[sizes - 1] / np.sqrt(problem.data.n_rows)
+    price = error * (settings.parsimony * sizes / len(order) + luck)
+    # The best of many noisy scores flatters too. Each is averaged with those of similar parameters and,
+    # when the parameters are chosen, with those of similar sizes as well.
     step = int(np.argmax(_smoothed(fitness, grid).max(axis=1) - price))
     genes = grid[_best_point(fitness, grid, step)]
-    return Selection(rank < sizes[step], genes if problem.n_genes else None, {"standard_error": error})
+    return Selection(masks[step], genes if problem.n_genes else None, {"standard_error": error})
+
+
+def _order(problem: Problem, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of the features worth trying, best first, and the chance that each of them is noise."""
+    data, constraints = problem.data, problem.constraints
+    surprise = np.where(constraints.keep, np.inf, anova(data, rng))  # minus log p; -inf if constant
+    order = np.argsort(-surprise, kind="stable")[: max(constraints.smallest, (surprise > -np.inf).sum())]
+    p_values = np.exp(-surprise[order]).clip(0, 1)
+    doubt = np.ones(data.n_features)
+    doubt[order] = false_discovery_control(p_values) * min(1, 2 * (p_values > 0.5).mean())  # Storey's q
+    if len(order) > data.n_rows:
+        # Among this many, some noise fits any target. Only features that are significant alone go on.
+        significant = (doubt <= _FALSE_DISCOVERIES).sum()
+        order = order[: max(significant, constraints.smallest, constraints.keep.sum() + _FEWEST)]
+    else:
+        useful = np.isin(np.arange(data.n_features), order)
+        order = useful.nonzero()[0][order_by_evidence(data.columns(useful), constraints.keep[useful], rng)]
+    return order, doubt[order]
 
 
 def _sizes(available: int, constraints: Constraints, budget: float) -> np.ndarray:
@@ -59,23 +91,18 @@ def _sizes(available: int, constraints: Constraints, budget: float) -> np.ndarra
     return np.array(sizes)[np.linspace(0, len(sizes) - 1, int(min(len(sizes), budget))).astype(int)]
 
 
-def _grid(n_genes: int, budget: float) -> np.ndarray:
-    """Evenly spread genes, from the centre outwards; no more than the budget, or than 50."""
-    points = np.array(list(product((np.arange(_LEVELS) + 0.5) / _LEVELS, repeat=min(n_genes, 6))))
-    points = np.pad(points, ((0, 0), (0, n_genes - points.shape[1])), constant_values=0.5)
-    return points[np.argsort(((points - 0.5) ** 2).sum(axis=1).round(9), kind="stable")][
-        : int(min(50, budget))
-    ]
-
-
-def _descend(problem: Problem, masks: list[np.ndarray], grid: np.ndarray) -> tuple[np.ndarray, float]:
+def _descend(
+    problem: Problem, settings: AutoSettings, masks: list[np.ndarray], grid: np.ndarray
+) -> tuple[np.ndarray, float]:
     """The (masks, grid) fitness, NaN where untried, and the standard error of the best mask's score.
 
-    The first mask tries the whole grid, and each later one the neighbours of the best point so far.
+    Unless the table allows thoroughness, each mask tries only the neighbours of the best point so far.
     """
-    fitness, near = np.full((len(masks), len(grid)), np.nan), np.arange(len(grid))
-    best, error = -np.inf, 0.0
+    fitness = np.full((len(masks), len(grid)), np.nan)
+    reach = np.inf if settings.thorough(problem.data) else 0.2 if problem.n_genes <= 2 else 0.4
+    best, error, point = -np.inf, 0.0, 0
     for step, mask in enumerate(masks):
+        near = (np.abs(grid - grid[point]).max(axis=1, initial=0) <= reach).nonzero()[0]
         result = problem.assess(np.tile(mask, (len(near), 1)), grid[near])
         scored = result.fitness > -np.inf
         if not scored.any():
@@ -84,18 +111,17 @@ def _descend(problem: Problem, masks: list[np.ndarray], grid: np.ndarray) -> tup
         if (top := result.fitness.max()) >= best:
             splits = result.split_scores[scored]
             splits = splits[:, ~np.isnan(splits).any(axis=0)]
-            count = splits.shape[1]
+            count = min(splits.shape[1], settings.inner_folds)  # repeats draw on the same rows
             best, error = top, float(np.sqrt(splits.var(axis=1).mean() / (count - 1))) if count > 1 else 0.0
         elif error and top < best - _HOPELESS * error:
             break
-        distance = np.abs(grid - grid[_best_point(fitness, grid, step)]).max(axis=1, initial=0)
-        near = (distance < 1.5 / _LEVELS).nonzero()[0]
+        point = _best_point(fitness, grid, step)
     return fitness, error
 
 
 def _smoothed(fitness: np.ndarray, grid: np.ndarray) -> np.ndarray:
     """Each tried point's fitness, averaged with that of its neighbours on the grid; -inf if untried."""
-    closeness = np.exp(-(((grid[:, None] - grid) * _LEVELS) ** 2).sum(axis=2))
+    closeness = np.exp(-72 * ((grid[:, None] - grid) ** 2).sum(axis=2))  # half a step of a grid of seven
     tried = ~np.isnan(fitness)
     return np.where(tried, np.nan_to_num(fitness) @ closeness / (tried @ closeness).clip(1e-300), -np.inf)
 

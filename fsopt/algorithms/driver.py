@@ -73,10 +73,11 @@ def search(
         genes = problem.tune(mask) if selection.genes is None else selection.genes
     params = problem.params(replace(selection, mask=mask, genes=genes))
     # Compiled learners only steer: the reported score is scikit-learn's.
-    scores = validation.by_estimator(mask[None], {name: np.array([value]) for name, value in params.items()})
+    check = Validation(data.columns(mask), splits, recipe, validation.metric)
+    scores = check.by_estimator(mask[None, mask], {name: np.array([value]) for name, value in params.items()})
     final = assessment(scores, sizes, objective)
     if final.score[0] == -inf:
-        raise _no_score(validation, "the chosen subset has no score")
+        raise _no_score(check, "the chosen subset has no score")
     if archive.failed:
         notes.append(
             f"Some candidates could not be fitted and got the worst score ({validation.first_error})."

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from fsopt.scoring.problem import Problem, Selection
-
-_GRID = 49  # candidates that `Problem.tune` needs for two parameters
+from fsopt.scoring.space import grid
 
 
 def tuning_budget(problem: Problem) -> int:
     """How much of the budget to leave for tuning the chosen subset."""
-    return int(min(_GRID, problem.remaining / 4)) if problem.n_genes else 0
+    return int(min(len(grid(problem.n_genes)), problem.remaining / 4)) if problem.n_genes else 0
 
 
 class Scan:
@@ -35,7 +34,7 @@ class Scan:
 
     def retune(self, mask: np.ndarray) -> bool:
         """Go on with the best genes for this mask, if the budget has room. Returns whether it did."""
-        genes = self.problem.tune(mask) if self.remaining > 4 * _GRID else None
+        genes = self.problem.tune(mask) if self.remaining > 4 * len(grid(self.problem.n_genes)) else None
         if genes is not None:
             self.genes = genes
         return genes is not None

@@ -107,7 +107,7 @@ class Task:
         seed = int(seeded(self.seed, "inner folds", *where).integers(2**32))
         if job is not None and self.protocol == "holdout":
             return data, [splits.validation_split(data, len(job.test), seed)], where
-        return data, splits.cross_validation(data, settings.inner_folds, seed, settings.inner_repeats), where
+        return data, settings.inner_splits(data, seed), where
 
     def _tested(
         self,

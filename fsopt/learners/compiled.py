@@ -20,6 +20,11 @@ _MODULES = {
 }
 
 
+def has_compiled(estimator: BaseEstimator) -> bool:
+    """Whether estimators of this kind are compiled, if not with every choice of parameters."""
+    return type(estimator) in _MODULES
+
+
 def compiled_predictor(
     estimator: BaseEstimator, fold: Fold, response: Response, tuned: Collection[str]
 ) -> Predictor | None:

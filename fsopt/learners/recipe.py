@@ -1,7 +1,7 @@
 """How a learner is fitted to a table: the preparation of its columns, then its estimator."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -85,7 +85,9 @@ class Recipe:
         inputs, owners = self.inputs(data), np.argsort(data.categorical, kind="stable")
         if self.encoding == "own":
             return inputs.take(train), inputs.take(test), np.arange(data.n_features)
-        preparation = self.preparation(data)
+        complete = not np.isnan(data.X).any()  # then an imputer would only take time
+        steps = [step for step in self.numeric_steps if not (complete and _fills_nan(step))]
+        preparation = replace(self, numeric_steps=steps).preparation(data)
         if isinstance(preparation, str):
             return inputs[train], inputs[test], owners
         X_train, X_test = preparation.fit_transform(inputs[train]), preparation.transform(inputs[test])
@@ -162,6 +164,10 @@ def _balance(estimator: BaseEstimator, n_classes: int) -> None:
 
 def _imputer() -> SimpleImputer:
     return SimpleImputer(keep_empty_features=True)
+
+
+def _fills_nan(step: BaseEstimator) -> bool:
+    return isinstance(step, SimpleImputer) and step.missing_values is np.nan
 
 
 def _parts(estimator: BaseEstimator) -> Iterator[BaseEstimator]:

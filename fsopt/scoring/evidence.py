@@ -69,7 +69,7 @@ class _Process:
         return total
 
     def relevance(self, features: np.ndarray, log_weights: np.ndarray, steps: int) -> np.ndarray:
-        """Each feature's own log weight, after a few steps up the evidence (automatic relevance determination)."""
+        """A log weight per feature, after a few steps up the evidence: automatic relevance determination."""
         columns = np.isin(self._owners, features)
         position = np.empty(self._n_features, np.intp)
         position[features] = np.arange(len(features))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from itertools import product
 from math import inf
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ import numpy as np
 from fsopt.data.dataset import Dataset
 from fsopt.scoring.constraints import Constraints
 from fsopt.scoring.history import Recorder, Step
-from fsopt.scoring.space import Range, decode
+from fsopt.scoring.space import Range, decode, grid
 from fsopt.scoring.validation import Params
 
 
@@ -119,12 +118,9 @@ class Problem:
         """The best genes for one mask on an even grid, or None if there is nothing to tune or no budget."""
         if not self.n_genes:
             return None
-        levels = np.linspace(0, 1, max(2, min(9, int(49.5 ** (1 / self.n_genes)))))
-        grid = np.array(list(product(levels, repeat=self.n_genes)))
-        # From the centre outwards, so that ties and a short budget both favour moderate values.
-        grid = grid[np.argsort(((grid - 0.5) ** 2).sum(axis=1).round(9), kind="stable")]
-        fitness = self.evaluate(np.tile(mask, (len(grid), 1)), grid)
-        return grid[fitness.argmax()] if fitness.max() > -inf else None
+        genes = grid(self.n_genes)
+        fitness = self.evaluate(np.tile(mask, (len(genes), 1)), genes)
+        return genes[fitness.argmax()] if fitness.max() > -inf else None
 
     def params(self, selection: Selection) -> dict[str, Any]:
         """The learner's tuned parameters, by scikit-learn's names and values."""

@@ -16,6 +16,7 @@ from pydantic import (
 from pydantic import PositiveInt as Count
 
 from fsopt.data.dataset import Dataset
+from fsopt.data.splits import Split, cross_validation
 from fsopt.errors import InputError, suggestion
 from fsopt.learners.recipe import Recipe, Scale, make_recipe, weights_classes
 from fsopt.learners.spec import Learner
@@ -174,6 +175,10 @@ class Settings(BaseModel):
             raise InputError(f"tune: give ranges for {self.learner.label}, such as {{alpha: [0.1, 10]}}.")
         chosen = self.learner.chosen(recipe.estimator)
         return {recipe.prefix + name: span for name, span in defaults.items() if name not in chosen}
+
+    def inner_splits(self, data: Dataset, seed: int) -> list[Split]:
+        """The folds of the training rows that a search scores on."""
+        return cross_validation(data, self.inner_folds, seed, self.inner_repeats)
 
     def search_rows(self, data: Dataset, recipe: Recipe) -> int:
         """The most rows that selection uses."""

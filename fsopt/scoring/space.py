@@ -1,6 +1,7 @@
 """The learner's parameters as genes: numbers in [0, 1] that a search carries along with the mask."""
 
 from collections.abc import Mapping
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -48,6 +49,15 @@ def decode(ranges: Mapping[str, Range], genes: np.ndarray | None, sizes: np.ndar
     if genes is None:
         return {}
     return {name: span.decode(genes[:, i], sizes) for i, (name, span) in enumerate(ranges.items())}
+
+
+def grid(n_genes: int) -> np.ndarray:
+    """Evenly spread genes, from the centre outwards, so that ties and short budgets favour moderate values."""
+    levels = np.linspace(0, 1, {1: 9, 2: 7, 3: 4}.get(n_genes, 3))
+    if n_genes > 4:  # too many for a full grid: vary one at a time
+        return 0.5 + np.vstack([np.zeros(n_genes), np.eye(n_genes) / 3, -np.eye(n_genes) / 3])
+    points = np.array(list(product(levels, repeat=n_genes)))
+    return points[np.argsort(((points - 0.5) ** 2).sum(axis=1).round(9), kind="stable")]
 
 
 _GAMMA = Range(low=2**-6, high=2**3, log=True, per_feature=True)

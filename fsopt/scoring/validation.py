@@ -12,7 +12,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split
 from fsopt.errors import InputError
-from fsopt.learners.compiled import compiled_predictor
+from fsopt.learners.compiled import compiled_predictor, has_compiled
 from fsopt.learners.fold import Fold, Predictor
 from fsopt.learners.recipe import Recipe
 from fsopt.scoring.metrics import Metric, measure
@@ -72,10 +72,12 @@ class Validation:
 
     @cached_property
     def _prepared(self) -> list[tuple[Any, Any, np.ndarray]]:
-        return [self.recipe.prepare(self.data, train, test) for train, test in self.splits]
+        return [self.recipe.prepare(self.data, *split) for split in self.splits]
 
     @cached_property
     def _predictors(self) -> list[Predictor] | None:
+        if not has_compiled(self.recipe.estimator) or self.recipe.encoding != "indicators":
+            return None
         if self.metric.formula is None or (self.metric.response == "rank" and self.data.n_classes > 2):
             return None
         predictors = [self._predictor(k) for k in range(len(self.splits))]
@@ -83,12 +85,12 @@ class Validation:
 
     def _predictor(self, k: int) -> Predictor | None:
         """A compiled predictor for split `k`, from masks of features to outputs in the target's units."""
-        recipe, (X_train, X_test, owners) = self.recipe, self._prepared[k]
+        recipe, (X_train, X_test, owners) = self.recipe, self.recipe.prepare(self.data, *self.splits[k])
         y = self.data.y[self.splits[k][0]]
         mean, spread = (y.mean(), y.std()) if recipe.scale_target else (0, 1)
         fold = Fold(X_train, (y - mean) / spread if recipe.scale_target else y, X_test, self.data.classes)
         tuned = [name.removeprefix(recipe.prefix) for name in self.tuned]
-        if recipe.encoding != "indicators" or not (np.isfinite(X_train).all() and np.isfinite(X_test).all()):
+        if not (np.isfinite(X_train).all() and np.isfinite(X_test).all()):
             return None
         compiled = compiled_predictor(recipe.estimator, fold, self.metric.response, tuned)
         if compiled is None:
