@@ -20,6 +20,8 @@ dataset: [pima, heart, ionosphere, sonar, iris, vehicle, wine, soybean]
 
 protocol: nested
 folds: 10
+inner_folds: 5
+inner_repeats: 1 # left alone, `auto` would repeat its inner folds, and the others not
 max_evaluations: 5000
 
 # These replace the defaults that each method takes from its source.
@@ -32,5 +34,5 @@ objective: weighted
 wa: 0.99
 wf: 0.01
 
-tables: [comparison, sizes, ranks, stability]
+tables: [comparison, sizes, costs, ranks, stability]
 baseline: all_features

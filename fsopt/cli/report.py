@@ -24,8 +24,8 @@ def report(folders: tuple[Path, ...], out: Path | None) -> None:
     from fsopt.experiment import store
     from fsopt.report.formats import wrap
     from fsopt.report.join import join
+    from fsopt.report.notices import failures
     from fsopt.report.outputs import check_target, write_outputs
-    from fsopt.report.page import failures
     from fsopt.report.study import Study
 
     distinct = {folder.resolve(): folder for folder in folders}

@@ -1,7 +1,6 @@
 """What `fsopt run` does, and says."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -13,10 +12,11 @@ from fsopt.experiment import runner, store
 from fsopt.experiment.document import Document
 from fsopt.experiment.estimate import TRIAL_SECONDS, estimate
 from fsopt.experiment.plan import Plan, make_plan
-from fsopt.experiment.record import Record, Results
 from fsopt.report.formats import plain
+from fsopt.report.notices import job_notes
 from fsopt.report.outputs import TABLES, write_outputs
 from fsopt.report.published import SOURCES
+from fsopt.report.study import Study
 
 _INTERRUPTED = 130  # as shells report Ctrl-C
 
@@ -48,7 +48,7 @@ def carry_out(
                 f"`fsopt report {folder}` shows them."
             )
             return _INTERRUPTED
-    for line in _job_notes(results):
+    for line in job_notes(Study(results)):
         progress.notice(line)
     progress.notice(f"Saved in {folder}. For the figures, open {folder / 'report.html'}")
     if failures := results.manifest.failures:
@@ -77,18 +77,3 @@ def list_jobs(plan: Plan, folder: Path, progress: Progress, workers: int | None)
     if times := [estimates[task.entry].seconds for task in tasks if estimates]:
         total = f"{duration(max(sum(times) / workers, *times))} on {counted(workers, 'worker')}"
         click.echo(f"Estimated time: {total}. A search that stops early takes less.")
-
-
-def _job_notes(results: Results) -> Iterator[str]:
-    """Each note once, after the entries and datasets whose jobs left it."""
-    noted: dict[str, list[Record]] = defaultdict(list)
-    for record in results.records:
-        for note in record.notes:
-            noted[note].append(record)
-    for note, records in noted.items():
-        yield f"{_some(r.algorithm for r in records)} on {_some(r.dataset for r in records)}: {note}"
-
-
-def _some(labels: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(labels))
-    return ", ".join(distinct[:3]) + (f" and {len(distinct) - 3} more" if len(distinct) > 3 else "")

@@ -27,7 +27,7 @@ def estimate(
 ) -> dict[tuple[str, str, Protocol], Estimate]:
     """An estimate for each entry among the tasks; none at all if no trial finishes in time."""
     first = {task.entry: task for task in reversed(tasks)}
-    planned = {(m.dataset, m.label, m.protocol): candidates(m.settings) for m in plan.methods}
+    planned = {(m.dataset, m.label, m.protocol): candidates(m) for m in plan.methods}
     trials = sorted((_trial(task, planned[entry]) for entry, task in first.items()), key=lambda t: t.cost)
     seconds, deadline = {}, time.monotonic() + TRIAL_SECONDS
     with closing(run_locally(trials, plan.datasets, workers)) as events:

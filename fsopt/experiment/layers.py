@@ -62,7 +62,9 @@ def validate(document: Document, model: type[Model], layer: Layer, line: int) ->
     try:
         result = model.model_validate(fields(model, layer))
     except ValidationError as failure:
-        by_place = {tuple(error["loc"][:2]): error for error in reversed(failure.errors())}
+        # A list whose only item is wrong is not also too short.
+        errors = [error for error in failure.errors() if error["type"] != "too_short" or not error["input"]]
+        by_place = {tuple(error["loc"][:2]): error for error in reversed(errors or failure.errors())}
         for error in reversed(by_place.values()):
             key, *steps = error["loc"] or ("",)
             given = layer.get(plain_key(str(key)))

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -109,8 +110,11 @@ def make_plan(
     return Plan(manifest, config.methods, datasets, folds, tasks, modules, inputs)
 
 
-def candidates(settings: Settings) -> int | None:
+def candidates(method: Method) -> int | None:
     """The most candidates that a search will propose, where its settings tell."""
+    settings = method.settings
+    if method.name == "auto":  # it fits its plan to a small budget, and leaves most of a large one
+        return None
     swarm = (getattr(settings, "swarm_size", None) or 0) * (getattr(settings, "iterations", None) or 0)
     return min(filter(None, (swarm, settings.max_evaluations)), default=None)
 
@@ -182,11 +186,21 @@ def _cost(method: Method, data: Dataset) -> float:
     """A rough guess at a search's time. It orders the tasks, and scales the ETA until real times are in."""
     settings, searches = method.settings, method.algorithm.kind == "search"
     rows = min(data.n_rows, settings.search_rows(data, settings.recipe(data)))
-    fits = settings.inner_folds * settings.inner_repeats if method.protocol == "nested" else 1
-    proposed = candidates(settings) or (20 * data.n_features if searches else 50)
+    proposed = candidates(method) or (20 * data.n_features if searches else 50)
     if method.name == "all_features" or method.algorithm.kind == "reduct":
         proposed = 50
+    elif method.name == "auto":  # some twenty sizes, each on a grid of the learner's parameters
+        proposed = min(data.n_features, 20) * (20 if settings.tune else 1)
+    fits = _inner_fits(settings, data) if method.protocol == "nested" else 1
     return proposed * fits * rows**1.5 * data.n_features**0.5
+
+
+def _inner_fits(settings: Settings, data: Dataset) -> int:
+    """The fits that score one candidate. Folds are drawn only for an algorithm that lays out its own."""
+    if type(settings).inner_splits is not Settings.inner_splits:
+        with suppress(InputError):  # its jobs will say why
+            return len(settings.inner_splits(data, 0))
+    return settings.inner_folds * settings.inner_repeats
 
 
 def _as_set(settings: Settings) -> list[Any]:

@@ -49,7 +49,9 @@ def execute(
     tasks = sorted([*extra, *tasks], key=lambda task: -task.cost)  # so that no long one starts last
     manifest, extras = plan.manifest.model_copy(update={"failures": {}}), {}
     with _executor(plan, tasks, workers, scheduler) as (events, workers):
-        if store.keep_if_replaced(folder, manifest) and retabulate:
+        if store.has_only_tables(folder):
+            watcher.notice(f"{folder} has tables but no job records; this run replaces them when it ends.")
+        elif store.keep_if_replaced(folder, manifest) and retabulate:
             watcher.notice(
                 f"{folder} has results of other settings, data or code; the tables leave them out."
             )

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -31,8 +32,19 @@ def load(folder: str | Path) -> Results:
     """The folder's manifest and the records of its finished jobs, in the manifest's order."""
     folder = Path(folder)
     manifest = read_manifest(folder)
-    records = (read_record(folder, key) for key in manifest.jobs)
-    return Results(manifest, [record for record in records if record])
+    records = [record for key in manifest.jobs if (record := read_record(folder, key))]
+    if not (records or manifest.failures):  # tables made from this would replace real ones with gaps
+        raise InputError(
+            f"{folder} has no finished jobs: no run has got that far, or its jobs/ folder was left out, as "
+            f"in a clone. Any tables in it stay as they are. To compute the jobs: fsopt run CONFIG --out "
+            f"{folder}, where CONFIG is that of {manifest.name!r}."
+        )
+    return Results(manifest, records)
+
+
+def has_only_tables(folder: Path) -> bool:
+    """Whether the folder was copied without its records, so that its tables cannot be rebuilt."""
+    return (folder / "summary.csv").exists() and not any(folder.glob("jobs/*.json"))
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -71,7 +83,15 @@ def save_record(folder: Path, record: Record) -> None:
 
 
 def save_manifest(folder: Path, manifest: Manifest) -> None:
-    write(folder / "manifest.json", manifest.model_dump_json(indent=1) + "\n")
+    """A line for each key, dataset and entry: small, and easy to compare between runs."""
+    compact = partial(json.dumps, ensure_ascii=False, separators=(",", ":"))
+    lines = [
+        f'"{key}":[\n' + ",\n".join(map(compact, value)) + "\n]"
+        if key in ("datasets", "entries")
+        else f'"{key}":{compact(value)}'
+        for key, value in json.loads(manifest.model_dump_json()).items()
+    ]
+    write(folder / "manifest.json", "{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def keep_if_replaced(folder: Path, manifest: Manifest) -> bool:
@@ -91,23 +111,23 @@ def keep_if_replaced(folder: Path, manifest: Manifest) -> bool:
 
 def write(path: Path, content: str | bytes | Iterable[str]) -> None:
     """Write a file whole or not at all. Text is saved as UTF-8."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    unfinished = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
+        with unfinished.open("wb") as file:
             for part in [content] if isinstance(content, str | bytes) else content:
                 file.write(part.encode() if isinstance(part, str) else part)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        unfinished.replace(path)
     except OSError as error:
         raise OSError(
             f"cannot write {path}: {error.strerror or error}. Finished jobs are kept; once that is put "
             "right, the same command carries on."
         ) from error
     finally:
-        if partial.exists():
-            partial.unlink()
+        if unfinished.exists():
+            unfinished.unlink()
 
 
 @contextmanager

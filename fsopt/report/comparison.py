@@ -12,6 +12,7 @@ from fsopt.report import plots, statistics
 from fsopt.report.statistics import ALPHA, MIN_FOLDS, MIN_SETS_FRIEDMAN, MIN_SETS_WILCOXON
 from fsopt.report.study import Run, Study, by_dataset, caveats, grouped, number, score_title, stamp
 from fsopt.report.table import Best, Chart, Column, Table
+from fsopt.report.terms import terms
 
 WIN, TIE, LOSS = "+", "=", "-"
 _MAX_DRAWN = 50  # methods in a critical-difference diagram
@@ -96,9 +97,13 @@ def comparison(study: Study) -> Iterator[Table]:
                 f"Too few folds for a t-test in unmarked cells: it needs at least {MIN_FOLDS}, and all folds "
                 f"of the method and of {baseline.title}."
             )
+        notes += terms(runs)
         title = next(iter(scores)) if len(scores) == 1 else "Scores on the test rows"
         columns, rows = _by_method(
-            runs, cell, lambda run: round(study.score(run), 3), ("W/T/L", record) if outcomes else None
+            runs,
+            cell,
+            lambda run: round(study.score(run), study.digits(run.dataset)),
+            ("W/T/L", record) if outcomes else None,
         )
         yield Table(study.stem("comparison", protocol), title, columns, rows, notes + caveats(runs))
 
@@ -122,6 +127,36 @@ def sizes(study: Study) -> Iterator[Table]:
         )
         notes = ["Mean ± one standard deviation over the folds; the fewest on each data set is marked."]
         yield Table(study.stem("sizes", protocol), "Features selected", columns, rows, notes + caveats(runs))
+
+
+def costs(study: Study) -> Iterator[Table]:
+    """What each method's search took, beside what it kept and scored, as means over the data sets."""
+    for protocol, all_runs in study.by_protocol().items():
+        runs = [run for run in all_runs if run.leading]
+        metrics = {study.metric(run.dataset) for run in runs}
+        # Each column's value for one run, and its decimals.
+        measures: dict[str, tuple[Callable[[Run], float], int]] = {}
+        if len(metrics) == 1 and not min(metrics).startswith("neg_"):  # errors have each table's own units
+            measures[score_title(runs[0], *metrics)] = (study.score, 3)
+        measures |= {
+            "Features kept, %": (lambda run: 100 * run.mean("n_features") / len(run.dataset.features), 0),
+            "Evaluations": (lambda run: run.mean("evaluations"), 0),
+            "Distinct evaluations": (lambda run: run.mean("distinct_evaluations"), 0),
+            "CPU s": (lambda run: run.mean("seconds"), 2),
+        }
+        rows, sets = [], len(by_dataset(runs))
+        for title, own in grouped(runs, [run.title for run in runs]).items():
+            whole = len(own) == sets and all(run.complete for run in own)
+            cells = [number(float(np.mean([*map(of, own)])), digits) for of, digits in measures.values()]
+            rows.append([title, *(cell if whole else "NA" for cell in cells)])
+        notes = [
+            "Per search, as a mean over the folds and then the data sets; NA unless a method finished them "
+            "all. Evaluations are the candidates proposed; a repeated one is not fitted again.",
+            *terms(runs),
+            *caveats(runs),
+        ]
+        columns = [Column(label) for label in ("Method", *measures)]
+        yield Table(study.stem("costs", protocol), "Results and their cost", columns, rows, notes)
 
 
 def stability_of(run: Run) -> float:

@@ -103,6 +103,7 @@ def as_latex(table: Table) -> str:
 
 def as_csv(table: Table) -> str:
     """The title and notes follow the rows in a column of their own, so that no caveat is lost."""
+    table = table.unpaired()
     frame = pd.DataFrame([_cells(row, str.strip, "{}") for row in table.rows], dtype=object)
     frame.columns = [column.heading for column in table.columns]
     remarks = [" ".join([f"{table.title}.", *table.notes])] + [""] * (len(frame) - 1)
@@ -125,7 +126,7 @@ def _widths(table: Table) -> list[int]:
     """Terminal cells per column. Headings wrap, and so does text that would not fit."""
     widths: list[int] = []
     for column, cells in zip(table.columns, zip(*map(_starred, table.rows), strict=True), strict=True):
-        heading = max(map(cell_len, column.label.split() or [""]))
+        heading = max(map(cell_len, column.caption.split() or [""]))
         width = max(min(heading, _TEXT_WIDTH), *map(cell_len, cells), 1)
         widths.append(width if table.is_text(len(widths)) else min(width, _TEXT_WIDTH))
     while sum(widths[: table.stubs]) + _GAP * table.stubs > _STUBS_WIDTH:
@@ -177,7 +178,7 @@ def _grid(table: Table) -> list[str]:
     if groups := [group for group, _ in table.groups()]:
         lines += _row(groups, spans, ["^"] * len(spans), bottom=True)
         lines.append(gap.join(("-" if group else " ") * n for group, n in zip(groups, spans, strict=True)))
-    lines += _row([column.label for column in table.columns], widths, aligns, bottom=True)
+    lines += _row([column.caption for column in table.columns], widths, aligns, bottom=True)
     lines.append(gap.join("-" * width for width in widths))
     return lines + [line for row in table.display_rows() for line in _row(_starred(row), widths, aligns)]
 
@@ -214,7 +215,7 @@ def _tabular(table: Table) -> str:
         rf"\begin{{tabular}}{{{kinds}}}",
         r"\toprule",
         *([line(groups), rf"\cline{{{first}-{len(table.columns)}}}"] if groups else []),
-        line([_latex(column.label) for column in table.columns]),
+        line([_latex(column.caption) for column in table.columns]),
         r"\midrule",
         *(line(_cells(row, _latex, r"\textbf{{{}}}")) for row in table.display_rows()),
         r"\bottomrule",

@@ -18,27 +18,26 @@ def hit_rates(study: Study) -> Iterator[Table]:
     source = source_of(study)
     for stem, runs in _as_published(study, "hit_rates"):
         methods, rows = _methods(source, runs), []
+        quoted = {run.method for run in runs if _published(source, run, "accuracy", 4)}
         for own in by_dataset(runs):
             placed = {run.method: run for run in own}
-            cells = [(placed.get(method), rate) for method in methods for rate in _RATES]
-            rows.append(
-                [own[0].dataset.title, "ours", *(run.cell(rate, 4) if run else "" for run, rate in cells)]
-            )
-            if any(published := [_published(source, run, rate, 4) for run, rate in cells]):
-                rows.append([own[0].dataset.title, "published", *published])
-        columns = [Column(label, heading) for heading in methods.values() for label in _RATES.values()]
-        if stacked := any(row[1] == "published" for row in rows):
-            columns = [Column("Data set"), Column("Source"), *columns]
-        else:
-            columns, rows = [Column("Data set"), *columns], [[row[0], *row[2:]] for row in rows]
-        notes = [
-            "Pos., Neg.: the hit rate on the positive and the negative class; NA with more than two classes."
+            cells = [_beside(source, placed.get(method), rate) for method in methods for rate in _RATES]
+            rows.append([own[0].dataset.title, *cells])
+        columns = [
+            Column(label, heading, pair=("ours", "publ.") if method in quoted else ())
+            for method, heading in methods.items()
+            for label in _RATES.values()
         ]
+        notes = ["Each pair is our figure, then the published one."] if quoted else []
+        notes.append(
+            "Pos., Neg.: the hit rate on the positive and the negative class; NA with more than two classes."
+        )
         notes += _notes(source, runs)
         notes += [
             source.notes[label] for label in source.notes if label in {run.entry.algorithm for run in runs}
         ]
-        yield Table(stem, source.title("hit_rates", "Average hit rates"), columns, rows, notes, 1 + stacked)
+        title = source.title("hit_rates", "Average hit rates")
+        yield Table(stem, title, [Column("Data set"), *columns], rows, notes)
 
 
 def feature_counts(study: Study) -> Iterator[Table]:
@@ -107,11 +106,14 @@ def _methods(source: Source, runs: Sequence[Run]) -> dict[str, str]:
     return {run.method: run.method + " (smaller budget)" * (run.method in short) for run in runs}
 
 
-def _published(source: Source, run: Run | None, measure: str, digits: int) -> str:
-    if run is None or run.entry.dataset not in source.cells.get(run.entry.algorithm, {}):
-        return ""
+def _beside(source: Source, run: Run | None, rate: str) -> str:
+    """Our rate and, if there is one, the published rate."""
+    return "/".join(filter(None, [run.cell(rate, 4), _published(source, run, rate, 4)])) if run else ""
+
+
+def _published(source: Source, run: Run, measure: str, digits: int) -> str:
     value = source.value(run.entry.algorithm, run.entry.dataset, measure)
-    return "NA" if value is None else number(value, digits)
+    return "" if value is None else number(value, digits)
 
 
 def _notes(source: Source, runs: Sequence[Run]) -> list[str]:

@@ -18,6 +18,7 @@ TABLES: dict[str, Callable[[Study], Iterable[Table | Chart]]] = {
     "summary": summary.summary,
     "comparison": comparison.comparison,
     "sizes": comparison.sizes,
+    "costs": comparison.costs,
     "ranks": comparison.ranks,
     "stability": comparison.stability,
     "convergence": convergence.convergence,

@@ -1,7 +1,6 @@
 """report.html: one file that needs no network and runs no script."""
 
 from base64 import b64encode
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ from fsopt.report.conclusion import conclude, leading_runs
 from fsopt.report.convergence import MAX_DATASETS
 from fsopt.report.details import Focus
 from fsopt.report.formats import plain
+from fsopt.report.notices import failures, job_notes
 from fsopt.report.study import Run, Study, by_dataset, missing, slug
 from fsopt.report.table import Best, Chart, Table
 
@@ -72,18 +72,6 @@ def _datasets(study: Study, runs: Sequence[Run]) -> Iterator[Section]:
         yield Section(f"set_{stem}", dataset.title, intro, items, folded=i > 1)
 
 
-def failures(study: Study) -> list[str]:
-    """Each distinct cause of a failed job, with where it struck."""
-    manifest = study.manifest
-    causes = Counter(
-        (entry.algorithm, entry.dataset, manifest.failures[key])
-        for entry in manifest.entries
-        for key in entry.jobs
-        if key in manifest.failures
-    )
-    return [f"{who} on {where}, {count} failed: {cause}" for (who, where, cause), count in causes.items()]
-
-
 def html(study: Study, body: list[Section], svg: Callable[[Chart], bytes], parts: Sequence[Manifest]) -> str:
     """`parts` are the manifests of the folders behind the study."""
     environment = Environment(
@@ -103,8 +91,7 @@ def html(study: Study, body: list[Section], svg: Callable[[Chart], bytes], parts
     )
     final = study.manifest.final
     notes = [f"{dataset.title}: {note}" for dataset in study.manifest.datasets for note in dataset.notes]
-    for run in study.runs:
-        notes += [f"{run.title} on {run.dataset.title}: {n}" for record in run.records for n in record.notes]
+    notes += job_notes(study)
     notes += final.notes if final else []
     return environment.get_template("page.html.jinja").render(
         manifest=study.manifest,

@@ -59,9 +59,9 @@ class Source(BaseModel):
                 cap = f", at most {ours['max_evaluations']} evaluations" if ours["max_evaluations"] else ""
                 swarm = _span([budget.swarm_size[run.entry.dataset] for run in short])
                 notes.append(
-                    f"{short[0].title} ran on a smaller budget than published: a population of "
-                    f"{ours['swarm_size'] or 'the default size'} for {ours['iterations']} iterations{cap}, "
-                    f"against {swarm} for {budget.iterations}."
+                    f"{short[0].title} ran on a smaller budget: population {ours['swarm_size'] or 'unset'} "
+                    f"(published: {swarm}), iterations {ours['iterations'] or 'unset'} "
+                    f"(published: {budget.iterations}){cap}."
                 )
         return notes
 

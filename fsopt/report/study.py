@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from math import isnan, nan
+from math import floor, isfinite, isnan, log10, nan
 from typing import TypeVar
 
 import numpy as np
@@ -90,7 +90,9 @@ class Run:
         return float(np.nanstd(values, ddof=1)) if np.isfinite(values).sum() > 1 else nan
 
     def cell(self, measure: str, digits: int = 3, *, spread: bool = False) -> str:
-        """The mean, for a table."""
+        """The mean, for a table. An error in the target's units gets the digits that its size calls for."""
+        if (self.entry.metric if measure == "search_score" else measure).startswith("neg_"):
+            digits = _significant(self.mean(measure))
         text = number(self.mean(measure), digits)
         if spread and not isnan(sd := self.sd(measure)):
             text += f" ± {number(sd, digits)}"
@@ -146,6 +148,12 @@ class Study:
 
     def score(self, run: Run) -> float:
         return run.mean(self.metric(run.dataset))
+
+    def digits(self, dataset: DatasetInfo) -> int:
+        """The decimals that tell the scores on a data set apart."""
+        if not self.metric(dataset).startswith("neg_"):
+            return 3
+        return max(_significant(self.score(run)) for run in self._by_dataset[dataset.label])
 
     def baseline(self, runs: Sequence[Run]) -> Run:
         """The run to set the others against: the config's `baseline`, else all features, else the first."""
@@ -206,6 +214,11 @@ def number(value: float, digits: int = 3) -> str:
     if abs(value) >= 1e9:
         return f"{value:.3g}"
     return f"{value:z.{digits}f}" if abs(value) < 1000 else f"{value:,.0f}"
+
+
+def _significant(value: float) -> int:
+    """The decimals that show three significant digits, or more of a large number."""
+    return min(12, max(0, 2 - floor(log10(abs(value))))) if value and isfinite(value) else 0
 
 
 def metric_title(name: str) -> str:

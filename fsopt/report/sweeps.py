@@ -16,8 +16,7 @@ _MAX_SWEEPS = 12
 
 def sweep(study: Study) -> Iterator[Table | Chart]:
     """Each learner's test score against each swept setting."""
-    apart = "dependency_curve" in study.manifest.tables
-    runs = [run for run in study.runs if run.entry.swept and not (apart and _sweeps_radius(run))]
+    runs = [run for run in study.runs if run.entry.swept and not on_dependency_curve(study, run)]
     for stem, key, own in _sweeps("sweep", runs):
         measure = score_title(own[0], study.metric(own[0].dataset))
         yield from _curves(
@@ -32,20 +31,21 @@ def dependency_curve(study: Study) -> Iterator[Table | Chart]:
         values = [record.details.get("full_dependency", nan) for record in run.records]
         return float(np.mean(values)) if values else nan
 
-    runs = [run for run in study.runs if run.leading and _sweeps_radius(run)]
+    runs = [run for run in study.runs if run.leading and on_dependency_curve(study, run)]
     for stem, key, own in _sweeps("dependency_curve", runs):
         yield from _curves(
             study, "dependency_curve", stem, key, own, "Dependency", dependency, lambda _: "Dependency"
         )
 
 
-def _sweeps_radius(run: Run) -> bool:
-    return run.entry.kind == "reduct" and list(run.entry.swept) == ["radius"]
+def on_dependency_curve(study: Study, run: Run) -> bool:
+    asked = "dependency_curve" in study.manifest.tables
+    return asked and run.entry.kind == "reduct" and list(run.entry.swept) == ["radius"]
 
 
 def _sweeps(name: str, runs: Sequence[Run]) -> list[tuple[str, str, list[Run]]]:
     """The file stem, first setting and runs of each sweep of a data set, algorithm and protocol."""
-    keys = [repr((r.dataset.data_hash, r.entry.name, r.entry.protocol, list(r.entry.swept))) for r in runs]
+    keys = [repr((r.entry.dataset, r.entry.name, r.entry.protocol, list(r.entry.swept))) for r in runs]
     groups = list(grouped(runs, keys).values())[:_MAX_SWEEPS]
     return [
         (f"{name}_{i}" if len(groups) > 1 else name, next(iter(own[0].entry.swept)), own)
@@ -64,6 +64,10 @@ def _curves(
     name: Callable[[Run], str],
 ) -> Iterator[Table | Chart]:
     """Each value of any other swept setting gets a curve, as does a second entry on the same values."""
+
+    def cell(run: Run) -> str:
+        return run.marked(number(value(run), study.digits(run.dataset) if layout == "sweep" else 3))
+
     curves: dict[str, dict[str, Run]] = {}
     for run in runs:
         label = ", ".join([name(run), *(f"{k}={v}" for k, v in run.entry.swept.items() if k != key)])
@@ -74,10 +78,7 @@ def _curves(
     rows = [
         [
             point,
-            *(
-                own[point].marked(number(value(own[point]))) if point in own else ""
-                for own in curves.values()
-            ),
+            *(cell(own[point]) if point in own else "" for own in curves.values()),
         ]
         for point in points
     ]

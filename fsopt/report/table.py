@@ -29,11 +29,17 @@ class Column:
     label: str
     group: str = ""  # a heading shared with its neighbours
     text: bool = False  # set flush left, and wrapped
+    pair: tuple[str, ...] = ()  # what the two sides of its `a/b` cells are; CSV gives each a column
+
+    @property
+    def caption(self) -> str:
+        """What stands under the group's heading."""
+        return f"{self.label} {'/'.join(self.pair)}" if self.pair else self.label
 
     @property
     def heading(self) -> str:
         """For formats with one header row."""
-        return f"{self.group}: {self.label}" if self.group else self.label
+        return f"{self.group}: {self.caption}" if self.group else self.caption
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,23 @@ class Table:
                     break
                 row[i] = ""
         return shown
+
+    def unpaired(self) -> "Table":
+        """The same, with a column for each side of a pair."""
+        columns = [
+            Column(f"{column.label} {side}".strip(), column.group)
+            for column in self.columns
+            for side in column.pair or [""]
+        ]
+        rows = [
+            [
+                side
+                for column, cell in zip(self.columns, row, strict=True)
+                for side in (cell.partition("/")[::2] if column.pair else [cell])
+            ]
+            for row in self.rows
+        ]
+        return Table(self.name, self.title, columns, rows, self.notes, self.stubs)
 
     def part(self, columns: Iterable[int]) -> "Table":
         """The stubs, and these of the other columns."""

@@ -304,3 +304,8 @@ def test_algorithms_lists_each_with_its_settings():
         assert f"\n{name} " in listing
         assert all(re.search(rf"\n{key} +\S+.*  \S", shown) for key in algorithm.settings.model_fields), shown
         assert max(map(len, (listing + shown).splitlines())) <= 100
+
+
+def test_one_wrong_item_is_one_error(lab):
+    with pytest.raises(InputError, match=r"^config.yaml, line 3: protocol: 'papr' is not a choice"):
+        lab.plan("algorithm: bpso\ndataset: table.csv\nprotocol: papr\n")

@@ -2,6 +2,7 @@ import errno
 import json
 import multiprocessing
 import os
+import shutil
 import signal
 import sys
 import time
@@ -17,6 +18,7 @@ from fsopt.cli import progress, running
 from fsopt.errors import InputError
 from fsopt.experiment import code, store
 from fsopt.experiment.document import read_config
+from fsopt.experiment.plan import make_plan
 from fsopt.experiment.workers import Done
 
 BASE = "dataset: table.csv\nlearner: linear\ninner_folds: 2\nfolds: 3\n"
@@ -70,6 +72,37 @@ def test_only_new_jobs_run_and_nothing_is_deleted(lab):
     assert "Running" not in lab.cli().stderr
     assert len(stamps(lab)) == 15 and before.items() <= stamps(lab).items()
     assert len(list(lab.out.glob("earlier/*.json"))) == 2
+
+
+def test_a_clone_s_tables_stand_until_its_run_ends(lab, monkeypatch):
+    lab.write(DRAW)
+    lab.cli()
+    shutil.rmtree("out/jobs")
+    committed = Path("out/summary.csv").read_text()
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(progress.Progress, "started", interrupt)
+        assert lab.cli("--set", "folds=4").exit_code == 130
+    assert Path("out/summary.csv").read_text() == committed
+    assert "has tables but no job records" in lab.cli("--set", "folds=4").stderr
+    assert pd.read_csv("out/summary.csv").finished_jobs.tolist() == [4]
+
+
+def test_a_shipped_config_s_manifest_names_no_folder(lab):
+    manifest = make_plan(read_config("pso_svm")).manifest
+    store.save_manifest(lab.out, manifest)
+    assert "/" not in Path("out/manifest.json").read_text().replace("\\", "/")
+    assert store.read_manifest(lab.out) == manifest
+
+
+def test_the_cost_guess_counts_the_inner_folds_that_auto_draws(lab):
+    config = "algorithm: auto\ndataset: table.csv\n"
+    assert lab.plan(config).tasks[0].cost == pytest.approx(
+        3 * lab.plan(config, "inner_repeats=1").tasks[0].cost
+    )
 
 
 def test_an_earlier_manifest_still_finds_its_records(lab):

@@ -1,4 +1,5 @@
 import csv
+import shutil
 from pathlib import Path
 
 import pytest
@@ -168,3 +169,17 @@ def test_a_folder_without_results_is_bad_input(command, tmp_path):
     done = fsopt(command, tmp_path)
     assert done.exit_code == 2
     assert "not a results folder" in done.stderr
+
+
+def test_a_folder_cloned_without_its_jobs_keeps_its_tables(iris, saved, tmp_path):
+    clone = saved(iris())
+    fsopt("report", clone)
+    shutil.rmtree(Path(clone, "jobs"))
+    before = contents(clone)
+    joined = ["report", saved(iris(), "whole"), clone, "--out", tmp_path / "both"]
+    for command in (["report", clone], ["check", clone], joined):
+        done = fsopt(*command)
+        assert done.exit_code == 2
+        assert f"fsopt run CONFIG --out {clone}" in done.stderr
+    assert contents(clone) == before
+    assert not (tmp_path / "both").exists()

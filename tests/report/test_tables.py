@@ -11,6 +11,7 @@ from rich.cells import cell_len
 from fsopt.experiment.record import Results
 from fsopt.report import formats
 from fsopt.report.conclusion import conclude
+from fsopt.report.notices import job_notes
 from fsopt.report.outputs import TABLES, lay_out, write_outputs
 from fsopt.report.page import html, sections
 from fsopt.report.study import Study
@@ -54,13 +55,16 @@ def test_three_methods_beside_the_published_figures(results, tmp_path):
     )
     text = write_outputs(made, tmp_path, page=False)
     assert max(map(cell_len, text.splitlines())) <= 100
-    published = "0.9477 0.6722 0.8187 1.0000 1.0000 1.0000 0.9863 0.9842 0.9800"
-    assert f"sonar ours{' 0.9000' * 9} published {published}" in " ".join(text.split())
+    lines = [" ".join(line.split()) for line in text.splitlines()]
+    assert "sonar 0.9000/0.9477 0.9000/0.6722 0.9000/0.8187" + " 0.9000/1.0000" * 3 in lines
+    assert "sonar 0.9000/0.9863 0.9000/0.9842 0.9000/0.9800" in lines
+    saved = pd.read_csv(tmp_path / "tables/hit_rates.csv", index_col=0)
+    assert saved.loc["sonar", ["SVM: Neg. ours", "SVM: Neg. publ."]].tolist() == [0.9, 0.6722]
     assert re.search(r"sonar \(6\) +2\.0 +5\.8 +2\.0 +15\.0", text)
     assert re.search(r"pso_svm +0\.9000 +2\.0 +0\.7000 +2\.0", text)
     notes = " ".join(tables(made)["hit_rates"].notes)
     assert "disagree among themselves" in notes
-    assert "ga_svm ran on a smaller budget than published: a population of 300 for 300" in notes
+    assert "ga_svm ran on a smaller budget: population 300 (published: 500), iterations 300" in notes
     assert "pso_svm ran on a smaller" not in notes
 
 
@@ -181,3 +185,49 @@ def test_every_layout_copes_with_any_run(results, finished, undefined, swept, **
             assert not re.search(r"\bnan\b", text)
             assert shape["protocols"] != ["paper"] or "Selection saw the test rows" in text
     assert not re.search(r"\bnan\b", html(study, sections(study, items), lambda _: b"", [made.manifest]))
+
+
+def test_a_dependency_curve_keeps_its_warnings_to_itself(results):
+    made = results(("nrs_aco", "radius=0.5"), tables=["dependency_curve"])
+    made.manifest.entries[1].kind, made.manifest.entries[1].swept = "reduct", {"radius": 0.5}
+    made.records[0].notes, made.records[-1].notes = ["Sampled."], ["Too wide."]
+    assert job_notes(Study(made)) == ["nrs_aco on sonar: Sampled."]
+    made.manifest.tables = []
+    assert job_notes(Study(made))[1] == "radius=0.5 on sonar: Too wide."
+
+
+def test_a_comparison_says_on_what_terms_it_was_made(results):
+    made = results(("a", "b"), settings={"max_evaluations": 5000}, tables=["comparison", "costs"])
+    made.manifest.entries[1].name = "auto"
+    for table in tables(made).values():
+        notes = " ".join(table.notes)
+        assert "Every method is scored with SVM. Each search may propose 5,000" in notes
+        assert "b orders the features with a kernel model" in notes
+    made.manifest.entries[0].settings = {"learner": {"name": "svm", "params": {"C": 9}}, "tune": True}
+    notes = " ".join(tables(made)["comparison"].notes)
+    assert "differ in: learner, tuning." in notes
+    assert "may propose" not in notes
+
+
+def test_costs_are_means_over_all_data_sets_or_nothing(results):
+    made = results(
+        ("a", "b"),
+        ("x", "y"),
+        score=lambda dataset, *_: {"x": 0.6, "y": 0.8}[dataset],
+        size=lambda dataset, _: {"x": 1, "y": 5}[dataset],
+        tables=["costs"],
+    )
+    rows = tables(Results(made.manifest, made.records[:-1]))["costs"].rows
+    assert rows == [["a", "0.700", "50", "30", "25", "0.50"], ["b", *["NA"] * 5]]
+
+
+@pytest.mark.parametrize(("unit", "shown"), [(1e-5, "-0.0000120 "), (1, "-1.20 "), (1e3, "-1,200 ")])
+def test_errors_keep_their_digits_in_any_unit(results, unit, shown):
+    made, metric = results(("a", "b"), tables=["comparison"]), "neg_mean_absolute_error"
+    for entry in made.manifest.entries:
+        entry.metric = metric
+    for record in made.records:
+        record.scores = {"svm": {metric: unit * {"a": -1.2, "b": -1.5}[record.algorithm]}}
+    cells = [row[1] for row in tables(made)["comparison"].rows]
+    assert cells[0].startswith(shown)
+    assert [isinstance(cell, Best) for cell in cells] == [True, False]

@@ -1,0 +1,40 @@
+"""What jobs had to say besides their results, each thing once."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from fsopt.report.study import Run, Study
+from fsopt.report.sweeps import on_dependency_curve
+
+
+def failures(study: Study) -> list[str]:
+    """Each distinct cause of a failed job, with where it struck."""
+    manifest = study.manifest
+    causes = Counter(
+        (entry.algorithm, entry.dataset, manifest.failures[key])
+        for entry in manifest.entries
+        for key in entry.jobs
+        if key in manifest.failures
+    )
+    return [f"{who} on {where}, {count} failed: {cause}" for (who, where, cause), count in causes.items()]
+
+
+def job_notes(study: Study) -> list[str]:
+    """Each note, after the entries and datasets whose jobs left it.
+
+    A dependency curve widens the radius until reducts mean nothing, so its points' warnings are left out.
+    """
+    noted: dict[str, list[Run]] = defaultdict(list)
+    for run in study.runs:
+        if not on_dependency_curve(study, run):
+            for note in dict.fromkeys(note for record in run.records for note in record.notes):
+                noted[note].append(run)
+    return [
+        f"{_some(run.title for run in runs)} on {_some(run.dataset.title for run in runs)}: {note}"
+        for note, runs in noted.items()
+    ]
+
+
+def _some(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:3]) + (f" and {len(distinct) - 3} more" if len(distinct) > 3 else "")
