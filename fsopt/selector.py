@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from numbers import Integral
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,7 @@ from fsopt.algorithms.registry import find_algorithm
 from fsopt.data.arrays import as_table, from_arrays
 from fsopt.data.dataset import Dataset, Feature, as_frame
 from fsopt.data.match import to_matrix
+from fsopt.data.related import with_copies_grouped
 from fsopt.data.splits import Split
 from fsopt.data.target import Task
 from fsopt.errors import InputError
@@ -40,6 +41,7 @@ class _TableKeys(BaseModel):
     task: Annotated[Task | None, AnyCase] = None
     positive: Any = None
     categorical: Annotated[tuple[int | str, ...], OneOrMany] = ()
+    duplicates: Literal["together", "split"] = "together"
 
 
 class FeatureSelector(SelectorMixin, BaseEstimator):
@@ -50,7 +52,8 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
     algorithm : str or function, default="auto"
         A name that `fsopt algorithms` lists, or your own `(problem, settings, rng) -> Selection`.
     settings : dict, optional
-        Keys as in a config, such as `max_features`; also `task`, `positive` and `categorical`.
+        Keys as in a config, such as `max_features`; also `task`, `positive`, `categorical` and
+        `duplicates`.
     estimator : estimator or pipeline, optional
         The learner that scores subsets; by default the algorithm's own. Gaps are filled and categories
         encoded for it unless it does so itself, and columns are standardised unless it is a pipeline.
@@ -124,7 +127,10 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         algorithm, given = find_algorithm(self.algorithm), self._given(X)
         table_keys = {key: given.pop(key) for key in _TableKeys.model_fields if key in given}
         table = checked(_TableKeys, {"task": self._task()} | table_keys)
-        data = from_arrays(X, y, groups=groups, times=times, **dict(table))
+        data = from_arrays(X, y, groups=groups, times=times, **table.model_dump(exclude={"duplicates"}))
+        copies: list[str] = []
+        if table.duplicates == "together" and (self.cv is None or isinstance(self.cv, Integral)):
+            data, copies = with_copies_grouped(data)
         for key in given.keys() & {"keep", "drop"}:
             given[key] = _as_names(given[key], data)
         settings = checked(algorithm.settings, given)
@@ -148,7 +154,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         self.search_score_, self.fitness_ = outcome.score, outcome.fitness
         self.metric_ = settings.find_metric(data).name
         self.history_, self.n_evaluations_ = outcome.history, outcome.evaluations
-        self.details_, self.notes_ = dict(outcome.details), [*data.notes, *notes, *outcome.notes]
+        self.details_, self.notes_ = dict(outcome.details), [*data.notes, *copies, *notes, *outcome.notes]
         return self
 
     def transform(self, X: Any) -> Any:
@@ -246,7 +252,9 @@ def _as_names(columns: Any, data: Dataset) -> list[Any]:
     names = np.ravel(np.asarray(columns, dtype=object)).tolist()
     return [
         data.names[c]
-        if isinstance(c, Integral) and str(c) not in data.names and c < data.n_features
+        if isinstance(c, Integral)
+        and str(c) not in data.names
+        and -data.n_features <= int(c) < data.n_features
         else str(c)
         for c in names
     ]

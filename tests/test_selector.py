@@ -334,3 +334,12 @@ def test_fit_leaves_no_trace(random_state, tmp_path, monkeypatch, capfd):
 def test_mistakes_are_named(options, message):
     with pytest.raises(InputError, match=message):
         FeatureSelector(**options).fit(*planted())
+
+
+def test_repeated_rows_stay_together_and_labels_may_be_objects():
+    rng = np.random.default_rng(0)
+    table = np.tile(np.c_[rng.normal(size=(100, 3)), np.arange(100) % 2].astype(object), (4, 1))
+    selector = FeatureSelector("forward", settings={"learner": {"name": "knn", "k": 1}})
+    assert selector.fit(table[:, :-1], table[:, -1]).search_score_ < 0.7
+    selector.settings["duplicates"] = "split"
+    assert selector.fit(table[:, :-1], table[:, -1]).search_score_ > 0.9

@@ -32,7 +32,7 @@ def select(
     Gives the columns to keep and their score on unseen rows, and saves them with a model and a report.
     """
     from fsopt.cli.progress import Progress
-    from fsopt.data.source import describe
+    from fsopt.data.summary import describe
     from fsopt.experiment.document import parse_overrides
     from fsopt.selection import make, text
     from fsopt.selection.request import read_request

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from fsopt.data.reading import Reading
 from fsopt.data.screen import remarks, suspects
 from fsopt.data.table import Cells, Table
 from fsopt.data.target import Task, class_positions, positive_class, regression_values, task_of
-from fsopt.errors import InputError
+from fsopt.errors import InputError, suggestion
 
 
 def from_arrays(
@@ -34,25 +34,32 @@ def from_arrays(
     `categorical` holds names, or positions counted from 0. A column that a file would lose, such as an
     identifier, is only named in the notes.
     """
+    if task not in (None, *get_args(Task)):
+        raise InputError(f"task: {task!r} is not a choice. {suggestion(str(task), get_args(Task))}")
     matrix, features = _matrix(X if isinstance(X, pd.DataFrame) else _array(X), categorical, name)
     target = "y" if getattr(y, "name", None) is None else str(y.name)
-    labels = _vector("y", y, len(matrix))
-    numeric = pd.api.types.infer_dtype(labels) in ("integer", "floating", "mixed-integer-float", "decimal")
-    if task is None and numeric and not isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
+    labels = _labels(_vector("y", y, len(matrix)))
+    if (
+        task is None
+        and labels.dtype.kind in "iuf"
+        and not isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
+    ):
         numbers = labels.astype(float)
         task = task_of(numbers) or ("regression" if (numbers % 1).any() else "classification")
     if task == "regression":
-        if not numeric:
+        if labels.dtype.kind not in "biuf":
             raise InputError("y must hold numbers for regression.")
         classes, values = None, regression_values("y", labels.astype(float))
     else:
+        if labels.dtype.kind == "f" and (labels % 1).any():
+            raise InputError("y is continuous, but the task is classification. Give its classes as text.")
         classes, values = class_positions("y", labels, stated=True)
     dataset = Dataset(name, matrix, values, features, target, classes, positive_class("y", classes, positive))
     notes = [f"{features[j].name!r} {reason}." for j, reason in suspects(dataset).items()]
     return replace(
         dataset,
         groups=None if groups is None else ranks(_vector("groups", groups, len(matrix))),
-        times=None if times is None else ranks(_vector("times", times, len(matrix))).astype(float),
+        times=None if times is None else _times(_vector("times", times, len(matrix))),
         notes=(*notes, *remarks(dataset)),
     )
 
@@ -84,6 +91,8 @@ def _header(X: np.ndarray | pd.DataFrame) -> list[str]:
 def _cells(column: np.ndarray | pd.Series) -> Cells:
     if isinstance(getattr(column.dtype, "categories", None), pd.IntervalIndex):  # from pd.cut
         column = pd.Series(column).cat.rename_categories(str)
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = pd.Series(column).dt.to_timestamp()
     try:
         cells = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # mixed types
@@ -109,6 +118,25 @@ def _matrix(X: Any, categorical: Sequence[str | int], place: str) -> tuple[np.nd
         )
     columns = [read_column(table, j, "categorical" if j in nominal else None) for j in range(X.shape[1])]
     return np.column_stack([c.values for c in columns]), tuple(c.feature for c in columns)
+
+
+def _labels(y: np.ndarray) -> np.ndarray:
+    """Objects that scikit-learn would refuse, as the numbers or the text that they are."""
+    if y.dtype != object or (kind := pd.api.types.infer_dtype(y)) == "string":
+        return y
+    numbers = {"boolean": bool, "integer": np.int64, "floating": float, "mixed-integer-float": float}
+    return _vector("y", y.astype((numbers | {"decimal": float}).get(kind, str)), len(y))
+
+
+def _times(times: np.ndarray) -> np.ndarray:
+    """Each row's rank in time. Text is read as dates or numbers, as 10/1/2024 sorts before 9/1/2024."""
+    if pd.api.types.infer_dtype(times) == "string":
+        table = as_table(pd.DataFrame({"times": times}), "`times`")
+        column = read_column(table, 0)
+        if column.feature.kind == "categorical" or np.isnan(column.values).any():
+            raise InputError("times must hold a date or a number in every row.")
+        times = column.values
+    return ranks(times).astype(float)
 
 
 def _vector(name: str, values: Any, n_rows: int) -> np.ndarray:

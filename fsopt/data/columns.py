@@ -27,6 +27,7 @@ Kind = Literal["numeric", "categorical", "date"]
 
 _DIGIT = re.compile(r"\d")
 _OPEN_ORDER = re.compile(r"\d\d?[-/]\d")  # as in 01/02/2024; with points, the day always comes first
+_FULL_YEAR = re.compile(r"\d{4}")
 _NO_TEXT = pa.scalar(None, pa.string())
 _TO_FLOAT = pc.CastOptions.unsafe(pa.float64())
 
@@ -235,6 +236,11 @@ class _Texts:
             del best["ymd"]
         for other in best.values():
             self._check_same(values, other, "more than one date", " or ".join(f"`dates: {o}`" for o in best))
+        if len(values) and np.ptp(values) > 85 * 365 and not any(map(_FULL_YEAR.search, self.texts)):
+            raise InputError(
+                f"{self._first(values == values.max())} could be in either of two centuries. "
+                "Save the years with four digits."
+            )
         return accepted
 
     def _check_same(self, one: np.ndarray, other: np.ndarray, readings: str, fix: str) -> None:

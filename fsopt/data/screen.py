@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fsopt.data.dataset import Dataset
+from fsopt.data.related import drift_notes, names_subjects
 from fsopt.data.table import listed
 
 MAX_CATEGORIES = 1000
@@ -13,7 +14,12 @@ _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|idx|row|row.?(num(ber)?|no)|unnamed: ?\d+|no\.?|nr\.?|#)"
     r"|.*[a-z](Id|ID)|.*(编号|序号)"
 )
-_PERSON_NAME = re.compile(r"(patient|subject|participant|person|customer|user)[\W_]?(id|no)?", re.IGNORECASE)
+_NUMBERED = r"[\W_]*(id|no\.?|nr\.?|num|number|nummer|#)"
+_SUBJECT_NAME = re.compile(
+    rf"(patient|subject|participant|person|customer|user|client|employee|student)({_NUMBERED})?|mrn"
+    rf"|(account|member|order|invoice|record|serial|kunden|patienten){_NUMBERED}",
+    re.IGNORECASE,
+)
 REPEATING_ID = "looks like an identifier that repeats"
 _SAMPLE = 2000  # rows that are enough to clear a column
 
@@ -42,7 +48,7 @@ def remarks(dataset: Dataset) -> list[str]:
             f"Each of these alone gives every row's class: {listed(names[perfect])}. "
             "If it was made from the target, or the target from it, list it under `ignore`."
         )
-    return notes
+    return notes + drift_notes(dataset)
 
 
 def ends_in_totals(dataset: Dataset) -> bool:
@@ -62,13 +68,14 @@ def _identifiers(dataset: Dataset, nameless_first: bool) -> Iterator[tuple[int, 
     whole = ~(head % 1 > 0).any(axis=0)
     varied = (np.diff(head, axis=0) > 0).sum(axis=0) + 1 >= 0.5 * len(head)
     for j, feature in enumerate(dataset.features):
-        person = bool(_PERSON_NAME.fullmatch(feature.name))
-        named = person or bool(_ID_NAME.fullmatch(feature.name))
+        subject = bool(_SUBJECT_NAME.fullmatch(feature.name))
+        named = subject or bool(_ID_NAME.fullmatch(feature.name))
         if feature.kind == "date" or not whole[j] or not (varied[j] or named or feature.categories):
             continue
         values = X[~np.isnan(X[:, j]), j]
         distinct = len(feature.categories) or len(np.unique(values))
-        if named and (10 if person else 21) <= distinct < 0.9 * len(values):
+        repeats = named and (10 if subject else 21) <= distinct < 0.9 * len(values)
+        if repeats or (len(feature.categories) >= 20 and names_subjects(dataset, j)):
             yield j, REPEATING_ID
         elif feature.categories and (distinct > max(20, len(values) / 2) or distinct == n):
             yield j, f"has {distinct:,} different texts in {n:,} rows, like an identifier"
@@ -112,8 +119,12 @@ def _class_copies(dataset: Dataset) -> Iterator[tuple[int, str]]:
     for j in np.flatnonzero(coded & (np.mean(agree, axis=0) >= 0.98)):
         yield int(j), "copies the target"
     if len(classes) == 2:
-        for j in np.flatnonzero(np.abs(blank[0] - blank[1]) >= 0.98):
-            yield int(j), "is filled for one class only, and so copies the target"
+        # A reason for leaving may be known for only some who left, but is known for none who stayed.
+        filled, sizes = 1 - np.array(blank), np.bincount(dataset.y)
+        most, least = filled.max(axis=0), filled.min(axis=0)
+        beyond_chance = (most >= 0.25) & (most * sizes.prod() / sizes.sum() >= 10) & (least <= 0.02 * most)
+        for j in np.flatnonzero(beyond_chance | (most - least >= 0.98)):
+            yield int(j), "is filled for one class only, which gives the target away"
 
 
 def _value_copies(dataset: Dataset) -> Iterator[tuple[int, str]]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,13 +17,13 @@ from fsopt.data.dataset import Dataset, Feature
 from fsopt.data.download import REMOTE_NAME, read_remote
 from fsopt.data.readers import read_file
 from fsopt.data.reading import Reading, Text, Texts
+from fsopt.data.related import with_copies_grouped
 from fsopt.data.screen import REPEATING_ID, ends_in_totals, remarks, suspects
-from fsopt.data.summary import describe
 from fsopt.data.table import Table, listed
 from fsopt.data.target import Task, find_target, positive_class, read_target
 from fsopt.errors import InputError, suggestion
 
-__all__ = ["Source", "describe", "from_arrays", "load", "name_or_path", "read_table"]
+__all__ = ["Source", "from_arrays", "load", "name_or_path", "read_table"]
 
 
 def name_or_path(source: str | Path) -> dict[str, Any]:
@@ -46,6 +46,7 @@ class Source(Reading):
     categorical: Texts = ()
     group: Text | None = None
     time: Text | None = None
+    duplicates: Literal["together", "split"] | None = None  # by default a file's equal rows stay together
 
     @model_validator(mode="before")
     @classmethod
@@ -92,7 +93,8 @@ def load(source: Source | str | Path) -> Dataset:
     """Read a source, find its target and its columns' types, and leave out what would flatter a model."""
     source = Source.model_validate(source)
     dataset = _dataset(read_table(source), source)
-    pa.default_memory_pool().release_unused()  # the cells' text, several times the size of the numbers
+    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
+        pool.release_unused()  # the cells' text, several times the size of the numbers
     return dataset
 
 
@@ -134,6 +136,9 @@ def _dataset(table: Table, source: Source) -> Dataset:
         row = table.rows[target.labelled][-1]
         raise InputError(f"{table.place}, row {row} holds the columns' sums. Set `skip_rows: [{row}]`.")
     dataset = _with_case_settled(table, _screened(table, dataset, included, nominal, notes), notes)
+    if source.duplicates == "together" or (source.duplicates is None and source.path is not None):
+        dataset, found = with_copies_grouped(dataset)
+        notes += found
     if renamed := [n for n, typed in zip(table.names, table.header, strict=True) if _renamed(n, typed)]:
         notes.append(f"Columns that repeat a name are told apart as {listed(map(repr, renamed))}.")
     used = {dataset.target, *dataset.names}
@@ -160,9 +165,10 @@ def _screened(
             continue
         keep[j] = False
         unordered = dataset.groups is None and dataset.times is None
-        if reason == REPEATING_ID and unordered and not np.isnan(values).any():
+        if reason == REPEATING_ID and unordered:
             # One patient's rows on both sides of a split would flatter every score.
-            dataset = replace(dataset, groups=ranks(values))
+            alone = np.nanmax(values) + 1 + np.arange(len(values))  # for the rows that have no value
+            dataset = replace(dataset, groups=ranks(np.where(np.isnan(values), alone, values)))
             notes.append(
                 f"{name!r} {reason}, so it is the `group`: rows that share a value stay on one side of each "
                 f"split. `ignore: [{name!r}]` stops that, and `include: [{name!r}]` makes it a feature."

@@ -40,7 +40,7 @@ def describe(dataset: Dataset) -> list[str]:
     if dataset.times is not None:
         shape += ", in time order"
     if dataset.classes is None:
-        task = f"regression, from {dataset.y.min():g} to {dataset.y.max():g}"
+        task = f"regression, from {dataset.y.min():,.8g} to {dataset.y.max():,.8g}"
     else:
         task = "classification; " + listed(f"{label}: {count:,}" for label, count in known["classes"].items())
     if known["positive"] is not None:

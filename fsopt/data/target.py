@@ -19,7 +19,7 @@ FEW = 10  # this many whole numbers are classes
 MANY = 30  # more than this many are a quantity; in between, only the user knows
 MAX_CLASSES = 1000
 _KINDS: dict[Task, Kind] = {"classification": "categorical", "regression": "numeric"}
-_NEGATED = re.compile(r"(no|non|not)([-_ ].*)?", re.IGNORECASE)
+_NEGATED = re.compile(r"(no|non|not|nein|nee|nej|nie|não|нет)([-_ ].*)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

@@ -30,12 +30,19 @@ class Number(NamedTuple):
     unit: str = ""
 
 
+_MONEY = rf"[A-Z]{{0,2}}[{CURRENCIES}]|(?:USD|EUR|GBP|CHF|CNY|RMB|JPY|INR|CAD|AUD|Rs\.?|kr\.?)(?=[-\ \d])"
+# A unit may touch its number only if it cannot be taken for a code, such as the seat 12A.
+_TOUCHING_UNIT = r"[kmμ]?g|[kcm]?m[23]?|ml|lbs?|min|ms|[kMGT]B|kWh?|°[CF]?|[万亿]?元|万|[円원岁歳]"
+_ACCOUNTING_ZERO = re.compile(rf"([{CURRENCIES}]) *-|- *([{CURRENCIES}])")
+
+
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
     return re.compile(
-        rf"""(?P<sign>[-+]?)\ ?(?P<money>[{CURRENCIES}]?)\ ?(?P<inner_sign>-?)
+        rf"""(?P<sign>[-+]?)\ ?(?P<money>{_MONEY}|)\ ?(?P<inner_sign>-?)
         (?P<whole>[1-9]\d{{0,2}}(?:(?:[{thousands} '’]\d{{2}})*[{thousands} '’]\d{{3}})+|\d*)
         (?:[{decimal}](?P<fraction>\d*))?(?P<exponent>[eE][-+]?\d+)?(?P<last_sign>-?)
-        (?:\ ?(?P<symbol>[%{CURRENCIES}])|\ (?P<word>[a-zA-Zµμ°/]{{1,7}}))?""",
+        (?:\ ?(?P<symbol>[%{CURRENCIES}])|\ ?(?P<unit>{_TOUCHING_UNIT})
+           |\ (?P<word>[a-zA-Zμ°/łč]{{1,7}}[23]?))?""",
         re.VERBOSE | re.ASCII,
     )
 
@@ -51,6 +58,8 @@ def parse_number(text: str, decimal: str) -> Number | None:
         text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
     if (hours := _hours(text)) is not None:
         return Number(hours, ":")
+    if zero := _ACCOUNTING_ZERO.fullmatch(text):
+        return Number(0.0, zero[1] or zero[2])
     bracketed = text.startswith("(") and text.endswith(")")
     match = _NUMBER[decimal].fullmatch(text[1:-1] if bracketed else text)
     if not match or not (match["whole"] or match["fraction"]):
@@ -60,7 +69,7 @@ def parse_number(text: str, decimal: str) -> Number | None:
         return None
     whole = _NO_DIGITS.sub("", match["whole"])
     value = float(f"{signs}{whole}.{match['fraction'] or 0}{match['exponent'] or ''}")
-    unit = match["money"] or match["symbol"] or match["word"] or ""
+    unit = match["money"] or match["symbol"] or match["unit"] or match["word"] or ""
     return Number(value / 100 if unit == "%" else value, unit)
 
 
@@ -108,7 +117,7 @@ def parse_date(text: str, order: str) -> float | None:
         return None
     year = int(parts["y"])
     if len(parts["y"]) == 2:
-        year += 2000 if year < 69 else 1900  # as POSIX reads two-digit years
+        year += 2000 if year < 40 else 1900
     try:
         day = date(year, int(_MONTHS.get(parts["m"], parts["m"])), int(parts.get("d") or 1))
     except ValueError:

@@ -12,12 +12,14 @@ import numpy as np
 from pydantic import Field
 
 from fsopt.data.dataset import Dataset
+from fsopt.data.splits import training_rows
 from fsopt.errors import InputError
 from fsopt.experiment import runner, store
 from fsopt.experiment.folds import OuterFolds
 from fsopt.experiment.job import Task
 from fsopt.experiment.record import Record, Results
 from fsopt.report.outputs import write_outputs
+from fsopt.scoring.metrics import find_metric
 from fsopt.selection import model
 from fsopt.selection.record import FILE, Estimate, Model, SelectionRecord, table_hash
 from fsopt.selection.request import Request
@@ -199,10 +201,14 @@ def _why_lost(results: Results) -> str:
 
 
 def _guessing(metric: str, data: Dataset, tests: OuterFolds) -> float | None:
-    """The score of the best constant answer."""
+    """The score of the best constant answer; for a quantity, of the training rows' mean."""
+    if data.classes is None and (formula := find_metric(metric, data).formula):
+        means = ((test, data.y[training_rows(data, test)].mean()) for test in tests.values())
+        scores = np.array([formula(data.y[t], np.full((1, len(t)), mean), data)[0] for t, mean in means])
+        return float(scores[defined].mean()) if (defined := np.isfinite(scores)).any() else None
     if metric == "accuracy":
         return np.bincount(data.y).max() / data.n_rows
     if metric == "balanced_accuracy":
         present = [len(np.unique(data.y[test])) for test in tests.values()]  # a tiny class misses some folds
         return float(np.mean([1 / classes for classes in present if classes > 1]))
-    return {"roc_auc": 0.5, "matthews_corrcoef": 0.0, "r2": 0.0}.get(metric)
+    return {"roc_auc": 0.5, "matthews_corrcoef": 0.0}.get(metric)

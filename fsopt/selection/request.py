@@ -9,6 +9,7 @@ import numpy as np
 from fsopt.algorithms.registry import ALGORITHMS, find_algorithm
 from fsopt.data.dataset import Dataset
 from fsopt.data.source import Source, load
+from fsopt.data.values import folded
 from fsopt.errors import InputError, suggestion
 from fsopt.experiment import code
 from fsopt.experiment.config import Folds
@@ -87,6 +88,10 @@ def read_request(table: str, algorithm: str, keys: dict[str, Any]) -> Request:
     )
     settings, source = checked(model, given), origin(table) | reading
     data = load(checked(Source, source))
+    left_out = {folded(name): name for name in data.ignored}
+    if forced := [left_out[key] for key in map(folded, settings.keep) if key in left_out]:
+        source["include"] = [*checked(Source, source).include, *forced]  # `keep` outranks a suspicion
+        data = load(checked(Source, source))
     added, notes = imbalance_defaults(settings, data)
     settings = checked(model, given | added)
     settings.check(data)

@@ -26,12 +26,8 @@ from fsopt.scoring.settings import Settings
 from fsopt.selection import model
 from fsopt.selection.record import FILE, read_record, table_hash
 
-_MEANINGS = (
-    "missing",
-    "not_missing",
-    "case",
-    "dates",
-)  # reading keys that hold for any file of these columns
+# The reading keys that hold for any file of these columns.
+_MEANINGS = ("missing", "not_missing", "case", "dates")
 
 
 class NoModel(InputError):

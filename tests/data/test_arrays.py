@@ -107,3 +107,31 @@ def test_one_row_one_column_and_repeated_names(save):
 def test_new_table_that_does_not_fit(save, text, message):
     with pytest.raises(InputError, match=message):
         to_matrix(read_table(save(text), ["body_size"]), FEATURES)
+
+
+@pytest.mark.parametrize(
+    ("labels", "kind"),
+    [([0, 1], "i"), ([0.0, 1], "f"), ([False, True], "b"), ([pd.Interval(0, 1), pd.Interval(1, 2)], "U")],
+)
+def test_labels_of_dtype_object(labels, kind):
+    data = from_arrays(np.eye(4), np.array(labels * 2, dtype=object))
+    assert (data.y.tolist(), data.classes.dtype.kind) == ([0, 1, 0, 1], kind)
+
+
+def test_a_task_that_is_unknown_or_does_not_fit():
+    with pytest.raises(InputError, match="Did you mean 'regression'"):
+        from_arrays(np.eye(2), [0, 1], task="regresion")
+    with pytest.raises(InputError, match="continuous"):
+        from_arrays(np.eye(2), [0.5, 1], task="classification")
+
+
+def test_times_as_text_are_in_time_order():
+    times = ["9/30/2024", "10/1/2024", "1/2/2025", "12/31/2024"]
+    assert from_arrays(np.eye(4), [0, 1, 0, 1], times=times).times.tolist() == [0, 1, 3, 2]
+    with pytest.raises(InputError, match="a date or a number"):
+        from_arrays(np.eye(4), [0, 1, 0, 1], times=["spring", "summer", "autumn", "winter"])
+
+
+def test_periods_are_dates():
+    data = from_arrays(pd.DataFrame({"month": pd.period_range("1970-01", periods=2, freq="M")}), [0, 1])
+    assert (data.features[0].kind, data.X[:, 0].tolist()) == ("date", [0, 31])

@@ -128,3 +128,31 @@ def test_grouped_numbers_agree_with_format(cents):
     text = f"{cents / 100:,.2f}"
     assert parse_number(text, ".").value == cents / 100
     assert parse_number(text.translate(str.maketrans(",.", ".,")), ",").value == cents / 100
+
+
+@pytest.mark.parametrize(
+    "form", ["{}kg", "{}°C", "{}元", "{} m²", "{} zł", "USD {}", "R$ {}", "US${}", "Rs. {}"]
+)
+def test_units_and_currencies(column, form):
+    values = [i * i for i in range(3, 18)]
+    assert column(*map(form.format, values)).X[:, 0].tolist() == values
+
+
+def test_codes_that_end_in_a_letter_are_no_numbers(column):
+    assert column(*[f"{i}A" for i in range(12)] * 2).features[0].kind == "categorical"
+
+
+def test_an_accountants_dash_is_zero(column):
+    assert column("$1,200.00", " $-   ", "($30.00)", "$5.00").X[:, 0].tolist() == [1200, 0, -30, 5]
+
+
+def test_two_digit_years_keep_their_order_or_stop(column):
+    born = column("31/01/55", "20/03/62", "15/02/70", "13/05/04").X[:, 0]
+    assert born.astype("datetime64[D]").astype(str).tolist() == [
+        "1955-01-31",
+        "1962-03-20",
+        "1970-02-15",
+        "2004-05-13",
+    ]
+    with pytest.raises(InputError, match=r"31/01/38.*two centuries"):
+        column("31/01/38", "20/03/42", "15/02/70", "13/05/04")

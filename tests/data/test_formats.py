@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import zipfile
 from datetime import datetime
 
 import numpy as np
@@ -193,3 +194,12 @@ def test_limits_hold_for_every_way_in(read, monkeypatch, limit):
     for content in (text, gzip.compress(text), written(frame.to_parquet), written(frame.to_excel)):
         with pytest.raises(InputError, match="limit"):
             read(content)
+
+
+@pytest.mark.parametrize("members", [["mimetype"], ["[Content_Types].xml", "xl/workbook.bin"]])
+def test_workbooks_of_unknown_extent_are_refused(tmp_path, read, members):
+    with zipfile.ZipFile(tmp_path / "book", "w") as archive:
+        for name in members:
+            archive.writestr(name, "")
+    with pytest.raises(InputError, match=r"Save it as \.xlsx or CSV"):
+        read((tmp_path / "book").read_bytes())

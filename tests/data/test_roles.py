@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from pydantic import ValidationError
 
-from fsopt.data.source import Source, describe
+from fsopt.data.source import Source
+from fsopt.data.summary import describe
 from fsopt.errors import InputError
 
 N = 60

@@ -169,3 +169,23 @@ def test_diff(quick, fsopt):
     ]
     assert ["x0", "A", "only", "100%", "0%"] in lines and ["x1", "B", "only", "0%", "100%"] in lines
     assert ["x2", "both", "100%", "100%"] in lines and ["max_features", "-", "2"] in lines
+
+
+def test_repeated_rows_with_random_labels_score_chance(quick):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(100, 3)), columns=list("abc")).assign(y=np.arange(100) % 2)
+    quick(pd.concat([table] * 4), "learner={name: knn, k: 1}")
+    assert open_selection("selections/table").estimate.score < 0.65
+
+
+def test_keep_outranks_a_suspicion_but_not_ignore(quick, customers):
+    table = customers(60).assign(customer_id=np.arange(60))
+    quick(table, "keep=Customer_ID")
+    assert "customer_id" in open_selection("selections/table").features
+    quick(table, "keep=age", "ignore=age", code=2)
+
+
+def test_guessing_a_quantity_knows_the_past_only(quick):
+    table = pd.DataFrame({"day": range(60), "a": np.arange(60) % 7, "sales": np.arange(60) + 0.5})
+    quick(table, "time=day", "metric=mae")
+    assert open_selection("selections/table").estimate.guessing == pytest.approx(-(20 + 30) / 2)

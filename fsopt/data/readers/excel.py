@@ -1,10 +1,9 @@
-"""Excel and OpenDocument workbooks."""
+"""Excel workbooks."""
 
 import re
 import zipfile
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from datetime import timedelta
 from itertools import islice
 from pathlib import Path
@@ -13,7 +12,6 @@ from python_calamine import (
     CalamineError,
     CalamineSheet,
     CalamineWorkbook,
-    MergedCellsNotSupported,
     SheetTypeEnum,
     SheetVisibleEnum,
 )
@@ -48,6 +46,8 @@ def read_excel(path: Path, place: str, reading: Reading, expected: Collection[st
 def _check_extent(path: Path, place: str) -> None:
     """A sheet is held as a full grid, so one cell in a far corner would cost gigabytes."""
     with zipfile.ZipFile(path) as archive:
+        if {"mimetype", "xl/workbook.bin"} & set(archive.namelist()):  # their extent is not known ahead
+            raise InputError(f"{place} is an OpenDocument or .xlsb file. Save it as .xlsx or CSV.")
         for name in archive.namelist():
             if not name.startswith("xl/worksheets/"):
                 continue
@@ -90,10 +90,7 @@ def _sheet(
 
 
 def _loaded(book: CalamineWorkbook, name: str) -> CalamineSheet:
-    try:
-        return book.get_sheet_by_name(name, load_merged_cells=True)
-    except MergedCellsNotSupported:  # OpenDocument
-        return book.get_sheet_by_name(name, load_merged_cells=False)
+    return book.get_sheet_by_name(name, load_merged_cells=True)
 
 
 def _mentions(sheet: CalamineSheet, names: Collection[str]) -> bool:
@@ -107,9 +104,8 @@ def _rows(sheet: CalamineSheet) -> Iterator[Row]:
     if sheet.start is None:
         return
     merges = defaultdict(list)  # by first row: the column, and the last row
-    with suppress(MergedCellsNotSupported):
-        for (top, left), (bottom, _) in sheet.merged_cell_ranges:
-            merges[top].append((left - sheet.start[1], bottom))
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+        merges[top].append((left - sheet.start[1], bottom))
     carried: list[tuple[int, int, str]] = []
     for i, cells in enumerate(sheet.iter_rows()):
         texts = [_text(cell) for cell in cells]
