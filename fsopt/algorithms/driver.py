@@ -18,7 +18,10 @@ from fsopt.scoring.archive import Archive
 from fsopt.scoring.history import History
 from fsopt.scoring.problem import NoCandidate, Problem, assessment, widen
 from fsopt.scoring.settings import Settings
+from fsopt.scoring.space import within_rows
 from fsopt.scoring.validation import Validation
+
+_NOTABLE_GAP = 0.05  # between a compiled learner's score and scikit-learn's, in the metric's unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +59,10 @@ def search(
             data, splits = sampled(data, splits, limit, rng)
         available, constraints = settings.constraints(data)
         data = data.columns(available)
-        ranges, objective = settings.ranges(data, recipe), settings.fitness(data.n_features)
-        validation = Validation(data, splits, recipe, settings.find_metric(data), ranges, n_jobs)
+        ranges, metric = settings.ranges(data, recipe), settings.find_metric(data)
+        objective = settings.fitness(data.n_features, metric.unit(data))
+        validation = Validation(data, splits, recipe, metric, ranges, n_jobs)
+        ranges = within_rows(ranges, min(len(train) for train, _ in validation.splits))
         archive = Archive(validation)
         problem = Problem(data, constraints, archive, objective, ranges, settings.max_evaluations or inf)
         try:
@@ -73,11 +78,19 @@ def search(
         genes = problem.tune(mask) if selection.genes is None else selection.genes
     params = problem.params(replace(selection, mask=mask, genes=genes))
     # Compiled learners only steer: the reported score is scikit-learn's.
-    check = Validation(data.columns(mask), splits, recipe, validation.metric)
-    scores = check.by_estimator(mask[None, mask], {name: np.array([value]) for name, value in params.items()})
-    final = assessment(scores, sizes, objective)
+    values = {name: np.array([value]) for name, value in params.items()}
+    check = Validation(data.columns(mask), splits, recipe, metric)
+    final = assessment(check.by_estimator(mask[None, mask], values), sizes, objective)
     if final.score[0] == -inf:
         raise _no_score(check, "the chosen subset has no score")
+    if archive.distinct and validation.compiled:
+        steered = assessment(validation.by_kernel(mask[None], values), sizes, objective)
+        if abs(steered.score[0] - final.score[0]) > _NOTABLE_GAP * metric.unit(data):
+            notes.append(
+                "The compiled learner that steered the search scores the chosen subset unlike scikit-learn, "
+                "whose scores are reported. Either many rows tie on so few distinct values, which suits "
+                "k-NN badly, or an SVM's C is too large to converge; try another learner."
+            )
     if archive.failed:
         notes.append(
             f"Some candidates could not be fitted and got the worst score ({validation.first_error})."

@@ -114,7 +114,7 @@ class Encoding:
         masks, constraints = bits[:, self.start :], self.problem.constraints
         masks |= constraints.keep
         sizes = masks.sum(axis=1)
-        wrong = ((sizes < constraints.smallest) | (sizes > constraints.largest)).nonzero()[0]
+        wrong = (~constraints.allowed_sizes[sizes]).nonzero()[0]
         if len(wrong):
             shared = masks[wrong] & guides[wrong, self.start :] & ~constraints.keep
             rows, columns = shared.nonzero()

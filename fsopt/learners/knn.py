@@ -1,7 +1,6 @@
 """k nearest neighbours for a population of masks: scikit-learn's classifier and regressor, compiled.
 
-Of equally near rows the earlier one is taken. scikit-learn leaves that choice open, and its own varies with
-its search structure.
+Of equally near rows the earlier one is taken, unless ties are so common that `ties` takes over.
 """
 
 from collections.abc import Collection, Mapping
@@ -14,6 +13,7 @@ from fsopt.jit import kernel
 from fsopt.learners.fold import Fold, Predictor, Response
 from fsopt.learners.lanes import WIDTH
 from fsopt.learners.neighbors import BLOCK, measure, rank_nearest, selected, tiled, workspace
+from fsopt.learners.ties import tie_breaker
 
 _POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1}
 _MOST_ROWS = 200_000  # beyond this, comparing all pairs loses to scikit-learn's trees on small subsets
@@ -44,13 +44,19 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
     squared, weighted = bool(power == 2), estimator.weights == "distance"
     # Ranking by the share of votes for class 1 is regression on the class codes.
     n_classes = 0 if fold.classes is None or response == "rank" else len(fold.classes)
-    y = fold.y_train.astype(np.float64)
+    y, own_k, n_test = fold.y_train.astype(np.float64), np.array([fixed_k], np.int64), len(fold.X_test)
+    break_ties = tie_breaker(estimator, fold, int(power), n_classes, 1 if tuned else int(fixed_k))
 
     def predict(masks: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:
-        ks = np.empty(len(masks), np.int64)
-        ks[:] = params.get("n_neighbors", fixed_k)
-        outputs = np.empty((len(masks), len(fold.X_test)))
+        ks = (
+            np.minimum(params["n_neighbors"], n_train).astype(np.int64)
+            if params
+            else own_k.repeat(len(masks))
+        )
+        outputs = np.empty((len(masks), n_test))
         _predict(tiles, points, y, n_classes, squared, weighted, sums, nearest, masks, ks, outputs)
+        if break_ties:
+            break_ties(masks, ks, outputs)
         return outputs
 
     return predict

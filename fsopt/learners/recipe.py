@@ -47,6 +47,7 @@ class Recipe:
     # "indicators": a column per category. "codes": the estimator takes a `categorical` mask.
     # "own": the estimator is a pipeline that encodes for itself, and gets a DataFrame untouched.
     encoding: Literal["indicators", "codes", "own"]
+    balanced: bool = False  # whether the classes have equal weight
     scale_target: bool = False
     prefix: str = ""  # what the user's pipeline puts before the names of the estimator's parameters
 
@@ -98,10 +99,12 @@ class Recipe:
         return X_train, X_test, owners
 
     def learner(self, data: Dataset, params: Mapping[str, Any]) -> BaseEstimator:
-        """The unfitted estimator for the prepared features of `data`."""
+        """The unfitted estimator for the prepared features of `data`, and the classes among its rows."""
         estimator = clone(self.estimator)
         if params:
             estimator.set_params(**{name.removeprefix(self.prefix): value for name, value in params.items()})
+        if self.balanced:
+            _equalise_priors(estimator, data.y)
         if self.encoding == "codes":
             estimator.set_params(categorical=np.sort(data.categorical).tolist())  # numeric columns lead
         if self.encoding == "own":
@@ -125,28 +128,30 @@ def make_recipe(learner: Learner, data: Dataset, scale: Scale | None, balanced: 
             "Choose another learner, or set `task`."
         )
     if balanced:
-        _balance(estimator, data.n_classes)
+        for part in _parts(estimator):
+            if getattr(part, "class_weight", ...) is None:
+                part.set_params(class_weight="balanced")
     if not isinstance(estimator, Pipeline):
         imputer = [] if get_tags(estimator).input_tags.allow_nan else [_imputer()]
         return Recipe(
             estimator,
             imputer + SCALERS[scale or "standard"],
             "codes" if "categorical" in estimator.get_params() else "indicators",
+            balanced,
             scale_target=learner.name is not None and isinstance(estimator, SVR),
         )
     parts = [type(part).__name__ for part in _parts(estimator)]
     if any(name == "ColumnTransformer" or name.endswith("Encoder") for name in parts):
         _name_columns(estimator, data.names)
-        return Recipe(estimator, [], "own")
-    steps = ([] if any(name.endswith("Imputer") for name in parts) else [_imputer()]) + SCALERS[
-        scale or "none"
-    ]
+        return Recipe(estimator, [], "own", balanced)
+    imputer = [] if any(name.endswith("Imputer") for name in parts) else [_imputer()]
+    steps = imputer + SCALERS[scale or "none"]
     *front, (last_name, last) = estimator.steps
     if any(type(step) not in _PER_COLUMN or getattr(step, "add_indicator", False) for _, step in front):
-        return Recipe(estimator, steps, "indicators")
+        return Recipe(estimator, steps, "indicators", balanced)
     for _, step in front:
         steps.append(step.set_params(keep_empty_features=True) if type(step) is SimpleImputer else step)
-    return Recipe(last, steps, "indicators", prefix=f"{last_name}__")
+    return Recipe(last, steps, "indicators", balanced, prefix=f"{last_name}__")
 
 
 def weights_classes(estimator: BaseEstimator) -> bool:
@@ -154,12 +159,12 @@ def weights_classes(estimator: BaseEstimator) -> bool:
     return any(isinstance(part, GaussianNB) or hasattr(part, "class_weight") for part in _parts(estimator))
 
 
-def _balance(estimator: BaseEstimator, n_classes: int) -> None:
+def _equalise_priors(estimator: BaseEstimator, y: np.ndarray) -> None:
+    """For naive Bayes, equal weight is an equal prior for each class that it is fitted to."""
     for part in _parts(estimator):
-        if getattr(part, "class_weight", ...) is None:
-            part.set_params(class_weight="balanced")
-        elif isinstance(part, GaussianNB) and part.priors is None:
-            part.set_params(priors=[1 / n_classes] * n_classes)  # equal weight is an equal prior
+        if isinstance(part, GaussianNB) and part.priors is None:
+            present = np.count_nonzero(np.bincount(y))
+            part.set_params(priors=[1 / present] * present)
 
 
 def _imputer() -> SimpleImputer:

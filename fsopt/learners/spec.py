@@ -79,6 +79,10 @@ class Learner(BaseModel):
         """The learner's name in result files."""
         return self.name or str(self.path).rpartition(".")[2]
 
+    def parameter(self, name: str) -> str:
+        """scikit-learn's name for one of this learner's parameters."""
+        return LEARNERS[self.name].aliases.get(name, name) if self.name else name
+
     def chosen(self, estimator: BaseEstimator) -> set[str]:
         """The parameters that the user set on `estimator`: this learner's own, or its pipeline's last."""
         defaults = inspect.signature(type(estimator)).parameters
@@ -123,7 +127,7 @@ def _construct(path: str, params: dict[str, Any]) -> BaseEstimator:
                     f"{kind.__name__} has no parameter {key!r}. {suggestion(str(key), accepted)}"
                 )
     try:
-        estimator = kind(**{key: _with_estimators(value) for key, value in params.items()})
+        estimator: BaseEstimator = kind(**{key: _with_estimators(value) for key, value in params.items()})
         if hasattr(estimator, "_parameter_constraints"):
             estimator._validate_params()
     except TypeError as error:

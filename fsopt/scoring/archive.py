@@ -22,21 +22,27 @@ class Archive:
 
     def __call__(self, masks: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:
         """The (candidates, splits) scores."""
-        memo, parts = self._memo, [np.packbits(masks, axis=1)]
-        parts += [values.view(np.uint8).reshape(len(masks), -1) for values in params.values()]
-        keys = _rows_as_bytes(np.hstack(parts) if params else parts[0])
+        memo, packed = self._memo, np.packbits(masks, axis=1)
+        if params:
+            packed = np.hstack([packed, *(values[:, None].view(np.uint8) for values in params.values())])
+        keys = _rows_as_bytes(packed)
         unseen = {key: i for i, key in enumerate(keys) if key not in memo}
         if unseen:
-            rows = np.fromiter(unseen.values(), np.intp, len(unseen))
-            scores = self._validate(masks[rows], {name: values[rows] for name, values in params.items()})
-            memo.update(zip(unseen, _rows_as_bytes(scores), strict=True))
-            self.distinct += len(rows)
-            self.failed += int(np.count_nonzero(scores[:, 0] == FAILED))
-        found = np.frombuffer(b"".join([memo[key] for key in keys])).reshape(len(keys), -1)
-        if len(memo) * (len(keys[0]) + found[0].nbytes + _BYTES_PER_ENTRY) > _MEMO_BYTES:
+            if len(unseen) < len(keys):
+                rows = np.fromiter(unseen.values(), np.intp, len(unseen))
+                masks, params = masks[rows], {name: values[rows] for name, values in params.items()}
+            found = self._validate(masks, params)
+            memo.update(zip(unseen, _rows_as_bytes(found), strict=True))
+            self.distinct += len(unseen)
+            self.failed += found[:, 0].tolist().count(FAILED)
+        if len(unseen) < len(keys):
+            found = np.frombuffer(b"".join([memo[key] for key in keys])).reshape(len(keys), -1)
+        if len(memo) * (len(keys[0]) + 8 * found.shape[1] + _BYTES_PER_ENTRY) > _MEMO_BYTES:
             self._memo = dict(islice(memo.items(), len(memo) // 2, None))
         return found
 
 
 def _rows_as_bytes(matrix: np.ndarray) -> list[bytes]:
+    if len(matrix) == 1:
+        return [matrix.tobytes()]
     return np.ascontiguousarray(matrix).view(f"V{matrix[0].nbytes}").ravel().tolist()

@@ -1,6 +1,7 @@
 """Which subsets are allowed."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -15,8 +16,18 @@ class Constraints:
 
     def allow(self, masks: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Whether each of the masks, whose sizes are given, is allowed."""
-        allowed = (sizes >= self.smallest) & (sizes <= self.largest)
-        return allowed & masks[:, self.keep].all(axis=1) if self.keep.any() else allowed
+        allowed = self.allowed_sizes[sizes]
+        return allowed & masks[:, self._kept].all(axis=1) if len(self._kept) else allowed
+
+    @cached_property
+    def allowed_sizes(self) -> np.ndarray:
+        """Whether each size, from 0 to the number of features, is allowed."""
+        sizes = np.arange(len(self.keep) + 1)
+        return (sizes >= self.smallest) & (sizes <= self.largest)
+
+    @cached_property
+    def _kept(self) -> np.ndarray:
+        return self.keep.nonzero()[0]
 
     def repair(
         self, masks: np.ndarray, rng: np.random.Generator, priority: np.ndarray | None = None
@@ -27,15 +38,22 @@ class Constraints:
         """
         masks = masks | self.keep
         sizes = masks.sum(axis=1)
-        wrong = ((sizes < self.smallest) | (sizes > self.largest)).nonzero()[0]
+        wrong = (~self.allowed_sizes[sizes]).nonzero()[0]
         if len(wrong):
             merit = rng.random((len(wrong), masks.shape[1]))
             if priority is not None:
-                ranked = np.broadcast_to(priority, masks.shape)[wrong].clip(-1e30, 1e30).astype(float)
-                ranked = np.arcsinh(ranked)  # a few extreme values must not flatten the rest
-                merit = 1e-9 * merit + (ranked - ranked.min()) / (np.ptp(ranked) or 1)
+                merit *= 1e-9
+                merit += _within_one(np.broadcast_to(priority, masks.shape)[wrong])
             merit += 2 * (masks[wrong].view(np.int8) + self.keep)  # kept, then chosen, then the others
             wanted = sizes[wrong].clip(self.smallest, self.largest)
             order = np.argpartition(-merit, np.unique(wanted) - 1, axis=1)
             masks[wrong[:, None], order] = np.arange(masks.shape[1]) < wanted[:, None]
         return masks
+
+
+def _within_one(priority: np.ndarray) -> np.ndarray:
+    """Numbers in [0, 1], in the same order."""
+    if priority.dtype == bool:
+        return priority
+    spread = np.arcsinh(priority.astype(float).clip(-1e30, 1e30))  # extremes must not flatten the rest
+    return (spread - spread.min()) / (np.ptp(spread) or 1)

@@ -48,9 +48,14 @@ class Recorder:
             for table in (self._counts, self._lengths):
                 table[: self._period], table[self._period :] = table[::2] + table[1::2], 0
             self._period_length = int(self._lengths[: self._period].mean())
-        self._counts[self._period] += masks.sum(axis=0)
         self._lengths[self._period] += len(masks)
-        np.maximum.at(self._best_by_size, sizes, scores)
+        counts = self._counts[self._period]
+        if len(masks) == 1:  # the same, in a third of the time
+            counts += masks[0]
+            self._best_by_size[sizes[0]] = max(self._best_by_size[sizes[0]], scores[0])
+        else:
+            counts += masks.sum(axis=0)
+            np.maximum.at(self._best_by_size, sizes, scores)
 
     def improved(self, step: Step) -> None:
         if len(self._steps) == _MAX_STEPS:

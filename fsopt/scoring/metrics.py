@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator
-from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.metrics import class_likelihood_ratios, get_scorer, get_scorer_names
 
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError, suggestion
@@ -68,13 +69,15 @@ def _per_class(
         hits, given, actual = _counts(truth, predicted, data)
         rates = hits / np.maximum(denominator(given, actual), 0.5)
         if data.n_classes == 2 and not macro:
-            return rates[:, data.positive]
+            return rates[:, data.positive] if actual[data.positive] else np.full(len(rates), np.nan)
         return rates.sum(axis=1) / (given + actual > 0).sum(axis=1)
 
     return formula
 
 
 def _matthews(truth: np.ndarray, predicted: np.ndarray, data: Dataset) -> np.ndarray:
+    if truth.min() == truth.max():
+        return np.full(len(predicted), np.nan)
     hits, given, actual = (counts / len(truth) for counts in _counts(truth, predicted, data))
     spread = (1 - (given**2).sum(axis=1)) * (1 - actual @ actual)
     return (hits.sum(axis=1) - given @ actual) / np.sqrt(np.where(spread > 1e-15, spread, np.inf))
@@ -96,6 +99,11 @@ def _average_precision(truth: np.ndarray, ranks: np.ndarray, data: Dataset) -> n
     ranks = -ranks if data.positive else ranks
     found = rankdata(ranks[:, positive], "max", axis=1)
     return (found / rankdata(ranks, "max", axis=1)[:, positive]).mean(axis=1)
+
+
+def _auc_one_against_rest(truth: np.ndarray, ranks: np.ndarray, data: Dataset) -> np.ndarray:
+    """The mean AUC of the classes among the rows. Here `ranks` is (candidates, rows, classes)."""
+    return np.mean([_auc(truth == k, ranks[:, :, k], data) for k in np.unique(truth)], axis=0)
 
 
 def _squared_error(truth: np.ndarray, predicted: np.ndarray, data: Dataset) -> np.ndarray:
@@ -135,6 +143,14 @@ _REGRESSION: dict[str, Formula] = {
     "neg_mean_absolute_error": _absolute_error,
     "neg_mean_squared_error": _squared_error,
 }
+# The errors that are in the target's units, or their square.
+_POWERS = {
+    "neg_root_mean_squared_error": 1,
+    "neg_mean_absolute_error": 1,
+    "neg_median_absolute_error": 1,
+    "neg_max_error": 1,
+    "neg_mean_squared_error": 2,
+}
 _ALIASES = {
     "auc": "roc_auc",
     "mcc": "matthews_corrcoef",
@@ -152,6 +168,14 @@ class Metric:
     formula: Formula | None = None
     response: Response = "prediction"
     scorer: Scorer | None = None
+
+    @property
+    def needs_probabilities(self) -> bool:
+        return any(part in self.name for part in ("log_loss", "brier", "roc_auc_ov"))
+
+    def unit(self, data: Dataset) -> float:
+        """The distance from guessing to perfection, roughly: 1, but for errors in the target's units."""
+        return float(data.y.std() or 1) ** _POWERS.get(self.name, 0)
 
 
 def metric_name(name: str) -> str:
@@ -182,12 +206,25 @@ def find_metric(wanted: str | Scorer, data: Dataset) -> Metric:
         raise InputError(
             f"metric {name!r} does not suit {data.name}, which {kind}. {suggestion('', formulas)}"
         )
-    return Metric(name, scorer=get_scorer(name))
+    return Metric(name, scorer=_scorer(name, data))
 
 
-def _auc_one_against_rest(truth: np.ndarray, ranks: np.ndarray, data: Dataset) -> np.ndarray:
-    """The mean AUC of the classes among the rows. Here `ranks` is (candidates, rows, classes)."""
-    return np.mean([_auc(truth == k, ranks[:, :, k], data) for k in np.unique(truth)], axis=0)
+def _scorer(name: str, data: Dataset) -> Scorer:
+    """scikit-learn's scorer, told which of two classes is the positive one. It would take the label 1."""
+    scorer = get_scorer(name)
+    if data.classes is None or data.n_classes != 2:
+        return scorer
+    negative, positive = data.classes[[1 - data.positive, data.positive]].tolist()
+    if name.endswith("likelihood_ratio"):
+        return partial(_likelihood_ratio, name, [negative, positive])
+    if name in ("jaccard", "neg_brier_score", "d2_brier_score"):
+        scorer._kwargs["pos_label"] = positive  # `get_scorer` gives a copy
+    return scorer
+
+
+def _likelihood_ratio(name: str, labels: list[Any], model: BaseEstimator, X: Any, y: np.ndarray) -> float:
+    positive, negative = class_likelihood_ratios(y, model.predict(X), labels=labels)
+    return positive if name == "positive_likelihood_ratio" else -negative
 
 
 def standard_metrics(data: Dataset) -> list[Metric]:
@@ -206,11 +243,18 @@ def measure(metrics: list[Metric], model: BaseEstimator, X: Any, y: np.ndarray, 
                 outputs[metric.response] = respond(model, X, metric.response, data.classes)[None]
             scores.append(float(metric.formula(y, outputs[metric.response], data)[0]))
         elif metric.scorer is not None:
-            scores.append(float(metric.scorer(model, X, y if data.classes is None else data.classes[y])))
+            try:
+                scores.append(float(metric.scorer(model, X, y if data.classes is None else data.classes[y])))
+            except ValueError:
+                known = getattr(model, "classes_", None)
+                if data.classes is None or known is None or np.array_equal(data.classes[np.unique(y)], known):
+                    raise
+                scores.append(np.nan)  # as log loss does where one side of the split lacks a class
     return scores
 
 
 def respond(model: BaseEstimator, X: Any, response: Response, classes: np.ndarray | None) -> np.ndarray:
+    """A fitted model's outputs, in the form that a compiled learner gives them."""
     if classes is None:
         return np.ravel(model.predict(X))
     if response == "prediction":

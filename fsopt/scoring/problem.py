@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from math import inf
+from math import inf, isfinite
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,15 +81,20 @@ class Problem:
 
     def assess(self, masks: np.ndarray, genes: np.ndarray | None = None) -> Assessment:
         """As `evaluate`, with the scores behind the fitness."""
-        masks = np.asarray(masks, dtype=bool)
+        masks = np.ascontiguousarray(masks, dtype=bool)
         if masks.ndim != 2 or masks.shape[1] != self.n_features:
             raise ValueError(f"masks must have the shape (candidates, {self.n_features}), not {masks.shape}")
         genes = None if genes is None or not self.n_genes else np.asarray(genes, dtype=float)
-        count = int(min(len(masks), self.remaining))
+        if genes is not None and genes.shape != (len(masks), self.n_genes):
+            raise ValueError(f"genes must have the shape ({len(masks)}, {self.n_genes}), not {genes.shape}")
+        count = int(max(0, min(len(masks), self.remaining)))
         sizes = masks.sum(axis=1)
         wanted = self.constraints.allow(masks, sizes)
         wanted[count:] = False
-        return self._submit(masks, genes, sizes, wanted, count)
+        result = self._score(masks, genes, sizes, wanted)
+        if count:
+            self._book(masks, genes, sizes, result.fitness, result.score, count)
+        return result
 
     def spend(self, count: int) -> None:
         """Count candidates that an algorithm judged by a measure of its own."""
@@ -140,43 +145,46 @@ class Problem:
         smallest, largest = sizes or (self.constraints.smallest, self.constraints.largest)
         smallest = min(max(smallest, int(keep.sum()), 1), available)
         constraints = Constraints(keep, smallest, min(max(largest, smallest), available))
-        part = Problem(
-            self.data.columns(features), constraints, self._validate, self._objective, self.ranges, budget
-        )
+
+        def validate(masks: np.ndarray, params: Params) -> np.ndarray:
+            return self._validate(widen(masks, features), params)
+
+        data = self.data.columns(features)
+        part = Problem(data, constraints, validate, self._objective, self.ranges, budget)
         part._parent, part.notes = (self, features), self.notes
         return part, lambda masks: widen(masks, features)
 
-    def _submit(
-        self, masks: np.ndarray, genes: np.ndarray | None, sizes: np.ndarray, wanted: np.ndarray, count: int
-    ) -> Assessment:
-        """Score the `wanted` candidates, and book the first `count` here and in each wider problem."""
-        if self._parent is None:
-            result = self._score(masks, genes, sizes, wanted)
-        else:
-            parent, features = self._parent
-            result = parent._submit(widen(masks, features), genes, sizes, wanted, count)
-        if not count:
-            return result
-        allowed = self.constraints.allow(masks, sizes)
-        fitness = np.where(allowed, result.fitness, -inf)
-        self.recorder.proposed(masks[:count], sizes[:count], np.where(allowed, result.score, -inf)[:count])
-        for i in ((fitness >= self.best_fitness) & (fitness > -inf)).nonzero()[0].tolist():
-            if (fitness[i], -sizes[i]) > (self.best_fitness, -self._best_size):
+    def _book(
+        self,
+        masks: np.ndarray,
+        genes: np.ndarray | None,
+        sizes: np.ndarray,
+        fitness: np.ndarray,
+        score: np.ndarray,
+        count: int,
+    ) -> None:
+        """Count the first `count` candidates and note the best, here and in each wider problem."""
+        self.recorder.proposed(masks[:count], sizes[:count], score[:count])
+        for i in (fitness >= self.best_fitness).nonzero()[0].tolist():
+            if (fitness[i], -sizes[i]) > (self.best_fitness, -self._best_size) and fitness[i] > -inf:
                 self.best_fitness, self._best_size = float(fitness[i]), int(sizes[i])
                 self._best = Selection(masks[i].copy(), None if genes is None else genes[i].copy())
-                step = Step(
-                    self.evaluations + i + 1, self.best_fitness, float(result.score[i]), self._best_size
-                )
+                step = Step(self.evaluations + i + 1, self.best_fitness, float(score[i]), self._best_size)
                 self.recorder.improved(step)
         self.evaluations += count
-        return result
+        if self._parent is not None:
+            parent, masks = self._parent[0], widen(masks, self._parent[1])
+            allowed = parent.constraints.allow(masks, sizes)
+            fitness, score = np.where(allowed, [fitness, score], -inf)
+            parent._book(masks, genes, sizes, fitness, score, count)
 
     def _score(
         self, masks: np.ndarray, genes: np.ndarray | None, sizes: np.ndarray, wanted: np.ndarray
     ) -> Assessment:
-        if not wanted.any():
-            return Assessment(*np.full((2, len(masks)), -inf), np.full((len(masks), 1), -inf))
-        if wanted.all():
+        if not (count := np.count_nonzero(wanted)):
+            fitness, score = np.full((2, len(masks)), -inf)
+            return Assessment(fitness, score, np.full((len(masks), 1), -inf))
+        if count == len(masks):
             return assessment(
                 self._validate(masks, decode(self.ranges, genes, sizes)), sizes, self._objective
             )
@@ -194,12 +202,11 @@ def assessment(
 ) -> Assessment:
     """Average the splits that define the metric, and apply the objective."""
     score = split_scores.sum(axis=1) / split_scores.shape[1]
-    if np.isfinite(score.sum()):
-        # Rounded, so that the order of a sum cannot break a tie.
-        return Assessment(objective(score, sizes).round(12), score, split_scores)
+    if isfinite(sum(score.tolist())):
+        return Assessment(objective(score, sizes), score, split_scores)
     defined = (~np.isnan(split_scores)).sum(axis=1)
     score = np.where(defined, np.nansum(split_scores, axis=1) / np.maximum(defined, 1), -inf)
-    fitness = objective(np.where(score > -inf, score, 0), sizes).round(12)
+    fitness = objective(np.where(score > -inf, score, 0), sizes)
     return Assessment(np.where(score > -inf, fitness, -inf), score, split_scores)
 
 

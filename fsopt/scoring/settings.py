@@ -22,7 +22,7 @@ from fsopt.learners.recipe import Recipe, Scale, make_recipe, weights_classes
 from fsopt.learners.spec import Learner
 from fsopt.scoring.constraints import Constraints
 from fsopt.scoring.metrics import Metric, find_metric, metric_name
-from fsopt.scoring.space import DEFAULT_RANGES, Range
+from fsopt.scoring.space import DEFAULT_RANGES, Range, suited
 
 # Rows that a search scores on, and that a refit learns from, where the estimator's cost outgrows its rows.
 _ROW_LIMITS = {
@@ -125,11 +125,16 @@ class Settings(BaseModel):
 
     def check(self, data: Dataset) -> None:
         """Raise InputError, before any work, if these settings cannot run on this table."""
-        self.find_metric(data)
+        metric = self.find_metric(data)
         self.constraints(data)
         self.ranges(data, self.recipe(data))
-        for learner in self.evaluate_with:
-            self.recipe(data, learner)
+        for learner in (self.learner, *self.evaluate_with):
+            estimator = self.recipe(data, learner).estimator
+            if metric.needs_probabilities and not hasattr(estimator, "predict_proba"):
+                raise InputError(
+                    f"metric {metric.name!r} needs probabilities, which learner {learner.label} does not "
+                    "give. Set `metric: roc_auc`, or choose another learner, such as logistic."
+                )
 
     def recipe(self, data: Dataset, learner: Learner | None = None) -> Recipe:
         """How `learner`, by default the search's own, is fitted to this table."""
@@ -156,17 +161,14 @@ class Settings(BaseModel):
     def ranges(self, data: Dataset, recipe: Recipe) -> dict[str, Range]:
         """The parameters to tune. `tune: true` leaves alone those that the learner's entry sets."""
         if isinstance(self.tune, dict):
-            known = [recipe.prefix + name for name in recipe.estimator.get_params()]
-            current = dict(zip(known, recipe.estimator.get_params().values(), strict=True))
-            ranges = {}
-            for name, span in self.tune.items():
+            known, ranges = recipe.estimator.get_params(), {}
+            for given, span in self.tune.items():
+                name = self.learner.parameter(given.removeprefix(recipe.prefix))
                 if name not in known:
                     raise InputError(
-                        f"tune: the learner has no parameter {name!r}. {suggestion(name, known)}"
+                        f"tune: the learner has no parameter {given!r}. {suggestion(name, known)}"
                     )
-                whole = name.endswith("max_depth") or (type(current[name]) is int and span.low >= 1)
-                implied = whole and name not in self.learner.params and "integer" not in span.model_fields_set
-                ranges[name] = span.model_copy(update={"integer": True}) if implied else span
+                ranges[recipe.prefix + name] = suited(span, recipe.estimator, name)
             return ranges
         if not self.tune:
             return {}
@@ -174,6 +176,8 @@ class Settings(BaseModel):
         if not defaults and "tune" in self.model_fields_set:
             raise InputError(f"tune: give ranges for {self.learner.label}, such as {{alpha: [0.1, 10]}}.")
         chosen = self.learner.chosen(recipe.estimator)
+        if getattr(recipe.estimator, "kernel", None) == "linear":
+            chosen.add("gamma")  # it has no effect
         return {recipe.prefix + name: span for name, span in defaults.items() if name not in chosen}
 
     def inner_splits(self, data: Dataset, seed: int) -> list[Split]:
@@ -201,15 +205,17 @@ class Settings(BaseModel):
         smallest = max(self.min_features, int(keep.sum()))
         return ~drop, Constraints(keep[~drop], smallest, min(self.max_features or available, available))
 
-    def fitness(self, n_features: int) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-        """The objective, as a function of scores and subset sizes."""
-        wa, wf = self.wa, self.wf
-        return {
-            "score": lambda score, size: score,
-            "weighted": lambda score, size: wa * score + wf * (1 - size / n_features),
-            "reciprocal": lambda score, size: wa * score + wf / size,  # Ren et al., equation 12
-            "adaptive": lambda score, size: score - (0.3 + 0.5 * size / n_features) * size / n_features,
+    def fitness(self, n_features: int, unit: float = 1) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        """The objective, as a function of scores and subset sizes. Size is priced in the metric's `unit`."""
+        sizes = np.arange(n_features + 1)
+        weight, bonus = {
+            "score": (1, np.zeros(len(sizes))),
+            "weighted": (self.wa, self.wf * (1 - sizes / n_features)),
+            "reciprocal": (self.wa, self.wf / sizes.clip(1)),  # Ren et al., equation 12
+            "adaptive": (1, -(0.3 + 0.5 * sizes / n_features) * sizes / n_features),
         }[self.objective]
+        # Rounded, so that the order of a sum cannot break a tie.
+        return lambda score, size: np.rint((weight / unit * score + bonus[size]) * 1e12) / (1e12 / unit)
 
 
 def _mask_of(names: tuple[str, ...], data: Dataset, key: str) -> np.ndarray:

@@ -1,11 +1,13 @@
 """The learner's parameters as genes: numbers in [0, 1] that a search carries along with the mask."""
 
+import inspect
 from collections.abc import Mapping
 from itertools import product
 from typing import Any, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, model_validator
+from sklearn.base import BaseEstimator, clone
 
 from fsopt.errors import InputError
 
@@ -39,9 +41,50 @@ class Range(BaseModel):
             values = self.low * (self.high / self.low) ** genes
         else:
             values = self.low + (self.high - self.low) * genes
+        values = values.clip(self.low, self.high)  # rounding can overshoot
         if self.per_feature:
             values = values / sizes
         return np.rint(values).astype(np.int64) if self.integer else values
+
+
+def suited(span: Range, estimator: BaseEstimator, name: str) -> Range:
+    """The range in whole numbers, if the estimator's parameter needs them. Refuses invalid values."""
+    path, _, parameter = name.rpartition("__")
+    owner = clone(estimator.get_params()[path] if path else estimator)
+    stated = "integer" in span.model_fields_set
+    whole = span.model_copy(update={"integer": True})
+    looks_whole = span.low.is_integer() and span.high.is_integer() and not span.per_feature
+    if parameter not in getattr(owner, "_parameter_constraints", ()):  # it does not say what it takes
+        declared = inspect.signature(type(owner)).parameters.get(parameter)
+        real = declared is not None and isinstance(declared.default, float)
+        return whole if looks_whole and span.low >= 1 and not (stated or real) else span
+    if (refusal := _refusal(span, owner, parameter)) is None:
+        return span
+    if not stated and span.high > 1 and _refusal(whole, owner, parameter) is None:
+        return whole
+    if not stated and looks_whole and "int" in refusal:
+        refusal = _refusal(whole, owner, parameter)
+    raise InputError(f"tune: {name} cannot range from {span.low:g} to {span.high:g}. {refusal}")
+
+
+def _refusal(span: Range, estimator: BaseEstimator, parameter: str) -> str | None:
+    """What the estimator says against either end of the range. Sets the parameter."""
+    try:
+        for value in span.decode(np.array([0.0, 1.0]), np.ones(2)).tolist():
+            estimator.set_params(**{parameter: value})._validate_params()
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def within_rows(ranges: Mapping[str, Range], rows: int) -> dict[str, Range]:
+    """The ranges, with no more neighbours than there are rows to learn from."""
+    return {
+        name: span.model_copy(update={"high": float(rows)})
+        if name.endswith("n_neighbors") and span.low <= rows < span.high
+        else span
+        for name, span in ranges.items()
+    }
 
 
 def decode(ranges: Mapping[str, Range], genes: np.ndarray | None, sizes: np.ndarray) -> dict[str, np.ndarray]:
@@ -52,7 +95,7 @@ def decode(ranges: Mapping[str, Range], genes: np.ndarray | None, sizes: np.ndar
 
 
 def grid(n_genes: int) -> np.ndarray:
-    """Evenly spread genes, from the centre outwards, so that ties and short budgets favour moderate values."""
+    """Evenly spread genes, from the centre outwards, so that ties and short budgets favour mild values."""
     levels = np.linspace(0, 1, {1: 9, 2: 7, 3: 4}.get(n_genes, 3))
     if n_genes > 4:  # too many for a full grid: vary one at a time
         return 0.5 + np.vstack([np.zeros(n_genes), np.eye(n_genes) / 3, -np.eye(n_genes) / 3])

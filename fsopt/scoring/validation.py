@@ -1,7 +1,8 @@
 """The cross-validated scores of candidates: by a compiled learner if there is one, else by scikit-learn."""
 
 import warnings
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -47,10 +48,28 @@ class Validation:
 
     def __call__(self, masks: np.ndarray, params: Params) -> np.ndarray:
         """The (candidates, splits) scores: NaN where the metric is undefined, FAILED where a fit raises."""
-        if self._predictors is None:
-            return self.by_estimator(masks, params)
-        tasks = [(k, predictor, masks, params) for k, predictor in enumerate(self._predictors)]
-        return np.stack(self._each(self._compiled_scores, tasks, "threads"), axis=1)
+        return self.by_estimator(masks, params) if self._predictors is None else self.by_kernel(masks, params)
+
+    def by_kernel(self, masks: np.ndarray, params: Params) -> np.ndarray:
+        """The scores from the compiled learner, where there is one."""
+        predictors, formula, (truth, starts, lengths) = self._predictors, self.metric.formula, self._tested
+        assert predictors is not None and formula is not None
+        if len(masks) > (step := max(1, _OUTPUTS_AT_ONCE // len(truth))):
+            parts = (slice(start, start + step) for start in range(0, len(masks), step))
+            return np.concatenate(
+                [self.by_kernel(masks[s], {name: row[s] for name, row in params.items()}) for s in parts]
+            )
+        if self.n_jobs == 1 or len(masks) == 1:
+            outputs = [predict(masks, params) for predict in predictors]
+        else:  # in threads, as predictors keep their warm starts
+            tasks = (delayed(predict)(masks, params) for predict in predictors)
+            outputs = Parallel(self.n_jobs, require="sharedmem")(tasks)
+        if self.metric.name == "accuracy":  # all splits at once, which counts when candidates come singly
+            return np.add.reduceat(np.concatenate(outputs, axis=1) == truth, starts, axis=1) / lengths
+        scores = np.empty((len(masks), len(outputs)))
+        for k, start in enumerate(starts.tolist()):
+            scores[:, k] = formula(truth[start : start + lengths[k]], outputs[k], self.data)
+        return scores
 
     def by_estimator(self, masks: np.ndarray, params: Params) -> np.ndarray:
         """The same scores, from scikit-learn's own estimator."""
@@ -59,9 +78,11 @@ class Validation:
         ]
         shares = np.array_split(np.arange(len(masks)), min(self.n_jobs, len(masks)))
         fixed = (self.data, self.splits, self._prepared, self.recipe, self.metric)
-        results = self._each(
-            _fit_and_score, [([candidates[i] for i in s], *fixed) for s in shares], "processes"
-        )
+        if len(shares) == 1:
+            results = [_fit_and_score(candidates, *fixed)]
+        else:
+            tasks = (delayed(_fit_and_score)([candidates[i] for i in share], *fixed) for share in shares)
+            results = Parallel(self.n_jobs)(tasks)
         self.first_error = self.first_error or next((error for _, error in results if error), None)
         return np.concatenate([scores for scores, _ in results])
 
@@ -69,6 +90,12 @@ class Validation:
     def compiled(self) -> bool:
         """Whether a compiled learner does the scoring."""
         return self._predictors is not None
+
+    @cached_property
+    def _tested(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The targets of all splits' test rows, end to end, and each split's start and length there."""
+        lengths = np.array([len(test) for _, test in self.splits])
+        return self.data.y[np.concatenate([b for _, b in self.splits])], lengths.cumsum() - lengths, lengths
 
     @cached_property
     def _prepared(self) -> list[tuple[Any, Any, np.ndarray]]:
@@ -92,37 +119,18 @@ class Validation:
         tuned = [name.removeprefix(recipe.prefix) for name in self.tuned]
         if not (np.isfinite(X_train).all() and np.isfinite(X_test).all()):
             return None
-        compiled = compiled_predictor(recipe.estimator, fold, self.metric.response, tuned)
-        if compiled is None:
-            return None
+        estimator = replace(recipe, scale_target=False).learner(replace(self.data, y=y), {})
+        compiled = compiled_predictor(estimator, fold, self.metric.response, tuned)
         expand = self.data.categorical.any()
+        if compiled is None or not (expand or recipe.prefix or recipe.scale_target):
+            return compiled
 
         def predict(masks: np.ndarray, params: Params) -> np.ndarray:
-            values = dict(zip(tuned, params.values(), strict=True)) if params else {}
+            values = {name.removeprefix(recipe.prefix): row for name, row in params.items()}
             outputs = compiled(masks.take(owners, axis=1) if expand else masks, values)
             return outputs * spread + mean if recipe.scale_target else outputs
 
         return predict
-
-    def _compiled_scores(self, k: int, predictor: Predictor, masks: np.ndarray, params: Params) -> np.ndarray:
-        truth, formula = self.data.y[self.splits[k][1]], self.metric.formula
-        assert formula is not None
-        step = max(1, _OUTPUTS_AT_ONCE // len(truth))
-        if len(masks) <= step:
-            return formula(truth, predictor(masks, params), self.data)
-        parts = (slice(start, start + step) for start in range(0, len(masks), step))
-        return np.concatenate(
-            [
-                self._compiled_scores(k, predictor, masks[s], {n: v[s] for n, v in params.items()})
-                for s in parts
-            ]
-        )
-
-    def _each(self, function: Callable[..., Any], tasks: list[tuple[Any, ...]], prefer: str) -> list[Any]:
-        if self.n_jobs == 1 or len(tasks) == 1:
-            return [function(*task) for task in tasks]
-        shared = "sharedmem" if prefer == "threads" else None  # predictors keep their warm starts
-        return Parallel(self.n_jobs, require=shared)(delayed(function)(*task) for task in tasks)
 
 
 def _fit_and_score(
@@ -140,15 +148,14 @@ def _fit_and_score(
         warnings.simplefilter("ignore")  # one line per fit that stops early would drown everything else
         for i, (mask, params) in enumerate(candidates):
             try:
-                for k, ((train, test), (X_train, X_test, owners)) in enumerate(
-                    zip(splits, prepared, strict=True)
-                ):
+                chosen = no_rows.columns(mask)
+                for k, (train, test) in enumerate(splits):
+                    X_train, X_test, owners = prepared[k]
                     columns = mask[owners].nonzero()[0]
-                    model = recipe.learner(no_rows.columns(mask), params)
+                    model = recipe.learner(replace(chosen, y=data.y[train]), params)
                     model.fit(X_train.take(columns, axis=1), labels[train])
-                    scores[i, k] = measure([metric], model, X_test.take(columns, axis=1), data.y[test], data)[
-                        0
-                    ]
+                    X = X_test.take(columns, axis=1)
+                    (scores[i, k],) = measure([metric], model, X, data.y[test], data)
             except Exception as error:
                 scores[i], first_error = FAILED, first_error or f"{type(error).__name__}: {error}"
     return scores, first_error

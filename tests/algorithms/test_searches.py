@@ -26,7 +26,10 @@ OWN = [name for name in SEARCHES if name != "auto"]
 
 @pytest.mark.parametrize("name", SEARCHES)
 def test_finds_a_planted_optimum(planted, name):
-    assert planted(12, [2, 5, 11]).run(name, max_evaluations=4095, **BLIND.get(name, {})) == [2, 5, 11]
+    problem = planted(12, [2, 5, 11])
+    if name == "auto":  # it orders the features by the table, which must then agree with the score
+        problem.data.X[:, problem.good] += problem.data.y[:, None]
+    assert problem.run(name, max_evaluations=4095, **BLIND.get(name, {})) == [2, 5, 11]
 
 
 @pytest.mark.parametrize("name", [name for name in OWN if name != "exhaustive"])

@@ -120,10 +120,21 @@ def test_of_equally_near_rows_the_earlier_are_taken(k):
     rng = np.random.default_rng(0)
     fold = random_fold(rng, 200, n_classes=0, transform=np.round)
     masks = random_masks(rng, fold)
-    outputs = knn.predictor(KNeighborsRegressor(k), fold, "prediction", ())(masks, {})
+    outputs = knn.predictor(KNeighborsRegressor(k, algorithm="brute"), fold, "prediction", ())(masks, {})
     for mask, output in zip(masks, outputs, strict=True):
         distances = ((fold.X_test[:, None, mask] - fold.X_train[:, mask]) ** 2).sum(axis=2)
         np.testing.assert_allclose(output, fold.y_train[distances.argsort(stable=True)[:, :k]].mean(axis=1))
+
+
+@pytest.mark.parametrize(("n_classes", "response"), [(0, "prediction"), (3, "prediction"), (2, "rank")])
+@pytest.mark.parametrize(("weights", "p"), [("uniform", 2), ("distance", 1)])
+def test_where_ties_pick_the_neighbours_they_are_scikit_learns(n_classes, response, weights, p):
+    rng = np.random.default_rng(0)
+    fold = random_fold(rng, 300, n_columns=4, n_classes=n_classes, transform=np.sign)
+    kind = KNeighborsClassifier if n_classes else KNeighborsRegressor
+    masks = random_masks(rng, fold)
+    assert_agrees(kind(weights=weights, p=p), fold, masks, response)
+    assert_agrees(kind(weights=weights, p=p), fold, masks, response, ks=np.array([1, 2, 9, 15]))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,221 @@
+"""Settings, recipes and the driver, against pipelines built by hand."""
+
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import check_random_state
+
+from fsopt.algorithms.driver import refit, search
+from fsopt.algorithms.registry import find_algorithm
+from fsopt.data.dataset import Dataset, Feature
+from fsopt.data.splits import cross_validation
+from fsopt.errors import InputError
+from fsopt.scoring.settings import Settings
+from fsopt.scoring.validation import Validation
+
+
+def numeric(rows=60):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 4))
+    y = (X[:, 1] + X[:, 2] + rng.normal(size=rows) / 2 > 0.4).astype(np.int64)
+    return Dataset("t", X, y, tuple(map(Feature, "abcd")), classes=np.array(["no", "yes"]))
+
+
+def mixed():
+    """Column a is categorical, and a and b have gaps."""
+    data = numeric()
+    data.X[:, 0], data.X[:, 2] = (np.arange(60) % 2 + data.y), 100 * data.X[:, 2]
+    data.X[::7, 0] = data.X[::9, 1] = np.nan
+    return replace(data, features=(Feature("a", "categorical", ("p", "q", "r")), *data.features[1:]))
+
+
+def by_hand(numbers, categories, scaler, *steps):
+    columns = make_column_transformer(
+        (make_pipeline(SimpleImputer(), scaler), numbers),
+        (OneHotEncoder(handle_unknown="ignore", sparse_output=False), categories),
+    )
+    return make_pipeline(columns, *steps)
+
+
+def validation_of(data, **given):
+    settings = Settings(**given)
+    return Validation(data, cross_validation(data, 3, 0), settings.recipe(data), settings.find_metric(data))
+
+
+def run(name, data, **given):
+    algorithm, splits = find_algorithm(name), cross_validation(data, 3, 0)
+    return search(algorithm, algorithm.settings(**given), data, splits, np.random.default_rng(0))
+
+
+def ranges_of(learner, tune):
+    settings, data = Settings(learner=learner, tune=tune), numeric()
+    return settings.ranges(data, settings.recipe(data))
+
+
+@pytest.mark.parametrize(
+    ("given", "scaler", "steps", "compiled"),
+    [
+        ({"learner": "knn"}, StandardScaler(), [KNeighborsClassifier()], True),
+        (
+            {"learner": "bayes", "class_weight": "balanced"},
+            StandardScaler(),
+            [GaussianNB(priors=[0.5] * 2)],
+            True,
+        ),
+        (
+            {"learner": make_pipeline(MinMaxScaler(), KNeighborsClassifier())},
+            MinMaxScaler(),
+            [KNeighborsClassifier()],
+            True,
+        ),
+        (
+            {"learner": make_pipeline(PCA(1), SVC()), "class_weight": "balanced"},
+            "passthrough",
+            [PCA(1), SVC(class_weight="balanced")],
+            False,
+        ),
+        (
+            {"learner": by_hand([1, 2, 3], [0], MinMaxScaler(), LogisticRegression())},
+            MinMaxScaler(),
+            [LogisticRegression()],
+            False,
+        ),
+    ],
+)
+def test_scores_and_refits_equal_a_pipeline_built_by_hand(given, scaler, steps, compiled):
+    data, mask = mixed(), np.array([True, True, False, True])
+    validation, pipeline = validation_of(data, **given), by_hand(["b", "d"], ["a"], scaler, *steps)
+    expected = [cross_val_score(pipeline, data.frame(), data.labels, cv=validation.splits)]
+    assert validation.compiled == compiled
+    np.testing.assert_allclose(validation(mask[None], {}), expected)
+    np.testing.assert_allclose(validation.by_estimator(mask[None], {}), expected)
+    model, _ = refit(Settings(**given), data, mask, {}, np.random.default_rng(0), named=True)
+    wanted = pipeline.fit(data.frame(), data.labels).predict(data.frame())
+    assert (model.predict(data.columns(mask).frame()) == wanted).all()
+
+
+@pytest.mark.parametrize("metric", ["f1", "roc_auc"])
+def test_other_metrics_are_scored_split_by_split(metric):
+    data = numeric(61)
+    validation = validation_of(data, learner="knn", scale="none", metric=metric)
+    expected = cross_val_score(KNeighborsClassifier(), data.X, data.y, cv=validation.splits, scoring=metric)
+    np.testing.assert_allclose(validation(np.ones((2, 4), bool), {}), [expected] * 2)
+
+
+def test_balanced_bayes_copes_with_a_class_that_a_fold_lacks():
+    data = replace(numeric(), classes=np.array(["no", "yes", "z"]))
+    data.y[0] = 2
+    validation, mask = validation_of(data, learner="bayes", class_weight="balanced"), np.ones((1, 4), bool)
+    expected = []
+    for train, test in validation.splits:
+        _, codes, counts = np.unique(data.y[train], return_inverse=True, return_counts=True)
+        model = GaussianNB().fit(data.X[train], data.y[train], sample_weight=1 / counts[codes])
+        expected.append(model.score(data.X[test], data.y[test]))
+    np.testing.assert_allclose([validation(mask, {}), validation.by_estimator(mask, {})], [[expected]] * 2)
+
+
+class Picky(ClassifierMixin, BaseEstimator):
+    def __init__(self, most=2, rate=1.0):
+        self.most, self.rate = most, rate
+
+    def fit(self, X, y):
+        if X.shape[1] > self.most:
+            raise ArithmeticError("too wide")
+        self.model_ = GaussianNB().fit(X, y)
+        return self
+
+    def predict(self, X):
+        return self.model_.predict(X)
+
+
+def test_candidates_that_fail_are_counted_and_if_all_do_the_cause_is_shown():
+    outcome = run("exhaustive", numeric(), learner=Picky())
+    assert (outcome.mask.tolist(), outcome.failed_evaluations) == ([False, True, True, False], 5)
+    assert "too wide" in outcome.notes[0]
+    with pytest.raises(InputError, match="ArithmeticError: too wide"):
+        run("exhaustive", numeric(), learner=Picky(0))
+
+
+@pytest.mark.parametrize(
+    ("learner", "key", "name", "whole"),
+    [
+        (SVC(C=1), "C", "C", False),
+        ("svm", "degree", "degree", True),
+        ("knn", "k", "n_neighbors", True),
+        ({"name": "knn", "k": 3}, "n_neighbors", "n_neighbors", True),
+        ("tree", "max_leaf_nodes", "max_leaf_nodes", True),
+        (make_pipeline(StandardScaler(), SVC()), "C", "svc__C", False),
+        (make_pipeline(StandardScaler(), SVC()), "svc__C", "svc__C", False),
+        (make_pipeline(PCA(), DecisionTreeClassifier()), "pca__n_components", "pca__n_components", True),
+        (Picky(), "most", "most", True),
+        (Picky(rate=1), "rate", "rate", False),
+    ],
+)
+def test_a_range_is_whole_where_the_parameter_must_be(learner, key, name, whole):
+    assert {n: span.integer for n, span in ranges_of(learner, {key: [2, 9]}).items()} == {name: whole}
+
+
+@pytest.mark.parametrize(
+    ("learner", "tune"),
+    [
+        ("svm", {"C": [0, 10]}),
+        ("svm", {"gamma": [-1, 1]}),
+        ("svm", {"kernel": [1, 2]}),
+        ("knn", {"k": [0, 9]}),
+        ("knn", {"k": {"low": 1, "high": 9, "integer": False}}),
+        ("tree", {"max_features": [0, 1]}),
+    ],
+)
+def test_a_range_with_invalid_values_is_refused(learner, tune):
+    with pytest.raises(InputError, match="cannot range from"):
+        ranges_of(learner, tune)
+
+
+def test_a_linear_kernel_has_no_gamma_to_tune():
+    assert list(ranges_of(SVC(kernel="linear"), True)) == ["C"]
+
+
+def test_a_tuned_k_stays_within_the_training_rows():
+    data = replace(numeric(12), y=np.tile([0, 0, 0, 1], 3))
+    assert run("all_features", data, learner="knn", tune={"k": [8, 500]}).params == {"n_neighbors": 8}
+
+
+def test_a_metric_of_probabilities_is_refused_before_the_search():
+    with pytest.raises(InputError, match="needs probabilities"):
+        Settings(metric="neg_log_loss").check(numeric())
+
+
+@pytest.mark.parametrize("metric", ["rmse", "mse"])
+@pytest.mark.parametrize("unit", [1e-8, 1e8])
+def test_the_targets_units_change_no_selection(metric, unit):
+    data = numeric()
+    data = replace(data, y=unit * (data.X[:, 1] + data.X[:, 2]), classes=None)
+    assert run("exhaustive", data, learner="knn", metric=metric).mask.tolist() == [False, True, True, False]
+
+
+def test_a_learner_with_randomness_is_seeded():
+    state = pickle.dumps(check_random_state(None))  # the global generator
+    learner = make_pipeline(PCA(), DecisionTreeClassifier(splitter="random"))
+    first, second = (validation_of(numeric(), learner=learner)(np.ones((1, 4), bool), {}) for _ in "ab")
+    np.testing.assert_equal((first, state), (second, pickle.dumps(check_random_state(None))))
+
+
+def test_the_user_is_told_when_the_compiled_learner_disagrees(monkeypatch):
+    assert not run("forward", numeric(), learner="knn").notes
+    true = Validation.by_kernel
+    monkeypatch.setattr(Validation, "by_kernel", lambda *arguments: true(*arguments) + 0.1)
+    assert "steered the search" in run("forward", numeric(), learner="knn").notes[0]
