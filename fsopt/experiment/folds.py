@@ -56,6 +56,8 @@ def _from_file(path: Path, label: str, data: Dataset) -> OuterFolds:
         raise InputError(f"splits: {path} needs the comma-separated columns {', '.join(_COLUMNS)}.")
     names = table["dataset"].astype(str)
     listed = [name for name in names.unique() if name]
+    if not listed:
+        raise InputError(f"splits: {path} lists no test rows. Each needs its dataset, repeat, fold and row.")
     if _as_cell(label) not in listed and len(listed) != 1:  # the folds of a single table fit any name
         raise InputError(f"splits: {path} has no dataset {label!r}. {suggestion(label, listed)}")
     table = table.loc[names == (listed[0] if len(listed) == 1 else _as_cell(label)), _COLUMNS[1:]]

@@ -113,6 +113,8 @@ def _explain(error: Any) -> str:
     elif error["type"] == "literal_error":
         choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
         text = f"{got} is not a choice. {suggestion(str(error['input']), choices)}"
+    elif error["type"] == "too_short" and not error["input"]:
+        text = "the list is empty; give at least one value."
     elif error["type"] in ("missing", "extra_forbidden"):
         text = "this key is required." if error["type"] == "missing" else "unknown key."
     else:

@@ -55,11 +55,8 @@ def make_plan(
     config = interpret(document, tables, published)
     datasets, folds = _read(document, config, loaded or {})
     for method in config.methods:
-        try:
-            if method.dataset in datasets:
-                method.settings.check(datasets[method.dataset])
-        except InputError as error:
-            document.complain(blame(str(error), method.layer, method.line), str(error))
+        if method.dataset in datasets:
+            _check(document, method, datasets[method.dataset])
     if not (config.methods or document.errors):
         document.complain(0, "no algorithm entry runs on these datasets.")
     document.raise_errors()
@@ -117,6 +114,17 @@ def candidates(method: Method) -> int | None:
         return None
     swarm = (getattr(settings, "swarm_size", None) or 0) * (getattr(settings, "iterations", None) or 0)
     return min(filter(None, (swarm, settings.max_evaluations)), default=None)
+
+
+def _check(document: Document, method: Method, data: Dataset) -> None:
+    """Complain if the settings do not suit the table, at the line of the key that is most likely at fault."""
+    line = blame("learner", method.layer, method.line)
+    try:
+        method.settings.recipe(data)
+        line = blame("evaluate_with", method.layer, method.line)
+        method.settings.check(data)
+    except InputError as error:
+        document.complain(blame(str(error), method.layer, line), str(error))
 
 
 def _read(

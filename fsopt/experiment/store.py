@@ -35,9 +35,9 @@ def load(folder: str | Path) -> Results:
     records = [record for key in manifest.jobs if (record := read_record(folder, key))]
     if not (records or manifest.failures):  # tables made from this would replace real ones with gaps
         raise InputError(
-            f"{folder} has no finished jobs: no run has got that far, or its jobs/ folder was left out, as "
-            f"in a clone. Any tables in it stay as they are. To compute the jobs: fsopt run CONFIG --out "
-            f"{folder}, where CONFIG is that of {manifest.name!r}."
+            f"{folder} has no job records, so nothing was changed: none has finished yet, or jobs/ was left "
+            f"out, as in a clone.\nTo compute them, repeat the `fsopt run` of its config, {manifest.name!r}. "
+            "In a clone, `make reproduce` runs the papers' configs."
         )
     return Results(manifest, records)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from fsopt.report import plots, statistics
 from fsopt.report.statistics import ALPHA, MIN_FOLDS, MIN_SETS_FRIEDMAN, MIN_SETS_WILCOXON
-from fsopt.report.study import Run, Study, by_dataset, caveats, grouped, number, score_title, stamp
+from fsopt.report.study import Run, Study, by_dataset, caveats, grouped, has_units, number, score_title, stamp
 from fsopt.report.table import Best, Chart, Column, Table
 from fsopt.report.terms import terms
 
@@ -136,7 +136,7 @@ def costs(study: Study) -> Iterator[Table]:
         metrics = {study.metric(run.dataset) for run in runs}
         # Each column's value for one run, and its decimals.
         measures: dict[str, tuple[Callable[[Run], float], int]] = {}
-        if len(metrics) == 1 and not min(metrics).startswith("neg_"):  # errors have each table's own units
+        if len(metrics) == 1 and not has_units(*metrics):
             measures[score_title(runs[0], *metrics)] = (study.score, 3)
         measures |= {
             "Features kept, %": (lambda run: 100 * run.mean("n_features") / len(run.dataset.features), 0),

@@ -15,7 +15,9 @@ from fsopt.report.study import (
     Run,
     Study,
     by_dataset,
+    decimals,
     grouped,
+    has_units,
     metric_title,
     number,
     score_title,
@@ -106,7 +108,9 @@ def _one_set(study: Study, runs: Sequence[Run]) -> Conclusion:
         elif steadiness > _STEADY:
             sentences.append("The folds agree well on the choice.")
     if best.unseen and best.selects:
-        own = number(final.search_score) if final else best.cell("search_score")
+        own = best.cell("search_score")
+        if final:
+            own = number(final.search_score, decimals(best.entry.metric, final.search_score))
         sentences.append(
             f"The search's own {metric_title(best.entry.metric)} was {own}. That is not the result: the "
             "scores above come from selecting anew in each fold and testing on the rows held out."
@@ -135,7 +139,7 @@ def _many_sets(study: Study, runs: Sequence[Run]) -> Conclusion:
     metrics = {study.metric(run.dataset) for run in runs}
     for method in filter(None, (name, rival)):
         own = [run for run in by_method[method] if run.dataset.title not in ranking.left_out]
-        if len(metrics) == 1:
+        if len(metrics) == 1 and not has_units(*metrics):
             mean = ranking.scores[:, ranking.methods.index(method)].mean()
             figures.append((number(mean), f"{score_title(own[0], *metrics)}, {method}"))
         if own[0].selects:
@@ -171,11 +175,13 @@ def _optimism(study: Study, runs: Sequence[Run]) -> list[str]:
         )
         for method, own in grouped(paired, [run.method for run in paired]).items()
     }
-    if not means or len({study.metric(run.dataset) for run in paired}) > 1:
+    metrics = {study.metric(run.dataset) for run in paired}
+    if len(metrics) != 1 or (has_units(*metrics) and len(by_dataset(paired)) > 1):
         return []
     method, (flattered, honest) = max(means.items(), key=lambda item: item[1][0] - item[1][1])
+    digits = study.digits(paired[0].dataset)
     sentence = (
-        f"{method} scores {number(flattered)} when selection sees the test rows, "
-        f"and {number(honest)} on unseen rows."
+        f"{method} scores {number(flattered, digits)} when selection sees the test rows, "
+        f"and {number(honest, digits)} on unseen rows."
     )
     return [f"{sentence} {WHY_THEY_DIFFER}" if flattered > honest else sentence]

@@ -13,7 +13,17 @@ from fsopt.experiment.record import Record
 from fsopt.report import plots
 from fsopt.report.convergence import progress, searches
 from fsopt.report.statistics import pareto_front
-from fsopt.report.study import Run, Study, caveats, grouped, metric_title, number, score_title, stamp
+from fsopt.report.study import (
+    Run,
+    Study,
+    caveats,
+    decimals,
+    grouped,
+    metric_title,
+    number,
+    score_title,
+    stamp,
+)
 from fsopt.report.table import Bar, Chart, Column, Table
 
 _MAX_ROWS = 20  # features in one figure
@@ -98,7 +108,7 @@ def chosen_features(focus: Focus, name: str, limit: int = _MAX_LISTED) -> Table:
             [
                 feature,
                 Bar(run.marked(f"{counts[feature]} of {folds}"), counts[feature] / folds),
-                *[_signed(drops.get(feature))] * bool(drops),
+                *[_change(focus, drops.get(feature))] * bool(drops),
                 *["" if strength is None else number(strength, 2), other] * bool(closest),
             ]
         )
@@ -121,7 +131,7 @@ def add_one(focus: Focus, name: str) -> Iterator[Table]:
     """The features left out that would add most."""
     if gains := focus.record.diagnostics.get("add_one"):
         rows = [
-            [feature, _signed(gains[feature])]
+            [feature, _change(focus, gains[feature])]
             for feature in sorted(gains, key=lambda f: -gains[f])[:_MAX_ADDED]
         ]
         notes = [
@@ -220,5 +230,6 @@ def _change_note(focus: Focus) -> str:
     return f"measured on {rows:,} rows that selection saw ({metric}), which favours this subset."
 
 
-def _signed(value: float | None) -> str:
-    return "" if value is None else "+" * (round(value, 3) > 0) + number(value)
+def _change(focus: Focus, value: float | None) -> str:
+    digits = decimals(focus.run.entry.metric, focus.record.search_score)
+    return "" if value is None else "+" * (round(value, digits) > 0) + number(value, digits)

@@ -18,6 +18,7 @@ WIDTH = 100
 _GAP = 2
 _STUBS_WIDTH = 54
 _TEXT_WIDTH = 24  # the least that a text column is squeezed to
+_SHORT_HEADING = 9  # such as `Data set`, which stays on one line
 _CONSOLE = Console(file=StringIO())
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -126,7 +127,8 @@ def _widths(table: Table) -> list[int]:
     """Terminal cells per column. Headings wrap, and so does text that would not fit."""
     widths: list[int] = []
     for column, cells in zip(table.columns, zip(*map(_starred, table.rows), strict=True), strict=True):
-        heading = max(map(cell_len, column.caption.split() or [""]))
+        whole = cell_len(column.caption)
+        heading = whole if whole <= _SHORT_HEADING else max(map(cell_len, column.caption.split() or [""]))
         width = max(min(heading, _TEXT_WIDTH), *map(cell_len, cells), 1)
         widths.append(width if table.is_text(len(widths)) else min(width, _TEXT_WIDTH))
     while sum(widths[: table.stubs]) + _GAP * table.stubs > _STUBS_WIDTH:
@@ -139,6 +141,11 @@ def _widths(table: Table) -> list[int]:
     for i, column in enumerate(table.columns):
         if column.text and (excess := sum(widths) + _GAP * (len(widths) - 1) - WIDTH) > 0:
             widths[i] = max(widths[i] - excess, min(widths[i], _TEXT_WIDTH))
+    for i, column in enumerate(
+        table.columns[table.stubs :], table.stubs
+    ):  # spare room shortens tall headings
+        while len(wrap(column.caption, widths[i])) > 2 and sum(widths) + _GAP * (len(widths) - 1) < WIDTH:
+            widths[i] += 1
     return widths
 
 

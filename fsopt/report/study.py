@@ -90,9 +90,9 @@ class Run:
         return float(np.nanstd(values, ddof=1)) if np.isfinite(values).sum() > 1 else nan
 
     def cell(self, measure: str, digits: int = 3, *, spread: bool = False) -> str:
-        """The mean, for a table. An error in the target's units gets the digits that its size calls for."""
-        if (self.entry.metric if measure == "search_score" else measure).startswith("neg_"):
-            digits = _significant(self.mean(measure))
+        """The mean, for a table."""
+        metric = self.entry.metric if measure == "search_score" else measure
+        digits = decimals(metric, self.mean(measure), digits)
         text = number(self.mean(measure), digits)
         if spread and not isnan(sd := self.sd(measure)):
             text += f" ± {number(sd, digits)}"
@@ -151,9 +151,8 @@ class Study:
 
     def digits(self, dataset: DatasetInfo) -> int:
         """The decimals that tell the scores on a data set apart."""
-        if not self.metric(dataset).startswith("neg_"):
-            return 3
-        return max(_significant(self.score(run)) for run in self._by_dataset[dataset.label])
+        metric = self.metric(dataset)
+        return max(decimals(metric, run.mean(metric)) for run in self._by_dataset[dataset.label])
 
     def baseline(self, runs: Sequence[Run]) -> Run:
         """The run to set the others against: the config's `baseline`, else all features, else the first."""
@@ -216,8 +215,15 @@ def number(value: float, digits: int = 3) -> str:
     return f"{value:z.{digits}f}" if abs(value) < 1000 else f"{value:,.0f}"
 
 
-def _significant(value: float) -> int:
-    """The decimals that show three significant digits, or more of a large number."""
+def has_units(metric: str) -> bool:
+    """Whether it is an error in the target's own units, which no mean over data sets can hold."""
+    return metric.startswith("neg_")
+
+
+def decimals(metric: str, value: float, usual: int = 3) -> int:
+    """The usual decimals or, for an error in the target's units, enough for three significant digits."""
+    if not has_units(metric):
+        return usual
     return min(12, max(0, 2 - floor(log10(abs(value))))) if value and isfinite(value) else 0
 
 

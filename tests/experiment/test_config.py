@@ -309,3 +309,18 @@ def test_algorithms_lists_each_with_its_settings():
 def test_one_wrong_item_is_one_error(lab):
     with pytest.raises(InputError, match=r"^config.yaml, line 3: protocol: 'papr' is not a choice"):
         lab.plan("algorithm: bpso\ndataset: table.csv\nprotocol: papr\n")
+
+
+@pytest.mark.parametrize("key", ["learner", "evaluate_with"])
+def test_a_learner_s_unknown_parameter_is_placed_on_its_line(lab, key):
+    with pytest.raises(InputError, match=r"line 3: .*'kk'"):
+        lab.plan(f"algorithm: bpso\ndataset: table.csv\n{key}: {{name: knn, kk: 3}}\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"), [("protocol: []", "list is empty"), ("splits: s.csv", "no test rows")]
+)
+def test_nothing_is_called_nothing(lab, line, cause):
+    (lab.folder / "s.csv").write_text("dataset,repeat,fold,row\n")
+    with pytest.raises(InputError, match=cause):
+        lab.plan(f"algorithm: bpso\ndataset: table.csv\n{line}\n")

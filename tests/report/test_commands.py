@@ -180,6 +180,6 @@ def test_a_folder_cloned_without_its_jobs_keeps_its_tables(iris, saved, tmp_path
     for command in (["report", clone], ["check", clone], joined):
         done = fsopt(*command)
         assert done.exit_code == 2
-        assert f"fsopt run CONFIG --out {clone}" in done.stderr
+        assert "repeat the `fsopt run` of its config, 'test'" in done.stderr
     assert contents(clone) == before
     assert not (tmp_path / "both").exists()
