@@ -42,22 +42,35 @@ class Velocities:
         self.swarm, self.settings, self.rng = swarm, settings, rng
         limit = settings.max_velocity if settings.initial_velocity is None else settings.initial_velocity
         self.v = (2 * rng.random(swarm.x.shape, dtype=np.float32) - 1) * limit
+        self._own, self._draws, self._probability = np.empty((3, *self.v.shape), np.float32)
+        self._followed = swarm.gbest
 
     def __call__(self, rows: slice, progress: float) -> np.ndarray:
         probability = self.accelerate(rows, progress)
         return chance(probability, probability.shape, self.rng)
 
     def accelerate(self, rows: slice, progress: float) -> np.ndarray:
-        """Update the velocities, and return each bit's probability of being 1."""
-        settings, v, x = self.settings, self.v[rows], self.swarm.x[rows].view(np.int8)
-        v *= settings.inertia[0] + (settings.inertia[-1] - settings.inertia[0]) * progress
-        for pull, best in ((settings.c1, self.swarm.pbest[rows]), (settings.c2, self.swarm.gbest)):
-            r = self.rng.random(v.shape, dtype=np.float32)
-            r *= best.view(np.int8) - x
-            r *= pull
-            v += r
-        v.clip(-settings.max_velocity, settings.max_velocity, out=v)
-        return 1 / (1 + np.exp(v * (-1 / (1 + settings.heating * progress))))
+        """Update the velocities, and return each bit's probability of being 1.
+
+        Batches come in order. All that are still to move are worked out at once, and again if gbest changes.
+        """
+        settings, swarm = self.settings, self.swarm
+        if not rows.start:
+            self.v *= settings.inertia[0] + (settings.inertia[-1] - settings.inertia[0]) * progress
+            self.rng.random(dtype=np.float32, out=self._own)
+            self.rng.random(dtype=np.float32, out=self._draws)
+            self._own *= swarm.pbest.view(np.int8) - swarm.x.view(np.int8)
+            self._own *= settings.c1
+            self._own += self.v
+        if not rows.start or self._followed is not swarm.gbest:
+            rest, self._followed = slice(rows.start, None), swarm.gbest
+            v, probability = self.v[rest], self._probability[rest]
+            np.multiply(self._draws[rest], swarm.gbest.view(np.int8) - swarm.x[rest].view(np.int8), out=v)
+            v *= settings.c2
+            v += self._own[rest]
+            v.clip(-settings.max_velocity, settings.max_velocity, out=v)
+            np.divide(1, 1 + np.exp(v * (-1 / (1 + settings.heating * progress))), out=probability)
+        return self._probability[rows]
 
 
 class BpsoSettings(VelocitySettings):

@@ -44,15 +44,15 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
     squared, weighted = bool(power == 2), estimator.weights == "distance"
     # Ranking by the share of votes for class 1 is regression on the class codes.
     n_classes = 0 if fold.classes is None or response == "rank" else len(fold.classes)
-    y, own_k, n_test = fold.y_train.astype(np.float64), np.array([fixed_k], np.int64), len(fold.X_test)
+    y, own_k, n_test = (
+        fold.y_train.astype(np.float64),
+        np.array([min(fixed_k, n_train)], np.int64),
+        len(fold.X_test),
+    )
     break_ties = tie_breaker(estimator, fold, int(power), n_classes, 1 if tuned else int(fixed_k))
 
     def predict(masks: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:
-        ks = (
-            np.minimum(params["n_neighbors"], n_train).astype(np.int64)
-            if params
-            else own_k.repeat(len(masks))
-        )
+        ks = params["n_neighbors"].clip(1, n_train).astype(np.int64) if params else own_k.repeat(len(masks))
         outputs = np.empty((len(masks), n_test))
         _predict(tiles, points, y, n_classes, squared, weighted, sums, nearest, masks, ks, outputs)
         if break_ties:
@@ -100,7 +100,7 @@ def _predict(
                 start = sums[depth - 1] if depth else sums[0, :0]
                 measure(tiles[tile], points, columns[begin:end], squared, None, start, sums[depth])
                 if leaf >= 0:
-                    k = min(max(ks[first + leaf], 1), len(y))
+                    k = ks[first + leaf]
                     rank_nearest(sums[depth], len(y), k, nearest, shortlist)
                     output = outputs[first + leaf, tile * WIDTH : (tile + 1) * WIDTH]
                     _vote(nearest[:k], y, n_classes, squared, weighted, votes, output)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.neighbors import KDTree
 
+from fsopt.jit import kernel
 from fsopt.learners.fold import Fold
 
 _TREE_COLUMNS = 15  # above this, scikit-learn compares all pairs, and like fsopt favours the earlier rows
@@ -24,19 +25,32 @@ def tie_breaker(
     n_train, repeats = len(fold.X_train), _repeat_chances(fold.X_train)
     if estimator.algorithm not in ("auto", "kd_tree") or n_train * repeats.max() < least_k:
         return None
-    logs = np.log(repeats.clip(1e-300))
+    metric = "euclidean" if power == 2 else "manhattan"
 
     def break_ties(masks: np.ndarray, ks: np.ndarray, outputs: np.ndarray) -> None:
-        for i in (n_train * np.exp(masks @ logs) >= ks).nonzero()[0].tolist():
-            mask, k = masks[i], max(1, int(ks[i]))
-            if estimator.algorithm == "kd_tree" or (mask.sum() <= _TREE_COLUMNS and k < n_train // 2):
-                tree = KDTree(
-                    fold.X_train[:, mask], estimator.leaf_size, ("manhattan", "euclidean")[power - 1]
-                )
-                distances, rows = tree.query(fold.X_test[:, mask], k)
+        for i in _tied(masks, ks, repeats, n_train):
+            if estimator.algorithm == "kd_tree" or ks[i] < n_train // 2:  # else scikit-learn builds no tree
+                tree = KDTree(fold.X_train[:, masks[i]], estimator.leaf_size, metric)
+                distances, rows = tree.query(fold.X_test[:, masks[i]], ks[i])
                 outputs[i] = _vote(fold.y_train[rows], distances, estimator.weights, n_classes)
 
     return break_ties
+
+
+@kernel
+def _tied(masks: np.ndarray, ks: np.ndarray, repeats: np.ndarray, n_train: int) -> list[int]:
+    """The positions of the tied masks, among those narrow enough for a tree."""
+    found = []
+    for i in range(len(masks)):
+        size, equals = 0, float(n_train)
+        for column in range(masks.shape[1]):
+            if masks[i, column]:
+                size, equals = size + 1, equals * repeats[column]
+                if size > _TREE_COLUMNS or equals < ks[i]:
+                    break
+        else:
+            found.append(i)
+    return found
 
 
 def _repeat_chances(X: np.ndarray) -> np.ndarray:

@@ -34,6 +34,15 @@ def test_velocity_update_has_the_guides_mean():
     np.testing.assert_allclose(probability, 1 / (1 + np.exp(-rule.v / 2.5)), rtol=1e-5)
 
 
+def test_each_particle_follows_the_best_as_it_is_when_it_moves():
+    swarm = Swarm(None, 50, np.zeros((3, 2), bool), np.zeros(3, complex))
+    rule = Velocities(swarm, AdaptiveSettings(initial_velocity=0), np.random.default_rng(0))
+    for i, best in enumerate([[True, False], [False, True], [False, False]]):
+        swarm.gbest = np.array(best)
+        assert (rule.accelerate(slice(i, i + 1), 0.5) > 0.5).tolist() == [best]
+    assert (rule.v > 0).tolist() == [[True, False], [False, True], [False, False]]
+
+
 @pytest.mark.parametrize(
     ("name", "sizes"),
     [("pso_svm", {4: 50, 8: 100, 13: 100, 18: 150, 34: 200, 60: 300}), ("bpso", {19: 30, 20: 50, 101: 100})],
