@@ -48,6 +48,8 @@ def lay_out(place: str, rows: Iterable[Row], reading: Reading, expected: Collect
     columns, numbers = text_columns(place, _aligned(place, body, header, used, width), width)
     header = header + [""] * (width - len(header))
     kept = [i for i in range(width) if tidy(header[i]) or any(tidy(c.as_py()) for c in columns[i].unique())]
+    if top is None and kept:  # columns are known by position, so an empty one must not move the others
+        kept = list(range(kept[0], kept[-1] + 1))
     if not len(numbers):
         raise InputError(f"{place} has a header but no rows of data.")
     return Table(place, [header[i] for i in kept], [columns[i] for i in kept], numbers, reading, notes=notes)

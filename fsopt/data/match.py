@@ -11,11 +11,15 @@ from fsopt.data.values import folded, number_text, parse_number
 from fsopt.errors import InputError, suggestion
 
 
+def check_has(table: Table, names: Sequence[str]) -> None:
+    if absent := [name for name in names if name not in table]:
+        hint = suggestion(absent[0], table.names)
+        raise InputError(f"{table.place} lacks the kept columns {listed(map(repr, absent))}. {hint}")
+
+
 def to_matrix(table: Table, features: Sequence[Feature]) -> tuple[np.ndarray, list[str]]:
     """The features' columns, found by name, in the form of `Dataset.X`; and notes for the user."""
-    if absent := [feature.name for feature in features if feature.name not in table]:
-        hint = suggestion(absent[0], table.names)
-        raise InputError(f"{table.place} lacks the needed columns {listed(map(repr, absent))}. {hint}")
+    check_has(table, [feature.name for feature in features])
     positions = [table.position(feature.name) for feature in features]
     if len(set(positions)) < len(positions):  # features a and A, and one column for both
         shared = [f.name for f, i in zip(features, positions, strict=True) if positions.count(i) > 1]

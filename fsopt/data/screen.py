@@ -124,7 +124,7 @@ def _class_copies(dataset: Dataset) -> Iterator[tuple[int, str]]:
         most, least = filled.max(axis=0), filled.min(axis=0)
         beyond_chance = (most >= 0.25) & (most * sizes.prod() / sizes.sum() >= 10) & (least <= 0.02 * most)
         for j in np.flatnonzero(beyond_chance | (most - least >= 0.98)):
-            yield int(j), "is filled for one class only, which gives the target away"
+            yield int(j), "gives the target away, being filled for one class only"
 
 
 def _value_copies(dataset: Dataset) -> Iterator[tuple[int, str]]:

@@ -1,5 +1,7 @@
 """A config's dataset entry, and the way from it to a `Dataset`."""
 
+import ctypes
+import platform
 import re
 from collections.abc import Collection
 from dataclasses import replace
@@ -93,9 +95,15 @@ def load(source: Source | str | Path) -> Dataset:
     """Read a source, find its target and its columns' types, and leave out what would flatter a model."""
     source = Source.model_validate(source)
     dataset = _dataset(read_table(source), source)
-    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
-        pool.release_unused()  # the cells' text, several times the size of the numbers
+    _release_memory()
     return dataset
+
+
+def _release_memory() -> None:
+    """Hand back the room of the cells' text, which is several times that of the numbers."""
+    pa.default_memory_pool().release_unused()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _dataset(table: Table, source: Source) -> Dataset:

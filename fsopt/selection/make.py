@@ -147,6 +147,7 @@ def _record(request: Request, tests: OuterFolds, results: Results, fitted: _Fitt
         columns=kept.features,
         n_rows=data.n_rows,
         n_features=data.n_features,
+        n_columns=data.n_features + len(data.ignored) + 1,
         source=request.source,
         data_hash=manifest.datasets[0].data_hash,
         algorithm=manifest.entries[0].name,

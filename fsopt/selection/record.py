@@ -53,6 +53,7 @@ class SelectionRecord(BaseModel):
     columns: tuple[Feature, ...]  # the kept columns' kinds and categories
     n_rows: int
     n_features: int  # of the table
+    n_columns: int | None = None  # of the table, with the target and those left out
     source: dict[str, Any]  # the table, and the keys that it was read with
     data_hash: str
     algorithm: str

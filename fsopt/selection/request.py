@@ -22,6 +22,7 @@ from fsopt.selection.imbalance import imbalance_defaults
 from fsopt.selection.saved import origin
 
 _SOURCE_KEYS = [key for key in keys_of(Source) if key not in ("name", "path", "label")]
+_FEWEST_ROWS = 6
 _RUN_KEYS = ["seed", *keys_of(Folds)]
 _BASELINE_KEYS = ("drop", "inner_folds", "inner_repeats")  # besides those of the model
 # The score must be that of the saved model on unseen rows, so neither of these is the user's to choose.
@@ -92,11 +93,28 @@ def read_request(table: str, algorithm: str, keys: dict[str, Any]) -> Request:
     if forced := [left_out[key] for key in map(folded, settings.keep) if key in left_out]:
         source["include"] = [*checked(Source, source).include, *forced]  # `keep` outranks a suspicion
         data = load(checked(Source, source))
+    _check_size(data)
     added, notes = imbalance_defaults(settings, data)
     settings = checked(model, given | added)
     settings.check(data)
     data = replace(data, notes=(*data.notes, *notes))
     return Request(data, source | {"target": data.target}, algorithm, given | added, settings, run)
+
+
+def _check_size(data: Dataset) -> None:
+    """An outer fold and an inner one each hold out a row or a group, and must leave some to learn from."""
+    if data.n_rows < _FEWEST_ROWS:
+        raise InputError(f"{data.name} has {data.n_rows} rows; selecting needs at least {_FEWEST_ROWS}.")
+    if data.groups is not None and (groups := len(np.unique(data.groups))) < 3:
+        raise InputError(
+            f"{data.name}: selecting needs at least 3 groups, to learn from, choose on and score on, but "
+            f"there are {groups}. Choose another `group`."
+        )
+    if data.classes is not None and np.sort(counts := np.bincount(data.y))[-2] < 2:
+        raise InputError(
+            f"{data.name}: selecting needs two classes of 2 rows or more, but "
+            f"{str(data.classes[counts.argmin()])!r} has one row."
+        )
 
 
 def _outer_loop(data: Dataset) -> dict[str, int]:

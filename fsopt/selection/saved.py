@@ -14,11 +14,11 @@ from sklearn.pipeline import Pipeline
 from fsopt.algorithms import driver
 from fsopt.data.arrays import as_table
 from fsopt.data.dataset import Dataset, as_frame
-from fsopt.data.match import to_matrix, to_target
+from fsopt.data.match import check_has, to_matrix, to_target
 from fsopt.data.reading import Reading
 from fsopt.data.source import Source, load, name_or_path, read_table
 from fsopt.data.table import Table, listed
-from fsopt.errors import InputError, suggestion
+from fsopt.errors import InputError
 from fsopt.experiment import code
 from fsopt.experiment.job import seeded
 from fsopt.experiment.layers import checked
@@ -106,9 +106,15 @@ class SavedSelection:
             given = checked(Reading, known | (reading or {})).model_dump(exclude_unset=True)
             expected = [*self.features, self.record.target]
             cells = read_table(checked(Source, origin(table) | given), expected)
-        if absent := [name for name in self.features if name not in cells]:
-            hint = suggestion(absent[0], cells.names)
-            raise InputError(f"{cells.place} lacks the kept columns {listed(map(repr, absent))}. {hint}")
+        check_has(cells, self.features)
+        width, before = len(cells.header), self.record.n_columns
+        unlabelled = self.record.target == f"column_{width + 1}" and width + 1 == before
+        if not any(cells.header) and before not in (None, width) and not unlabelled:
+            raise InputError(
+                f"{cells.place} has no header, so its {width} columns cannot be matched with the {before} "
+                "that the selection was made from. Give it the same columns, or a header that names "
+                f"{listed(self.features)}."
+            )
         return cells
 
     def matrix(self, cells: Table) -> tuple[np.ndarray, list[str]]:

@@ -211,3 +211,24 @@ def test_a_record_that_cannot_be_read_says_why(change, message, copy):
     edit(copy, change)
     with pytest.raises(InputError, match=message):
         open_selection(copy)
+
+
+def test_columns_without_a_header_never_shift(fsopt, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("fsopt.selection.make.write_outputs", lambda *_: "")
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 3)).round(2), columns=list("abc"))
+    table["y"] = np.where(table["b"] > 0, "yes", "no")
+
+    def saved_as(name, table):
+        table.to_csv(name, header=False, index=False)
+        return name
+
+    quickly = ["--algorithm=forward", "--set=folds=2", "--set=repeats=1", "--set=max_features=1", "--jobs=1"]
+    fsopt("select", saved_as("first", table[list("yabc")]), "--target=1", "--out=A", *quickly)
+    assert "no header" in fsopt("apply", "A", saved_as("new", table[list("abc")]), code=2).output
+
+    fsopt("select", saved_as("last", table), "--out=B", *quickly)
+    saved = open_selection("B")
+    expected = saved.predict("last").tolist()
+    assert saved.predict("new").tolist() == expected
+    assert saved.transform(saved_as("gap", table.assign(b=None)))["column_2"].tolist() == [""] * 40

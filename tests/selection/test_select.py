@@ -153,7 +153,8 @@ def test_a_fold_of_one_class_does_not_flatter_the_estimate(quick):
     assert (
         "1 of the folds gave no score" in result.stdout and len(estimate.folds) == 2 and estimate.score < 0.6
     )
-    assert "No fold could be scored" in quick(numbers().assign(y=np.arange(100) == 3), code=2).stderr
+    table["y"] &= table["day"] < 30
+    assert "No fold could be scored" in quick(table, "time=day", "folds=3", code=2).stderr
 
 
 def test_guessing_allows_for_a_class_that_some_folds_lack(quick):
@@ -189,3 +190,18 @@ def test_guessing_a_quantity_knows_the_past_only(quick):
     table = pd.DataFrame({"day": range(60), "a": np.arange(60) % 7, "sales": np.arange(60) + 0.5})
     quick(table, "time=day", "metric=mae")
     assert open_selection("selections/table").estimate.guessing == pytest.approx(-(20 + 30) / 2)
+
+
+@pytest.mark.parametrize(
+    ("labels", "keys", "cause"),
+    [
+        ("aabbb", [], "needs at least 6"),
+        ("aaaaaaab", [], "'b' has one row"),
+        ("aabbaabb", ["group=site"], "at least 3 groups"),
+    ],
+)
+def test_a_table_too_small_is_refused_before_any_search(quick, labels, keys, cause):
+    rows = np.arange(len(labels))
+    said = quick(pd.DataFrame({"a": rows**2 / 7, "site": rows % 2, "y": list(labels)}), *keys, code=2).output
+    assert cause in said
+    assert "jobs" not in said
