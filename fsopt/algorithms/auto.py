@@ -18,7 +18,7 @@ from fsopt.scoring.problem import Problem, Selection
 from fsopt.scoring.settings import Settings, Tuning
 
 _ROWS = 3000
-_SMALL = 1000  # rows up to which a compiled learner can afford repeated folds and the whole grid
+_SMALL_ROWS, _SMALL_CELLS = 1000, 200_000
 _FALSE_DISCOVERIES = 0.1
 _NOISE_PRICE = 5  # standard errors, over the root of the row count, for each feature that is surely noise
 _FEWEST = 5  # features of a wide table that go on, significant or not
@@ -34,7 +34,9 @@ class AutoSettings(Settings):
     """Standard errors of the score that all features together cost, besides `wf`. Higher keeps fewer."""
 
     def thorough(self, data: Dataset) -> bool:
-        return data.n_rows <= _SMALL and has_compiled(self.recipe(data).estimator)
+        """Whether repeated folds and the whole grid of parameters are affordable."""
+        small = data.n_rows <= _SMALL_ROWS and data.X.size <= _SMALL_CELLS
+        return small and has_compiled(self.recipe(data).estimator)
 
     def inner_splits(self, data: Dataset, seed: int) -> list[Split]:
         if "inner_repeats" in self.model_fields_set or data.times is not None or not self.thorough(data):
