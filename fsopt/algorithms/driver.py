@@ -13,6 +13,7 @@ from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split, sample_rows
 from fsopt.errors import InputError
 from fsopt.jit import cpu_seconds
+from fsopt.learners.recipe import empty_columns_allowed
 from fsopt.learners.spec import Learner
 from fsopt.scoring.archive import Archive
 from fsopt.scoring.history import History
@@ -88,8 +89,8 @@ def search(
         if abs(steered.score[0] - final.score[0]) > _NOTABLE_GAP * metric.unit(data):
             notes.append(
                 "The compiled learner that steered the search scores the chosen subset unlike scikit-learn, "
-                "whose scores are reported. Either many rows tie on so few distinct values, which suits "
-                "k-NN badly, or an SVM's C is too large to converge; try another learner."
+                "whose scores are reported. That happens where many rows are equal, or where an SVM's C is "
+                "too large to converge; another learner may choose better."
             )
     if archive.failed:
         notes.append(
@@ -129,7 +130,9 @@ def refit(
     chosen = data.columns(mask)
     chosen = chosen.rows(sample_rows(chosen, settings.refit_rows(recipe), rng))
     pipeline = recipe.pipeline(chosen, params if learner in (None, settings.learner) else {})
-    return pipeline.fit(chosen.frame() if named else recipe.inputs(chosen), chosen.labels), chosen.n_rows
+    with empty_columns_allowed():
+        pipeline.fit(chosen.frame() if named else recipe.inputs(chosen), chosen.labels)
+    return pipeline, chosen.n_rows
 
 
 def sampled(

@@ -1,6 +1,8 @@
 """How a learner is fitted to a table: the preparation of its columns, then its estimator."""
 
+import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -91,7 +93,8 @@ class Recipe:
         preparation = replace(self, numeric_steps=steps).preparation(data)
         if isinstance(preparation, str):
             return inputs[train], inputs[test], owners
-        X_train, X_test = preparation.fit_transform(inputs[train]), preparation.transform(inputs[test])
+        with empty_columns_allowed():
+            X_train, X_test = preparation.fit_transform(inputs[train]), preparation.transform(inputs[test])
         if self.encoding == "indicators" and data.categorical.any():
             found = preparation.named_transformers_["categorical"].categories_
             widths = [min(len(categories), MAX_CATEGORIES) for categories in found]
@@ -152,6 +155,14 @@ def make_recipe(learner: Learner, data: Dataset, scale: Scale | None, balanced: 
     for _, step in front:
         steps.append(step.set_params(keep_empty_features=True) if type(step) is SimpleImputer else step)
     return Recipe(last, steps, "indicators", balanced, prefix=f"{last_name}__")
+
+
+@contextmanager
+def empty_columns_allowed() -> Iterator[None]:
+    """Silences the scalers about a column with no value among the training rows. It stays empty."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "All-NaN slice|invalid value", RuntimeWarning, "sklearn")
+        yield
 
 
 def weights_classes(estimator: BaseEstimator) -> bool:

@@ -249,6 +249,7 @@ def measure(metrics: list[Metric], model: BaseEstimator, X: Any, y: np.ndarray, 
                 known = getattr(model, "classes_", None)
                 if data.classes is None or known is None or np.array_equal(data.classes[np.unique(y)], known):
                     raise
+                model.predict(X)  # raises if the fault is the model's
                 scores.append(np.nan)  # as log loss does where one side of the split lacks a class
     return scores
 

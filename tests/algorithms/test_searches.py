@@ -45,9 +45,9 @@ def test_searches_well_under_a_small_cap(planted, name, limits):
 @pytest.mark.parametrize("name", [name for name in OWN if name != "vote"])
 def test_carries_the_learners_parameters(planted, name):
     task = planted(5, score=lambda masks, params: masks[:, 3] - 0.5 * abs(params["C"] - 8) / 10)
-    assert task.run(
-        name, ranges={"C": Range(low=0, high=10)}, max_evaluations=1000, **BLIND.get(name, {})
-    ) == [3]
+    # A spare feature must cost more than a slightly worse C, or which of the two wins is luck.
+    given = {"wf": 0.5, "max_evaluations": 1000} | BLIND.get(name, {})
+    assert task.run(name, ranges={"C": Range(low=0, high=10)}, **given) == [3]
     assert task.problem.params(task.selection)["C"] == pytest.approx(8, abs=0.7)
 
 

@@ -207,6 +207,23 @@ def test_the_targets_units_change_no_selection(metric, unit):
     assert run("exhaustive", data, learner="knn", metric=metric).mask.tolist() == [False, True, True, False]
 
 
+def test_a_learner_that_cannot_predict_is_not_taken_for_an_undefined_metric():
+    data = replace(numeric(6), y=np.array([2, 1, 0, 1, 0, 1]), classes=np.arange(3))
+    validation = validation_of(data, learner="knn", metric="f1_weighted")
+    validation(np.ones((1, 4), bool), {})
+    assert "n_neighbors" in validation.first_error
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("scale", ["standard", "unit"])
+def test_an_empty_column_raises_no_warning(scale):
+    data, given = numeric(), {"learner": "tree", "scale": scale}
+    data.X[:, 0] = np.nan
+    outcome = run("all_features", data, **given)
+    model, _ = refit(Settings(**given), data, outcome.mask, {}, np.random.default_rng(0))
+    assert model.score(data.X, data.labels) == 1
+
+
 def test_a_learner_with_randomness_is_seeded():
     state = pickle.dumps(check_random_state(None))  # the global generator
     learner = make_pipeline(PCA(), DecisionTreeClassifier(splitter="random"))
