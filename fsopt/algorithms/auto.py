@@ -12,7 +12,6 @@ from fsopt.data.splits import Split, cross_validation
 from fsopt.learners.compiled import has_compiled
 from fsopt.learners.recipe import Recipe
 from fsopt.scoring import space
-from fsopt.scoring.constraints import Constraints
 from fsopt.scoring.evidence import order_by_evidence
 from fsopt.scoring.problem import Problem, Selection
 from fsopt.scoring.settings import Settings, Tuning
@@ -21,7 +20,7 @@ _ROWS = 3000
 _SMALL_ROWS, _SMALL_CELLS = 1000, 200_000
 _FALSE_DISCOVERIES = 0.1
 _NOISE_PRICE = 5  # standard errors, over the root of the row count, for each feature that is surely noise
-_FEWEST = 5  # features of a wide table that go on, significant or not
+_FEWEST = 5  # of a wide table's features, this many are tried, and kept if they are significant
 _HOPELESS = 6  # standard errors below the best size, past which no smaller one is tried
 
 
@@ -49,8 +48,9 @@ class AutoSettings(Settings):
 
 def auto(problem: Problem, settings: AutoSettings, rng: np.random.Generator) -> Selection:
     """Backward elimination by a kernel model's evidence, stopped where the learner's score starts to fall."""
-    order, doubt = _order(problem, rng)
-    sizes = _sizes(len(order), problem.constraints, problem.remaining)
+    order, doubt, sure = _order(problem, rng)
+    smallest = min(max(sure, problem.constraints.smallest), problem.constraints.largest)
+    sizes = _sizes(min(len(order), problem.constraints.largest), smallest, problem.remaining)
     masks = [np.isin(np.arange(problem.n_features), order[:size]) for size in sizes]
     grid = space.grid(problem.n_genes)
     grid = grid[: int(min(len(grid), problem.remaining / len(sizes)))]
@@ -67,8 +67,10 @@ def auto(problem: Problem, settings: AutoSettings, rng: np.random.Generator) -> 
     return Selection(masks[step], genes if problem.n_genes else None, {"standard_error": error})
 
 
-def _order(problem: Problem, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The positions of the features worth trying, best first, and the chance that each of them is noise."""
+def _order(problem: Problem, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, int]:
+    """The positions of the features worth trying, best first; the chance that each is noise; and how many
+    of them to keep whatever the inner folds say.
+    """
     data, constraints = problem.data, problem.constraints
     surprise = np.where(constraints.keep, np.inf, anova(data, rng))  # minus log p; -inf if constant
     order = np.argsort(-surprise, kind="stable")[: max(constraints.smallest, (surprise > -np.inf).sum())]
@@ -76,20 +78,21 @@ def _order(problem: Problem, rng: np.random.Generator) -> tuple[np.ndarray, np.n
     doubt = np.ones(data.n_features)
     doubt[order] = false_discovery_control(p_values) * min(1, 2 * (p_values > 0.5).mean())  # Storey's q
     if len(order) > data.n_rows:
-        # Among this many, some noise fits any target. Only features that are significant alone go on.
-        significant = (doubt <= _FALSE_DISCOVERIES).sum()
+        # Among this many, some noise fits any target, so only features that are significant alone go on.
+        # So few rows give the inner folds less to go by than that test, and they may not drop the strongest.
+        significant = int((doubt <= _FALSE_DISCOVERIES).sum())
         order = order[: max(significant, constraints.smallest, constraints.keep.sum() + _FEWEST)]
-    else:
-        useful = np.isin(np.arange(data.n_features), order)
-        order = useful.nonzero()[0][order_by_evidence(data.columns(useful), constraints.keep[useful], rng)]
-    return order, doubt[order]
+        return order, doubt[order], min(significant, _FEWEST)
+    useful = np.isin(np.arange(data.n_features), order)
+    order = useful.nonzero()[0][order_by_evidence(data.columns(useful), constraints.keep[useful], rng)]
+    return order, doubt[order], 0
 
 
-def _sizes(available: int, constraints: Constraints, budget: float) -> np.ndarray:
+def _sizes(largest: int, smallest: int, budget: float) -> np.ndarray:
     """The sizes to try, largest first: every small one, and ever fewer of the large."""
-    sizes = [min(available, constraints.largest)]
-    while (size := sizes[-1]) > constraints.smallest:
-        sizes.append(max(constraints.smallest, min(size - 1, ceil(size * (0.85 if size <= 64 else 0.6)))))
+    sizes = [largest]
+    while (size := sizes[-1]) > smallest:
+        sizes.append(max(smallest, min(size - 1, ceil(size * (0.85 if size <= 64 else 0.6)))))
     return np.array(sizes)[np.linspace(0, len(sizes) - 1, int(min(len(sizes), budget))).astype(int)]
 
 
