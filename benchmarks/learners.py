@@ -64,16 +64,17 @@ def relieff_row() -> dict[str, Any]:
     return _against("ReliefF, 2,000 x 200 (CPU)", ours, "fast-select", theirs, 3)
 
 
-def workers_row(effort: float) -> dict[str, Any]:
-    config = {"algorithm": "bpso", "dataset": "vehicle", "learner": "svm"}
+def workers_row(evaluations: int) -> dict[str, Any]:
+    """Ten searches of this many candidates each. Starting up and writing the report use one core."""
+    config = {"algorithm": "bpso", "dataset": "vehicle", "learner": "svm", "swarm_size": 30}
     with TemporaryDirectory() as folder:
         path = Path(folder, "workers.yaml")
-        path.write_text(yaml.safe_dump(config), encoding="utf-8")
+        path.write_text(yaml.safe_dump(config | {"tune": True}), encoding="utf-8")
         run = partial(_wall_seconds, "run", str(path))
         run("--out", f"{folder}/compiled", "--jobs", "1", "--set", "max_evaluations=1", "--set", "folds=2")
-        budget = f"max_evaluations={max(1, round(4000 * effort))}"
+        budget = f"max_evaluations={max(1, evaluations)}"
         one, two = (run("--out", f"{folder}/{n}", "--jobs", n, "--set", budget) for n in "12")
-    return _against("`fsopt run`, two workers (wall)", two, "one worker", one, 1.8)
+    return _against(f"Two workers, 10 x {evaluations:,} candidates (wall)", two, "one worker", one, 1.8)
 
 
 def help_row() -> dict[str, Any]:
@@ -132,7 +133,10 @@ def main(tables: tuple[str, ...], effort: float) -> None:
     )
     print_table("Searches against the scikit-learn loop", rows, note)
     if not tables:
-        print_table("Other targets", [relieff_row(), workers_row(effort), help_row()])
+        print_table(
+            "Other targets",
+            [relieff_row(), *(workers_row(round(n * effort)) for n in (500, 15_000)), help_row()],
+        )
 
 
 if __name__ == "__main__":

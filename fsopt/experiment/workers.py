@@ -32,7 +32,7 @@ from fsopt.experiment.record import Record
 from fsopt.jit import cpu_seconds
 
 TICK = 0.25  # seconds between signs of life
-COMPILING = "Compiling fsopt's kernels. This happens once; later runs start at once."
+COMPILING = "Compiling the kernels that this run needs. Each is compiled once, and kept for later runs."
 
 # A forked worker starts with the libraries and the tables in place. Forking is safe on Linux only.
 _CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
