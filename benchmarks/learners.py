@@ -4,13 +4,11 @@ import subprocess
 import sys
 import time
 from functools import partial
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
 import numpy as np
-import yaml
 
 from benchmarks.common import effort_option, generated, print_table, race, tables_argument, timed, title
 from fsopt.algorithms.driver import search
@@ -64,17 +62,14 @@ def relieff_row() -> dict[str, Any]:
     return _against("ReliefF, 2,000 x 200 (CPU)", ours, "fast-select", theirs, 3)
 
 
-def workers_row(evaluations: int) -> dict[str, Any]:
-    """Ten searches of this many candidates each. Starting up and writing the report use one core."""
-    config = {"algorithm": "bpso", "dataset": "vehicle", "learner": "svm", "swarm_size": 30}
+def workers_row(iterations: int) -> dict[str, Any]:
+    """The PSO-SVM config on one worker and on two. Starting up and writing the report use one core."""
     with TemporaryDirectory() as folder:
-        path = Path(folder, "workers.yaml")
-        path.write_text(yaml.safe_dump(config | {"tune": True}), encoding="utf-8")
-        run = partial(_wall_seconds, "run", str(path))
-        run("--out", f"{folder}/compiled", "--jobs", "1", "--set", "max_evaluations=1", "--set", "folds=2")
-        budget = f"max_evaluations={max(1, evaluations)}"
+        run = partial(_wall_seconds, "run", "pso_svm", "--set", "protocol=paper")
+        run("--out", f"{folder}/compiled", "--set", "iterations=2", "--set", "dataset=iris")
+        budget = f"iterations={max(1, iterations)}"
         one, two = (run("--out", f"{folder}/{n}", "--jobs", n, "--set", budget) for n in "12")
-    return _against(f"Two workers, 10 x {evaluations:,} candidates (wall)", two, "one worker", one, 1.8)
+    return _against(f"PSO-SVM, {iterations} iterations, two workers (wall)", two, "one worker", one, 1.8)
 
 
 def help_row() -> dict[str, Any]:
@@ -135,7 +130,7 @@ def main(tables: tuple[str, ...], effort: float) -> None:
     if not tables:
         print_table(
             "Other targets",
-            [relieff_row(), *(workers_row(round(n * effort)) for n in (500, 15_000)), help_row()],
+            [relieff_row(), *(workers_row(round(n * effort)) for n in (10, 300)), help_row()],
         )
 
 
