@@ -91,8 +91,11 @@ class Table:
 
     def nominal(self, i: int) -> Cells:
         """A text column's cells, marked as categories."""
-        absent = pc.is_in(pc.ascii_lower(pc.utf8_trim_whitespace(self.columns[i])), pa.array(self.markers))
-        return pc.if_else(absent, None, self.columns[i]).dictionary_encode()
+        cells = pc.utf8_trim_whitespace(
+            self.columns[i]
+        )  # also a copy: older Arrows garble a slice in if_else
+        absent = pc.is_in(pc.ascii_lower(cells), pa.array(self.markers))
+        return pc.if_else(absent, None, cells).dictionary_encode()
 
     def as_typed(self, names: Sequence[str]) -> pd.DataFrame:
         """These columns' cells and header as the file has them."""
