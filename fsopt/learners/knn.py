@@ -11,8 +11,8 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from fsopt.jit import kernel
 from fsopt.learners.fold import Fold, Predictor, Response
-from fsopt.learners.lanes import WIDTH
-from fsopt.learners.neighbors import BLOCK, measure, rank_nearest, selected, tiled, workspace
+from fsopt.learners.lanes import WIDTH, aligned_zeros
+from fsopt.learners.neighbors import BLOCK, measure, rank_nearest, selected, tiled
 from fsopt.learners.ties import tie_breaker
 
 _POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1}
@@ -39,8 +39,8 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
 
     train, test = _compact(fold.X_train, fold.X_test)
     tiles, points = tiled(test), tiled(train, BLOCK)
-    sums = workspace(_HEIGHT + 1, len(points) * BLOCK, WIDTH, dtype=train.dtype)
-    nearest = workspace(n_train if tuned else int(fixed_k), 2, WIDTH, dtype=train.dtype)
+    sums = aligned_zeros((_HEIGHT + 1, len(points) * BLOCK, WIDTH), train.dtype)
+    nearest = aligned_zeros((n_train if tuned else int(fixed_k), 2, WIDTH), train.dtype)
     squared, weighted = bool(power == 2), estimator.weights == "distance"
     # Ranking by the share of votes for class 1 is regression on the class codes.
     n_classes = 0 if fold.classes is None or response == "rank" else len(fold.classes)

@@ -28,11 +28,15 @@ _SAME_BITS = {
 }
 
 
-def aligned_zeros(size: int, dtype: Any = np.float64) -> np.ndarray:
-    """Zeros that start on a cache line. The system supplies a large array's pages only as they are used."""
+def aligned_zeros(shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+    """Zeros that start on a cache line, as lanes that straddle two lines load at half speed.
+
+    The system supplies a large array's pages only as they are used.
+    """
+    size = int(np.prod(shape))
     spare = np.zeros(size + 16, dtype)
     start = -spare.ctypes.data % 64 // spare.itemsize
-    return spare[start : start + size]
+    return spare[start : start + size].reshape(shape)
 
 
 def minimum(left: Any, right: Any) -> Any:

@@ -8,22 +8,26 @@ from typing import Any
 import numpy as np
 
 from fsopt.jit import kernel
-from fsopt.learners.lanes import WIDTH, absolute, any_lane, load, maximum, minimum, spread, store, where
+from fsopt.learners.lanes import (
+    WIDTH,
+    absolute,
+    aligned_zeros,
+    any_lane,
+    load,
+    maximum,
+    minimum,
+    spread,
+    store,
+    where,
+)
 
 BLOCK = 8  # points measured together: enough independent sums to keep the processor busy
-
-
-def workspace(*shape: int, dtype: np.dtype) -> np.ndarray:
-    """Zeros that start on a cache line, as lanes that straddle two lines load at half speed."""
-    raw = np.zeros(int(np.prod(shape)) * dtype.itemsize + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start - 64].view(dtype).reshape(shape)
 
 
 def tiled(X: np.ndarray, size: int = WIDTH) -> np.ndarray:
     """The rows of `X` as (tiles, columns, size). Copies of the last row fill the last tile."""
     rows = np.minimum(np.arange(len(X) + -len(X) % size), len(X) - 1).reshape(-1, size)
-    tiles = workspace(len(rows), X.shape[1], size, dtype=X.dtype)
+    tiles = aligned_zeros((len(rows), X.shape[1], size), X.dtype)
     tiles[:] = X[rows].transpose(0, 2, 1)
     return tiles
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from fsopt.data.dataset import Dataset
 from fsopt.jit import kernel
-from fsopt.learners.lanes import WIDTH
-from fsopt.learners.neighbors import BLOCK, measure, rank_nearest, tiled, workspace
+from fsopt.learners.lanes import WIDTH, aligned_zeros
+from fsopt.learners.neighbors import BLOCK, measure, rank_nearest, tiled
 
 
 def relieff(
@@ -38,7 +38,7 @@ def relieff(
         """Each sampled row's neighbours out of the rows `among`, and which of these places are filled."""
         k = min(neighbors + 1, len(among))  # one spare, as a row finds itself
         points = tiled(X[among], BLOCK)
-        room = workspace(len(points) * BLOCK, WIDTH, dtype=X.dtype), workspace(k, 2, WIDTH, dtype=X.dtype)
+        room = aligned_zeros((len(points) * BLOCK, WIDTH), X.dtype), aligned_zeros((k, 2, WIDTH), X.dtype)
         found = _nearest(tiles, points, len(among), squared, None if plain else unknown, *room)
         rows = among[found[: len(sampled)]]
         others = rows != sampled[:, None]
