@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from fsopt.report.published import Source, source_of
-from fsopt.report.study import SAW_TEST_ROWS, Run, Study, by_dataset, caveats, grouped, metric_title, number
+from fsopt.report.study import SAW_TEST_ROWS, Run, Study, by_dataset, caveats, grouped, metric_title
 from fsopt.report.table import Column, Table
 
 WHY_THEY_DIFFER = (
@@ -18,7 +18,7 @@ def hit_rates(study: Study) -> Iterator[Table]:
     source = source_of(study)
     for stem, runs in _as_published(study, "hit_rates"):
         methods, rows = _methods(source, runs), []
-        quoted = {run.method for run in runs if _published(source, run, "accuracy", 4)}
+        quoted = {run.method for run in runs if source.cell(run, "accuracy", 4)}
         for own in by_dataset(runs):
             placed = {run.method: run for run in own}
             cells = [_beside(source, placed.get(method), rate) for method in methods for rate in _RATES]
@@ -47,14 +47,14 @@ def feature_counts(study: Study) -> Iterator[Table]:
         if not (runs := [run for run in all_runs if run.selects]):
             continue
         methods = _methods(source, runs)
-        quoted = {run.method for run in runs if _published(source, run, "n_features", 1)}
+        quoted = {run.method for run in runs if source.cell(run, "n_features", 1)}
         keys = [
             (method, who) for method in methods for who in ("ours", "published")[: 1 + (method in quoted)]
         ]
         rows = []
         for own in by_dataset(runs):
             cells = {(run.method, "ours"): run.cell("n_features", 1) for run in own}
-            cells |= {(run.method, "published"): _published(source, run, "n_features", 1) for run in own}
+            cells |= {(run.method, "published"): source.cell(run, "n_features", 1) for run in own}
             dataset = own[0].dataset
             rows.append(
                 [f"{dataset.title} ({len(dataset.features):,})", *(cells.get(key, "") for key in keys)]
@@ -108,17 +108,12 @@ def _methods(source: Source, runs: Sequence[Run]) -> dict[str, str]:
 
 def _beside(source: Source, run: Run | None, rate: str) -> str:
     """Our rate and, if there is one, the published rate."""
-    return "/".join(filter(None, [run.cell(rate, 4), _published(source, run, rate, 4)])) if run else ""
-
-
-def _published(source: Source, run: Run, measure: str, digits: int) -> str:
-    value = source.value(run.entry.algorithm, run.entry.dataset, measure)
-    return "" if value is None else number(value, digits)
+    return "/".join(filter(None, [run.cell(rate, 4), source.cell(run, rate, 4)])) if run else ""
 
 
 def _notes(source: Source, runs: Sequence[Run]) -> list[str]:
     notes = caveats(runs)
-    if any(_published(source, run, "accuracy", 4) for run in runs):
+    if any(source.cell(run, "accuracy", 4) for run in runs):
         unlike = ", where selection saw the test rows" if runs[0].unseen else ""
         notes.append(f"Published: {source.citation}{unlike}.")
     return notes + source.budget_notes(runs)

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from fsopt.errors import InputError, suggestion
-from fsopt.report.study import Run, Study
+from fsopt.report.study import Run, Study, number
 
 _FOLDER = Path(__file__).with_name("sources")
 SOURCES = tuple(sorted(path.stem for path in _FOLDER.glob("*.toml")))
@@ -35,6 +35,11 @@ class Source(BaseModel):
 
     def value(self, algorithm: str, dataset: str, measure: str) -> float | None:
         return self.cells.get(algorithm, {}).get(dataset, {}).get(measure)
+
+    def cell(self, run: Run, measure: str, digits: int) -> str:
+        """The figure published for this run, as a table shows it; empty if there is none."""
+        value = self.value(run.entry.algorithm, run.entry.dataset, measure)
+        return "" if value is None else number(value, digits)
 
     def title(self, layout: str, title: str) -> str:
         return f"{self.tables[layout]}. {title}" if layout in self.tables else title

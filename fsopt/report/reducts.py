@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fsopt.report.hit_rates import WHY_THEY_DIFFER
-from fsopt.report.published import Source, source_of
+from fsopt.report.published import source_of
 from fsopt.report.study import (
     SAW_TEST_ROWS,
     Run,
@@ -78,7 +78,7 @@ def accuracies(study: Study) -> Iterator[Table]:
     source, protocols = source_of(study), study.by_protocol(sweeps=False)
     runs = [run for protocol in sorted(protocols, key=lambda p: p != "paper") for run in protocols[protocol]]
     keys = list(dict.fromkeys((run.entry.protocol, run.learner) for run in runs))
-    quoted = any(_published(source, run) for run in runs)
+    quoted = any(source.cell(run, "accuracy", 4) for run in runs)
     rows = []
     for own in by_dataset(runs):
         dataset = own[0].dataset
@@ -86,7 +86,11 @@ def accuracies(study: Study) -> Iterator[Table]:
             cells = {(run.entry.protocol, run.learner): run.cell(study.metric(dataset), 4) for run in same}
             stubs = [f"{dataset.title} ({dataset.rows:,} rows)", title]
             rows.append(
-                [*stubs, *[_published(source, same[0])] * quoted, *(cells.get(key, "") for key in keys)]
+                [
+                    *stubs,
+                    *[source.cell(same[0], "accuracy", 4)] * quoted,
+                    *(cells.get(key, "") for key in keys),
+                ]
             )
     columns = [Column("Data set"), Column("Method"), *[Column("Published")] * quoted]
     for protocol, learner in keys:
@@ -112,8 +116,3 @@ def _unproven(run: Run) -> bool:
 
 def _size(run: Run) -> str:
     return "<= " * _unproven(run) + run.cell("n_features", 0 if run.mean("n_features").is_integer() else 1)
-
-
-def _published(source: Source, run: Run) -> str:
-    value = source.value(run.entry.algorithm, run.entry.dataset, "accuracy")
-    return "" if value is None else number(value, 4)
