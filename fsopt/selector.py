@@ -27,7 +27,7 @@ from fsopt.data.splits import Split
 from fsopt.data.target import Task
 from fsopt.errors import InputError
 from fsopt.experiment.document import plain_key
-from fsopt.experiment.job import seeded
+from fsopt.experiment.job import inner_seed, seeded
 from fsopt.experiment.layers import checked
 from fsopt.learners.recipe import first_column_transformer
 from fsopt.scoring.problem import Selection
@@ -218,8 +218,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
 
     def _splits(self, settings: Settings, data: Dataset, X: Any, groups: Any, seed: int) -> list[Split]:
         if self.cv is None or isinstance(self.cv, Integral):
-            seed = int(seeded(seed, "inner folds").integers(2**32))
-            return settings.inner_splits(data, seed)
+            return settings.inner_splits(data, inner_seed(seed))
         if data.times is not None:
             raise InputError("`times` needs `cv` to be a number of folds: given splits would ignore it.")
         self._keep_splits()

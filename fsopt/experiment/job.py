@@ -104,7 +104,7 @@ class Task:
             if self.protocol == "paper":
                 return data, [(train, job.test)], where
             data = data.rows(train)
-        seed = int(seeded(self.seed, "inner folds", *where).integers(2**32))
+        seed = inner_seed(self.seed, *where)
         if job is not None and self.protocol == "holdout":
             return data, [splits.validation_split(data, len(job.test), seed)], where
         return data, settings.inner_splits(data, seed), where
@@ -169,6 +169,11 @@ class Task:
 def seeded(seed: int, *names: Any) -> np.random.Generator:
     """A generator of its own for each purpose and job of a run."""
     return np.random.default_rng(int(digest(seed, *names), 16))
+
+
+def inner_seed(seed: int, *where: int) -> int:
+    """The seed of the inner folds: the same for every algorithm of a repeat and fold."""
+    return int(seeded(seed, "inner folds", *where).integers(2**32))
 
 
 def selects_once(algorithm: Algorithm, protocol: Protocol) -> bool:
