@@ -28,8 +28,6 @@ def has_compiled(estimator: BaseEstimator) -> bool:
 def compiled_predictor(
     estimator: BaseEstimator, fold: Fold, response: Response, tuned: Collection[str]
 ) -> Predictor | None:
-    """A predictor that computes the same model as `estimator`, if fsopt has one."""
-    module = _MODULES.get(type(estimator))
-    if module is None:
-        return None
-    return import_module(f"fsopt.learners.{module}").predictor(estimator, fold, response, tuned)
+    """A predictor that computes the same model as `estimator`, a kind that `has_compiled`, or else None."""
+    module = import_module(f"fsopt.learners.{_MODULES[type(estimator)]}")
+    return module.predictor(estimator, fold, response, tuned)

@@ -107,8 +107,12 @@ class Validation:
             return None
         if self.metric.formula is None or (self.metric.response == "rank" and self.data.n_classes > 2):
             return None
-        predictors = [self._predictor(k) for k in range(len(self.splits))]
-        return None if None in predictors else [predictor for predictor in predictors if predictor]
+        predictors = []
+        for k in range(len(self.splits)):
+            if (predictor := self._predictor(k)) is None:
+                return None
+            predictors.append(predictor)
+        return predictors
 
     def _predictor(self, k: int) -> Predictor | None:
         """A compiled predictor for split `k`, from masks of features to outputs in the target's units."""
