@@ -141,7 +141,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
 
         with config_context(transform_output="default", enable_metadata_routing=False):
             # Seeded as `fsopt select` is, so that both choose the same columns.
-            rng = seeded(seed, "search", algorithm.function if isinstance(self.algorithm, str) else "")
+            rng = seeded(seed, "search", algorithm.name)
             outcome = driver.search(algorithm, settings, data, splits, rng, self.n_jobs)
             model, _ = driver.refit(settings, data, outcome.mask, outcome.params, seeded(seed, "refit"))
         form = {

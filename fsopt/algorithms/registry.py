@@ -23,6 +23,11 @@ class Algorithm:
     kind: Literal["search", "filter", "reduct", "baseline"] = "search"
 
     @property
+    def name(self) -> str:
+        """The function's name: the same however the algorithm is referred to, and wherever its file is."""
+        return self.run.__name__
+
+    @property
     def run(self) -> Callable[..., Selection]:
         return pkgutil.resolve_name(self.function) if isinstance(self.function, str) else self.function
 
@@ -85,6 +90,8 @@ def find_algorithm(name: str | Callable[..., Selection]) -> Algorithm:
         function = algorithm.run
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"cannot import algorithm {name!r}: {error}") from error
+    if str(getattr(function, "__module__", "")).startswith("fsopt.") and algorithm.name in ALGORITHMS:
+        return ALGORITHMS[algorithm.name]
     parameters = list(inspect.signature(function).parameters) if inspect.isfunction(function) else []
     if len(parameters) != 3 or parameters[0] != "problem":
         raise InputError(f"algorithm {name!r} must be a function of (problem, settings, rng).")

@@ -63,7 +63,7 @@ class Task:
         whole = not self.jobs or selects_once(self.algorithm, self.protocol)
         seen, inner, where = self._view(settings, data, None if whole else self.jobs[0])
         # Neither label is in the seed: renaming a file or an entry changes no result.
-        rng = seeded(self.seed, "search", self.algorithm.function, *where)
+        rng = seeded(self.seed, "search", self.algorithm.name, *where)
         outcome = driver.search(self.algorithm, settings, seen, inner, rng)
         found = Record(
             key="",
