@@ -12,11 +12,11 @@ import numpy as np
 
 from benchmarks.common import effort_option, generated, print_table, race, tables_argument, timed, title
 from fsopt.algorithms.driver import search
+from fsopt.algorithms.filters.relieff import relieff
 from fsopt.algorithms.registry import find_algorithm
 from fsopt.data.dataset import Dataset
 from fsopt.data.source import load
 from fsopt.data.splits import cross_validation
-from fsopt.scoring.relieff import relieff
 
 LARGE = 1000  # rows
 # Learner: (candidates, those of them timed through scikit-learn, the ratio aimed at)

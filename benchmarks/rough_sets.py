@@ -9,7 +9,14 @@ import numpy as np
 from scipy.stats import gmean
 
 from benchmarks.common import print_table, tables_argument, timed, title
-from fsopt.algorithms.reducts import GAIN_FLOOR, MAX_ANTS, AntSettings, ExactSettings, nrs_aco, nrs_exact
+from fsopt.algorithms.rough_sets.reducts import (
+    GAIN_FLOOR,
+    MAX_ANTS,
+    AntSettings,
+    ExactSettings,
+    nrs_aco,
+    nrs_exact,
+)
 from fsopt.data.dataset import Dataset
 from fsopt.data.source import load
 from fsopt.scoring.problem import Problem, Selection

@@ -12,7 +12,7 @@ _PUBLIC = {
     "Problem": "fsopt.scoring.problem",
     "Selection": "fsopt.scoring.problem",
     "Settings": "fsopt.scoring.settings",
-    "open_selection": "fsopt.selection.saved",
+    "open_selection": "fsopt.saved.folder",
 }
 __all__ = list(_PUBLIC)
 

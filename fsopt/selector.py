@@ -19,6 +19,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fsopt.algorithms import driver
 from fsopt.algorithms.registry import find_algorithm
+from fsopt.config.document import plain_key
+from fsopt.config.layers import checked
 from fsopt.data.arrays import as_table, from_arrays
 from fsopt.data.dataset import Dataset, Feature, as_frame
 from fsopt.data.match import to_matrix
@@ -26,13 +28,11 @@ from fsopt.data.related import with_copies_grouped
 from fsopt.data.splits import Split
 from fsopt.data.target import Task
 from fsopt.errors import InputError
-from fsopt.experiment.document import plain_key
 from fsopt.experiment.job import inner_seed, seeded
-from fsopt.experiment.layers import checked
 from fsopt.learners.recipe import first_column_transformer
+from fsopt.saved.imbalance import imbalance_defaults
 from fsopt.scoring.problem import Selection
 from fsopt.scoring.settings import AnyCase, OneOrMany, Settings
-from fsopt.selection.imbalance import imbalance_defaults
 
 
 class _TableKeys(BaseModel):

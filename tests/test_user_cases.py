@@ -38,7 +38,7 @@ def _loaded_once():
 def select(tmp_path, monkeypatch):
     """Gives the saved selection and all that was said. The report is not drawn."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("fsopt.selection.make.write_outputs", lambda *_: "")
+    monkeypatch.setattr("fsopt.saved.make.write_outputs", lambda *_: "")
 
     def run(table, *keys, target="y", jobs=1, code=0):
         out = f"out{len(list(Path().glob('out*')))}"

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 from scipy.stats import false_discovery_control
 
-from fsopt.algorithms.rankings import anova
+from fsopt.algorithms.filters.rankings import anova
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split, cross_validation
 from fsopt.learners.compiled import has_compiled

@@ -32,10 +32,10 @@ def list_sets() -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def show(source: str, target: str | None, settings: tuple[str, ...], as_json: bool) -> None:
     """Say how SOURCE is read: a file, a bundled set, uci:ID or openml:ID."""
+    from fsopt.config.document import parse_overrides
+    from fsopt.config.layers import checked
     from fsopt.data.source import Source, load, name_or_path
     from fsopt.data.summary import describe, facts
-    from fsopt.experiment.document import parse_overrides
-    from fsopt.experiment.layers import checked
 
     given = name_or_path(source) | parse_overrides(settings) | ({} if target is None else {"target": target})
     dataset = load(checked(Source, given))
@@ -46,10 +46,10 @@ def show(source: str, target: str | None, settings: tuple[str, ...], as_json: bo
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
 def fetch(names: tuple[str, ...]) -> None:
     """Download uci:ID or openml:ID sets, so that they work offline."""
+    from fsopt.config.layers import checked
     from fsopt.data import download
     from fsopt.data.catalog import BUNDLED
     from fsopt.data.source import Source
-    from fsopt.experiment.layers import checked
 
     for name in [str(checked(Source, {"name": name}).name) for name in names]:
         click.echo(f"{name}: {'bundled with fsopt' if name in BUNDLED else download.fetch(name)}")

@@ -11,10 +11,10 @@ import click
 from rich import progress
 from rich.console import Console
 
-from fsopt.experiment.job import Task
+from fsopt.experiment.job import Assignment
 from fsopt.experiment.runner import Watcher
 from fsopt.experiment.workers import TICK, Done
-from fsopt.report.formats import plain
+from fsopt.report.tables.formats import plain
 
 _SECONDS_BETWEEN_LINES = 10
 
@@ -42,7 +42,7 @@ class Progress(Watcher):
             self._bar.stop()
             self._bar = None
 
-    def started(self, tasks: Sequence[Task], reused: int, workers: int) -> None:
+    def started(self, tasks: Sequence[Assignment], reused: int, workers: int) -> None:
         self._start = self._last_end = self._shown = time.monotonic()
         self._workers, self._total = workers, sum(len(task.jobs) or 1 for task in tasks)
         self._left.update(task.entry for task in tasks)
@@ -66,7 +66,7 @@ class Progress(Watcher):
             self._bar.add_task(self._status(), total=self._total)
             self._bar.start()
 
-    def ended(self, task: Task, done: Done) -> None:
+    def ended(self, task: Assignment, done: Done) -> None:
         self._ended, self._last_end = self._ended + (len(task.jobs) or 1), time.monotonic()
         self._left[task.entry] -= 1
         if done.failure is None:

@@ -22,11 +22,11 @@ def report(folders: tuple[Path, ...], out: Path | None) -> None:
     Works while a run is going on. Several folders are joined into one report if their data and folds agree.
     """
     from fsopt.experiment import store
-    from fsopt.report.formats import wrap
     from fsopt.report.join import join
     from fsopt.report.notices import failures
     from fsopt.report.outputs import check_target, write_outputs
     from fsopt.report.study import Study
+    from fsopt.report.tables.formats import wrap
 
     distinct = {folder.resolve(): folder for folder in folders}
     short = len({path.name for path in distinct}) == len(distinct)
@@ -54,9 +54,9 @@ def check(context: click.Context, folders: tuple[Path, ...]) -> None:
     """
     from fsopt.experiment import store
     from fsopt.report.check import check as judge
-    from fsopt.report.formats import as_terminal, wrap
     from fsopt.report.published import SOURCES
     from fsopt.report.study import Study
+    from fsopt.report.tables.formats import as_terminal, wrap
 
     checks = []
     for folder in folders:

@@ -24,7 +24,7 @@ def run(
 
     CONFIG is a YAML file, or the name of a shipped one such as pso_svm.
     """
-    from fsopt.experiment.document import read_config
+    from fsopt.config.document import read_config
 
     document = read_config(config, overrides)
 

@@ -8,15 +8,15 @@ import click
 from tabulate import tabulate
 
 from fsopt.cli.progress import Progress, counted, duration
+from fsopt.config.document import Document
 from fsopt.experiment import runner, store
-from fsopt.experiment.document import Document
-from fsopt.experiment.estimate import TRIAL_SECONDS, estimate
+from fsopt.experiment.forecast import TRIAL_SECONDS, estimate
 from fsopt.experiment.plan import Plan, make_plan
-from fsopt.report.formats import plain
 from fsopt.report.notices import job_notes
 from fsopt.report.outputs import TABLES, write_outputs
 from fsopt.report.published import SOURCES
 from fsopt.report.study import Study
+from fsopt.report.tables.formats import plain
 
 _INTERRUPTED = 130  # as shells report Ctrl-C
 

@@ -32,10 +32,10 @@ def select(
     Gives the columns to keep and their score on unseen rows, and saves them with a model and a report.
     """
     from fsopt.cli.progress import Progress
+    from fsopt.config.document import parse_overrides
     from fsopt.data.summary import describe
-    from fsopt.experiment.document import parse_overrides
-    from fsopt.selection import make, text
-    from fsopt.selection.request import read_request
+    from fsopt.saved import make, text
+    from fsopt.saved.request import read_request
 
     keys = parse_overrides(overrides) | ({} if target is None else {"target": target})
     named = keys.pop("algorithm", None)
@@ -77,12 +77,12 @@ def apply(
 
     If FILE has labels, its score is compared with the saved estimate, and a clear drop exits 1.
     """
+    from fsopt.config.document import parse_overrides
     from fsopt.experiment import store
-    from fsopt.experiment.document import parse_overrides
-    from fsopt.selection import output, text
-    from fsopt.selection.drop import check_drop
-    from fsopt.selection.record import table_hash
-    from fsopt.selection.saved import NoModel, open_selection
+    from fsopt.saved import output, text
+    from fsopt.saved.folder import NoModel, open_selection
+    from fsopt.saved.monitor import check_drop
+    from fsopt.saved.record import table_hash
 
     saved = open_selection(folder)
     if out is not None:
@@ -121,14 +121,14 @@ def apply(
 @click.argument("second", metavar="DIR")
 def diff(first: str, second: str) -> None:
     """Compare two saved selections."""
-    from fsopt.selection.record import read_record
-    from fsopt.selection.text import difference
+    from fsopt.saved.record import read_record
+    from fsopt.saved.text import difference
 
     click.echo(difference(read_record(Path(first)), read_record(Path(second)), (first, second)), nl=False)
 
 
 def _notices(*lines: str) -> None:
-    from fsopt.report.formats import plain
+    from fsopt.report.tables.formats import plain
 
     for line in lines:
         click.echo(plain(line), err=True)

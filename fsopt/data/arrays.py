@@ -13,7 +13,7 @@ from fsopt.data.dataset import Dataset, Feature
 from fsopt.data.limits import check_shape
 from fsopt.data.reading import Reading
 from fsopt.data.screen import remarks, suspects
-from fsopt.data.table import Cells, Table
+from fsopt.data.table import Cells, RawTable
 from fsopt.data.target import Task, class_positions, positive_class, regression_values, task_of
 from fsopt.errors import InputError, suggestion
 
@@ -64,14 +64,14 @@ def from_arrays(
     )
 
 
-def as_table(X: Any, place: str = "X") -> Table:
+def as_table(X: Any, place: str = "X") -> RawTable:
     """An array or a DataFrame as a table. An array's columns are x0, x1 and so on."""
     if isinstance(X, pd.DataFrame):
         columns = [_cells(column) for _, column in X.items()]
     else:
         X = _array(X)
         columns = [_cells(column) for column in X.T]
-    return Table(place, _header(X), columns, np.arange(len(X)), Reading(case="keep"))
+    return RawTable(place, _header(X), columns, np.arange(len(X)), Reading(case="keep"))
 
 
 def _array(X: Any) -> np.ndarray:
@@ -109,7 +109,7 @@ def _matrix(X: Any, categorical: Sequence[str | int], place: str) -> tuple[np.nd
     if not len(categorical) and all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes):
         matrix = np.ascontiguousarray(X, dtype=float)
         if not np.isinf(matrix).any():  # else the long way names the cell
-            return matrix, tuple(map(Feature, Table(place, _header(X), [], np.arange(0)).names))
+            return matrix, tuple(map(Feature, RawTable(place, _header(X), [], np.arange(0)).names))
     table = as_table(X, place)
     nominal = {table.position(c, "categorical") if isinstance(c, str) else int(c) for c in categorical}
     if outside := nominal - set(range(X.shape[1])):

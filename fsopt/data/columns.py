@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fsopt.data.dataset import Feature
-from fsopt.data.table import Cells, Table, listed
+from fsopt.data.table import Cells, RawTable, listed
 from fsopt.data.values import (
     CURRENCIES,
     DATE_ORDERS,
@@ -33,12 +33,12 @@ _TO_FLOAT = pc.CastOptions.unsafe(pa.float64())
 
 
 @dataclass(frozen=True)
-class Column:
+class TypedColumn:
     feature: Feature
     values: np.ndarray  # float64, as in a column of `Dataset.X`
 
 
-def read_column(table: Table, i: int, kind: Kind | None = None, *, as_text: str = "") -> Column:
+def read_column(table: RawTable, i: int, kind: Kind | None = None, *, as_text: str = "") -> TypedColumn:
     """Column `i` as `kind`, or as the kind that its cells show.
 
     `as_text` is the setting that would read it as categories, for the message on a stray word.
@@ -46,25 +46,25 @@ def read_column(table: Table, i: int, kind: Kind | None = None, *, as_text: str 
     cells, name = table.columns[i], table.names[i]
     if kind != "categorical":
         if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
-            return Column(Feature(name, "date"), _days(cells))
+            return TypedColumn(Feature(name, "date"), _days(cells))
         if kind != "date" and (values := _plain_numbers(table, cells)) is not None:
-            return Column(Feature(name), _finite(table, i, values))
+            return TypedColumn(Feature(name), _finite(table, i, values))
     texts = _Texts(table, i)
     nominal = kind == "categorical" or (kind is None and pa.types.is_dictionary(cells.type))
     if not nominal:
         if kind != "date" and (values := texts.numbers(kind is not None, as_text)) is not None:
-            return Column(Feature(name), _finite(table, i, values))
+            return TypedColumn(Feature(name), _finite(table, i, values))
         if (values := texts.dates(kind is not None, as_text)) is not None:
-            return Column(Feature(name, "date"), values)
-    return recoded(Column(Feature(name, "categorical"), texts.codes), texts.spellings())
+            return TypedColumn(Feature(name, "date"), values)
+    return recoded(TypedColumn(Feature(name, "categorical"), texts.codes), texts.spellings())
 
 
-def recoded(column: Column, texts: list[str]) -> Column:
+def recoded(column: TypedColumn, texts: list[str]) -> TypedColumn:
     """The column with `texts[code]` for each code: equal texts become one category, and all are sorted."""
     categories = tuple(sorted(set(texts)))
     codes = {text: code for code, text in enumerate(categories)}
     values = looked_up(column.values, [codes[text] for text in texts])
-    return Column(Feature(column.feature.name, "categorical", categories), values)
+    return TypedColumn(Feature(column.feature.name, "categorical", categories), values)
 
 
 def looked_up(codes: np.ndarray, values: list[float] | list[int] | np.ndarray) -> np.ndarray:
@@ -77,7 +77,9 @@ def ranks(values: np.ndarray) -> np.ndarray:
     return np.unique(values, return_inverse=True)[1].astype(np.int64)
 
 
-def settle_case(table: Table, column: Column, notes: list[str], *, labels: bool = False) -> Column:
+def settle_case(
+    table: RawTable, column: TypedColumn, notes: list[str], *, labels: bool = False
+) -> TypedColumn:
     """Merge or keep categories that differ only by case, or stop where either could be meant."""
     spellings = defaultdict(list)
     for text in column.feature.categories:
@@ -114,7 +116,7 @@ def _floats(cells: Cells) -> np.ndarray | None:
         return None
 
 
-def _plain_numbers(table: Table, cells: Cells) -> np.ndarray | None:
+def _plain_numbers(table: RawTable, cells: Cells) -> np.ndarray | None:
     """The fast way for the usual column: plain numbers, perhaps padded, and missing markers."""
     if not pa.types.is_string(cells.type):
         if pa.types.is_duration(cells.type):
@@ -134,7 +136,7 @@ def _plain_numbers(table: Table, cells: Cells) -> np.ndarray | None:
     return _floats(pc.replace_substring(cells, ",", ".") if table.decimal == "," else cells)
 
 
-def _finite(table: Table, i: int, values: np.ndarray) -> np.ndarray:
+def _finite(table: RawTable, i: int, values: np.ndarray) -> np.ndarray:
     """The values without the numbers that `missing` lists; infinity is an error unless it is one."""
     for marker in table.reading.missing:
         if marker.lower().lstrip("+-") in ("inf", "infinity"):
@@ -152,7 +154,7 @@ def _finite(table: Table, i: int, values: np.ndarray) -> np.ndarray:
 class _Texts:
     """A column as its distinct texts, so that each is parsed once."""
 
-    def __init__(self, table: Table, i: int) -> None:
+    def __init__(self, table: RawTable, i: int) -> None:
         self.table, self.i = table, i
         cells = table.columns[i]
         declared = pa.types.is_dictionary(cells.type)  # then NA is one of the listed values

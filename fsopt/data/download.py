@@ -19,7 +19,7 @@ from urllib.request import urlopen
 from fsopt.data.limits import check_bytes
 from fsopt.data.readers import read_file
 from fsopt.data.reading import Reading
-from fsopt.data.table import Table
+from fsopt.data.table import RawTable
 from fsopt.errors import InputError
 from fsopt.folders import cache
 
@@ -51,7 +51,7 @@ def downloaded() -> dict[str, str]:
     return {name: _about(fetch(name)).title for name in names if REMOTE_NAME.fullmatch(name)}
 
 
-def read_remote(name: str, reading: Reading) -> Table:
+def read_remote(name: str, reading: Reading) -> RawTable:
     """The table of `uci:ID` or `openml:ID`, without the columns that are neither feature nor target."""
     folder = fetch(name)
     about = _about(folder)

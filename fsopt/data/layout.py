@@ -10,7 +10,7 @@ import numpy as np
 
 from fsopt.data.limits import check_shape
 from fsopt.data.reading import Reading
-from fsopt.data.table import Row, Table, listed, text_columns
+from fsopt.data.table import RawTable, Row, listed, text_columns
 from fsopt.data.values import MISSING, PADDING, is_quantity, parse_number, tidy
 from fsopt.errors import InputError
 
@@ -22,7 +22,7 @@ _UNIT = re.compile(r"\(.*\)|\[.*\]|[-%$€£]|units?|°\w?|[kmcµ]?[gmlsw]|h|min
 _EDGE = 30  # a title, or a footer, lies within this many rows of its end of the table
 
 
-def lay_out(place: str, rows: Iterable[Row], reading: Reading, expected: Collection[str]) -> Table:
+def lay_out(place: str, rows: Iterable[Row], reading: Reading, expected: Collection[str]) -> RawTable:
     """The table in these rows. `expected` are names that the user looks for in its header."""
     skipped = set(reading.skip_rows)
     rows = (row for row in rows if row[0] not in skipped and any(cell.strip(PADDING) for cell in row[1]))
@@ -52,7 +52,9 @@ def lay_out(place: str, rows: Iterable[Row], reading: Reading, expected: Collect
         kept = list(range(kept[0], kept[-1] + 1))
     if not len(numbers):
         raise InputError(f"{place} has a header but no rows of data.")
-    return Table(place, [header[i] for i in kept], [columns[i] for i in kept], numbers, reading, notes=notes)
+    return RawTable(
+        place, [header[i] for i in kept], [columns[i] for i in kept], numbers, reading, notes=notes
+    )
 
 
 def _value(text: str) -> float:

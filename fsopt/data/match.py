@@ -4,20 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fsopt.data.columns import Column, looked_up, read_column
+from fsopt.data.columns import TypedColumn, looked_up, read_column
 from fsopt.data.dataset import Feature
-from fsopt.data.table import Table, listed
+from fsopt.data.table import RawTable, listed
 from fsopt.data.values import folded, number_text, parse_number
 from fsopt.errors import InputError, suggestion
 
 
-def check_has(table: Table, names: Sequence[str]) -> None:
+def check_has(table: RawTable, names: Sequence[str]) -> None:
     if absent := [name for name in names if name not in table]:
         hint = suggestion(absent[0], table.names)
         raise InputError(f"{table.place} lacks the kept columns {listed(map(repr, absent))}. {hint}")
 
 
-def to_matrix(table: Table, features: Sequence[Feature]) -> tuple[np.ndarray, list[str]]:
+def to_matrix(table: RawTable, features: Sequence[Feature]) -> tuple[np.ndarray, list[str]]:
     """The features' columns, found by name, in the form of `Dataset.X`; and notes for the user."""
     check_has(table, [feature.name for feature in features])
     positions = [table.position(feature.name) for feature in features]
@@ -38,7 +38,7 @@ def to_matrix(table: Table, features: Sequence[Feature]) -> tuple[np.ndarray, li
 
 
 def to_target(
-    table: Table, target: str, classes: Sequence[object] | np.ndarray | None
+    table: RawTable, target: str, classes: Sequence[object] | np.ndarray | None
 ) -> tuple[np.ndarray, list[str]]:
     """Each row's position in `classes`, or its value if there are none; and notes for the user.
 
@@ -53,7 +53,7 @@ def to_target(
 
 
 def _positions(
-    table: Table, column: Column, known: Sequence[str], new: float
+    table: RawTable, column: TypedColumn, known: Sequence[str], new: float
 ) -> tuple[np.ndarray, list[str]]:
     """Each cell's position in `known`, or `new`; and the texts that are new."""
     exact = {text: float(code) for code, text in enumerate(known)}

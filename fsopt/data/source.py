@@ -14,14 +14,14 @@ from pydantic import field_validator, model_validator
 
 from fsopt.data.arrays import from_arrays
 from fsopt.data.catalog import BUNDLED, bundled_file
-from fsopt.data.columns import Column, ranks, read_column, settle_case
+from fsopt.data.columns import TypedColumn, ranks, read_column, settle_case
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.data.download import REMOTE_NAME, read_remote
 from fsopt.data.readers import read_file
 from fsopt.data.reading import Reading, Text, Texts
 from fsopt.data.related import with_copies_grouped
 from fsopt.data.screen import REPEATING_ID, ends_in_totals, remarks, suspects
-from fsopt.data.table import Table, listed
+from fsopt.data.table import RawTable, listed
 from fsopt.data.target import Task, find_target, positive_class, read_target
 from fsopt.errors import InputError, suggestion
 
@@ -77,7 +77,7 @@ class Source(Reading):
         return self.label or self.name or Path(self.path or "").stem
 
 
-def read_table(source: Source | str | Path, expected: Collection[str] = ()) -> Table:
+def read_table(source: Source | str | Path, expected: Collection[str] = ()) -> RawTable:
     """The source's cells. No target is needed; `expected` are names to look for in the header."""
     source = Source.model_validate(source)
     if source.path is not None:
@@ -106,7 +106,7 @@ def _release_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def _dataset(table: Table, source: Source) -> Dataset:
+def _dataset(table: RawTable, source: Source) -> Dataset:
     notes = list(table.notes)
     given = {"target": source.target, "group": source.group, "time": source.time}
     roles = {key: table.position(name, key) for key, name in given.items() if name is not None}
@@ -159,7 +159,7 @@ def _dataset(table: Table, source: Source) -> Dataset:
 
 
 def _screened(
-    table: Table, dataset: Dataset, included: set[int], nominal: set[int], notes: list[str]
+    table: RawTable, dataset: Dataset, included: set[int], nominal: set[int], notes: list[str]
 ) -> Dataset:
     """The dataset without empty columns, identifiers and copies of the target. Adds to `notes`."""
     names, keep = dataset.names, ~np.isnan(np.fmax.reduce(dataset.X))
@@ -193,7 +193,7 @@ def _renamed(name: str, typed: str) -> bool:
 
 
 def _features(
-    table: Table, positions: list[int], nominal: set[int], rows: np.ndarray
+    table: RawTable, positions: list[int], nominal: set[int], rows: np.ndarray
 ) -> tuple[np.ndarray, list[Feature]]:
     """The columns at `positions` in the masked rows. Several columns' errors are raised as one."""
     X, features, errors = np.empty((rows.sum(), len(positions))), [], []
@@ -213,16 +213,16 @@ def _features(
     return X, features
 
 
-def _with_case_settled(table: Table, dataset: Dataset, notes: list[str]) -> Dataset:
+def _with_case_settled(table: RawTable, dataset: Dataset, notes: list[str]) -> Dataset:
     """Mutates `dataset.X`."""
     features = list(dataset.features)
     for j in np.flatnonzero(dataset.categorical):
-        column = settle_case(table, Column(features[j], dataset.X[:, j]), notes)
+        column = settle_case(table, TypedColumn(features[j], dataset.X[:, j]), notes)
         features[j], dataset.X[:, j] = column.feature, column.values
     return replace(dataset, features=tuple(features))
 
 
-def _role(table: Table, roles: dict[str, int], key: str, rows: np.ndarray) -> np.ndarray | None:
+def _role(table: RawTable, roles: dict[str, int], key: str, rows: np.ndarray) -> np.ndarray | None:
     """The groups or the times of the masked rows."""
     if key not in roles:
         return None

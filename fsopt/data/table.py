@@ -24,7 +24,7 @@ Row = tuple[int, list[str]]  # its number in the file, counted from 1, and its c
 
 
 @dataclass(eq=False)
-class Table:
+class RawTable:
     place: str  # the file, for messages
     header: list[str]  # as typed; "" where a column has no name
     columns: list[Cells]

@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from fsopt.data.columns import Column, Kind, read_column, settle_case
+from fsopt.data.columns import Kind, TypedColumn, read_column, settle_case
 from fsopt.data.layout import TARGET_NAMES
-from fsopt.data.table import Table, listed
+from fsopt.data.table import RawTable, listed
 from fsopt.data.values import parse_number
 from fsopt.errors import InputError, suggestion
 
@@ -29,7 +29,7 @@ class Target:
     labelled: np.ndarray  # the mask of those rows
 
 
-def find_target(table: Table, taken: set[int]) -> int:
+def find_target(table: RawTable, taken: set[int]) -> int:
     """The target, where the file leaves little doubt. `taken` are the columns with another role."""
     free = [i for i in range(len(table.names)) if i not in taken]
     if len(free) < 2:
@@ -60,7 +60,7 @@ def find_target(table: Table, taken: set[int]) -> int:
     )
 
 
-def _distinct(table: Table, i: int) -> int:
+def _distinct(table: RawTable, i: int) -> int:
     """The number of a column's values, not counting missing ones where that could matter."""
     cells = table.columns[i]
     if pa.types.is_nested(cells.type):
@@ -70,7 +70,7 @@ def _distinct(table: Table, i: int) -> int:
     return len({str(cell).strip().lower() for cell in distinct.drop_null().to_pylist()} - table.markers)
 
 
-def read_target(table: Table, i: int, task: Task | None, notes: list[str]) -> Target:
+def read_target(table: RawTable, i: int, task: Task | None, notes: list[str]) -> Target:
     """Column `i` as a target. Adds to `notes`."""
     place = f"{table.place}, target {table.names[i]!r}"
     column = read_column(table, i, task and _KINDS[task], as_text="task: classification")
@@ -99,7 +99,7 @@ def read_target(table: Table, i: int, task: Task | None, notes: list[str]) -> Ta
     return Target(y, classes, labelled)
 
 
-def _labels(column: Column, labelled: np.ndarray) -> np.ndarray:
+def _labels(column: TypedColumn, labelled: np.ndarray) -> np.ndarray:
     """The rows' labels: numbers where all are plain ones, so that 10 sorts after 9; else text."""
     texts = column.feature.categories
     values = [n.value for text in texts if (n := parse_number(text, ".")) and not n.unit and len(text) < 16]

@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
 from fsopt.experiment import code
-from fsopt.experiment.job import Task
+from fsopt.experiment.job import Assignment
 from fsopt.experiment.workers import TICK, Done, Event, attempt
 
 _CONNECT_SECONDS = 5
@@ -61,7 +61,7 @@ def count_threads(client: Any) -> int:
 
 
 def run_on_cluster(
-    client: Any, tasks: Sequence[Task], datasets: Mapping[str, Dataset], modules: Mapping[str, bytes]
+    client: Any, tasks: Sequence[Assignment], datasets: Mapping[str, Dataset], modules: Mapping[str, bytes]
 ) -> Generator[Event, None, None]:
     """Run the tasks in order, one for each of the cluster's threads at a time."""
     try:
@@ -74,9 +74,9 @@ def run_on_cluster(
 
 
 def _run(
-    client: Any, waiting: deque[Task], datasets: Mapping[str, Dataset], modules: Mapping[str, bytes]
+    client: Any, waiting: deque[Assignment], datasets: Mapping[str, Dataset], modules: Mapping[str, bytes]
 ) -> Generator[Event, None, None]:
-    running: dict[Any, Task] = {}
+    running: dict[Any, Assignment] = {}
     ended: SimpleQueue[Any] = SimpleQueue()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")

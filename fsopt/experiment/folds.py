@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fsopt.config.interpret import MAX_JOBS, Folds
 from fsopt.data import splits
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError, suggestion
-from fsopt.experiment.config import MAX_JOBS, Folds
 
 MAX_TEST_ROWS = 100_000_000  # rows times repeats
 _COLUMNS = ["dataset", "repeat", "fold", "row"]

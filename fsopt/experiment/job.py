@@ -36,7 +36,7 @@ class Job:
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class Assignment:
     """One search and the jobs that it serves: one, or all of an entry's if selection sees every row.
 
     With no jobs, it is a search of all rows for its own sake. A task holds nothing from the user's own

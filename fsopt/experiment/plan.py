@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from fsopt.config.document import Document
+from fsopt.config.interpret import MAX_JOBS, Config, DatasetEntry, Method, interpret
+from fsopt.config.layers import blame
 from fsopt.data.catalog import BUNDLED
 from fsopt.data.dataset import Dataset
 from fsopt.data.source import load
 from fsopt.errors import InputError
 from fsopt.experiment import code
-from fsopt.experiment.config import MAX_JOBS, Config, Method, Table, interpret
-from fsopt.experiment.document import Document
 from fsopt.experiment.folds import OuterFolds, outer_folds
-from fsopt.experiment.job import Job, Task, evaluators, plain, selects_once
-from fsopt.experiment.layers import blame
+from fsopt.experiment.job import Assignment, Job, evaluators, plain, selects_once
 from fsopt.experiment.record import FORMAT, DatasetInfo, Entry, Manifest
 from fsopt.scoring.settings import Settings
 
@@ -31,11 +31,11 @@ class Plan:
     methods: list[Method]  # in the order of `manifest.entries`
     datasets: dict[str, Dataset]  # by label
     folds: dict[str, OuterFolds]
-    tasks: list[Task]
+    tasks: list[Assignment]
     modules: dict[str, bytes]  # the user's own, by relative file name
     inputs: list[Path]  # the files that it reads
 
-    def final_search(self, label: str) -> Task:
+    def final_search(self, label: str) -> Assignment:
         """A task that searches all rows with the entry of this label, and gives one record without scores."""
         task = next(task for task in self.tasks if task.label == label)
         return replace(task, jobs=(), diagnose=True, cost=1.5 * task.cost)
@@ -84,7 +84,7 @@ def make_plan(
         ]
         entries.append(_entry(method, data, settings, jobs))
         names = (method.dataset, method.label, method.algorithm, method.given, method.protocol)
-        task = Task(*names, config.run.seed, _cost(method, data))
+        task = Assignment(*names, config.run.seed, _cost(method, data))
         groups = [jobs] if selects_once(method.algorithm, method.protocol) else [[job] for job in jobs]
         worth_checking = not (
             method.swept or method.name == "all_features" or method.algorithm.kind == "reduct"
@@ -147,7 +147,7 @@ def _read(
     return datasets, folds
 
 
-def _describe(table: Table, data: Dataset, folds: OuterFolds, row_hashes: list[str]) -> DatasetInfo:
+def _describe(table: DatasetEntry, data: Dataset, folds: OuterFolds, row_hashes: list[str]) -> DatasetInfo:
     source, arrays = table.source, (data.X, data.y, data.groups, data.times)
     labels = [] if data.classes is None else [str(label) for label in data.classes]
     bundled = BUNDLED.get(source.title) if source.name else None

@@ -8,7 +8,7 @@ from pathlib import Path
 from joblib import cpu_count
 
 from fsopt.experiment import cluster, folds, store
-from fsopt.experiment.job import Task
+from fsopt.experiment.job import Assignment
 from fsopt.experiment.plan import Plan
 from fsopt.experiment.record import Manifest, Record, Results
 from fsopt.experiment.workers import Done, Event, run_locally
@@ -17,10 +17,10 @@ from fsopt.experiment.workers import Done, Event, run_locally
 class Watcher:
     """Is told how a run goes. This one does nothing about it."""
 
-    def started(self, tasks: Sequence[Task], reused: int, workers: int) -> None:
+    def started(self, tasks: Sequence[Assignment], reused: int, workers: int) -> None:
         """The manifest is saved and these tasks are to run; so many jobs had finished before."""
 
-    def ended(self, task: Task, done: Done) -> None:
+    def ended(self, task: Assignment, done: Done) -> None:
         """A task has finished or failed."""
 
     def notice(self, text: str) -> None:
@@ -36,7 +36,7 @@ def execute(
     watcher: Watcher | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
-    extra: Sequence[Task] = (),
+    extra: Sequence[Assignment] = (),
     retabulate: Callable[[Results], object] | None = None,
 ) -> tuple[Results, list[Done]]:
     """Run the plan's unfinished jobs and any `extra` tasks; give the results and how the extra tasks ended.
@@ -78,7 +78,7 @@ def execute(
     return _results(manifest, records), [extras[task] for task in extra]
 
 
-def unfinished(plan: Plan, folder: Path, watcher: Watcher) -> tuple[dict[str, Record], list[Task]]:
+def unfinished(plan: Plan, folder: Path, watcher: Watcher) -> tuple[dict[str, Record], list[Assignment]]:
     """The records that can be reused, by key, and the tasks for the other jobs."""
     records, tasks = {}, []
     for task in plan.tasks:
@@ -93,14 +93,14 @@ def unfinished(plan: Plan, folder: Path, watcher: Watcher) -> tuple[dict[str, Re
     return records, tasks
 
 
-def count_workers(wanted: int | None, tasks: Sequence[Task]) -> int:
+def count_workers(wanted: int | None, tasks: Sequence[Assignment]) -> int:
     """As many as wanted, else one for each core that this process may use; no more than there are tasks."""
     return max(1, min(wanted or cpu_count(), len(tasks)))
 
 
 @contextmanager
 def _executor(
-    plan: Plan, tasks: Sequence[Task], workers: int | None, scheduler: str | None
+    plan: Plan, tasks: Sequence[Assignment], workers: int | None, scheduler: str | None
 ) -> Iterator[tuple[Iterable[Event], int]]:
     """The events of running the tasks, here or on a cluster, and the number of workers."""
     if scheduler is None:
@@ -119,7 +119,7 @@ def _results(manifest: Manifest, records: dict[str, Record]) -> Results:
     return Results(manifest, [records[key] for key in manifest.jobs if key in records])
 
 
-def _endings(events: Iterable[Event], watcher: Watcher) -> Iterator[tuple[Task, Done]]:
+def _endings(events: Iterable[Event], watcher: Watcher) -> Iterator[tuple[Assignment, Done]]:
     for event in events:
         if isinstance(event, tuple):
             yield event

@@ -27,7 +27,7 @@ from threadpoolctl import threadpool_limits
 
 from fsopt.data.dataset import Dataset
 from fsopt.experiment.code import cause
-from fsopt.experiment.job import Task
+from fsopt.experiment.job import Assignment
 from fsopt.experiment.record import Record
 from fsopt.jit import cpu_seconds
 
@@ -50,10 +50,10 @@ class Done:
 
 
 # What an executor yields: a task that has ended, a notice for the user, or None as time passes.
-Event = tuple[Task, Done] | str | None
+Event = tuple[Assignment, Done] | str | None
 
 
-def attempt(task: Task, data: Dataset) -> Done:
+def attempt(task: Assignment, data: Dataset) -> Done:
     start = time.perf_counter()
     try:
         with warnings.catch_warnings(), cpu_seconds() as cpu:
@@ -65,11 +65,11 @@ def attempt(task: Task, data: Dataset) -> Done:
 
 
 def run_locally(
-    tasks: Sequence[Task], datasets: Mapping[str, Dataset], workers: int
+    tasks: Sequence[Assignment], datasets: Mapping[str, Dataset], workers: int
 ) -> Generator[Event, None, None]:
     """Run the tasks in order on so many processes. Closing the generator kills them all."""
     waiting, processes = deque(tasks), {}
-    running: dict[Any, Task] = {}
+    running: dict[Any, Assignment] = {}
     with tempfile.TemporaryDirectory(prefix="fsopt-") as scratch:
         try:
             while waiting or running:
@@ -87,7 +87,9 @@ def run_locally(
             _stop(*processes.values())
 
 
-def _receive(pipe: Any, running: dict[Any, Task], waiting: deque[Task], processes: dict[Any, Any]) -> Event:
+def _receive(
+    pipe: Any, running: dict[Any, Assignment], waiting: deque[Assignment], processes: dict[Any, Any]
+) -> Event:
     """Take a worker's message. A worker that has ended its task gets the next one, or is stopped."""
     try:
         message = pipe.recv()
@@ -123,7 +125,9 @@ def _crash(exit_code: int) -> str:
     return f"The worker process crashed ({signal.strsignal(-exit_code)}).{hint}"
 
 
-def _serve(pipe: Connection, task: Task, datasets: Mapping[str, Dataset], lock: Path, parent: int) -> None:
+def _serve(
+    pipe: Connection, task: Assignment, datasets: Mapping[str, Dataset], lock: Path, parent: int
+) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     gc.freeze()  # a collection would copy every page that is shared with the parent
     _die_with(parent)

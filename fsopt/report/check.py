@@ -7,7 +7,7 @@ from math import isnan, nan
 
 import numpy as np
 
-from fsopt.report.published import Source, known_misses, source_of
+from fsopt.report.published import Paper, known_misses, source_of
 from fsopt.report.study import Run, Study, caveats, metric_title, missing, number
 from fsopt.report.table import Column, Table
 
@@ -29,14 +29,14 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Check:
+class Audit:
     findings: list[Finding]
     problems: list[str]  # why the check fails; empty if it passes
     summary: str
     table: Table
 
 
-def check(study: Study) -> Check:
+def check(study: Study) -> Audit:
     """Judge the published cells that the study ran under `paper`, which is how they were obtained."""
     source = source_of(study)
     runs = [run for run in study.runs if not run.unseen and not run.entry.swept]
@@ -77,10 +77,10 @@ def check(study: Study) -> Check:
         Column("Verdict", text=True),
     ]
     table = Table("check", f"{study.manifest.name} against {source.citation}", columns, rows, notes, stubs=3)
-    return Check(findings, problems, summary, table)
+    return Audit(findings, problems, summary, table)
 
 
-def _cells(source: Source, runs: list[Run]) -> Iterator[Finding]:
+def _cells(source: Paper, runs: list[Run]) -> Iterator[Finding]:
     known = known_misses(source)
     for algorithm, datasets in source.cells.items():
         for dataset, values in datasets.items():
@@ -110,7 +110,7 @@ def _cells(source: Source, runs: list[Run]) -> Iterator[Finding]:
                     )
 
 
-def _behind(source: Source, runs: list[Run], algorithm: str, dataset: str, measure: str) -> list[list[Run]]:
+def _behind(source: Paper, runs: list[Run], algorithm: str, dataset: str, measure: str) -> list[list[Run]]:
     """For each figure of ours that answers to a published cell, the runs that it is the mean of."""
     own = [
         run for run in runs if run.entry.algorithm == algorithm and (run.leading or measure != "n_features")
@@ -121,7 +121,7 @@ def _behind(source: Source, runs: list[Run], algorithm: str, dataset: str, measu
     return [own] if len(own) == len(source.mean_of) else []
 
 
-def _floors(source: Source, runs: list[Run]) -> Iterator[Finding]:
+def _floors(source: Paper, runs: list[Run]) -> Iterator[Finding]:
     for run in runs:
         floor = source.floors.get(run.entry.algorithm, {}).get(run.entry.dataset)
         if floor is not None and run.leading:
@@ -130,7 +130,7 @@ def _floors(source: Source, runs: list[Run]) -> Iterator[Finding]:
             yield Finding(run.dataset.title, run.title, "fitness", floor, ours, verdict)
 
 
-def _uncovered(source: Source, runs: list[Run]) -> list[str]:
+def _uncovered(source: Paper, runs: list[Run]) -> list[str]:
     """The algorithms with a published cell that these runs have no figure for."""
     return [
         algorithm

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from fsopt.report.study import Run, Study
-from fsopt.report.sweeps import on_dependency_curve
+from fsopt.report.tables.sweeps import on_dependency_curve
 
 
 def failures(study: Study) -> list[str]:

@@ -6,12 +6,13 @@ from pathlib import Path
 from fsopt.errors import InputError, suggestion
 from fsopt.experiment import store
 from fsopt.experiment.record import Manifest, Results
-from fsopt.report import canvas, comparison, convergence, formats, hit_rates, reducts, summary, sweeps
-from fsopt.report.measures import folds_frame, summary_frame
-from fsopt.report.page import html, sections
-from fsopt.report.spreadsheet import csv_text
+from fsopt.report.figures import canvas
+from fsopt.report.page.html import html, sections
 from fsopt.report.study import Study, by_dataset
 from fsopt.report.table import Chart, Table
+from fsopt.report.tables import comparison, convergence, formats, hit_rates, reducts, summary, sweeps
+from fsopt.report.tables.measures import folds_frame, summary_frame
+from fsopt.report.tables.spreadsheet import csv_text
 
 # What a config may list under `tables`. A layout yields nothing where it does not apply.
 TABLES: dict[str, Callable[[Study], Iterable[Table | Chart]]] = {

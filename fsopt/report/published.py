@@ -20,7 +20,7 @@ class Budget(BaseModel):
     swarm_size: dict[str, int]  # by data set
 
 
-class Source(BaseModel):
+class Paper(BaseModel):
     """One paper. Algorithms and data sets go by their labels in a config. The empty one stands for none."""
 
     name: str = ""
@@ -71,12 +71,12 @@ class Source(BaseModel):
         return notes
 
 
-def source_of(study: Study) -> Source:
+def source_of(study: Study) -> Paper:
     """The paper that the config names under `published`."""
-    return _load(study.manifest.published) if study.manifest.published else Source()
+    return _load(study.manifest.published) if study.manifest.published else Paper()
 
 
-def known_misses(source: Source) -> dict[tuple[str, str, str], str]:
+def known_misses(source: Paper) -> dict[tuple[str, str, str], str]:
     """The likely cause, by algorithm, data set and measure, of each cell that is known not to reproduce."""
     with (_FOLDER / "known.csv").open(encoding="utf-8", newline="") as file:
         rows = [row for row in csv.DictReader(file) if row["source"] == source.name]
@@ -84,10 +84,10 @@ def known_misses(source: Source) -> dict[tuple[str, str, str], str]:
 
 
 @cache
-def _load(name: str) -> Source:
+def _load(name: str) -> Paper:
     if name not in SOURCES:
         raise InputError(f"published: unknown source {name!r}. {suggestion(name, SOURCES)}")
-    return Source(name=name, **tomllib.loads((_FOLDER / f"{name}.toml").read_text(encoding="utf-8")))
+    return Paper(name=name, **tomllib.loads((_FOLDER / f"{name}.toml").read_text(encoding="utf-8")))
 
 
 def _span(values: list[int | None]) -> str:

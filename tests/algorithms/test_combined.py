@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from fsopt.algorithms.combined import ChainSettings
+from fsopt.algorithms.combined.methods import ChainSettings
 
 
 def test_each_stage_chooses_among_what_the_last_kept(planted):

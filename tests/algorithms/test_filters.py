@@ -10,8 +10,8 @@ from scipy.stats import chi2_contingency, f_oneway
 from sklearn.feature_selection import f_classif, f_regression
 from sklearn.metrics import mutual_info_score
 
-from fsopt.algorithms import rankings
-from fsopt.algorithms.filters import FilterSettings, keep_top
+from fsopt.algorithms.filters import rankings
+from fsopt.algorithms.filters.ranked import FilterSettings, keep_top
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.data.source import from_arrays, load
 

@@ -7,15 +7,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.model_selection import cross_val_score
 
-from fsopt.algorithms import reducts_exact
 from fsopt.algorithms.driver import search
-from fsopt.algorithms.reducts_walks import Pheromone
 from fsopt.algorithms.registry import ALGORITHMS
+from fsopt.algorithms.rough_sets import exact as reducts_exact
+from fsopt.algorithms.rough_sets.neighbourhoods import Neighbourhoods
+from fsopt.algorithms.rough_sets.walks import Pheromone
 from fsopt.data.source import from_arrays, load
 from fsopt.errors import InputError
 from fsopt.learners.spec import Learner
 from fsopt.scoring.problem import Problem
-from fsopt.scoring.roughset import Neighbourhoods
 
 every_method = pytest.mark.parametrize("name", ["nrs_greedy", "nrs_aco", "nrs_exact"])
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from fsopt.algorithms.population import Encoding
-from fsopt.algorithms.pso import AdaptiveSettings, PsoSvmSettings, Velocities
-from fsopt.algorithms.swarm import Swarm, SwarmSettings, fly
+from fsopt.algorithms.swarm.flight import Swarm, SwarmSettings, fly
+from fsopt.algorithms.swarm.pso import AdaptiveSettings, PsoSvmSettings, Velocities
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.scoring.space import Range
 

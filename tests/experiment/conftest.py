@@ -10,8 +10,8 @@ import pytest
 from click.testing import CliRunner
 
 from fsopt.cli import main, running
+from fsopt.config.document import read_config
 from fsopt.experiment import runner, store
-from fsopt.experiment.document import read_config
 from fsopt.experiment.plan import make_plan
 
 # Algorithms that score nothing, so that a job takes milliseconds.

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from fsopt import folders
 from fsopt.algorithms.registry import ALGORITHMS
 from fsopt.cli import main
+from fsopt.config.document import Document, parse_overrides, read_config
+from fsopt.config.interpret import interpret
+from fsopt.config.layers import checked
 from fsopt.errors import InputError
-from fsopt.experiment.config import interpret
-from fsopt.experiment.document import Document, parse_overrides, read_config
-from fsopt.experiment.layers import checked
 from fsopt.experiment.plan import make_plan
 
 SIX_LINES = "algorithm: pso_svm\ndataset: sonar\nswarm_size: 300\nwa: 0.8\nwf: 0.2\nfolds: 10\n"

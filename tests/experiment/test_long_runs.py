@@ -15,9 +15,9 @@ import psutil
 import pytest
 
 from fsopt.cli import progress, running
+from fsopt.config.document import read_config
 from fsopt.errors import InputError
 from fsopt.experiment import code, store
-from fsopt.experiment.document import read_config
 from fsopt.experiment.plan import make_plan
 from fsopt.experiment.workers import Done
 

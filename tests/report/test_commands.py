@@ -7,7 +7,8 @@ from click.testing import CliRunner
 
 from fsopt.cli import main
 from fsopt.experiment.record import Results
-from fsopt.report import canvas, check, published
+from fsopt.report import check, published
+from fsopt.report.figures import canvas
 from fsopt.report.outputs import write_outputs
 from fsopt.report.study import Study
 

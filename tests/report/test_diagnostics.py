@@ -14,7 +14,7 @@ from fsopt.algorithms.driver import Outcome
 from fsopt.data.source import from_arrays
 from fsopt.data.splits import cross_validation
 from fsopt.experiment.diagnostics import diagnose
-from fsopt.report import canvas, plots
+from fsopt.report.figures import canvas, plots
 from fsopt.report.table import Chart
 from fsopt.scoring.history import History
 from fsopt.scoring.settings import Settings

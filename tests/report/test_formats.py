@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
-from fsopt.report import formats
-from fsopt.report.spreadsheet import csv_text
 from fsopt.report.table import Best, Column, Table
+from fsopt.report.tables import formats
+from fsopt.report.tables.spreadsheet import csv_text
 
 TEXT = st.text(st.sampled_from([*"ab1 _*`~|\\<>&#[]()!$=+-@;,\"'\t\r\n\x1b", "列"]), max_size=12)
 

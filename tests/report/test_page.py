@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from fsopt.experiment.record import Results
-from fsopt.report import canvas, plots
-from fsopt.report.formats import plain
+from fsopt.report.figures import canvas, plots
 from fsopt.report.outputs import write_outputs
 from fsopt.report.table import Chart
+from fsopt.report.tables.formats import plain
 
 
 def texts(svg):

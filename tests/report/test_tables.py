@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from fsopt.experiment.record import Results
-from fsopt.report import formats
-from fsopt.report.conclusion import conclude
 from fsopt.report.notices import job_notes
 from fsopt.report.outputs import TABLES, lay_out, write_outputs
-from fsopt.report.page import html, sections
+from fsopt.report.page.conclusion import conclude
+from fsopt.report.page.html import html, sections
 from fsopt.report.study import Study
 from fsopt.report.table import Best, Table
+from fsopt.report.tables import formats
 
 SIX = ["pima", "heart", "ionosphere", "sonar", "iris", "vehicle"]
 

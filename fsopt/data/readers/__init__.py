@@ -17,7 +17,7 @@ from fsopt.data.readers.excel import read_excel
 from fsopt.data.readers.matrices import read_mat, read_parquet
 from fsopt.data.readers.text import read_text
 from fsopt.data.reading import Reading
-from fsopt.data.table import Table, listed
+from fsopt.data.table import RawTable, listed
 from fsopt.errors import InputError, suggestion
 
 _PACKERS: dict[bytes, Callable[[Path], Any]] = {
@@ -28,7 +28,7 @@ _PACKERS: dict[bytes, Callable[[Path], Any]] = {
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
-def read_file(path: Path, reading: Reading, expected: Collection[str] = (), place: str = "") -> Table:
+def read_file(path: Path, reading: Reading, expected: Collection[str] = (), place: str = "") -> RawTable:
     """The table in a file. `expected` are names to look for in its header; `place` names it in messages."""
     place, path = place or str(path), path.expanduser()
     try:

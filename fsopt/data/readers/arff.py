@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from fsopt.data.limits import check_shape
 from fsopt.data.reading import Reading
-from fsopt.data.table import Row, Table, listed, text_columns
+from fsopt.data.table import RawTable, Row, listed, text_columns
 from fsopt.errors import InputError
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -22,7 +22,7 @@ def is_arff(head: list[str]) -> bool:
     return bool(re.match(r"@(relation|attribute)(\s|$)", first, re.IGNORECASE))
 
 
-def read_arff(place: str, lines: Iterable[str], n_lines: int, reading: Reading) -> Table:
+def read_arff(place: str, lines: Iterable[str], n_lines: int, reading: Reading) -> RawTable:
     stripped = ((number, line.strip()) for number, line in enumerate(lines, 1))
     content = (item for item in stripped if item[1][:1] not in ("", "%") and item[0] not in reading.skip_rows)
     names: list[str] = []
@@ -47,7 +47,7 @@ def read_arff(place: str, lines: Iterable[str], n_lines: int, reading: Reading) 
     columns, rows = text_columns(place, _rows(place, content, zeros), len(names))
     if not len(rows):
         raise InputError(f"{place} has no rows after @data.")
-    table = Table(place, names, columns, rows, reading, targets=targets)
+    table = RawTable(place, names, columns, rows, reading, targets=targets)
     for i, values in nominal.items():
         columns[i] = _declared(table, i, values)
     return table
@@ -90,7 +90,7 @@ def _rows(place: str, lines: Iterable[tuple[int, str]], zeros: list[str]) -> Ite
         yield number, cells
 
 
-def _declared(table: Table, i: int, values: list[str]) -> pa.Array:
+def _declared(table: RawTable, i: int, values: list[str]) -> pa.Array:
     """A nominal attribute's cells, which must be among its declared values."""
     cells, known = table.columns[i].combine_chunks(), pa.array(values, pa.string())
     codes = pc.index_in(cells, known)

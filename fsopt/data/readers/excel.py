@@ -19,14 +19,14 @@ from python_calamine import (
 from fsopt.data.layout import lay_out
 from fsopt.data.limits import MAX_SHEET_CELLS, check_shape
 from fsopt.data.reading import Reading
-from fsopt.data.table import Row, Table, listed
+from fsopt.data.table import RawTable, Row, listed
 from fsopt.data.values import number_text, tidy
 from fsopt.errors import InputError, suggestion
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>/]*>')
 
 
-def read_excel(path: Path, place: str, reading: Reading, expected: Collection[str]) -> Table:
+def read_excel(path: Path, place: str, reading: Reading, expected: Collection[str]) -> RawTable:
     if zipfile.is_zipfile(path):
         _check_extent(path, place)
     try:

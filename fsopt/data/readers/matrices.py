@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from fsopt.data.limits import check_bytes, check_shape
 from fsopt.data.reading import Reading
-from fsopt.data.table import Cells, Table, listed
+from fsopt.data.table import Cells, RawTable, listed
 from fsopt.errors import InputError
 
 _LIBSVM_LINE = re.compile(r"\s*[^\s:,;]+(\s+qid:\d+)?((?:\s+\d+:[^\s:,;]+)*+)\s*")
@@ -20,7 +20,7 @@ _X_NAMES = ("x", "data", "fea", "features")
 _Y_NAMES = ("y", "gnd", "label", "labels", "class", "classes", "target")
 
 
-def read_parquet(path: Path, place: str, reading: Reading) -> Table:
+def read_parquet(path: Path, place: str, reading: Reading) -> RawTable:
     import pyarrow.parquet as pq
 
     try:
@@ -39,7 +39,7 @@ def read_parquet(path: Path, place: str, reading: Reading) -> Table:
     return _table(place, content.column_names, columns, reading)
 
 
-def read_mat(path: Path, place: str, reading: Reading) -> Table:
+def read_mat(path: Path, place: str, reading: Reading) -> RawTable:
     """A matrix and a vector of labels, or one matrix that holds both."""
     from scipy.io import loadmat, whosmat
     from scipy.io.matlab import MatReadError
@@ -93,7 +93,7 @@ def is_libsvm(head: list[str]) -> bool:
     return all(matches) and any(match and match[2] for match in matches)
 
 
-def read_libsvm(place: str, lines: Iterable[str], reading: Reading, expected: Collection[str]) -> Table:
+def read_libsvm(place: str, lines: Iterable[str], reading: Reading, expected: Collection[str]) -> RawTable:
     """Lines of `LABEL INDEX:VALUE ...`. The feature of index 3 is named x3."""
     labels: list[str] = []
     numbers, lengths, indices, values = [], [], array("i"), array("d")
@@ -123,18 +123,18 @@ def read_libsvm(place: str, lines: Iterable[str], reading: Reading, expected: Co
     first = 0 if 0 in indices else 1
     names = [*(f"x{j}" for j in range(first, last + 1)), "label"]
     columns = [*_columns(X[:, first:]), pa.array(labels, pa.string())]
-    return Table(place, names, columns, np.array(numbers), reading, targets=["label"])
+    return RawTable(place, names, columns, np.array(numbers), reading, targets=["label"])
 
 
 def _columns(X: np.ndarray) -> list[Cells]:
     return [pa.array(column) for column in np.asfortranarray(X, dtype=float).T]
 
 
-def _table(place: str, names: list[str], columns: list[Cells], reading: Reading, *targets: str) -> Table:
+def _table(place: str, names: list[str], columns: list[Cells], reading: Reading, *targets: str) -> RawTable:
     rows = np.arange(1, len(columns[0]) + 1 if columns else 1)
     if reading.skip_rows:
         kept = ~np.isin(rows, reading.skip_rows)
         rows, columns = rows[kept], [cells.filter(kept) for cells in columns]
     if not len(rows):
         raise InputError(f"{place} has no rows of data.")
-    return Table(place, names, columns, rows, reading, targets=list(targets))
+    return RawTable(place, names, columns, rows, reading, targets=list(targets))

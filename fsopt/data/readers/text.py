@@ -14,7 +14,7 @@ from fsopt.data.limits import MAX_BYTES, check_shape, checked_blocks
 from fsopt.data.readers.arff import is_arff, read_arff
 from fsopt.data.readers.matrices import is_libsvm, read_libsvm
 from fsopt.data.reading import Reading
-from fsopt.data.table import Row, Table
+from fsopt.data.table import RawTable, Row
 from fsopt.errors import InputError
 
 # What spreadsheets and editors write. Rarer encodings would win on tables with one accented word.
@@ -26,7 +26,7 @@ ENCODINGS = (
 SEPARATORS = "\t;|,"  # on a tie the earlier wins, as commas also turn up inside numbers
 
 
-def read_text(path: Path, place: str, reading: Reading, expected: Collection[str]) -> Table:
+def read_text(path: Path, place: str, reading: Reading, expected: Collection[str]) -> RawTable:
     with path.open("rb") as raw:
         n_lines = max((lines for _, lines in checked_blocks(place, raw)), default=0)
     encoding = (

@@ -9,8 +9,8 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from fsopt.learners.fold import Fold, Predictor, Response
 from fsopt.learners.svm.machine import new_machine, workspace, workspace_shape
+from fsopt.learners.svm.points import new_points
 from fsopt.learners.svm.population import fit_predict
-from fsopt.learners.svm.table import new_table
 
 _LOOSEST_TOLERANCE = 1e-3
 _WORK_PER_CALL = 2 * 10**9  # a fraction of a second, as compiled code does not see Ctrl-C
@@ -37,10 +37,10 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
         fold = Fold(fold.X_train[order], fold.y_train[order], fold.X_test, fold.classes)
         sides, target = [np.flatnonzero(fold.y_train == code) for code in codes], np.zeros(len(fold.y_train))
     vote = not regression and response == "prediction"
-    table = new_table(fold.X_train, fold.X_test, sides, weights, target)
-    machine = new_machine(table, min(estimator.tol, _LOOSEST_TOLERANCE), vote, estimator.gamma == "scale")
-    shape = workspace_shape(table)
-    batch = max(1, _WORK_PER_CALL // (len(table.row_of) ** 2 * (table.n_columns + 20)))
+    points = new_points(fold.X_train, fold.X_test, sides, weights, target)
+    machine = new_machine(points, min(estimator.tol, _LOOSEST_TOLERANCE), vote, estimator.gamma == "scale")
+    shape = workspace_shape(points)
+    batch = max(1, _WORK_PER_CALL // (len(points.row_of) ** 2 * (points.n_columns + 20)))
     gamma = np.nan if isinstance(estimator.gamma, str) else estimator.gamma
     fixed = np.array([[estimator.C], [gamma], [estimator.epsilon if regression else _MARGIN]], np.float64)
 
@@ -49,7 +49,7 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
         for name, values in params.items():
             settings[_PARAMETERS.index(name)] = np.maximum(values, _LEAST_VALUE)
         order = settings[0].argsort(kind="stable")  # a small C is solved fastest, and starts the larger ones
-        out = np.empty((len(masks), table.n_tests))
+        out = np.empty((len(masks), points.n_tests))
         with workspace(shape) as work:
             for start in range(0, len(order), batch):
                 fit_predict(machine, work, masks, settings, order[start : start + batch], out)

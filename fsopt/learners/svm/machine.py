@@ -9,11 +9,11 @@ import numpy as np
 from fsopt.learners.lanes import aligned_zeros
 from fsopt.learners.svm.active_set import ActiveSet, new_active_set
 from fsopt.learners.svm.dual import Dual, new_dual
+from fsopt.learners.svm.points import Points
 from fsopt.learners.svm.rbf import BLOCK, new_kernel
 from fsopt.learners.svm.smo import Smo, new_smo
 from fsopt.learners.svm.starts import Starts, new_starts
 from fsopt.learners.svm.structs import Doubles, Floats, Ints, Struct
-from fsopt.learners.svm.table import Table
 
 Shape = tuple[int, ...]  # the arguments of `_new_workspace`
 
@@ -26,7 +26,7 @@ _idle: list[tuple[Shape, "Workspace"]] = []  # as many as threads have used at o
 class Machine(Struct):
     """All that lasts from one call to the next on a fold."""
 
-    table: Table
+    points: Points
     starts: Starts
     tolerance: float
     vote: int  # whether to output the winning side, and not the decision value
@@ -53,14 +53,19 @@ class Workspace(Struct):
     votes: Ints  # (sides, test_width)
 
 
-def new_machine(table: Table, tolerance: float, vote: bool, by_variance: bool) -> Machine:
-    starts = new_starts(table.n_columns, (table.n_sides - 1) * len(table.row_of), STARTS_BYTES)
-    return Machine(table=table, starts=starts, tolerance=tolerance, vote=vote, by_variance=by_variance)
+def new_machine(points: Points, tolerance: float, vote: bool, by_variance: bool) -> Machine:
+    starts = new_starts(points.n_columns, (points.n_sides - 1) * len(points.row_of), STARTS_BYTES)
+    return Machine(points=points, starts=starts, tolerance=tolerance, vote=vote, by_variance=by_variance)
 
 
-def workspace_shape(table: Table) -> Shape:
-    width = int(np.sort(np.diff(table.side_start))[-2:].sum())
-    return width + -width % BLOCK, table.n_tests + -table.n_tests % BLOCK, 2 * table.n_columns, table.n_sides
+def workspace_shape(points: Points) -> Shape:
+    width = int(np.sort(np.diff(points.side_start))[-2:].sum())
+    return (
+        width + -width % BLOCK,
+        points.n_tests + -points.n_tests % BLOCK,
+        2 * points.n_columns,
+        points.n_sides,
+    )
 
 
 @contextmanager

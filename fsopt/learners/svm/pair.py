@@ -5,23 +5,23 @@ import numpy as np
 from fsopt.learners.lanes import offset, store, zeros
 from fsopt.learners.svm.dual import Dual
 from fsopt.learners.svm.machine import Machine, Workspace
+from fsopt.learners.svm.points import lay_out
 from fsopt.learners.svm.rbf import BLOCK, evaluate, reset_cache, subtract_rows, up_to_four
 from fsopt.learners.svm.structs import Doubles, inner_kernel
-from fsopt.learners.svm.table import lay_out
 
 
 @inner_kernel
 def pose(machine: Machine, work: Workspace, first: int, second: int) -> None:
     """Set up the dual of two sides, at beta = 0. The first side's variables are the positive ones."""
-    table, dual = machine.table, work.dual
+    points, dual = machine.points, work.dual
     size = 0
     for side, sign in ((first, 1.0), (second, -1.0)):
-        unit, margin = sign * machine.C * table.side_weight[side], sign * machine.epsilon
-        for point in range(table.point_start[side], table.point_start[side + 1]):
-            bound = unit * table.point_count[point]
-            work.rows[size] = table.point_row[point]
+        unit, margin = sign * machine.C * points.side_weight[side], sign * machine.epsilon
+        for point in range(points.point_start[side], points.point_start[side + 1]):
+            bound = unit * points.point_count[point]
+            work.rows[size] = points.point_row[point]
             dual.low[size], dual.high[size] = min(bound, 0.0), max(bound, 0.0)
-            dual.gradient[size] = table.target[table.point_row[point]] - margin
+            dual.gradient[size] = points.target[points.point_row[point]] - margin
             size += 1
     width = size + -size % BLOCK
     for i in range(size, width):
@@ -30,29 +30,29 @@ def pose(machine: Machine, work: Workspace, first: int, second: int) -> None:
         store(dual.beta, k, zeros(np.float64, 8))
         store(dual.applied, k, zeros(np.float64, 8))
     dual.size, dual.tolerance = size, machine.tolerance
-    lay_out(table, work.rows, size, machine.scale, dual.kernel, dual.kernel.points)
+    lay_out(points, work.rows, size, machine.scale, dual.kernel, dual.kernel.points)
     reset_cache(dual.kernel, width)
 
 
 @inner_kernel
 def recall(machine: Machine, dual: Dual, first: int, second: int, shares: Doubles, C_ratio: float) -> None:
     """Set `beta` from a stored solution, whose C was `C_ratio` times the current one."""
-    table, beta = machine.table, dual.beta
+    points, beta = machine.points, dual.beta
     position = start = 0
     fullest = 0.0
     for side in (first, second):
-        shift = start - table.point_start[side]
-        for entry in range(table.side_start[side], table.side_start[side + 1]):
-            beta[table.point_of[entry] + shift] += shares[position]
+        shift = start - points.point_start[side]
+        for entry in range(points.side_start[side], points.side_start[side + 1]):
+            beta[points.point_of[entry] + shift] += shares[position]
             fullest = max(fullest, shares[position])
             position += 1
-        start = table.point_start[side + 1] + shift
+        start = points.point_start[side + 1] + shift
     # Variables at their bounds follow C. Where there are none, C plays no part in the solution.
     factor = 1.0 if fullest == 1 or fullest == 0 else min(C_ratio, 1 / fullest)
     i = 0
     for side, sign in ((first, 1.0), (second, -1.0)):
-        unit = sign * machine.C * table.side_weight[side]
-        for _ in range(table.point_start[side], table.point_start[side + 1]):
+        unit = sign * machine.C * points.side_weight[side]
+        for _ in range(points.point_start[side], points.point_start[side + 1]):
             beta[i] = min(max(unit * (factor * beta[i]), dual.low[i]), dual.high[i])
             i += 1
 
@@ -60,19 +60,19 @@ def recall(machine: Machine, dual: Dual, first: int, second: int, shares: Double
 @inner_kernel
 def remember(machine: Machine, dual: Dual, first: int, second: int, shares: Doubles) -> int:
     """Write the solution to `shares`, and return its length. A point fills its entries one by one."""
-    table, left = machine.table, dual.applied  # free, now that the dual is solved
+    points, left = machine.points, dual.applied  # free, now that the dual is solved
     position = start = 0
     for side in (first, second):
-        shift = start - table.point_start[side]
-        for point in range(table.point_start[side], table.point_start[side + 1]):
+        shift = start - points.point_start[side]
+        for point in range(points.point_start[side], points.point_start[side + 1]):
             i = point + shift
-            left[i] = dual.beta[i] / (dual.low[i] + dual.high[i]) * table.point_count[point]
-        for entry in range(table.side_start[side], table.side_start[side + 1]):
-            i = table.point_of[entry] + shift
+            left[i] = dual.beta[i] / (dual.low[i] + dual.high[i]) * points.point_count[point]
+        for entry in range(points.side_start[side], points.side_start[side + 1]):
+            i = points.point_of[entry] + shift
             shares[position] = min(left[i], 1.0)
             left[i] -= shares[position]
             position += 1
-        start = table.point_start[side + 1] + shift
+        start = points.point_start[side + 1] + shift
     return position
 
 
@@ -83,8 +83,8 @@ def settle_bias(machine: Machine, dual: Dual, first: int, second: int) -> None:
     Under unequal class weights, though, rounding often leaves one of LIBSVM's variables a hair short of its
     bound, and that puts its bias at one end. Filling the variables with LIBSVM's arithmetic tells which.
     """
-    first_bound = machine.C * machine.table.side_weight[first]
-    second_bound = machine.C * machine.table.side_weight[second]
+    first_bound = machine.C * machine.points.side_weight[first]
+    second_bound = machine.C * machine.points.side_weight[second]
     if first_bound == second_bound:
         return
     first_left = second_left = lead = 0.0

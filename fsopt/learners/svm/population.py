@@ -8,11 +8,11 @@ from fsopt.jit import kernel
 from fsopt.learners.lanes import load, maximum, offset, store, where, zeros
 from fsopt.learners.svm.machine import Machine, Workspace
 from fsopt.learners.svm.pair import decide, pose, recall, remember, settle_bias
+from fsopt.learners.svm.points import lay_out, merge_rows
 from fsopt.learners.svm.rbf import BLOCK
 from fsopt.learners.svm.solver import solve
 from fsopt.learners.svm.starts import claim, describe, nearest, solution
 from fsopt.learners.svm.structs import inner_kernel
-from fsopt.learners.svm.table import lay_out, merge_rows
 
 _LARGEST_PLAIN = 32.0  # past this, a scaled coordinate needs more digits than one float32 has
 _FARTHEST_START = 2.0  # a stored solution further away than this is a worse start than zeros
@@ -31,38 +31,38 @@ def fit_predict(
 
     The rows of `settings` are C, gamma (NaN if it follows from the mask) and epsilon.
     """
-    table = machine.table
-    work.test_width = table.n_tests + -table.n_tests % BLOCK
+    points = machine.points
+    work.test_width = points.n_tests + -points.n_tests % BLOCK
     for candidate in order:
         count, changed = 0, False
-        for f in range(table.n_columns):
-            changed |= masks[candidate, f] & (table.selected[count] != f)
-            table.spare[count] = f
+        for f in range(points.n_columns):
+            changed |= masks[candidate, f] & (points.selected[count] != f)
+            points.spare[count] = f
             count += masks[candidate, f]
-        if changed or count != table.n_selected:
-            table.selected, table.spare, table.n_selected = table.spare, table.selected, count
-            merge_rows(table)
+        if changed or count != points.n_selected:
+            points.selected, points.spare, points.n_selected = points.spare, points.selected, count
+            merge_rows(points)
         machine.C, machine.epsilon = settings[0, candidate], settings[2, candidate]
         _fit(machine, work, _set_gamma(machine, work, settings[1, candidate]))
         if machine.vote:
-            _elect(work, table.n_sides)
-        for k in range(table.n_tests):
+            _elect(work, points.n_sides)
+        for k in range(points.n_tests):
             out[candidate, k] = work.decisions[k]
 
 
 @inner_kernel
 def _set_gamma(machine: Machine, work: Workspace, gamma: float) -> float:
     """Set up the kernel for the mask and gamma, and return the gamma used."""
-    table, rbf, count = machine.table, work.dual.kernel, machine.table.n_selected
+    points, rbf, count = machine.points, work.dual.kernel, machine.points.n_selected
     centre = variance = between = farthest = radius_squared = 0.0
     for position in range(count):
-        f = table.selected[position]
-        deviation = table.mean[f] - centre  # Welford's method
+        f = points.selected[position]
+        deviation = points.mean[f] - centre  # Welford's method
         centre += deviation / (position + 1)
-        between += deviation * (table.mean[f] - centre)
-        variance += table.variance[f]
-        farthest = max(farthest, table.reach[f])
-        radius_squared += table.reach[f] ** 2
+        between += deviation * (points.mean[f] - centre)
+        variance += points.variance[f]
+        farthest = max(farthest, points.reach[f])
+        radius_squared += points.reach[f] ** 2
     if math.isnan(gamma):  # "scale" uses the variance of all the selected values taken together
         gamma = 1 / (variance + between if machine.by_variance else count)
         gamma = gamma if math.isfinite(gamma) else 1.0
@@ -78,17 +78,17 @@ def _set_gamma(machine: Machine, work: Workspace, gamma: float) -> float:
 @inner_kernel
 def _fit(machine: Machine, work: Workspace, gamma: float) -> None:
     """Solve each pair of sides. Leaves the votes of all, and the decision values of the last."""
-    table, starts, dual, width = machine.table, machine.starts, work.dual, work.test_width
-    describe(starts, table.selected, table.n_selected, machine.C, gamma)
-    slot, distance = nearest(starts, table.n_selected)
+    points, starts, dual, width = machine.points, machine.starts, work.dual, work.test_width
+    describe(starts, points.selected, points.n_selected, machine.C, gamma)
+    slot, distance = nearest(starts, points.n_selected)
     C_ratio = math.exp(starts.log_C[slot]) / machine.C
     source, target = solution(starts, slot), solution(starts, claim(starts))
     smo_share = 1.0 if distance > _FARTHEST_START else 0.4 * max(distance - 0.05, 0.0)
-    lay_out(table, table.test_rows, table.n_tests, machine.scale, dual.kernel, work.test_points)
-    for k in range(0, table.n_sides * width, 8):
+    lay_out(points, points.test_rows, points.n_tests, machine.scale, dual.kernel, work.test_points)
+    for k in range(0, points.n_sides * width, 8):
         store(work.votes, k, zeros(np.int64, 8))
-    for first in range(table.n_sides):
-        for second in range(first + 1, table.n_sides):
+    for first in range(points.n_sides):
+        for second in range(first + 1, points.n_sides):
             pose(machine, work, first, second)
             if distance <= _FARTHEST_START:
                 recall(machine, dual, first, second, source, C_ratio)

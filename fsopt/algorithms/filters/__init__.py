@@ -1,0 +1,1 @@
+"""Methods that rank the features without a learner."""

@@ -1,0 +1,1 @@
+"""Reducts of neighbourhood rough sets."""

@@ -1,0 +1,122 @@
+"""The parts of a config that set keys, and their checking against a typed model."""
+
+import reprlib
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from fsopt.config.document import Document, as_list, line_of, plain_key, repeated
+from fsopt.errors import suggestion
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Given(NamedTuple):
+    value: Any
+    line: int
+
+    def items(self) -> list["Given"]:
+        """Each item of a list, or the one value."""
+        return [Given(v, line_of(self.value, [i], self.line)) for i, v in enumerate(as_list(self.value))]
+
+
+# The top level, one entry, or the overrides. `lower | upper` is the two together, the upper one winning.
+Layer = dict[str, Given]
+
+
+def as_layer(document: Document, mapping: dict[str, Any], line: int) -> Layer:
+    layer: Layer = {}
+    for typed, value in mapping.items():
+        key, given = plain_key(typed), Given(value, line_of(mapping, [typed], line))
+        if key in layer:
+            document.complain(given.line, repeated(typed, layer[key].line))
+        layer[key] = given
+    return layer
+
+
+def only(layer: Layer, keys: Collection[str]) -> Layer:
+    return {key: given for key, given in layer.items() if key in keys}
+
+
+def without(layer: Layer, keys: Collection[str]) -> Layer:
+    return {key: given for key, given in layer.items() if key not in keys}
+
+
+def values(layer: Layer) -> dict[str, Any]:
+    return {key: given.value for key, given in layer.items()}
+
+
+def keys_of(model: type[BaseModel]) -> dict[str, str]:
+    """The model's field names, by the keys that set them."""
+    return {plain_key(field.alias or name): field.alias or name for name, field in model.model_fields.items()}
+
+
+def fields(model: type[BaseModel], layer: Layer) -> dict[str, Any]:
+    """The layer's values for the model's fields."""
+    return {name: layer[key].value for key, name in keys_of(model).items() if key in layer}
+
+
+def validate(document: Document, model: type[Model], layer: Layer, line: int) -> Model | None:
+    """The model from the layer's keys that it takes; or None, and a complaint for each bad value."""
+    try:
+        result = model.model_validate(fields(model, layer))
+    except ValidationError as failure:
+        # A list whose only item is wrong is not also too short.
+        errors = [error for error in failure.errors() if error["type"] != "too_short" or not error["input"]]
+        by_place = {tuple(error["loc"][:2]): error for error in reversed(errors or failure.errors())}
+        for error in reversed(by_place.values()):
+            key, *steps = error["loc"] or ("",)
+            given = layer.get(plain_key(str(key)))
+            place = line_of(given.value, steps, given.line) if given else blame(error["msg"], layer, line)
+            document.complain(place, _explain(error))
+        return None
+    for key, name in keys_of(model).items():  # pydantic would take `true` for 1
+        if (
+            key in layer
+            and type(layer[key].value) is bool
+            and type(getattr(result, name, None)) in (int, float)
+        ):
+            document.complain(layer[key].line, f"{key}: should be a number; got {layer[key].value}.")
+    return result
+
+
+def checked(model: type[Model], given: dict[str, Any]) -> Model:
+    """The model from plain keys and values, or one InputError that names every mistake."""
+    document = Document({})
+    layer = as_layer(document, given, 0)
+    refuse_unknown(document, layer, keys_of(model), "unknown setting {}.")
+    result = validate(document, model, layer, 0)
+    document.raise_errors()
+    assert result is not None
+    return result
+
+
+def blame(message: str, layer: Layer, line: int) -> int:
+    """The line of the first key that a message names, if the layer sets one."""
+    words = message.replace("`", " ").replace(":", " ").split()
+    return next((layer[word].line for word in words if word in layer), line)
+
+
+def refuse_unknown(document: Document, layer: Layer, known: Iterable[str], problem: str) -> None:
+    """Complain of each key that is not known. `problem` has a `{}` for the key."""
+    known = list(known)
+    for key, given in without(layer, known).items():
+        document.complain(given.line, f"{problem.replace('{}', repr(key))} {suggestion(key, known)}")
+
+
+def _explain(error: Any) -> str:
+    key = ".".join(step for step in error["loc"] if isinstance(step, str) and step.isidentifier())
+    got = reprlib.repr(error["input"]) if error["input"] is not None else "no value"
+    if error["type"] == "value_error":
+        text = str(error["ctx"]["error"])
+    elif error["type"] == "literal_error":
+        choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        text = f"{got} is not a choice. {suggestion(str(error['input']), choices)}"
+    elif error["type"] == "too_short" and not error["input"]:
+        text = "the list is empty; give at least one value."
+    elif error["type"] in ("missing", "extra_forbidden"):
+        text = "this key is required." if error["type"] == "missing" else "unknown key."
+    else:
+        text = f"{error['msg'].removeprefix('Input ')}; got {got}."
+    return f"{key}: {text}" if key and not text.startswith(key) else text

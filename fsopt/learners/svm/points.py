@@ -1,0 +1,166 @@
+"""A fold's rows, and the view of them under one mask."""
+
+import numpy as np
+
+from fsopt.learners.lanes import (
+    aligned_zeros,
+    any_lane,
+    arange,
+    convert,
+    load,
+    maximum,
+    minimum,
+    offset,
+    recast,
+    store,
+    where,
+    zeros,
+)
+from fsopt.learners.svm.rbf import BLOCK, Kernel
+from fsopt.learners.svm.structs import Doubles, Floats, Ints, Struct, inner_kernel
+
+_HASH_MULTIPLIER = -0x61C8864680B583EB  # 2**64 / golden ratio
+
+
+class Points(Struct):
+    """The training rows as *entries*, sorted into *sides*. Each pair of sides makes one dual.
+
+    A side is a class. Regression has two sides that each hold every row: one pushes the fit up, one down.
+    """
+
+    n_columns: int
+    n_rows: int  # training rows, which the test rows follow in `columns`
+    n_tests: int
+    columns: Doubles  # (n_columns, n_rows + n_tests), centred
+    reach: Doubles  # per column, over the training rows: the largest magnitude after centring
+    mean: Doubles  # before centring
+    variance: Doubles
+    n_sides: int
+    side_start: Ints  # (n_sides + 1,)
+    side_weight: Doubles  # multiplies C
+    row_of: Ints  # per entry
+    target: Doubles  # per row; 0 for classes
+    test_rows: Ints
+
+    # Under the current mask. Entries of one side that it makes identical merge into one point.
+    n_selected: int
+    selected: Ints
+    point_start: Ints  # (n_sides + 1,)
+    point_of: Ints  # per entry
+    point_row: Ints
+    point_count: Doubles  # entries merged
+
+    # Scratch.
+    spare: Ints  # for the next mask's columns
+    hashes: Ints  # per row
+    buckets: Ints
+    bucket_bits: int
+    block: Doubles
+
+
+def new_points(
+    X_train: np.ndarray, X_test: np.ndarray, sides: list[np.ndarray], weights: np.ndarray, target: np.ndarray
+) -> Points:
+    n_rows, n_columns = X_train.shape
+    n_tests, row_of = len(X_test), np.concatenate(sides)
+    storage = np.zeros(n_columns * (n_rows + n_tests) + BLOCK)  # whole blocks are read, also at the end
+    columns = storage[:-BLOCK].reshape(n_columns, -1)
+    columns[:, :n_rows], columns[:, n_rows:] = X_train.T, X_test.T
+    columns -= np.median(X_train[:: 1 + n_rows // 32], axis=0)[
+        :, None
+    ]  # a typical value, even among outliers
+    bucket_bits = (4 * max(map(len, sides))).bit_length()
+    return Points(
+        n_columns=n_columns,
+        n_rows=n_rows,
+        n_tests=n_tests,
+        columns=storage,
+        reach=np.abs(columns[:, :n_rows]).max(axis=1),
+        mean=X_train.mean(axis=0),
+        variance=columns[:, :n_rows].var(axis=1),
+        n_sides=len(sides),
+        side_start=np.cumsum([0, *map(len, sides)]),
+        side_weight=weights,
+        row_of=row_of,
+        target=np.pad(target, (0, BLOCK)),
+        test_rows=n_rows + np.arange(n_tests + BLOCK),
+        selected=np.zeros(n_columns + 1, np.int64),
+        point_start=np.zeros(len(sides) + 1, np.int64),
+        point_of=np.zeros_like(row_of),
+        point_row=np.zeros_like(row_of),
+        point_count=np.zeros(len(row_of)),
+        spare=np.zeros(n_columns + 1, np.int64),
+        hashes=np.zeros(n_rows + BLOCK, np.int64),
+        buckets=np.zeros(2**bucket_bits, np.int64),
+        bucket_bits=bucket_bits,
+        block=aligned_zeros(BLOCK),
+    )
+
+
+@inner_kernel
+def column(points: Points, position: int) -> Doubles:
+    """The values of the mask's column number `position`."""
+    return offset(points.columns, points.selected[position] * (points.n_rows + points.n_tests))
+
+
+@inner_kernel
+def merge_rows(points: Points) -> None:
+    """Set the points for `selected`. A point's bound is the sum of its entries', so the model is the same."""
+    hashes, buckets, last_bucket = points.hashes, points.buckets, (1 << points.bucket_bits) - 1
+    for k in range(0, points.n_rows, BLOCK):
+        mixed = recast(load(points.target, k, BLOCK))
+        for position in range(points.n_selected):
+            mixed = mixed ^ recast(load(column(points, position), k, BLOCK))
+            mixed = (mixed ^ mixed >> 32) * _HASH_MULTIPLIER
+        store(hashes, k, mixed)
+    for bucket in range(0, last_bucket, 8):
+        store(buckets, bucket, zeros(np.int64, 8) - 1)
+    count = 0
+    for side in range(points.n_sides):
+        first = count  # a bucket that holds an earlier side's point counts as empty
+        for entry in range(points.side_start[side], points.side_start[side + 1]):
+            row = points.row_of[entry]
+            bucket = hashes[row] >> (64 - points.bucket_bits) & last_bucket
+            while buckets[bucket] >= first and not _same(points, row, points.point_row[buckets[bucket]]):
+                bucket = (bucket + 1) & last_bucket
+            if buckets[bucket] < first:
+                buckets[bucket] = count
+                points.point_row[count], points.point_count[count] = row, 0.0
+                count += 1
+            points.point_of[entry] = buckets[bucket]
+            points.point_count[buckets[bucket]] += 1
+        points.point_start[side + 1] = count
+
+
+@inner_kernel
+def _same(points: Points, row: int, other: int) -> bool:
+    if points.hashes[row] != points.hashes[other]:
+        return False
+    for position in range(points.n_selected):
+        values = column(points, position)
+        if values[row] != values[other]:
+            return False
+    return points.target[row] == points.target[other]
+
+
+@inner_kernel
+def lay_out(points: Points, rows: Ints, count: int, scale: float, kernel: Kernel, out: Floats) -> None:
+    """Write the selected columns of `rows`, times `scale`, in the layout of `kernel.points`."""
+    block, split = points.block, kernel.split
+    for start in range(0, count, BLOCK):
+        first = rows[start]
+        present = arange(np.int64, BLOCK) < count - start
+        gaps = where(present, load(rows, start, BLOCK) - arange(np.int64, BLOCK) ^ first, 0)
+        scattered = any_lane(gaps > 0) or any_lane(gaps < 0)
+        for position in range(points.n_selected):
+            values = column(points, position)
+            if scattered:
+                for k in range(min(BLOCK, count - start)):
+                    block[k] = values[rows[start + k]]
+            exact = where(present, load(block if scattered else offset(values, first), 0, BLOCK) * scale, 0)
+            exact = maximum(minimum(exact, 1e38), -1e38)
+            rounded = convert(exact, np.float32)
+            store(out, 0, rounded)
+            if split:
+                store(out, BLOCK, convert(exact - convert(rounded, np.float64), np.float32))
+            out = offset(out, BLOCK << split)

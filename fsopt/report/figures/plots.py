@@ -1,0 +1,177 @@
+"""The kinds of figure. Each takes plain numbers and names, and knows nothing of records."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fsopt.report.figures import canvas
+from fsopt.report.figures.canvas import COLOURS, GREY, ROW, colour, marker, tick
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+Series = Mapping[str, np.ndarray]  # by name: (2, points), x and y
+_DASHES = ("-", "--", ":", "-.")
+
+
+def lines(
+    series: Series,
+    x: str,
+    y: str,
+    *,
+    log: bool = False,
+    markers: bool = False,
+    ticks: list[str] | None = None,
+) -> "Figure":
+    """`ticks` name the x positions 0, 1, 2 and so on."""
+    names = [name for name in series if name != y]
+    figure, plot = canvas.xy_axes(x, y, names)
+    handles = [
+        plot.plot(
+            *points,
+            _DASHES[i // len(COLOURS) % 4],
+            color=colour(i),
+            marker=marker(i) if markers or points.shape[1] == 1 else "",
+            ms=4,
+        )[0]
+        for i, points in enumerate(series.values())
+    ]
+    if log:
+        _logarithmic_x(plot)
+    if ticks:
+        step = -(-len(ticks) // 6)
+        room = 3.3 / len(ticks[::step])
+        plot.set_xticks(range(0, len(ticks), step), [canvas.fitted(name, room) for name in ticks[::step]])
+        plot.set_xlim(-step / 2, len(ticks) - 1 + step / 2)
+    canvas.legend(figure, handles, names)
+    return figure
+
+
+def scatter(series: Series, x: str, y: str, guides: Series, *, log: bool = False) -> "Figure":
+    """Points by name, over `guides`: grey lines, the first solid and the second dashed."""
+    names = [*guides, *series]
+    figure, plot = canvas.xy_axes(x, y, names)
+    handles = [
+        plot.plot(*points, _DASHES[i], color=GREY, lw=1.2)[0] for i, points in enumerate(guides.values())
+    ]
+    for i, points in enumerate(series.values()):
+        size = 7 if points.shape[1] == 1 else 5
+        handles += plot.plot(*points, marker(i), color=colour(i), ms=size, mec="white", mew=0.4, alpha=0.9)
+    plot.margins(0.07)
+    if log:
+        _logarithmic_x(plot)
+    canvas.legend(figure, handles, names)
+    return figure
+
+
+def bars(shares: Mapping[str, float], x: str) -> "Figure":
+    figure, plot = canvas.row_axes(list(shares))
+    plot.hlines(range(len(shares)), 0, list(shares.values()), color=COLOURS[0], lw=9)
+    plot.set_xticks([0, 0.5, 1], ["0%", "50%", "100%"])
+    plot.set(xlim=(0, 1), xlabel=x)
+    plot.grid(axis="x")
+    return figure
+
+
+def heat_map(shares: Mapping[str, Sequence[float]], ends: Sequence[int]) -> "Figure":
+    """A row per name and a column per period; `ends` holds the evaluations by the end of each period."""
+    figure, plot = canvas.row_axes(list(shares), right=0.75)
+    plot.imshow(list(shares.values()), cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
+    marked = sorted({0, len(ends) // 2, len(ends) - 1})
+    plot.set_xticks(marked, [tick(ends[i]) for i in marked])
+    plot.set_xlabel("Evaluations")
+    _colour_key(plot, "Blues", "0%", "100%")
+    return figure
+
+
+def arcs(names: Sequence[str], links: Sequence[tuple[int, int, float]]) -> "Figure":
+    """A network whose nodes stand in a column, so that no labels collide. A link's weight is in (0, 1]."""
+    figure, plot = canvas.row_axes(names, below=0.15)
+    angles = np.linspace(0, np.pi, 25)
+    for a, b, weight in sorted(links, key=lambda link: link[2]):
+        radius = abs(a - b) / 2
+        arc = radius * np.sin(angles), (a + b) / 2 + radius * np.cos(angles)
+        plot.plot(*arc, color=COLOURS[0], lw=0.3 + 3 * weight**2, alpha=0.15 + 0.65 * weight)
+    plot.plot(np.zeros(len(names)), range(len(names)), "o", color=COLOURS[-1], ms=5, clip_on=False)
+    plot.set(xticks=[], xlim=(-len(names) / 100, len(names) / 2), frame_on=False)
+    return figure
+
+
+def boundary(found: Mapping[str, Any], target: str) -> "Figure":
+    """The `boundary` of a record's diagnostics: predictions as a tint, and rows as points."""
+    from matplotlib.colors import ListedColormap
+
+    classes, points, grid = found["classes"], np.array(found["points"]), np.array(found["grid"])
+    x, y = found["features"]
+    figure, plot = canvas.xy_axes(x, y, classes)
+    plot.grid(False)
+    image = {"extent": found["extent"], "origin": "lower", "aspect": "auto", "interpolation": "none"}
+    if classes:
+        tints = ListedColormap([colour(i) for i in range(len(classes))])
+        plot.imshow(grid, cmap=tints, vmin=-0.5, vmax=len(classes) - 0.5, alpha=0.2, **image)
+        handles = [
+            plot.plot(
+                *points[points[:, 2] == i, :2].T, marker(i), color=colour(i), ms=4, mec="white", mew=0.3
+            )[0]
+            for i in range(len(classes))
+        ]
+        canvas.legend(figure, handles, classes)
+    else:
+        low, high = points[:, 2].min(), points[:, 2].max()
+        shades: dict[str, Any] = {"cmap": "cividis", "vmin": low, "vmax": high}
+        plot.imshow(grid, alpha=0.8, **shades, **image)
+        plot.scatter(
+            points[:, 0], points[:, 1], s=16, c=points[:, 2], edgecolors="white", linewidths=0.4, **shades
+        )
+        box = plot.get_position()
+        plot.set_position((box.x0, box.y0, box.width - 0.6 / canvas.WIDTH, box.height))
+        _colour_key(plot, "cividis", tick(float(f"{low:.3g}")), tick(float(f"{high:.3g}")), target)
+    plot.locator_params(axis="x", nbins=4)
+    return figure
+
+
+def critical_difference(ranks: Mapping[str, float], gap: float) -> "Figure":
+    """A row per method at its mean rank; a bar on the right joins each largest group within `gap`."""
+    names = sorted(ranks, key=ranks.__getitem__)
+    values = np.array([ranks[name] for name in names])
+    reach = np.searchsorted(values, values + gap) - 1
+    groups = [(i, last) for i, last in enumerate(reach) if last > i and (i == 0 or last > reach[i - 1])]
+    figure, plot = canvas.row_axes([*names, "Critical difference"], right=0.3 + min(0.08 * len(groups), 1))
+    plot.hlines(range(len(names)), 0.5, values, color="#d5dae0", lw=0.8)
+    plot.plot(values, range(len(names)), "o", color=COLOURS[0])
+    plot.plot([1, 1 + gap], [len(names)] * 2, "|-", color=COLOURS[1])
+    spacing = min(0.08, 1 / max(len(groups), 1)) / (plot.get_position().width * canvas.WIDTH)
+    for k, span in enumerate(groups, 1):
+        x = [1.02 + k * spacing] * 2
+        plot.plot(x, span, color=COLOURS[-1], lw=2.5, transform=plot.get_yaxis_transform(), clip_on=False)
+    plot.set(xlim=(0.5, max(len(names), 1 + gap) + 0.5), xlabel="Mean rank (1 is the best)")
+    plot.locator_params(axis="x", nbins=6, integer=True)
+    return figure
+
+
+def _logarithmic_x(plot: "Axes") -> None:
+    """Ticks at 1, 2 and 5 times the powers of ten, thinned to fit; a narrow range stays linear."""
+    low, high = max(plot.dataLim.x0, 1), plot.dataLim.x1
+    if not high >= 10 * low:
+        plot.locator_params(axis="x", integer=True)
+        return
+    plot.set_xscale("log")
+    steps = (1, 2, 5) if high < 100 * low else (1,)
+    ticks = [m * 10**e for e in range(10) for m in steps if low <= m * 10**e <= high]
+    plot.minorticks_off()
+    plot.set_xticks(ticks, [tick(value) for value in ticks])
+
+
+def _colour_key(plot: "Axes", colours: str, low: str, high: str, label: str = "") -> None:
+    """A strip of the colour map on the right, at a tenth of the cost of a colour bar."""
+    figure = plot.figure
+    box = plot.get_position()
+    height = min(box.height, 8 * ROW / figure.get_figheight())  # type: ignore[union-attr]
+    key = figure.add_axes((box.x1 + 0.02, box.y1 - height, 0.02, height))
+    key.imshow(np.arange(32)[:, None], cmap=colours, origin="lower", aspect="auto", interpolation="none")
+    key.set_axis_off()
+    for y, text, align in ((0, low, "bottom"), (1, high, "top")):
+        key.text(1.4, y, text, va=align, transform=key.transAxes)
+    key.text(1.6, 0.5, canvas.fitted(label, 1.1), va="center", rotation=90, transform=key.transAxes)

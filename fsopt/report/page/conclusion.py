@@ -1,0 +1,187 @@
+"""What a run found, in a headline, a few figures and a few sentences."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import isnan
+
+import numpy as np
+
+from fsopt.report import statistics
+from fsopt.report.check import check
+from fsopt.report.study import (
+    SAW_TEST_ROWS,
+    Run,
+    Study,
+    by_dataset,
+    decimals,
+    grouped,
+    has_units,
+    metric_title,
+    number,
+    score_title,
+)
+from fsopt.report.tables.comparison import LOSS, TIE, WIN, Ranking, stability_of, tally, verdicts
+from fsopt.report.tables.hit_rates import WHY_THEY_DIFFER
+
+_VERDICTS = {
+    WIN: "It scores better than {}, beyond what chance would explain",
+    TIE: "Its score cannot be told apart from that of {}",
+    LOSS: "It scores worse than {}, beyond what chance would explain",
+}
+_STEADY = 0.75  # Nogueira et al. call stability above this excellent, and below the next poor
+_UNSTEADY = 0.4
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    headline: str
+    figures: list[tuple[str, str]] = field(default_factory=list)  # value, label
+    sentences: list[str] = field(default_factory=list)
+
+
+def leading_runs(study: Study) -> list[Run]:
+    """The runs that the page dwells on: those of the first protocol with results, on unseen rows if any."""
+    protocols = study.by_protocol(sweeps=False).values()
+    return max(protocols, key=lambda runs: (any(run.records for run in runs), runs[0].unseen))
+
+
+def conclude(study: Study) -> Conclusion:
+    runs = leading_runs(study)
+    if not any(run.records for run in runs):
+        return Conclusion("No job has finished")
+    found = _one_set(study, runs) if len(by_dataset(runs)) == 1 else _many_sets(study, runs)
+    if not runs[0].unseen:
+        found.sentences.insert(
+            0, f"{SAW_TEST_ROWS}, so these scores overstate how a subset does on new rows."
+        )
+    found.sentences.extend(_optimism(study, runs))
+    if study.manifest.published and (checked := check(study)).findings:
+        found.sentences.append(checked.summary)
+    return found
+
+
+def _one_set(study: Study, runs: Sequence[Run]) -> Conclusion:
+    dataset, final = runs[0].dataset, study.manifest.final
+    metric, total = study.metric(dataset), len(dataset.features)
+    scored = [run for run in runs if not isnan(study.score(run))]
+    if not scored:
+        return Conclusion(f"No score is defined on the folds of {dataset.title}")
+    best = max(scored, key=lambda run: (run.selects, run.complete, study.score(run), -run.mean("n_features")))
+    size = f"{len(final.features):,}" if final else best.cell("n_features", 1)
+    if final:
+        headline = f"Keep {size} of {total:,} columns to predict {dataset.target}"
+    else:
+        headline = (
+            f"{best.method} scores {best.cell(metric)} on {dataset.title} with {size} of {total:,} features"
+        )
+    figures = [
+        (best.cell(metric), f"{score_title(best, metric)}, {'with selection' if final else best.method}")
+    ]
+    sentences = []
+    if len({run.method for run in scored if run.selects}) > 1:
+        sentences.append("It scores best of the methods that select; picking the best flatters it a little.")
+    baseline = study.baseline([best, *runs] if study.manifest.baseline else runs)
+    baseline = next((r for r in runs if r.entry is baseline.entry and r.learner == best.learner), baseline)
+    if baseline is not best and baseline in scored:
+        other = baseline.method if baseline.selects else f"all {total:,} {'columns' if final else 'features'}"
+        figures.append((baseline.cell(metric), f"The same with {other}"))
+        if outcome := verdicts(study, runs).get(best):
+            sentences.append(f"{_VERDICTS[outcome].format(other)} (corrected t-test at {statistics.ALPHA}).")
+        else:
+            sentences.append(f"There are too few finished folds to test it against {other}.")
+    if final and abs(len(final.features) - (usual := best.mean("n_features"))) > max(1, usual / 4):
+        sentences.append(
+            f"The folds kept {number(usual, 1)} columns on average, so the score is a rough guide "
+            f"for these {size}."
+        )
+    if metric == "accuracy":
+        guess = max(dataset.classes.values()) / sum(dataset.classes.values())
+        verdict = ": the model does no better" if study.score(best) <= guess else ""
+        sentences.append(f"Always guessing the commonest class scores {number(guess)}{verdict}.")
+    figures.append((f"{size} of {total:,}", "Columns kept" if final else "Features kept, on average"))
+    if best.selects and not isnan(steadiness := stability_of(best)):
+        figures.append((number(steadiness, 2), "Stability: 1 if every fold picks the same, 0 if at random"))
+        if steadiness < _UNSTEADY:
+            sentences.append(
+                "The choice varies much between folds: take it as one workable subset among several."
+            )
+        elif steadiness > _STEADY:
+            sentences.append("The folds agree well on the choice.")
+    if best.unseen and best.selects:
+        own = best.cell("search_score")
+        if final:
+            own = number(final.search_score, decimals(best.entry.metric, final.search_score))
+        sentences.append(
+            f"The search's own {metric_title(best.entry.metric)} was {own}. That is not the result: the "
+            "scores above come from selecting anew in each fold and testing on the rows held out."
+        )
+    return Conclusion(headline, figures, sentences)
+
+
+def _many_sets(study: Study, runs: Sequence[Run]) -> Conclusion:
+    ranking = Ranking.of(study, runs)
+    sets, methods = ranking.scores.shape
+    if not sets:
+        return Conclusion("No data set has a full result for every method")
+    ranks, by_method = statistics.mean_ranks(ranking.scores), grouped(runs, [run.method for run in runs])
+    first = int(np.lexsort((-ranking.scores.mean(axis=0), ranks))[0])
+    name = ranking.methods[first]
+    rows = "unseen rows" if runs[0].unseen else "rows that selection saw"
+    place = "has the best mean rank" if np.sum(ranks == ranks[first]) == 1 else "shares the best mean rank"
+    span = f"{sets} data set{'s' * (sets != 1)}"
+    headline = f"{name} {place} on {rows} of {span}" if methods > 1 else f"{name} on {span}"
+    baseline = study.baseline(runs).method
+    chosen = [
+        m for m in np.take(ranking.methods, np.argsort(ranks, kind="stable")) if by_method[m][0].selects
+    ]
+    rival = baseline if baseline != name else next((m for m in chosen if m != name), None)
+    figures, sentences = [], []
+    metrics = {study.metric(run.dataset) for run in runs}
+    for method in filter(None, (name, rival)):
+        own = [run for run in by_method[method] if run.dataset.title not in ranking.left_out]
+        if len(metrics) == 1 and not has_units(*metrics):
+            mean = ranking.scores[:, ranking.methods.index(method)].mean()
+            figures.append((number(mean), f"{score_title(own[0], *metrics)}, {method}"))
+        if own[0].selects:
+            share = np.mean([run.mean("n_features") / len(run.dataset.features) for run in own])
+            figures.append((f"{share:.0%}", f"Of the features kept, {method}"))
+    if challenger := rival if name == baseline else name:
+        outcomes = verdicts(study, runs)
+        wins, ties, losses = tally([outcomes.get(run) for run in by_method[challenger]])
+        if wins + ties + losses:
+            sentences.append(
+                f"Against {baseline}, {challenger} wins on {wins}, ties on {ties} and loses on {losses} "
+                f"of the data sets (corrected t-test at {statistics.ALPHA})."
+            )
+    if methods >= 3 and sets >= statistics.MIN_SETS_FRIEDMAN:
+        differ = statistics.friedman(ranking.scores) < statistics.ALPHA
+        sentences.append(f"Friedman's test {'shows' if differ else 'does not show'} that the methods differ.")
+        if not differ:
+            headline = f"No method is clearly best on {rows}; {name} {place}"
+    elif methods > 1:
+        sentences.append("There are too few data sets or methods for Friedman's test of this order.")
+    return Conclusion(headline, figures, sentences)
+
+
+def _optimism(study: Study, runs: Sequence[Run]) -> list[str]:
+    """How much seeing the test rows adds, for the method that it adds most to."""
+    seen = {(run.entry.dataset, run.method): run for run in study.runs if not run.unseen and run.complete}
+    paired = [
+        r for r in runs if r.unseen and r.selects and r.complete and (r.entry.dataset, r.method) in seen
+    ]
+    means = {
+        method: np.mean(
+            [[study.score(seen[run.entry.dataset, method]), study.score(run)] for run in own], axis=0
+        )
+        for method, own in grouped(paired, [run.method for run in paired]).items()
+    }
+    metrics = {study.metric(run.dataset) for run in paired}
+    if len(metrics) != 1 or (has_units(*metrics) and len(by_dataset(paired)) > 1):
+        return []
+    method, (flattered, honest) = max(means.items(), key=lambda item: item[1][0] - item[1][1])
+    digits = study.digits(paired[0].dataset)
+    sentence = (
+        f"{method} scores {number(flattered, digits)} when selection sees the test rows, "
+        f"and {number(honest, digits)} on unseen rows."
+    )
+    return [f"{sentence} {WHY_THEY_DIFFER}" if flattered > honest else sentence]

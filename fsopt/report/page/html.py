@@ -1,0 +1,105 @@
+"""report.html: one file that needs no network and runs no script."""
+
+from base64 import b64encode
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from fsopt.experiment.record import Manifest
+from fsopt.report.check import check
+from fsopt.report.notices import failures, job_notes
+from fsopt.report.page import details
+from fsopt.report.page.conclusion import conclude, leading_runs
+from fsopt.report.page.details import Focus
+from fsopt.report.study import Run, Study, by_dataset, missing, slug
+from fsopt.report.table import Best, Chart, Table
+from fsopt.report.tables.convergence import MAX_DATASETS
+from fsopt.report.tables.formats import plain
+
+_MAX_CHOSEN = 100  # rows of the table that leads a selection's page
+_MAX_NOTES = 20
+
+
+@dataclass(frozen=True)
+class Section:
+    anchor: str
+    title: str
+    intro: str
+    items: list[Table | Chart]
+    folded: bool = False
+
+
+def sections(study: Study, laid_out: Sequence[Table | Chart]) -> list[Section]:
+    """The body of the page: the config's tables, then each data set. A selection's columns come first."""
+    runs = leading_runs(study)
+    results = Section("results", "Results", "", [*laid_out, *details.search_against_unseen(study, runs)])
+    if study.manifest.final and (focus := Focus.of(study, runs)):
+        charts = list(details.charts(study, runs, slug(1, runs[0].dataset.label)))
+        chosen = details.chosen_features(focus, "chosen", _MAX_CHOSEN)
+        found = [
+            Section("columns", "The columns to keep", "", [chosen, *charts[:2]]),
+            results,
+            Section("details", "A closer look", "", [*charts[2:], *details.add_one(focus, "add_one")]),
+        ]
+    else:
+        found = [results, *_datasets(study, runs)]
+    if study.manifest.published and (checked := check(study)).findings:
+        found.append(Section("check", "Published cells", checked.summary, [checked.table], folded=True))
+    return [section for section in found if section.items]
+
+
+def _datasets(study: Study, runs: Sequence[Run]) -> Iterator[Section]:
+    datasets = by_dataset(runs)
+    for i, own in enumerate(datasets[:MAX_DATASETS], 1):
+        if (focus := Focus.of(study, own)) is None:
+            continue
+        dataset, stem = own[0].dataset, slug(i, own[0].dataset.label)
+        items: list[Table | Chart] = [
+            *details.charts(study, own, stem),
+            *details.add_one(focus, f"{stem}_add_one"),
+            details.chosen_features(focus, f"{stem}_chosen"),
+        ]
+        intro = (
+            f"{dataset.rows:,} rows, {len(dataset.features):,} features; protocol: {own[0].entry.protocol}."
+        )
+        if len({run.title for run in own if run.selects}) > 1:
+            intro += f" Of the methods that select, {focus.run.title} scores best here."
+        if i == MAX_DATASETS < len(datasets):
+            intro += f" The other {len(datasets) - i} data sets appear in the tables only."
+        yield Section(f"set_{stem}", dataset.title, intro, items, folded=i > 1)
+
+
+def html(study: Study, body: list[Section], svg: Callable[[Chart], bytes], parts: Sequence[Manifest]) -> str:
+    """`parts` are the manifests of the folders behind the study."""
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.tests["best"] = lambda cell: isinstance(cell, Best)
+    environment.filters["plain"] = plain
+    environment.filters["embedded"] = lambda chart: (
+        "data:image/svg+xml;base64," + b64encode(svg(chart)).decode()
+    )
+    environment.filters["yaml"] = lambda config: yaml.safe_dump(
+        config, sort_keys=False, allow_unicode=True, default_flow_style=None
+    )
+    final = study.manifest.final
+    notes = [f"{dataset.title}: {note}" for dataset in study.manifest.datasets for note in dataset.notes]
+    notes += job_notes(study)
+    notes += final.notes if final else []
+    return environment.get_template("page.html.jinja").render(
+        manifest=study.manifest,
+        conclusion=conclude(study),
+        chosen=final.features if final else [],
+        missing=missing(study.runs),
+        failures=failures(study)[:_MAX_NOTES],
+        sections=body,
+        notes=list(dict.fromkeys(notes))[:_MAX_NOTES],
+        parts=parts,
+    )

@@ -1,0 +1,231 @@
+"""A table as terminal text, Markdown, LaTeX and CSV. Whatever a cell holds stays text."""
+
+import re
+from collections.abc import Callable
+from io import StringIO
+from itertools import groupby, zip_longest
+
+import pandas as pd
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+from tabulate import tabulate
+
+from fsopt.report.table import Best, Table
+from fsopt.report.tables.spreadsheet import csv_text
+
+WIDTH = 100
+_GAP = 2
+_STUBS_WIDTH = 54
+_TEXT_WIDTH = 24  # the least that a text column is squeezed to
+_SHORT_HEADING = 9  # such as `Data set`, which stays on one line
+_CONSOLE = Console(file=StringIO())
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_MARKDOWN = re.compile(r"[\\`*\[\]$~#]|(?<![^\W_])_|_(?![^\W_])")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "|": "&#124;"})
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*-"}  # arguments of \\, and ligatures
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+        '"': r'\texttt{"}',
+        "±": r"$\pm$",
+        "†": r"\dag{}",
+        "²": r"$^2$",
+    }
+)
+_LATEX_TABLE = r"""% Best with the packages booktabs and graphicx.
+% Non-Latin names need XeLaTeX or LuaLaTeX, and a font that has them.
+\begin{{table}}[htbp]
+\providecommand{{\toprule}}{{\hline}}\providecommand{{\midrule}}{{\hline}}\providecommand{{\bottomrule}}{{\hline}}
+\providecommand{{\resizebox}}[3]{{#3}}
+\centering\small
+\caption{{{title}}}
+\label{{tab:{name}}}
+\smallskip
+{body}
+\par\smallskip{{\footnotesize\raggedright {notes}\par}}
+\end{{table}}
+"""
+
+
+def plain(text: str) -> str:
+    """The text on one line, without the control characters that a terminal or an XML parser acts on."""
+    return _UNPRINTABLE.sub(" ", text)
+
+
+def wrap(text: str, width: int = WIDTH) -> list[str]:
+    """Lines of at most `width` terminal cells."""
+    text = plain(text)
+    if cell_len(text) <= width:
+        return [text]
+    return [line.plain.rstrip() for line in Text(text).wrap(_CONSOLE, width)]
+
+
+def as_terminal(table: Table) -> str:
+    """At most WIDTH columns wide; a wider table is continued below itself."""
+    lines = wrap(table.title)
+    for part in _parts(table):
+        lines += ["", *_grid(part)]
+    if table.notes:
+        lines += ["", *(line for note in table.notes for line in wrap(note))]
+    return "\n".join(line.rstrip() for line in lines) + "\n"
+
+
+def as_markdown(table: Table) -> str:
+    def escape(text: str) -> str:
+        return _MARKDOWN.sub(r"\\\g<0>", plain(text)).translate(_ENTITIES)
+
+    grid = tabulate(
+        [_cells(row, escape, "**{}**") for row in table.display_rows()],
+        [escape(column.heading) for column in table.columns],
+        "pipe",
+        disable_numparse=True,
+        colalign=["left" if table.is_text(i) else "right" for i in range(len(table.columns))],
+    )
+    return "\n\n".join([f"**{escape(table.title)}**", grid, *map(escape, table.notes)]) + "\n"
+
+
+def as_latex(table: Table) -> str:
+    return _LATEX_TABLE.format(
+        title=_latex(re.sub(r"^(Table|Figure) \d+\. ", "", table.title)),  # LaTeX numbers it
+        name=table.name,
+        body="\n\\par\\medskip\n".join(_tabular(part) for part in _parts(table)),
+        notes=" ".join(map(_latex, table.notes)),
+    )
+
+
+def as_csv(table: Table) -> str:
+    """The title and notes follow the rows in a column of their own, so that no caveat is lost."""
+    table = table.unpaired()
+    frame = pd.DataFrame([_cells(row, str.strip, "{}") for row in table.rows], dtype=object)
+    frame.columns = [column.heading for column in table.columns]
+    remarks = [" ".join([f"{table.title}.", *table.notes])] + [""] * (len(frame) - 1)
+    frame.insert(frame.shape[1], "Notes", remarks, allow_duplicates=True)
+    text = csv_text(frame)
+    return text if text.isascii() else "\ufeff" + text  # Excel takes UTF-8 only with this mark
+
+
+def _cells(row: list[str], escape: Callable[[str], str], best: str) -> list[str]:
+    return [
+        best.format(escape(plain(cell).strip())) if isinstance(cell, Best) else escape(cell) for cell in row
+    ]
+
+
+def _starred(row: list[str]) -> list[str]:
+    return [f"*{cell}" if isinstance(cell, Best) else cell for cell in row]
+
+
+def _widths(table: Table) -> list[int]:
+    """Terminal cells per column. Headings wrap, and so does text that would not fit."""
+    widths: list[int] = []
+    for column, cells in zip(table.columns, zip(*map(_starred, table.rows), strict=True), strict=True):
+        whole = cell_len(column.caption)
+        heading = whole if whole <= _SHORT_HEADING else max(map(cell_len, column.caption.split() or [""]))
+        width = max(min(heading, _TEXT_WIDTH), *map(cell_len, cells), 1)
+        widths.append(width if table.is_text(len(widths)) else min(width, _TEXT_WIDTH))
+    while sum(widths[: table.stubs]) + _GAP * table.stubs > _STUBS_WIDTH:
+        widths[widths.index(max(widths[: table.stubs]))] -= 1
+    start = 0
+    for group, span in table.groups():
+        room = sum(widths[start : start + span]) + _GAP * (span - 1)
+        widths[start] += max(0, min(max(map(cell_len, group.split() or [""])), _TEXT_WIDTH) - room)
+        start += span
+    for i, column in enumerate(table.columns):
+        if column.text and (excess := sum(widths) + _GAP * (len(widths) - 1) - WIDTH) > 0:
+            widths[i] = max(widths[i] - excess, min(widths[i], _TEXT_WIDTH))
+    for i, column in enumerate(
+        table.columns[table.stubs :], table.stubs
+    ):  # spare room shortens tall headings
+        while len(wrap(column.caption, widths[i])) > 2 and sum(widths) + _GAP * (len(widths) - 1) < WIDTH:
+            widths[i] += 1
+    return widths
+
+
+def _parts(table: Table) -> list[Table]:
+    """The table in pieces of about equal width that fit WIDTH; a group is cut only if it must be."""
+    widths = _widths(table)
+    room = WIDTH - sum(widths[: table.stubs]) - _GAP * (table.stubs - 1)
+
+    def width(columns: list[int]) -> int:
+        return sum(widths[i] + _GAP for i in columns)
+
+    blocks: list[list[int]] = []
+    for _, run in groupby(range(table.stubs, len(widths)), lambda i: table.columns[i].group or i):
+        group = list(run)
+        blocks += [group] if width(group) <= room else [[i] for i in group]
+
+    def packed(limit: int) -> list[list[int]]:
+        parts: list[list[int]] = [[]]
+        for block in blocks:
+            if parts[-1] and width(parts[-1] + block) > limit:
+                parts.append([])
+            parts[-1] += block
+        return parts
+
+    fewest = len(packed(room))
+    even = next(parts for parts in map(packed, range(room + 1)) if len(parts) <= fewest)
+    return [table.part(columns) for columns in even]
+
+
+def _grid(table: Table) -> list[str]:
+    widths, gap = _widths(table), " " * _GAP
+    aligns = ["<" if table.is_text(i) else ">" for i in range(len(widths))]
+    lines, start, spans = [], 0, []
+    for _, span in table.groups():
+        spans.append(sum(widths[start : start + span]) + _GAP * (span - 1))
+        start += span
+    if groups := [group for group, _ in table.groups()]:
+        lines += _row(groups, spans, ["^"] * len(spans), bottom=True)
+        lines.append(gap.join(("-" if group else " ") * n for group, n in zip(groups, spans, strict=True)))
+    lines += _row([column.caption for column in table.columns], widths, aligns, bottom=True)
+    lines.append(gap.join("-" * width for width in widths))
+    return lines + [line for row in table.display_rows() for line in _row(_starred(row), widths, aligns)]
+
+
+def _row(cells: list[str], widths: list[int], aligns: list[str], *, bottom: bool = False) -> list[str]:
+    step = -1 if bottom else 1
+    wrapped = [wrap(cell, width)[::step] for cell, width in zip(cells, widths, strict=True)]
+    return [
+        (" " * _GAP).join(
+            f"{text:{align}{max(1, width + len(text) - cell_len(text))}}"
+            for text, width, align in zip(line, widths, aligns, strict=True)
+        )
+        for line in zip_longest(*wrapped, fillvalue="")
+    ][::step]
+
+
+def _latex(text: str) -> str:
+    return re.sub(r"\{-\}(?!\{-\})", "-", plain(text).translate(_LATEX))
+
+
+def _tabular(table: Table) -> str:
+    def line(cells: list[str]) -> str:
+        return " & ".join(cells) + r" \\"
+
+    kinds = "".join(
+        "p{0.5\\linewidth}" if column.text and any(len(row[i]) > 40 for row in table.rows) else kind
+        for i, column in enumerate(table.columns)
+        for kind in ["l" if table.is_text(i) else "r"]
+    )
+    groups = [rf"\multicolumn{{{span}}}{{c}}{{{_latex(group)}}}" for group, span in table.groups()]
+    first = next((i for i, column in enumerate(table.columns, 1) if column.group), 1)
+    lines = [
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{kinds}}}",
+        r"\toprule",
+        *([line(groups), rf"\cline{{{first}-{len(table.columns)}}}"] if groups else []),
+        line([_latex(column.caption) for column in table.columns]),
+        r"\midrule",
+        *(line(_cells(row, _latex, r"\textbf{{{}}}")) for row in table.display_rows()),
+        r"\bottomrule",
+        r"\end{tabular}}",
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,188 @@
+"""Using a saved selection on new rows."""
+
+from dataclasses import replace
+from functools import cached_property
+from itertools import compress
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from fsopt.algorithms import driver
+from fsopt.config.layers import checked
+from fsopt.data.arrays import as_table
+from fsopt.data.dataset import Dataset, as_frame
+from fsopt.data.match import check_has, to_matrix, to_target
+from fsopt.data.reading import Reading
+from fsopt.data.source import Source, load, name_or_path, read_table
+from fsopt.data.table import RawTable, listed
+from fsopt.errors import InputError
+from fsopt.experiment import code
+from fsopt.experiment.job import seeded
+from fsopt.saved import model
+from fsopt.saved.record import FILE, read_record, table_hash
+from fsopt.scoring.settings import Settings
+
+# The reading keys that hold for any file of these columns.
+_MEANINGS = ("missing", "not_missing", "case", "dates")
+
+
+class NoModel(InputError):
+    """The saved model cannot be used; the message says how to fit it again."""
+
+
+class SavedSelection:
+    """A folder that `fsopt select` wrote. A `table` is a DataFrame or a file's path."""
+
+    def __init__(self, folder: str | PathLike[str]) -> None:
+        self.folder = Path(folder).expanduser()
+        self.record = read_record(self.folder)
+        self.features, self.params, self.estimate = (
+            self.record.features,
+            self.record.params,
+            self.record.estimate,
+        )
+        self.table_hash = self.record.model.table_hash  # of the rows behind `model`
+
+    @cached_property
+    def model(self) -> Pipeline:
+        """The fitted scikit-learn pipeline. It takes the kept columns, with dates as days since 1970."""
+        try:
+            return model.load(self.folder, self.record)
+        except model.Unusable as error:
+            raise NoModel(
+                f"The model in {self.folder} cannot be used: {error}. To fit it again with the saved "
+                "columns and parameters, give the training table to `fsopt apply --refit TABLE`, or to "
+                "`refit` in Python."
+            ) from error
+
+    def transform(self, table: Any) -> pd.DataFrame:
+        """The kept columns, found by name, with their cells as they are."""
+        cells = self.read(table)
+        if isinstance(table, pd.DataFrame):
+            return table.iloc[:, [cells.position(name) for name in self.features]]
+        return cells.as_typed(self.features)
+
+    def predict(self, table: Any) -> np.ndarray:
+        """A prediction for each row."""
+        X, _ = self.matrix(self.read(table))
+        return self.model.predict(as_frame(X, self.record.columns))
+
+    def refit(self, table: str | PathLike[str], *, trust: bool = False) -> Self:
+        """Fit `model` afresh to a file like the one selected from. The folder stays as it is.
+
+        A learner that the record names by its class is imported only if you `trust` the folder.
+        """
+        record, learner = self.record, self.record.model.settings.get("learner")
+        if _names_a_class(record.model.settings):
+            if not trust:
+                raise InputError(
+                    f"To refit, fsopt must import and run the learner that {self.folder / FILE} names: "
+                    f"{learner!r}. If you trust it, add --trust (`trust=True` in Python)."
+                )
+            code.look_in(Path.cwd())
+        data, settings = self._training_rows(table), checked(Settings, record.model.settings)
+        mask = np.isin(data.names, self.features)
+        order = data.columns(mask)
+        if order.names != self.features:  # the file has them in another order
+            positions = [order.names.index(name) for name in self.features]
+            data = replace(
+                order, X=order.X[:, positions], features=tuple(order.features[i] for i in positions)
+            )
+            mask = np.ones(data.n_features, dtype=bool)
+        self.model, _ = fit_model(settings, data, mask, record.model.tuned, record.seed)
+        self.table_hash = table_hash(data.columns(mask).X)
+        return self
+
+    def read(self, table: Any, reading: dict[str, Any] | None = None) -> RawTable:
+        """The cells of a table that has the kept columns. `reading` has keys such as `sheet`."""
+        known = {key: value for key, value in self.record.source.items() if key in _MEANINGS}
+        if not isinstance(table, str | PathLike):
+            cells = replace(as_table(table, "the table"), reading=checked(Reading, known))
+        else:
+            given = checked(Reading, known | (reading or {})).model_dump(exclude_unset=True)
+            expected = [*self.features, self.record.target]
+            cells = read_table(checked(Source, origin(table) | given), expected)
+        check_has(cells, self.features)
+        width, before = len(cells.header), self.record.n_columns
+        unlabelled = self.record.target == f"column_{width + 1}" and width + 1 == before
+        if not any(cells.header) and before not in (None, width) and not unlabelled:
+            raise InputError(
+                f"{cells.place} has no header, so its {width} columns cannot be matched with the {before} "
+                "that the selection was made from. Give it the same columns, or a header that names "
+                f"{listed(self.features)}."
+            )
+        return cells
+
+    def matrix(self, cells: RawTable) -> tuple[np.ndarray, list[str]]:
+        """The kept columns in the form of `Dataset.X`, and notes."""
+        X, notes = to_matrix(cells, self.record.columns)
+        if empty := list(compress(self.features, np.isnan(X).all(axis=0))):
+            notes.append(f"These kept columns have no value that the model can use: {listed(empty)}.")
+        return X, notes
+
+    def labelled(self, cells: RawTable, X: np.ndarray) -> tuple[Dataset, list[str]]:
+        """The rows of `X` that have a label in `cells`, and notes. A new label follows the known ones."""
+        record = self.record
+        y, notes = to_target(cells, record.target, record.classes)
+        rows = ~np.isnan(y)
+        classes = None if record.classes is None else np.array(record.classes)
+        y = y[rows] if classes is None else y[rows].astype(np.int64)
+        return Dataset(
+            cells.place, X[rows], y, record.columns, record.target, classes, record.positive
+        ), notes
+
+    def _training_rows(self, table: str | PathLike[str]) -> Dataset:
+        """The file, read as the first one was."""
+        record = self.record
+        keys = {key: value for key, value in record.source.items() if key not in ("name", "path")}
+        cells = self.read(table, {key: value for key, value in keys.items() if key in Reading.model_fields})
+        keys |= {
+            "target": record.target,
+            "task": record.task,
+            "group": None,
+            "time": None,
+            "include": self.features,
+        }
+        keys["categorical"] = [column.name for column in record.columns if column.kind == "categorical"]
+        if not _names_a_class(record.model.settings):  # a pipeline may count on the other columns' positions
+            needed = {cells.position(name) for name in (*self.features, record.target)}
+            keys["ignore"] = [name for i, name in enumerate(cells.names) if i not in needed]
+        data = load(checked(Source, origin(table) | keys))
+        if absent := set(self.features) - set(data.names):
+            raise InputError(f"{cells.place} has no values, or another name, for {listed(sorted(absent))}.")
+        if data.classes is None or record.classes is None:
+            return data
+        if [str(label).casefold() for label in data.classes] != [str(c).casefold() for c in record.classes]:
+            raise InputError(
+                f"{cells.place} has the classes {listed(data.classes)}, but the selection was made for "
+                f"{listed(record.classes)}. Run `fsopt select` on it instead."
+            )
+        return replace(data, classes=np.array(record.classes))
+
+
+def open_selection(folder: str | PathLike[str]) -> SavedSelection:
+    """Open a folder that `fsopt select` wrote. This runs and imports nothing that the folder names."""
+    return SavedSelection(folder)
+
+
+def fit_model(
+    settings: Settings, data: Dataset, mask: np.ndarray, tuned: dict[str, Any], seed: int
+) -> tuple[Pipeline, int]:
+    """The final pipeline, and the number of rows that it learnt from."""
+    return driver.refit(settings, data, mask, tuned, seeded(seed, "refit"), named=True)
+
+
+def origin(table: str | PathLike[str]) -> dict[str, str]:
+    """The dataset key for a file or, if there is no such file, for a name such as `sonar`."""
+    return {"path": str(table)} if Path(table).is_file() else name_or_path(str(table))
+
+
+def _names_a_class(value: Any) -> bool:
+    """Whether there is an import path anywhere in these settings."""
+    if isinstance(value, dict):
+        return bool({"class", "path"} & value.keys()) or any(map(_names_a_class, value.values()))
+    return isinstance(value, list) and any(map(_names_a_class, value))

@@ -1,0 +1,215 @@
+"""Carries out a request, and saves what comes of it in a folder that is never overwritten."""
+
+import hashlib
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field
+
+from fsopt.data.dataset import Dataset
+from fsopt.data.splits import training_rows
+from fsopt.errors import InputError
+from fsopt.experiment import runner, store
+from fsopt.experiment.folds import OuterFolds
+from fsopt.experiment.job import Assignment
+from fsopt.experiment.record import Record, Results
+from fsopt.report.outputs import write_outputs
+from fsopt.saved import model
+from fsopt.saved.folder import fit_model
+from fsopt.saved.record import FILE, Estimate, Model, SelectionRecord, table_hash
+from fsopt.saved.request import Request
+from fsopt.scoring.metrics import find_metric
+
+_UNFINISHED = ".unfinished"  # the work goes on in this subfolder, where the same command finds it again
+
+
+class _Fitted(Record):
+    """The search of all rows, with its model."""
+
+    tuned: dict[str, float | int] = Field(exclude=True)
+    model_rows: int = Field(exclude=True)
+    model_file: bytes | None = Field(exclude=True)
+
+
+class _FinalTask(Assignment):
+    """Searches all rows and fits the model in a worker, beside the folds and within reach of Ctrl-C."""
+
+    def run(self, data: Dataset) -> list[Record]:
+        (found,) = super().run(data)
+        settings = self.algorithm.settings.model_validate(self.given)
+        ranges = settings.ranges(data, settings.recipe(data))
+        tuned = {name: value for name, value in found.params.items() if name in ranges}
+        pipeline, rows = fit_model(settings, data, np.isin(data.names, found.features), tuned, self.seed)
+        try:
+            content = model.dump(pipeline)
+        except model.Unusable as error:
+            content = None
+            found.notes.append(f"The model is not saved: {error}. `fsopt apply --refit TABLE` fits it anew.")
+        return [_Fitted(**dict(found), tuned=tuned, model_rows=rows, model_file=content)]
+
+
+def check_free(folder: Path) -> None:
+    if not _is_free(folder):
+        what = "holds a selection, which is never overwritten" if (folder / FILE).exists() else "is taken"
+        raise InputError(f"{folder} {what}. Give --out a new or empty folder.")
+
+
+def free_folder(name: str) -> Path:
+    """The first of `selections/NAME`, `selections/NAME-2` and so on that is free."""
+    stem = store.folder_name(name)
+    return next(filter(_is_free, (Path("selections", stem if n == 1 else f"{stem}-{n}") for n in count(1))))
+
+
+def make_selection(
+    request: Request, folder: Path, watcher: runner.Watcher | None = None, workers: int | None = None
+) -> SelectionRecord:
+    """Run the folds and the search of all rows in one pool, and save the selection."""
+    plan = request.plan()
+    final = _FinalTask(**vars(plan.final_search(plan.methods[0].label)))
+    with _staged(folder) as stage:
+        results, (done,) = runner.execute(plan, stage, watcher, workers, extra=[final])
+        if done.failure is not None:
+            raise InputError(f"The search failed: {done.failure}")
+        (fitted,) = done.records
+        assert isinstance(fitted, _Fitted)
+        tests = plan.folds[request.data.name]
+        _void_one_class_folds(request.data, tests, results, stage)
+        record = _record(request, tests, results, fitted)
+        results.manifest.final = fitted
+        store.save_manifest(stage, results.manifest)
+        write_outputs(results, stage)
+        if fitted.model_file is not None:
+            store.write(stage / model.FILE, fitted.model_file)
+    store.write(folder / FILE, record.model_dump_json(indent=1) + "\n")  # last: it marks the folder finished
+    return record
+
+
+def _is_free(folder: Path) -> bool:
+    return not folder.exists() or (folder.is_dir() and all(p.name == _UNFINISHED for p in folder.iterdir()))
+
+
+@contextmanager
+def _staged(folder: Path) -> Iterator[Path]:
+    """A place to work in. Its files then move into `folder`."""
+    stage, existed = folder / _UNFINISHED, folder.exists()
+    check_free(folder)
+    with store.claim(stage):
+        try:
+            check_free(folder)  # another run may have finished while this one waited for the lock
+            yield stage
+        except InputError:
+            shutil.rmtree(stage, ignore_errors=True)
+            if not existed:
+                with suppress(OSError):
+                    folder.rmdir()
+            raise
+        for path in list(stage.iterdir()):
+            if path.name != ".lock":
+                path.rename(folder / path.name)
+    shutil.rmtree(stage, ignore_errors=True)
+
+
+def _void_one_class_folds(data: Dataset, tests: OuterFolds, results: Results, stage: Path) -> None:
+    """A fold that tests one class would pass that class's hit rate off as a metric that weighs them all."""
+    metric = results.manifest.entries[0].metric
+    for record in results.records if data.classes is not None and metric != "accuracy" else ():
+        if not np.ptp(data.y[tests[record.repeat, record.fold]]):
+            record.scores = {learner: scores | {metric: None} for learner, scores in record.scores.items()}
+            store.save_record(stage, record)
+
+
+def _record(request: Request, tests: OuterFolds, results: Results, fitted: _Fitted) -> SelectionRecord:
+    data, manifest = request.data, results.manifest
+    kept = data.columns(np.isin(data.names, fitted.features))
+    folds = [record for record in results.records if record.algorithm == fitted.algorithm]
+    estimate = _estimate(data, tests, results, fitted)
+    chosen = Counter(name for record in folds for name in record.features)
+    notes = [*fitted.notes, *(note for record in folds for note in record.notes)]
+    if (lost := len(manifest.entries[0].jobs) - len(estimate.folds)) > 0:
+        notes.append(
+            f"{lost} of the folds gave no score and are left out of the estimate: {_why_lost(results)}"
+        )
+    return SelectionRecord(
+        name=data.name,
+        features=fitted.features,
+        params=fitted.params,
+        estimate=estimate,
+        frequency={name: round(times / len(folds), 4) for name, times in chosen.most_common()},
+        target=data.target,
+        task=data.task,
+        classes=None if data.classes is None else data.classes.tolist(),
+        positive=data.positive,
+        columns=kept.features,
+        n_rows=data.n_rows,
+        n_features=data.n_features,
+        n_columns=data.n_features + len(data.ignored) + 1,
+        source=request.source,
+        data_hash=manifest.datasets[0].data_hash,
+        algorithm=manifest.entries[0].name,
+        settings=request.given,
+        seed=manifest.seed,
+        model=Model(
+            settings=request.model_settings(),
+            tuned=fitted.tuned,
+            rows=fitted.model_rows,
+            table_hash=table_hash(kept.X),
+            sha256=None if fitted.model_file is None else hashlib.sha256(fitted.model_file).hexdigest(),
+        ),
+        notes=list(dict.fromkeys(notes)),
+        versions=manifest.versions,
+    )
+
+
+def _estimate(data: Dataset, tests: OuterFolds, results: Results, final: Record) -> Estimate:
+    """The scores over the folds in which both the method and all features have one."""
+    entries, by_key = results.manifest.entries, {record.key: record for record in results.records}
+    metric, (learner,) = entries[0].metric, entries[0].learners
+    keys = zip(entries[0].jobs, entries[-1].jobs, strict=True)
+    pairs = [(by_key[own], by_key[full]) for own, full in keys if own in by_key and full in by_key]
+
+    def scores(name: str) -> np.ndarray:
+        """(folds, 2), without the folds that do not define this metric."""
+        found = np.array([[record.scores[learner][name] for record in pair] for pair in pairs], dtype=float)
+        return found.reshape(-1, 2)[~np.isnan(found.reshape(-1, 2)).any(axis=1)]
+
+    if not len(paired := scores(metric)):
+        raise InputError(f"No fold could be scored on unseen rows: {_why_lost(results)}")
+    others = {name: scores(name) for name in pairs[0][0].scores[learner] if name != metric}
+    return Estimate(
+        metric=metric,
+        score=paired[:, 0].mean(),
+        all_features=paired[:, 1].mean(),
+        guessing=_guessing(metric, data, tests),
+        search_score=final.search_score,
+        folds=paired[:, 0].tolist(),
+        all_features_folds=paired[:, 1].tolist(),
+        fold_rows=float(np.mean([own.n_test for own, _ in pairs])),
+        others={name: found.mean(axis=0).tolist() for name, found in others.items() if len(found)},
+    )
+
+
+def _why_lost(results: Results) -> str:
+    metric = results.manifest.entries[0].metric
+    undefined = (
+        f"{metric} needs more than one label among a fold's test rows. Lower `folds`, or set `metric`."
+    )
+    return next(iter(results.manifest.failures.values()), undefined)
+
+
+def _guessing(metric: str, data: Dataset, tests: OuterFolds) -> float | None:
+    """The score of the best constant answer; for a quantity, of the training rows' mean."""
+    if data.classes is None and (formula := find_metric(metric, data).formula):
+        means = ((test, data.y[training_rows(data, test)].mean()) for test in tests.values())
+        scores = np.array([formula(data.y[t], np.full((1, len(t)), mean), data)[0] for t, mean in means])
+        return float(scores[defined].mean()) if (defined := np.isfinite(scores)).any() else None
+    if metric == "accuracy":
+        return np.bincount(data.y).max() / data.n_rows
+    if metric == "balanced_accuracy":
+        present = [len(np.unique(data.y[test])) for test in tests.values()]  # a tiny class misses some folds
+        return float(np.mean([1 / classes for classes in present if classes > 1]))
+    return {"roc_auc": 0.5, "matthews_corrcoef": 0.0}.get(metric)

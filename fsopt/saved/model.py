@@ -1,0 +1,76 @@
+"""model.skops: the fitted pipeline, in a form that holds no code."""
+
+import hashlib
+import warnings
+from pathlib import Path
+from zipfile import ZIP_DEFLATED
+
+import sklearn
+from sklearn.exceptions import InconsistentVersionWarning
+from sklearn.pipeline import Pipeline
+
+from fsopt.data.table import listed
+from fsopt.saved.record import SelectionRecord
+
+FILE = "model.skops"
+
+# What a file may hold besides scikit-learn's own estimators. Never extend this by what a file asks for.
+_ALLOWED = [
+    "fsopt.learners.c45.classifier.C45Classifier",
+    "numpy.dtype",
+    "sklearn.compose._column_transformer.make_column_selector",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.metrics._dist_metrics.EuclideanDistance64",
+    "sklearn.metrics._dist_metrics.ManhattanDistance64",
+    "sklearn.neighbors._kd_tree.KDTree",
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+    "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
+    "sklearn.tree._tree.Tree",
+]
+
+
+class Unusable(Exception):
+    """Why a model cannot be saved or loaded, as the end of a sentence."""
+
+
+def dump(pipeline: Pipeline) -> bytes:
+    """The pipeline's file, which `load` will accept."""
+    from skops import io  # takes a second, which a reduced table need not wait for
+
+    try:
+        content = io.dumps(pipeline, compression=ZIP_DEFLATED)
+        foreign = set(io.get_untrusted_types(data=content)) - set(_ALLOWED)
+    except Exception as error:  # raised by a custom class
+        raise Unusable(f"skops cannot store it ({error})") from error
+    if foreign:
+        raise Unusable(f"it holds types that fsopt does not load from a file: {listed(sorted(foreign))}")
+    return content
+
+
+def load(folder: Path, record: SelectionRecord) -> Pipeline:
+    """The saved pipeline. Its types are checked against the allowed ones before any is imported."""
+    from skops import io
+    from skops.io.exceptions import UntrustedTypesFoundException
+
+    if record.model.sha256 is None:
+        raise Unusable("its learner is of a kind that is not saved")
+    saved_with = record.versions.get("scikit-learn", "")
+    if saved_with.split(".")[:2] != sklearn.__version__.split(".")[:2]:
+        raise Unusable(
+            f"it was saved with scikit-learn {listed([saved_with])}, and this is {sklearn.__version__}"
+        )
+    if not (folder / FILE).is_file():
+        raise Unusable(f"{FILE} is missing")
+    content = (folder / FILE).read_bytes()
+    if hashlib.sha256(content).hexdigest() != record.model.sha256:
+        raise Unusable(f"{FILE} is damaged, or belongs to another selection")
+    try:
+        with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):  # a patch release
+            pipeline = io.loads(content, trusted=_ALLOWED)
+    except UntrustedTypesFoundException as error:
+        raise Unusable(f"{FILE} holds types that fsopt does not load from a file") from error
+    except Exception as error:
+        raise Unusable(f"{FILE} cannot be read ({type(error).__name__})") from error
+    if not isinstance(pipeline, Pipeline):
+        raise Unusable(f"{FILE} holds no pipeline")
+    return pipeline

@@ -1,0 +1,65 @@
+"""Whether a model scores clearly worse on new rows than its selection's estimate."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from fsopt.data.dataset import Dataset
+from fsopt.errors import InputError
+from fsopt.saved.record import Estimate
+from fsopt.scoring.metrics import find_metric, measure, respond
+
+MIN_ROWS = 10
+MAX_ROWS = 20_000  # more would cost time and hardly narrow the margin
+_STANDARD_ERRORS = 3
+_LEAST_DROP = 0.02  # of a score that ends at 1
+_LEAST_RISE = 0.05  # of an error, as a share of it
+_RESAMPLES = 200
+_FEW_ROWS = 30
+
+
+@dataclass(frozen=True)
+class NewScore:
+    score: float  # NaN where these rows cannot define the metric
+    rows: int
+    floor: float  # the lowest score that is no clear drop; NaN where the rows are too few to tell
+
+    @property
+    def dropped(self) -> bool:
+        return self.score < self.floor
+
+
+def check_drop(estimate: Estimate, model: Pipeline, data: Dataset) -> NewScore:
+    """Score the model on labelled rows, allowing for sampling noise in that score and in the estimate."""
+    rng = np.random.default_rng(0)
+    if data.n_rows > MAX_ROWS:
+        data = data.rows(rng.choice(data.n_rows, MAX_ROWS, replace=False))
+    metric, X = find_metric(estimate.metric, data), data.frame()
+    if data.classes is not None and (new := data.y == data.n_classes).any():
+        if new.all():
+            raise InputError(f"{data.name}: no label is one that the model knows. Spell them as in training.")
+        # The model cannot be right about a label that it never saw, so such a row gets one that it rejects.
+        wrong = (respond(model, X, "prediction", data.classes) + 1) % data.n_classes
+        data = replace(data, y=np.where(new, wrong, data.y))
+
+    fold_variance = np.var(estimate.folds, ddof=1) if len(estimate.folds) > 1 else 0.0
+    variance = fold_variance * estimate.fold_rows / data.n_rows
+    if metric.formula is None:
+        (score,) = measure([metric], model, X, data.y, data)
+    else:
+        outputs = respond(model, X, metric.response, data.classes)[None]
+        score = metric.formula(data.y, outputs, data)[0]
+        draws = (rng.integers(data.n_rows, size=data.n_rows) for _ in range(_RESAMPLES))
+        resampled = np.array([metric.formula(data.y[rows], outputs[:, rows], data)[0] for rows in draws])
+        if (defined := np.isfinite(resampled)).any():
+            # Resampling understates the noise of a few rows, which may well be all right or all wrong.
+            rarest = np.unique(data.y, return_counts=True)[1].min() if data.n_classes else data.n_rows
+            few = (data.n_rows if estimate.metric == "accuracy" else rarest) < _FEW_ROWS
+            variance = max(variance if few else 0, resampled[defined].var())
+    noise = np.sqrt(variance + fold_variance / len(estimate.folds))
+    least = _LEAST_RISE * abs(estimate.score) if estimate.metric.startswith("neg_") else _LEAST_DROP
+    # Of the usual metrics, accuracy alone means the same when a class is absent.
+    comparable = estimate.metric == "accuracy" or np.ptp(data.y) > 0
+    floor = estimate.score - max(_STANDARD_ERRORS * noise, least)
+    return NewScore(float(score), data.n_rows, floor if comparable and data.n_rows >= MIN_ROWS else np.nan)

@@ -1,0 +1,62 @@
+"""The tables that `fsopt apply` writes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fsopt.data.dataset import as_frame
+from fsopt.data.table import RawTable
+from fsopt.errors import InputError
+from fsopt.report.tables.spreadsheet import csv_text
+from fsopt.saved.folder import SavedSelection
+from fsopt.scoring.metrics import respond
+
+
+def reduced(saved: SavedSelection, cells: RawTable, also: Sequence[str]) -> pd.DataFrame:
+    """The columns `also`, the kept ones, and the target if it is there, with their cells as typed."""
+    target = [saved.record.target] if saved.record.target in cells else []
+    positions = [*sorted(cells.positions(also, "--with")), *map(cells.position, [*saved.features, *target])]
+    return cells.as_typed([cells.names[i] for i in dict.fromkeys(positions)])
+
+
+def predictions(saved: SavedSelection, cells: RawTable, X: np.ndarray, also: Sequence[str]) -> pd.DataFrame:
+    """Each row's number in the file, its columns `also`, its prediction and, for two classes, a score."""
+    record, inputs = saved.record, as_frame(X, saved.record.columns)
+    parts = [pd.Series(cells.rows, name="row")]
+    if also:
+        parts.append(cells.as_typed([cells.names[i] for i in sorted(cells.positions(also, "--with"))]))
+    parts.append(pd.Series(saved.model.predict(inputs), name="prediction"))
+    if record.classes and len(record.classes) == 2:
+        if hasattr(saved.model, "predict_proba"):
+            parts.append(pd.Series(saved.model.predict_proba(inputs)[:, record.positive], name="probability"))
+        elif hasattr(saved.model, "decision_function"):
+            ranks = respond(saved.model, inputs, "rank", np.array(record.classes))
+            parts.append(pd.Series(ranks if record.positive else -ranks, name="score"))
+    return pd.concat(parts, axis=1)
+
+
+def check_destination(path: Path, inputs: Sequence[str], folder: Path, *, force: bool) -> None:
+    """Refuse a path that cannot take the table, or holds something that must not be lost."""
+    if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
+        raise InputError(f"--out {path}: the table is written as text, so name a .csv or .tsv file.")
+    if not path.exists():
+        return
+    if any(Path(name).expanduser().exists() and path.samefile(Path(name).expanduser()) for name in inputs):
+        raise InputError(f"--out {path} is the input itself. Name another file.")
+    if folder.resolve() in path.resolve().parents:
+        raise InputError(f"--out {path} is part of the saved selection. Name another file.")
+    if not force:
+        raise InputError(f"--out {path} exists. Name another file, or add --force to replace it.")
+
+
+def as_text(frame: pd.DataFrame, cells: RawTable, path: Path | None) -> str:
+    """CSV that the spreadsheet which made `cells` will open."""
+    separator = "\t" if path and path.suffix.lower() == ".tsv" else ";" if cells.separator == ";" else ","
+    if cells.separator and cells.decimal == ",":
+        frame = frame.copy()
+        for i in (i for i, dtype in enumerate(frame.dtypes) if dtype.kind == "f"):
+            frame.isetitem(i, frame.iloc[:, i].astype(str).str.replace(".", ","))
+    text = csv_text(frame, separator)
+    return text if path is None or text.isascii() else f"\ufeff{text}"  # or Excel misreads UTF-8

@@ -1,0 +1,234 @@
+import hashlib
+import io
+import json
+import shutil
+import sys
+from pathlib import Path
+from zipfile import ZipFile
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
+
+from fsopt import InputError, open_selection
+from fsopt.data.source import from_arrays
+from fsopt.learners.spec import LEARNERS
+from fsopt.saved import model
+from fsopt.saved.folder import fit_model
+from fsopt.saved.monitor import check_drop
+from fsopt.saved.record import Estimate
+from fsopt.scoring.settings import Settings
+
+STORED = Path(__file__).parent / "format_1"
+
+
+@pytest.fixture
+def new(customers, tmp_path):
+    """Writes new rows, changed by a function, and gives the path."""
+
+    def write(change=lambda table: table, **options):
+        change(customers(150, seed=1)).to_csv(tmp_path / "new.csv", index=False, **options)
+        return tmp_path / "new.csv"
+
+    return write
+
+
+@pytest.fixture
+def copy(saved, tmp_path):
+    return shutil.copytree(saved, tmp_path / "copy")
+
+
+def edit(folder, change):
+    record = json.loads((folder / "selection.json").read_bytes())
+    change(record)
+    (folder / "selection.json").write_text(json.dumps(record))
+
+
+def test_the_model_is_the_tuned_scikit_learn_pipeline(saved, customers):
+    selection, train, test = open_selection(saved), customers(), customers(seed=1)
+    numeric = make_pipeline(SimpleImputer(), StandardScaler())
+    prepare = make_column_transformer((numeric, ["usage"]), (OneHotEncoder(), ["plan"]))
+    oracle = make_pipeline(prepare, SVC(**selection.params)).fit(train, train["left"])
+    assert selection.predict(test.iloc[:, ::-1]).tolist() == oracle.predict(test).tolist()
+    kept = selection.transform(test)
+    assert kept.equals(test[["plan", "usage"]])
+    assert selection.model.decision_function(kept) == pytest.approx(oracle.decision_function(test))
+
+
+def test_the_reduced_table_keeps_text_as_text(fsopt, saved, new, customers, tmp_path):
+    path = new(lambda table: table.iloc[:, ::-1].rename(columns=str.upper))
+    result = fsopt("apply", saved, path, "--with", "customer_id", "--out", tmp_path / "out.csv")
+    table, expected = pd.read_csv(tmp_path / "out.csv"), customers(150, seed=1)
+    assert table.columns.tolist() == ["CUSTOMER_ID", "PLAN", "USAGE", "LEFT"]
+    assert table["PLAN"].tolist() == expected["plan"].replace("@pro", "'@pro").tolist()
+    assert table["USAGE"].equals(expected["usage"]) and "No clear drop" in result.stdout
+
+
+def test_predictions_stay_aligned_with_the_file(fsopt, saved, tmp_path):
+    rows = "Export\nusage;plan;left\n3,5;free;\n\n-3,5;free;no\n;@pro;\n-4;gold;\n"
+    (tmp_path / "new.csv").write_text(rows)
+    result = fsopt("apply", saved, tmp_path / "new.csv", "--predict")
+    table = pd.read_csv(io.StringIO(result.stdout), sep=";", decimal=",")
+    assert table["row"].tolist() == [3, 5, 6, 7] and "gold" in result.stderr
+    frame = pd.DataFrame({"usage": [3.5, -3.5, None, -4], "plan": ["free", "free", "@pro", None]})
+    assert table["prediction"].tolist() == open_selection(saved).predict(frame).tolist()
+    assert ((table["score"] > 0) == (table["prediction"] == "yes")).all()
+
+
+def test_nothing_is_overwritten_unasked(fsopt, saved, new, tmp_path):
+    path, other = new(), tmp_path / "other.csv"
+    before = path.read_bytes()
+    other.write_text("mine")
+    (tmp_path / "link.csv").symlink_to(path)
+    for out in (path, tmp_path / "link.csv", saved / "folds.csv", tmp_path / "out.xlsx"):
+        fsopt("apply", saved, path, "--out", out, "--force", code=2)
+    assert "--force" in fsopt("apply", saved, path, "--out", other, code=2).stderr
+    assert path.read_bytes() == before and other.read_text() == "mine"
+    fsopt("apply", saved, path, "--out", other, "--force")
+    assert len(pd.read_csv(other)) == 150
+
+
+@pytest.mark.parametrize(
+    ("change", "code", "message"),
+    [
+        (lambda t: t.assign(usage=-t["usage"]), 1, "clear drop"),
+        (lambda t: t.assign(left=t["left"].replace("yes", "gone")), 1, "not seen: gone"),
+        (lambda t: t.assign(usage=None), 1, "no value that the model can use: usage"),
+        (lambda t: t.assign(left=t["left"].str.upper()), 0, "No clear drop"),
+        (lambda t: t.assign(usage=-t["usage"])[:4], 0, "10 rows or more"),
+        (lambda t: t.assign(left=t["left"] == "yes"), 2, "no label is one that the model knows"),
+        (lambda t: t.rename(columns={"usage": "usages"}), 2, "Did you mean 'usages'"),
+    ],
+)
+def test_labels_are_compared_with_the_estimate(change, code, message, fsopt, saved, new):
+    assert message in fsopt("apply", saved, new(change), code=code).stderr
+
+
+def test_a_score_on_the_training_rows_is_called_flattering(fsopt, churn, saved):
+    assert "flatters" in fsopt("apply", saved, churn[0] / "churn.xlsx").stderr
+
+
+class Echo:
+    def predict(self, X):
+        return X["x0"].to_numpy().astype(int)
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "n_rows", "alarms"), [(0.8, 15, (0, 1)), (0.8, 400, (0, 1)), (0.6, 400, (38, 40))]
+)
+def test_noise_is_no_drop_and_a_real_fall_is(accuracy, n_rows, alarms):
+    rng, dropped = np.random.default_rng(0), 0
+    for _ in range(40):
+        folds = rng.binomial(200, 0.8, 5) / 200
+        scores = dict.fromkeys(["score", "all_features", "search_score"], folds.mean())
+        estimate = Estimate(metric="accuracy", folds=folds, all_features_folds=folds, fold_rows=200, **scores)
+        y = np.arange(n_rows) % 2
+        data = from_arrays((y ^ (rng.random(n_rows) > accuracy))[:, None], y)
+        dropped += check_drop(estimate, Echo(), data).dropped
+    assert alarms[0] <= dropped <= alarms[1]
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_every_named_learner_can_be_saved(name, customers):
+    table = customers(40)
+    small = {"name": name, "n_estimators": 2} if name == "forest" else name
+    for y in [table["left"], table["age"] / 7][: 1 + bool(LEARNERS[name].regressor)]:
+        data = from_arrays(table[["plan", "usage"]], y)
+        pipeline, _ = fit_model(Settings(learner=small), data, np.ones(2, dtype=bool), {}, 0)
+        assert model.dump(pipeline).startswith(b"PK")
+
+
+def test_opening_a_folder_imports_nothing_that_it_names(fsopt, copy, new, churn, tmp_path, monkeypatch):
+    (tmp_path / "canary.py").write_text("class SVC: pass")
+    monkeypatch.syspath_prepend(tmp_path)
+    with ZipFile(churn[0] / "saved/model.skops") as old, ZipFile(copy / "model.skops", "w") as changed:
+        for name in old.namelist():
+            changed.writestr(name, old.read(name).replace(b"sklearn.svm._classes", b"canary"))
+    sha256 = hashlib.sha256((copy / "model.skops").read_bytes()).hexdigest()
+    edit(copy, lambda r: r["model"].update(sha256=sha256, settings={"learner": {"class": "canary.SVC"}}))
+    edit(copy, lambda r: r.update(algorithm="canary:run", settings={"learner": {"class": "canary.SVC"}}))
+    assert "does not load" in fsopt("apply", copy, new(), "--predict", code=2).stderr
+    assert "--trust" in fsopt("apply", copy, new(), "--refit", churn[0] / "churn.xlsx", code=2).stderr
+    fsopt("diff", copy, copy)
+    fsopt("report", copy)
+    assert "canary" not in sys.modules
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda folder: edit(folder, lambda r: r["versions"].update({"scikit-learn": "1.0.2"})), "1.0.2"),
+        (lambda folder: (folder / "model.skops").unlink(), "missing"),
+        (lambda folder: (folder / "model.skops").write_bytes(b"PK"), "damaged"),
+    ],
+)
+def test_a_lost_model_can_be_fitted_again(spoil, cause, fsopt, saved, copy, new, churn):
+    spoil(copy)
+    unlabelled = new(lambda table: table.drop(columns="left"))
+    assert fsopt("apply", copy, unlabelled).stdout.startswith("plan,usage\n")
+    message = fsopt("apply", copy, unlabelled, "--predict", code=2).stderr
+    assert cause in message and "--refit" in message
+    refitted = fsopt("apply", copy, unlabelled, "--predict", "--refit", churn[0] / "churn.xlsx")
+    assert refitted.stdout == fsopt("apply", saved, unlabelled, "--predict").stdout
+
+
+def test_refit_takes_the_kept_columns_in_any_order(saved, new, customers):
+    expected = open_selection(saved).refit(new()).predict(customers())
+    reordered = open_selection(saved).refit(new(lambda table: table[["left", "usage", "plan"]]))
+    assert reordered.predict(customers()).tolist() == expected.tolist()
+
+
+def test_the_users_own_class_is_refitted_on_trust(quick, fsopt, customers):
+    Path("own_bayes.py").write_text("from sklearn.naive_bayes import GaussianNB\nclass Own(GaussianNB): pass")
+    assert "not saved" in quick(customers(), "learner={class: own_bayes.Own}").stdout
+    result = fsopt("apply", "selections/table", "table.csv", "--predict", "--refit", "table.csv", "--trust")
+    assert (pd.read_csv(io.StringIO(result.stdout))["prediction"] == customers()["left"]).mean() > 0.7
+
+
+def test_a_stored_selection_of_format_1_still_opens_and_refits(customers, tmp_path):
+    selection, test = open_selection(STORED), customers(seed=1)
+    assert selection.features == ["plan", "usage"] and 0.85 < selection.estimate.score < 1
+    customers().to_csv(tmp_path / "churn.csv", index=False)
+    assert (selection.refit(tmp_path / "churn.csv").predict(test) == test["left"]).mean() > 0.85
+    assert selection.model[-1].get_params().items() >= selection.params.items()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda record: record.update(format=2), "newer fsopt"),
+        (lambda record: record.pop("estimate"), "damaged: estimate"),
+        (lambda record: record["features"].pop(), "disagree"),
+        (lambda record: record.clear(), "damaged or not"),
+    ],
+)
+def test_a_record_that_cannot_be_read_says_why(change, message, copy):
+    edit(copy, change)
+    with pytest.raises(InputError, match=message):
+        open_selection(copy)
+
+
+def test_columns_without_a_header_never_shift(fsopt, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("fsopt.saved.make.write_outputs", lambda *_: "")
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 3)).round(2), columns=list("abc"))
+    table["y"] = np.where(table["b"] > 0, "yes", "no")
+
+    def saved_as(name, table):
+        table.to_csv(name, header=False, index=False)
+        return name
+
+    quickly = ["--algorithm=forward", "--set=folds=2", "--set=repeats=1", "--set=max_features=1", "--jobs=1"]
+    fsopt("select", saved_as("first", table[list("yabc")]), "--target=1", "--out=A", *quickly)
+    assert "no header" in fsopt("apply", "A", saved_as("new", table[list("abc")]), code=2).output
+
+    fsopt("select", saved_as("last", table), "--out=B", *quickly)
+    saved = open_selection("B")
+    expected = saved.predict("last").tolist()
+    assert saved.predict("new").tolist() == expected
+    assert saved.transform(saved_as("gap", table.assign(b=None)))["column_2"].tolist() == [""] * 40
