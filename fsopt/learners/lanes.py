@@ -192,6 +192,16 @@ def where(typing: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
     return chosen(condition, chosen, otherwise), lower
 
 
+@intrinsic(prefer_literal=True)
+def strided(typing: Any, lanes: Any, start: Any, step: Any) -> Any:
+    """`lanes[start::step]`, for a constant start and step."""
+    chosen = list(range(start.literal_value, lanes.width, step.literal_value))
+    positions = ir.VectorType(_INT32, len(chosen))(chosen)
+    return _Lanes(lanes.dtype, len(chosen))(
+        lanes, start, step
+    ), lambda _, builder, __, args: builder.shuffle_vector(args[0], args[0], positions)
+
+
 @intrinsic
 def recast(typing: Any, lanes: Any) -> Any:
     """Floats' bits as integers, or the reverse. Positive floats and their bits sort alike."""

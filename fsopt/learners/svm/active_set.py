@@ -20,10 +20,10 @@ from fsopt.learners.lanes import (
     where,
     zeros,
 )
+from fsopt.learners.structs import Doubles, Ints, Struct, inner_kernel
 from fsopt.learners.svm.dual import Dual, place
 from fsopt.learners.svm.inverse import Inverse, grow, multiply, new_inverse, shrink
 from fsopt.learners.svm.rbf import deliver, request
-from fsopt.learners.svm.structs import Doubles, Ints, Struct, inner_kernel
 
 MOST_MEMBERS = 1000
 # A search for the largest value carries each index in the value's lowest bits.

@@ -9,8 +9,8 @@ above, and no variable able to fall has a gradient below.
 import numpy as np
 
 from fsopt.learners.lanes import aligned_zeros, largest, load, maximum, total, where, zeros
+from fsopt.learners.structs import Doubles, Ints, Struct, inline_kernel, inner_kernel
 from fsopt.learners.svm.rbf import Kernel, deliver, request, subtract_rows, up_to_four
-from fsopt.learners.svm.structs import Doubles, Ints, Struct, inline_kernel, inner_kernel
 
 
 class Dual(Struct):

@@ -8,7 +8,7 @@ Every vector here is zero from `size` to the next multiple of 8.
 import numpy as np
 
 from fsopt.learners.lanes import aligned_zeros, arange, load, offset, store, total, where, zeros
-from fsopt.learners.svm.structs import Doubles, Struct, inner_kernel
+from fsopt.learners.structs import Doubles, Struct, inner_kernel
 
 
 class Inverse(Struct):

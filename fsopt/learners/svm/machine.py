@@ -7,13 +7,13 @@ from contextlib import contextmanager
 import numpy as np
 
 from fsopt.learners.lanes import aligned_zeros
+from fsopt.learners.structs import Doubles, Floats, Ints, Struct
 from fsopt.learners.svm.active_set import ActiveSet, new_active_set
 from fsopt.learners.svm.dual import Dual, new_dual
 from fsopt.learners.svm.points import Points
 from fsopt.learners.svm.rbf import BLOCK, new_kernel
 from fsopt.learners.svm.smo import Smo, new_smo
 from fsopt.learners.svm.starts import Starts, new_starts
-from fsopt.learners.svm.structs import Doubles, Floats, Ints, Struct
 
 Shape = tuple[int, ...]  # the arguments of `_new_workspace`
 

@@ -3,11 +3,11 @@
 import numpy as np
 
 from fsopt.learners.lanes import offset, store, zeros
+from fsopt.learners.structs import Doubles, inner_kernel
 from fsopt.learners.svm.dual import Dual
 from fsopt.learners.svm.machine import Machine, Workspace
 from fsopt.learners.svm.points import lay_out
 from fsopt.learners.svm.rbf import BLOCK, evaluate, reset_cache, subtract_rows, up_to_four
-from fsopt.learners.svm.structs import Doubles, inner_kernel
 
 
 @inner_kernel

@@ -16,8 +16,8 @@ from fsopt.learners.lanes import (
     where,
     zeros,
 )
+from fsopt.learners.structs import Doubles, Floats, Ints, Struct, inner_kernel
 from fsopt.learners.svm.rbf import BLOCK, Kernel
-from fsopt.learners.svm.structs import Doubles, Floats, Ints, Struct, inner_kernel
 
 _HASH_MULTIPLIER = -0x61C8864680B583EB  # 2**64 / golden ratio
 

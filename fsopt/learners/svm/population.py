@@ -6,13 +6,13 @@ import numpy as np
 
 from fsopt.jit import kernel
 from fsopt.learners.lanes import load, maximum, offset, store, where, zeros
+from fsopt.learners.structs import inner_kernel
 from fsopt.learners.svm.machine import Machine, Workspace
 from fsopt.learners.svm.pair import decide, pose, recall, remember, settle_bias
 from fsopt.learners.svm.points import lay_out, merge_rows
 from fsopt.learners.svm.rbf import BLOCK
 from fsopt.learners.svm.solver import solve
 from fsopt.learners.svm.starts import claim, describe, nearest, solution
-from fsopt.learners.svm.structs import inner_kernel
 
 _LARGEST_PLAIN = 32.0  # past this, a scaled coordinate needs more digits than one float32 has
 _FARTHEST_START = 2.0  # a stored solution further away than this is a worse start than zeros

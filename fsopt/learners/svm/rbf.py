@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fsopt.learners.lanes import WIDTH, aligned_zeros, convert, load, minimum, offset, recast, store, zeros
-from fsopt.learners.svm.structs import Doubles, Floats, Ints, Struct, inline_kernel, inner_kernel
+from fsopt.learners.structs import Doubles, Floats, Ints, Struct, inline_kernel, inner_kernel
 
 BLOCK = 2 * WIDTH  # points whose kernel values are computed together; rows are padded to a multiple of it
 _LEAST_SLOTS = 32

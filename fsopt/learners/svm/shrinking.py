@@ -1,8 +1,8 @@
 """Shrinking: on a long table most variables settle at a bound early, and SMO is faster without them."""
 
+from fsopt.learners.structs import inner_kernel
 from fsopt.learners.svm.dual import Dual
 from fsopt.learners.svm.rbf import BLOCK, copy_points
-from fsopt.learners.svm.structs import inner_kernel
 
 _MARGIN = 0.25  # a variable at a bound is left out if it is this many gaps away from wanting to move
 _LARGEST_SHARE = 0.6

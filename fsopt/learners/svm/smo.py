@@ -21,9 +21,9 @@ from fsopt.learners.lanes import (
     where,
     zeros,
 )
+from fsopt.learners.structs import Floats, Struct, inline_kernel, inner_kernel
 from fsopt.learners.svm.dual import Dual, place
 from fsopt.learners.svm.rbf import Kernel, deliver, request
-from fsopt.learners.svm.structs import Floats, Struct, inline_kernel, inner_kernel
 
 _BARRED = 1e30
 _FLATTEST = 1e-12  # the least curvature that a pair is taken to have, as in LIBSVM

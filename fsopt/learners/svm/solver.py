@@ -1,5 +1,6 @@
 """Solve one dual, by whichever of the two methods is the cheaper at each point."""
 
+from fsopt.learners.structs import inline_kernel, inner_kernel
 from fsopt.learners.svm.active_set import (
     MOST_MEMBERS,
     ActiveSet,
@@ -11,7 +12,6 @@ from fsopt.learners.svm.dual import Dual, assess
 from fsopt.learners.svm.machine import Workspace
 from fsopt.learners.svm.shrinking import extract, put_back
 from fsopt.learners.svm.smo import Smo, finish_smo, smo_step, start_smo
-from fsopt.learners.svm.structs import inline_kernel, inner_kernel
 
 _MOST_STEPS = 2_000_000  # or 100 per variable, if that is more
 _LONGEST_RUN = 100_000  # of SMO steps on one float32 copy of the gradient

@@ -17,7 +17,7 @@ from fsopt.learners.lanes import (
     recast,
     zeros,
 )
-from fsopt.learners.svm.structs import Doubles, Ints, Struct, inner_kernel
+from fsopt.learners.structs import Doubles, Ints, Struct, inner_kernel
 
 _MOST_SLOTS = 1024
 # What changing every column, or log C by 1, does to a solution, compared with changing log gamma by 1.

@@ -1,7 +1,7 @@
 """Objects that Python builds and kernels receive as one address.
 
 Numba passes a tuple of arrays as hundreds of words and counts references to each, which would cost more
-than a small SVM takes to solve, and more still to compile.
+than a small model takes to fit, and more still to compile.
 """
 
 from typing import Annotated, Any, ClassVar, get_args
@@ -26,6 +26,8 @@ from fsopt.jit import kernel
 Floats = Annotated[Any, types.CPointer(types.float32)]
 Doubles = Annotated[Any, types.CPointer(types.float64)]
 Ints = Annotated[Any, types.CPointer(types.int64)]
+Ints32 = Annotated[Any, types.CPointer(types.int32)]
+Bytes = Annotated[Any, types.CPointer(types.uint8)]
 
 # For kernels that only other kernels call. Left unsaid, `forceinline` is inherited from the caller.
 _INNER = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
