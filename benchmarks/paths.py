@@ -18,7 +18,7 @@ from fsopt.algorithms.registry import ALGORITHMS
 from fsopt.data.dataset import Dataset
 from fsopt.data.source import load
 from fsopt.experiment import runner, workers
-from fsopt.learners.spec import LEARNERS
+from fsopt.learners.registry import LEARNERS
 
 # Candidates per search on a table of 200 rows. Larger tables get fewer, in proportion.
 BUDGETS = {"knn": 3000, "bayes": 3000, "svm": 300}

@@ -9,7 +9,6 @@ from scipy.stats import false_discovery_control
 from fsopt.algorithms.filters.rankings import anova
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split, cross_validation
-from fsopt.learners.compiled import has_compiled
 from fsopt.learners.recipe import Recipe
 from fsopt.scoring import space
 from fsopt.scoring.evidence import order_by_evidence
@@ -35,7 +34,7 @@ class AutoSettings(Settings):
     def thorough(self, data: Dataset) -> bool:
         """Whether repeated folds and the whole grid of parameters are affordable."""
         small = data.n_rows <= _SMALL_ROWS and data.X.size <= _SMALL_CELLS
-        return small and has_compiled(self.recipe(data).estimator)
+        return small and self.recipe(data).kind.kernel is not None
 
     def inner_splits(self, data: Dataset, seed: int) -> list[Split]:
         if "inner_repeats" in self.model_fields_set or data.times is not None or not self.thorough(data):

@@ -13,7 +13,6 @@ from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split, sample_rows
 from fsopt.errors import InputError
 from fsopt.jit import cpu_seconds
-from fsopt.learners.recipe import empty_columns_allowed
 from fsopt.learners.spec import Learner
 from fsopt.scoring.archive import Archive
 from fsopt.scoring.history import History
@@ -130,8 +129,7 @@ def refit(
     chosen = data.columns(mask)
     chosen = chosen.rows(sample_rows(chosen, settings.refit_rows(recipe), rng))
     pipeline = recipe.pipeline(chosen, params if learner in (None, settings.learner) else {})
-    with empty_columns_allowed():
-        pipeline.fit(chosen.frame() if named else recipe.inputs(chosen), chosen.labels)
+    recipe.fit(pipeline, chosen.frame() if named else recipe.inputs(chosen), chosen)
     return pipeline, chosen.n_rows
 
 

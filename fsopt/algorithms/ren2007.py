@@ -5,10 +5,11 @@ from sklearn.svm import SVC
 
 from fsopt.algorithms.population import GeneBits, Patience, PopulationSettings
 from fsopt.data.dataset import Dataset
+from fsopt.learners.ranges import Range
 from fsopt.learners.recipe import Recipe
+from fsopt.learners.registry import GAMMA
 from fsopt.scoring.problem import Problem
 from fsopt.scoring.settings import ClassWeight, MetricName, Objective, Scaling, Tuning
-from fsopt.scoring.space import DEFAULT_RANGES, Range
 
 _WIDE = 100  # features; beyond it, most of the paper's gamma range makes every row unlike every other
 _RANGES = {"C": Range(low=2, high=500), "gamma": Range(low=2**-15, high=1)}
@@ -28,11 +29,11 @@ class RenSettings(PopulationSettings):
     def default_ranges(self, data: Dataset, recipe: Recipe) -> dict[str, Range]:
         if type(recipe.estimator) is not SVC:
             return super().default_ranges(data, recipe)
-        return _RANGES if data.n_features <= _WIDE else _RANGES | {"gamma": DEFAULT_RANGES["SVC"]["gamma"]}
+        return _RANGES if data.n_features <= _WIDE else _RANGES | {"gamma": GAMMA}
 
     def note_ranges(self, problem: Problem) -> None:
         """Tell the user if the paper's gamma range was replaced."""
-        replaced = DEFAULT_RANGES["SVC"]["gamma"] in problem.ranges.values()
+        replaced = GAMMA in problem.ranges.values()
         if replaced and self.tune is True and problem.n_features > _WIDE:
             problem.notes.append(
                 f"The paper's gamma range fails above {_WIDE} features, so gamma was searched on a log scale "

@@ -30,6 +30,7 @@ class Dataset:
     positive: int = 1  # with two classes, the position of the positive one
     groups: np.ndarray | None = None  # (rows,) int64: rows of one group stay on one side of a split
     times: np.ndarray | None = None  # (rows,) float64: training rows come before test rows
+    weights: np.ndarray | None = None  # (rows,) float64: how much each row counts, in fitting and scoring
     ignored: tuple[str, ...] = ()  # columns of the table that are not features
     notes: tuple[str, ...] = ()  # sentences for the user on what reading found and did
 
@@ -72,6 +73,7 @@ class Dataset:
             y=self.y[index],
             groups=None if self.groups is None else self.groups[index],
             times=None if self.times is None else self.times[index],
+            weights=None if self.weights is None else self.weights[index],
         )
 
     def columns(self, mask: np.ndarray) -> Self:

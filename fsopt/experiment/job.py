@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_jsonable_python
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 
 from fsopt.algorithms import driver
 from fsopt.algorithms.registry import Algorithm
@@ -18,11 +16,9 @@ from fsopt.experiment.code import digest
 from fsopt.experiment.diagnostics import diagnose
 from fsopt.experiment.record import Protocol, Record
 from fsopt.learners.spec import Learner
+from fsopt.scoring.formulas import Truth
 from fsopt.scoring.metrics import measure, standard_metrics
 from fsopt.scoring.settings import Settings
-
-_TEST_ROWS = 10_000  # of a fold over twice this size, for a model that compares each with its stored rows
-_SLOW_TO_PREDICT = (SVC, SVR, NuSVC, NuSVR, KNeighborsClassifier, KNeighborsRegressor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,8 +148,8 @@ class Assignment:
                 f"The final {learner.label} model learnt from a sample of about "
                 f"{settings.refit_rows(recipe):,} rows; a larger `max_rows` raises that."
             )
-        limit = max(_TEST_ROWS, settings.max_rows or 0)
-        if test.n_rows > 2 * limit and isinstance(recipe.estimator, _SLOW_TO_PREDICT):
+        limit = max(recipe.kind.test_rows or test.n_rows, settings.max_rows or 0)
+        if test.n_rows > 2 * limit:
             test = test.rows(
                 _even_sample(test.y, limit, seeded(self.seed, "test rows", job.repeat, job.fold))
             )
@@ -162,7 +158,7 @@ class Assignment:
                 "a larger `max_rows` raises that."
             )
         inputs = recipe.inputs(test.columns(outcome.mask))
-        scores = measure(list(metrics.values()), model, inputs, test.y, train)
+        scores = measure(list(metrics.values()), model, inputs, Truth.of(test))
         return {name: s if np.isfinite(s) else None for name, s in zip(metrics, scores, strict=True)}
 
 

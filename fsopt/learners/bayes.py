@@ -19,6 +19,8 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
     """Stand in for `GaussianNB`, with `var_smoothing` tunable."""
     if type(estimator) is not GaussianNB or fold.classes is None or set(tuned) - {"var_smoothing"}:
         return None
+    if fold.weights is not None or response == "probability":
+        return None
     if not (isinstance(estimator.var_smoothing, int | float) and estimator.var_smoothing >= 0):
         return None
     try:

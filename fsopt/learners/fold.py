@@ -16,7 +16,8 @@ import numpy as np
 
 # "prediction": class codes, or values for regression.
 # "rank": for two classes, scores that order the rows as the estimator's own do, higher for class 1.
-Response = Literal["prediction", "rank"]
+# "probability": a column for each of the table's classes, so (candidates, test rows, classes).
+Response = Literal["prediction", "rank", "probability"]
 
 # (masks, params) -> outputs. `masks` is (candidates, columns) bool, C-ordered, with no empty row; `params`
 # holds a (candidates,) array per tuned parameter, or is empty for the estimator's own values; `outputs` is
@@ -32,3 +33,5 @@ class Fold:
     y_train: np.ndarray  # int64 positions in `classes` (some may be absent), or float64 for regression
     X_test: np.ndarray  # (test rows, columns) float64, finite
     classes: np.ndarray | None  # the sorted labels, by which a `class_weight` dict is keyed
+    weights: np.ndarray | None = None  # of the training rows, if the estimator takes them
+    categorical: np.ndarray | None = None  # for a learner that takes codes, their columns; gaps are then NaN

@@ -29,6 +29,7 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
     n_train, fixed_k = len(fold.X_train), estimator.n_neighbors
     if (
         power not in (1, 2)
+        or response == "probability"
         or estimator.metric_params
         or estimator.weights not in ("uniform", "distance", None)
         or set(tuned) - {"n_neighbors"}

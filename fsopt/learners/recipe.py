@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -14,11 +15,12 @@ from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.svm import SVR
 from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
+from fsopt.learners.registry import LearnerKind, kind_of
 from fsopt.learners.spec import Learner
 
 Scale = Literal["standard", "unit", "symmetric", "none"]
@@ -52,6 +54,22 @@ class Recipe:
     balanced: bool = False  # whether the classes have equal weight
     scale_target: bool = False
     prefix: str = ""  # what the user's pipeline puts before the names of the estimator's parameters
+
+    @cached_property
+    def kind(self) -> LearnerKind:
+        return kind_of(self.estimator)
+
+    @cached_property
+    def takes_weights(self) -> bool:
+        """Whether the estimator can weight its rows."""
+        return has_fit_parameter(_last_step(self.estimator)[1], "sample_weight")
+
+    def fit(self, model: BaseEstimator, X: Any, data: Dataset) -> None:
+        """Fit what `pipeline` or `learner` gave to `X`, with the labels and the weights of `data`."""
+        weighted = data.weights is not None and self.takes_weights
+        weights = {f"{_last_step(model)[0]}sample_weight": data.weights} if weighted else {}
+        with empty_columns_allowed():
+            model.fit(X, data.labels, **weights)
 
     def pipeline(self, data: Dataset, params: Mapping[str, Any]) -> Pipeline:
         """An unfitted scikit-learn pipeline for the features of `data`, to fit on `inputs(data)`.
@@ -139,9 +157,11 @@ def make_recipe(learner: Learner, data: Dataset, scale: Scale | None, balanced: 
         return Recipe(
             estimator,
             imputer + SCALERS[scale or "standard"],
-            "codes" if "categorical" in estimator.get_params() else "indicators",
+            kind_of(estimator).encoding,
             balanced,
-            scale_target=learner.name is not None and isinstance(estimator, SVR),
+            scale_target=learner.name is not None
+            and data.classes is None
+            and kind_of(estimator).scale_target,
         )
     parts = [type(part).__name__ for part in _parts(estimator)]
     if any(name == "ColumnTransformer" or name.endswith("Encoder") for name in parts):
@@ -176,6 +196,15 @@ def _equalise_priors(estimator: BaseEstimator, y: np.ndarray) -> None:
         if isinstance(part, GaussianNB) and part.priors is None:
             present = np.count_nonzero(np.bincount(y))
             part.set_params(priors=[1 / present] * present)
+
+
+def _last_step(model: BaseEstimator) -> tuple[str, BaseEstimator]:
+    """The estimator at the end of any pipelines, and what goes before the names of its parameters."""
+    if not isinstance(model, Pipeline):
+        return "", model
+    name, step = model.steps[-1]
+    prefix, last = _last_step(step)
+    return f"{name}__{prefix}", last
 
 
 def _imputer() -> SimpleImputer:

@@ -1,40 +1,14 @@
-"""The learners that a config can name, and how one becomes a scikit-learn estimator."""
+"""A learner as a config or a caller gives it, and how it becomes a scikit-learn estimator."""
 
 import inspect
 import pkgutil
-from dataclasses import dataclass, field
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from sklearn.base import BaseEstimator, clone
 
 from fsopt.errors import InputError, suggestion
-
-
-@dataclass(frozen=True)
-class Builtin:
-    """A named learner: the import paths of its estimators, and how its defaults differ from theirs."""
-
-    classifier: str
-    regressor: str | None = None
-    params: dict[str, Any] = field(default_factory=dict)  # for the classifier
-    aliases: dict[str, str] = field(default_factory=dict)
-
-
-LEARNERS = {
-    "svm": Builtin("sklearn.svm.SVC", "sklearn.svm.SVR"),
-    "knn": Builtin(
-        "sklearn.neighbors.KNeighborsClassifier",
-        "sklearn.neighbors.KNeighborsRegressor",
-        aliases={"k": "n_neighbors"},
-    ),
-    "bayes": Builtin("sklearn.naive_bayes.GaussianNB"),
-    "c45": Builtin("fsopt.learners.c45.C45Classifier"),
-    "tree": Builtin("sklearn.tree.DecisionTreeClassifier", "sklearn.tree.DecisionTreeRegressor"),
-    "logistic": Builtin("sklearn.linear_model.LogisticRegression", params={"max_iter": 1000}),
-    "linear": Builtin("sklearn.linear_model.RidgeClassifier", "sklearn.linear_model.Ridge"),
-    "forest": Builtin("sklearn.ensemble.RandomForestClassifier", "sklearn.ensemble.RandomForestRegressor"),
-}
+from fsopt.learners.registry import LEARNERS
 
 
 class Learner(BaseModel):
@@ -99,11 +73,13 @@ class Learner(BaseModel):
         elif self.name is None:
             estimator = _construct(str(self.path), self.params)
         elif task == "classification":
-            estimator = _construct(LEARNERS[self.name].classifier, LEARNERS[self.name].params | self.params)
+            estimator = _construct(
+                str(LEARNERS[self.name].classifier), LEARNERS[self.name].params | self.params
+            )
         elif regressor := LEARNERS[self.name].regressor:
             estimator = _construct(regressor, self.params)
         else:
-            able = ", ".join(name for name, builtin in LEARNERS.items() if builtin.regressor)
+            able = ", ".join(name for name, kind in LEARNERS.items() if kind.regressor)
             raise InputError(f"learner {self.name!r} cannot do regression. Choose from: {able}.")
         unseeded = (k for k, v in estimator.get_params().items() if k.endswith("random_state") and v is None)
         return estimator.set_params(**dict.fromkeys(unseeded, 0))

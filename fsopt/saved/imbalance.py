@@ -4,18 +4,8 @@ import numpy as np
 
 from fsopt.data.dataset import Dataset
 from fsopt.learners.recipe import weights_classes
+from fsopt.scoring.metrics import find_metric
 from fsopt.scoring.settings import Settings
-
-# Metrics that give a rare class its due. Others, such as accuracy and log loss, suffer from class weights.
-_FAIR_METRICS = (
-    "balanced_accuracy",
-    "f1",
-    "f1_macro",
-    "recall",
-    "matthews_corrcoef",
-    "roc_auc",
-    "average_precision",
-)
 
 
 def imbalance_defaults(settings: Settings, data: Dataset) -> tuple[dict[str, str], list[str]]:
@@ -33,7 +23,7 @@ def imbalance_defaults(settings: Settings, data: Dataset) -> tuple[dict[str, str
     learners = (settings.learner, *settings.evaluate_with)
     if (
         settings.class_weight is None
-        and added.get("metric", settings.metric) in _FAIR_METRICS
+        and find_metric(settings.metric or added["metric"], data).weighs_classes
         and settings.learner.instance is None
         and all(weights_classes(learner.estimator(data.task)) for learner in learners)
     ):

@@ -23,6 +23,7 @@ from fsopt.saved import model
 from fsopt.saved.folder import fit_model
 from fsopt.saved.record import FILE, Estimate, Model, SelectionRecord, table_hash
 from fsopt.saved.request import Request
+from fsopt.scoring.formulas import Truth
 from fsopt.scoring.metrics import find_metric
 
 _UNFINISHED = ".unfinished"  # the work goes on in this subfolder, where the same command finds it again
@@ -78,7 +79,6 @@ def make_selection(
         (fitted,) = done.records
         assert isinstance(fitted, _Fitted)
         tests = plan.folds[request.data.name]
-        _void_one_class_folds(request.data, tests, results, stage)
         record = _record(request, tests, results, fitted)
         results.manifest.final = fitted
         store.save_manifest(stage, results.manifest)
@@ -112,15 +112,6 @@ def _staged(folder: Path) -> Iterator[Path]:
             if path.name != ".lock":
                 path.rename(folder / path.name)
     shutil.rmtree(stage, ignore_errors=True)
-
-
-def _void_one_class_folds(data: Dataset, tests: OuterFolds, results: Results, stage: Path) -> None:
-    """A fold that tests one class would pass that class's hit rate off as a metric that weighs them all."""
-    metric = results.manifest.entries[0].metric
-    for record in results.records if data.classes is not None and metric != "accuracy" else ():
-        if not np.ptp(data.y[tests[record.repeat, record.fold]]):
-            record.scores = {learner: scores | {metric: None} for learner, scores in record.scores.items()}
-            store.save_record(stage, record)
 
 
 def _record(request: Request, tests: OuterFolds, results: Results, fitted: _Fitted) -> SelectionRecord:
@@ -202,14 +193,7 @@ def _why_lost(results: Results) -> str:
 
 
 def _guessing(metric: str, data: Dataset, tests: OuterFolds) -> float | None:
-    """The score of the best constant answer; for a quantity, of the training rows' mean."""
-    if data.classes is None and (formula := find_metric(metric, data).formula):
-        means = ((test, data.y[training_rows(data, test)].mean()) for test in tests.values())
-        scores = np.array([formula(data.y[t], np.full((1, len(t)), mean), data)[0] for t, mean in means])
-        return float(scores[defined].mean()) if (defined := np.isfinite(scores)).any() else None
-    if metric == "accuracy":
-        return np.bincount(data.y).max() / data.n_rows
-    if metric == "balanced_accuracy":
-        present = [len(np.unique(data.y[test])) for test in tests.values()]  # a tiny class misses some folds
-        return float(np.mean([1 / classes for classes in present if classes > 1]))
-    return {"roc_auc": 0.5, "matthews_corrcoef": 0.0}.get(metric)
+    """The mean score of one constant answer, on the folds that define it."""
+    truths = ((Truth.of(data, training_rows(data, test)), Truth.of(data, test)) for test in tests.values())
+    scores = np.array([find_metric(metric, data).guessing(*pair) for pair in truths])
+    return float(scores[defined].mean()) if (defined := np.isfinite(scores)).any() else None

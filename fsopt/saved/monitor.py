@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
 from fsopt.saved.record import Estimate
+from fsopt.scoring.formulas import Truth
 from fsopt.scoring.metrics import find_metric, measure, respond
 
 MIN_ROWS = 10
@@ -46,12 +47,12 @@ def check_drop(estimate: Estimate, model: Pipeline, data: Dataset) -> NewScore:
     fold_variance = np.var(estimate.folds, ddof=1) if len(estimate.folds) > 1 else 0.0
     variance = fold_variance * estimate.fold_rows / data.n_rows
     if metric.formula is None:
-        (score,) = measure([metric], model, X, data.y, data)
+        (score,) = measure([metric], model, X, Truth.of(data))
     else:
         outputs = respond(model, X, metric.response, data.classes)[None]
-        score = metric.formula(data.y, outputs, data)[0]
+        score = metric(Truth.of(data), outputs)[0]
         draws = (rng.integers(data.n_rows, size=data.n_rows) for _ in range(_RESAMPLES))
-        resampled = np.array([metric.formula(data.y[rows], outputs[:, rows], data)[0] for rows in draws])
+        resampled = np.array([metric(Truth.of(data, rows), outputs[:, rows])[0] for rows in draws])
         if (defined := np.isfinite(resampled)).any():
             # Resampling understates the noise of a few rows, which may well be all right or all wrong.
             rarest = np.unique(data.y, return_counts=True)[1].min() if data.n_classes else data.n_rows

@@ -1,257 +1,210 @@
-"""Metrics that score a whole population's outputs at once. Higher is always better."""
+"""Every metric, by name. One entry holds all that fsopt knows about it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from scipy.stats import rankdata
 from sklearn.base import BaseEstimator
-from sklearn.metrics import class_likelihood_ratios, get_scorer, get_scorer_names
+from sklearn.metrics import get_scorer_names
 
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError, suggestion
 from fsopt.learners.fold import Response
+from fsopt.scoring import formulas
+from fsopt.scoring.formulas import Truth
 
-# (truth, outputs, data) -> scores. Shapes: (rows,), (candidates, rows) -> (candidates,). `data` tells the
-# classes. A score is NaN where the rows cannot define it, as for AUC on one class.
-Formula = Callable[[np.ndarray, np.ndarray, Dataset], np.ndarray]
-Scorer = Callable[[BaseEstimator, Any, np.ndarray], float]
+Formula = Callable[[Truth, np.ndarray], np.ndarray]
+Scorer = Callable[..., float]  # (model, X, y), as scikit-learn calls one
 
-
-def _accuracy(truth: np.ndarray, predicted: np.ndarray, data: Dataset) -> np.ndarray:
-    return (predicted == truth).sum(axis=1) / len(truth)
+_FEW_ROWS = 10  # a fold with fewer has too noisy a spread of its own to judge errors by
 
 
-def _hit_rate(truth: np.ndarray, predicted: np.ndarray, label: int) -> np.ndarray:
-    rows = truth == label
-    if not (count := np.count_nonzero(rows)):
-        return np.full(len(predicted), np.nan)
-    return (predicted[:, rows] == label).sum(axis=1) / count
+def _any_rows(truth: Truth) -> bool:
+    return bool(len(truth.y) if truth.weights is None else truth.weights.any())
 
 
-def _positive_hit_rate(truth: np.ndarray, predicted: np.ndarray, data: Dataset) -> np.ndarray:
-    return _hit_rate(truth, predicted, data.positive)
+def _varied(truth: Truth) -> bool:
+    return len(np.unique(truth.y if truth.weights is None else truth.y[truth.weights > 0])) > 1
 
 
-def _negative_hit_rate(truth: np.ndarray, predicted: np.ndarray, data: Dataset) -> np.ndarray:
-    return _hit_rate(truth, predicted, 1 - data.positive)
-
-
-def _hit_product(truth: np.ndarray, predicted: np.ndarray, data: Dataset) -> np.ndarray:
-    """Ren et al., section 5.2: the product of the hit rates for two classes, else accuracy."""
-    if data.n_classes != 2 or truth.min() == truth.max():
-        return _accuracy(truth, predicted, data)
-    return _hit_rate(truth, predicted, 0) * _hit_rate(truth, predicted, 1)
-
-
-def _counts(truth: np.ndarray, predicted: np.ndarray, data: Dataset) -> tuple[np.ndarray, ...]:
-    """Per candidate and class: rows rightly given the class, rows given it, and rows that have it."""
-    size = len(predicted) * data.n_classes
-    cells = predicted.astype(np.int64) + np.arange(0, size, data.n_classes)[:, None]
-    hits = np.bincount(cells[predicted == truth], minlength=size).reshape(-1, data.n_classes)
-    given = np.bincount(cells.ravel(), minlength=size).reshape(hits.shape)
-    return hits, given, np.bincount(truth, minlength=data.n_classes)
-
-
-def _balanced_accuracy(truth: np.ndarray, predicted: np.ndarray, data: Dataset) -> np.ndarray:
-    hits, _, actual = _counts(truth, predicted, data)
-    return (hits[:, actual > 0] / actual[actual > 0]).mean(axis=1)
-
-
-def _per_class(
-    denominator: Callable[[np.ndarray, np.ndarray], np.ndarray], *, macro: bool = False
-) -> Formula:
-    """Hits over `denominator(given, actual)`: for the positive class of two, else the mean over classes."""
-
-    def formula(truth: np.ndarray, predicted: np.ndarray, data: Dataset) -> np.ndarray:
-        hits, given, actual = _counts(truth, predicted, data)
-        rates = hits / np.maximum(denominator(given, actual), 0.5)
-        if data.n_classes == 2 and not macro:
-            return rates[:, data.positive] if actual[data.positive] else np.full(len(rates), np.nan)
-        return rates.sum(axis=1) / (given + actual > 0).sum(axis=1)
-
-    return formula
-
-
-def _matthews(truth: np.ndarray, predicted: np.ndarray, data: Dataset) -> np.ndarray:
-    if truth.min() == truth.max():
-        return np.full(len(predicted), np.nan)
-    hits, given, actual = (counts / len(truth) for counts in _counts(truth, predicted, data))
-    spread = (1 - (given**2).sum(axis=1)) * (1 - actual @ actual)
-    return (hits.sum(axis=1) - given @ actual) / np.sqrt(np.where(spread > 1e-15, spread, np.inf))
-
-
-def _auc(truth: np.ndarray, ranks: np.ndarray, data: Dataset) -> np.ndarray:
-    """The Mann-Whitney form of the area under the ROC curve."""
-    ones = int(truth.sum())
-    if ones in (0, len(truth)):
-        return np.full(len(ranks), np.nan)
-    wins = rankdata(ranks, axis=1)[:, truth == 1].sum(axis=1) - ones * (ones + 1) / 2
-    return wins / (ones * (len(truth) - ones))
-
-
-def _average_precision(truth: np.ndarray, ranks: np.ndarray, data: Dataset) -> np.ndarray:
-    positive = truth == data.positive
-    if not positive.any():
-        return np.full(len(ranks), np.nan)
-    ranks = -ranks if data.positive else ranks
-    found = rankdata(ranks[:, positive], "max", axis=1)
-    return (found / rankdata(ranks, "max", axis=1)[:, positive]).mean(axis=1)
-
-
-def _auc_one_against_rest(truth: np.ndarray, ranks: np.ndarray, data: Dataset) -> np.ndarray:
-    """The mean AUC of the classes among the rows. Here `ranks` is (candidates, rows, classes)."""
-    return np.mean([_auc(truth == k, ranks[:, :, k], data) for k in np.unique(truth)], axis=0)
-
-
-def _squared_error(truth: np.ndarray, predicted: np.ndarray, data: Dataset) -> np.ndarray:
-    return -((predicted - truth) ** 2).mean(axis=1)
-
-
-def _root_squared_error(truth: np.ndarray, predicted: np.ndarray, data: Dataset) -> np.ndarray:
-    return -np.sqrt(-_squared_error(truth, predicted, data))
-
-
-def _absolute_error(truth: np.ndarray, predicted: np.ndarray, data: Dataset) -> np.ndarray:
-    return -np.abs(predicted - truth).mean(axis=1)
-
-
-def _r2(truth: np.ndarray, predicted: np.ndarray, data: Dataset) -> np.ndarray:
-    return 1 + _squared_error(truth, predicted, data) / (truth.var() if np.ptp(truth) else np.nan)
-
-
-_CLASSIFICATION: dict[str, Formula] = {
-    "accuracy": _accuracy,
-    "balanced_accuracy": _balanced_accuracy,
-    "hit_product": _hit_product,
-    "f1": _per_class(lambda given, actual: (given + actual) / 2),
-    "f1_macro": _per_class(lambda given, actual: (given + actual) / 2, macro=True),
-    "precision": _per_class(lambda given, actual: given),
-    "recall": _per_class(lambda given, actual: actual),
-    "matthews_corrcoef": _matthews,
-}
-_TWO_CLASSES: dict[str, Formula] = {
-    "positive_hit_rate": _positive_hit_rate,
-    "negative_hit_rate": _negative_hit_rate,
-}
-_RANKING: dict[str, Formula] = {"roc_auc": _auc, "average_precision": _average_precision}
-_REGRESSION: dict[str, Formula] = {
-    "r2": _r2,
-    "neg_root_mean_squared_error": _root_squared_error,
-    "neg_mean_absolute_error": _absolute_error,
-    "neg_mean_squared_error": _squared_error,
-}
-# The errors that are in the target's units, or their square.
-_POWERS = {
-    "neg_root_mean_squared_error": 1,
-    "neg_mean_absolute_error": 1,
-    "neg_median_absolute_error": 1,
-    "neg_max_error": 1,
-    "neg_mean_squared_error": 2,
-}
-_ALIASES = {
-    "auc": "roc_auc",
-    "mcc": "matthews_corrcoef",
-    "rmse": "neg_root_mean_squared_error",
-    "mae": "neg_mean_absolute_error",
-    "mse": "neg_mean_squared_error",
-}
+def _every_class(truth: Truth) -> bool:
+    return bool(truth.counts.all())
 
 
 @dataclass(frozen=True)
 class Metric:
-    """One of the formulas above, or else a scikit-learn scorer, which needs a fitted estimator."""
+    """How outputs are scored. Higher is better, so an error is negated and its name starts with `neg_`."""
 
-    name: str
-    formula: Formula | None = None
+    name: str  # scikit-learn's, where it has one
+    title: str
+    formula: Formula | None = None  # None for a user's `scorer`, which needs the fitted model
+    suits: Literal["classes", "two classes", "quantity", "any"] = "classes"
     response: Response = "prediction"
+    by_row: bool = False  # whether the formula scores each row alone, and the metric is their mean
+    defined: Callable[[Truth], bool] = _varied  # on rows that fail this, the score is NaN
+    power: int = 0  # of the target's units, in which it is measured
+    weighs_classes: bool = False  # whether it gives a rare class its due, so that class weights help it
+    standard: bool = False  # whether every model is scored by it
+    alias: str = ""
     scorer: Scorer | None = None
 
-    @property
-    def needs_probabilities(self) -> bool:
-        return any(part in self.name for part in ("log_loss", "brier", "roc_auc_ov"))
+    def __call__(self, truth: Truth, outputs: np.ndarray) -> np.ndarray:
+        """Each candidate's score, from outputs with a leading axis of candidates."""
+        assert self.formula is not None
+        if not self.defined(truth):
+            return np.full(len(outputs), np.nan)
+        scores = self.formula(truth, outputs)
+        return truth.mean(scores) if self.by_row else scores
+
+    def applies_to(self, data: Dataset) -> bool:
+        kinds = (
+            ["quantity"] if data.classes is None else ["classes", *["two classes"] * (data.n_classes == 2)]
+        )
+        return self.suits in ("any", *kinds)
 
     def unit(self, data: Dataset) -> float:
         """The distance from guessing to perfection, roughly: 1, but for errors in the target's units."""
-        return float(data.y.std() or 1) ** _POWERS.get(self.name, 0)
+        return float(data.y.std() or 1) ** self.power
+
+    def pools(self, folds: Sequence[Truth]) -> bool:
+        """Whether some of the folds are too small to be scored alone, so that all are scored as one."""
+        if self.by_row or self.formula is None or len(folds) == 1:
+            return False
+        if folds[0].classes is None:
+            return any(len(fold.y) < _FEW_ROWS or not self.defined(fold) for fold in folds)
+        present = np.array([fold.counts > 0 for fold in folds])
+        return bool((present != present.any(axis=0)).any())
+
+    def guessing(self, known: Truth, tested: Truth) -> float:
+        """The score on `tested` of one answer for all rows: the commonest class, or the mean, of `known`."""
+        if self.formula is None:
+            return np.nan
+        if known.classes is None:
+            answer = known.mean(known.y)
+        elif self.response == "prediction":
+            answer = np.array(known.counts.argmax())
+        else:
+            shares = known.counts / known.counts.sum()
+            answer = shares[1] if self.response == "rank" and len(shares) == 2 else shares
+        return float(self(tested, np.broadcast_to(answer, (1, len(tested.y), *np.shape(answer))))[0])
 
 
-def metric_name(name: str) -> str:
-    """The name under which a metric is reported: scikit-learn's, where it has one."""
-    name = _ALIASES.get(name.lower(), name.lower())
-    known = [*_CLASSIFICATION, *_ALIASES, *_RANKING, *_REGRESSION, *_TWO_CLASSES, *get_scorer_names()]
-    if name not in known:
-        raise InputError(f"unknown metric {name!r}. {suggestion(name, known)}")
-    return name
+_mean_of = partial(Metric, by_row=True, defined=_any_rows)
+_fair = partial(Metric, weighs_classes=True)
+_ENTRIES = (
+    _mean_of("accuracy", "accuracy", formulas.hits, standard=True),
+    _fair("balanced_accuracy", "balanced accuracy", formulas.balanced_accuracy, standard=True),
+    Metric(
+        "positive_hit_rate",
+        "positive hit rate",
+        formulas.positive_hit_rate,
+        "two classes",
+        defined=lambda truth: truth.counts[truth.positive] > 0,
+        standard=True,
+    ),
+    Metric(
+        "negative_hit_rate",
+        "negative hit rate",
+        formulas.negative_hit_rate,
+        "two classes",
+        defined=lambda truth: truth.counts[1 - truth.positive] > 0,
+        standard=True,
+    ),
+    Metric("hit_product", "hit-rate product", formulas.hit_product),
+    _fair("f1", "F1", formulas.f1),
+    _fair("f1_macro", "macro F1", partial(formulas.f1, macro=True)),
+    Metric("precision", "precision", formulas.precision),
+    _fair("recall", "recall", formulas.recall),
+    _fair("matthews_corrcoef", "MCC", formulas.matthews, alias="mcc"),
+    _fair("roc_auc", "AUC", formulas.auc, response="rank", alias="auc"),
+    _fair("average_precision", "average precision", formulas.average_precision, "two classes", "rank"),
+    _mean_of("neg_log_loss", "negative log loss", formulas.log_losses, response="probability"),
+    _mean_of("neg_brier_score", "negative Brier score", formulas.brier_losses, response="probability"),
+    Metric("r2", "R²", formulas.r2, "quantity", standard=True),
+    Metric(
+        "neg_root_mean_squared_error",
+        "negative RMSE",
+        formulas.root_squared_error,
+        "quantity",
+        defined=_any_rows,
+        power=1,
+        standard=True,
+        alias="rmse",
+    ),
+    _mean_of(
+        "neg_mean_absolute_error",
+        "negative MAE",
+        formulas.absolute_errors,
+        "quantity",
+        power=1,
+        standard=True,
+        alias="mae",
+    ),
+    _mean_of(
+        "neg_mean_squared_error", "negative MSE", formulas.squared_errors, "quantity", power=2, alias="mse"
+    ),
+)
+METRICS = {metric.name: metric for metric in _ENTRIES}
+
+
+def metric_named(name: str) -> Metric:
+    """One of the entries, by its name or alias, or else the scikit-learn scorer of that name."""
+    name = name.lower()
+    known = METRICS | {metric.alias: metric for metric in _ENTRIES if metric.alias}
+    if name in known:
+        return known[name]
+    if name not in get_scorer_names():
+        raise InputError(f"unknown metric {name!r}. {suggestion(name, [*known, *get_scorer_names()])}")
+    borrowed = partial(Metric, name, name.replace("_", " "), partial(formulas.by_scikit_learn, name))
+    if any(part in name for part in ("log_loss", "brier", "roc_auc_ov", "top_k")):
+        return borrowed(response="probability", defined=_every_class)
+    return borrowed("any", power=int(name in ("neg_median_absolute_error", "neg_max_error")))
 
 
 def find_metric(wanted: str | Scorer, data: Dataset) -> Metric:
-    """The metric with this name, or this scorer, as it applies to the table."""
+    """The metric with this name, or this scorer, if it suits the table."""
     if callable(wanted):
-        return Metric("score", scorer=wanted)
-    name = metric_name(wanted)
-    formulas = _REGRESSION if data.classes is None else _CLASSIFICATION
-    if name in formulas:
-        return Metric(name, formulas[name])
-    if data.n_classes == 2 and name in _TWO_CLASSES:
-        return Metric(name, _TWO_CLASSES[name])
-    if data.n_classes == 2 and name in _RANKING:
-        return Metric(name, _RANKING[name], "rank")
-    if data.n_classes > 2 and name == "roc_auc":
-        return Metric(name, _auc_one_against_rest, "rank")
-    if name in _CLASSIFICATION | _TWO_CLASSES | _RANKING | _REGRESSION:
+        return Metric("score", "score", suits="any", scorer=wanted)
+    if not (metric := metric_named(wanted)).applies_to(data):
         kind = f"has {data.n_classes} classes" if data.n_classes else "is a regression table"
+        others = [other.name for other in _ENTRIES if other.applies_to(data)]
         raise InputError(
-            f"metric {name!r} does not suit {data.name}, which {kind}. {suggestion('', formulas)}"
+            f"metric {metric.name!r} does not suit {data.name}, which {kind}. {suggestion('', others)}"
         )
-    return Metric(name, scorer=_scorer(name, data))
-
-
-def _scorer(name: str, data: Dataset) -> Scorer:
-    """scikit-learn's scorer, told which of two classes is the positive one. It would take the label 1."""
-    scorer = get_scorer(name)
-    if data.classes is None or data.n_classes != 2:
-        return scorer
-    negative, positive = data.classes[[1 - data.positive, data.positive]].tolist()
-    if name.endswith("likelihood_ratio"):
-        return partial(_likelihood_ratio, name, [negative, positive])
-    if name in ("jaccard", "neg_brier_score", "d2_brier_score"):
-        scorer._kwargs["pos_label"] = positive  # `get_scorer` gives a copy
-    return scorer
-
-
-def _likelihood_ratio(name: str, labels: list[Any], model: BaseEstimator, X: Any, y: np.ndarray) -> float:
-    positive, negative = class_likelihood_ratios(y, model.predict(X), labels=labels)
-    return positive if name == "positive_likelihood_ratio" else -negative
+    return metric
 
 
 def standard_metrics(data: Dataset) -> list[Metric]:
     """The metrics reported for every model of this table."""
-    names = ["accuracy", "balanced_accuracy", *(_TWO_CLASSES if data.n_classes == 2 else ())]
-    return [find_metric(name, data) for name in (names if data.n_classes else list(_REGRESSION)[:3])]
+    return [metric for metric in _ENTRIES if metric.standard and metric.applies_to(data)]
 
 
-def measure(metrics: list[Metric], model: BaseEstimator, X: Any, y: np.ndarray, data: Dataset) -> list[float]:
-    """Score a model that was fitted on `data.labels`. `y` holds the rows' values of `data.y`."""
-    outputs: dict[str, np.ndarray] = {}
-    scores = []
-    for metric in metrics:
-        if metric.formula is not None:
-            if metric.response not in outputs:
-                outputs[metric.response] = respond(model, X, metric.response, data.classes)[None]
-            scores.append(float(metric.formula(y, outputs[metric.response], data)[0]))
-        elif metric.scorer is not None:
-            try:
-                scores.append(float(metric.scorer(model, X, y if data.classes is None else data.classes[y])))
-            except ValueError:
-                known = getattr(model, "classes_", None)
-                if data.classes is None or known is None or np.array_equal(data.classes[np.unique(y)], known):
-                    raise
-                model.predict(X)  # raises if the fault is the model's
-                scores.append(np.nan)  # as log loss does where one side of the split lacks a class
-    return scores
+def measure(metrics: Sequence[Metric], model: BaseEstimator, X: Any, truth: Truth) -> list[float]:
+    """Score a model that was fitted on a table's labels."""
+    wanted = {metric.response for metric in metrics if metric.formula}
+    outputs = {response: respond(model, X, response, truth.classes)[None] for response in wanted}
+    return [
+        by_scorer(metric.scorer, model, X, truth)
+        if metric.scorer
+        else float(metric(truth, outputs[metric.response])[0])
+        for metric in metrics
+    ]
+
+
+def by_scorer(scorer: Scorer, model: BaseEstimator, X: Any, truth: Truth) -> float:
+    """What a user's scorer says; NaN if it balks only because one side of the split lacks a class."""
+    labels = truth.y if truth.classes is None else truth.classes[truth.y]
+    try:
+        return float(
+            scorer(model, X, labels, **{} if truth.weights is None else {"sample_weight": truth.weights})
+        )
+    except ValueError:
+        if truth.classes is None or np.array_equal(np.unique(labels), getattr(model, "classes_", labels)):
+            raise
+        model.predict(X)  # raises if the fault is the model's
+        return np.nan
 
 
 def respond(model: BaseEstimator, X: Any, response: Response, classes: np.ndarray | None) -> np.ndarray:
@@ -260,11 +213,12 @@ def respond(model: BaseEstimator, X: Any, response: Response, classes: np.ndarra
         return np.ravel(model.predict(X))
     if response == "prediction":
         return np.searchsorted(classes, np.ravel(model.predict(X)))
-    # As scikit-learn's scorers do: decision values for two classes, probabilities for more.
-    methods = ["decision_function", "predict_proba"][:: 1 if len(classes) == 2 else -1]
-    scores = getattr(model, methods[0] if hasattr(model, methods[0]) else methods[1])(X)
-    ranks = np.zeros((len(scores), len(classes)))
-    ranks[:, np.searchsorted(classes, model.classes_)] = (
+    # As scikit-learn's scorers do, ranks are decision values for two classes and probabilities for more.
+    one_rank = response == "rank" and len(classes) == 2
+    decides = hasattr(model, "decision_function") and (one_rank or not hasattr(model, "predict_proba"))
+    scores = model.decision_function(X) if decides else model.predict_proba(X)
+    outputs = np.zeros((len(scores), len(classes)))
+    outputs[:, np.searchsorted(classes, model.classes_)] = (
         np.c_[-scores, scores] if scores.ndim == 1 else scores
     )
-    return ranks[:, 1] if len(classes) == 2 else ranks
+    return outputs[:, 1] if one_rank else outputs

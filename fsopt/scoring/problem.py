@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fsopt.data.dataset import Dataset
+from fsopt.learners.ranges import Range
 from fsopt.scoring.constraints import Constraints
 from fsopt.scoring.history import Recorder, Step
-from fsopt.scoring.space import Range, decode, grid
+from fsopt.scoring.space import decode, grid
 from fsopt.scoring.validation import Params
 
 

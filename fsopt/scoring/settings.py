@@ -18,22 +18,11 @@ from pydantic import PositiveInt as Count
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split, cross_validation
 from fsopt.errors import InputError, suggestion
+from fsopt.learners.ranges import Range, suited
 from fsopt.learners.recipe import Recipe, Scale, make_recipe, weights_classes
 from fsopt.learners.spec import Learner
 from fsopt.scoring.constraints import Constraints
-from fsopt.scoring.metrics import Metric, find_metric, metric_name
-from fsopt.scoring.space import DEFAULT_RANGES, Range, suited
-
-# Rows that a search scores on, and that a refit learns from, where the estimator's cost outgrows its rows.
-_ROW_LIMITS = {
-    "SVC": (8_000, 20_000),
-    "SVR": (8_000, 20_000),
-    "KNeighborsClassifier": (8_000, 100_000),
-    "KNeighborsRegressor": (8_000, 100_000),
-    "RandomForestClassifier": (10_000, 100_000),
-    "RandomForestRegressor": (10_000, 100_000),
-}
-_OTHER_ROW_LIMITS = (50_000, 1_000_000)
+from fsopt.scoring.metrics import Metric, find_metric, metric_named
 
 
 def _listed(value: Any) -> Any:
@@ -45,7 +34,7 @@ def _lowered(value: Any) -> Any:
 
 
 def _checked_metric(value: Any) -> Any:
-    return value if value is None or callable(value) else metric_name(str(value))
+    return value if value is None or callable(value) else metric_named(str(value)).name
 
 
 def _tuning(value: Any) -> Any:
@@ -130,7 +119,7 @@ class Settings(BaseModel):
         self.ranges(data, self.recipe(data))
         for learner in (self.learner, *self.evaluate_with):
             estimator = self.recipe(data, learner).estimator
-            if metric.needs_probabilities and not hasattr(estimator, "predict_proba"):
+            if metric.response == "probability" and not hasattr(estimator, "predict_proba"):
                 raise InputError(
                     f"metric {metric.name!r} needs probabilities, which learner {learner.label} does not "
                     "give. Set `metric: roc_auc`, or choose another learner, such as logistic."
@@ -156,7 +145,7 @@ class Settings(BaseModel):
 
     def default_ranges(self, data: Dataset, recipe: Recipe) -> dict[str, Range]:
         """What `tune: true` searches. A preset overrides this with its paper's ranges."""
-        return DEFAULT_RANGES.get(type(recipe.estimator).__name__, {})
+        return recipe.kind.ranges | (recipe.kind.regression_ranges if data.classes is None else {})
 
     def ranges(self, data: Dataset, recipe: Recipe) -> dict[str, Range]:
         """The parameters to tune. `tune: true` leaves alone those that the learner's entry sets."""
@@ -186,11 +175,11 @@ class Settings(BaseModel):
 
     def search_rows(self, data: Dataset, recipe: Recipe) -> int:
         """The most rows that selection uses."""
-        return self.max_rows or _ROW_LIMITS.get(type(recipe.estimator).__name__, _OTHER_ROW_LIMITS)[0]
+        return self.max_rows or recipe.kind.search_rows
 
     def refit_rows(self, recipe: Recipe) -> int:
         """The most rows that the final model learns from."""
-        return max(self.max_rows or 0, _ROW_LIMITS.get(type(recipe.estimator).__name__, _OTHER_ROW_LIMITS)[1])
+        return max(self.max_rows or 0, recipe.kind.refit_rows)
 
     def constraints(self, data: Dataset) -> tuple[np.ndarray, Constraints]:
         """The mask of the features that are not dropped, and the constraints on subsets of those."""

@@ -1,26 +1,29 @@
 """The cross-validated scores of candidates: by a compiled learner if there is one, else by scikit-learn."""
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import sklearn
 from joblib import Parallel, delayed, effective_n_jobs
+from sklearn.base import BaseEstimator
 
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split
 from fsopt.errors import InputError
-from fsopt.learners.compiled import compiled_predictor, has_compiled
 from fsopt.learners.fold import Fold, Predictor
 from fsopt.learners.recipe import Recipe
-from fsopt.scoring.metrics import Metric, measure
+from fsopt.scoring.formulas import Truth
+from fsopt.scoring.metrics import Metric, by_scorer, respond
 
 Params = Mapping[str, np.ndarray]  # each tuned parameter's value per candidate
 FAILED = -np.inf  # the score of a candidate whose fit raises
-_OUTPUTS_AT_ONCE = 4_000_000  # candidates times test rows
+_OUTPUTS_AT_ONCE = 4_000_000  # candidates times test rows, times classes for probabilities
 
 
 class Validation:
@@ -45,31 +48,35 @@ class Validation:
                 f"{data.name}: too few rows to cross-validate ({data.n_rows} samples); "
                 "a fold's training rows would hold one class or value only."
             )
+        self.judge = Judge(metric, data, [test for _, test in self.splits])
 
     def __call__(self, masks: np.ndarray, params: Params) -> np.ndarray:
-        """The (candidates, splits) scores: NaN where the metric is undefined, FAILED where a fit raises."""
-        return self.by_estimator(masks, params) if self._predictors is None else self.by_kernel(masks, params)
+        """The (candidates, folds) scores: NaN where the metric is undefined, FAILED where a fit raises.
+
+        Splits that are too small for the metric are scored as one fold.
+        """
+        return self.by_kernel(masks, params) if self.compiled else self.by_estimator(masks, params)
+
+    @property
+    def compiled(self) -> bool:
+        """Whether a compiled learner does the scoring."""
+        return self._predictors is not None
 
     def by_kernel(self, masks: np.ndarray, params: Params) -> np.ndarray:
         """The scores from the compiled learner, where there is one."""
-        predictors, formula, (truth, starts, lengths) = self._predictors, self.metric.formula, self._tested
-        assert predictors is not None and formula is not None
-        if len(masks) > (step := max(1, _OUTPUTS_AT_ONCE // len(truth))):
+        assert self._predictors is not None
+        width = len(self.judge.everything.y) * (
+            self.data.n_classes if self.metric.response == "probability" else 1
+        )
+        if len(masks) > (step := max(1, _OUTPUTS_AT_ONCE // width)):
             parts = (slice(start, start + step) for start in range(0, len(masks), step))
             return np.concatenate(
                 [self.by_kernel(masks[s], {name: row[s] for name, row in params.items()}) for s in parts]
             )
         if self.n_jobs == 1 or len(masks) == 1:
-            outputs = [predict(masks, params) for predict in predictors]
-        else:  # in threads, as predictors keep their warm starts
-            tasks = (delayed(predict)(masks, params) for predict in predictors)
-            outputs = Parallel(self.n_jobs, require="sharedmem")(tasks)
-        if self.metric.name == "accuracy":  # all splits at once, which counts when candidates come singly
-            return np.add.reduceat(np.concatenate(outputs, axis=1) == truth, starts, axis=1) / lengths
-        scores = np.empty((len(masks), len(outputs)))
-        for k, start in enumerate(starts.tolist()):
-            scores[:, k] = formula(truth[start : start + lengths[k]], outputs[k], self.data)
-        return scores
+            return self.judge([predict(masks, params) for predict in self._predictors])
+        tasks = (delayed(predict)(masks, params) for predict in self._predictors)
+        return self.judge(Parallel(self.n_jobs, require="sharedmem")(tasks))  # predictors keep warm starts
 
     def by_estimator(self, masks: np.ndarray, params: Params) -> np.ndarray:
         """The same scores, from scikit-learn's own estimator."""
@@ -77,55 +84,57 @@ class Validation:
             (mask, {name: row[i].item() for name, row in params.items()}) for i, mask in enumerate(masks)
         ]
         shares = np.array_split(np.arange(len(masks)), min(self.n_jobs, len(masks)))
-        fixed = (self.data, self.splits, self._prepared, self.recipe, self.metric)
         if len(shares) == 1:
-            results = [_fit_and_score(candidates, *fixed)]
+            results = [self._fitter.score_each(candidates, self.judge)]
         else:
-            tasks = (delayed(_fit_and_score)([candidates[i] for i in share], *fixed) for share in shares)
-            results = Parallel(self.n_jobs)(tasks)
+            score = delayed(self._fitter.score_each)
+            results = Parallel(self.n_jobs)(score([candidates[i] for i in s], self.judge) for s in shares)
         self.first_error = self.first_error or next((error for _, error in results if error), None)
         return np.concatenate([scores for scores, _ in results])
 
-    @property
-    def compiled(self) -> bool:
-        """Whether a compiled learner does the scoring."""
-        return self._predictors is not None
+    def measure(self, metrics: Sequence[Metric], mask: np.ndarray, params: Mapping[str, Any]) -> list[float]:
+        """One candidate's mean score by each of several metrics, from scikit-learn's estimator."""
+        judges = [Judge(metric, self.data, [test for _, test in self.splits]) for metric in metrics]
+        with _quietly():
+            return [float(np.nanmean(scores)) for scores in self._fitter.score(mask, params, judges)]
 
     @cached_property
-    def _tested(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The targets of all splits' test rows, end to end, and each split's start and length there."""
-        lengths = np.array([len(test) for _, test in self.splits])
-        return self.data.y[np.concatenate([b for _, b in self.splits])], lengths.cumsum() - lengths, lengths
-
-    @cached_property
-    def _prepared(self) -> list[tuple[Any, Any, np.ndarray]]:
-        return [self.recipe.prepare(self.data, *split) for split in self.splits]
+    def _fitter(self) -> "_Fitter":
+        return _Fitter(self.data, self.splits, self.recipe)
 
     @cached_property
     def _predictors(self) -> list[Predictor] | None:
-        if not has_compiled(self.recipe.estimator) or self.recipe.encoding != "indicators":
+        if self.recipe.kind.kernel is None or self.recipe.encoding == "own":
             return None
         if self.metric.formula is None or (self.metric.response == "rank" and self.data.n_classes > 2):
             return None
         predictors = []
-        for k in range(len(self.splits)):
-            if (predictor := self._predictor(k)) is None:
+        for split in self.splits:
+            if (predictor := self._predictor(*split)) is None:
                 return None
             predictors.append(predictor)
         return predictors
 
-    def _predictor(self, k: int) -> Predictor | None:
-        """A compiled predictor for split `k`, from masks of features to outputs in the target's units."""
-        recipe, (X_train, X_test, owners) = self.recipe, self.recipe.prepare(self.data, *self.splits[k])
-        y = self.data.y[self.splits[k][0]]
-        mean, spread = (y.mean(), y.std()) if recipe.scale_target else (0, 1)
-        fold = Fold(X_train, (y - mean) / spread if recipe.scale_target else y, X_test, self.data.classes)
-        tuned = [name.removeprefix(recipe.prefix) for name in self.tuned]
-        if not (np.isfinite(X_train).all() and np.isfinite(X_test).all()):
+    def _predictor(self, train: np.ndarray, test: np.ndarray) -> Predictor | None:
+        """A compiled predictor for one split, from masks of features to outputs in the target's units."""
+        data, recipe, y = self.data, self.recipe, self.data.y[train]
+        X_train, X_test, owners = recipe.prepare(data, train, test)
+        if recipe.encoding == "indicators" and not (np.isfinite(X_train).all() and np.isfinite(X_test).all()):
             return None
-        estimator = replace(recipe, scale_target=False).learner(replace(self.data, y=y), {})
-        compiled = compiled_predictor(estimator, fold, self.metric.response, tuned)
-        expand = self.data.categorical.any()
+        mean, spread = (y.mean(), y.std()) if recipe.scale_target else (0, 1)
+        fold = Fold(
+            X_train,
+            (y - mean) / spread if recipe.scale_target else y,
+            X_test,
+            data.classes,
+            data.weights[train] if data.weights is not None and recipe.takes_weights else None,
+            data.categorical[owners] if recipe.encoding == "codes" else None,
+        )
+        tuned = [name.removeprefix(recipe.prefix) for name in self.tuned]
+        estimator = replace(recipe, scale_target=False).learner(replace(data, y=y), {})
+        module = import_module(f"fsopt.learners.{recipe.kind.kernel}")
+        compiled = module.predictor(estimator, fold, self.metric.response, tuned)
+        expand = data.categorical.any()
         if compiled is None or not (expand or recipe.prefix or recipe.scale_target):
             return compiled
 
@@ -137,29 +146,82 @@ class Validation:
         return predict
 
 
-def _fit_and_score(
-    candidates: list[tuple[np.ndarray, dict[str, Any]]],
-    data: Dataset,
-    splits: list[Split],
-    prepared: list[tuple[Any, Any, np.ndarray]],
-    recipe: Recipe,
-    metric: Metric,
-) -> tuple[np.ndarray, str | None]:
-    """The candidates' scores, and the first error that a fit raised."""
-    scores, first_error = np.empty((len(candidates), len(splits))), None
-    labels, no_rows = data.labels, data.rows(np.arange(0))
+class Judge:
+    """Scores the outputs for each split's test rows: split by split or, if they are too small, as one."""
+
+    def __init__(self, metric: Metric, data: Dataset, tests: Sequence[np.ndarray]) -> None:
+        self.metric, self.everything = metric, Truth.of(data, np.concatenate(tests))
+        self.truths = [Truth.of(data, test) for test in tests]
+        self._pooled = metric.pools(self.truths)
+        self._defined = np.array([metric.defined(truth) for truth in self.truths])
+        self._lengths = np.array([len(test) for test in tests])
+        self._starts = self._lengths.cumsum() - self._lengths
+        self.n_folds = 1 if self._pooled else len(tests)
+
+    def __call__(self, outputs: Sequence[np.ndarray]) -> np.ndarray:
+        """The (candidates, folds) scores. For a user's scorer, the outputs are its scores already."""
+        metric = self.metric
+        if metric.formula is None:
+            # It cannot be pooled, so folds of one class are left out, unless there are no others.
+            return np.where(self._defined | ~self._defined.any(), np.stack(outputs, axis=1), np.nan)
+        if self._pooled:
+            return metric(self.everything, np.concatenate(outputs, axis=1))[:, None]
+        if metric.by_row and self.everything.weights is None:  # all at once: candidates may come singly
+            by_row = metric.formula(self.everything, np.concatenate(outputs, axis=1))
+            return np.add.reduceat(by_row, self._starts, axis=1) / self._lengths
+        scores = np.full((len(outputs[0]), self.n_folds), np.nan)
+        for k in self._defined.nonzero()[0].tolist():
+            found = metric.formula(self.truths[k], outputs[k])
+            scores[:, k] = self.truths[k].mean(found) if metric.by_row else found
+        return scores
+
+
+class _Fitter:
+    """Fits the estimator itself on each split. Unlike a compiled predictor, it can go to another process."""
+
+    def __init__(self, data: Dataset, splits: list[Split], recipe: Recipe) -> None:
+        self.data, self.splits, self.recipe = data, splits, recipe
+        self.prepared = [recipe.prepare(data, *split) for split in splits]
+
+    def score_each(
+        self, candidates: list[tuple[np.ndarray, dict[str, Any]]], judge: Judge
+    ) -> tuple[np.ndarray, str | None]:
+        """The candidates' scores, and the first error that a fit raised."""
+        scores, first_error = np.empty((len(candidates), judge.n_folds)), None
+        with _quietly():
+            for i, (mask, params) in enumerate(candidates):
+                try:
+                    (scores[i],) = self.score(mask, params, [judge])
+                except Exception as error:  # whatever the user's estimator raises
+                    scores[i], first_error = FAILED, first_error or f"{type(error).__name__}: {error}"
+        return scores, first_error
+
+    def score(self, mask: np.ndarray, params: Mapping[str, Any], judges: Sequence[Judge]) -> list[np.ndarray]:
+        """One candidate's scores on the folds of each judge."""
+        outputs: list[list[np.ndarray]] = [[] for _ in judges]
+        for k, (model, X) in enumerate(self._models(mask, params)):
+            for judge, found in zip(judges, outputs, strict=True):
+                if scorer := judge.metric.scorer:
+                    found.append(np.array([by_scorer(scorer, model, X, judge.truths[k])]))
+                else:
+                    found.append(respond(model, X, judge.metric.response, self.data.classes)[None])
+        return [judge(found)[0] for judge, found in zip(judges, outputs, strict=True)]
+
+    def _models(self, mask: np.ndarray, params: Mapping[str, Any]) -> Iterator[tuple[BaseEstimator, Any]]:
+        """For each split, the fitted estimator and its test inputs."""
+        data, chosen = self.data, self.data.rows(np.arange(0)).columns(mask)
+        for (train, _), (X_train, X_test, owners) in zip(self.splits, self.prepared, strict=True):
+            columns = mask[owners].nonzero()[0]
+            known = replace(
+                chosen, y=data.y[train], weights=None if data.weights is None else data.weights[train]
+            )
+            model = self.recipe.learner(known, params)
+            self.recipe.fit(model, X_train.take(columns, axis=1), known)
+            yield model, X_test.take(columns, axis=1)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
     with warnings.catch_warnings(), sklearn.config_context(enable_metadata_routing=False):
         warnings.simplefilter("ignore")  # one line per fit that stops early would drown everything else
-        for i, (mask, params) in enumerate(candidates):
-            try:
-                chosen = no_rows.columns(mask)
-                for k, (train, test) in enumerate(splits):
-                    X_train, X_test, owners = prepared[k]
-                    columns = mask[owners].nonzero()[0]
-                    model = recipe.learner(replace(chosen, y=data.y[train]), params)
-                    model.fit(X_train.take(columns, axis=1), labels[train])
-                    X = X_test.take(columns, axis=1)
-                    (scores[i, k],) = measure([metric], model, X, data.y[test], data)
-            except Exception as error:
-                scores[i], first_error = FAILED, first_error or f"{type(error).__name__}: {error}"
-    return scores, first_error
+        yield

@@ -10,12 +10,13 @@ from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.naive_bayes import GaussianNB
 
 from fsopt.algorithms.driver import search
-from fsopt.algorithms.evolution.genetic import crowding, pareto_fronts
+from fsopt.algorithms.evolution.genetic import crowding
 from fsopt.algorithms.registry import ALGORITHMS
 from fsopt.data.source import load
 from fsopt.data.splits import cross_validation
 from fsopt.errors import InputError
-from fsopt.scoring.space import Range
+from fsopt.learners.ranges import Range
+from fsopt.scoring.pareto import pareto_fronts
 
 POPULATIONS = ["pso_svm", "bpso", "confidence_pso", "adaptive_pso", "sticky_pso", "ga_svm", "nsga2"]
 SEARCHES = [name for name, algorithm in ALGORITHMS.items() if algorithm.kind == "search"]

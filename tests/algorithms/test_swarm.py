@@ -7,7 +7,7 @@ from fsopt.algorithms.population import Encoding
 from fsopt.algorithms.swarm.flight import Swarm, SwarmSettings, fly
 from fsopt.algorithms.swarm.pso import AdaptiveSettings, PsoSvmSettings, Velocities
 from fsopt.data.dataset import Dataset, Feature
-from fsopt.scoring.space import Range
+from fsopt.learners.ranges import Range
 
 # No pull, and velocities so large that a particle proposes the same mask again and again.
 FROZEN = {"c1": 0, "c2": 0, "max_velocity": 80, "initial_velocity": 80, "inertia": 100, "swarm_size": 20}

@@ -17,7 +17,7 @@ from sklearn.svm import SVC
 
 from fsopt import InputError, open_selection
 from fsopt.data.source import from_arrays
-from fsopt.learners.spec import LEARNERS
+from fsopt.learners.registry import LEARNERS
 from fsopt.saved import model
 from fsopt.saved.folder import fit_model
 from fsopt.saved.monitor import check_drop

@@ -154,7 +154,7 @@ def test_a_fold_of_one_class_does_not_flatter_the_estimate(quick):
         "1 of the folds gave no score" in result.stdout and len(estimate.folds) == 2 and estimate.score < 0.6
     )
     table["y"] &= table["day"] < 30
-    assert "No fold could be scored" in quick(table, "time=day", "folds=3", code=2).stderr
+    assert "balanced_accuracy is defined" in quick(table, "time=day", "folds=3", code=2).stderr
 
 
 def test_guessing_allows_for_a_class_that_some_folds_lack(quick):

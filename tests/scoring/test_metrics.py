@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.errors import InputError
+from fsopt.scoring.formulas import Truth
 from fsopt.scoring.metrics import find_metric, measure
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -23,10 +24,18 @@ def table(classes, positive=1):
     return Dataset("t", np.zeros((0, 1)), np.zeros(0), (Feature("x"),), classes=classes, positive=positive)
 
 
+def truth_of(data, y, weights=None):
+    return Truth(y, weights, data.classes, data.positive)
+
+
 def assert_scores(data, truth, outputs, oracles):
+    """Without weights, and with whole ones, which must count as repeats of their rows."""
+    repeats = 1 + np.arange(len(truth)) % 3
     for name, oracle in oracles.items():
-        found = find_metric(name, data).formula(truth, outputs, data)
-        np.testing.assert_allclose(found, [oracle(truth, row) for row in outputs], atol=1e-12, err_msg=name)
+        for weights, rows in [(None, slice(None)), (repeats * 1.0, np.arange(len(truth)).repeat(repeats))]:
+            found = find_metric(name, data)(truth_of(data, truth, weights), outputs)
+            expected = [oracle(truth[rows], row[rows]) for row in outputs]
+            np.testing.assert_allclose(found, expected, atol=1e-12, err_msg=name)
 
 
 @few
@@ -66,10 +75,13 @@ def test_more_classes_with_some_absent(seed, rows):
         "precision": partial(sk.precision_score, **macro),
         "recall": partial(sk.recall_score, **macro),
         "mcc": sk.matthews_corrcoef,
+        "f1_weighted": partial(sk.f1_score, average="weighted"),
     }
     assert_scores(data, truth, rng.integers(5, size=(2, len(truth))), oracles)
     auc = {"auc": lambda y, r: np.mean([sk.roc_auc_score(y == k, r[:, k]) for k in set(y)])}
     assert_scores(data, truth, rng.random((1, len(truth), 5)).round(1), auc)
+    loss = {"neg_log_loss": lambda y, p: -sk.log_loss(y, p, labels=range(5))}
+    assert_scores(data, truth, rng.dirichlet(np.ones(5), (2, len(truth))), loss)
 
 
 @few
@@ -86,11 +98,23 @@ def test_regression(seed, rows):
 
 
 @pytest.mark.parametrize(
-    "name", ["f1", "precision", "recall", "mcc", "auc", "average_precision", "positive_hit_rate"]
+    "name",
+    [
+        "balanced_accuracy",
+        "hit_product",
+        "f1_weighted",
+        "f1",
+        "precision",
+        "recall",
+        "mcc",
+        "auc",
+        "average_precision",
+        "positive_hit_rate",
+    ],
 )
 def test_rows_without_the_positive_class_have_no_score_rather_than_zero(name):
     data = table([0, 1])
-    assert np.isnan(find_metric(name, data).formula(np.zeros(4, int), np.zeros((1, 4)), data)).all()
+    assert np.isnan(find_metric(name, data)(truth_of(data, np.zeros(4, int)), np.zeros((1, 4)))).all()
 
 
 @pytest.mark.parametrize("classes", [[1, 2], ["no", "yes"]])
@@ -108,7 +132,7 @@ def test_scikit_learns_scorers_follow_the_positive_class(classes, positive):
         "positive_likelihood_ratio": above,
         "neg_negative_likelihood_ratio": -below,
     }
-    found = measure([find_metric(name, data) for name in expected], model, X, y, data)
+    found = measure([find_metric(name, data) for name in expected], model, X, truth_of(data, y))
     assert found == pytest.approx(list(expected.values()))
     assert sk.get_scorer("jaccard")(LogisticRegression().fit(X, y), X, y) > 0  # the shared one is untouched
 
@@ -116,7 +140,14 @@ def test_scikit_learns_scorers_follow_the_positive_class(classes, positive):
 def test_a_scorer_has_no_score_on_rows_that_lack_a_class():
     data, X, y = table(["a", "b", "c"]), np.arange(9.0)[:, None], np.arange(9) // 3
     model = LogisticRegression().fit(X, data.classes[y])
-    assert np.isnan(measure([find_metric("neg_log_loss", data)], model, X[:6], y[:6], data)).all()
+    assert np.isnan(
+        measure(
+            [find_metric(sk.get_scorer("neg_log_loss"), data), find_metric("roc_auc_ovo", data)],
+            model,
+            X[:6],
+            truth_of(data, y[:6]),
+        )
+    ).all()
 
 
 @pytest.mark.parametrize(("name", "classes"), [("r2", [0, 1]), ("f1", None), ("average_precision", range(3))])

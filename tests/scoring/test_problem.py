@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fsopt.data.dataset import Dataset, Feature
+from fsopt.learners.ranges import Range
 from fsopt.scoring import archive
 from fsopt.scoring.archive import Archive
 from fsopt.scoring.constraints import Constraints
 from fsopt.scoring.problem import NoCandidate, Problem, assessment
 from fsopt.scoring.settings import Settings
-from fsopt.scoring.space import Range
 
 ALL = np.array(list(product([False, True], repeat=6)))
 

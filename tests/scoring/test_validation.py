@@ -166,7 +166,7 @@ def test_candidates_that_fail_are_counted_and_if_all_do_the_cause_is_shown():
     ],
 )
 def test_a_range_is_whole_where_the_parameter_must_be(learner, key, name, whole):
-    assert {n: span.integer for n, span in ranges_of(learner, {key: [2, 9]}).items()} == {name: whole}
+    assert {n: bool(span.integer) for n, span in ranges_of(learner, {key: [2, 9]}).items()} == {name: whole}
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Genetic algorithms: GA-SVM, and NSGA-II for the trade-off between score and size."""
 
-from bisect import bisect_right
 from math import ceil, inf
 from typing import Any
 
@@ -9,6 +8,7 @@ from pydantic import Field
 
 from fsopt.algorithms.population import Encoding, Iterations, PopulationSettings, Size, chance
 from fsopt.algorithms.ren2007 import RenSettings
+from fsopt.scoring.pareto import pareto_fronts
 from fsopt.scoring.problem import Problem, Selection
 from fsopt.scoring.settings import Share
 
@@ -98,16 +98,6 @@ def nsga2(problem: Problem, settings: Nsga2Settings, rng: np.random.Generator) -
         x, scores, fronts = survivors(np.vstack([mutants, x]), np.concatenate([scored, scores]))
     first = (fronts == 0) & (scores > -inf)
     return problem.best(front=_described(problem, *encoding.decode(x[first]), scores[first]))
-
-
-def pareto_fronts(scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The front of each candidate, from 0. A repeated point goes one front back, or clones take over."""
-    fronts, order = np.empty(len(scores), np.intp), np.lexsort((-scores, sizes, scores == -inf))
-    lowest_losses: list[float] = []  # of each front so far; they rise from front to front
-    for i, loss in zip(order.tolist(), (-scores[order]).tolist(), strict=True):
-        fronts[i] = front = bisect_right(lowest_losses, loss)
-        lowest_losses[front : front + 1] = [loss]
-    return fronts
 
 
 def crowding(scores: np.ndarray, sizes: np.ndarray, fronts: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ _MARGIN = -1.0  # a class is a target of 0 that must be cleared by 1, where regr
 
 def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor | None:
     """See `fsopt.learners.fold`. A predictor keeps its warm starts, so one thread at a time may call it."""
-    if not _is_supported(estimator, tuned):
+    if not _is_supported(estimator, tuned) or fold.weights is not None or response == "probability":
         return None
     regression = type(estimator) is SVR
     if regression:

@@ -1,0 +1,98 @@
+"""Every named learner. One entry holds all that fsopt knows about it."""
+
+import pkgutil
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from fsopt.learners.ranges import Range
+
+
+@dataclass(frozen=True)
+class LearnerKind:
+    """A learner's estimators and how they are used. The defaults are those of a user's own estimator."""
+
+    title: str = ""
+    classifier: str | None = None  # import paths, so that each loads only when used
+    regressor: str | None = None
+    params: dict[str, Any] = field(default_factory=dict)  # where our defaults differ from the classifier's
+    aliases: dict[str, str] = field(default_factory=dict)  # short names for its parameters
+    # What it takes for a category: a column for each, or codes and the parameter `categorical`.
+    encoding: Literal["indicators", "codes"] = "indicators"
+    scale_target: bool = False  # whether its regressor needs a standardised target
+    ranges: dict[str, Range] = field(default_factory=dict)  # what `tune: true` searches
+    regression_ranges: dict[str, Range] = field(default_factory=dict)  # where those differ for regression
+    search_rows: int = 50_000  # the most rows that a search scores on,
+    refit_rows: int = 1_000_000  # that the final model learns from,
+    test_rows: int | None = None  # and that it is scored on in one fold, if it is slow to predict
+    kernel: str | None = None  # the module under `fsopt.learners` with its compiled `predictor`
+
+
+GAMMA = Range(low=2**-6, high=2**3, log=True, per_feature=True)
+_LEAF = {"min_samples_leaf": Range(low=1, high=32, log=True, integer=True)}
+
+LEARNERS = {
+    "svm": LearnerKind(
+        "SVM",
+        "sklearn.svm.SVC",
+        "sklearn.svm.SVR",
+        scale_target=True,
+        ranges={"C": Range(low=2**-2, high=2**7, log=True), "gamma": GAMMA},
+        regression_ranges={"C": Range(low=2**-2, high=2**5, log=True)},
+        search_rows=8_000,
+        refit_rows=20_000,
+        test_rows=10_000,
+        kernel="svm",
+    ),
+    "knn": LearnerKind(
+        "k-NN",
+        "sklearn.neighbors.KNeighborsClassifier",
+        "sklearn.neighbors.KNeighborsRegressor",
+        aliases={"k": "n_neighbors"},
+        ranges={"n_neighbors": Range(low=1, high=25, log=True, integer=True)},
+        search_rows=8_000,
+        refit_rows=100_000,
+        test_rows=10_000,
+        kernel="knn",
+    ),
+    "bayes": LearnerKind(
+        "naive Bayes",
+        "sklearn.naive_bayes.GaussianNB",
+        ranges={"var_smoothing": Range(low=1e-9, high=1, log=True)},
+        kernel="bayes",
+    ),
+    "c45": LearnerKind("C4.5", "fsopt.learners.c45.C45Classifier", encoding="codes", ranges=_LEAF),
+    "tree": LearnerKind(
+        "tree", "sklearn.tree.DecisionTreeClassifier", "sklearn.tree.DecisionTreeRegressor", ranges=_LEAF
+    ),
+    "logistic": LearnerKind(
+        "logistic",
+        "sklearn.linear_model.LogisticRegression",
+        params={"max_iter": 1000},
+        ranges={"C": Range(low=1e-3, high=1e3, log=True)},
+    ),
+    "linear": LearnerKind(
+        "linear",
+        "sklearn.linear_model.RidgeClassifier",
+        "sklearn.linear_model.Ridge",
+        ranges={"alpha": Range(low=1e-3, high=1e3, log=True)},
+    ),
+    "forest": LearnerKind(
+        "forest",
+        "sklearn.ensemble.RandomForestClassifier",
+        "sklearn.ensemble.RandomForestRegressor",
+        ranges=_LEAF,
+        search_rows=10_000,
+        refit_rows=100_000,
+    ),
+}
+
+
+def kind_of(estimator: Any) -> LearnerKind:
+    """The entry for an estimator's exact class: a subclass may compute anything."""
+    for kind in LEARNERS.values():
+        for path in filter(None, (kind.classifier, kind.regressor)):
+            if path.endswith(f".{type(estimator).__name__}") and pkgutil.resolve_name(path) is type(
+                estimator
+            ):
+                return kind
+    return LearnerKind()
