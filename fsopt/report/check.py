@@ -8,7 +8,7 @@ from math import isnan, nan
 import numpy as np
 
 from fsopt.report.published import Paper, known_misses, source_of
-from fsopt.report.study import Run, Study, caveats, metric_title, missing, number
+from fsopt.report.study import Scorecard, Study, caveats, metric_title, missing, number
 from fsopt.report.table import Column, Table
 
 REPRODUCED, BETTER, KNOWN = "reproduced", "better", "not reproduced (known)"
@@ -39,11 +39,11 @@ class Audit:
 def check(study: Study) -> Audit:
     """Judge the published cells that the study ran under `paper`, which is how they were obtained."""
     source = source_of(study)
-    runs = [run for run in study.runs if not run.unseen and not run.entry.swept]
-    cells, floors = list(_cells(source, runs)), list(_floors(source, runs))
+    cards = [card for card in study.cards if not card.unseen and not card.entry.swept]
+    cells, floors = list(_cells(source, cards)), list(_floors(source, cards))
     findings = cells + floors
     counts = Counter(finding.verdict for finding in findings)
-    problems = [gap] if (gap := missing(study.runs)) else []
+    problems = [gap] if (gap := missing(study.cards)) else []
     problems += [f"Cells not reproduced: {counts[MISSED]}."] if counts[MISSED] else []
     problems += [f"Mean fitness under its floor on data sets: {counts[UNDER]}."] if counts[UNDER] else []
     summary = f"Of {len(cells)} published cells, {counts[REPRODUCED]} are reproduced, {counts[BETTER]} better"
@@ -54,13 +54,13 @@ def check(study: Study) -> Audit:
     limits = ", ".join(f"{limit:g} ({_measure(name)})" for name, limit in source.tolerances.items())
     notes = [
         f"A cell is reproduced when ours is within {limits}.",
-        *caveats(runs),
-        *source.budget_notes(runs),
+        *caveats(cards),
+        *source.budget_notes(cards),
     ]
     notes += [
         f"Known: {f.method} on {f.dataset}, {_measure(f.measure)}. {f.cause}" for f in findings if f.cause
     ]
-    if uncovered := _uncovered(source, runs):
+    if uncovered := _uncovered(source, cards):
         notes.append(f"Published, but not run here in full: {', '.join(uncovered)}.")
     rows = [
         [
@@ -80,25 +80,25 @@ def check(study: Study) -> Audit:
     return Audit(findings, problems, summary, table)
 
 
-def _cells(source: Paper, runs: list[Run]) -> Iterator[Finding]:
+def _cells(source: Paper, cards: list[Scorecard]) -> Iterator[Finding]:
     known = known_misses(source)
     for algorithm, datasets in source.cells.items():
         for dataset, values in datasets.items():
             for measure, expected in values.items():
-                for behind in _behind(source, runs, algorithm, dataset, measure):
-                    ours = float(np.mean([run.mean(measure) for run in behind]))
+                for behind in _behind(source, cards, algorithm, dataset, measure):
+                    ours = float(np.mean([card.mean(measure) for card in behind]))
                     gain = round((ours - expected) * (-1 if measure == "n_features" else 1), 9)
                     cause = known.get((algorithm, dataset, measure))
-                    if not all(run.complete for run in behind):
+                    if not all(card.complete for card in behind):
                         ours, verdict = nan, UNFINISHED
                     elif isnan(gain) or gain < -source.tolerances[measure]:
                         verdict = MISSED if cause is None else KNOWN
                     else:
                         verdict = BETTER if gain > source.tolerances[measure] else REPRODUCED
-                    run = behind[0]
-                    where = "Mean" if dataset == "mean" else run.dataset.title
+                    card = behind[0]
+                    where = "Mean" if dataset == "mean" else card.dataset.title
                     apart = measure != "n_features"
-                    method = run.method if apart else run.title
+                    method = card.method if apart else card.title
                     yield Finding(
                         where,
                         method,
@@ -110,32 +110,36 @@ def _cells(source: Paper, runs: list[Run]) -> Iterator[Finding]:
                     )
 
 
-def _behind(source: Paper, runs: list[Run], algorithm: str, dataset: str, measure: str) -> list[list[Run]]:
-    """For each figure of ours that answers to a published cell, the runs that it is the mean of."""
+def _behind(
+    source: Paper, cards: list[Scorecard], algorithm: str, dataset: str, measure: str
+) -> list[list[Scorecard]]:
+    """For each figure of ours that answers to a published cell, the scorecards that it is the mean of."""
     own = [
-        run for run in runs if run.entry.algorithm == algorithm and (run.leading or measure != "n_features")
+        card
+        for card in cards
+        if card.entry.algorithm == algorithm and (card.leading or measure != "n_features")
     ]
     if dataset != "mean":
-        return [[run] for run in own if run.entry.dataset == dataset]
-    own = [run for run in own if run.entry.dataset in source.mean_of]
+        return [[card] for card in own if card.entry.dataset == dataset]
+    own = [card for card in own if card.entry.dataset in source.mean_of]
     return [own] if len(own) == len(source.mean_of) else []
 
 
-def _floors(source: Paper, runs: list[Run]) -> Iterator[Finding]:
-    for run in runs:
-        floor = source.floors.get(run.entry.algorithm, {}).get(run.entry.dataset)
-        if floor is not None and run.leading:
-            ours = run.mean("fitness") if run.complete else nan
-            verdict = UNFINISHED if not run.complete else REACHED if ours >= floor else UNDER
-            yield Finding(run.dataset.title, run.title, "fitness", floor, ours, verdict)
+def _floors(source: Paper, cards: list[Scorecard]) -> Iterator[Finding]:
+    for card in cards:
+        floor = source.floors.get(card.entry.algorithm, {}).get(card.entry.dataset)
+        if floor is not None and card.leading:
+            ours = card.mean("fitness") if card.complete else nan
+            verdict = UNFINISHED if not card.complete else REACHED if ours >= floor else UNDER
+            yield Finding(card.dataset.title, card.title, "fitness", floor, ours, verdict)
 
 
-def _uncovered(source: Paper, runs: list[Run]) -> list[str]:
-    """The algorithms with a published cell that these runs have no figure for."""
+def _uncovered(source: Paper, cards: list[Scorecard]) -> list[str]:
+    """The algorithms with a published cell that these scorecards have no figure for."""
     return [
         algorithm
         for algorithm, datasets in source.cells.items()
-        if not all(_behind(source, runs, algorithm, d, m) for d, values in datasets.items() for m in values)
+        if not all(_behind(source, cards, algorithm, d, m) for d, values in datasets.items() for m in values)
     ]
 
 

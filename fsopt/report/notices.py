@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from fsopt.report.study import Run, Study
+from fsopt.report.study import Scorecard, Study
 from fsopt.report.tables.sweeps import on_dependency_curve
 
 
@@ -24,14 +24,14 @@ def job_notes(study: Study) -> list[str]:
 
     A dependency curve widens the radius until reducts mean nothing, so its points' warnings are left out.
     """
-    noted: dict[str, list[Run]] = defaultdict(list)
-    for run in study.runs:
-        if not on_dependency_curve(study, run):
-            for note in dict.fromkeys(note for record in run.records for note in record.notes):
-                noted[note].append(run)
+    noted: dict[str, list[Scorecard]] = defaultdict(list)
+    for card in study.cards:
+        if not on_dependency_curve(study, card):
+            for note in dict.fromkeys(note for record in card.records for note in record.notes):
+                noted[note].append(card)
     return [
-        f"{_some(run.title for run in runs)} on {_some(run.dataset.title for run in runs)}: {note}"
-        for note, runs in noted.items()
+        f"{_some(card.title for card in cards)} on {_some(card.dataset.title for card in cards)}: {note}"
+        for note, cards in noted.items()
     ]
 
 

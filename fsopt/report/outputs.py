@@ -89,8 +89,8 @@ def check_target(folder: Path) -> None:
 
 def _default(study: Study) -> list[str]:
     names = ["summary", "unseen_rows", "sweep"]
-    if len({run.title for run in study.runs}) > 1 and not study.manifest.final:
-        names += ["comparison", "stability", *["ranks"] * (len(by_dataset(study.runs)) > 1)]
+    if len({card.title for card in study.cards}) > 1 and not study.manifest.final:
+        names += ["comparison", "stability", *["ranks"] * (len(by_dataset(study.cards)) > 1)]
     return names
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from fsopt.errors import InputError, suggestion
-from fsopt.report.study import Run, Study, number
+from fsopt.report.study import Scorecard, Study, number
 
 _FOLDER = Path(__file__).with_name("sources")
 SOURCES = tuple(sorted(path.stem for path in _FOLDER.glob("*.toml")))
@@ -36,33 +36,33 @@ class Paper(BaseModel):
     def value(self, algorithm: str, dataset: str, measure: str) -> float | None:
         return self.cells.get(algorithm, {}).get(dataset, {}).get(measure)
 
-    def cell(self, run: Run, measure: str, digits: int) -> str:
-        """The figure published for this run, as a table shows it; empty if there is none."""
-        value = self.value(run.entry.algorithm, run.entry.dataset, measure)
+    def cell(self, card: Scorecard, measure: str, digits: int) -> str:
+        """The figure published for this scorecard, as a table shows it; empty if there is none."""
+        value = self.value(card.entry.algorithm, card.entry.dataset, measure)
         return "" if value is None else number(value, digits)
 
     def title(self, layout: str, title: str) -> str:
         return f"{self.tables[layout]}. {title}" if layout in self.tables else title
 
-    def falls_short(self, run: Run) -> bool:
-        """Whether the run could not propose as many candidates as the paper's did."""
-        budget, settings = self.budgets.get(run.entry.algorithm), run.entry.settings
-        if budget is None or (swarm := budget.swarm_size.get(run.entry.dataset)) is None:
+    def falls_short(self, card: Scorecard) -> bool:
+        """Whether its search could not propose as many candidates as the paper's did."""
+        budget, settings = self.budgets.get(card.entry.algorithm), card.entry.settings
+        if budget is None or (swarm := budget.swarm_size.get(card.entry.dataset)) is None:
             return False
         ours = (settings.get("swarm_size") or swarm) * (settings.get("iterations") or budget.iterations)
         return min(ours, settings.get("max_evaluations") or ours) < swarm * budget.iterations
 
-    def budget_notes(self, runs: Sequence[Run]) -> list[str]:
+    def budget_notes(self, cards: Sequence[Scorecard]) -> list[str]:
         """A sentence for each algorithm that ran on a smaller budget than published."""
         notes = []
         for label, budget in self.budgets.items():
-            if short := [run for run in runs if run.entry.algorithm == label and self.falls_short(run)]:
+            if short := [card for card in cards if card.entry.algorithm == label and self.falls_short(card)]:
                 ours = {
-                    key: _span([run.entry.settings.get(key) for run in short])
+                    key: _span([card.entry.settings.get(key) for card in short])
                     for key in ("swarm_size", "iterations", "max_evaluations")
                 }
                 cap = f", at most {ours['max_evaluations']} evaluations" if ours["max_evaluations"] else ""
-                swarm = _span([budget.swarm_size[run.entry.dataset] for run in short])
+                swarm = _span([budget.swarm_size[card.entry.dataset] for card in short])
                 notes.append(
                     f"{short[0].title} ran on a smaller budget: population {ours['swarm_size'] or 'unset'} "
                     f"(published: {swarm}), iterations {ours['iterations'] or 'unset'} "

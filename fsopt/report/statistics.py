@@ -71,11 +71,11 @@ def stability(subsets: Sequence[Collection[str]], n_features: int) -> float:
 
     NaN for a single subset, and where all features are always kept.
     """
-    runs, names = len(subsets), [name for subset in subsets for name in subset]
-    if runs < 2 or len(names) == runs * n_features:
+    cards, names = len(subsets), [name for subset in subsets for name in subset]
+    if cards < 2 or len(names) == cards * n_features:
         return nan
-    shares, density = np.unique(names, return_counts=True)[1] / runs, len(names) / runs / n_features
-    return float(1 - runs / (runs - 1) * (shares @ (1 - shares)) / n_features / (density * (1 - density)))
+    shares, density = np.unique(names, return_counts=True)[1] / cards, len(names) / cards / n_features
+    return float(1 - cards / (cards - 1) * (shares @ (1 - shares)) / n_features / (density * (1 - density)))
 
 
 def pareto_front(sizes: Sequence[float], scores: Sequence[float]) -> list[int]:

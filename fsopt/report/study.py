@@ -37,7 +37,7 @@ _LEARNERS = {"svm": "SVM", "knn": "k-NN", "bayes": "naive Bayes", "c45": "C4.5"}
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class Scorecard:
     """One entry's finished jobs, as one learner scored them."""
 
     entry: Entry
@@ -62,7 +62,7 @@ class Run:
 
     @property
     def leading(self) -> bool:
-        """True for one run of each entry; what does not depend on the learner is read from that one."""
+        """True for one scorecard of each entry; what does not depend on the learner is read from that one."""
         return self.learner == self.entry.learners[0]
 
     @property
@@ -110,7 +110,7 @@ class Run:
 
 
 class Study:
-    """The runs of a results folder, in the config's order."""
+    """The scorecards of a results folder, in the config's order."""
 
     def __init__(self, results: Results) -> None:
         self.manifest = manifest = results.manifest
@@ -119,21 +119,21 @@ class Study:
         for record in sorted(results.records, key=lambda record: (record.repeat, record.fold)):
             records[record.dataset, record.algorithm, record.protocol].append(record)
         shared = Counter(title for title, _ in {(entry.title, entry.algorithm) for entry in manifest.entries})
-        self.runs = []
+        self.cards = []
         for entry in manifest.entries:
             own = records[entry.dataset, entry.algorithm, entry.protocol]
             failed = len(set(entry.jobs).difference(record.key for record in own) & manifest.failures.keys())
             title = entry.title if shared[entry.title] == 1 else entry.algorithm
             title = _LEARNERS.get(title, title)
-            self.runs += [
-                Run(entry, datasets[entry.dataset], title, name, own, failed) for name in entry.learners
+            self.cards += [
+                Scorecard(entry, datasets[entry.dataset], title, name, own, failed) for name in entry.learners
             ]
-        self._by_dataset = grouped(self.runs, [run.entry.dataset for run in self.runs])
+        self._by_dataset = grouped(self.cards, [card.entry.dataset for card in self.cards])
 
-    def by_protocol(self, *, sweeps: bool = True) -> dict[str, list[Run]]:
-        """The runs of each protocol. Without `sweeps`, swept entries are left out unless all are swept."""
-        runs = self.runs if sweeps else [run for run in self.runs if not run.entry.swept] or self.runs
-        return grouped(runs, [run.entry.protocol for run in runs])
+    def by_protocol(self, *, sweeps: bool = True) -> dict[str, list[Scorecard]]:
+        """The scorecards of each protocol. Without `sweeps`, swept entries are left out unless all are swept."""
+        cards = self.cards if sweeps else [card for card in self.cards if not card.entry.swept] or self.cards
+        return grouped(cards, [card.entry.protocol for card in cards])
 
     def stem(self, name: str, protocol: str) -> str:
         """The file name of a table that is laid out once per protocol."""
@@ -141,22 +141,22 @@ class Study:
 
     def metric(self, dataset: DatasetInfo) -> str:
         """The score that methods are compared by: the one that all of them pursue, else the usual one."""
-        pursued = {run.entry.metric for run in self._by_dataset[dataset.label]}
+        pursued = {card.entry.metric for card in self._by_dataset[dataset.label]}
         if len(pursued) == 1 and pursued != {"hit_product"}:  # that one steers a search, and is no result
             return pursued.pop()
         return "accuracy" if dataset.task == "classification" else "r2"
 
-    def score(self, run: Run) -> float:
-        return run.mean(self.metric(run.dataset))
+    def score(self, card: Scorecard) -> float:
+        return card.mean(self.metric(card.dataset))
 
     def digits(self, dataset: DatasetInfo) -> int:
         """The decimals that tell the scores on a data set apart."""
         metric = self.metric(dataset)
-        return max(decimals(metric, run.mean(metric)) for run in self._by_dataset[dataset.label])
+        return max(decimals(metric, card.mean(metric)) for card in self._by_dataset[dataset.label])
 
-    def baseline(self, runs: Sequence[Run]) -> Run:
-        """The run to set the others against: the config's `baseline`, else all features, else the first."""
-        return min(runs, key=lambda run: (run.entry.algorithm != self.manifest.baseline, run.selects))
+    def baseline(self, cards: Sequence[Scorecard]) -> Scorecard:
+        """The one to set the others against: the config's `baseline`, else all features, else the first."""
+        return min(cards, key=lambda card: (card.entry.algorithm != self.manifest.baseline, card.selects))
 
 
 def measured(record: Record, learner: str, measure: str) -> float | None:
@@ -173,30 +173,32 @@ def grouped(items: Iterable[T], keys: Iterable[str]) -> dict[str, list[T]]:
     return groups
 
 
-def by_dataset(runs: Sequence[Run]) -> list[list[Run]]:
-    return list(grouped(runs, [run.entry.dataset for run in runs]).values())
+def by_dataset(cards: Sequence[Scorecard]) -> list[list[Scorecard]]:
+    return list(grouped(cards, [card.entry.dataset for card in cards]).values())
 
 
-def caveats(runs: Sequence[Run]) -> list[str]:
-    """The notes that any table of these runs must carry: the protocol, and what is missing."""
-    protocols = dict.fromkeys(run.entry.protocol for run in runs)
+def caveats(cards: Sequence[Scorecard]) -> list[str]:
+    """The notes that any table of these scorecards must carry: the protocol, and what is missing."""
+    protocols = dict.fromkeys(card.entry.protocol for card in cards)
     notes = [_PROTOCOL_NOTES[protocol] for protocol in protocols]
     return (
-        [*notes, f"{gaps} {PARTIAL} marks a mean over some folds only."] if (gaps := missing(runs)) else notes
+        [*notes, f"{gaps} {PARTIAL} marks a mean over some folds only."]
+        if (gaps := missing(cards))
+        else notes
     )
 
 
-def stamp(runs: Sequence[Run]) -> str:
+def stamp(cards: Sequence[Scorecard]) -> str:
     """The caveats in a few words, to print on a figure."""
-    seen, partial = not all(run.unseen for run in runs), not all(run.complete for run in runs)
+    seen, partial = not all(card.unseen for card in cards), not all(card.complete for card in cards)
     return " ".join([f"{SAW_TEST_ROWS}."] * seen + ["Partial results."] * partial)
 
 
-def missing(runs: Sequence[Run]) -> str:
+def missing(cards: Sequence[Scorecard]) -> str:
     """A sentence on the jobs that have no result, or nothing."""
-    entries = {id(run.entry): run for run in runs}.values()
-    jobs, failed = sum(len(run.entry.jobs) for run in entries), sum(run.failed for run in entries)
-    done = sum(len(run.records) for run in entries)
+    entries = {id(card.entry): card for card in cards}.values()
+    jobs, failed = sum(len(card.entry.jobs) for card in entries), sum(card.failed for card in entries)
+    done = sum(len(card.records) for card in entries)
     if done == jobs:
         return ""
     return f"Partial results: {done:,} of {jobs:,} jobs finished{f', {failed:,} failed' if failed else ''}."
@@ -235,7 +237,7 @@ def learner_title(name: str) -> str:
     return _LEARNERS.get(name, name)
 
 
-def score_title(run: Run, metric: str) -> str:
+def score_title(card: Scorecard, metric: str) -> str:
     """A test score's name, which says whether selection saw those rows."""
     title = metric_title(metric)
-    return f"{title[0].upper()}{title[1:]} on {'unseen rows' if run.unseen else 'rows that selection saw'}"
+    return f"{title[0].upper()}{title[1:]} on {'unseen rows' if card.unseen else 'rows that selection saw'}"

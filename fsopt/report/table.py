@@ -58,7 +58,7 @@ class Table:
 
     def groups(self) -> list[tuple[str, int]]:
         """Each group heading and the number of columns under it; nothing if no column has one."""
-        spans = [(group, len(list(run))) for group, run in groupby(column.group for column in self.columns)]
+        spans = [(group, len(list(card))) for group, card in groupby(column.group for column in self.columns)]
         return spans if any(group for group, _ in spans) else []
 
     def display_rows(self) -> list[list[str]]:

@@ -10,7 +10,7 @@ from fsopt.report import statistics
 from fsopt.report.check import check
 from fsopt.report.study import (
     SAW_TEST_ROWS,
-    Run,
+    Scorecard,
     Study,
     by_dataset,
     decimals,
@@ -39,34 +39,36 @@ class Conclusion:
     sentences: list[str] = field(default_factory=list)
 
 
-def leading_runs(study: Study) -> list[Run]:
-    """The runs that the page dwells on: those of the first protocol with results, on unseen rows if any."""
+def leading_cards(study: Study) -> list[Scorecard]:
+    """The scorecards that the page dwells on: those of the first protocol with results, on unseen rows if any."""
     protocols = study.by_protocol(sweeps=False).values()
-    return max(protocols, key=lambda runs: (any(run.records for run in runs), runs[0].unseen))
+    return max(protocols, key=lambda cards: (any(card.records for card in cards), cards[0].unseen))
 
 
 def conclude(study: Study) -> Conclusion:
-    runs = leading_runs(study)
-    if not any(run.records for run in runs):
+    cards = leading_cards(study)
+    if not any(card.records for card in cards):
         return Conclusion("No job has finished")
-    found = _one_set(study, runs) if len(by_dataset(runs)) == 1 else _many_sets(study, runs)
-    if not runs[0].unseen:
+    found = _one_set(study, cards) if len(by_dataset(cards)) == 1 else _many_sets(study, cards)
+    if not cards[0].unseen:
         found.sentences.insert(
             0, f"{SAW_TEST_ROWS}, so these scores overstate how a subset does on new rows."
         )
-    found.sentences.extend(_optimism(study, runs))
+    found.sentences.extend(_optimism(study, cards))
     if study.manifest.published and (checked := check(study)).findings:
         found.sentences.append(checked.summary)
     return found
 
 
-def _one_set(study: Study, runs: Sequence[Run]) -> Conclusion:
-    dataset, final = runs[0].dataset, study.manifest.final
+def _one_set(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
+    dataset, final = cards[0].dataset, study.manifest.final
     metric, total = study.metric(dataset), len(dataset.features)
-    scored = [run for run in runs if not isnan(study.score(run))]
+    scored = [card for card in cards if not isnan(study.score(card))]
     if not scored:
         return Conclusion(f"No score is defined on the folds of {dataset.title}")
-    best = max(scored, key=lambda run: (run.selects, run.complete, study.score(run), -run.mean("n_features")))
+    best = max(
+        scored, key=lambda card: (card.selects, card.complete, study.score(card), -card.mean("n_features"))
+    )
     size = f"{len(final.features):,}" if final else best.cell("n_features", 1)
     if final:
         headline = f"Keep {size} of {total:,} columns to predict {dataset.target}"
@@ -78,14 +80,14 @@ def _one_set(study: Study, runs: Sequence[Run]) -> Conclusion:
         (best.cell(metric), f"{score_title(best, metric)}, {'with selection' if final else best.method}")
     ]
     sentences = []
-    if len({run.method for run in scored if run.selects}) > 1:
+    if len({card.method for card in scored if card.selects}) > 1:
         sentences.append("It scores best of the methods that select; picking the best flatters it a little.")
-    baseline = study.baseline([best, *runs] if study.manifest.baseline else runs)
-    baseline = next((r for r in runs if r.entry is baseline.entry and r.learner == best.learner), baseline)
+    baseline = study.baseline([best, *cards] if study.manifest.baseline else cards)
+    baseline = next((r for r in cards if r.entry is baseline.entry and r.learner == best.learner), baseline)
     if baseline is not best and baseline in scored:
         other = baseline.method if baseline.selects else f"all {total:,} {'columns' if final else 'features'}"
         figures.append((baseline.cell(metric), f"The same with {other}"))
-        if outcome := verdicts(study, runs).get(best):
+        if outcome := verdicts(study, cards).get(best):
             sentences.append(f"{_VERDICTS[outcome].format(other)} (corrected t-test at {statistics.ALPHA}).")
         else:
             sentences.append(f"There are too few finished folds to test it against {other}.")
@@ -118,36 +120,36 @@ def _one_set(study: Study, runs: Sequence[Run]) -> Conclusion:
     return Conclusion(headline, figures, sentences)
 
 
-def _many_sets(study: Study, runs: Sequence[Run]) -> Conclusion:
-    ranking = Ranking.of(study, runs)
+def _many_sets(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
+    ranking = Ranking.of(study, cards)
     sets, methods = ranking.scores.shape
     if not sets:
         return Conclusion("No data set has a full result for every method")
-    ranks, by_method = statistics.mean_ranks(ranking.scores), grouped(runs, [run.method for run in runs])
+    ranks, by_method = statistics.mean_ranks(ranking.scores), grouped(cards, [card.method for card in cards])
     first = int(np.lexsort((-ranking.scores.mean(axis=0), ranks))[0])
     name = ranking.methods[first]
-    rows = "unseen rows" if runs[0].unseen else "rows that selection saw"
+    rows = "unseen rows" if cards[0].unseen else "rows that selection saw"
     place = "has the best mean rank" if np.sum(ranks == ranks[first]) == 1 else "shares the best mean rank"
     span = f"{sets} data set{'s' * (sets != 1)}"
     headline = f"{name} {place} on {rows} of {span}" if methods > 1 else f"{name} on {span}"
-    baseline = study.baseline(runs).method
+    baseline = study.baseline(cards).method
     chosen = [
         m for m in np.take(ranking.methods, np.argsort(ranks, kind="stable")) if by_method[m][0].selects
     ]
     rival = baseline if baseline != name else next((m for m in chosen if m != name), None)
     figures, sentences = [], []
-    metrics = {study.metric(run.dataset) for run in runs}
+    metrics = {study.metric(card.dataset) for card in cards}
     for method in filter(None, (name, rival)):
-        own = [run for run in by_method[method] if run.dataset.title not in ranking.left_out]
+        own = [card for card in by_method[method] if card.dataset.title not in ranking.left_out]
         if len(metrics) == 1 and not has_units(*metrics):
             mean = ranking.scores[:, ranking.methods.index(method)].mean()
             figures.append((number(mean), f"{score_title(own[0], *metrics)}, {method}"))
         if own[0].selects:
-            share = np.mean([run.mean("n_features") / len(run.dataset.features) for run in own])
+            share = np.mean([card.mean("n_features") / len(card.dataset.features) for card in own])
             figures.append((f"{share:.0%}", f"Of the features kept, {method}"))
     if challenger := rival if name == baseline else name:
-        outcomes = verdicts(study, runs)
-        wins, ties, losses = tally([outcomes.get(run) for run in by_method[challenger]])
+        outcomes = verdicts(study, cards)
+        wins, ties, losses = tally([outcomes.get(card) for card in by_method[challenger]])
         if wins + ties + losses:
             sentences.append(
                 f"Against {baseline}, {challenger} wins on {wins}, ties on {ties} and loses on {losses} "
@@ -163,19 +165,21 @@ def _many_sets(study: Study, runs: Sequence[Run]) -> Conclusion:
     return Conclusion(headline, figures, sentences)
 
 
-def _optimism(study: Study, runs: Sequence[Run]) -> list[str]:
+def _optimism(study: Study, cards: Sequence[Scorecard]) -> list[str]:
     """How much seeing the test rows adds, for the method that it adds most to."""
-    seen = {(run.entry.dataset, run.method): run for run in study.runs if not run.unseen and run.complete}
+    seen = {
+        (card.entry.dataset, card.method): card for card in study.cards if not card.unseen and card.complete
+    }
     paired = [
-        r for r in runs if r.unseen and r.selects and r.complete and (r.entry.dataset, r.method) in seen
+        r for r in cards if r.unseen and r.selects and r.complete and (r.entry.dataset, r.method) in seen
     ]
     means = {
         method: np.mean(
-            [[study.score(seen[run.entry.dataset, method]), study.score(run)] for run in own], axis=0
+            [[study.score(seen[card.entry.dataset, method]), study.score(card)] for card in own], axis=0
         )
-        for method, own in grouped(paired, [run.method for run in paired]).items()
+        for method, own in grouped(paired, [card.method for card in paired]).items()
     }
-    metrics = {study.metric(run.dataset) for run in paired}
+    metrics = {study.metric(card.dataset) for card in paired}
     if len(metrics) != 1 or (has_units(*metrics) and len(by_dataset(paired)) > 1):
         return []
     method, (flattered, honest) = max(means.items(), key=lambda item: item[1][0] - item[1][1])

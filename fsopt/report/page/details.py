@@ -13,7 +13,7 @@ from fsopt.experiment.record import Record
 from fsopt.report.figures import plots
 from fsopt.report.statistics import pareto_front
 from fsopt.report.study import (
-    Run,
+    Scorecard,
     Study,
     caveats,
     decimals,
@@ -38,48 +38,50 @@ _MAX_BESIDE_FRONT = 4  # methods; the range of a search's own front would squeez
 class Focus:
     """The method whose choice is shown, and the one of its searches that stands for the rest."""
 
-    run: Run
+    card: Scorecard
     record: Record
     where: str  # which search that is
 
     @classmethod
-    def of(cls, study: Study, runs: Sequence[Run]) -> "Focus | None":
+    def of(cls, study: Study, cards: Sequence[Scorecard]) -> "Focus | None":
         """The selecting method with the best test score, and its final or else its first search."""
-        able = [run for run in runs if run.selects and run.leading and run.records]
+        able = [card for card in cards if card.selects and card.leading and card.records]
         if not able:
             return None
-        run = max(able, key=lambda run: (run.complete, -inf if isnan(score := study.score(run)) else score))
+        card = max(
+            able, key=lambda card: (card.complete, -inf if isnan(score := study.score(card)) else score)
+        )
         if study.manifest.final:
-            return cls(run, study.manifest.final, "the final search (all rows)")
-        return cls(run, run.records[0], f"the search of fold {run.records[0].fold + 1}")
+            return cls(card, study.manifest.final, "the final search (all rows)")
+        return cls(card, card.records[0], f"the search of fold {card.records[0].fold + 1}")
 
 
-def charts(study: Study, runs: Sequence[Run], stem: str) -> Iterator[Chart]:
-    """The figures that apply to these runs of one data set and protocol."""
-    focus = Focus.of(study, runs)
+def charts(study: Study, cards: Sequence[Scorecard], stem: str) -> Iterator[Chart]:
+    """The figures that apply to these scorecards of one data set and protocol."""
+    focus = Focus.of(study, cards)
     if focus is None:
         return
-    yield from _score_against_size(study, runs, focus, f"{stem}_pareto")
-    yield from _frequency(focus.run, f"{stem}_frequency")
+    yield from _score_against_size(study, cards, focus, f"{stem}_pareto")
+    yield from _frequency(focus.card, f"{stem}_frequency")
     if "convergence" not in study.manifest.tables:
-        yield from progress(f"{stem}_convergence", runs, "fitness", "Convergence")
-    yield from progress(f"{stem}_feature_count", runs, "size", "Subset size during the search")
-    iterating = [run for run in searches(runs) if len(run.records[0].history.periods) > 2]
+        yield from progress(f"{stem}_convergence", cards, "fitness", "Convergence")
+    yield from progress(f"{stem}_feature_count", cards, "size", "Subset size during the search")
+    iterating = [card for card in searches(cards) if len(card.records[0].history.periods) > 2]
     if iterated := Focus.of(study, iterating):
         yield from _heat_map(iterated, f"{stem}_heat_map")
-    yield from _network(focus.run, f"{stem}_co_selection")
+    yield from _network(focus.card, f"{stem}_co_selection")
     yield from _boundary(focus, f"{stem}_boundary")
 
 
-def search_against_unseen(study: Study, runs: Sequence[Run]) -> Iterator[Chart]:
+def search_against_unseen(study: Study, cards: Sequence[Scorecard]) -> Iterator[Chart]:
     """A point per fold where there is one data set, else per data set; both scores by the search's metric."""
-    runs = [run for run in runs if run.unseen and run.leading and run.selects and run.records]
-    own_learner = [run for run in runs if not run.entry.settings.get("evaluate_with")]
-    for metric, same in grouped(own_learner, [run.entry.metric for run in own_learner]).items():
-        by_fold = len({run.entry.dataset for run in same}) == 1
+    cards = [card for card in cards if card.unseen and card.leading and card.selects and card.records]
+    own_learner = [card for card in cards if not card.entry.settings.get("evaluate_with")]
+    for metric, same in grouped(own_learner, [card.entry.metric for card in own_learner]).items():
+        by_fold = len({card.entry.dataset for card in same}) == 1
         series = {}
-        for title, own in grouped(same, [run.title for run in same]).items():
-            pairs = [[run.mean(measure) for run in own] for measure in ("search_score", metric)]
+        for title, own in grouped(same, [card.title for card in same]).items():
+            pairs = [[card.mean(measure) for card in own] for measure in ("search_score", metric)]
             series[title] = np.array(
                 [own[0].values("search_score"), own[0].values(metric)] if by_fold else pairs
             )
@@ -97,8 +99,8 @@ def search_against_unseen(study: Study, runs: Sequence[Run]) -> Iterator[Chart]:
 
 def chosen_features(focus: Focus, name: str, limit: int = _MAX_LISTED) -> Table:
     """The features of the focus search: how often each was chosen, and the drop-one and redundancy checks."""
-    run, record = focus.run, focus.record
-    counts, folds = run.counts(), len(run.records)
+    card, record = focus.card, focus.record
+    counts, folds = card.counts(), len(card.records)
     drops, closest = record.diagnostics.get("drop_one", {}), record.diagnostics.get("redundancy", {})
     features = sorted(record.features, key=lambda f: (drops.get(f, inf), f not in closest, -counts[f]))
     rows = []
@@ -107,7 +109,7 @@ def chosen_features(focus: Focus, name: str, limit: int = _MAX_LISTED) -> Table:
         rows.append(
             [
                 feature,
-                Bar(run.marked(f"{counts[feature]} of {folds}"), counts[feature] / folds),
+                Bar(card.marked(f"{counts[feature]} of {folds}"), counts[feature] / folds),
                 *[_change(focus, drops.get(feature))] * bool(drops),
                 *["" if strength is None else number(strength, 2), other] * bool(closest),
             ]
@@ -123,8 +125,8 @@ def chosen_features(focus: Focus, name: str, limit: int = _MAX_LISTED) -> Table:
         notes.append("Redundancy: rank or categorical association with the closest, from 0 to 1.")
     if any("" in row for row in rows):
         notes.append("Empty cells were not checked, to bound the time.")
-    notes += caveats([run])[run.unseen :]
-    return Table(name, f"What {run.title} chose", columns, rows, notes)
+    notes += caveats([card])[card.unseen :]
+    return Table(name, f"What {card.title} chose", columns, rows, notes)
 
 
 def add_one(focus: Focus, name: str) -> Iterator[Table]:
@@ -137,18 +139,20 @@ def add_one(focus: Focus, name: str) -> Iterator[Table]:
         notes = [
             f"The best of {len(gains)} features left out, tried in order of their own link to the target.",
             f"Change if added: {_change_note(focus)}",
-            *caveats([focus.run])[focus.run.unseen :],
+            *caveats([focus.card])[focus.card.unseen :],
         ]
         yield Table(
             name, "Would one more feature help?", [Column("Feature"), Column("Change if added")], rows, notes
         )
 
 
-def _score_against_size(study: Study, runs: Sequence[Run], focus: Focus, name: str) -> Iterator[Chart]:
-    metric, leaders = study.metric(focus.run.dataset), searches(runs)
+def _score_against_size(study: Study, cards: Sequence[Scorecard], focus: Focus, name: str) -> Iterator[Chart]:
+    metric, leaders = study.metric(focus.card.dataset), searches(cards)
     # Searches first, so that each has the colour of its convergence curve.
-    scored = sorted((run for run in runs if not isnan(study.score(run))), key=lambda run: run not in leaders)
-    series = {run.method: np.array([[run.mean("n_features")], [study.score(run)]]) for run in scored}
+    scored = sorted(
+        (card for card in cards if not isnan(study.score(card))), key=lambda card: card not in leaders
+    )
+    series = {card.method: np.array([[card.mean("n_features")], [study.score(card)]]) for card in scored}
     if not series:
         return
     points = np.hstack(list(series.values()))
@@ -157,27 +161,27 @@ def _score_against_size(study: Study, runs: Sequence[Run], focus: Focus, name: s
         guides["Pareto front"] = _staircase(points[:, front])
         caption += " No method beats those on the Pareto front with as few features."
     found = focus.record.history.front
-    if len(found) > 1 and focus.run.entry.metric == metric and len(series) <= _MAX_BESIDE_FRONT:
+    if len(found) > 1 and focus.card.entry.metric == metric and len(series) <= _MAX_BESIDE_FRONT:
         guides["Front of search scores"] = _staircase(np.array(found).T)
         caption += (
-            f" The front of search scores is the best that {focus.run.title} saw at each size in "
+            f" The front of search scores is the best that {focus.card.title} saw at each size in "
             f"{focus.where}; it is optimistic."
         )
     if len(series) > 1 or guides:
         y = metric_title(metric)
         draw = partial(plots.scatter, series, "Features", y[0].upper() + y[1:], guides, log=True)
-        yield Chart(name, "Score against size", caption, draw, stamp(runs))
+        yield Chart(name, "Score against size", caption, draw, stamp(cards))
 
 
-def _frequency(run: Run, name: str) -> Iterator[Chart]:
-    counts = run.counts()
-    if len(run.records) > 1:
-        shares = {feature: count / len(run.records) for feature, count in counts.most_common(_MAX_ROWS)}
-        caption = f"{run.title} chose {len(counts):,} of {len(run.dataset.features):,} features"
-        caption += f" in at least one of {len(run.records)} folds"
+def _frequency(card: Scorecard, name: str) -> Iterator[Chart]:
+    counts = card.counts()
+    if len(card.records) > 1:
+        shares = {feature: count / len(card.records) for feature, count in counts.most_common(_MAX_ROWS)}
+        caption = f"{card.title} chose {len(counts):,} of {len(card.dataset.features):,} features"
+        caption += f" in at least one of {len(card.records)} folds"
         caption += f"; these are the {_MAX_ROWS} commonest." if len(counts) > _MAX_ROWS else "."
         draw = partial(plots.bars, shares, "Share of folds")
-        yield Chart(name, "Selection frequency", caption, draw, stamp([run]))
+        yield Chart(name, "Selection frequency", caption, draw, stamp([card]))
 
 
 def _heat_map(focus: Focus, name: str) -> Iterator[Chart]:
@@ -186,38 +190,38 @@ def _heat_map(focus: Focus, name: str) -> Iterator[Chart]:
         order = sorted(history.shares, key=lambda f: (f not in chosen, -sum(history.shares[f])))[:_MAX_ROWS]
         shares = {("● " if feature in chosen else "") + feature: history.shares[feature] for feature in order}
         caption = (
-            f"The share of {focus.run.title}'s candidates that held each leading feature as {focus.where} "
+            f"The share of {focus.card.title}'s candidates that held each leading feature as {focus.where} "
             "went on. A dot marks those that it chose."
         )
         draw = partial(plots.heat_map, shares, history.periods)
-        yield Chart(name, "Selection over iterations", caption, draw, stamp([focus.run]))
+        yield Chart(name, "Selection over iterations", caption, draw, stamp([focus.card]))
 
 
-def _network(run: Run, name: str) -> Iterator[Chart]:
-    nodes = [feature for feature, _ in run.counts().most_common(_MAX_NODES)]
+def _network(card: Scorecard, name: str) -> Iterator[Chart]:
+    nodes = [feature for feature, _ in card.counts().most_common(_MAX_NODES)]
     pairs: Counter[tuple[int, int]] = Counter()
-    for subset in (set(record.features) for record in run.records):
+    for subset in (set(record.features) for record in card.records):
         pairs.update(combinations([i for i, feature in enumerate(nodes) if feature in subset], 2))
     if len(set(pairs.values())) > 1:  # otherwise every link would look the same
-        links = [(a, b, count / len(run.records)) for (a, b), count in pairs.most_common(_MAX_LINKS)]
+        links = [(a, b, count / len(card.records)) for (a, b), count in pairs.most_common(_MAX_LINKS)]
         nodes = nodes[: 1 + max(b for _, b, _ in links)]
         caption = (
-            f"The {len(links)} pairs that {run.title} most often chose together, among its commonest "
-            f"features. The thickest arc stands for {max(pairs.values())} of {len(run.records)} folds."
+            f"The {len(links)} pairs that {card.title} most often chose together, among its commonest "
+            f"features. The thickest arc stands for {max(pairs.values())} of {len(card.records)} folds."
         )
-        yield Chart(name, "Co-selection network", caption, partial(plots.arcs, nodes, links), stamp([run]))
+        yield Chart(name, "Co-selection network", caption, partial(plots.arcs, nodes, links), stamp([card]))
 
 
 def _boundary(focus: Focus, name: str) -> Iterator[Chart]:
     if found := focus.record.diagnostics.get("boundary"):
         caption = (
             f"The tint is what the learner predicts from the two strongest numeric features of "
-            f"{focus.where} by {focus.run.title}, when fitted to those two alone. The points are a sample "
+            f"{focus.where} by {focus.card.title}, when fitted to those two alone. The points are a sample "
             "of the rows that it learnt from."
         )
         title = "Decision boundary" if found["classes"] else "Prediction surface"
-        draw = partial(plots.boundary, found, focus.run.dataset.target)
-        yield Chart(name, title, caption, draw, stamp([focus.run]))
+        draw = partial(plots.boundary, found, focus.card.dataset.target)
+        yield Chart(name, title, caption, draw, stamp([focus.card]))
 
 
 def _staircase(points: np.ndarray) -> np.ndarray:
@@ -226,10 +230,10 @@ def _staircase(points: np.ndarray) -> np.ndarray:
 
 
 def _change_note(focus: Focus) -> str:
-    metric, rows = metric_title(focus.run.entry.metric), focus.record.diagnostics["rows"]
+    metric, rows = metric_title(focus.card.entry.metric), focus.record.diagnostics["rows"]
     return f"measured on {rows:,} rows that selection saw ({metric}), which favours this subset."
 
 
 def _change(focus: Focus, value: float | None) -> str:
-    digits = decimals(focus.run.entry.metric, focus.record.search_score)
+    digits = decimals(focus.card.entry.metric, focus.record.search_score)
     return "" if value is None else "+" * (round(value, digits) > 0) + number(value, digits)

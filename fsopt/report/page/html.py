@@ -12,9 +12,9 @@ from fsopt.experiment.record import Manifest
 from fsopt.report.check import check
 from fsopt.report.notices import failures, job_notes
 from fsopt.report.page import details
-from fsopt.report.page.conclusion import conclude, leading_runs
+from fsopt.report.page.conclusion import conclude, leading_cards
 from fsopt.report.page.details import Focus
-from fsopt.report.study import Run, Study, by_dataset, missing, slug
+from fsopt.report.study import Scorecard, Study, by_dataset, missing, slug
 from fsopt.report.table import Best, Chart, Table
 from fsopt.report.tables.convergence import MAX_DATASETS
 from fsopt.report.tables.formats import plain
@@ -34,10 +34,10 @@ class Section:
 
 def sections(study: Study, laid_out: Sequence[Table | Chart]) -> list[Section]:
     """The body of the page: the config's tables, then each data set. A selection's columns come first."""
-    runs = leading_runs(study)
-    results = Section("results", "Results", "", [*laid_out, *details.search_against_unseen(study, runs)])
-    if study.manifest.final and (focus := Focus.of(study, runs)):
-        charts = list(details.charts(study, runs, slug(1, runs[0].dataset.label)))
+    cards = leading_cards(study)
+    results = Section("results", "Results", "", [*laid_out, *details.search_against_unseen(study, cards)])
+    if study.manifest.final and (focus := Focus.of(study, cards)):
+        charts = list(details.charts(study, cards, slug(1, cards[0].dataset.label)))
         chosen = details.chosen_features(focus, "chosen", _MAX_CHOSEN)
         found = [
             Section("columns", "The columns to keep", "", [chosen, *charts[:2]]),
@@ -45,14 +45,14 @@ def sections(study: Study, laid_out: Sequence[Table | Chart]) -> list[Section]:
             Section("details", "A closer look", "", [*charts[2:], *details.add_one(focus, "add_one")]),
         ]
     else:
-        found = [results, *_datasets(study, runs)]
+        found = [results, *_datasets(study, cards)]
     if study.manifest.published and (checked := check(study)).findings:
         found.append(Section("check", "Published cells", checked.summary, [checked.table], folded=True))
     return [section for section in found if section.items]
 
 
-def _datasets(study: Study, runs: Sequence[Run]) -> Iterator[Section]:
-    datasets = by_dataset(runs)
+def _datasets(study: Study, cards: Sequence[Scorecard]) -> Iterator[Section]:
+    datasets = by_dataset(cards)
     for i, own in enumerate(datasets[:MAX_DATASETS], 1):
         if (focus := Focus.of(study, own)) is None:
             continue
@@ -65,8 +65,8 @@ def _datasets(study: Study, runs: Sequence[Run]) -> Iterator[Section]:
         intro = (
             f"{dataset.rows:,} rows, {len(dataset.features):,} features; protocol: {own[0].entry.protocol}."
         )
-        if len({run.title for run in own if run.selects}) > 1:
-            intro += f" Of the methods that select, {focus.run.title} scores best here."
+        if len({card.title for card in own if card.selects}) > 1:
+            intro += f" Of the methods that select, {focus.card.title} scores best here."
         if i == MAX_DATASETS < len(datasets):
             intro += f" The other {len(datasets) - i} data sets appear in the tables only."
         yield Section(f"set_{stem}", dataset.title, intro, items, folded=i > 1)
@@ -97,7 +97,7 @@ def html(study: Study, body: list[Section], svg: Callable[[Chart], bytes], parts
         manifest=study.manifest,
         conclusion=conclude(study),
         chosen=final.features if final else [],
-        missing=missing(study.runs),
+        missing=missing(study.cards),
         failures=failures(study)[:_MAX_NOTES],
         sections=body,
         notes=list(dict.fromkeys(notes))[:_MAX_NOTES],

@@ -11,7 +11,17 @@ import numpy as np
 from fsopt.report import statistics
 from fsopt.report.figures import plots
 from fsopt.report.statistics import ALPHA, MIN_FOLDS, MIN_SETS_FRIEDMAN, MIN_SETS_WILCOXON
-from fsopt.report.study import Run, Study, by_dataset, caveats, grouped, has_units, number, score_title, stamp
+from fsopt.report.study import (
+    Scorecard,
+    Study,
+    by_dataset,
+    caveats,
+    grouped,
+    has_units,
+    number,
+    score_title,
+    stamp,
+)
 from fsopt.report.table import Best, Chart, Column, Table
 from fsopt.report.tables.terms import terms
 
@@ -28,11 +38,11 @@ class Ranking:
     left_out: list[str]  # the titles of the other data sets
 
     @classmethod
-    def of(cls, study: Study, runs: Sequence[Run]) -> "Ranking":
-        methods = list(dict.fromkeys(run.method for run in runs))
+    def of(cls, study: Study, cards: Sequence[Scorecard]) -> "Ranking":
+        methods = list(dict.fromkeys(card.method for card in cards))
         rows, left_out = [], []
-        for own in by_dataset(runs):
-            scores = {run.method: study.score(run) for run in own if run.complete}
+        for own in by_dataset(cards):
+            scores = {card.method: study.score(card) for card in own if card.complete}
             if all(not isnan(scores.get(method, np.nan)) for method in methods):
                 rows.append([scores[method] for method in methods])
             else:
@@ -40,26 +50,26 @@ class Ranking:
         return cls(methods, np.reshape(rows, (-1, len(methods))), left_out)
 
 
-def verdicts(study: Study, runs: Sequence[Run]) -> dict[Run, str]:
-    """WIN, TIE or LOSS against the baseline's run on the same data set, wherever a test is possible.
+def verdicts(study: Study, cards: Sequence[Scorecard]) -> dict[Scorecard, str]:
+    """WIN, TIE or LOSS against the baseline on the same data set, wherever a test is possible.
 
     The baseline is taken with the same learner if it has that one.
     """
-    baseline, found = study.baseline(runs).entry.algorithm, {}
-    for own in by_dataset(runs):
-        controls = {run.learner: run for run in own if run.entry.algorithm == baseline}
-        for run in own if controls else ():
+    baseline, found = study.baseline(cards).entry.algorithm, {}
+    for own in by_dataset(cards):
+        controls = {card.learner: card for card in own if card.entry.algorithm == baseline}
+        for card in own if controls else ():
             control, metric = (
-                controls.get(run.learner, next(iter(controls.values()))),
-                study.metric(run.dataset),
+                controls.get(card.learner, next(iter(controls.values()))),
+                study.metric(card.dataset),
             )
-            if run is control or not (run.complete and control.complete):
+            if card is control or not (card.complete and control.complete):
                 continue
-            differences = run.values(metric) - control.values(metric)
+            differences = card.values(metric) - control.values(metric)
             if len(differences := differences[np.isfinite(differences)]) >= MIN_FOLDS:
-                ratio = sum(r.n_test for r in run.records) / sum(r.n_train for r in run.records)
+                ratio = sum(r.n_test for r in card.records) / sum(r.n_train for r in card.records)
                 significant = statistics.corrected_t_test(differences, ratio) < ALPHA
-                found[run] = TIE if not significant else WIN if differences.mean() > 0 else LOSS
+                found[card] = TIE if not significant else WIN if differences.mean() > 0 else LOSS
     return found
 
 
@@ -71,120 +81,120 @@ def tally(outcomes: Sequence[str | None]) -> tuple[int, int, int]:
 
 def comparison(study: Study) -> Iterator[Table]:
     """Mean and spread of the test score, with a t-test against the baseline."""
-    for protocol, runs in study.by_protocol().items():
-        outcomes, baseline = verdicts(study, runs), study.baseline(runs)
+    for protocol, cards in study.by_protocol().items():
+        outcomes, baseline = verdicts(study, cards), study.baseline(cards)
 
-        def cell(run: Run, outcomes: dict[Run, str] = outcomes) -> str:
-            text = run.cell(study.metric(run.dataset), spread=True)
-            return f"{text} {outcomes.get(run, ' ')}" if outcomes else text
+        def cell(card: Scorecard, outcomes: dict[Scorecard, str] = outcomes) -> str:
+            text = card.cell(study.metric(card.dataset), spread=True)
+            return f"{text} {outcomes.get(card, ' ')}" if outcomes else text
 
-        def record(own: list[Run], outcomes: dict[Run, str] = outcomes) -> str:
-            counts = tally([outcomes.get(run) for run in own])
+        def record(own: list[Scorecard], outcomes: dict[Scorecard, str] = outcomes) -> str:
+            counts = tally([outcomes.get(card) for card in own])
             return "/".join(map(str, counts)) if any(counts) else ""
 
-        scores = grouped(runs, [score_title(run, study.metric(run.dataset)) for run in runs])
+        scores = grouped(cards, [score_title(card, study.metric(card.dataset)) for card in cards])
         notes = ["Mean ± one standard deviation over the folds; the best on each data set is marked."]
         if len(scores) > 1:
             for title, own in scores.items():
-                notes.append(f"{title}: {', '.join(dict.fromkeys(run.dataset.title for run in own))}.")
+                notes.append(f"{title}: {', '.join(dict.fromkeys(card.dataset.title for card in own))}.")
         if outcomes:
             notes.append(
                 f"Wins ({WIN}), ties ({TIE}) and losses ({LOSS}) against {baseline.title}, counted under "
                 f"W/T/L, are by the corrected resampled t-test at {ALPHA}, each cell on its own. A tie means "
                 "that no difference could be shown."
             )
-        if any(run not in outcomes and run.title != baseline.title for run in runs):
+        if any(card not in outcomes and card.title != baseline.title for card in cards):
             notes.append(
                 f"Too few folds for a t-test in unmarked cells: it needs at least {MIN_FOLDS}, and all folds "
                 f"of the method and of {baseline.title}."
             )
-        notes += terms(runs)
+        notes += terms(cards)
         title = next(iter(scores)) if len(scores) == 1 else "Scores on the test rows"
         columns, rows = _by_method(
-            runs,
+            cards,
             cell,
-            lambda run: round(study.score(run), study.digits(run.dataset)),
+            lambda card: round(study.score(card), study.digits(card.dataset)),
             ("W/T/L", record) if outcomes else None,
         )
-        yield Table(study.stem("comparison", protocol), title, columns, rows, notes + caveats(runs))
+        yield Table(study.stem("comparison", protocol), title, columns, rows, notes + caveats(cards))
 
 
 def sizes(study: Study) -> Iterator[Table]:
     """Mean and spread of the subset's size."""
 
-    def share(own: list[Run]) -> str:
-        if not all(run.complete for run in own):
+    def share(own: list[Scorecard]) -> str:
+        if not all(card.complete for card in own):
             return "NA"
-        return f"{np.mean([run.mean('n_features') / len(run.dataset.features) for run in own]):.0%}"
+        return f"{np.mean([card.mean('n_features') / len(card.dataset.features) for card in own]):.0%}"
 
-    for protocol, all_runs in study.by_protocol().items():
-        runs = [run for run in all_runs if run.leading]
+    for protocol, all_cards in study.by_protocol().items():
+        cards = [card for card in all_cards if card.leading]
         columns, rows = _by_method(
-            runs,
-            lambda run: run.cell("n_features", 1, spread=True),
-            lambda run: -round(run.mean("n_features"), 1),
+            cards,
+            lambda card: card.cell("n_features", 1, spread=True),
+            lambda card: -round(card.mean("n_features"), 1),
             ("Mean share", share),
-            name=lambda run: run.title,
+            name=lambda card: card.title,
         )
         notes = ["Mean ± one standard deviation over the folds; the fewest on each data set is marked."]
-        yield Table(study.stem("sizes", protocol), "Features selected", columns, rows, notes + caveats(runs))
+        yield Table(study.stem("sizes", protocol), "Features selected", columns, rows, notes + caveats(cards))
 
 
 def costs(study: Study) -> Iterator[Table]:
     """What each method's search took, beside what it kept and scored, as means over the data sets."""
-    for protocol, all_runs in study.by_protocol().items():
-        runs = [run for run in all_runs if run.leading]
-        metrics = {study.metric(run.dataset) for run in runs}
-        # Each column's value for one run, and its decimals.
-        measures: dict[str, tuple[Callable[[Run], float], int]] = {}
+    for protocol, all_cards in study.by_protocol().items():
+        cards = [card for card in all_cards if card.leading]
+        metrics = {study.metric(card.dataset) for card in cards}
+        # Each column's value for one scorecard, and its decimals.
+        measures: dict[str, tuple[Callable[[Scorecard], float], int]] = {}
         if len(metrics) == 1 and not has_units(*metrics):
-            measures[score_title(runs[0], *metrics)] = (study.score, 3)
+            measures[score_title(cards[0], *metrics)] = (study.score, 3)
         measures |= {
-            "Features kept, %": (lambda run: 100 * run.mean("n_features") / len(run.dataset.features), 0),
-            "Evaluations": (lambda run: run.mean("evaluations"), 0),
-            "Distinct evaluations": (lambda run: run.mean("distinct_evaluations"), 0),
-            "CPU s": (lambda run: run.mean("seconds"), 2),
+            "Features kept, %": (lambda card: 100 * card.mean("n_features") / len(card.dataset.features), 0),
+            "Evaluations": (lambda card: card.mean("evaluations"), 0),
+            "Distinct evaluations": (lambda card: card.mean("distinct_evaluations"), 0),
+            "CPU s": (lambda card: card.mean("seconds"), 2),
         }
-        rows, sets = [], len(by_dataset(runs))
-        for title, own in grouped(runs, [run.title for run in runs]).items():
-            whole = len(own) == sets and all(run.complete for run in own)
+        rows, sets = [], len(by_dataset(cards))
+        for title, own in grouped(cards, [card.title for card in cards]).items():
+            whole = len(own) == sets and all(card.complete for card in own)
             cells = [number(float(np.mean([*map(of, own)])), digits) for of, digits in measures.values()]
             rows.append([title, *(cell if whole else "NA" for cell in cells)])
         notes = [
             "Per search, as a mean over the folds and then the data sets; NA unless a method finished them "
             "all. Evaluations are the candidates proposed; a repeated one is not fitted again.",
-            *terms(runs),
-            *caveats(runs),
+            *terms(cards),
+            *caveats(cards),
         ]
         columns = [Column(label) for label in ("Method", *measures)]
         yield Table(study.stem("costs", protocol), "Results and their cost", columns, rows, notes)
 
 
-def stability_of(run: Run) -> float:
-    return statistics.stability([record.features for record in run.records], len(run.dataset.features))
+def stability_of(card: Scorecard) -> float:
+    return statistics.stability([record.features for record in card.records], len(card.dataset.features))
 
 
 def stability(study: Study) -> Iterator[Table]:
     """How alike a method's subsets are from fold to fold."""
-    for protocol, all_runs in study.by_protocol().items():
-        if runs := [run for run in all_runs if run.leading and run.selects]:
-            values = {run: round(stability_of(run), 2) for run in runs}
-            cells = {run: run.marked(number(value, 2)) for run, value in values.items()}
+    for protocol, all_cards in study.by_protocol().items():
+        if cards := [card for card in all_cards if card.leading and card.selects]:
+            values = {card: round(stability_of(card), 2) for card in cards}
+            cells = {card: card.marked(number(value, 2)) for card, value in values.items()}
             columns, rows = _by_method(
-                runs, cells.__getitem__, values.__getitem__, name=lambda run: run.title
+                cards, cells.__getitem__, values.__getitem__, name=lambda card: card.title
             )
             notes = [
                 "Nogueira's measure: 1 when every fold picks the same features, about 0 when they pick at "
                 "random; NA for too few folds (one), or when all features are kept. The highest is marked.",
-                *caveats(runs),
+                *caveats(cards),
             ]
             yield Table(study.stem("stability", protocol), "Stability of the selection", columns, rows, notes)
 
 
 def ranks(study: Study) -> Iterator[Table | Chart]:
     """Mean ranks over the data sets, Friedman's and Wilcoxon's tests, and the critical-difference diagram."""
-    for protocol, runs in study.by_protocol().items():
-        ranking, baseline = Ranking.of(study, runs), study.baseline(runs).method
+    for protocol, cards in study.by_protocol().items():
+        ranking, baseline = Ranking.of(study, cards), study.baseline(cards).method
         (sets, methods), control = ranking.scores.shape, ranking.methods.index(baseline)
         means = statistics.mean_ranks(ranking.scores) if sets else np.full(methods, np.nan)
         others = np.delete(np.arange(methods), control)
@@ -225,7 +235,7 @@ def ranks(study: Study) -> Iterator[Table | Chart]:
             for i in np.argsort(means, kind="stable")
         ]
         columns = [Column(label) for label in ("Method", "Mean rank", *tests)]
-        yield Table(study.stem("ranks", protocol), "Mean ranks", columns, rows, notes + caveats(runs))
+        yield Table(study.stem("ranks", protocol), "Mean ranks", columns, rows, notes + caveats(cards))
         if 3 <= methods <= _MAX_DRAWN and sets >= MIN_SETS_FRIEDMAN:
             gap = statistics.critical_difference(methods, sets)
             caption = (
@@ -234,27 +244,27 @@ def ranks(study: Study) -> Iterator[Table | Chart]:
             )
             draw = partial(plots.critical_difference, dict(zip(ranking.methods, means, strict=True)), gap)
             name = study.stem("critical_difference", protocol)
-            yield Chart(name, "Critical difference", caption, draw, stamp(runs))
+            yield Chart(name, "Critical difference", caption, draw, stamp(cards))
 
 
 def _by_method(
-    runs: Sequence[Run],
-    cell: Callable[[Run], str],
-    merit: Callable[[Run], float],
-    last: tuple[str, Callable[[list[Run]], str]] | None = None,
-    name: Callable[[Run], str] = lambda run: run.method,
+    cards: Sequence[Scorecard],
+    cell: Callable[[Scorecard], str],
+    merit: Callable[[Scorecard], float],
+    last: tuple[str, Callable[[list[Scorecard]], str]] | None = None,
+    name: Callable[[Scorecard], str] = lambda card: card.method,
 ) -> tuple[list[Column], list[list[str]]]:
-    """A row per method and a column per data set, in which the finished runs of most `merit` are marked."""
-    datasets = by_dataset(runs)
-    merits = {run: value for run in runs if run.complete and not isnan(value := merit(run))}
-    best = {own[0].entry.dataset: max(merits.get(run, -inf) for run in own) for own in datasets}
-    methods, rows = grouped(runs, map(name, runs)), []
+    """A row per method and a column per data set, in which the finished methods of most `merit` are marked."""
+    datasets = by_dataset(cards)
+    merits = {card: value for card in cards if card.complete and not isnan(value := merit(card))}
+    best = {own[0].entry.dataset: max(merits.get(card, -inf) for card in own) for own in datasets}
+    methods, rows = grouped(cards, map(name, cards)), []
     for method, own in methods.items():
         cells = {
-            run.entry.dataset: (
-                Best if len(methods) > 1 and merits.get(run) == best[run.entry.dataset] else str
-            )(cell(run))
-            for run in own
+            card.entry.dataset: (
+                Best if len(methods) > 1 and merits.get(card) == best[card.entry.dataset] else str
+            )(cell(card))
+            for card in own
         }
         rows.append([method, *(cells.get(label, "") for label in best), *([last[1](own)] if last else [])])
     labels = ["Method", *(own[0].dataset.title for own in datasets), *([last[0]] if last else [])]

@@ -158,8 +158,8 @@ def _parts(table: Table) -> list[Table]:
         return sum(widths[i] + _GAP for i in columns)
 
     blocks: list[list[int]] = []
-    for _, run in groupby(range(table.stubs, len(widths)), lambda i: table.columns[i].group or i):
-        group = list(run)
+    for _, card in groupby(range(table.stubs, len(widths)), lambda i: table.columns[i].group or i):
+        group = list(card)
         blocks += [group] if width(group) <= room else [[i] for i in group]
 
     def packed(limit: int) -> list[list[int]]:

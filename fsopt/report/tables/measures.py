@@ -4,7 +4,7 @@ import json
 
 import pandas as pd
 
-from fsopt.report.study import Run, Study, measured
+from fsopt.report.study import Scorecard, Study, measured
 
 _KEYS = ["dataset", "algorithm", "protocol", "learner"]
 _SCORES = ["accuracy", "balanced_accuracy", "positive_hit_rate", "negative_hit_rate"]
@@ -16,16 +16,16 @@ def folds_frame(study: Study) -> pd.DataFrame:
     measures = _measures(study)[1:]
     rows = [
         [
-            *_keys(run),
+            *_keys(card),
             record.repeat,
             record.fold,
             len(record.features),
             json.dumps(record.features, ensure_ascii=False),
             json.dumps(record.params, ensure_ascii=False, sort_keys=True),
-            *(measured(record, run.learner, measure) for measure in measures),
+            *(measured(record, card.learner, measure) for measure in measures),
         ]
-        for run in sorted(study.runs, key=_keys)
-        for record in run.records
+        for card in sorted(study.cards, key=_keys)
+        for record in card.records
     ]
     return pd.DataFrame(
         rows, columns=[*_KEYS, "repeat", "fold", "n_features", "features", "params", *measures]
@@ -37,21 +37,21 @@ def summary_frame(study: Study) -> pd.DataFrame:
     measures = _measures(study)
     rows = [
         [
-            *_keys(run),
-            *(round(value, 12) for measure in measures for value in (run.mean(measure), run.sd(measure))),
-            len(run.entry.jobs),
-            len(run.records),
+            *_keys(card),
+            *(round(value, 12) for measure in measures for value in (card.mean(measure), card.sd(measure))),
+            len(card.entry.jobs),
+            len(card.records),
         ]
-        for run in sorted(study.runs, key=_keys)
+        for card in sorted(study.cards, key=_keys)
     ]
     names = [name for measure in measures for name in (measure, f"{measure}_sd")]
     return pd.DataFrame(rows, columns=[*_KEYS, *names, "jobs", "finished_jobs"])
 
 
-def _keys(run: Run) -> tuple[str, ...]:
-    return run.entry.dataset, run.entry.algorithm, run.entry.protocol, run.learner
+def _keys(card: Scorecard) -> tuple[str, ...]:
+    return card.entry.dataset, card.entry.algorithm, card.entry.protocol, card.learner
 
 
 def _measures(study: Study) -> list[str]:
-    found = {name for run in study.runs for record in run.records for name in record.scores[run.learner]}
+    found = {name for card in study.cards for record in card.records for name in record.scores[card.learner]}
     return ["n_features", "fitness", *_SCORES, *_COSTS, "search_score", *sorted(found.difference(_SCORES))]

@@ -8,7 +8,7 @@ import numpy as np
 from fsopt.report.published import source_of
 from fsopt.report.study import (
     SAW_TEST_ROWS,
-    Run,
+    Scorecard,
     Study,
     by_dataset,
     caveats,
@@ -25,28 +25,28 @@ _MAX_LISTED = 100
 
 def reduct_sizes(study: Study) -> Iterator[Table]:
     """A row per data set and their mean; the number of attributes under each method."""
-    source, runs = source_of(study), _first_protocol(study)
-    methods = grouped(runs, [run.title for run in runs])
-    rows, datasets = [], by_dataset(runs)
+    source, cards = source_of(study), _first_protocol(study)
+    methods = grouped(cards, [card.title for card in cards])
+    rows, datasets = [], by_dataset(cards)
     for own in datasets:
-        cells = {run.title: _size(run) for run in own}
+        cells = {card.title: _size(card) for card in own}
         rows.append([own[0].dataset.title, f"{own[0].dataset.rows:,}", *(cells.get(m, "") for m in methods)])
     means = [
-        number(float(np.mean([run.mean("n_features") for run in own])), 2)
-        if len(own) == len(datasets) and all(run.complete for run in own)
+        number(float(np.mean([card.mean("n_features") for card in own])), 2)
+        if len(own) == len(datasets) and all(card.complete for card in own)
         else "NA"
         for own in methods.values()
     ]
     rows.append(["Mean", "", *means])
-    notes = caveats(runs)
+    notes = caveats(cards)
     published = [source.value(own[0].entry.algorithm, "mean", "n_features") for own in methods.values()]
-    if any(published) and set(source.mean_of) == {run.entry.dataset for run in runs}:
+    if any(published) and set(source.mean_of) == {card.entry.dataset for card in cards}:
         rows.append(
             ["Published mean", "", *("" if value is None else number(value, 2) for value in published)]
         )
         notes.append(f"Published: {source.citation}.")
-    if proofs := {run.title for run in runs if any("proven" in record.details for record in run.records)}:
-        unproven = ", except where <= shows that the proof ran out of time" * any(map(_unproven, runs))
+    if proofs := {card.title for card in cards if any("proven" in record.details for record in card.records)}:
+        unproven = ", except where <= shows that the proof ran out of time" * any(map(_unproven, cards))
         notes.append(f"{', '.join(sorted(proofs))}: the proven minimum{unproven}.")
     columns = [Column(label) for label in ("Data set", "Rows", *methods)]
     yield Table("reduct_sizes", source.title("reduct_sizes", "Number of attributes"), columns, rows, notes)
@@ -54,36 +54,40 @@ def reduct_sizes(study: Study) -> Iterator[Table]:
 
 def reducts(study: Study) -> Iterator[Table]:
     """The attributes that each method chose, numbered from 1."""
-    runs = [run for own in by_dataset(_first_protocol(study)) for run in own if run.selects]
+    cards = [card for own in by_dataset(_first_protocol(study)) for card in own if card.selects]
     rows, varies = [], False
-    for run in runs:
-        subsets = Counter(tuple(record.features) for record in run.records)
+    for card in cards:
+        subsets = Counter(tuple(record.features) for record in card.records)
         subset, count = subsets.most_common(1)[0] if subsets else ((), 0)
-        positions = {name: i for i, name in enumerate(run.dataset.features, 1)}
+        positions = {name: i for i, name in enumerate(card.dataset.features, 1)}
         listed = ", ".join(map(str, sorted(positions[name] for name in subset)[:_MAX_LISTED]))
         listed += f" and {len(subset) - _MAX_LISTED:,} more" if len(subset) > _MAX_LISTED else ""
-        listed += f" (in {count} of {len(run.records)} folds)" if len(subsets) > 1 else ""
+        listed += f" (in {count} of {len(card.records)} folds)" if len(subsets) > 1 else ""
         varies |= len(subsets) > 1
-        rows.append([run.dataset.title, run.title, f"{run.dataset.rows:,}", run.marked(listed)])
+        rows.append([card.dataset.title, card.title, f"{card.dataset.rows:,}", card.marked(listed)])
     columns = [Column("Data set"), Column("Method"), Column("Rows"), Column("Attributes", text=True)]
     notes = [
         "Attributes are numbered from 1." + " Where folds differ, the commonest subset is shown." * varies
     ]
     title = source_of(study).title("reducts", "The selected attributes")
-    yield Table("reducts", title, columns, rows, notes + caveats(runs), stubs=2)
+    yield Table("reducts", title, columns, rows, notes + caveats(cards), stubs=2)
 
 
 def accuracies(study: Study) -> Iterator[Table]:
     """A row per data set and method; each learner's score under each protocol."""
     source, protocols = source_of(study), study.by_protocol(sweeps=False)
-    runs = [run for protocol in sorted(protocols, key=lambda p: p != "paper") for run in protocols[protocol]]
-    keys = list(dict.fromkeys((run.entry.protocol, run.learner) for run in runs))
-    quoted = any(source.cell(run, "accuracy", 4) for run in runs)
+    cards = [
+        card for protocol in sorted(protocols, key=lambda p: p != "paper") for card in protocols[protocol]
+    ]
+    keys = list(dict.fromkeys((card.entry.protocol, card.learner) for card in cards))
+    quoted = any(source.cell(card, "accuracy", 4) for card in cards)
     rows = []
-    for own in by_dataset(runs):
+    for own in by_dataset(cards):
         dataset = own[0].dataset
-        for title, same in grouped(own, [run.title for run in own]).items():
-            cells = {(run.entry.protocol, run.learner): run.cell(study.metric(dataset), 4) for run in same}
+        for title, same in grouped(own, [card.title for card in own]).items():
+            cells = {
+                (card.entry.protocol, card.learner): card.cell(study.metric(dataset), 4) for card in same
+            }
             stubs = [f"{dataset.title} ({dataset.rows:,} rows)", title]
             rows.append(
                 [
@@ -96,23 +100,23 @@ def accuracies(study: Study) -> Iterator[Table]:
     for protocol, learner in keys:
         group = SAW_TEST_ROWS if protocol == "paper" else f"Unseen rows ({protocol})"
         columns.append(Column(learner_title(learner), group))
-    notes = [WHY_THEY_DIFFER] * ("paper" in protocols and len(protocols) > 1) + caveats(runs)
+    notes = [WHY_THEY_DIFFER] * ("paper" in protocols and len(protocols) > 1) + caveats(cards)
     notes += [f"Published, for each learner: {source.citation}."] * quoted
-    if any(run.learner == "bayes" for run in runs):
+    if any(card.learner == "bayes" for card in cards):
         notes.append("Naive Bayes is scikit-learn's GaussianNB, whose figures differ from Weka's.")
-    metrics = " or ".join(dict.fromkeys(metric_title(study.metric(run.dataset)) for run in runs))
+    metrics = " or ".join(dict.fromkeys(metric_title(study.metric(card.dataset)) for card in cards))
     yield Table("accuracies", source.title("accuracies", f"Mean {metrics}"), columns, rows, notes, stubs=2)
 
 
-def _first_protocol(study: Study) -> Sequence[Run]:
-    """One run per entry, under `paper` if that was run."""
+def _first_protocol(study: Study) -> Sequence[Scorecard]:
+    """One scorecard per entry, under `paper` if that was run."""
     protocols = study.by_protocol(sweeps=False)
-    return [run for run in protocols.get("paper") or next(iter(protocols.values())) if run.leading]
+    return [card for card in protocols.get("paper") or next(iter(protocols.values())) if card.leading]
 
 
-def _unproven(run: Run) -> bool:
-    return not all(record.details.get("proven", True) for record in run.records)
+def _unproven(card: Scorecard) -> bool:
+    return not all(record.details.get("proven", True) for record in card.records)
 
 
-def _size(run: Run) -> str:
-    return "<= " * _unproven(run) + run.cell("n_features", 0 if run.mean("n_features").is_integer() else 1)
+def _size(card: Scorecard) -> str:
+    return "<= " * _unproven(card) + card.cell("n_features", 0 if card.mean("n_features").is_integer() else 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from fsopt.report.study import Run, by_dataset, learner_title
+from fsopt.report.study import Scorecard, by_dataset, learner_title
 
 _AUTO = (
     "{} orders the features with a kernel model of its own, which counts as no evaluation, and asks more of "
@@ -10,36 +10,36 @@ _AUTO = (
 )
 
 
-def terms(runs: Sequence[Run]) -> list[str]:
+def terms(cards: Sequence[Scorecard]) -> list[str]:
     """Sentences on the settings, other than the search itself, that the methods share or differ in."""
-    selecting = [run for run in runs if run.selects]
-    searching = [run for run in selecting if run.entry.kind != "reduct"]
-    aspects: list[tuple[str, Sequence[Run], Callable[[Run], object]]] = [
-        ("learner", runs, lambda run: (run.entry.learners, run.entry.settings.get("learner"))),
-        ("scaling", runs, lambda run: run.entry.settings.get("scale") or "standard"),
-        ("class weights", runs, lambda run: run.entry.settings.get("class_weight") or "none"),
-        ("tuning", runs, lambda run: bool(run.entry.settings.get("tune"))),
-        ("metric", searching, lambda run: run.entry.metric),
+    selecting = [card for card in cards if card.selects]
+    searching = [card for card in selecting if card.entry.kind != "reduct"]
+    aspects: list[tuple[str, Sequence[Scorecard], Callable[[Scorecard], object]]] = [
+        ("learner", cards, lambda card: (card.entry.learners, card.entry.settings.get("learner"))),
+        ("scaling", cards, lambda card: card.entry.settings.get("scale") or "standard"),
+        ("class weights", cards, lambda card: card.entry.settings.get("class_weight") or "none"),
+        ("tuning", cards, lambda card: bool(card.entry.settings.get("tune"))),
+        ("metric", searching, lambda card: card.entry.metric),
         ("objective", searching, _objective),
     ]
     differing = [
         name
         for name, among, value in aspects
-        if any(value(run) != value(own[0]) for own in by_dataset(among) for run in own)
+        if any(value(card) != value(own[0]) for own in by_dataset(among) for card in own)
     ]
     notes = []
     if differing:
         notes.append(f"Besides how they select, the methods differ in: {', '.join(differing)}.")
-    elif len(learners := {run.learner for run in runs}) == 1 and len({run.title for run in runs}) > 1:
+    elif len(learners := {card.learner for card in cards}) == 1 and len({card.title for card in cards}) > 1:
         notes.append(f"Every method is scored with {learner_title(*learners)}.")
-    budgets = {run.entry.settings.get("max_evaluations") for run in searching}
+    budgets = {card.entry.settings.get("max_evaluations") for card in searching}
     if len(budgets) == 1 and (budget := budgets.pop()):
         notes.append(f"Each search may propose {budget:,} candidates; some stop sooner.")
-        notes += dict.fromkeys(_AUTO.format(run.title) for run in searching if run.entry.name == "auto")
+        notes += dict.fromkeys(_AUTO.format(card.title) for card in searching if card.entry.name == "auto")
     return notes
 
 
-def _objective(run: Run) -> tuple[object, ...]:
-    settings = run.entry.settings
+def _objective(card: Scorecard) -> tuple[object, ...]:
+    settings = card.entry.settings
     weighs = settings.get("objective") in ("weighted", "reciprocal")
     return settings.get("objective"), *(settings.get(key) for key in ("wa", "wf") if weighs)
