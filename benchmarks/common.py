@@ -11,12 +11,13 @@ import click
 import numpy as np
 from sklearn.datasets import make_classification
 from sklearn.model_selection import cross_val_score
-from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
 from fsopt.data.dataset import Dataset
 from fsopt.data.source import from_arrays
 from fsopt.jit import cpu_seconds
+from fsopt.report.table import Column, Table
+from fsopt.report.tables.formats import as_markdown
 from fsopt.scoring.archive import Archive
 from fsopt.scoring.validation import Params, Validation
 
@@ -49,8 +50,10 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
 def print_table(heading: str, rows: Iterable[Mapping[str, Any]], note: str = "") -> None:
     """Print rows as a Markdown table, with floats to three significant digits."""
     cells = [{key: _shown(value) for key, value in row.items()} for row in rows]
-    table = tabulate(cells, headers="keys", tablefmt="github", disable_numparse=True)
-    print(f"\n## {heading}\n\n{table}" + (f"\n\n{note}" if note else ""), flush=True)
+    labels = list(dict.fromkeys(label for row in cells for label in row))
+    body = [[row.get(label, "") for label in labels] for row in cells]
+    table = Table("", heading, [Column(label) for label in labels], body, [note] if note else [])
+    print(f"\n{as_markdown(table)}", flush=True)
 
 
 def _shown(value: Any) -> Any:

@@ -14,10 +14,12 @@ def algorithms(name: str | None) -> None:
 
     from fsopt.algorithms.registry import ALGORITHMS, find_algorithm
     from fsopt.experiment.code import look_in
+    from fsopt.report.tables.formats import grid
     from fsopt.scoring.settings import Settings
 
     if name is None:
-        _print([(key, found.kind, found.summary) for key, found in ALGORITHMS.items()], "Name", "Kind", 70)
+        listed = [(key, found.kind, found.summary) for key, found in ALGORITHMS.items()]
+        click.echo(grid(["Name", "Kind", "What it is"], listed, texts=3))
         click.echo("\n`fsopt algorithms NAME` shows the settings of one.")
         return
     look_in(Path.cwd())
@@ -27,19 +29,11 @@ def algorithms(name: str | None) -> None:
     own = [row for key, row in rows.items() if key not in Settings.model_fields]
     for heading, part in (
         ("Its own settings", own),
-        ("Settings of every algorithm", map(rows.get, Settings.model_fields)),
+        ("Settings of every algorithm", [rows[key] for key in Settings.model_fields]),
     ):
         if part:
             click.echo(f"\n{heading}\n")
-            _print(list(part), "Key", "Default", 54)
-
-
-def _print(rows: list[Any], first: str, second: str, width: int) -> None:
-    from tabulate import tabulate
-
-    click.echo(
-        tabulate(rows, [first, second, "What it is"], maxcolwidths=[None, 20, width], disable_numparse=True)
-    )
+            click.echo(grid(["Key", "Default", "What it is"], part, texts=3))
 
 
 def _describe(settings: Any, key: str) -> tuple[str, str]:

@@ -13,16 +13,15 @@ def datasets() -> None:
 @datasets.command(name="list")
 def list_sets() -> None:
     """List the bundled sets, and those already downloaded."""
-    from tabulate import tabulate
-
     from fsopt.data.catalog import BUNDLED
     from fsopt.data.download import downloaded, downloads
+    from fsopt.report.tables.formats import grid
 
     rows = [(name, about.rows, about.features, about.classes) for name, about in BUNDLED.items()]
-    click.echo(tabulate(rows, headers=("name", "rows", "features", "classes")))
+    click.echo(grid(["name", "rows", "features", "classes"], rows))
     if cached := downloaded():
         click.echo(f"\nDownloaded to {downloads()}:")
-        click.echo(tabulate(cached.items(), tablefmt="plain", disable_numparse=True))
+        click.echo(grid(["name", "title"], cached.items(), texts=2))
 
 
 @datasets.command()

@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 
 import click
-from tabulate import tabulate
 
 from fsopt.cli.progress import Progress, counted, duration
 from fsopt.config.document import Document
@@ -16,7 +15,7 @@ from fsopt.report.notices import job_notes
 from fsopt.report.outputs import TABLES, write_outputs
 from fsopt.report.published import SOURCES
 from fsopt.report.study import Study
-from fsopt.report.tables.formats import plain
+from fsopt.report.tables.formats import grid
 
 _INTERRUPTED = 130  # as shells report Ctrl-C
 
@@ -67,9 +66,9 @@ def list_jobs(plan: Plan, folder: Path, progress: Progress, workers: int | None)
         names = (entry.dataset, entry.algorithm, entry.protocol)
         time = duration(estimates[names].seconds * left[names]) if names in estimates else ""
         finished = sum(key in records for key in entry.jobs)
-        rows.append([*map(plain, names), len(entry.jobs), finished, time + "?" * (names in guessed)])
+        rows.append([*names, len(entry.jobs), finished, time + "?" * (names in guessed)])
     headers = ["Dataset", "Algorithm", "Protocol", "Jobs", "Finished", "CPU time to go"]
-    click.echo(tabulate(rows, headers, disable_numparse=True, colalign=["left"] * 3 + ["right"] * 3))
+    click.echo(grid(headers, rows, texts=3))
     if guessed:
         click.echo(f"\n?: its trial did not finish within {TRIAL_SECONDS} s, and it may take much longer.")
     to_run = counted(sum(len(task.jobs) for task in tasks), "job")

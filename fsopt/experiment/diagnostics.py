@@ -15,6 +15,7 @@ from scipy.stats import rankdata
 from fsopt.algorithms.driver import Outcome, refit, sampled
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split, sample_rows
+from fsopt.errors import InputError
 from fsopt.scoring.problem import assessment
 from fsopt.scoring.settings import Settings
 from fsopt.scoring.validation import Validation
@@ -39,17 +40,15 @@ def diagnose(
     order = np.argsort(-_relevance(data), kind="stable")
     chosen = order[outcome.mask[order]][:_MAX_CHECKED].tolist()
     found: dict[str, Any] = {"rows": data.n_rows, "redundancy": _redundancy(data, chosen)}
-    # The search has its result; a learner that balks at a sample or at two columns must not undo that.
-    with warnings.catch_warnings():
+    others = order[(settings.constraints(data)[0] & ~outcome.mask)[order]][:_MAX_CHECKED].tolist()
+    with warnings.catch_warnings(), suppress(InputError):  # the sample may leave no fold with two classes
         warnings.simplefilter("ignore")
-        with suppress(Exception):
-            others = order[(settings.constraints(data)[0] & ~outcome.mask)[order]][:_MAX_CHECKED].tolist()
-            found |= _one_changed(settings, data, splits, outcome, chosen, others)
+        found |= _one_changed(settings, data, splits, outcome, chosen, others)
         changes = found.get("drop_one", {})
         chosen.sort(key=lambda i: changes.get(data.names[i], np.inf))
         pair = [i for i in chosen if data.features[i].kind == "numeric" and np.nanstd(data.X[:, i]) > 0][:2]
         if len(pair) == 2 and data.n_classes <= _MAX_LEVELS:
-            with suppress(Exception):
+            with suppress(ValueError, IndexError):  # PCA(3) refuses two columns, and CategoricalNB the grid
                 found["boundary"] = _boundary(settings, data, sorted(pair), outcome, rng)
     return found
 

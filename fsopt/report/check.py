@@ -58,7 +58,9 @@ def check(study: Study) -> Audit:
         *source.budget_notes(cards),
     ]
     notes += [
-        f"Known: {f.method} on {f.dataset}, {_measure(f.measure)}. {f.cause}" for f in findings if f.cause
+        f"Known: {f.method} on {f.dataset}, {_measure(f.measure)}. {f.cause}"
+        for f in findings
+        if f.verdict == KNOWN
     ]
     if uncovered := _uncovered(source, cards):
         notes.append(f"Published, but not run here in full: {', '.join(uncovered)}.")
@@ -88,26 +90,17 @@ def _cells(source: Paper, cards: list[Scorecard]) -> Iterator[Finding]:
                 for behind in _behind(source, cards, algorithm, dataset, measure):
                     ours = float(np.mean([card.mean(measure) for card in behind]))
                     gain = round((ours - expected) * (-1 if measure == "n_features" else 1), 9)
-                    cause = known.get((algorithm, dataset, measure))
+                    cause = known.get((algorithm, dataset, measure), "")
                     if not all(card.complete for card in behind):
                         ours, verdict = nan, UNFINISHED
                     elif isnan(gain) or gain < -source.tolerances[measure]:
-                        verdict = MISSED if cause is None else KNOWN
+                        verdict = KNOWN if cause else MISSED
                     else:
                         verdict = BETTER if gain > source.tolerances[measure] else REPRODUCED
                     card = behind[0]
                     where = "Mean" if dataset == "mean" else card.dataset.title
-                    apart = measure != "n_features"
-                    method = card.method if apart else card.title
-                    yield Finding(
-                        where,
-                        method,
-                        measure,
-                        expected,
-                        ours,
-                        verdict,
-                        cause or "" if verdict == KNOWN else "",
-                    )
+                    method = card.title if measure == "n_features" else card.method
+                    yield Finding(where, method, measure, expected, ours, verdict, cause)
 
 
 def _behind(

@@ -8,7 +8,7 @@ from fsopt.experiment import store
 from fsopt.experiment.record import Manifest, Results
 from fsopt.report.figures import canvas
 from fsopt.report.page.html import html, sections
-from fsopt.report.study import Study, by_dataset
+from fsopt.report.study import Study
 from fsopt.report.table import Chart, Table
 from fsopt.report.tables import comparison, convergence, formats, hit_rates, reducts, summary, sweeps
 from fsopt.report.tables.measures import folds_frame, summary_frame
@@ -90,7 +90,9 @@ def check_target(folder: Path) -> None:
 def _default(study: Study) -> list[str]:
     names = ["summary", "unseen_rows", "sweep"]
     if len({card.title for card in study.cards}) > 1 and not study.manifest.final:
-        names += ["comparison", "stability", *["ranks"] * (len(by_dataset(study.cards)) > 1)]
+        names += ["comparison", "stability"]
+        if len(study.manifest.datasets) > 1:
+            names.append("ranks")
     return names
 
 

@@ -73,9 +73,8 @@ class Scorecard:
     @property
     def unswept_title(self) -> str:
         """The title without the values that a sweep adds to it."""
-        return (
-            self.title.partition(f" {next(iter(self.entry.swept))}=")[0] if self.entry.swept else self.title
-        )
+        first_key = next(iter(self.entry.swept), None)
+        return self.title.partition(f" {first_key}=")[0]
 
     def values(self, measure: str) -> np.ndarray:
         """Per record; NaN where the measure is undefined."""
@@ -131,7 +130,7 @@ class Study:
         self._by_dataset = grouped(self.cards, [card.entry.dataset for card in self.cards])
 
     def by_protocol(self, *, sweeps: bool = True) -> dict[str, list[Scorecard]]:
-        """The scorecards of each protocol. Without `sweeps`, swept entries are left out unless all are swept."""
+        """Without `sweeps`, swept entries are left out unless all are swept."""
         cards = self.cards if sweeps else [card for card in self.cards if not card.entry.swept] or self.cards
         return grouped(cards, [card.entry.protocol for card in cards])
 
@@ -178,20 +177,23 @@ def by_dataset(cards: Sequence[Scorecard]) -> list[list[Scorecard]]:
 
 
 def caveats(cards: Sequence[Scorecard]) -> list[str]:
-    """The notes that any table of these scorecards must carry: the protocol, and what is missing."""
-    protocols = dict.fromkeys(card.entry.protocol for card in cards)
-    notes = [_PROTOCOL_NOTES[protocol] for protocol in protocols]
-    return (
-        [*notes, f"{gaps} {PARTIAL} marks a mean over some folds only."]
-        if (gaps := missing(cards))
-        else notes
-    )
+    """The notes that any table of these test scores must carry: the protocol, and what is missing."""
+    notes = [_PROTOCOL_NOTES[card.entry.protocol] for card in cards]
+    return list(dict.fromkeys(notes + cautions(cards)))
+
+
+def cautions(cards: Sequence[Scorecard]) -> list[str]:
+    """The notes that even a table without test scores must carry."""
+    notes = [_PROTOCOL_NOTES[card.entry.protocol] for card in cards if not card.unseen]
+    if gaps := missing(cards):
+        notes.append(f"{gaps} {PARTIAL} marks a mean over some folds only.")
+    return list(dict.fromkeys(notes))
 
 
 def stamp(cards: Sequence[Scorecard]) -> str:
     """The caveats in a few words, to print on a figure."""
-    seen, partial = not all(card.unseen for card in cards), not all(card.complete for card in cards)
-    return " ".join([f"{SAW_TEST_ROWS}."] * seen + ["Partial results."] * partial)
+    seen = "" if all(card.unseen for card in cards) else f"{SAW_TEST_ROWS}."
+    return f"{seen} Partial results.".strip() if missing(cards) else seen
 
 
 def missing(cards: Sequence[Scorecard]) -> str:
@@ -215,6 +217,10 @@ def number(value: float, digits: int = 3) -> str:
     if abs(value) >= 1e9:
         return f"{value:.3g}"
     return f"{value:z.{digits}f}" if abs(value) < 1000 else f"{value:,.0f}"
+
+
+def signed(value: float, digits: int = 3) -> str:
+    return f"+{number(value, digits)}" if round(value, digits) > 0 else number(value, digits)
 
 
 def has_units(metric: str) -> bool:

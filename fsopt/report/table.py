@@ -94,6 +94,9 @@ class Table:
         rows = [[row[i] for i in kept] for row in self.rows]
         return Table(self.name, self.title, [self.columns[i] for i in kept], rows, self.notes, self.stubs)
 
+    def without_empty_columns(self) -> "Table":
+        return self.part(i for i in range(self.stubs, len(self.columns)) if any(row[i] for row in self.rows))
+
 
 @dataclass(frozen=True)
 class Chart:

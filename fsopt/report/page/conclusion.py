@@ -40,7 +40,7 @@ class Conclusion:
 
 
 def leading_cards(study: Study) -> list[Scorecard]:
-    """The scorecards that the page dwells on: those of the first protocol with results, on unseen rows if any."""
+    """What the page dwells on: the first protocol with results, on unseen rows if any."""
     protocols = study.by_protocol(sweeps=False).values()
     return max(protocols, key=lambda cards: (any(card.records for card in cards), cards[0].unseen))
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from math import inf, isnan
@@ -15,12 +15,13 @@ from fsopt.report.statistics import pareto_front
 from fsopt.report.study import (
     Scorecard,
     Study,
-    caveats,
+    cautions,
     decimals,
     grouped,
     metric_title,
     number,
     score_title,
+    signed,
     stamp,
 )
 from fsopt.report.table import Bar, Chart, Column, Table
@@ -103,19 +104,15 @@ def chosen_features(focus: Focus, name: str, limit: int = _MAX_LISTED) -> Table:
     counts, folds = card.counts(), len(card.records)
     drops, closest = record.diagnostics.get("drop_one", {}), record.diagnostics.get("redundancy", {})
     features = sorted(record.features, key=lambda f: (drops.get(f, inf), f not in closest, -counts[f]))
+    columns = [Column("Feature"), Column("Chosen in folds"), Column("Change if dropped")]
+    columns += [Column("Redundancy"), Column("Closest chosen feature", text=True)]
     rows = []
     for feature in features[:limit]:
+        chosen = Bar(card.marked(f"{counts[feature]} of {folds}"), counts[feature] / folds)
         other, strength = closest.get(feature, ("", None))
-        rows.append(
-            [
-                feature,
-                Bar(card.marked(f"{counts[feature]} of {folds}"), counts[feature] / folds),
-                *[_change(focus, drops.get(feature))] * bool(drops),
-                *["" if strength is None else number(strength, 2), other] * bool(closest),
-            ]
-        )
-    columns = [Column("Feature"), Column("Chosen in folds"), *[Column("Change if dropped")] * bool(drops)]
-    columns += [Column("Redundancy"), Column("Closest chosen feature", text=True)] * bool(closest)
+        redundancy = "" if strength is None else number(strength, 2)
+        rows.append([feature, chosen, _change(focus, drops.get(feature)), redundancy, other])
+    table = Table(name, f"What {card.title} chose", columns, rows).without_empty_columns()
     notes = [f"The subset of {focus.where}."]
     if len(features) > limit:
         notes.append(f"Only {limit:,} of its {len(features):,} features are listed.")
@@ -123,10 +120,9 @@ def chosen_features(focus: Focus, name: str, limit: int = _MAX_LISTED) -> Table:
         notes.append(f"Change if dropped: {_change_note(focus)}")
     if closest:
         notes.append("Redundancy: rank or categorical association with the closest, from 0 to 1.")
-    if any("" in row for row in rows):
+    if any("" in row for row in table.rows):
         notes.append("Empty cells were not checked, to bound the time.")
-    notes += caveats([card])[card.unseen :]
-    return Table(name, f"What {card.title} chose", columns, rows, notes)
+    return replace(table, notes=notes + cautions([card]))
 
 
 def add_one(focus: Focus, name: str) -> Iterator[Table]:
@@ -139,7 +135,7 @@ def add_one(focus: Focus, name: str) -> Iterator[Table]:
         notes = [
             f"The best of {len(gains)} features left out, tried in order of their own link to the target.",
             f"Change if added: {_change_note(focus)}",
-            *caveats([focus.card])[focus.card.unseen :],
+            *cautions([focus.card]),
         ]
         yield Table(
             name, "Would one more feature help?", [Column("Feature"), Column("Change if added")], rows, notes
@@ -156,7 +152,7 @@ def _score_against_size(study: Study, cards: Sequence[Scorecard], focus: Focus, 
     if not series:
         return
     points = np.hstack(list(series.values()))
-    guides, caption = {}, f"{score_title(focus.run, metric)}, as a mean over the folds."
+    guides, caption = {}, f"{score_title(focus.card, metric)}, as a mean over the folds."
     if len(front := pareto_front(*points)) > 1:
         guides["Pareto front"] = _staircase(points[:, front])
         caption += " No method beats those on the Pareto front with as few features."
@@ -236,4 +232,4 @@ def _change_note(focus: Focus) -> str:
 
 def _change(focus: Focus, value: float | None) -> str:
     digits = decimals(focus.card.entry.metric, focus.record.search_score)
-    return "" if value is None else "+" * (round(value, digits) > 0) + number(value, digits)
+    return "" if value is None else signed(value, digits)

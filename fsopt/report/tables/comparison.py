@@ -254,7 +254,7 @@ def _by_method(
     last: tuple[str, Callable[[list[Scorecard]], str]] | None = None,
     name: Callable[[Scorecard], str] = lambda card: card.method,
 ) -> tuple[list[Column], list[list[str]]]:
-    """A row per method and a column per data set, in which the finished methods of most `merit` are marked."""
+    """A row per method and a column per data set, in which the most `merit` is marked."""
     datasets = by_dataset(cards)
     merits = {card: value for card in cards if card.complete and not isnan(value := merit(card))}
     best = {own[0].entry.dataset: max(merits.get(card, -inf) for card in own) for own in datasets}

@@ -8,7 +8,7 @@ import numpy as np
 
 from fsopt.experiment.record import Record
 from fsopt.report.figures import plots
-from fsopt.report.study import Scorecard, Study, by_dataset, caveats, metric_title, number, slug, stamp
+from fsopt.report.study import Scorecard, Study, by_dataset, cautions, metric_title, number, slug, stamp
 from fsopt.report.table import Best, Chart, Column, Table
 
 MAX_DATASETS = 12  # that get figures of their own
@@ -64,7 +64,7 @@ def evaluations_to_target(study: Study) -> Iterator[Table]:
             "reach it; the table gives its mean. The fewest median evaluations are marked. "
             f"Faster/same/slower counts folds against {baseline.title}.",
             "These are the searches' own scores, not scores on unseen rows.",
-            *caveats(shown)[protocol != "paper" :],
+            *cautions(shown),
         ]
         stem, title = study.stem("evaluations_to_target", protocol), f"Evaluations to reach a given {word}"
         yield Table(stem, title, [Column(label) for label in labels], rows, notes, stubs=2)

@@ -1,25 +1,26 @@
 """A table as terminal text, Markdown, LaTeX and CSV. Whatever a cell holds stays text."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from io import StringIO
-from itertools import groupby, zip_longest
+from itertools import groupby
+from typing import Any
 
 import pandas as pd
 from rich.cells import cell_len
 from rich.console import Console
+from rich.table import Table as RichTable
 from rich.text import Text
-from tabulate import tabulate
 
-from fsopt.report.table import Best, Table
+from fsopt.report.table import Best, Column, Table
 from fsopt.report.tables.spreadsheet import csv_text
 
 WIDTH = 100
 _GAP = 2
-_STUBS_WIDTH = 54
-_TEXT_WIDTH = 24  # the least that a text column is squeezed to
+_STUBS_WIDTH = 54  # leaves room for a few figures beside the longest names
+_CELL_WIDTH = 24  # the most that a figure takes, and the least that text is squeezed to
 _SHORT_HEADING = 9  # such as `Data set`, which stays on one line
-_CONSOLE = Console(file=StringIO())
+_CONSOLE = Console(file=StringIO(), width=WIDTH, color_system=None, force_jupyter=False, legacy_windows=False)
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _MARKDOWN = re.compile(r"[\\`*\[\]$~#]|(?<![^\W_])_|_(?![^\W_])")
@@ -63,10 +64,7 @@ def plain(text: str) -> str:
 
 def wrap(text: str, width: int = WIDTH) -> list[str]:
     """Lines of at most `width` terminal cells."""
-    text = plain(text)
-    if cell_len(text) <= width:
-        return [text]
-    return [line.plain.rstrip() for line in Text(text).wrap(_CONSOLE, width)]
+    return [line.plain.rstrip() for line in Text(plain(text)).wrap(_CONSOLE, width)]
 
 
 def as_terminal(table: Table) -> str:
@@ -79,18 +77,23 @@ def as_terminal(table: Table) -> str:
     return "\n".join(line.rstrip() for line in lines) + "\n"
 
 
+def grid(headings: Sequence[str], rows: Iterable[Sequence[object]], texts: int = 1) -> str:
+    """Bare columns for the terminal. The first `texts` hold text, and the others figures."""
+    columns = [Column(heading, text=i < texts) for i, heading in enumerate(headings)]
+    return as_terminal(Table("", "", columns, [list(map(str, row)) for row in rows])).strip("\n")
+
+
 def as_markdown(table: Table) -> str:
     def escape(text: str) -> str:
         return _MARKDOWN.sub(r"\\\g<0>", plain(text)).translate(_ENTITIES)
 
-    grid = tabulate(
-        [_cells(row, escape, "**{}**") for row in table.display_rows()],
+    rows = [
         [escape(column.heading) for column in table.columns],
-        "pipe",
-        disable_numparse=True,
-        colalign=["left" if table.is_text(i) else "right" for i in range(len(table.columns))],
-    )
-    return "\n\n".join([f"**{escape(table.title)}**", grid, *map(escape, table.notes)]) + "\n"
+        [":--" if table.is_text(i) else "--:" for i in range(len(table.columns))],
+        *(_cells(row, escape, "**{}**") for row in table.display_rows()),
+    ]
+    body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return "\n\n".join([f"**{escape(table.title)}**", body, *map(escape, table.notes)]) + "\n"
 
 
 def as_latex(table: Table) -> str:
@@ -129,23 +132,19 @@ def _widths(table: Table) -> list[int]:
     for column, cells in zip(table.columns, zip(*map(_starred, table.rows), strict=True), strict=True):
         whole = cell_len(column.caption)
         heading = whole if whole <= _SHORT_HEADING else max(map(cell_len, column.caption.split() or [""]))
-        width = max(min(heading, _TEXT_WIDTH), *map(cell_len, cells), 1)
-        widths.append(width if table.is_text(len(widths)) else min(width, _TEXT_WIDTH))
+        heading = max(heading, whole // 2)  # on two lines, or three
+        width = max(min(heading, _CELL_WIDTH), *map(cell_len, cells), 1)
+        widths.append(width if table.is_text(len(widths)) else min(width, _CELL_WIDTH))
     while sum(widths[: table.stubs]) + _GAP * table.stubs > _STUBS_WIDTH:
         widths[widths.index(max(widths[: table.stubs]))] -= 1
     start = 0
     for group, span in table.groups():
         room = sum(widths[start : start + span]) + _GAP * (span - 1)
-        widths[start] += max(0, min(max(map(cell_len, group.split() or [""])), _TEXT_WIDTH) - room)
+        widths[start] += max(0, min(max(map(cell_len, group.split() or [""])), _CELL_WIDTH) - room)
         start += span
     for i, column in enumerate(table.columns):
         if column.text and (excess := sum(widths) + _GAP * (len(widths) - 1) - WIDTH) > 0:
-            widths[i] = max(widths[i] - excess, min(widths[i], _TEXT_WIDTH))
-    for i, column in enumerate(
-        table.columns[table.stubs :], table.stubs
-    ):  # spare room shortens tall headings
-        while len(wrap(column.caption, widths[i])) > 2 and sum(widths) + _GAP * (len(widths) - 1) < WIDTH:
-            widths[i] += 1
+            widths[i] = max(widths[i] - excess, min(widths[i], _CELL_WIDTH))
     return widths
 
 
@@ -176,30 +175,24 @@ def _parts(table: Table) -> list[Table]:
 
 
 def _grid(table: Table) -> list[str]:
-    widths, gap = _widths(table), " " * _GAP
-    aligns = ["<" if table.is_text(i) else ">" for i in range(len(widths))]
-    lines, start, spans = [], 0, []
-    for _, span in table.groups():
-        spans.append(sum(widths[start : start + span]) + _GAP * (span - 1))
-        start += span
-    if groups := [group for group, _ in table.groups()]:
-        lines += _row(groups, spans, ["^"] * len(spans), bottom=True)
-        lines.append(gap.join(("-" if group else " ") * n for group, n in zip(groups, spans, strict=True)))
-    lines += _row([column.caption for column in table.columns], widths, aligns, bottom=True)
-    lines.append(gap.join("-" * width for width in widths))
-    return lines + [line for row in table.display_rows() for line in _row(_starred(row), widths, aligns)]
+    widths, lines = _widths(table), []
+    if groups := table.groups():
+        remaining = iter(widths)
+        spans = [sum(next(remaining) + _GAP for _ in range(span)) - _GAP for _, span in groups]
+        rules = ["-" * width if group else "" for (group, _), width in zip(groups, spans, strict=True)]
+        lines = _rendered([group for group, _ in groups], [rules], spans, ["center"] * len(spans))
+    rows = [["-" * width for width in widths], *map(_starred, table.display_rows())]
+    sides = ["left" if table.is_text(i) else "right" for i in range(len(widths))]
+    return lines + _rendered([column.caption for column in table.columns], rows, widths, sides)
 
 
-def _row(cells: list[str], widths: list[int], aligns: list[str], *, bottom: bool = False) -> list[str]:
-    step = -1 if bottom else 1
-    wrapped = [wrap(cell, width)[::step] for cell, width in zip(cells, widths, strict=True)]
-    return [
-        (" " * _GAP).join(
-            f"{text:{align}{max(1, width + len(text) - cell_len(text))}}"
-            for text, width, align in zip(line, widths, aligns, strict=True)
-        )
-        for line in zip_longest(*wrapped, fillvalue="")
-    ][::step]
+def _rendered(headings: list[str], rows: list[list[str]], widths: list[int], sides: list[Any]) -> list[str]:
+    layout = RichTable(box=None, padding=(0, _GAP // 2), pad_edge=False)
+    for heading, width, side in zip(headings, widths, sides, strict=True):
+        layout.add_column(Text(plain(heading)), width=width, justify=side, overflow="fold")
+    for row in rows:
+        layout.add_row(*(Text(plain(cell)) for cell in row))
+    return ["".join(piece.text for piece in line) for line in _CONSOLE.render_lines(layout, pad=False)]
 
 
 def _latex(text: str) -> str:

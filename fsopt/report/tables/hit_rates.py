@@ -48,9 +48,7 @@ def feature_counts(study: Study) -> Iterator[Table]:
             continue
         methods = _methods(source, cards)
         quoted = {card.method for card in cards if source.cell(card, "n_features", 1)}
-        keys = [
-            (method, who) for method in methods for who in ("ours", "published")[: 1 + (method in quoted)]
-        ]
+        keys = [(method, who) for method in methods for who in ("ours", "published")]
         rows = []
         for own in by_dataset(cards):
             cells = {(card.method, "ours"): card.cell("n_features", 1) for card in own}
@@ -64,7 +62,7 @@ def feature_counts(study: Study) -> Iterator[Table]:
         ]
         title = source.title("feature_counts", "Average number of selected features")
         notes = ["In brackets, the number of all features.", *_notes(source, cards)]
-        yield Table(stem, title, [Column("Data set"), *columns], rows, notes)
+        yield Table(stem, title, [Column("Data set"), *columns], rows, notes).without_empty_columns()
 
 
 def unseen_rows(study: Study) -> Iterator[Table]:
@@ -93,7 +91,7 @@ def unseen_rows(study: Study) -> Iterator[Table]:
 
 
 def _as_published(study: Study, name: str) -> list[tuple[str, list[Scorecard]]]:
-    """The file stem and scorecards of each table: those under `paper` if there are any, else of each protocol."""
+    """Each table's file stem and scorecards: under `paper` if that was run, else of each protocol."""
     protocols = study.by_protocol()
     if "paper" in protocols:
         return [(name, protocols["paper"])]
@@ -103,7 +101,7 @@ def _as_published(study: Study, name: str) -> list[tuple[str, list[Scorecard]]]:
 def _methods(source: Paper, cards: Sequence[Scorecard]) -> dict[str, str]:
     """Each method's heading."""
     short = {card.method for card in cards if source.falls_short(card)}
-    return {card.method: card.method + " (smaller budget)" * (card.method in short) for card in cards}
+    return {card.method: card.method for card in cards} | {name: f"{name} (smaller budget)" for name in short}
 
 
 def _beside(source: Paper, card: Scorecard | None, rate: str) -> str:

@@ -46,8 +46,9 @@ def reduct_sizes(study: Study) -> Iterator[Table]:
         )
         notes.append(f"Published: {source.citation}.")
     if proofs := {card.title for card in cards if any("proven" in record.details for record in card.records)}:
-        unproven = ", except where <= shows that the proof ran out of time" * any(map(_unproven, cards))
-        notes.append(f"{', '.join(sorted(proofs))}: the proven minimum{unproven}.")
+        notes.append(f"{', '.join(sorted(proofs))}: the proven minimum.")
+    if any(map(_unproven, cards)):
+        notes.append("<= shows that the proof ran out of time.")
     columns = [Column(label) for label in ("Data set", "Rows", *methods)]
     yield Table("reduct_sizes", source.title("reduct_sizes", "Number of attributes"), columns, rows, notes)
 
@@ -55,7 +56,7 @@ def reduct_sizes(study: Study) -> Iterator[Table]:
 def reducts(study: Study) -> Iterator[Table]:
     """The attributes that each method chose, numbered from 1."""
     cards = [card for own in by_dataset(_first_protocol(study)) for card in own if card.selects]
-    rows, varies = [], False
+    rows = []
     for card in cards:
         subsets = Counter(tuple(record.features) for record in card.records)
         subset, count = subsets.most_common(1)[0] if subsets else ((), 0)
@@ -63,12 +64,9 @@ def reducts(study: Study) -> Iterator[Table]:
         listed = ", ".join(map(str, sorted(positions[name] for name in subset)[:_MAX_LISTED]))
         listed += f" and {len(subset) - _MAX_LISTED:,} more" if len(subset) > _MAX_LISTED else ""
         listed += f" (in {count} of {len(card.records)} folds)" if len(subsets) > 1 else ""
-        varies |= len(subsets) > 1
         rows.append([card.dataset.title, card.title, f"{card.dataset.rows:,}", card.marked(listed)])
     columns = [Column("Data set"), Column("Method"), Column("Rows"), Column("Attributes", text=True)]
-    notes = [
-        "Attributes are numbered from 1." + " Where folds differ, the commonest subset is shown." * varies
-    ]
+    notes = ["Attributes are numbered from 1. Where folds differ, the commonest subset is shown."]
     title = source_of(study).title("reducts", "The selected attributes")
     yield Table("reducts", title, columns, rows, notes + caveats(cards), stubs=2)
 
@@ -80,7 +78,6 @@ def accuracies(study: Study) -> Iterator[Table]:
         card for protocol in sorted(protocols, key=lambda p: p != "paper") for card in protocols[protocol]
     ]
     keys = list(dict.fromkeys((card.entry.protocol, card.learner) for card in cards))
-    quoted = any(source.cell(card, "accuracy", 4) for card in cards)
     rows = []
     for own in by_dataset(cards):
         dataset = own[0].dataset
@@ -89,23 +86,21 @@ def accuracies(study: Study) -> Iterator[Table]:
                 (card.entry.protocol, card.learner): card.cell(study.metric(dataset), 4) for card in same
             }
             stubs = [f"{dataset.title} ({dataset.rows:,} rows)", title]
-            rows.append(
-                [
-                    *stubs,
-                    *[source.cell(same[0], "accuracy", 4)] * quoted,
-                    *(cells.get(key, "") for key in keys),
-                ]
-            )
-    columns = [Column("Data set"), Column("Method"), *[Column("Published")] * quoted]
+            rows.append([*stubs, source.cell(same[0], "accuracy", 4), *(cells.get(key, "") for key in keys)])
+    columns = [Column("Data set"), Column("Method"), Column("Published")]
     for protocol, learner in keys:
         group = SAW_TEST_ROWS if protocol == "paper" else f"Unseen rows ({protocol})"
         columns.append(Column(learner_title(learner), group))
-    notes = [WHY_THEY_DIFFER] * ("paper" in protocols and len(protocols) > 1) + caveats(cards)
-    notes += [f"Published, for each learner: {source.citation}."] * quoted
+    notes = caveats(cards)
+    if "paper" in protocols and len(protocols) > 1:
+        notes.insert(0, WHY_THEY_DIFFER)
+    if any(source.cell(card, "accuracy", 4) for card in cards):
+        notes.append(f"Published, for each learner: {source.citation}.")
     if any(card.learner == "bayes" for card in cards):
         notes.append("Naive Bayes is scikit-learn's GaussianNB, whose figures differ from Weka's.")
     metrics = " or ".join(dict.fromkeys(metric_title(study.metric(card.dataset)) for card in cards))
-    yield Table("accuracies", source.title("accuracies", f"Mean {metrics}"), columns, rows, notes, stubs=2)
+    title = source.title("accuracies", f"Mean {metrics}")
+    yield Table("accuracies", title, columns, rows, notes, stubs=2).without_empty_columns()
 
 
 def _first_protocol(study: Study) -> Sequence[Scorecard]:
@@ -119,4 +114,5 @@ def _unproven(card: Scorecard) -> bool:
 
 
 def _size(card: Scorecard) -> str:
-    return "<= " * _unproven(card) + card.cell("n_features", 0 if card.mean("n_features").is_integer() else 1)
+    size = card.cell("n_features", 0 if card.mean("n_features").is_integer() else 1)
+    return f"<= {size}" if _unproven(card) else size

@@ -12,6 +12,7 @@ from fsopt.report.study import Scorecard, Study, caveats, grouped, learner_title
 from fsopt.report.table import Chart, Column, Table
 
 _MAX_SWEEPS = 12
+_MAX_LISTED = 20
 
 
 def sweep(study: Study) -> Iterator[Table | Chart]:
@@ -75,13 +76,7 @@ def _curves(
             label += "'"
         curves.setdefault(label, {})[str(card.entry.swept[key])] = card
     points = {str(card.entry.swept[key]): card.entry.swept[key] for card in cards}
-    rows = [
-        [
-            point,
-            *(cell(own[point]) if point in own else "" for own in curves.values()),
-        ]
-        for point in points
-    ]
+    rows = [[at, *(cell(own[at]) if at in own else "" for own in curves.values())] for at in points]
     first = cards[0]
     title = source_of(study).title(
         layout,
@@ -90,7 +85,8 @@ def _curves(
     notes = caveats(cards)
     if dropped := first.entry.settings.get("drop"):
         kept = [str(i) for i, feature in enumerate(first.dataset.features, 1) if feature not in dropped]
-        notes[:0] = [f"Only attributes {', '.join(kept)} are in play."] if len(kept) <= 20 else []
+        if len(kept) <= _MAX_LISTED:
+            notes.insert(0, f"Only attributes {', '.join(kept)} are in play.")
     yield Table(stem, title, [Column(key), *map(Column, curves)], rows, notes)
     numeric = all(type(point) in (int, float) for point in points.values())
     xs = points if numeric else {point: i for i, point in enumerate(points)}
