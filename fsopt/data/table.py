@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
@@ -53,19 +53,8 @@ class RawTable:
         return names
 
     @cached_property
-    def _positions(self) -> dict[str, int]:
-        return {name: i for i, name in enumerate(self.names)}
-
-    @cached_property
-    def _loose_positions(self) -> dict[str, int]:
-        keys = [_name_key(name) for name in self.names]
-        counts = Counter(keys)
-        return {key: i for i, key in enumerate(keys) if counts[key] == 1}
-
-    def find(self, name: str) -> int | None:
-        """The column of this name, in any letter case or spacing where that is unambiguous."""
-        exact = self._positions.get(tidy(name))
-        return self._loose_positions.get(_name_key(name)) if exact is None else exact
+    def find(self) -> Callable[[str], int | None]:
+        return name_finder(self.names)
 
     def __contains__(self, name: str) -> bool:
         return self.find(name) is not None
@@ -123,6 +112,15 @@ class RawTable:
         if votes < 0:
             return ","
         return "." if votes or self.separator == "," else None
+
+
+def name_finder(names: Sequence[str]) -> Callable[[str], int | None]:
+    """A function from a name to its position, in any letter case or spacing where that is unambiguous."""
+    exact = {name: i for i, name in enumerate(names)}
+    keys = [_name_key(name) for name in names]
+    counts = Counter(keys)
+    loose = {key: i for i, key in enumerate(keys) if counts[key] == 1}
+    return lambda name: exact.get(tidy(name), loose.get(_name_key(name)))
 
 
 def _name_key(name: str) -> str:

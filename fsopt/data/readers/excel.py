@@ -44,7 +44,10 @@ def read_excel(path: Path, place: str, reading: Reading, expected: Collection[st
 
 
 def _check_extent(path: Path, place: str) -> None:
-    """A sheet is held as a full grid, so one cell in a far corner would cost gigabytes."""
+    """Refuse a sheet with a stray cell in a far corner, as a slip of Ctrl+Down leaves.
+
+    calamine allocates the full grid before it tells its size, and aborts the process if that fails.
+    """
     with zipfile.ZipFile(path) as archive:
         if {"mimetype", "xl/workbook.bin"} & set(archive.namelist()):  # their extent is not known ahead
             raise InputError(f"{place} is an OpenDocument or .xlsb file. Save it as .xlsx or CSV.")

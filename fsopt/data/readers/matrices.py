@@ -94,7 +94,10 @@ def is_libsvm(head: list[str]) -> bool:
 
 
 def read_libsvm(place: str, lines: Iterable[str], reading: Reading, expected: Collection[str]) -> RawTable:
-    """Lines of `LABEL INDEX:VALUE ...`. The feature of index 3 is named x3."""
+    """Lines of `LABEL INDEX:VALUE ...`. The feature of index 3 is named x3.
+
+    scikit-learn's reader would not name a bad row, skip one, or give the labels as typed.
+    """
     labels: list[str] = []
     numbers, lengths, indices, values = [], [], array("i"), array("d")
     # A column that is zero in every row appears nowhere in the file.
