@@ -52,3 +52,5 @@ def fetch(names: tuple[str, ...]) -> None:
 
     for name in [str(checked(Source, {"name": name}).name) for name in names]:
         click.echo(f"{name}: {'bundled with fsopt' if name in BUNDLED else download.fetch(name)}")
+        for caution in [] if name in BUNDLED else download.cautions(name):
+            click.echo(caution, err=True)

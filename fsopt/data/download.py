@@ -9,12 +9,9 @@ import json
 import os
 import re
 from dataclasses import asdict, dataclass
-from http.client import HTTPException
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from urllib.error import HTTPError
-from urllib.request import urlopen
 
 from fsopt.data.limits import check_bytes
 from fsopt.data.readers import read_file
@@ -26,6 +23,10 @@ from fsopt.folders import cache
 REMOTE_NAME = re.compile(r"(uci|openml):([0-9]{1,9})")
 SERVERS = {"uci": "https://archive.ics.uci.edu", "openml": "https://www.openml.org"}
 TIMEOUT = 30  # seconds of silence
+ATTEMPTS = 4
+FIRST_WAIT = 1.0  # seconds; each later wait is twice as long
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_OPENML_BUSY = re.compile(rb'code"?\s*[:>]\s*"?107\b')  # comes with status 412, as "unknown set" does
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,16 @@ class About:
     targets: list[str]
     unused: list[str]  # identifiers and the like
     nominal: list[str]
+    deactivated: bool = False
     format: int = 1
 
 
 class _Unusable(Exception):
     """The server answered, but not with the set."""
+
+
+class _Passing(_Unusable):
+    """A fault that may be gone in a moment."""
 
 
 def downloads() -> Path:
@@ -60,7 +66,14 @@ def read_remote(name: str, reading: Reading) -> RawTable:
     table.columns = [table.nominal(i) if i in nominal else cells for i, cells in enumerate(table.columns)]
     table.targets = [target for target in about.targets if target in table]
     table.unused = {i for i in unused if i is not None}
+    table.notes += cautions(name)
     return table
+
+
+def cautions(name: str) -> list[str]:
+    """What to know about a set before using it."""
+    caution = f"OpenML has deactivated {name}, usually for a fault in it. Look there for a newer version."
+    return [caution] if _about(fetch(name)).deactivated else []
 
 
 def fetch(name: str) -> Path:
@@ -84,12 +97,10 @@ def fetch(name: str) -> Path:
             about = (_from_uci if site == "uci" else _from_openml)(server, number, new / "data")
             (new / "about.json").write_text(json.dumps(asdict(about)), encoding="ascii")
             new.rename(folder)
-    except (OSError, HTTPException, _Unusable) as error:
+    except (OSError, _Unusable) as error:
         if not folder.is_dir():  # else another process was first
-            unknown = isinstance(error, HTTPError) and error.code in (400, 404, 412)
-            reason = "the server knows no such set" if unknown else str(getattr(error, "reason", error))
             raise InputError(
-                f"Could not download {name} from {server}: {reason}. Nothing was kept. Check the number and "
+                f"Could not download {name} from {server}: {error}. Nothing was kept. Check the number and "
                 f"your connection, then run `fsopt datasets fetch {name}`; or download the file yourself "
                 "and give its path."
             ) from None
@@ -128,6 +139,7 @@ def _from_uci(server: str, number: str, file: Path) -> About:
             rows += bool(last.strip())
     if not rows or header.lstrip().startswith(b"<"):
         raise _Unusable("the file holds no table")
+    # Some proxies and mirrors state no length. UCI has no checksum, so a cut file would pass as a small set.
     if not measured and (rows < (data.get("num_instances") or 0) or not last.endswith(b"\n")):
         raise _Unusable("the download was cut off")
     return about
@@ -139,7 +151,8 @@ def _from_openml(server: str, number: str, file: Path) -> About:
         data = json.loads(file.read_bytes())["data_set_description"]
         url, checksum = data["url"], data["md5_checksum"]
         unused = _names(data.get("row_id_attribute")) + _names(data.get("ignore_attribute"))
-        about = About(str(data.get("name", "")), _names(data.get("default_target_attribute")), unused, [])
+        targets = _names(data.get("default_target_attribute"))
+        about = About(str(data.get("name", "")), targets, unused, [], data.get("status") == "deactivated")
     except (ValueError, LookupError, TypeError):
         raise _Unusable("its answer is not the description of a set") from None
     _save(url, file)
@@ -154,15 +167,38 @@ def _names(value: Any) -> list[str]:
     return value.split(",") if isinstance(value, str) else list(value or [])
 
 
-def _save(url: object, file: Path) -> bool:
-    """Download to `file`. Returns whether the server marked the end, so that a cut would have shown."""
-    if not isinstance(url, str) or not url.startswith(("https://", "http://")):
-        raise _Unusable(f"{url!r} is not a web address")
-    with urlopen(url.replace(" ", "%20"), timeout=TIMEOUT) as response, file.open("wb") as out:
-        promised = response.length
-        while block := response.read(2**20):
-            check_bytes(url, max(promised or 0, out.tell() + len(block)))
-            out.write(block)
-        if out.tell() < (promised or 0):
-            raise _Unusable("the download was cut off")
-        return promised is not None or response.chunked
+def _save(url: str, file: Path) -> bool:
+    """Download to `file`, with retries. Returns whether the server marked the end, so that a cut shows."""
+    from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+
+    attempts = Retrying(
+        retry=retry_if_exception_type(_Passing),
+        stop=stop_after_attempt(ATTEMPTS),
+        wait=wait_exponential(FIRST_WAIT),
+        reraise=True,
+    )
+    return attempts(_transfer, url, file)
+
+
+def _transfer(url: str, file: Path) -> bool:
+    import requests
+
+    try:
+        with requests.get(url, stream=True, timeout=TIMEOUT) as response, file.open("wb") as out:
+            status, blocks = response.status_code, response.iter_content(2**20)
+            if status in _PASSING_STATUSES or (status == 412 and _OPENML_BUSY.search(next(blocks, b""))):
+                raise _Passing(f"the server is busy (status {status}), so try again later")
+            if status in (400, 404, 412):
+                raise _Unusable("the server knows no such set")
+            response.raise_for_status()
+            check_bytes(url, response.raw.length_remaining or 0)
+            for block in blocks:
+                check_bytes(url, out.tell() + len(block))
+                out.write(block)
+            return "Content-Length" in response.headers or "Transfer-Encoding" in response.headers
+    except requests.exceptions.ChunkedEncodingError:
+        raise _Passing("the download was cut off") from None
+    except requests.exceptions.SSLError:
+        raise  # waiting does not mend a certificate
+    except (requests.ConnectionError, requests.Timeout):
+        raise _Passing("the server did not answer") from None

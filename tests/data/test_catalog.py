@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from fsopt.cli import main
-from fsopt.data import catalog
+from fsopt.data import catalog, download
 from fsopt.data.source import load
 from fsopt.errors import InputError
 from fsopt.folders import shipped
@@ -52,16 +52,21 @@ def test_changed_bundled_file_is_refused(tmp_path, monkeypatch):
 
 @pytest.fixture
 def pages(tmp_path, monkeypatch):
-    """What the mock serves, by path: JSON, bytes, or bytes and the length to promise."""
+    """What the mock serves, by path: JSON, bytes, or bytes with the length to promise and a status.
+
+    A list holds one answer for each request in turn.
+    """
     pages = {}
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             if (page := pages.get(self.path)) is None:
                 return self.send_error(404)
+            if (page := page.pop(0) if isinstance(page, list) else page) == "hang up":
+                return None
             page = json.dumps(page).encode() if isinstance(page, dict) else page
-            body, length = page if isinstance(page, tuple) else (page, len(page))
-            self.send_response(200)
+            body, length, *status = page if isinstance(page, tuple) else (page, len(page))
+            self.send_response(*status or [200])
             if length is not None:
                 self.send_header("Content-Length", str(length))
             self.end_headers()
@@ -83,6 +88,7 @@ def pages(tmp_path, monkeypatch):
         monkeypatch.setenv("FSOPT_UCI_URL", url)
         monkeypatch.setenv("FSOPT_OPENML_URL", url)
         monkeypatch.setenv("FSOPT_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr(download, "FIRST_WAIT", 0)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         yield pages
@@ -123,6 +129,31 @@ def test_failed_download_leaves_nothing_and_can_be_repeated(pages, tmp_path, nam
     assert not list((tmp_path / "cache").glob("*/*"))
     pages[path] = good
     assert load(name).target == "kind"
+
+
+def openml_error(code):
+    body = json.dumps({"error": {"code": str(code), "message": "..."}}).encode()
+    return body, len(body), 412
+
+
+@pytest.mark.parametrize("fault", [openml_error(107), (b"", 0, 503), (b"{", 99), "hang up"])
+def test_passing_faults_are_retried(pages, fault):
+    pages[OPENML] = [fault, fault, pages[OPENML]]
+    assert load("openml:37").target == "kind"
+
+
+@pytest.mark.parametrize(("code", "message", "asked"), [(107, "is busy", 4), (111, "no such set", 1)])
+def test_a_busy_server_is_told_from_an_unknown_set(pages, code, message, asked):
+    pages[OPENML] = [openml_error(code)] * 9
+    assert message in fsopt("fetch", "openml:37").stderr
+    assert len(pages[OPENML]) == 9 - asked
+
+
+@pytest.mark.parametrize("status", ["active", "deactivated"])
+def test_a_deactivated_set_says_so_at_each_use(pages, status):
+    pages[OPENML]["data_set_description"]["status"] = status
+    for command in ("fetch", "show"):
+        assert ("deactivated" in fsopt(command, "openml:37").output) == (status == "deactivated")
 
 
 def test_show(save):
