@@ -20,7 +20,7 @@ algorithm:
   - {name: bpso, swarm_size: 20, iterations: 30}
 
 # A key up here applies to every algorithm that takes it. An entry's own key wins, and --set wins over both.
-learner: svm          # or knn, bayes, c45, tree, logistic, forest; or with parameters: {name: knn, k: 3}
+learner: svm          # or knn, bayes, c45, tree, logistic, forest, boosting; or such as {name: knn, k: 3}
 objective: weighted   # wa * score + wf * (1 - the share of features selected)
 wa: 0.99
 wf: 0.01

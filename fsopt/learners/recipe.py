@@ -31,6 +31,9 @@ SCALERS = {
     "none": [],
 }
 MAX_CATEGORIES = 50  # the rarer categories of a column share one indicator
+# Boosting bins a sample of a long table's rows, which may hold no value of a column that is this scarce.
+_SCARCE_SHARE = 1 / 2000
+_BELOW_ALL = -1e300  # fills such a column's gaps, which a split can then still set apart
 
 # Steps that treat each column alone, so that one fit per fold serves every subset.
 _PER_COLUMN = (
@@ -48,7 +51,7 @@ class Recipe:
 
     estimator: BaseEstimator
     numeric_steps: list[BaseEstimator]
-    # "indicators": a column per category. "codes": the estimator takes a `categorical` mask.
+    # "indicators": a column per category. "codes": the estimator takes a mask of the columns of codes.
     # "own": the estimator is a pipeline that encodes for itself, and gets a DataFrame untouched.
     encoding: Literal["indicators", "codes", "own"]
     balanced: bool = False  # whether the classes have equal weight
@@ -81,34 +84,48 @@ class Recipe:
     def inputs(self, data: Dataset) -> np.ndarray | pd.DataFrame:
         return data.frame() if self.encoding == "own" else data.X
 
-    def preparation(self, data: Dataset) -> BaseEstimator | str:
-        """The unfitted transformer that imputes, scales and encodes."""
+    def preparation(self, data: Dataset, train: np.ndarray | slice = slice(None)) -> BaseEstimator | str:
+        """The unfitted transformer that imputes, scales and encodes, to fit on the rows `train`."""
         if self.encoding == "own":
             return "passthrough"
         numeric = make_pipeline(*clone(self.numeric_steps)) if self.numeric_steps else "passthrough"
-        if not data.categorical.any():
+        scarce = self._scarce(data, train)
+        if not (data.categorical | scarce).any():
             return numeric
         if self.encoding == "codes":
-            encoder = preprocessing.OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan)
+            encoder = preprocessing.OrdinalEncoder(
+                handle_unknown="use_encoded_value",
+                unknown_value=np.nan,
+                max_categories=getattr(self.estimator, "max_bins", None),  # the rarer ones share a code
+            )
         else:
             encoder = preprocessing.OneHotEncoder(
                 handle_unknown="infrequent_if_exist", max_categories=MAX_CATEGORIES, sparse_output=False
             )
+        filler = SimpleImputer(strategy="constant", fill_value=_BELOW_ALL, keep_empty_features=True)
+        parts = [
+            ("numeric", numeric, ~data.categorical & ~scarce),
+            ("scarce", filler, scarce),
+            ("categorical", encoder, data.categorical),
+        ]
         return ColumnTransformer(
-            [
-                ("numeric", numeric, (~data.categorical).nonzero()[0].tolist()),
-                ("categorical", encoder, data.categorical.nonzero()[0].tolist()),
-            ]
+            [(name, step, columns.nonzero()[0].tolist()) for name, step, columns in parts if columns.any()]
         )
+
+    def _scarce(self, data: Dataset, train: np.ndarray | slice) -> np.ndarray:
+        """The numeric features with too few values among these rows for the estimator to take as they are."""
+        if not self.kind.needs_values or any(map(_fills_nan, self.numeric_steps)):
+            return np.zeros(data.n_features, bool)
+        return np.asarray(~data.categorical & ((~np.isnan(data.X))[train].mean(axis=0) < _SCARCE_SHARE))
 
     def prepare(self, data: Dataset, train: np.ndarray, test: np.ndarray) -> tuple[Any, Any, np.ndarray]:
         """Both sides of a split, prepared from the training side, and the feature behind each column."""
-        inputs, owners = self.inputs(data), np.argsort(data.categorical, kind="stable")
+        inputs, owners = self.inputs(data), np.lexsort((self._scarce(data, train), data.categorical))
         if self.encoding == "own":
             return inputs.take(train), inputs.take(test), np.arange(data.n_features)
         complete = not np.isnan(data.X).any()  # then an imputer would only take time
         steps = [step for step in self.numeric_steps if not (complete and _fills_nan(step))]
-        preparation = replace(self, numeric_steps=steps).preparation(data)
+        preparation = replace(self, numeric_steps=steps).preparation(data, train)
         if isinstance(preparation, str):
             return inputs[train], inputs[test], owners
         with empty_columns_allowed():
@@ -127,7 +144,8 @@ class Recipe:
         if self.balanced:
             _equalise_priors(estimator, data.y)
         if self.encoding == "codes":
-            estimator.set_params(categorical=np.sort(data.categorical).tolist())  # numeric columns lead
+            marked = np.sort(data.categorical).tolist()  # numeric columns lead
+            estimator.set_params(**{str(self.kind.categories): marked})
         if self.encoding == "own":
             _narrow(estimator, data.names)
         if self.scale_target:
@@ -139,8 +157,8 @@ class Recipe:
 def make_recipe(learner: Learner, data: Dataset, scale: Scale | None, balanced: bool) -> Recipe:
     """Work out the preparation that `learner` needs and does not do for itself.
 
-    With no `scale`, columns are standardised unless the learner is a pipeline. `balanced` weights the
-    classes wherever the estimator can; `weights_classes` tells whether it could.
+    With no `scale`, columns are standardised unless the learner is a pipeline or boosting. `balanced`
+    weights the classes wherever the estimator can; `weights_classes` tells whether it could.
     """
     estimator = learner.estimator(data.task)
     if not (is_regressor if data.classes is None else is_classifier)(estimator):
@@ -154,14 +172,14 @@ def make_recipe(learner: Learner, data: Dataset, scale: Scale | None, balanced: 
                 part.set_params(class_weight="balanced")
     if not isinstance(estimator, Pipeline):
         imputer = [] if get_tags(estimator).input_tags.allow_nan else [_imputer()]
+        kind = kind_of(estimator)
+        takes_codes = kind.categories is not None and kind.categories not in learner.chosen(estimator)
         return Recipe(
             estimator,
-            imputer + SCALERS[scale or "standard"],
-            kind_of(estimator).encoding,
+            imputer + SCALERS[scale or ("standard" if kind.standardise else "none")],
+            "codes" if takes_codes else "indicators",
             balanced,
-            scale_target=learner.name is not None
-            and data.classes is None
-            and kind_of(estimator).scale_target,
+            scale_target=learner.name is not None and data.classes is None and kind.scale_target,
         )
     parts = [type(part).__name__ for part in _parts(estimator)]
     if any(name == "ColumnTransformer" or name.endswith("Encoder") for name in parts):

@@ -2,7 +2,7 @@
 
 import pkgutil
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from fsopt.learners.ranges import Range
 
@@ -16,8 +16,10 @@ class LearnerKind:
     regressor: str | None = None
     params: dict[str, Any] = field(default_factory=dict)  # where our defaults differ from the classifier's
     aliases: dict[str, str] = field(default_factory=dict)  # short names for its parameters
-    # What it takes for a category: a column for each, or codes and the parameter `categorical`.
-    encoding: Literal["indicators", "codes"] = "indicators"
+    # If it takes a code per category and not a column: its parameter for the mask of such columns.
+    categories: str | None = None
+    standardise: bool = True  # whether its columns are standardised when no `scale` is given
+    needs_values: bool = False  # whether it takes gaps, but fails on a column of nothing else
     scale_target: bool = False  # whether its regressor needs a standardised target
     ranges: dict[str, Range] = field(default_factory=dict)  # what `tune: true` searches
     regression_ranges: dict[str, Range] = field(default_factory=dict)  # where those differ for regression
@@ -60,7 +62,7 @@ LEARNERS = {
         ranges={"var_smoothing": Range(low=1e-9, high=1, log=True)},
         kernel="bayes",
     ),
-    "c45": LearnerKind("C4.5", "fsopt.learners.c45.C45Classifier", encoding="codes", ranges=_LEAF),
+    "c45": LearnerKind("C4.5", "fsopt.learners.c45.C45Classifier", categories="categorical", ranges=_LEAF),
     "tree": LearnerKind(
         "tree", "sklearn.tree.DecisionTreeClassifier", "sklearn.tree.DecisionTreeRegressor", ranges=_LEAF
     ),
@@ -83,6 +85,21 @@ LEARNERS = {
         ranges=_LEAF,
         search_rows=10_000,
         refit_rows=100_000,
+    ),
+    "boosting": LearnerKind(
+        "boosting",
+        "sklearn.ensemble.HistGradientBoostingClassifier",
+        "sklearn.ensemble.HistGradientBoostingRegressor",
+        categories="categorical_features",
+        standardise=False,
+        needs_values=True,
+        ranges={
+            "learning_rate": Range(low=0.02, high=0.3, log=True),
+            "max_leaf_nodes": Range(low=3, high=63, log=True, integer=True),
+            "min_samples_leaf": Range(low=5, high=80, log=True, integer=True),
+        },
+        search_rows=20_000,
+        kernel="boosting",
     ),
 }
 

@@ -29,6 +29,8 @@ Ints = Annotated[Any, types.CPointer(types.int64)]
 Ints32 = Annotated[Any, types.CPointer(types.int32)]
 Bytes = Annotated[Any, types.CPointer(types.uint8)]
 
+entry_kernel = kernel(_nrt=False, no_cfunc_wrapper=True)  # for Python to call with structs and numbers
+
 # For kernels that only other kernels call. Left unsaid, `forceinline` is inherited from the caller.
 _INNER = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 inner_kernel = kernel(forceinline=False, **_INNER)

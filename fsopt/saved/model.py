@@ -17,6 +17,7 @@ FILE = "model.skops"
 # What a file may hold besides scikit-learn's own estimators. Never extend this by what a file asks for.
 _ALLOWED = [
     "fsopt.learners.c45.classifier.C45Classifier",
+    "functools.partial",  # boosting wraps check_array in one; its function must be allowed too
     "numpy.dtype",
     "sklearn.compose._column_transformer.make_column_selector",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
@@ -26,6 +27,7 @@ _ALLOWED = [
     "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
     "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
     "sklearn.tree._tree.Tree",
+    "sklearn.utils.validation.check_array",
 ]
 
 

@@ -134,7 +134,7 @@ class Validation:
         estimator = replace(recipe, scale_target=False).learner(replace(data, y=y), {})
         module = import_module(f"fsopt.learners.{recipe.kind.kernel}")
         compiled = module.predictor(estimator, fold, self.metric.response, tuned)
-        expand = data.categorical.any()
+        expand = not np.array_equal(owners, np.arange(data.n_features))
         if compiled is None or not (expand or recipe.prefix or recipe.scale_target):
             return compiled
 

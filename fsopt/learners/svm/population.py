@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from fsopt.jit import kernel
 from fsopt.learners.lanes import load, maximum, offset, store, where, zeros
-from fsopt.learners.structs import inner_kernel
+from fsopt.learners.structs import entry_kernel, inner_kernel
 from fsopt.learners.svm.machine import Machine, Workspace
 from fsopt.learners.svm.pair import decide, pose, recall, remember, settle_bias
 from fsopt.learners.svm.points import lay_out, merge_rows
@@ -18,7 +17,7 @@ _LARGEST_PLAIN = 32.0  # past this, a scaled coordinate needs more digits than o
 _FARTHEST_START = 2.0  # a stored solution further away than this is a worse start than zeros
 
 
-@kernel(_nrt=False, no_cfunc_wrapper=True)
+@entry_kernel
 def fit_predict(
     machine: Machine,
     work: Workspace,
