@@ -1,7 +1,11 @@
 """The `fsopt` command. Commands import what they need when they run, so that `--help` is instant."""
 
+import io
 import pkgutil
-from typing import Any
+import re
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from typing import Any, TextIO
 
 import click
 
@@ -20,8 +24,32 @@ _COMMANDS = {
     "algorithms": "algorithms:algorithms",
 }
 
+# What a terminal would act on, tabs and line ends apart; and the marks that reverse the text after them.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
+
+
+class _Printable:
+    """A stream that any text can be written to: a table's header or cell must not steer the terminal."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        if isinstance(stream, io.TextIOWrapper):
+            # Windows gives redirected output a code page, which holds one script only.
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="replace")
+
+    def write(self, text: str) -> int:
+        self._stream.write(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], text))
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **options: Any) -> Any:
+        with redirect_stdout(_Printable(sys.stdout)), redirect_stderr(_Printable(sys.stderr)):
+            return super().main(*args, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
@@ -36,6 +64,17 @@ class _Commands(click.Group):
         except (InputError, OSError) as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(2)
+
+
+def with_target(keys: dict[str, Any], targets: tuple[str, ...]) -> dict[str, Any]:
+    """The keys of `--set` with `--target`, which is declared `multiple` so that a second one shows."""
+    named = [*targets, *(str(value) for key, value in keys.items() if key == "target")]
+    if len(set(named)) > 1:
+        raise InputError(
+            f"--target is given more than once: {', '.join(map(repr, named))}. "
+            "fsopt predicts one column, so run it once for each."
+        )
+    return keys | {"target": targets[0]} if targets else keys
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

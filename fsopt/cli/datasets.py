@@ -4,6 +4,8 @@ import json
 
 import click
 
+from fsopt.cli import with_target
+
 
 @click.group()
 def datasets() -> None:
@@ -26,17 +28,17 @@ def list_sets() -> None:
 
 @datasets.command()
 @click.argument("source")
-@click.option("--target", metavar="COLUMN", help="The column to predict, by name or number.")
+@click.option("--target", metavar="COLUMN", multiple=True, help="The column to predict, by name or number.")
 @click.option("--set", "settings", metavar="KEY=VALUE", multiple=True, help="A dataset setting: sheet=2.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def show(source: str, target: str | None, settings: tuple[str, ...], as_json: bool) -> None:
+def show(source: str, target: tuple[str, ...], settings: tuple[str, ...], as_json: bool) -> None:
     """Say how SOURCE is read: a file, a bundled set, uci:ID or openml:ID."""
     from fsopt.config.document import parse_overrides
     from fsopt.config.layers import checked
     from fsopt.data.source import Source, load, name_or_path
     from fsopt.data.summary import describe, facts
 
-    given = name_or_path(source) | parse_overrides(settings) | ({} if target is None else {"target": target})
+    given = name_or_path(source) | with_target(parse_overrides(settings), target)
     dataset = load(checked(Source, given))
     click.echo(json.dumps(facts(dataset), indent=2) if as_json else "\n".join(describe(dataset)))
 

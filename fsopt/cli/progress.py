@@ -57,7 +57,7 @@ class Progress(Watcher):
             # Redrawn by tick(): a thread of its own would make forking a worker unsafe.
             self._bar = progress.Progress(
                 *columns,
-                console=Console(stderr=True),
+                console=Console(file=sys.__stderr__),  # `sys.stderr` lets no control character pass
                 auto_refresh=False,
                 transient=True,
                 redirect_stdout=False,

@@ -1,11 +1,21 @@
 """A table as the rest of fsopt sees it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a column's numbers or dates were written, so that a later table can be read in the same way."""
+
+    unit: str = ""  # such as %, $ or kg; h:mm or m:ss for a time
+    decimal: Literal[".", ","] | None = None
+    separator: str | None = None  # of the text file in which that was the decimal mark
+    dates: Literal["dmy", "mdy", "ymd"] | None = None  # where the spelling leaves the order open
 
 
 @dataclass(frozen=True)
@@ -15,6 +25,7 @@ class Feature:
     name: str
     kind: Literal["numeric", "categorical", "date"] = "numeric"
     categories: tuple[str, ...] = ()  # sorted; a cell of X holds a position in this tuple
+    notation: Notation | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, eq=False)

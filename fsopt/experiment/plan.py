@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -163,7 +163,7 @@ def _describe(table: DatasetEntry, data: Dataset, folds: OuterFolds, row_hashes:
         positive=labels[data.positive] if len(labels) == 2 else None,
         data_hash=code.digest(
             [None if array is None else _hash(array) for array in arrays],
-            [astuple(feature) for feature in data.features],
+            [(feature.name, feature.kind, feature.categories) for feature in data.features],
             labels,
             int(data.positive),
         ),

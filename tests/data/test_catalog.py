@@ -153,7 +153,7 @@ def test_a_busy_server_is_told_from_an_unknown_set(pages, code, message, asked):
 def test_a_deactivated_set_says_so_at_each_use(pages, status):
     pages[OPENML]["data_set_description"]["status"] = status
     for command in ("fetch", "show"):
-        assert ("deactivated" in fsopt(command, "openml:37").output) == (status == "deactivated")
+        assert ("has deactivated" in fsopt(command, "openml:37").output) == (status == "deactivated")
 
 
 def test_show(save):
@@ -178,3 +178,22 @@ def test_bad_arguments(arguments, message):
     result = fsopt(*arguments)
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+@pytest.mark.parametrize("second", [["--target", "plas"], ["--set", "target=plas"]])
+def test_a_second_target_is_refused(second):
+    result = fsopt("show", "pima", "--target", "class", *second)
+    assert result.exit_code == 2 and "'class', 'plas'" in result.stderr
+
+
+@pytest.mark.parametrize("control", ["\x1b]0;title\x07", "\x9b2J", "\x08\x08", "\u202e"])
+def test_control_characters_are_not_printed(save, control):
+    path = save(f"a{control}z,b,class\n" + f"x,1,p{control}q\ny,2,r\ny,4,p{control}q\n")
+    for options in ([], ["--target", "nothing"], [f"--{control}"]):
+        assert fsopt("show", path, *options).output.replace("\n", "").isprintable()
+
+
+def test_any_script_is_printed_whatever_the_code_page(save):
+    path = save("温度,class\n1,Łódź\n2,花\n4,花\n")
+    result = CliRunner(charset="cp1252").invoke(main, ["datasets", "show", str(path)])
+    assert "Łódź: 1, 花: 2" in result.stdout_bytes.decode()
