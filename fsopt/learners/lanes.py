@@ -152,6 +152,18 @@ def load(typing: Any, memory: Any, start: Any, width: Any = WIDTH) -> Any:
 
 
 @intrinsic
+def item(typing: Any, memory: Any, position: Any) -> Any:
+    """The number at a flat position. Unlike indexing, it spends no time on negative positions."""
+    lanes = _Lanes(memory.dtype, 1)
+
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        address = _address(context, builder, lanes, memory, args)
+        return builder.load(builder.bitcast(address, context.get_value_type(memory.dtype).as_pointer()))
+
+    return (memory.dtype(memory, types.int64), lower) if _holds(memory, lanes) else None
+
+
+@intrinsic
 def store(typing: Any, memory: Any, start: Any, lanes: Any) -> Any:
     """Write a vector from `memory[start]` on."""
 
@@ -237,8 +249,8 @@ def _reduction(lanes: _Lanes, combine: Callable[..., Any]) -> Any:
 
 @intrinsic
 def total(typing: Any, lanes: Any) -> Any:
-    """The sum of a vector of floats."""
-    return _reduction(lanes, ir.IRBuilder.fadd)
+    """The sum of the lanes."""
+    return _reduction(lanes, ir.IRBuilder.fadd if isinstance(lanes.dtype, types.Float) else ir.IRBuilder.add)
 
 
 @intrinsic
@@ -252,6 +264,14 @@ def any_lane(typing: Any, condition: Any) -> Any:
     bits = ir.IntType(condition.width)
     return types.boolean(condition), lambda context, builder, _, args: builder.icmp_unsigned(
         "!=", builder.bitcast(args[0], bits), bits(0)
+    )
+
+
+@intrinsic
+def lane_bits(typing: Any, condition: Any) -> Any:
+    """An integer with a bit for each of up to 64 lanes, the lowest first, set where `condition` holds."""
+    return types.int64(condition), lambda context, builder, _, args: builder.zext(
+        builder.bitcast(args[0], ir.IntType(condition.width)), ir.IntType(64)
     )
 
 
