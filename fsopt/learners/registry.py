@@ -71,12 +71,14 @@ LEARNERS = {
         "sklearn.linear_model.LogisticRegression",
         params={"max_iter": 1000},
         ranges={"C": Range(low=1e-3, high=1e3, log=True)},
+        kernel="linear.logistic",
     ),
     "linear": LearnerKind(
         "linear",
         "sklearn.linear_model.RidgeClassifier",
         "sklearn.linear_model.Ridge",
         ranges={"alpha": Range(low=1e-3, high=1e3, log=True)},
+        kernel="linear.ridge",
     ),
     "forest": LearnerKind(
         "forest",
