@@ -1,10 +1,12 @@
 """How a learner is fitted to a table: the preparation of its columns, then its estimator."""
 
+import inspect
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -139,8 +141,10 @@ class Recipe:
     def learner(self, data: Dataset, params: Mapping[str, Any]) -> BaseEstimator:
         """The unfitted estimator for the prepared features of `data`, and the classes among its rows."""
         estimator = clone(self.estimator)
+        _c_as_alpha(estimator)
         if params:
             estimator.set_params(**{name.removeprefix(self.prefix): value for name, value in params.items()})
+            _c_as_alpha(estimator)
         if self.balanced:
             _equalise_priors(estimator, data.y)
         if self.encoding == "codes":
@@ -214,6 +218,15 @@ def _equalise_priors(estimator: BaseEstimator, y: np.ndarray) -> None:
         if isinstance(part, GaussianNB) and part.priors is None:
             present = np.count_nonzero(np.bincount(y))
             part.set_params(priors=[1 / present] * present)
+
+
+def _c_as_alpha(estimator: BaseEstimator) -> None:
+    """From 1.10 on, scikit-learn warns of logistic regression's `C`, and wants `alpha`, its inverse."""
+    for part in _parts(estimator):
+        if hasattr(part, "alpha") and isinstance(getattr(part, "C", None), Real) and part.C > 0:
+            declared = inspect.signature(type(part)).parameters.get("C")
+            if declared is not None and declared.default == "deprecated":
+                part.set_params(alpha=1 / part.C, C="deprecated")
 
 
 def _last_step(model: BaseEstimator) -> tuple[str, BaseEstimator]:
