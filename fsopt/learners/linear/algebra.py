@@ -135,37 +135,41 @@ def factorise(square: np.ndarray, size: int) -> None:
 
 
 @inner_kernel
-def solve_transposed(factor: np.ndarray, size: int, vectors: np.ndarray) -> None:
-    """Replace each of `vectors` by U⁻ᵀ times it."""
-    width, length = factor.shape[1], vectors.shape[1]
+def solve_transposed(factors: np.ndarray, size: int, vectors: np.ndarray) -> None:
+    """Replace each of `vectors` by U⁻ᵀ times it. `factors` is one U for all, or a stack with one for each.
+
+    Each step waits for the one before, so the vectors take turns.
+    """
+    width, length = factors.shape[-1], vectors.shape[1]
+    stride = factors.shape[-2] * width * (factors.ndim - 2)
     for i in range(size):
-        inverse = 1 / factor[i, i] if factor[i, i] else 0.0
+        start, is_own = i - i % WIDTH, arange(np.int32, WIDTH) == i % WIDTH
         for k in range(len(vectors)):
-            value = vectors[k, i] * inverse
-            for j in range(i - i % WIDTH, size, WIDTH):
-                rest = load(vectors, k * length + j) - value * load(factor, i * width + j)
-                store(
-                    vectors,
-                    k * length + j,
-                    where(arange(np.int32, WIDTH) == i - j, spread(value, rest), rest),
-                )
+            row, at = k * stride + i * width, k * length
+            value = spread(item(vectors, at + i) * _inverse(item(factors, row + i)), vectors)
+            rest = load(vectors, at + start) - value * load(factors, row + start)
+            store(vectors, at + start, where(is_own, value, rest))
+            for j in range(start + WIDTH, size, WIDTH):
+                store(vectors, at + j, load(vectors, at + j) - value * load(factors, row + j))
     vectors[:, size:] = 0
 
 
 @inner_kernel
-def solve(factor: np.ndarray, size: int, vectors: np.ndarray) -> None:
-    """Replace each of `vectors` by A⁻¹ times it, given what `factorise` made of A."""
-    solve_transposed(factor, size, vectors)
-    width, length = factor.shape[1], vectors.shape[1]
+def solve(factors: np.ndarray, size: int, vectors: np.ndarray) -> None:
+    """Replace each of `vectors` by A⁻¹ times it, given what `factorise` made of one A, or of one for each."""
+    solve_transposed(factors, size, vectors)
+    width, length = factors.shape[-1], vectors.shape[1]
+    stride = factors.shape[-2] * width * (factors.ndim - 2)
     for i in range(size - 1, -1, -1):
-        inverse, start = 1 / factor[i, i] if factor[i, i] else 0.0, i - i % WIDTH
+        start, is_own = i - i % WIDTH, arange(np.int32, WIDTH) == i % WIDTH
         for k in range(len(vectors)):
-            own = load(vectors, k * length + start)
-            known = where(_from(i + 1 - start), own * load(factor, i * width + start), 0)
+            row, at, known = k * stride + i * width, k * length, spread(0, vectors)
             for j in range(start + WIDTH, size, WIDTH):
-                known += load(vectors, k * length + j) * load(factor, i * width + j)
-            value = spread((vectors[k, i] - total(known)) * inverse, own)
-            store(vectors, k * length + start, where(arange(np.int32, WIDTH) == i - start, value, own))
+                known += load(vectors, at + j) * load(factors, row + j)
+            near = load(vectors, at + start)
+            known += where(_from(i + 1 - start), near, 0) * load(factors, row + start)
+            value = (item(vectors, at + i) - total(known)) * _inverse(item(factors, row + i))
+            store(vectors, at + start, where(is_own, spread(value, vectors), near))
 
 
 @inner_kernel
@@ -205,3 +209,8 @@ def _add_to_panel(square: np.ndarray, top: int, rows: np.ndarray, chosen: np.nda
 def _from(lane: int) -> Any:
     """Which lanes are at or after this one."""
     return arange(np.int32, WIDTH) > lane - 1
+
+
+@inline_kernel
+def _inverse(pivot: float) -> float:
+    return np.float32(pivot != 0) / (pivot + np.float32(pivot == 0))  # 0 for 0, in the pivot's own precision

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fsopt.learners.lanes import WIDTH, load, maximum, minimum, recast, spread, store
+from fsopt.learners.lanes import WIDTH, absolute, load, maximum, minimum, recast, spread, store, total
 from fsopt.learners.linear.algebra import (
     PANEL,
     allocating_kernel,
@@ -28,6 +28,8 @@ from fsopt.learners.structs import inline_kernel, inner_kernel
 MOST_FACTORISED = 256  # features. With more, a Hessian costs more than all the steps that it saves
 _HISTORY = 10  # steps that L-BFGS remembers, as in SciPy
 _MOST_STEPS = 1000
+_SHARE_OF_ERRORS = 0.02  # a gradient this short beside the errors leaves the model within a few percent
+_ROUNDING = 2e-7  # of a gradient in float32
 _MOST_TRIALS = 30  # lengths of one step
 # A step may end where the loss still falls, or rises again, at these shares of its first slope.
 _STILL_FALLING, _RISING_AGAIN = 0.4, 0.2
@@ -110,7 +112,6 @@ def minimise(
     """Fill `coefficients` and the training rows' `margins`, and return the number of steps taken.
 
     It starts at a quadratic model's optimum, whose sides `coefficients` holds; with no `squares`, at 0.
-    It stops once each output's gradient is shorter than `tolerance`. scikit-learn asks that of each element.
     """
     size, (n_outputs, n_rows), zero = len(chosen), targets.shape, np.int64(0)
     by_row = _blank_stack(np.int64(3), n_outputs, n_rows, rows)
@@ -126,7 +127,7 @@ def minimise(
     _errors(margins, weights, targets, errors)
     _gradient(rows, chosen, errors, penalties, coefficients, gradient)
     for step in range(_MOST_STEPS):
-        if _longest(gradient) <= tolerance:
+        if _has_converged(gradient, errors, tolerance):
             return step
         if len(squares) and remembered >= _LEAST_RENEWAL + size // _FEATURES_PER_STEP:
             squares, remembered = quadratic_model(rows, chosen, weights, targets, margins)[0], zero
@@ -251,11 +252,20 @@ def _gradient(
 
 
 @inner_kernel
-def _longest(gradient: np.ndarray) -> float:
+def _has_converged(gradient: np.ndarray, errors: np.ndarray, tolerance: float) -> bool:
+    """Whether each output's gradient is short. scikit-learn holds only each element to `tolerance`.
+
+    Where the classes are separable, very different models all have tiny errors, and so a tiny gradient.
+    """
     longest = 0.0
     for k in range(len(gradient)):
         longest = max(longest, dot(gradient[k : k + 1], gradient[k : k + 1]))
-    return np.sqrt(longest)
+    if longest > tolerance**2:
+        return False
+    sums = spread(0, errors)
+    for j in range(0, errors.size, WIDTH):
+        sums += absolute(load(errors, j))
+    return np.sqrt(longest) <= max(_SHARE_OF_ERRORS * total(sums), _ROUNDING)
 
 
 @allocating_kernel
@@ -270,8 +280,8 @@ def _factorise_each(squares: np.ndarray, size: int, penalty: float) -> None:
 @inner_kernel
 def _precondition(factors: np.ndarray, size: int, vectors: np.ndarray) -> None:
     """Divide each output's vector by its Hessian, if there is one."""
-    for k in range(len(factors)):
-        solve(factors[k], size, vectors[k : k + 1])
+    if len(factors):
+        solve(factors, size, vectors)
     if len(factors) > 1:  # to move all outputs alike changes no probability, and the optimum sums to 0
         width = vectors.shape[1]
         for j in range(0, width, WIDTH):
