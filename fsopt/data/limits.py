@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import IO
 
+import numpy as np
+
 from fsopt.errors import InputError
 
 MAX_ROWS = 20_000_000
@@ -11,6 +13,8 @@ MAX_CELLS = 200_000_000  # 1.6 GB as float64
 MAX_SHEET_CELLS = 50_000_000  # a workbook's cell takes four times the room
 MAX_BYTES = 4 * 10**9  # of a file or a download, once unpacked
 MAX_LINE = 20_000_000  # bytes
+# The variance of a squared error is a fourth power, and must neither overflow nor vanish in float64.
+MAX_MAGNITUDE = 1e70
 
 _ADVICE = "Save a part of it and use that."
 
@@ -26,6 +30,21 @@ def check_shape(place: str, rows: int, columns: int, max_cells: int | None = Non
 
 def check_bytes(place: str, size: int) -> None:
     _check(place, size, MAX_BYTES, "bytes")
+
+
+def extreme(X: np.ndarray) -> np.ndarray:
+    """For each column, whether its numbers are too large or all too small to compute with."""
+    largest = np.fmax(np.fmax.reduce(X, initial=0), -np.fmin.reduce(X, initial=0))
+    return (largest > MAX_MAGNITUDE) | ((largest > 0) & (largest < 1 / MAX_MAGNITUDE))
+
+
+def check_magnitude(place: str, values: np.ndarray) -> None:
+    if extreme(values):
+        raise InputError(
+            f"{place} reaches {values[np.nanargmax(np.abs(values))]:g}, but a column's largest number must "
+            f"lie between {1 / MAX_MAGNITUDE:g} and {MAX_MAGNITUDE:g} in size. Change its unit, or take "
+            "its logarithm; if that number means no value, list it under `missing`."
+        )
 
 
 def checked_blocks(place: str, file: IO[bytes]) -> Iterator[tuple[bytes, int]]:

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from fsopt.data.columns import TypedColumn, looked_up, read_column
-from fsopt.data.dataset import Feature
+from fsopt.data.dataset import Feature, Notation
 from fsopt.data.table import RawTable, listed
-from fsopt.data.values import folded, number_text, parse_number
+from fsopt.data.values import folded, is_money, number_text, parse_number
 from fsopt.errors import InputError, suggestion
+
+_SAME_UNIT = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "lbs": "lb"}
 
 
 def check_has(table: RawTable, names: Sequence[str]) -> None:
@@ -26,15 +28,35 @@ def to_matrix(table: RawTable, features: Sequence[Feature]) -> tuple[np.ndarray,
         raise InputError(f"{table.place} needs a column for each of {listed(map(repr, shared))}.")
     X, notes = np.empty((table.n_rows, len(features))), []
     for j, (feature, i) in enumerate(zip(features, positions, strict=True)):
-        column = read_column(table, i, feature.kind)
+        column = read_column(table, i, feature.kind, like=feature)
         if column.feature.kind != feature.kind:
             raise InputError(f"{table.place}, column {feature.name!r} holds dates, but held numbers before.")
+        if feature.kind == "numeric" and feature.notation:
+            _check_unit(table, i, column, feature.notation)
         X[:, j] = column.values
         if feature.kind == "categorical":
             X[:, j], unseen = _positions(table, column, feature.categories, np.nan)
             if unseen:
                 notes.append(f"New categories in {feature.name!r} are read as missing: {listed(unseen)}.")
     return X, notes
+
+
+def _check_unit(table: RawTable, i: int, column: TypedColumn, before: Notation) -> None:
+    """Refuse 66 lb where there was kg, or 10 where there was 10%."""
+    now, filled = column.feature.notation or before, ~np.isnan(column.values)
+    units = {_SAME_UNIT.get(unit, unit) for unit in (before.unit, now.unit)}
+    if len(units) == 1 or not filled.any() or ("" in units and is_money(max(units))):
+        return
+    if units == {"", "%"}:  # a workbook holds 0.1 where it shows, and exports, 10%
+        from_workbook = (now if before.unit else before).separator is None
+        if from_workbook and (now.unit or np.abs(column.values[filled]).max() <= 1):
+            return
+    row = int(filled.argmax())
+    was, has = (f"in {unit!r}" if unit else "without a unit" for unit in (before.unit, now.unit))
+    raise InputError(
+        f"{table.at(row, i)}: {str(table.columns[i][row])[:60]!r} is written {has}, but the model learnt "
+        f"this column {was}. Convert it, and write it as before."
+    )
 
 
 def to_target(
@@ -48,7 +70,8 @@ def to_target(
     if classes is None:
         return read_column(table, i, "numeric").values, []
     known = [number_text(label) if isinstance(label, float) else str(label) for label in classes]
-    y, unseen = _positions(table, read_column(table, i, "categorical"), known, len(known))
+    column = read_column(table, i, "categorical", like=Feature(target, "categorical", tuple(known)))
+    y, unseen = _positions(table, column, known, len(known))
     return y, [f"Labels that the model has not seen: {listed(unseen)}."] if unseen else []
 
 
@@ -68,4 +91,4 @@ def _positions(
 
 def _loose(text: str) -> object:
     """What 007 and 7.0, or Yes and YES, have in common."""
-    return (len(text) < 16 and parse_number(text, ".")) or folded(text)
+    return (len(text) < 16 and (parse_number(text, ".") or parse_number(text, ","))) or folded(text)

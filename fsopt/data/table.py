@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,8 @@ from fsopt.errors import InputError, suggestion
 
 # Text as typed, or a format's own types. A dictionary array holds declared categories.
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
+# What a format says that a column holds. Categories are listed, and so are spelled as they were meant.
+Declared = Literal["numeric", "date", "text", "categorical"]
 Row = tuple[int, list[str]]  # its number in the file, counted from 1, and its cells
 
 
@@ -33,6 +35,7 @@ class RawTable:
     separator: str | None = None  # None where the format fixes the decimal mark as a point
     targets: list[str] = field(default_factory=list)  # the columns that the file itself calls targets
     unused: set[int] = field(default_factory=set)  # and those that it says are not features
+    declared: dict[int, Declared] = field(default_factory=dict)  # by position
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -100,7 +103,7 @@ class RawTable:
         return (MISSING | {tidy(m).lower() for m in extra}) - {m.lower() for m in spared} | {""}
 
     @cached_property
-    def decimal(self) -> str | None:
+    def decimal(self) -> Literal[".", ","] | None:
         """The decimal mark that the format, the settings or a sample of the cells shows; else None."""
         if self.separator is None or self.reading.decimal:
             return self.reading.decimal if self.separator else "."

@@ -2,13 +2,16 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from datetime import date
-from typing import NamedTuple
+from statistics import median
+from typing import Literal, NamedTuple
 
 MISSING = frozenset(
     {"", "?", "na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "<null>", "\\n"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
+WORDLIKE_MISSING = frozenset({"na", "null"})  # also North America, Namibia or a null allele
 CURRENCIES = "$€£¥₹₩₽"
 PADDING = " \t\r\n\0\xa0\u202f\u3000\u200b\ufeff"
 
@@ -49,15 +52,20 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))? ?([ap]m)?", re.IGNORECASE)
+_MINUTES = re.compile(r"(\d{1,3}):([0-5]\d(?:[.,]\d+)?)")
+HOURS, MINUTES = "h:mm", "m:ss"  # the units of a time, by what 58:03 means
+_LONG_DURATION = 6  # hours. Columns that write 58:03 for minutes seldom have most of their hours beyond it
 _NO_DIGITS = re.compile(r"\D")
 
 
-def parse_number(text: str, decimal: str) -> Number | None:
+def parse_number(text: str, decimal: str, clock: str = HOURS) -> Number | None:
     """Read 1,234.5, (12), 12-, $5, 40%, "3 kg" or a time of day, which gives hours."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
-    if (hours := _hours(text)) is not None:
-        return Number(hours, ":")
+    if ":" in text:
+        if (short := _MINUTES.fullmatch(text)) and (clock == MINUTES or not short[2].isdigit()):
+            return Number(int(short[1]) / 60 + float(short[2].replace(",", ".")) / 3600, MINUTES)
+        return None if (hours := _hours(text)) is None else Number(hours, clock)
     if zero := _ACCOUNTING_ZERO.fullmatch(text):
         return Number(0.0, zero[1] or zero[2])
     bracketed = text.startswith("(") and text.endswith(")")
@@ -71,6 +79,41 @@ def parse_number(text: str, decimal: str) -> Number | None:
     value = float(f"{signs}{whole}.{match['fraction'] or 0}{match['exponent'] or ''}")
     unit = match["money"] or match["symbol"] or match["unit"] or match["word"] or ""
     return Number(value / 100 if unit == "%" else value, unit)
+
+
+def clock_of(texts: list[str]) -> str:
+    """Whether 58:03 is hours or minutes in this column. Beside 1:03:24 or 59:10.5 it is minutes."""
+    times = [text for text in texts if ":" in text]
+    short = [match for match in map(_MINUTES.fullmatch, times) if match]
+    if any(not match[2].isdigit() for match in short):
+        return MINUTES
+    long = [match for match in map(_CLOCK.fullmatch, times) if match and (match[3] or match[4])]
+    if not short or not long or any(match[4] for match in long):
+        return HOURS
+    leads, hours = [int(match[1]) for match in short], [int(match[1]) for match in long]
+    time_of_day = max(leads) < 24 and all(len(match[1]) == 2 for match in long)
+    minutes = max(hours) < max(leads) < 60 and median(hours) < _LONG_DURATION and not time_of_day
+    return MINUTES if minutes else HOURS
+
+
+def is_money(unit: str) -> bool:
+    return bool(re.fullmatch(rf"(?:{_MONEY}) ", f"{unit} "))
+
+
+def is_code(text: str) -> bool:
+    """Whether the text is digits that a number would not be written with, such as 007."""
+    return len(text) > 1 and text[0] == "0" and text.isdigit()
+
+
+def whole_numbers(texts: Sequence[str], decimal: str = ".") -> list[int] | None:
+    """The texts' values, if each is a plain whole number: 2, 2.0 or +2, but not 002, 2.5 or $2."""
+    values = []
+    for text in texts:
+        number = parse_number(text, decimal)
+        if not number or number.unit or is_code(text) or number.value % 1 or abs(number.value) > 1e15:
+            return None
+        values.append(int(number.value))
+    return values
 
 
 def number_text(value: float) -> str:
@@ -107,7 +150,7 @@ _PLAIN_DATES = [
     )
 ]
 _THREE_NUMBERS = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)")
-DATE_ORDERS = ("dmy", "mdy", "ymd")
+DATE_ORDERS: tuple[Literal["dmy", "mdy", "ymd"], ...] = ("dmy", "mdy", "ymd")
 _EPOCH = date(1970, 1, 1).toordinal()
 
 

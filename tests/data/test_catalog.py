@@ -156,6 +156,14 @@ def test_a_deactivated_set_says_so_at_each_use(pages, status):
         assert ("has deactivated" in fsopt(command, "openml:37").output) == (status == "deactivated")
 
 
+def test_a_row_with_a_number_for_its_class_is_left_out(pages):
+    rows = [f"{('bus', 'van')[i % 2]},{i},{i % 7}.5,{i % 3}\n" for i in range(90)]
+    pages["/data.csv"] = "".join(["kind,serial,width,shape\n", *rows[:40], "204,,9,2\n", *rows[40:]]).encode()
+    dataset = load("uci:91")
+    assert (dataset.n_rows, dataset.classes.tolist()) == (90, ["bus", "van"])
+    assert any("(204)" in note and "row 42" in note for note in dataset.notes)
+
+
 def test_show(save):
     path = save("a;b;left\n1.234;?;no\n2.000;x;yes\n3.500;y;no\n")
     result = fsopt("show", path, "--target", "LEFT", "--set", "decimal=comma", "--set", "ignore=[]", "--json")

@@ -156,3 +156,51 @@ def test_two_digit_years_keep_their_order_or_stop(column):
     ]
     with pytest.raises(InputError, match=r"31/01/38.*two centuries"):
         column("31/01/38", "20/03/42", "15/02/70", "13/05/04")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["02134", "94117", "10001"], ["007", "7", "07"], ["02134", "02134-1234", "60601"], [" 0042", "1042"]],
+)
+def test_digits_with_leading_zeros_are_codes(column, cells):
+    assert column(*cells * 4).features[0].categories == tuple(sorted(map(str.strip, cells)))
+
+
+def test_one_postal_code_with_a_zero_is_enough(column):
+    assert column("02134", *["94117", "10001", "60601"] * 20).features[0].kind == "categorical"
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["0", "10", "200"], ["007.5", "010", "120"], ["-05", "012", "003"], ["05", *range(3, 300, 7)] * 2],
+)
+def test_other_zeros_leave_numbers_as_they_are(column, cells):
+    assert column(*cells, decimal=".", include="x").X[:, 0].tolist() == list(map(float, cells))
+
+
+@pytest.mark.parametrize(
+    ("cells", "seconds"),
+    [
+        (["58:03", "1:03:24", "9:59"], [3483, 3804, 599]),
+        (["4:30", "1:10:00", "0:45"], [270, 4200, 45]),
+        (["1:02.5", "1:04", "0:59.25"], [62.5, 64, 59.25]),
+        (["8:30", "12:15:30", "17:00"], [30600, 44130, 61200]),
+        (["08:30", "03:15:30", "17:00"], [30600, 11730, 61200]),
+        (["37:30", "38:15:30", "40:00"], [135000, 137730, 144000]),
+    ],
+)
+def test_a_column_of_times_has_one_unit(column, cells, seconds):
+    np.testing.assert_allclose(column(*cells).X[:, 0] * 3600, seconds)
+
+
+@pytest.mark.parametrize("size", [1e300, -1e300, 1e-300])
+def test_numbers_too_large_or_small_to_compute_with_are_refused_by_name(column, read, size):
+    with pytest.raises(InputError, match=r"column 'x' reaches .*Change its unit"):
+        column(size, size / 2, 0, decimal=".")
+    with pytest.raises(InputError, match="column 'y' reaches"):
+        read(f"a,y\n1,{size}\n5,{size / 3}\n2,0\n")
+
+
+def test_a_few_tiny_numbers_and_a_huge_missing_marker_are_fine(column):
+    assert column(1e-300, 0.5, 1e42, decimal=".").X[:, 0].tolist() == [1e-300, 0.5, 1e42]
+    assert np.isnan(column("1.7e308", 2, 5, missing="1.7e308", decimal=".").X[0, 0])

@@ -203,3 +203,98 @@ def test_workbooks_of_unknown_extent_are_refused(tmp_path, read, members):
             archive.writestr(name, "")
     with pytest.raises(InputError, match=r"Save it as \.xlsx or CSV"):
         read((tmp_path / "book").read_bytes())
+
+
+def arff(attributes, *rows):
+    declared = "".join(f"@attribute {attribute}\n" for attribute in attributes)
+    return f"@relation r\n{declared}@data\n" + "\n".join(rows) + "\n"
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["1.5,'5 % off',p % a note, with 'quotes", "2,40%,q%note"],
+        ["1.5 '5 % off' p", "2\t40%, q"],
+        ["1.5,'5 % off',p,{2}", "2,40%,q {2}"],
+        ["{0 1.5},{2}", "{0 2,1 40%,2 q}, {2} % note"],
+    ],
+)
+def test_arff_comments_spaces_and_weights(read, rows):
+    dataset = read(arff(["a real % metres", "b {'5 % off',40%}", "class {p q}"], *rows))
+    assert dataset.frame().values.tolist() == [[1.5, "5 % off"], [2, "40%"]]
+    assert (dataset.labels.tolist(), dataset.ignored) == (["p", "q"], ())
+
+
+def test_arff_weights_that_differ_are_a_column_but_no_feature(read):
+    dataset = read(arff(["a real", "kind {p,q}"], "1,p,{0.5}", "2,q", "4,q,{3}"))
+    assert (dataset.names, dataset.target, dataset.ignored) == (["a"], "kind", ("instance_weight",))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "python"),
+    [
+        ('"MM/dd/yyyy"', "%m/%d/%Y"),
+        ("dd/MM/yyyy", "%d/%m/%Y"),
+        ("yyyyMMdd", "%Y%m%d"),
+        ("\"yyyy-dd-MM'T'HH:mm\"", "%Y-%d-%mT%H:%M"),
+        ("", "%Y-%m-%dT%H:%M:%S"),
+    ],
+)
+def test_arff_dates_follow_their_declared_format(read, pattern, python):
+    days = [datetime(1970, 2, 1), datetime(1970, 1, 3)]
+    text = arff(
+        [f"day date {pattern}", "class {p,q}"], f"{days[0]:{python}},p", f"{days[1]:{python}},q", "?,p"
+    )
+    dataset = read(text)
+    assert dataset.features[0].kind == "date"
+    np.testing.assert_array_equal(dataset.X[:, 0], [31, 2, np.nan])
+    with pytest.raises(InputError, match="row 7, column 'day': 'soon' is not a date"):
+        read(text.replace("?", "soon"))
+
+
+@pytest.mark.parametrize("texts", [["1234", "1234.0", "90210"], ["12", "13", "C"], ["EU", "NA", "US"]])
+def test_declared_text_stays_text(read, texts):
+    frame = pd.DataFrame({"code": texts * 4, "class": list("pq") * 6})
+    rows = frame.to_csv(header=False, index=False).split()
+    for content in (written(frame.to_parquet), arff(["code string", "class {p,q}"], *rows)):
+        assert read(content).features[0].categories == tuple(texts)
+
+
+def test_declared_values_and_numbers_stand(read):
+    rows = [f"{'aAb'[i % 3]},0{i * i % 7},{i % 5}" for i in range(20)]
+    dataset = read(arff(["gene {a,A,b}", "dose numeric", "class numeric"], *rows))
+    assert [feature.categories for feature in dataset.features] == [("A", "a", "b"), ()]
+    assert dataset.task == "regression"
+    assert read(arff(["a real", "class numeric"], "1,0", "3,1", "2,1")).task == "classification"
+
+
+def test_an_index_from_pandas_is_no_feature(read):
+    dataset = read(written(FRAME.set_index("size").to_parquet))
+    assert (dataset.names, dataset.ignored) == (["day", "town", "member"], ("size",))
+
+
+def test_mat_labels_that_count_are_classes(read):
+    rng = np.random.default_rng(0)
+    people = np.repeat(np.arange(1, 36), rng.integers(2, 6, 35))
+    features = rng.normal(size=(len(people), 3))
+    assert read(written(savemat, {"X": features, "Y": people})).classes.tolist() == list(range(1, 36))
+    assert read(written(savemat, {"X": features, "Y": people}), task="regression").classes is None
+    assert read(written(savemat, {"X": features, "Y": people * 3})).classes is None
+
+
+@pytest.mark.parametrize("turn", [np.asarray, np.transpose])
+def test_mat_with_one_column_for_each_class_and_names(read, turn):
+    names = np.array(["u", "v", "w"], dtype=object)
+    dataset = read(written(savemat, {"X": turn(X), "Y": turn(np.eye(2)[[0, 1, 1, 0]]), "genes": names}))
+    assert (dataset.names, dataset.labels.tolist()) == (["u", "v", "w"], [1, 2, 2, 1])
+    assert dataset.X.tolist() == X.tolist()
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["1,2 1:0.5\n1 2:3\n", "1 1:2\n" * 30 + "0,4 2:1\n", written(savemat, {"X": X, "Y": np.ones((4, 2))})],
+    ids=range(3),
+)
+def test_several_labels_in_a_row_are_refused_by_name(read, content):
+    with pytest.raises(InputError, match="several labels in a row"):
+        read(content)

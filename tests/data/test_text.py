@@ -83,6 +83,7 @@ VARIANTS = {
     },
     **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "cp1252")},
     **{packer.__name__: packer.compress(CLEAN.encode()) for packer in (gzip, bz2, lzma)},
+    "bz2 at level 1": bz2.compress(CLEAN.encode(), 1),
     "zip": zipped("table.csv"),
 }
 
@@ -108,6 +109,12 @@ def test_legacy_encodings(read, encoding, name, yes, no):
     dataset = read(CLEAN.replace("height", name).replace("Köln", yes).replace("Zürich", no).encode(encoding))
     assert dataset.names[0] == name
     assert set(dataset.features[2].categories) == {yes, no}
+
+
+@pytest.mark.parametrize("word", ["España", "Genève", "Tromsø", "Bogotá", "Città", "Noël", "Málaga"])
+def test_one_western_word(read, word):
+    rows = "".join(f"{'Paris' if i % 9 else word},{i * 37 % 90},{'ab'[i % 2]}\n" for i in range(30))
+    assert word in read(f"city,amount,class\n{rows}".encode("cp1252")).features[0].categories
 
 
 def test_encoding_setting_wins(read):

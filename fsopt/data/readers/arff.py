@@ -4,17 +4,34 @@ import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fsopt.data.limits import check_shape
 from fsopt.data.reading import Reading
-from fsopt.data.table import RawTable, Row, listed, text_columns
+from fsopt.data.table import Declared, RawTable, Row, listed, text_columns
 from fsopt.errors import InputError
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
 _CELL = re.compile(rf"((?:\s*(?:\d+\s+)?(?:{_QUOTED}))?[^,]*),")
+_SPACED_CELL = re.compile(rf"{_QUOTED}|[^\s,]+")
+_BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|\d%|[^%])*+")  # 40% is a value
+_WEIGHT = re.compile(r"(.*[\s,}])\{\s*([\d.]+(?:[eE][-+]?\d+)?)\s*\}")
+_TYPES: dict[str, Declared] = {
+    "numeric": "numeric",
+    "real": "numeric",
+    "integer": "numeric",
+    "string": "text",
+    "date": "date",
+}
+# A date's format is in Java's letters; these are Python's.
+_DATE_FIELDS = {"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d"}
+_DATE_FIELDS |= {"d": "%d", "HH": "%H", "H": "%H", "hh": "%I", "h": "%I", "mm": "%M", "ss": "%S", "SSS": "%f"}
+_DATE_FIELDS |= {"a": "%p", "EEEE": "%A", "EEE": "%a", "Z": "%z", "X": "%z", "XXX": "%z", "DDD": "%j"}
+_DATE_PART = re.compile(r"'([^']*)'|([A-Za-z])\2*")
+WEIGHTS = "instance_weight"  # the column that holds the rows' weights, where they differ
 
 
 def is_arff(head: list[str]) -> bool:
@@ -26,7 +43,7 @@ def read_arff(place: str, lines: Iterable[str], n_lines: int, reading: Reading) 
     stripped = ((number, line.strip()) for number, line in enumerate(lines, 1))
     content = (item for item in stripped if item[1][:1] not in ("", "%") and item[0] not in reading.skip_rows)
     names: list[str] = []
-    nominal: dict[int, list[str]] = {}
+    types: list[str] = []
     targets: list[str] = []
     for number, line in content:
         keyword = line.split()[0].lower()
@@ -35,22 +52,44 @@ def read_arff(place: str, lines: Iterable[str], n_lines: int, reading: Reading) 
         if keyword in ("@output", "@outputs"):
             targets = [_unquoted(name) for name in _cells(line[len(keyword) :])]
         elif match := _ATTRIBUTE.fullmatch(line):
-            if match[2].startswith("{"):
-                nominal[len(names)] = [_unquoted(value) for value in _cells(match[2][1:].rpartition("}")[0])]
+            types.append(_uncommented(match[2]))
             names.append(_unquoted(match[1]))
         elif keyword not in ("@relation", "@input", "@inputs"):
             raise InputError(f"{place}, row {number}: expected @attribute NAME TYPE or @data: {line[:60]!r}.")
     if not names:
         raise InputError(f"{place} declares no @attribute.")
     check_shape(place, n_lines - number, len(names))
+    nominal = {i: _values(text) for i, text in enumerate(types) if text.startswith("{")}
     zeros = [nominal[i][0] if i in nominal else "0" for i in range(len(names))]
-    columns, rows = text_columns(place, _rows(place, content, zeros), len(names))
+    (*columns, weights), rows = text_columns(place, _rows(place, content, zeros), len(names) + 1)
     if not len(rows):
         raise InputError(f"{place} has no rows after @data.")
     table = RawTable(place, names, columns, rows, reading, targets=targets)
-    for i, values in nominal.items():
-        columns[i] = _declared(table, i, values)
+    if len(weights.unique()) > 1:
+        table.unused.add(len(names))
+        names.append(WEIGHTS)
+        columns.append(weights)
+        table.notes.append(f"The rows' weights are the column {WEIGHTS!r}, which is no feature.")
+    for i, text in enumerate(types):
+        word, *pattern = text.replace("[", " [").split(None, 1)  # KEEL adds a range, as in real[0, 9]
+        if i in nominal:
+            columns[i], table.declared[i] = _categories(table, i, nominal[i]), "categorical"
+        elif word.lower() in _TYPES:
+            table.declared[i] = _TYPES[word.lower()]
+        if word.lower() == "date" and pattern:
+            columns[i] = _dates(table, i, _unquoted(pattern[0]))
     return table
+
+
+def _uncommented(line: str) -> str:
+    return _BEFORE_COMMENT.findall(line)[0].rstrip() or line if "%" in line else line
+
+
+def _values(declaration: str) -> list[str]:
+    """The values of {a, b} or {a b}."""
+    inside = declaration[1:].rpartition("}")[0]
+    cells = _cells(inside)
+    return [_unquoted(cell) for cell in (cells if len(cells) > 1 else _SPACED_CELL.findall(inside) or cells)]
 
 
 def _cells(text: str) -> list[str]:
@@ -65,8 +104,11 @@ def _unquoted(cell: str) -> str:
 
 
 def _rows(place: str, lines: Iterable[tuple[int, str]], zeros: list[str]) -> Iterator[Row]:
-    """`zeros` are the values that a sparse row leaves out."""
+    """`zeros` are the values that a sparse row leaves out. Each row ends in its weight."""
     for number, line in lines:
+        line, weight = _uncommented(line), "1"
+        if line.endswith("}") and (weighted := _WEIGHT.fullmatch(line)):
+            line, weight = weighted[1].rstrip(", \t"), weighted[2]
         if line.startswith("{"):
             cells = zeros.copy()
             for entry in filter(str.strip, _cells(line[1:].removesuffix("}"))):
@@ -81,16 +123,18 @@ def _rows(place: str, lines: Iterable[tuple[int, str]], zeros: list[str]) -> Ite
             cells = _cells(line if "," in line else line.replace("\t", ","))
             if len(cells) == len(zeros) + 1 and not cells[-1]:
                 cells.pop()
+            if len(cells) < len(zeros) and len(spaced := _SPACED_CELL.findall(line)) == len(zeros):
+                cells = spaced
             if len(cells) != len(zeros):
                 raise InputError(
                     f"{place}, row {number} has {len(cells)} values for {len(zeros)} attributes. "
                     f"Correct it, or set `skip_rows: [{number}]`."
                 )
             cells = [_unquoted(cell) for cell in cells]
-        yield number, cells
+        yield number, [*cells, weight]
 
 
-def _declared(table: RawTable, i: int, values: list[str]) -> pa.Array:
+def _categories(table: RawTable, i: int, values: list[str]) -> pa.Array:
     """A nominal attribute's cells, which must be among its declared values."""
     cells, known = table.columns[i].combine_chunks(), pa.array(values, pa.string())
     codes = pc.index_in(cells, known)
@@ -101,3 +145,22 @@ def _declared(table: RawTable, i: int, values: list[str]) -> pa.Array:
             f"({listed(values)}). Correct it, or add it to the @attribute line."
         )
     return pa.DictionaryArray.from_arrays(codes, known)
+
+
+def _dates(table: RawTable, i: int, pattern: str) -> pa.Array:
+    """A date attribute's cells, in its declared format. One that Python lacks is found from the cells."""
+    parts = [part[0] for part in _DATE_PART.finditer(pattern) if part[2]]
+    if not _DATE_FIELDS.keys() >= set(parts):
+        return table.columns[i]
+    python = _DATE_PART.sub(lambda part: _DATE_FIELDS[part[0]] if part[2] else part[1], pattern)
+    texts = table.nominal(i).cast(pa.string()).to_pandas()
+    try:
+        moments = pd.to_datetime(texts, format=python, errors="coerce", utc=True)
+    except (ValueError, re.error):
+        return table.columns[i]
+    if len(rows := np.flatnonzero(moments.isna() & texts.notna())):
+        raise InputError(
+            f"{table.at(rows[0], i)}: {texts[rows[0]]!r} is not a date in the declared format, {pattern}. "
+            "Correct one of them."
+        )
+    return pa.array(moments.dt.tz_localize(None))

@@ -13,9 +13,12 @@ import pyarrow as pa
 from fsopt.data.limits import check_bytes, check_shape
 from fsopt.data.reading import Reading
 from fsopt.data.table import Cells, RawTable, listed
+from fsopt.data.target import numbers_classes
 from fsopt.errors import InputError
 
 _LIBSVM_LINE = re.compile(r"\s*[^\s:,;]+(\s+qid:\d+)?((?:\s+\d+:[^\s:,;]+)*+)\s*")
+_SEVERAL_LABELS = re.compile(r"\d+(,\d+)+(\s+\d+:[^\s:,;]+)+")
+_ONE_LABEL = "has several labels in a row, but fsopt predicts one. Save the table with one of them."
 _X_NAMES = ("x", "data", "fea", "features")
 _Y_NAMES = ("y", "gnd", "label", "labels", "class", "classes", "target")
 
@@ -31,24 +34,29 @@ def read_parquet(path: Path, place: str, reading: Reading) -> RawTable:
             content = file.read()
     except pa.ArrowException as error:
         raise InputError(f"Cannot read {place} as Parquet: {error}") from None
-    # pandas saves row labels that have no name as a column of its own making.
+    # pandas saves its index as columns, and makes up names for those that have none.
+    index = (content.schema.pandas_metadata or {}).get("index_columns", [])
     kept = [i for i, name in enumerate(content.column_names) if not name.startswith("__index_level_")]
     content = content.select(kept)
     text = (pa.large_string(), pa.string_view())
     columns = [cells.cast(pa.string()) if cells.type in text else cells for cells in content.columns]
-    return _table(place, content.column_names, columns, reading)
+    table = _table(place, content.column_names, columns, reading)
+    table.unused = {i for i, name in enumerate(table.header) if name in index}
+    table.declared = {i: "text" for i, cells in enumerate(columns) if cells.type == pa.string()}
+    return table
 
 
 def read_mat(path: Path, place: str, reading: Reading) -> RawTable:
-    """A matrix and a vector of labels, or one matrix that holds both."""
+    """A matrix with its labels and perhaps its columns' names, or one matrix that holds the labels too."""
     from scipy.io import loadmat, whosmat
     from scipy.io.matlab import MatReadError
 
     try:
         shapes = {name: shape for name, shape, kind in whosmat(path, appendmat=False) if kind != "struct"}
-        x_name, y_name = _variables(place, shapes)
-        check_shape(place, max(shapes[x_name]), min(shapes[x_name]))
-        content = loadmat(path, appendmat=False, variable_names=list(filter(None, (x_name, y_name))))
+        x_name, beside = _variables(place, shapes)
+        for name in (x_name, *beside):
+            check_shape(place, max(shapes[name]), min(shapes[name]) if len(shapes[name]) > 1 else 1)
+        content = loadmat(path, appendmat=False, variable_names=[x_name, *beside])
     except InputError:
         raise
     except NotImplementedError:
@@ -58,29 +66,56 @@ def read_mat(path: Path, place: str, reading: Reading) -> RawTable:
     X = _dense(content[x_name])
     if X.dtype.kind not in "biuf":
         raise InputError(f"{place}: {x_name!r} does not hold real numbers.")
-    if y_name is None:
-        return _table(place, [""] * X.shape[1], _columns(X), reading)
-    y = _dense(content[y_name]).ravel()
-    if y.dtype == object:  # a cell array
-        y = np.array(["".join(map(str, np.ravel(cell))) for cell in y])
-    X = X if len(X) == len(y) else X.T
+    vectors = {name: _vector(f"{place}: {name!r}", _dense(content[name])) for name in beside}
+    namings = {name: v for name, v in vectors.items() if v.dtype.kind == "U" and len(set(v)) == len(v)}
+    labels = [name for name in vectors if name.lower() in _Y_NAMES] or [*vectors.keys() - namings.keys()]
+    if len(labels) != 1 and len(shapes) > 1 + len(namings):
+        raise _unclear(place, shapes)
+    X = X.T if labels and len(X) != len(vectors[labels[0]]) else X
     check_shape(place, *X.shape)
-    names = [f"x{j + 1}" for j in range(X.shape[1])]
-    return _table(place, [*names, y_name], [*_columns(X), pa.array(y.tolist())], reading, y_name)
+    given = [v.tolist() for name, v in namings.items() if len(v) == X.shape[1] and name not in labels]
+    names = given[0] if given else [f"x{j + 1}" if labels else "" for j in range(X.shape[1])]
+    if not labels:
+        return _table(place, names, _columns(X), reading)
+    y = vectors[labels[0]]
+    table = _table(place, [*names, *labels], [*_columns(X), pa.array(y.tolist())], reading, *labels)
+    if y.dtype.kind in "iuf" and numbers_classes(y):  # the usual way to give classes in MATLAB
+        table.declared[len(names)] = "categorical"
+    return table
 
 
-def _variables(place: str, shapes: dict[str, tuple[int, ...]]) -> tuple[str, str | None]:
-    """The names of the matrix and of its labels."""
+def _variables(place: str, shapes: dict[str, tuple[int, ...]]) -> tuple[str, list[str]]:
+    """The name of the matrix, and those of the variables that could label its rows or name its columns."""
     matrices = [name for name, shape in shapes.items() if len(shape) == 2 and min(shape) > 1]
+    matrices = [name for name in matrices if name.lower() not in _Y_NAMES] or matrices
     matrices = [name for name in matrices if name.lower() in _X_NAMES] or matrices
-    if len(matrices) == 1:
-        sides = shapes[matrices[0]]
-        vectors = [name for name, shape in shapes.items() if prod(shape) == max(shape) in sides]
-        vectors = [name for name in vectors if name.lower() in _Y_NAMES] or vectors
-        if len(vectors) == 1 or len(shapes) == 1:
-            return matrices[0], next(iter(vectors), None)
+    if len(matrices) != 1:
+        raise _unclear(place, shapes)
+    beside = [
+        name
+        for name, shape in shapes.items()
+        if name != matrices[0]
+        and max(shape) in shapes[matrices[0]]
+        and (prod(shape) == max(shape) or (name.lower() in _Y_NAMES and len(shape) == 2))
+    ]
+    return matrices[0], beside
+
+
+def _unclear(place: str, shapes: dict[str, tuple[int, ...]]) -> InputError:
     found = listed(f"{name} ({' x '.join(map(str, shape))})" for name, shape in shapes.items()) or "no matrix"
-    raise InputError(f"{place} holds {found}. Save the features as X and a label for each row as Y.")
+    return InputError(f"{place} holds {found}. Save the features as X and a label for each row as Y.")
+
+
+def _vector(place: str, values: np.ndarray) -> np.ndarray:
+    """A vector's numbers or texts; for a matrix that marks each row's class with a 1, the classes from 1."""
+    if values.size == max(values.shape):
+        if values.dtype == object:  # a cell array
+            return np.array(["".join(map(str, np.ravel(cell))) for cell in values.ravel()])
+        return values.ravel()
+    marked = (values if len(values) == max(values.shape) else values.T) == 1
+    if (marked.sum(axis=1) != 1).any() or not np.isin(values, (-1, 0, 1)).all():
+        raise InputError(f"{place} {_ONE_LABEL}")
+    return marked.argmax(axis=1) + 1
 
 
 def _dense(matrix: Any) -> np.ndarray:
@@ -90,6 +125,8 @@ def _dense(matrix: Any) -> np.ndarray:
 def is_libsvm(head: list[str]) -> bool:
     lines = [content for line in head[:20] if (content := line.partition("#")[0].strip())]
     matches = [_LIBSVM_LINE.fullmatch(line) for line in lines[:5]]
+    if any(map(_SEVERAL_LABELS.fullmatch, lines)):
+        return True
     return all(matches) and any(match and match[2] for match in matches)
 
 
@@ -105,7 +142,8 @@ def read_libsvm(place: str, lines: Iterable[str], reading: Reading, expected: Co
     for number, line in enumerate(lines, 1):
         if not (content := line.partition("#")[0].strip()) or number in reading.skip_rows:
             continue
-        match = _LIBSVM_LINE.fullmatch(content)
+        if not (match := _LIBSVM_LINE.fullmatch(content)) and _SEVERAL_LABELS.fullmatch(content):
+            raise InputError(f"{place}, row {number}: this multi-label LIBSVM file {_ONE_LABEL}")
         try:
             parts = match[2].replace(":", " ").split()  # type: ignore[index]
             row = list(map(int, parts[::2]))

@@ -20,7 +20,7 @@ from fsopt.errors import InputError
 # What spreadsheets and editors write. Rarer encodings would win on tables with one accented word.
 ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "koi8-r", "mac-roman"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "koi8-r"),
     *("gb18030", "big5", "cp932", "euc-jp", "cp949"),
 )
 SEPARATORS = "\t;|,"  # on a tie the earlier wins, as commas also turn up inside numbers
