@@ -78,14 +78,5 @@ def stability(subsets: Sequence[Collection[str]], n_features: int) -> float:
     return float(1 - cards / (cards - 1) * (shares @ (1 - shares)) / n_features / (density * (1 - density)))
 
 
-def pareto_front(sizes: Sequence[float], scores: Sequence[float]) -> list[int]:
-    """The points that no other matches with fewer features or beats with as many, smallest first."""
-    front: list[int] = []
-    for i in sorted(range(len(sizes)), key=lambda i: (sizes[i], -scores[i])):
-        if not front or scores[i] > scores[front[-1]]:
-            front.append(i)
-    return front
-
-
 def _rank_error(methods: int, sets: int) -> float:
     return sqrt(methods * (methods + 1) / (6 * sets))

@@ -10,6 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from fsopt.experiment.record import DatasetInfo, Entry, Record, Results
+from fsopt.scoring.metrics import METRICS
 
 T = TypeVar("T")
 
@@ -21,17 +22,6 @@ _PROTOCOL_NOTES = {
     "paper": f"{SAW_TEST_ROWS} (protocol: paper), so its scores are optimistic.",
     "holdout": "Unseen rows (protocol: holdout): selection scored on one split of the training rows.",
     "nested": "Unseen rows (protocol: nested): selection saw only each fold's training rows.",
-}
-_METRICS = {
-    "r2": "R²",
-    "roc_auc": "AUC",
-    "f1": "F1",
-    "f1_macro": "macro F1",
-    "hit_product": "hit-rate product",
-    "matthews_corrcoef": "MCC",
-    "neg_root_mean_squared_error": "negative RMSE",
-    "neg_mean_absolute_error": "negative MAE",
-    "neg_mean_squared_error": "negative MSE",
 }
 _LEARNERS = {"svm": "SVM", "knn": "k-NN", "bayes": "naive Bayes", "c45": "C4.5"}
 
@@ -236,7 +226,7 @@ def decimals(metric: str, value: float, usual: int = 3) -> int:
 
 
 def metric_title(name: str) -> str:
-    return _METRICS.get(name, name.replace("_", " "))
+    return METRICS[name].title if name in METRICS else name.replace("_", " ")
 
 
 def learner_title(name: str) -> str:

@@ -67,9 +67,3 @@ def test_stability_of_equal_sizes_is_kunchevas_index(subsets):
 def test_stability_is_undefined_for_one_subset_or_all_features():
     assert np.isnan(statistics.stability([["a"]], 3))
     assert np.isnan(statistics.stability([["a", "b"]] * 3, 2))
-
-
-@given(st.lists(st.tuples(st.integers(1, 6), st.integers(0, 6)), min_size=1, unique=True))
-def test_pareto_front_is_what_nothing_dominates(points):
-    front = {p for p in points if not any(q != p and q[0] <= p[0] and q[1] >= p[1] for q in points)}
-    assert {points[i] for i in statistics.pareto_front(*zip(*points, strict=True))} == front

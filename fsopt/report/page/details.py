@@ -11,7 +11,6 @@ import numpy as np
 
 from fsopt.experiment.record import Record
 from fsopt.report.figures import plots
-from fsopt.report.statistics import pareto_front
 from fsopt.report.study import (
     Scorecard,
     Study,
@@ -26,6 +25,7 @@ from fsopt.report.study import (
 )
 from fsopt.report.table import Bar, Chart, Column, Table
 from fsopt.report.tables.convergence import progress, searches
+from fsopt.scoring.pareto import first_front
 
 _MAX_ROWS = 20  # features in one figure
 _MAX_NODES = 14
@@ -153,7 +153,7 @@ def _score_against_size(study: Study, cards: Sequence[Scorecard], focus: Focus, 
         return
     points = np.hstack(list(series.values()))
     guides, caption = {}, f"{score_title(focus.card, metric)}, as a mean over the folds."
-    if len(front := pareto_front(*points)) > 1:
+    if len(front := first_front(points[1], points[0])) > 1:
         guides["Pareto front"] = _staircase(points[:, front])
         caption += " No method beats those on the Pareto front with as few features."
     found = focus.record.history.front
