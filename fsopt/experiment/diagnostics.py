@@ -14,7 +14,7 @@ from scipy.stats import rankdata
 
 from fsopt.algorithms.driver import Outcome, refit, sampled
 from fsopt.data.dataset import Dataset
-from fsopt.data.splits import Split, sample_rows
+from fsopt.data.splits import Split
 from fsopt.errors import InputError
 from fsopt.scoring.problem import assessment
 from fsopt.scoring.settings import Settings
@@ -27,7 +27,11 @@ _MAX_COLUMNS = 200  # a larger subset is slow to score, and no single feature sh
 _MIN_CHECKED = 3
 _MAX_LEVELS = 10  # of a categorical feature, and classes in the boundary plot
 _GRID = 40
-_POINTS = 150
+# The boundary plot must not give a row away: it shows counts in coarse cells, and none that is small.
+_CELLS = 8
+_MIN_COUNT = 5
+_SHADES = 12  # of a predicted quantity; a tree or a neighbour would predict one row's very value
+_BULK = (0.1, 0.9)  # the quantiles that set the plot's extent, which so says nothing of the extremes
 
 
 def diagnose(
@@ -46,7 +50,7 @@ def diagnose(
         found |= _one_changed(settings, data, splits, outcome, chosen, others)
         changes = found.get("drop_one", {})
         chosen.sort(key=lambda i: changes.get(data.names[i], np.inf))
-        pair = [i for i in chosen if data.features[i].kind == "numeric" and np.nanstd(data.X[:, i]) > 0][:2]
+        pair = [i for i in chosen if data.features[i].kind == "numeric" and _extent(data.X[:, i])][:2]
         if len(pair) == 2 and data.n_classes <= _MAX_LEVELS:
             with suppress(ValueError, IndexError):  # PCA(3) refuses two columns, and CategoricalNB the grid
                 found["boundary"] = _boundary(settings, data, sorted(pair), outcome, rng)
@@ -124,21 +128,36 @@ def _boundary(
     mask = np.isin(np.arange(data.n_features), pair)
     model, _ = refit(settings, data, mask, outcome.params, rng)
     plane = data.columns(mask)
-    low, high = np.nanmin(plane.X, axis=0), np.nanmax(plane.X, axis=0)
-    low, high = low - (high - low) / 20, high + (high - low) / 20
-    grid = np.stack(np.meshgrid(*np.linspace(low, high, _GRID).T), axis=-1).reshape(-1, 2)
+    extents = [_extent(column) for column in plane.X.T]
+    grid = np.stack(np.meshgrid(*(np.linspace(*ends, _GRID) for ends in extents)), axis=-1).reshape(-1, 2)
     predicted = np.ravel(model.predict(settings.recipe(data).inputs(replace(plane, X=grid))))
     if data.classes is not None:
         predicted = np.searchsorted(data.classes, predicted)
-    plane = plane.rows(np.isfinite(plane.X).all(axis=1).nonzero()[0])
-    shown = plane.rows(sample_rows(plane, _POINTS, rng))
+        groups = [plane.X[plane.y == label] for label in range(data.n_classes)]
+    else:
+        shades = np.linspace(*(_extent(data.y) or (0, 1)), _SHADES)
+        predicted, groups = shades[np.abs(predicted[:, None] - shades).argmin(axis=1)], [plane.X]
+    counts = np.array([np.histogram2d(*rows.T, _CELLS, extents)[0].T for rows in groups], dtype=int)
     return {
         "features": plane.names,
         "classes": [] if data.classes is None else [str(label) for label in data.classes],
-        "extent": [low[0].item(), high[0].item(), low[1].item(), high[1].item()],
+        "extent": [*extents[0], *extents[1]],
         "grid": [[_rounded(value) for value in row] for row in predicted.reshape(_GRID, _GRID).tolist()],
-        "points": np.c_[shown.X, shown.y].tolist(),
+        "density": np.where(counts < _MIN_COUNT, 0, counts).tolist(),  # by class, from the bottom left
     }
+
+
+def _extent(values: np.ndarray) -> list[float]:
+    """Round bounds that reach well past the bulk of the values; none if that bulk is one value."""
+    present = values[np.isfinite(values)]
+    low, high = np.quantile(present, _BULK) if len(present) >= 2 * _MIN_COUNT else (0, 0)
+    if not high > low:
+        return []
+    margin = (high - low) / 3
+    step = 10 ** np.floor(np.log10(margin))
+    # Half a step off the round values that tables hold, so that no row lies on a bound.
+    ends = np.floor((low - margin) / step) - 0.5, np.ceil((high + margin) / step) + 0.5
+    return [float(f"{end * step:.12g}") for end in ends]
 
 
 def _rounded(value: float) -> float:

@@ -8,8 +8,9 @@ from math import isnan, nan
 import numpy as np
 
 from fsopt.report.published import Paper, known_misses, source_of
-from fsopt.report.study import Scorecard, Study, caveats, metric_title, missing, number
+from fsopt.report.study import Scorecard, Study, caveats, missing
 from fsopt.report.table import Column, Table
+from fsopt.report.words import metric_title, number
 
 REPRODUCED, BETTER, KNOWN = "reproduced", "better", "not reproduced (known)"
 MISSED, UNFINISHED, REACHED, UNDER = "NOT REPRODUCED", "UNFINISHED", "floor reached", "UNDER FLOOR"

@@ -1,10 +1,10 @@
 """What jobs had to say besides their results, each thing once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 
 from fsopt.report.study import Scorecard, Study
 from fsopt.report.tables.sweeps import on_dependency_curve
+from fsopt.report.words import some
 
 
 def failures(study: Study) -> list[str]:
@@ -30,11 +30,6 @@ def job_notes(study: Study) -> list[str]:
             for note in dict.fromkeys(note for record in card.records for note in record.notes):
                 noted[note].append(card)
     return [
-        f"{_some(card.title for card in cards)} on {_some(card.dataset.title for card in cards)}: {note}"
+        f"{some(card.title for card in cards)} on {some(card.dataset.title for card in cards)}: {note}"
         for note, cards in noted.items()
     ]
-
-
-def _some(names: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    return ", ".join(distinct[:3]) + (f" and {len(distinct) - 3} more" if len(distinct) > 3 else "")

@@ -10,7 +10,17 @@ from fsopt.report.figures import canvas
 from fsopt.report.page.html import html, sections
 from fsopt.report.study import Study
 from fsopt.report.table import Chart, Table
-from fsopt.report.tables import comparison, convergence, formats, hit_rates, reducts, summary, sweeps
+from fsopt.report.tables import (
+    comparison,
+    convergence,
+    formats,
+    hit_rates,
+    latex,
+    ranks,
+    reducts,
+    summary,
+    sweeps,
+)
 from fsopt.report.tables.measures import folds_frame, summary_frame
 from fsopt.report.tables.spreadsheet import csv_text
 
@@ -18,9 +28,12 @@ from fsopt.report.tables.spreadsheet import csv_text
 TABLES: dict[str, Callable[[Study], Iterable[Table | Chart]]] = {
     "summary": summary.summary,
     "comparison": comparison.comparison,
+    "differences": comparison.differences,
+    "box_plots": comparison.box_plots,
     "sizes": comparison.sizes,
+    "fitness": comparison.fitness,
     "costs": comparison.costs,
-    "ranks": comparison.ranks,
+    "ranks": ranks.ranks,
     "stability": comparison.stability,
     "convergence": convergence.convergence,
     "evaluations_to_target": convergence.evaluations_to_target,
@@ -34,7 +47,7 @@ TABLES: dict[str, Callable[[Study], Iterable[Table | Chart]]] = {
     "dependency_curve": sweeps.dependency_curve,
 }
 INDEX = ".outputs"  # lists what the last call wrote, so that the next removes only those files
-_FORMATS = {"md": formats.as_markdown, "tex": formats.as_latex, "csv": formats.as_csv}
+_FORMATS = {"md": formats.as_markdown, "tex": latex.as_latex, "csv": formats.as_csv}
 
 
 def write_outputs(
@@ -55,6 +68,8 @@ def write_outputs(
 
     def saved(chart: Chart) -> bytes:
         place = "figures" if chart in items else "figures/details"
+        if chart in items and study.manifest.tables:
+            files[f"figures/{chart.name}.pdf"] = canvas.pdf(chart)
         files[f"{place}/{chart.name}.svg"] = content = canvas.svg(chart)
         return content
 
@@ -90,7 +105,7 @@ def check_target(folder: Path) -> None:
 def _default(study: Study) -> list[str]:
     names = ["summary", "unseen_rows", "sweep"]
     if len({card.title for card in study.cards}) > 1 and not study.manifest.final:
-        names += ["comparison", "stability"]
+        names += ["comparison", "differences", "stability"]
         if len(study.manifest.datasets) > 1:
             names.append("ranks")
     return names
@@ -102,7 +117,7 @@ def _replace(folder: Path, files: dict[str, str | bytes]) -> None:
     earlier = (
         set(index.read_text(encoding="utf-8", errors="replace").splitlines()) if index.is_file() else set()
     )
-    for path in [folder / "report.html", *folder.glob("tables/*"), *folder.glob("figures/**/*.svg")]:
+    for path in [folder / "report.html", *folder.glob("tables/*"), *folder.glob("figures/**/*")]:
         if path.relative_to(folder).as_posix() in earlier.difference(files):
             path.unlink(missing_ok=True)
     store.write(index, "".join(f"{name}\n" for name in sorted(files)))  # first, in case we are cut short

@@ -9,7 +9,8 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from fsopt.errors import InputError, suggestion
-from fsopt.report.study import Scorecard, Study, number
+from fsopt.report.study import Scorecard, Study
+from fsopt.report.words import number
 
 _FOLDER = Path(__file__).with_name("sources")
 SOURCES = tuple(sorted(path.stem for path in _FOLDER.glob("*.toml")))

@@ -2,35 +2,68 @@
 
 from collections.abc import Collection, Sequence
 from math import nan, sqrt
+from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
 ALPHA = 0.05
-MIN_FOLDS = 3  # for the t-test
+CONFIDENCE = f"{1 - ALPHA:.0%}"
+NORMAL_QUANTILE = NormalDist().inv_cdf(1 - ALPHA / 2)
 MIN_SETS_FRIEDMAN = 5  # below this its chi-squared approximation is too rough
 MIN_SETS_WILCOXON = 6  # below this no outcome reaches ALPHA
-_DIGITS = 10  # so that the order of a sum cannot break a tie
+_DIGITS = 10
+_MAX_ENUMERATED = 13  # data sets; SciPy too turns to the normal approximation past this
 
 
-def corrected_t_test(differences: np.ndarray, test_to_train: float) -> float:
-    """The p-value of Nadeau and Bengio's (2003) t-test, which allows for the folds' shared training rows."""
-    differences = differences.round(_DIGITS)
-    if not np.ptp(differences):
-        return float(differences[0] == 0)
-    folds = len(differences)
-    t = differences.mean() / sqrt((1 / folds + test_to_train) * differences.var(ddof=1))
-    return float(2 * stats.t.sf(abs(t), folds - 1))
+class Shift(NamedTuple):
+    """How far one sample lies above another."""
+
+    value: float
+    low: float
+    high: float
+    direction: int  # 1 or -1 if significant, else 0
+
+
+def rounded(scores: np.ndarray) -> np.ndarray:
+    """Without the last bits, so that the order of a sum cannot break a tie."""
+    return scores.round(_DIGITS)
+
+
+def corrected_interval(
+    gains: np.ndarray, test_to_train: float, least_spread: float = 0
+) -> tuple[float, float]:
+    """The interval of the splits' mean by Nadeau and Bengio (2003), who allow for shared training rows.
+
+    It is no narrower than a known standard deviation of `least_spread` would make it.
+    """
+    splits, mean = len(gains), float(gains.mean())
+    observed = stats.t.ppf(1 - ALPHA / 2, splits - 1) * gains.std(ddof=1)
+    reach = float(max(observed, NORMAL_QUANTILE * least_spread)) * sqrt(1 / splits + test_to_train)
+    return mean - reach, mean + reach
+
+
+def rank_sum(first: np.ndarray, second: np.ndarray) -> Shift:
+    """Wilcoxon's rank-sum test, with Hodges and Lehmann's estimate of the shift and its interval."""
+    m, n = len(first), len(second)
+    test = stats.mannwhitneyu(first, second)
+    direction = int(np.sign(test.statistic - m * n / 2)) if test.pvalue < ALPHA else 0
+    shifts = np.sort(np.subtract.outer(first, second), axis=None)
+    outside = int(m * n / 2 - NORMAL_QUANTILE * sqrt(m * n * (m + n + 1) / 12) + 0.5) - 1
+    if outside < 0:  # so few runs that no order of them is significant
+        return Shift(float(np.median(shifts)), nan, nan, direction)
+    return Shift(float(np.median(shifts)), float(shifts[outside]), float(shifts[-1 - outside]), direction)
 
 
 def mean_ranks(scores: np.ndarray) -> np.ndarray:
     """Per method, from (sets, methods) scores. Rank 1 is the best; ties share their mean rank."""
-    return stats.rankdata(-scores.round(_DIGITS), axis=1).mean(axis=0)
+    return stats.rankdata(-rounded(scores), axis=1).mean(axis=0)
 
 
 def friedman(scores: np.ndarray) -> float:
     """The p-value of Friedman's test that all methods rank alike."""
-    scores = scores.round(_DIGITS)
+    scores = rounded(scores)
     return float(stats.friedmanchisquare(*scores.T).pvalue) if np.ptp(scores, axis=1).any() else 1.0
 
 
@@ -48,10 +81,10 @@ def critical_difference(methods: int, sets: int) -> float:
 
 def wilcoxon(differences: np.ndarray) -> float:
     """The p-value of the signed-rank test; as in Demšar, ties count half to each side."""
-    differences = differences.round(_DIGITS)
+    differences = rounded(differences)
     if not differences.any():
         return 1.0
-    if len(differences) > 13:
+    if len(differences) > _MAX_ENUMERATED:
         return float(stats.wilcoxon(differences, zero_method="zsplit").pvalue)
     # SciPy enumerates the same sign patterns, but one call at a time: a second per method where ranks tie.
     ranks = stats.rankdata(np.abs(differences)) * np.sign(differences)

@@ -1,16 +1,16 @@
 """Saved records, grouped the way that tables read them."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from math import floor, isfinite, isnan, log10, nan
+from dataclasses import dataclass, replace
+from math import isnan, nan
 from typing import TypeVar
 
 import numpy as np
 
 from fsopt.experiment.record import DatasetInfo, Entry, Record, Results
-from fsopt.scoring.metrics import METRICS
+from fsopt.report.verdict import Design, Difference, compare
+from fsopt.report.words import capital, decimals, learner_title, metric_title, number
 
 T = TypeVar("T")
 
@@ -23,7 +23,6 @@ _PROTOCOL_NOTES = {
     "holdout": "Unseen rows (protocol: holdout): selection scored on one split of the training rows.",
     "nested": "Unseen rows (protocol: nested): selection saw only each fold's training rows.",
 }
-_LEARNERS = {"svm": "SVM", "knn": "k-NN", "bayes": "naive Bayes", "c45": "C4.5"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +65,28 @@ class Scorecard:
         first_key = next(iter(self.entry.swept), None)
         return self.title.partition(f" {first_key}=")[0]
 
+    def without_learner(self) -> "Scorecard":
+        """The same, as if its learner were the entry's only one, so that its name is the algorithm's."""
+        return replace(self, entry=self.entry.model_copy(update={"learners": [self.learner]}))
+
     def values(self, measure: str) -> np.ndarray:
         """Per record; NaN where the measure is undefined."""
         return np.array([measured(record, self.learner, measure) for record in self.records], dtype=float)
+
+    def by_split(self, measure: str) -> np.ndarray:
+        """The (splits, runs) values of a complete scorecard."""
+        return self.values(measure).reshape(-1, 1)
+
+    @property
+    def design(self) -> Design:
+        test_rows = float(np.mean([record.n_test for record in self.records]))
+        return Design(self.dataset.rows, test_rows, list(self.dataset.classes.values()))
+
+    def against(self, other: "Scorecard", measure: str) -> Difference | None:
+        """None unless both have finished, and have a figure."""
+        if not (self.complete and other.complete):
+            return None
+        return compare(measure, self.by_split(measure), other.by_split(measure), self.design)
 
     def mean(self, measure: str) -> float:
         values = self.values(measure)
@@ -113,7 +131,7 @@ class Study:
             own = records[entry.dataset, entry.algorithm, entry.protocol]
             failed = len(set(entry.jobs).difference(record.key for record in own) & manifest.failures.keys())
             title = entry.title if shared[entry.title] == 1 else entry.algorithm
-            title = _LEARNERS.get(title, title)
+            title = learner_title(title)
             self.cards += [
                 Scorecard(entry, datasets[entry.dataset], title, name, own, failed) for name in entry.learners
             ]
@@ -166,6 +184,11 @@ def by_dataset(cards: Sequence[Scorecard]) -> list[list[Scorecard]]:
     return list(grouped(cards, [card.entry.dataset for card in cards]).values())
 
 
+def unit(cards: Sequence[Scorecard]) -> str:
+    """What to call one of the jobs that a mean is taken over."""
+    return "split" if all(card.dataset.folds == 1 for card in cards) else "fold"
+
+
 def caveats(cards: Sequence[Scorecard]) -> list[str]:
     """The notes that any table of these test scores must carry: the protocol, and what is missing."""
     notes = [_PROTOCOL_NOTES[card.entry.protocol] for card in cards]
@@ -176,7 +199,7 @@ def cautions(cards: Sequence[Scorecard]) -> list[str]:
     """The notes that even a table without test scores must carry."""
     notes = [_PROTOCOL_NOTES[card.entry.protocol] for card in cards if not card.unseen]
     if gaps := missing(cards):
-        notes.append(f"{gaps} {PARTIAL} marks a mean over some folds only.")
+        notes.append(f"{gaps} {PARTIAL} marks a mean over some {unit(cards)}s only.")
     return list(dict.fromkeys(notes))
 
 
@@ -196,44 +219,7 @@ def missing(cards: Sequence[Scorecard]) -> str:
     return f"Partial results: {done:,} of {jobs:,} jobs finished{f', {failed:,} failed' if failed else ''}."
 
 
-def slug(position: int, name: str) -> str:
-    """A safe part of a file name; the position keeps it apart from names that differ in other characters."""
-    return "_".join([str(position), *re.findall("[a-z0-9]+", name.lower())])[:40]
-
-
-def number(value: float, digits: int = 3) -> str:
-    if isnan(value):
-        return "NA"
-    if abs(value) >= 1e9:
-        return f"{value:.3g}"
-    return f"{value:z.{digits}f}" if abs(value) < 1000 else f"{value:,.0f}"
-
-
-def signed(value: float, digits: int = 3) -> str:
-    return f"+{number(value, digits)}" if round(value, digits) > 0 else number(value, digits)
-
-
-def has_units(metric: str) -> bool:
-    """Whether it is an error in the target's own units, which no mean over data sets can hold."""
-    return metric.startswith("neg_")
-
-
-def decimals(metric: str, value: float, usual: int = 3) -> int:
-    """The usual decimals or, for an error in the target's units, enough for three significant digits."""
-    if not has_units(metric):
-        return usual
-    return min(12, max(0, 2 - floor(log10(abs(value))))) if value and isfinite(value) else 0
-
-
-def metric_title(name: str) -> str:
-    return METRICS[name].title if name in METRICS else name.replace("_", " ")
-
-
-def learner_title(name: str) -> str:
-    return _LEARNERS.get(name, name)
-
-
 def score_title(card: Scorecard, metric: str) -> str:
     """A test score's name, which says whether selection saw those rows."""
-    title = metric_title(metric)
-    return f"{title[0].upper()}{title[1:]} on {'unseen rows' if card.unseen else 'rows that selection saw'}"
+    rows = "unseen rows" if card.unseen else "rows that selection saw"
+    return f"{capital(metric_title(metric))} on {rows}"

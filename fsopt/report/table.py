@@ -1,6 +1,6 @@
 """The table and the chart, as layouts describe them and formats write them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import TYPE_CHECKING, Self
@@ -58,7 +58,7 @@ class Table:
 
     def groups(self) -> list[tuple[str, int]]:
         """Each group heading and the number of columns under it; nothing if no column has one."""
-        spans = [(group, len(list(card))) for group, card in groupby(column.group for column in self.columns)]
+        spans = [(name, len(list(same))) for name, same in groupby(column.group for column in self.columns)]
         return spans if any(group for group, _ in spans) else []
 
     def display_rows(self) -> list[list[str]]:
@@ -93,6 +93,30 @@ class Table:
         kept = [*range(self.stubs), *columns]
         rows = [[row[i] for i in kept] for row in self.rows]
         return Table(self.name, self.title, [self.columns[i] for i in kept], rows, self.notes, self.stubs)
+
+    def split(self, widths: Sequence[float], limit: int) -> list["Table"]:
+        """In parts of about equal width within `limit`. A group of columns is cut only if it must be."""
+        room = int(limit - sum(widths[: self.stubs]))
+
+        def width(columns: list[int]) -> float:
+            return sum(widths[i] for i in columns)
+
+        blocks: list[list[int]] = []
+        for _, members in groupby(range(self.stubs, len(widths)), lambda i: self.columns[i].group or i):
+            group = list(members)
+            blocks += [group] if width(group) <= room else [[i] for i in group]
+
+        def packed(most: int) -> list[list[int]]:
+            parts: list[list[int]] = [[]]
+            for block in blocks:
+                if parts[-1] and width(parts[-1] + block) > most:
+                    parts.append([])
+                parts[-1] += block
+            return parts
+
+        fewest = len(packed(room))
+        even = next(parts for parts in map(packed, range(max(room, 0) + 1)) if len(parts) <= fewest)
+        return [self.part(columns) for columns in even]
 
     def without_empty_columns(self) -> "Table":
         return self.part(i for i in range(self.stubs, len(self.columns)) if any(row[i] for row in self.rows))

@@ -4,13 +4,12 @@ import json
 from math import isnan
 
 import numpy as np
-from scipy.stats import sem
 
 from fsopt.data.table import listed
-from fsopt.report.statistics import corrected_t_test
-from fsopt.report.study import metric_title, number
 from fsopt.report.table import Column, Table
 from fsopt.report.tables.formats import as_terminal, wrap
+from fsopt.report.verdict import Design, against_guessing, compare
+from fsopt.report.words import capital, number, unnegated_title
 from fsopt.saved.monitor import MIN_ROWS, NewScore
 from fsopt.saved.record import Estimate, SelectionRecord
 
@@ -105,19 +104,17 @@ def _scores(record: SelectionRecord) -> Table:
         "chose the columns, so it is no estimate: quote the table."
     )
     title = f"Scores on unseen rows (means of {len(estimate.folds)} folds)"
-    return Table("scores", title, columns, rows, [_conclusion(record), own])
+    return Table("scores", title, columns, rows, [*_verdict(record), own])
 
 
-def _conclusion(record: SelectionRecord) -> str:
-    estimate, folds = record.estimate, np.array(record.estimate.folds)
-    if len(folds) < 2:
-        return "One fold cannot show how much of a score is noise."
-    if estimate.guessing is not None and estimate.score - 2 * sem(folds) <= estimate.guessing:
-        return "The score is not clearly better than guessing: these columns may say nothing of the target."
-    gaps = folds - estimate.all_features_folds
-    if corrected_t_test(gaps, estimate.fold_rows / max(1, record.n_rows - estimate.fold_rows)) >= 0.05:
-        return "The difference from all features is within the noise between folds."
-    return f"The selected columns score clearly {'better' if gaps.mean() > 0 else 'worse'} than all features."
+def _verdict(record: SelectionRecord) -> list[str]:
+    estimate, design = record.estimate, Design(record.n_rows, record.estimate.fold_rows)
+    selected, all_features = np.c_[estimate.folds], np.c_[estimate.all_features_folds]
+    gap = compare(estimate.metric, selected, all_features, design)
+    return [
+        *([gap.sentence("all features")] if gap else []),
+        *against_guessing(estimate.metric, selected, estimate.guessing, design),
+    ]
 
 
 def _facts(record: SelectionRecord) -> dict[str, str]:
@@ -143,8 +140,7 @@ def _title(metric: str, record: SelectionRecord | None = None) -> str:
     if record and record.classes and metric.endswith("_hit_rate"):
         label = record.classes[record.positive if metric.startswith("positive") else 1 - record.positive]
         return f"Share of {listed([str(label)])!r} rows found"
-    title = metric_title(metric.removeprefix("neg_"))
-    return title[0].upper() + title[1:]
+    return capital(unnegated_title(metric))
 
 
 def _shown(metric: str, value: float) -> str:

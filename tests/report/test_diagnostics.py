@@ -57,6 +57,21 @@ def test_checks_agree_with_scikit_learn_and_scipy():
     assert np.ravel(boundary["grid"]).tolist() == model.fit(X[:, :2], y).predict(grid).tolist()
 
 
+@pytest.mark.parametrize("quantity", [False, True])
+def test_the_boundary_gives_away_no_row_and_no_extreme(quantity):
+    X, y = planted(300)
+    y = 3 * X[:, 0] + X[:, 1] if quantity else y
+    found = run(from_arrays(X, y), [0, 1], learner={"name": "knn", "n_neighbors": 1})[0]["boundary"]
+    counts, (left, right, bottom, top) = np.array(found["density"]), found["extent"]
+    assert counts[counts > 0].min() >= 5 and counts.sum() > 150
+    cell = (X[:, 0] - left) // ((right - left) / 8) == 4, (X[:, 1] - bottom) // ((top - bottom) / 8) == 5
+    assert counts[-1, 5, 4] == np.sum(cell[0] & cell[1] & (quantity or y == 1)) > 0
+    assert len(np.unique(found["grid"])) <= 12
+    X[X[:, 0].argmax(), 0] = 1234.5
+    moved = run(from_arrays(X, y), [0, 1], learner={"name": "knn", "n_neighbors": 1})[0]["boundary"]
+    assert (moved["extent"], moved["density"]) == (found["extent"], found["density"])
+
+
 def test_a_long_wide_table_gives_a_small_record():
     X, y = planted(3000, 400)
     found, _ = run(from_arrays(X, y), range(1, 60), learner="linear")

@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
 from fsopt.report.table import Best, Column, Table
-from fsopt.report.tables import formats
+from fsopt.report.tables import formats, latex
 from fsopt.report.tables.spreadsheet import csv_text
 
 TEXT = st.text(st.sampled_from([*"ab1 _*`~|\\<>&#[]()!$=+-@;,\"'\t\r\n\x1b", "列"]), max_size=12)
@@ -74,17 +74,17 @@ def test_csv_leaves_numbers_and_duplicate_headers_alone():
 
 def test_latex_escapes_its_special_characters():
     row = ["a_b & 50%", "$x$ <b>|", r"\input{x}", "[1] --", Best("1 ± 2")]
-    text = formats.as_latex(Table("t", "Title", [Column("c")] * 5, [row]))
+    text = latex.as_latex(Table("t", "Title", [Column("c")] * 5, [row]))
     assert (
         r"a\_b \& 50\% & \$x\$ \textless{}b\textgreater{}\textbar{} & \textbackslash{}input\{x\} & "
-        r"{[}1{]} {-}- & \textbf{1 $\pm$ 2} \\"
+        r"{[}1{]} {-}- & \textbf{1$\pm$2} \\"
     ) in text
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles_without_any_package(tmp_path, awkward):
     names = [name for name in awkward if name.isascii()] + ['~^#{}\\"`', "†1 ± 2", "R²"]
-    body = formats.as_latex(table_of(names))
+    body = latex.as_latex(table_of(names))
     source = rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}"
     (tmp_path / "t.tex").write_text(source, encoding="utf-8")
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-draftmode", "t.tex"]

@@ -1,5 +1,6 @@
 import re
 from base64 import b64decode
+from functools import partial
 from html import unescape
 from xml.etree import ElementTree
 
@@ -30,7 +31,7 @@ def selection(results, awkward, tmp_path_factory):
         "classes": ["_no", "$yes$"],
         "extent": [0, 1, 0, 1],
         "grid": [[0, 1], [1, 1]],
-        "points": [[0.2, 0.2, 0], [0.8, 0.8, 1]],
+        "density": [[[9, 0], [0, 0]], [[0, 5], [0, 7]]],
     }
     diagnostics = {
         "rows": 100,
@@ -103,6 +104,26 @@ def test_a_figure_has_the_same_bytes_whatever_the_users_style():
 def test_critical_difference_joins_the_largest_groups():
     figure = plots.critical_difference({"a": 1.0, "b": 1.5, "c": 1.9, "d": 2.7, "e": 4.5}, 1)
     assert [tuple(line.get_ydata()) for line in figure.axes[0].lines[2:]] == [(0, 2), (2, 3)]
+
+
+def test_the_rows_in_an_old_record_are_not_drawn():
+    old = {"features": ["a", "b"], "classes": ["x", "y"], "extent": [0, 1, 0, 1], "grid": [[0, 1], [1, 1]]}
+    for classes in (["x", "y"], []):
+        drawn = {
+            canvas.svg(
+                Chart("c", "Title", "", partial(plots.boundary, old | more | {"classes": classes}, "t"))
+            )
+            for more in ({}, {"points": [[0.2, 0.2, 0], [0.8, 0.8, 1]]})
+        }
+        assert len(drawn) == 1
+
+
+def test_only_a_swarm_gets_plots_of_its_progress(results, tmp_path):
+    write_outputs(results(settings={"size": 3}), tmp_path)
+    names = {path.stem.removeprefix("1_sonar_") for path in tmp_path.rglob("figures/**/*.*")}
+    assert "frequency" in names
+    assert not names & {"convergence", "feature_count", "heat_map"}
+    assert not list(tmp_path.rglob("*.pdf"))
 
 
 def test_long_names_are_shortened_in_the_middle():

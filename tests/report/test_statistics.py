@@ -9,20 +9,35 @@ from scipy import stats
 from fsopt.report import statistics
 
 
-def test_t_test_without_correction_is_the_paired_test():
+def test_the_interval_without_correction_is_the_paired_tests():
     a, b = np.random.default_rng(0).random((2, 10))
-    assert statistics.corrected_t_test(a - b, 0) == pytest.approx(stats.ttest_rel(a, b).pvalue)
+    assert statistics.corrected_interval(a - b, 0) == pytest.approx(
+        stats.ttest_rel(a, b).confidence_interval()
+    )
 
 
-def test_corrected_t_test_on_a_worked_example():
-    # Mean 0.03, variance 0.00025: t = 0.03 / sqrt((1/5 + 1/4) * 0.00025) = 2 * sqrt(2), with 4 degrees.
-    differences = np.array([0.01, 0.02, 0.03, 0.04, 0.05])
-    assert statistics.corrected_t_test(differences, 1 / 4) == pytest.approx(0.047421, abs=1e-6)
+def test_the_corrected_interval_on_a_worked_example():
+    # Mean 0.03, variance 0.00025, t = 2.776 with 4 degrees: 2.776 * sqrt((1/5 + 1/4) * 0.00025) = 0.02945.
+    low, high = statistics.corrected_interval(np.array([0.01, 0.02, 0.03, 0.04, 0.05]), 1 / 4)
+    assert (low, high) == pytest.approx((0.00055, 0.05945), abs=1e-5)
 
 
-def test_t_test_of_constant_differences():
-    assert statistics.corrected_t_test(np.array([0.1 + 0.2 - 0.3, 0, 0]), 0.1) == 1
-    assert statistics.corrected_t_test(np.full(3, 0.1), 0.1) == 0
+@pytest.mark.parametrize("runs", [10, 30])
+def test_the_rank_sum_test_and_its_interval_agree_with_scipy(runs):
+    rng, significant = np.random.default_rng(0), 0
+    for _ in range(30):
+        a, b = rng.normal([[2.5 / np.sqrt(runs)], [0]], size=(2, runs))
+        shift = statistics.rank_sum(a, b)
+        assert (
+            shift.direction
+            == (stats.mannwhitneyu(a, b).pvalue < 0.05)
+            == -statistics.rank_sum(b, a).direction
+        )
+        for end, outward in ((shift.low, -1e-9), (shift.high, 1e-9)):  # the shifts that the test accepts
+            inside, outside = (stats.mannwhitneyu(a - end - step, b).pvalue for step in (-outward, outward))
+            assert inside >= 0.05 > outside
+        significant += shift.direction
+    assert 5 < significant < 25
 
 
 def test_friedman_and_ranks_on_a_worked_example():

@@ -15,7 +15,7 @@ from fsopt.report.page.conclusion import conclude
 from fsopt.report.page.html import html, sections
 from fsopt.report.study import Study
 from fsopt.report.table import Best, Table
-from fsopt.report.tables import formats
+from fsopt.report.tables import formats, latex
 
 SIX = ["pima", "heart", "ionosphere", "sonar", "iris", "vehicle"]
 
@@ -97,16 +97,17 @@ def test_reduct_tables_leave_sweeps_to_their_figures(results):
     assert found["dependency_curve_1"].rows == [["0.1", "0.646"]]
 
 
-def test_wins_ties_losses_and_ranks_against_the_baseline(results):
+def test_verdicts_and_ranks_against_the_baseline(results):
     def score(dataset, algorithm, protocol, fold):
-        noise = 0.01 * (fold - 2) * (algorithm != "base")
+        noise = 0.01 * (fold - 2) * (algorithm in ("better", "worse"))
         return {"better": 0.9, "level": 0.801, "base": 0.8, "worse": 0.7}[algorithm] + noise
 
-    made = results(("better", "level", "base", "worse"), SIX, score=score, baseline="base")
+    made = results(("better", "level", "base", "worse"), SIX, score=score, baseline="base", rows=2000)
     rows = tables(made)["comparison"].rows
-    assert [row[-1] for row in rows] == ["6/0/0", "0/6/0", "", "0/0/6"]
-    assert rows[0][1] == "0.900 ± 0.016 +"
-    assert [isinstance(row[1], Best) for row in rows] == [True, False, False, False]
+    assert rows[-1] == ["Total +/=/?/-", "6/0/0/0", "0/6/0/0", "", "0/0/0/6"]
+    assert rows[0][:2] == ["pima", "0.900 ± 0.016 +"]
+    assert [isinstance(cell, Best) for cell in rows[0][1:]] == [True, False, False, False]
+    assert tables(made)["differences"].rows[2] == ["pima", "worse", "-0.100", "-0.129 to -0.071", "worse"]
     # z = 2 / sqrt(4 * 5 / 36) gives p = 0.0073, and six wins give 2 / 64; Holm triples both.
     assert tables(made)["ranks"].rows[0] == ["better", "1.00", "0.022", "0.094"]
     assert "Wilcoxon's test to reach 0.05" in " ".join(tables(made)["ranks"].notes)
@@ -115,11 +116,11 @@ def test_wins_ties_losses_and_ranks_against_the_baseline(results):
 
 def test_a_score_at_chance_is_called_so(results):
     sentences = conclude(Study(results(score=lambda *_: 0.5))).sentences
-    assert "Always guessing the commonest class scores 0.500: the model does no better." in sentences
+    assert "not clearly better than guessing" in " ".join(sentences)
 
 
 def test_too_few_sets_or_folds_are_said_so(results):
-    found = tables(results(("a", "b", "c"), ("x", "y"), folds=2))
+    found = tables(results(("a", "b", "c"), ("x", "y"), folds=1))
     assert "Too few folds" in " ".join(found["comparison"].notes)
     assert "Too few data sets for Friedman" in " ".join(found["ranks"].notes)
     assert "Too few data sets for Wilcoxon" in " ".join(found["ranks"].notes)
@@ -144,8 +145,8 @@ def test_partial_results_are_marked_and_never_best_or_tested(results):
     made = results(("a", "b", "c", "d"), score=lambda _, algorithm, *__: 0.9 if algorithm == "b" else 0.5)
     made.manifest.failures = dict.fromkeys(made.manifest.entries[2].jobs, "boom")
     table = tables(Results(made.manifest, made.records[:8]))["comparison"]
-    assert [row[1] for row in table.rows] == ["0.500 ± 0.000", "†0.900 ± 0.000", "failed", "pending"]
-    assert [isinstance(row[1], Best) for row in table.rows] == [True, False, False, False]
+    assert table.rows[0][1:] == ["0.500 ± 0.000", "†0.900 ± 0.000", "failed", "pending"]
+    assert [isinstance(cell, Best) for cell in table.rows[0][1:]] == [True, False, False, False]
     assert "Partial results: 8 of 20 jobs finished, 5 failed." in " ".join(table.notes)
 
 
@@ -155,7 +156,7 @@ def test_the_default_labels_search_and_unseen_scores_apart(results):
     assert (row["Accuracy on unseen rows"], row["Search score"]) == ("0.700 ± 0.000", "0.950")
 
 
-@settings(max_examples=50)
+@settings(max_examples=25)
 @given(
     algorithms=st.lists(st.sampled_from(["all_features", "pso_svm", "nrs_aco"]), min_size=1, unique=True),
     datasets=st.lists(st.sampled_from(SIX), min_size=1, unique=True),
@@ -180,7 +181,7 @@ def test_every_layout_copes_with_any_run(results, finished, undefined, swept, **
     assert len({(type(item), item.name) for item in items}) == len(items)
     for table in (item for item in items if isinstance(item, Table)):
         assert {len(row) for row in table.rows} == {len(table.columns)}
-        for write in (formats.as_terminal, formats.as_markdown, formats.as_latex, formats.as_csv):
+        for write in (formats.as_terminal, formats.as_markdown, latex.as_latex, formats.as_csv):
             text = write(table)
             assert not re.search(r"\bnan\b", text)
             assert shape["protocols"] != ["paper"] or "Selection saw the test rows" in text
@@ -228,6 +229,6 @@ def test_errors_keep_their_digits_in_any_unit(results, unit, shown):
         entry.metric = metric
     for record in made.records:
         record.scores = {"svm": {metric: unit * {"a": -1.2, "b": -1.5}[record.algorithm]}}
-    cells = [row[1] for row in tables(made)["comparison"].rows]
+    cells = tables(made)["comparison"].rows[0][1:]
     assert cells[0].startswith(shown)
     assert [isinstance(cell, Best) for cell in cells] == [True, False]

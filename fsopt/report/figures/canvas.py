@@ -1,4 +1,4 @@
-"""What all figures share: size, colours, labels that fit, and SVG with repeatable bytes.
+"""What all figures share: size, colours, labels that fit, and files with repeatable bytes.
 
 Margins are worked out here, not by Matplotlib's layout engines, which triple the time per figure. Text stays
 text in the SVG, so the viewer's own fonts draw any script. Matplotlib is imported when the first figure is.
@@ -23,13 +23,21 @@ if TYPE_CHECKING:
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222")
 MARKERS = "osD^vPX<>p*"
 GREY = "#8a929c"
-WIDTH = 4.6  # inches: half a page, and still readable at a phone's width
+DASHES = (
+    "-",
+    (0, (4, 1.5)),
+    (0, (1, 1.2)),
+    (0, (5, 1.2, 1, 1.2)),
+)  # with markers, for print in grey
+_PAGE_WIDTH = 4.6  # inches: half of report.html, and still readable at a phone's width
+_COLUMN_WIDTH = 3.5  # inches: a column of a two-column journal
 ROW = 0.19  # inches per line of labels
-_FONT_SIZE = 8.5
+_FONT_SIZE = 8  # points: a journal's captions
 _MAX_LEGEND = 22
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "fsopt",
+    "pdf.fonttype": 42,  # TrueType, as publishers refuse Type 3
     "text.parse_math": False,
     "font.size": _FONT_SIZE,
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
@@ -46,35 +54,53 @@ _STYLE = {
 
 
 def svg(chart: Chart) -> bytes:
-    import matplotlib.style
+    """For the page."""
+    return _saved(chart, "svg", _PAGE_WIDTH, {"Date": None, "Creator": None})
 
-    with warnings.catch_warnings(), matplotlib.style.context(["default", _STYLE]):  # type: ignore[list-item]
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the viewer's fonts have it
+
+def pdf(chart: Chart) -> bytes:
+    """For a paper: to be set at its own size, with its font embedded."""
+    return _saved(chart, "pdf", _COLUMN_WIDTH, {"CreationDate": None, "Creator": None, "Producer": None})
+
+
+def _saved(chart: Chart, kind: str, inches: float, unstamped: dict[str, None]) -> bytes:
+    import matplotlib
+
+    style = {**matplotlib.rcParamsDefault, **_STYLE, "figure.figsize": (inches, inches)}
+    del style["backend"]
+    with warnings.catch_warnings(), matplotlib.rc_context(style):
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # in SVG, the viewer's fonts have it
         figure, file = chart.draw(), BytesIO()
         if chart.caveat:
             figure.text(0.99, 1 - 0.03 / figure.get_figheight(), chart.caveat, ha="right", va="top", size=7.5)
-        figure.savefig(
-            file, format="svg", metadata={"Date": None, "Creator": None, "Title": plain(chart.title)}
-        )
+        figure.savefig(file, format=kind, metadata={**unstamped, "Title": plain(chart.title)})
     return file.getvalue()
 
 
+def width() -> float:
+    """Of the figure that is being drawn, in inches."""
+    import matplotlib
+
+    return matplotlib.rcParams["figure.figsize"][0]
+
+
 def axes(
-    height: float, *, left: float = 0.8, below: float = 0.5, right: float = 0.3
+    height: float, *, left: float = 0.65, below: float = 0.45, right: float = 0.2
 ) -> tuple["Figure", "Axes"]:
     """A figure around one plot of this height, with these margins, all in inches."""
     from matplotlib.figure import Figure
 
-    total = height + below + 0.25
-    figure = Figure((WIDTH, total))
-    return figure, figure.add_axes((left / WIDTH, below / total, 1 - (left + right) / WIDTH, height / total))
+    total = height + below + 0.2
+    figure = Figure((width(), total))
+    box = (left / width(), below / total, 1 - (left + right) / width(), height / total)
+    return figure, figure.add_axes(box)
 
 
 def xy_axes(x: str, y: str, names: Sequence[str] = ()) -> tuple["Figure", "Axes"]:
     """A plot of one number against another, with room below for a `legend` of these names."""
     rows = -(-len(names[:_MAX_LEGEND]) // _legend_columns(names))
-    figure, plot = axes(2.3, below=0.52 + ROW * rows + 0.08 * bool(rows))
-    for axis, label, room in ((plot.xaxis, x, 3.5), (plot.yaxis, y, 2.5)):
+    figure, plot = axes(width() / 2, below=0.45 + ROW * rows + 0.08 * bool(rows))
+    for axis, label, room in ((plot.xaxis, x, width() - 0.8), (plot.yaxis, y, width() / 2 + 0.35)):
         axis.set_label_text(fitted(label, room))
         axis.set_major_formatter(tick)
     plot.locator_params(nbins=6, steps=[1, 2, 5, 10])
@@ -82,9 +108,9 @@ def xy_axes(x: str, y: str, names: Sequence[str] = ()) -> tuple["Figure", "Axes"
     return figure, plot
 
 
-def row_axes(names: Sequence[str], *, below: float = 0.5, right: float = 0.3) -> tuple["Figure", "Axes"]:
+def row_axes(names: Sequence[str], *, below: float = 0.45, right: float = 0.2) -> tuple["Figure", "Axes"]:
     """A plot with a labelled row per name, the first at the top, at y = 0."""
-    labels = [fitted(name, 1.8) for name in names]
+    labels = [fitted(name, 0.4 * width()) for name in names]
     height = max(ROW * len(names), 0.5)
     figure, plot = axes(height, left=max(0.3, max(map(_inches, labels)) + 0.15), below=below, right=right)
     plot.set(yticks=[], ylim=(len(names) - 0.5, -0.5))
@@ -96,7 +122,7 @@ def row_axes(names: Sequence[str], *, below: float = 0.5, right: float = 0.3) ->
 def legend(figure: "Figure", handles: Sequence[Any], names: Sequence[str]) -> None:
     """Call this with the names that `xy_axes` was given."""
     columns = _legend_columns(names)
-    labels = [fitted(name, (WIDTH - 0.2) / columns - 0.5) for name in names[:_MAX_LEGEND]]
+    labels = [fitted(name, (width() - 0.2) / columns - 0.5) for name in names[:_MAX_LEGEND]]
     if labels:
         figure.legend(
             handles[:_MAX_LEGEND], labels, loc="lower center", ncols=columns, frameon=False, columnspacing=1
@@ -106,6 +132,10 @@ def legend(figure: "Figure", handles: Sequence[Any], names: Sequence[str]) -> No
 def colour(i: int) -> str:
     """The colour of the i-th name of a legend; grey for those that it has no room for."""
     return COLOURS[i % len(COLOURS)] if i < _MAX_LEGEND else GREY
+
+
+def dashes(i: int) -> Any:
+    return DASHES[i % len(DASHES)]
 
 
 def marker(i: int) -> str:
@@ -132,7 +162,7 @@ def fitted(text: str, inches: float) -> str:
 
 def _legend_columns(names: Sequence[str]) -> int:
     widest = max((_inches(plain(name)[:80]) for name in names[:_MAX_LEGEND]), default=0)
-    return max(1 + (len(names) > 6), min(3, int((WIDTH - 0.2) / (widest + 0.5))))
+    return max(1 + (len(names) > 6), min(3, int((width() - 0.2) / (widest + 0.5))))
 
 
 def _inches(text: str) -> float:

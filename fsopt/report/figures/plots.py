@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fsopt.report.figures import canvas
-from fsopt.report.figures.canvas import COLOURS, GREY, ROW, colour, marker, tick
+from fsopt.report.figures.canvas import COLOURS, GREY, ROW, colour, dashes, marker, tick
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 Series = Mapping[str, np.ndarray]  # by name: (2, points), x and y
-_DASHES = ("-", "--", ":", "-.")
+_MARKERS_PER_LINE = 5
+_DENSEST_AREA = 250  # square points: about a cell of the boundary plot
 
 
 def lines(
@@ -24,25 +25,24 @@ def lines(
     log: bool = False,
     markers: bool = False,
     ticks: list[str] | None = None,
+    bands: Mapping[str, np.ndarray] | None = None,
 ) -> "Figure":
-    """`ticks` name the x positions 0, 1, 2 and so on."""
+    """`markers` marks every point; `ticks` name x = 0, 1, 2...; `bands` reach that far above and below."""
     names = [name for name in series if name != y]
     figure, plot = canvas.xy_axes(x, y, names)
-    handles = [
-        plot.plot(
-            *points,
-            _DASHES[i // len(COLOURS) % 4],
-            color=colour(i),
-            marker=marker(i) if markers or points.shape[1] == 1 else "",
-            ms=4,
-        )[0]
-        for i, points in enumerate(series.values())
-    ]
+    handles = []
+    for i, (name, (xs, ys)) in enumerate(series.items()):
+        step = 1 if markers else max(1, len(xs) // _MARKERS_PER_LINE)
+        marked = slice(i * step // len(series), None, step)  # staggered, so that equal lines both show
+        style = {"color": colour(i), "linestyle": dashes(i), "marker": marker(i), "markevery": marked}
+        handles += plot.plot(xs, ys, **style, lw=1.2, ms=3.5)
+        if bands:
+            plot.fill_between(xs, ys - bands[name], ys + bands[name], color=colour(i), alpha=0.15, lw=0)
     if log:
         _logarithmic_x(plot)
     if ticks:
         step = -(-len(ticks) // 6)
-        room = 3.3 / len(ticks[::step])
+        room = (canvas.width() - 1.1) / len(ticks[::step])
         plot.set_xticks(range(0, len(ticks), step), [canvas.fitted(name, room) for name in ticks[::step]])
         plot.set_xlim(-step / 2, len(ticks) - 1 + step / 2)
     canvas.legend(figure, handles, names)
@@ -54,7 +54,8 @@ def scatter(series: Series, x: str, y: str, guides: Series, *, log: bool = False
     names = [*guides, *series]
     figure, plot = canvas.xy_axes(x, y, names)
     handles = [
-        plot.plot(*points, _DASHES[i], color=GREY, lw=1.2)[0] for i, points in enumerate(guides.values())
+        plot.plot(*points, linestyle=dashes(i), color=GREY, lw=1.2)[0]
+        for i, points in enumerate(guides.values())
     ]
     for i, points in enumerate(series.values()):
         size = 7 if points.shape[1] == 1 else 5
@@ -63,6 +64,39 @@ def scatter(series: Series, x: str, y: str, guides: Series, *, log: bool = False
     if log:
         _logarithmic_x(plot)
     canvas.legend(figure, handles, names)
+    return figure
+
+
+def fronts(series: Series, x: str, y: str) -> "Figure":
+    """Each name's points, joined by the steps that bound what they dominate."""
+    figure, plot = canvas.xy_axes(x, y, list(series))
+    handles = []
+    for i, points in enumerate(series.values()):
+        style = {"color": colour(i), "linestyle": dashes(i), "marker": marker(i)}
+        handles += plot.plot(*points, **style, drawstyle="steps-post", lw=0.8, ms=4.5, mfc="none")
+    _logarithmic_x(plot)
+    canvas.legend(figure, handles, list(series))
+    return figure
+
+
+def boxes(samples: Mapping[str, np.ndarray], x: str) -> "Figure":
+    """A box plot, with a row per name."""
+    figure, plot = canvas.row_axes(list(samples))
+    plot.boxplot(
+        [values[np.isfinite(values)] for values in samples.values()],
+        positions=range(len(samples)),
+        orientation="horizontal",
+        widths=0.6,
+        manage_ticks=False,
+        patch_artist=True,
+        boxprops={"facecolor": "#cfe3f1", "linewidth": 0.7},
+        medianprops={"color": "black", "linewidth": 1.4},
+        flierprops={"markersize": 2.5, "markeredgewidth": 0.6},
+    )
+    plot.set_xlabel(canvas.fitted(x, plot.get_position().width * canvas.width() + 0.3))
+    plot.xaxis.set_major_formatter(tick)
+    plot.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
+    plot.grid(axis="x")
     return figure
 
 
@@ -100,10 +134,10 @@ def arcs(names: Sequence[str], links: Sequence[tuple[int, int, float]]) -> "Figu
 
 
 def boundary(found: Mapping[str, Any], target: str) -> "Figure":
-    """The `boundary` of a record's diagnostics: predictions as a tint, and rows as points."""
+    """The `boundary` of a record's diagnostics: predictions as a tint, and the rows' density as markers."""
     from matplotlib.colors import ListedColormap
 
-    classes, points, grid = found["classes"], np.array(found["points"]), np.array(found["grid"])
+    classes, grid = found["classes"], np.array(found["grid"])
     x, y = found["features"]
     figure, plot = canvas.xy_axes(x, y, classes)
     plot.grid(False)
@@ -111,22 +145,14 @@ def boundary(found: Mapping[str, Any], target: str) -> "Figure":
     if classes:
         tints = ListedColormap([colour(i) for i in range(len(classes))])
         plot.imshow(grid, cmap=tints, vmin=-0.5, vmax=len(classes) - 0.5, alpha=0.2, **image)
-        handles = [
-            plot.plot(
-                *points[points[:, 2] == i, :2].T, marker(i), color=colour(i), ms=4, mec="white", mew=0.3
-            )[0]
-            for i in range(len(classes))
-        ]
+        handles = [_density(plot, found, i, colour(i)) for i in range(len(classes))]
         canvas.legend(figure, handles, classes)
     else:
-        low, high = points[:, 2].min(), points[:, 2].max()
-        shades: dict[str, Any] = {"cmap": "cividis", "vmin": low, "vmax": high}
-        plot.imshow(grid, alpha=0.8, **shades, **image)
-        plot.scatter(
-            points[:, 0], points[:, 1], s=16, c=points[:, 2], edgecolors="white", linewidths=0.4, **shades
-        )
+        low, high = grid.min(), grid.max()
+        plot.imshow(grid, cmap="cividis", alpha=0.8, **image)
+        _density(plot, found, 0, "white")
         box = plot.get_position()
-        plot.set_position((box.x0, box.y0, box.width - 0.6 / canvas.WIDTH, box.height))
+        plot.set_position((box.x0, box.y0, box.width - 0.6 / canvas.width(), box.height))
         _colour_key(plot, "cividis", tick(float(f"{low:.3g}")), tick(float(f"{high:.3g}")), target)
     plot.locator_params(axis="x", nbins=4)
     return figure
@@ -142,13 +168,27 @@ def critical_difference(ranks: Mapping[str, float], gap: float) -> "Figure":
     plot.hlines(range(len(names)), 0.5, values, color="#d5dae0", lw=0.8)
     plot.plot(values, range(len(names)), "o", color=COLOURS[0])
     plot.plot([1, 1 + gap], [len(names)] * 2, "|-", color=COLOURS[1])
-    spacing = min(0.08, 1 / max(len(groups), 1)) / (plot.get_position().width * canvas.WIDTH)
+    spacing = min(0.08, 1 / max(len(groups), 1)) / (plot.get_position().width * canvas.width())
     for k, span in enumerate(groups, 1):
         x = [1.02 + k * spacing] * 2
         plot.plot(x, span, color=COLOURS[-1], lw=2.5, transform=plot.get_yaxis_transform(), clip_on=False)
     plot.set(xlim=(0.5, max(len(names), 1 + gap) + 0.5), xlabel="Mean rank (1 is the best)")
     plot.locator_params(axis="x", nbins=6, integer=True)
     return figure
+
+
+def _density(plot: "Axes", found: Mapping[str, Any], label: int, tint: str) -> Any:
+    """Marks each cell in which this class is common, by area. Returns a handle for the legend."""
+    left, right, bottom, top = found["extent"]
+    if "density" in found:
+        counts = np.array(found["density"][label])
+        rows, columns = counts.nonzero()
+        xs = left + (columns + 0.5) / len(counts) * (right - left)
+        ys = bottom + (rows + 0.5) / len(counts) * (top - bottom)
+        areas = _DENSEST_AREA * counts[rows, columns] / max(1, np.max(found["density"]))
+        plot.scatter(xs, ys, areas, marker=marker(label), facecolors="none", edgecolors=tint, linewidths=1.3)
+    plot.set(xlim=(left, right), ylim=(bottom, top))
+    return plot.plot([], [], marker(label), color=tint, mfc="none")[0]
 
 
 def _logarithmic_x(plot: "Axes") -> None:

@@ -8,26 +8,13 @@ import numpy as np
 
 from fsopt.report import statistics
 from fsopt.report.check import check
-from fsopt.report.study import (
-    SAW_TEST_ROWS,
-    Scorecard,
-    Study,
-    by_dataset,
-    decimals,
-    grouped,
-    has_units,
-    metric_title,
-    number,
-    score_title,
-)
-from fsopt.report.tables.comparison import LOSS, TIE, WIN, Ranking, stability_of, tally, verdicts
+from fsopt.report.study import SAW_TEST_ROWS, Scorecard, Study, by_dataset, grouped, score_title, unit
+from fsopt.report.tables.comparison import against_baseline, stability_of, tally
 from fsopt.report.tables.hit_rates import WHY_THEY_DIFFER
+from fsopt.report.tables.ranks import Ranking
+from fsopt.report.verdict import against_guessing
+from fsopt.report.words import counted, decimals, has_units, metric_title, number
 
-_VERDICTS = {
-    WIN: "It scores better than {}, beyond what chance would explain",
-    TIE: "Its score cannot be told apart from that of {}",
-    LOSS: "It scores worse than {}, beyond what chance would explain",
-}
 _STEADY = 0.75  # Nogueira et al. call stability above this excellent, and below the next poor
 _UNSTEADY = 0.4
 
@@ -87,35 +74,34 @@ def _one_set(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
     if baseline is not best and baseline in scored:
         other = baseline.method if baseline.selects else f"all {total:,} {'columns' if final else 'features'}"
         figures.append((baseline.cell(metric), f"The same with {other}"))
-        if outcome := verdicts(study, cards).get(best):
-            sentences.append(f"{_VERDICTS[outcome].format(other)} (corrected t-test at {statistics.ALPHA}).")
-        else:
-            sentences.append(f"There are too few finished folds to test it against {other}.")
+        if gap := best.against(baseline, metric):
+            sentences.append(gap.sentence(baseline.method if baseline.selects else "all features"))
     if final and abs(len(final.features) - (usual := best.mean("n_features"))) > max(1, usual / 4):
         sentences.append(
             f"The folds kept {number(usual, 1)} columns on average, so the score is a rough guide "
             f"for these {size}."
         )
-    if metric == "accuracy":
+    if metric == "accuracy" and best.complete:
         guess = max(dataset.classes.values()) / sum(dataset.classes.values())
-        verdict = ": the model does no better" if study.score(best) <= guess else ""
-        sentences.append(f"Always guessing the commonest class scores {number(guess)}{verdict}.")
+        sentences += against_guessing(metric, best.by_split(metric), guess, best.design)
     figures.append((f"{size} of {total:,}", "Columns kept" if final else "Features kept, on average"))
     if best.selects and not isnan(steadiness := stability_of(best)):
-        figures.append((number(steadiness, 2), "Stability: 1 if every fold picks the same, 0 if at random"))
+        figures.append(
+            (number(steadiness, 2), f"Stability: 1 if every {unit(cards)} picks the same, 0 if at random")
+        )
         if steadiness < _UNSTEADY:
             sentences.append(
-                "The choice varies much between folds: take it as one workable subset among several."
+                f"The choice varies much between {unit(cards)}s: it is one workable subset among several."
             )
         elif steadiness > _STEADY:
-            sentences.append("The folds agree well on the choice.")
+            sentences.append(f"The {unit(cards)}s agree well on the choice.")
     if best.unseen and best.selects:
         own = best.cell("search_score")
         if final:
             own = number(final.search_score, decimals(best.entry.metric, final.search_score))
         sentences.append(
             f"The search's own {metric_title(best.entry.metric)} was {own}. That is not the result: the "
-            "scores above come from selecting anew in each fold and testing on the rows held out."
+            f"scores above come from selecting anew in each {unit(cards)} and testing on the rows held out."
         )
     return Conclusion(headline, figures, sentences)
 
@@ -130,7 +116,7 @@ def _many_sets(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
     name = ranking.methods[first]
     rows = "unseen rows" if cards[0].unseen else "rows that selection saw"
     place = "has the best mean rank" if np.sum(ranks == ranks[first]) == 1 else "shares the best mean rank"
-    span = f"{sets} data set{'s' * (sets != 1)}"
+    span = counted(sets, "data set")
     headline = f"{name} {place} on {rows} of {span}" if methods > 1 else f"{name} on {span}"
     baseline = study.baseline(cards).method
     chosen = [
@@ -148,13 +134,10 @@ def _many_sets(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
             share = np.mean([card.mean("n_features") / len(card.dataset.features) for card in own])
             figures.append((f"{share:.0%}", f"Of the features kept, {method}"))
     if challenger := rival if name == baseline else name:
-        outcomes = verdicts(study, cards)
-        wins, ties, losses = tally([outcomes.get(card) for card in by_method[challenger]])
-        if wins + ties + losses:
-            sentences.append(
-                f"Against {baseline}, {challenger} wins on {wins}, ties on {ties} and loses on {losses} "
-                f"of the data sets (corrected t-test at {statistics.ALPHA})."
-            )
+        found = against_baseline(study, cards, study.metric)
+        counts = tally(found[card] for card in by_method[challenger] if card in found)
+        if verdicts := ", ".join(f"{verdict} on {count}" for verdict, count in counts.items() if count):
+            sentences.append(f"{challenger} against {baseline}: {verdicts} of the data sets.")
     if methods >= 3 and sets >= statistics.MIN_SETS_FRIEDMAN:
         differ = statistics.friedman(ranking.scores) < statistics.ALPHA
         sentences.append(f"Friedman's test {'shows' if differ else 'does not show'} that the methods differ.")

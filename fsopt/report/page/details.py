@@ -11,20 +11,10 @@ import numpy as np
 
 from fsopt.experiment.record import Record
 from fsopt.report.figures import plots
-from fsopt.report.study import (
-    Scorecard,
-    Study,
-    cautions,
-    decimals,
-    grouped,
-    metric_title,
-    number,
-    score_title,
-    signed,
-    stamp,
-)
+from fsopt.report.study import Scorecard, Study, cautions, grouped, score_title, stamp, unit
 from fsopt.report.table import Bar, Chart, Column, Table
-from fsopt.report.tables.convergence import progress, searches
+from fsopt.report.tables.convergence import progress, searches, swarms
+from fsopt.report.words import capital, decimals, metric_title, number, signed
 from fsopt.scoring.pareto import first_front
 
 _MAX_ROWS = 20  # features in one figure
@@ -54,7 +44,7 @@ class Focus:
         )
         if study.manifest.final:
             return cls(card, study.manifest.final, "the final search (all rows)")
-        return cls(card, card.records[0], f"the search of fold {card.records[0].fold + 1}")
+        return cls(card, card.records[0], f"the first {unit([card])}'s search")
 
 
 def charts(study: Study, cards: Sequence[Scorecard], stem: str) -> Iterator[Chart]:
@@ -65,9 +55,9 @@ def charts(study: Study, cards: Sequence[Scorecard], stem: str) -> Iterator[Char
     yield from _score_against_size(study, cards, focus, f"{stem}_pareto")
     yield from _frequency(focus.card, f"{stem}_frequency")
     if "convergence" not in study.manifest.tables:
-        yield from progress(f"{stem}_convergence", cards, "fitness", "Convergence")
-    yield from progress(f"{stem}_feature_count", cards, "size", "Subset size during the search")
-    iterating = [card for card in searches(cards) if len(card.records[0].history.periods) > 2]
+        yield from progress(f"{stem}_convergence", swarms(cards), "fitness", "Convergence")
+    yield from progress(f"{stem}_feature_count", swarms(cards), "size", "Subset size during the search")
+    iterating = [card for card in swarms(cards) if len(card.records[0].history.periods) > 2]
     if iterated := Focus.of(study, iterating):
         yield from _heat_map(iterated, f"{stem}_heat_map")
     yield from _network(focus.card, f"{stem}_co_selection")
@@ -90,7 +80,7 @@ def search_against_unseen(study: Study, cards: Sequence[Scorecard]) -> Iterator[
         equal = np.tile([np.nanmin(points), np.nanmax(points)], (2, 1))
         labels = f"Search score ({metric_title(metric)})", "Score on unseen rows"
         caption = (
-            f"A point per {'fold' if by_fold else 'data set'}. Below the line, a search promised more "
+            f"A point per {unit(same) if by_fold else 'data set'}. Below the line, a search promised more "
             "than its subset gave on rows that it had not seen."
         )
         draw = partial(plots.scatter, series, *labels, {"Equal": equal})
@@ -104,7 +94,7 @@ def chosen_features(focus: Focus, name: str, limit: int = _MAX_LISTED) -> Table:
     counts, folds = card.counts(), len(card.records)
     drops, closest = record.diagnostics.get("drop_one", {}), record.diagnostics.get("redundancy", {})
     features = sorted(record.features, key=lambda f: (drops.get(f, inf), f not in closest, -counts[f]))
-    columns = [Column("Feature"), Column("Chosen in folds"), Column("Change if dropped")]
+    columns = [Column("Feature"), Column(f"Chosen in {unit([card])}s"), Column("Change if dropped")]
     columns += [Column("Redundancy"), Column("Closest chosen feature", text=True)]
     rows = []
     for feature in features[:limit]:
@@ -152,7 +142,7 @@ def _score_against_size(study: Study, cards: Sequence[Scorecard], focus: Focus, 
     if not series:
         return
     points = np.hstack(list(series.values()))
-    guides, caption = {}, f"{score_title(focus.card, metric)}, as a mean over the folds."
+    guides, caption = {}, f"{score_title(focus.card, metric)}, as a mean over the {unit(cards)}s."
     if len(front := first_front(points[1], points[0])) > 1:
         guides["Pareto front"] = _staircase(points[:, front])
         caption += " No method beats those on the Pareto front with as few features."
@@ -165,7 +155,7 @@ def _score_against_size(study: Study, cards: Sequence[Scorecard], focus: Focus, 
         )
     if len(series) > 1 or guides:
         y = metric_title(metric)
-        draw = partial(plots.scatter, series, "Features", y[0].upper() + y[1:], guides, log=True)
+        draw = partial(plots.scatter, series, "Features", capital(y), guides, log=True)
         yield Chart(name, "Score against size", caption, draw, stamp(cards))
 
 
@@ -174,9 +164,9 @@ def _frequency(card: Scorecard, name: str) -> Iterator[Chart]:
     if len(card.records) > 1:
         shares = {feature: count / len(card.records) for feature, count in counts.most_common(_MAX_ROWS)}
         caption = f"{card.title} chose {len(counts):,} of {len(card.dataset.features):,} features"
-        caption += f" in at least one of {len(card.records)} folds"
+        caption += f" in at least one of {len(card.records)} {unit([card])}s"
         caption += f"; these are the {_MAX_ROWS} commonest." if len(counts) > _MAX_ROWS else "."
-        draw = partial(plots.bars, shares, "Share of folds")
+        draw = partial(plots.bars, shares, f"Share of {unit([card])}s")
         yield Chart(name, "Selection frequency", caption, draw, stamp([card]))
 
 
@@ -203,7 +193,8 @@ def _network(card: Scorecard, name: str) -> Iterator[Chart]:
         nodes = nodes[: 1 + max(b for _, b, _ in links)]
         caption = (
             f"The {len(links)} pairs that {card.title} most often chose together, among its commonest "
-            f"features. The thickest arc stands for {max(pairs.values())} of {len(card.records)} folds."
+            f"features. The thickest arc stands for {max(pairs.values())} of {len(card.records)} "
+            f"{unit([card])}s."
         )
         yield Chart(name, "Co-selection network", caption, partial(plots.arcs, nodes, links), stamp([card]))
 
@@ -212,9 +203,10 @@ def _boundary(focus: Focus, name: str) -> Iterator[Chart]:
     if found := focus.record.diagnostics.get("boundary"):
         caption = (
             f"The tint is what the learner predicts from the two strongest numeric features of "
-            f"{focus.where} by {focus.card.title}, when fitted to those two alone. The points are a sample "
-            "of the rows that it learnt from."
+            f"{focus.where} by {focus.card.title}, when fitted to those two alone."
         )
+        if "density" in found:
+            caption += " A marker's area shows how many rows lie near it; places with few have none."
         title = "Decision boundary" if found["classes"] else "Prediction surface"
         draw = partial(plots.boundary, found, focus.card.dataset.target)
         yield Chart(name, title, caption, draw, stamp([focus.card]))

@@ -14,13 +14,14 @@ from fsopt.report.notices import failures, job_notes
 from fsopt.report.page import details
 from fsopt.report.page.conclusion import conclude, leading_cards
 from fsopt.report.page.details import Focus
-from fsopt.report.study import Scorecard, Study, by_dataset, missing, slug
+from fsopt.report.study import Scorecard, Study, by_dataset, missing
 from fsopt.report.table import Best, Chart, Table
-from fsopt.report.tables.convergence import MAX_DATASETS
 from fsopt.report.tables.formats import plain
+from fsopt.report.words import slug
 
 _MAX_CHOSEN = 100  # rows of the table that leads a selection's page
 _MAX_NOTES = 20
+_MAX_DATASETS = 12  # that get a section of their own
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def sections(study: Study, laid_out: Sequence[Table | Chart]) -> list[Section]:
 
 def _datasets(study: Study, cards: Sequence[Scorecard]) -> Iterator[Section]:
     datasets = by_dataset(cards)
-    for i, own in enumerate(datasets[:MAX_DATASETS], 1):
+    for i, own in enumerate(datasets[:_MAX_DATASETS], 1):
         if (focus := Focus.of(study, own)) is None:
             continue
         dataset, stem = own[0].dataset, slug(i, own[0].dataset.label)
@@ -67,7 +68,7 @@ def _datasets(study: Study, cards: Sequence[Scorecard]) -> Iterator[Section]:
         )
         if len({card.title for card in own if card.selects}) > 1:
             intro += f" Of the methods that select, {focus.card.title} scores best here."
-        if i == MAX_DATASETS < len(datasets):
+        if i == _MAX_DATASETS < len(datasets):
             intro += f" The other {len(datasets) - i} data sets appear in the tables only."
         yield Section(f"set_{stem}", dataset.title, intro, items, folded=i > 1)
 

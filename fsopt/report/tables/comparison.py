@@ -1,143 +1,135 @@
-"""Tables that set methods against each other on the same folds."""
+"""Tables with a row per data set and a column per method, tested against the baseline."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from math import inf, isnan
+from math import isnan
 
 import numpy as np
 
+from fsopt.experiment.record import DatasetInfo
 from fsopt.report import statistics
 from fsopt.report.figures import plots
-from fsopt.report.statistics import ALPHA, MIN_FOLDS, MIN_SETS_FRIEDMAN, MIN_SETS_WILCOXON
+from fsopt.report.statistics import ALPHA, CONFIDENCE
 from fsopt.report.study import (
     Scorecard,
     Study,
     by_dataset,
+    cautions,
     caveats,
     grouped,
-    has_units,
-    number,
     score_title,
     stamp,
+    unit,
 )
 from fsopt.report.table import Best, Chart, Column, Table
-from fsopt.report.tables.terms import terms
+from fsopt.report.tables.terms import differing, terms
+from fsopt.report.verdict import LOWER_IS_BETTER, MARGIN, RELATIVE_MARGIN, Difference, Verdict, is_amount
+from fsopt.report.words import capital, has_units, number, slug, unnegated_title
 
-WIN, TIE, LOSS = "+", "=", "-"
-_MAX_DRAWN = 50  # methods in a critical-difference diagram
+_MARKS = {Verdict.BETTER: "+", Verdict.AS_GOOD: "=", Verdict.CANNOT_TELL: "?", Verdict.WORSE: "-"}
+_NO_MARK = " "  # keeps the figures of a column in line
 
-
-@dataclass(frozen=True)
-class Ranking:
-    """The mean scores of all methods on the data sets that all of them finished."""
-
-    methods: list[str]
-    scores: np.ndarray  # (sets, methods)
-    left_out: list[str]  # the titles of the other data sets
-
-    @classmethod
-    def of(cls, study: Study, cards: Sequence[Scorecard]) -> "Ranking":
-        methods = list(dict.fromkeys(card.method for card in cards))
-        rows, left_out = [], []
-        for own in by_dataset(cards):
-            scores = {card.method: study.score(card) for card in own if card.complete}
-            if all(not isnan(scores.get(method, np.nan)) for method in methods):
-                rows.append([scores[method] for method in methods])
-            else:
-                left_out.append(own[0].dataset.title)
-        return cls(methods, np.reshape(rows, (-1, len(methods))), left_out)
-
-
-def verdicts(study: Study, cards: Sequence[Scorecard]) -> dict[Scorecard, str]:
-    """WIN, TIE or LOSS against the baseline on the same data set, wherever a test is possible.
-
-    The baseline is taken with the same learner if it has that one.
-    """
-    baseline, found = study.baseline(cards).entry.algorithm, {}
-    for own in by_dataset(cards):
-        controls = {card.learner: card for card in own if card.entry.algorithm == baseline}
-        for card in own if controls else ():
-            control, metric = (
-                controls.get(card.learner, next(iter(controls.values()))),
-                study.metric(card.dataset),
-            )
-            if card is control or not (card.complete and control.complete):
-                continue
-            differences = card.values(metric) - control.values(metric)
-            if len(differences := differences[np.isfinite(differences)]) >= MIN_FOLDS:
-                ratio = sum(r.n_test for r in card.records) / sum(r.n_train for r in card.records)
-                significant = statistics.corrected_t_test(differences, ratio) < ALPHA
-                found[card] = TIE if not significant else WIN if differences.mean() > 0 else LOSS
-    return found
-
-
-def tally(outcomes: Sequence[str | None]) -> tuple[int, int, int]:
-    """Wins, ties and losses."""
-    counts = Counter(outcomes)
-    return counts[WIN], counts[TIE], counts[LOSS]
+MeasureOn = Callable[[DatasetInfo], str]
+Differences = Mapping[Scorecard, Difference]
 
 
 def comparison(study: Study) -> Iterator[Table]:
-    """Mean and spread of the test score, with a t-test against the baseline."""
+    """Mean and spread of the test score."""
     for protocol, cards in study.by_protocol().items():
-        outcomes, baseline = verdicts(study, cards), study.baseline(cards)
-
-        def cell(card: Scorecard, outcomes: dict[Scorecard, str] = outcomes) -> str:
-            text = card.cell(study.metric(card.dataset), spread=True)
-            return f"{text} {outcomes.get(card, ' ')}" if outcomes else text
-
-        def record(own: list[Scorecard], outcomes: dict[Scorecard, str] = outcomes) -> str:
-            counts = tally([outcomes.get(card) for card in own])
-            return "/".join(map(str, counts)) if any(counts) else ""
-
         scores = grouped(cards, [score_title(card, study.metric(card.dataset)) for card in cards])
-        notes = ["Mean ± one standard deviation over the folds; the best on each data set is marked."]
+        title, notes = next(iter(scores)), terms(cards) + caveats(cards)
         if len(scores) > 1:
-            for title, own in scores.items():
-                notes.append(f"{title}: {', '.join(dict.fromkeys(card.dataset.title for card in own))}.")
-        if outcomes:
-            notes.append(
-                f"Wins ({WIN}), ties ({TIE}) and losses ({LOSS}) against {baseline.title}, counted under "
-                f"W/T/L, are by the corrected resampled t-test at {ALPHA}, each cell on its own. A tie means "
-                "that no difference could be shown."
-            )
-        if any(card not in outcomes and card.title != baseline.title for card in cards):
-            notes.append(
-                f"Too few folds for a t-test in unmarked cells: it needs at least {MIN_FOLDS}, and all folds "
-                f"of the method and of {baseline.title}."
-            )
-        notes += terms(cards)
-        title = next(iter(scores)) if len(scores) == 1 else "Scores on the test rows"
-        columns, rows = _by_method(
-            cards,
-            cell,
-            lambda card: round(study.score(card), study.digits(card.dataset)),
-            ("W/T/L", record) if outcomes else None,
-        )
-        yield Table(study.stem("comparison", protocol), title, columns, rows, notes + caveats(cards))
+            where = {name: dict.fromkeys(card.dataset.title for card in own) for name, own in scores.items()}
+            title = "Scores on the test rows"
+            notes = [f"{name}: {', '.join(sets)}." for name, sets in where.items()] + notes
+        yield tested(study, cards, study.metric, study.stem("comparison", protocol), title, notes)
 
 
 def sizes(study: Study) -> Iterator[Table]:
     """Mean and spread of the subset's size."""
-
-    def share(own: list[Scorecard]) -> str:
-        if not all(card.complete for card in own):
-            return "NA"
-        return f"{np.mean([card.mean('n_features') / len(card.dataset.features) for card in own]):.0%}"
-
     for protocol, all_cards in study.by_protocol().items():
-        cards = [card for card in all_cards if card.leading]
-        columns, rows = _by_method(
-            cards,
-            lambda card: card.cell("n_features", 1, spread=True),
-            lambda card: -round(card.mean("n_features"), 1),
-            ("Mean share", share),
-            name=lambda card: card.title,
+        cards, stem = _per_search(all_cards), study.stem("sizes", protocol)
+        table = tested(study, cards, lambda _: "n_features", stem, "Features selected", caveats(cards), 1)
+        shares = [
+            f"{np.mean(list(map(_share_kept, own))):.0%}" if all(card.complete for card in own) else "NA"
+            for own in _by_method(cards).values()
+        ]
+        yield replace(table, rows=[*table.rows, ["Mean share", *shares]])
+
+
+def fitness(study: Study) -> Iterator[Table]:
+    """The best, mean and worst fitness that the searches ended with, and its spread."""
+    for protocol, all_cards in study.by_protocol().items():
+        cards, digits = _per_search(all_cards), 4
+        means = {card: card.cell("fitness", digits) for card in cards}
+        notes = [
+            f"Over the {unit(cards)}s. Fitness is the search's own objective, not a score on unseen rows."
+        ]
+        found: Differences = {}
+        merits = None
+        if aspects := differing(cards):
+            notes.append(f"These fitnesses cannot be compared: the methods differ in {', '.join(aspects)}.")
+        else:
+            found = against_baseline(study, cards, lambda _: "fitness")
+            merits = {card: round(card.mean("fitness"), digits) for card in cards}
+            notes += ["The highest mean on each data set is marked.", *_legend(study, cards, found)]
+
+        lines: dict[str, dict[Scorecard, str]] = {
+            "Best": {},
+            "Mean": _marked(means, found),
+            "SD": {},
+            "Worst": {},
+        }
+        for card in cards:
+            ordered = np.sort(card.values("fitness")) if card.records else [np.nan]
+            for name, value in {"Best": ordered[-1], "SD": card.sd("fitness"), "Worst": ordered[0]}.items():
+                lines[name][card] = card.marked(number(value, digits)) + (f" {_NO_MARK}" if found else "")
+        grids = [_rows(cards, cells, merits if name == "Mean" else None) for name, cells in lines.items()]
+        rows = [
+            [dataset, name, *cells]
+            for same_set in zip(*grids, strict=True)
+            for name, (dataset, *cells) in zip(lines, same_set, strict=True)
+        ]
+        rows += [[label, "", *cells] for label, *cells in _totals(cards, found)]
+        columns = _columns(cards)
+        columns.insert(1, Column("Fitness"))
+        yield Table(
+            study.stem("fitness", protocol), "Fitness", columns, rows, notes + cautions(cards), stubs=2
         )
-        notes = ["Mean ± one standard deviation over the folds; the fewest on each data set is marked."]
-        yield Table(study.stem("sizes", protocol), "Features selected", columns, rows, notes + caveats(cards))
+
+
+def differences(study: Study) -> Iterator[Table]:
+    """Each method's test score minus the baseline's, with its interval and verdict."""
+    for protocol, cards in study.by_protocol().items():
+        found = against_baseline(study, cards, study.metric)
+        rows = [
+            [card.dataset.title, card.method, gap.amount, gap.interval, gap.verdict.value]
+            for card, gap in found.items()
+        ]
+        columns = [Column(label) for label in ("Data set", "Method", "Difference", f"{CONFIDENCE} interval")]
+        columns.append(Column("Verdict", text=True))
+        metrics = " or ".join(dict.fromkeys(unnegated_title(gap.measure) for gap in found.values()))
+        title = f"{capital(metrics)} against {study.baseline(cards).title}"
+        notes = [*_test_notes(found), *caveats(cards)]
+        yield Table(study.stem("differences", protocol), title, columns, rows, notes, stubs=2)
+
+
+def box_plots(study: Study) -> Iterator[Chart]:
+    """For each data set, the spread of each method's test scores."""
+    for protocol, cards in study.by_protocol().items():
+        for i, own in enumerate(by_dataset(cards), 1):
+            dataset, metric = own[0].dataset, study.metric(own[0].dataset)
+            samples = {card.method: card.values(metric) for card in own if not isnan(card.mean(metric))}
+            if samples:
+                name = f"{study.stem('box_plot', protocol)}_{slug(i, dataset.label)}"
+                caption = (
+                    f"A box holds the middle half of the {unit(own)}s, with a line at their median. "
+                    "Whiskers reach the furthest within 1.5 box lengths."
+                )
+                draw = partial(plots.boxes, samples, score_title(own[0], metric))
+                yield Chart(name, f"Scores on {dataset.title}", caption, draw, stamp(own))
 
 
 def costs(study: Study) -> Iterator[Table]:
@@ -150,7 +142,7 @@ def costs(study: Study) -> Iterator[Table]:
         if len(metrics) == 1 and not has_units(*metrics):
             measures[score_title(cards[0], *metrics)] = (study.score, 3)
         measures |= {
-            "Features kept, %": (lambda card: 100 * card.mean("n_features") / len(card.dataset.features), 0),
+            "Features kept, %": (lambda card: 100 * _share_kept(card), 0),
             "Evaluations": (lambda card: card.mean("evaluations"), 0),
             "Distinct evaluations": (lambda card: card.mean("distinct_evaluations"), 0),
             "CPU s": (lambda card: card.mean("seconds"), 2),
@@ -161,8 +153,9 @@ def costs(study: Study) -> Iterator[Table]:
             cells = [number(float(np.mean([*map(of, own)])), digits) for of, digits in measures.values()]
             rows.append([title, *(cell if whole else "NA" for cell in cells)])
         notes = [
-            "Per search, as a mean over the folds and then the data sets; NA unless a method finished them "
-            "all. Evaluations are the candidates proposed; a repeated one is not fitted again.",
+            f"Per search, as a mean over the {unit(cards)}s and then the data sets; NA unless a method "
+            "finished them all.",
+            "Evaluations are the candidates proposed; a repeated one is not fitted again.",
             *terms(cards),
             *caveats(cards),
         ]
@@ -175,101 +168,130 @@ def stability_of(card: Scorecard) -> float:
 
 
 def stability(study: Study) -> Iterator[Table]:
-    """How alike a method's subsets are from fold to fold."""
+    """How alike a method's subsets are."""
     for protocol, all_cards in study.by_protocol().items():
-        if cards := [card for card in all_cards if card.leading and card.selects]:
+        if cards := [card for card in _per_search(all_cards) if card.selects]:
             values = {card: round(stability_of(card), 2) for card in cards}
             cells = {card: card.marked(number(value, 2)) for card, value in values.items()}
-            columns, rows = _by_method(
-                cards, cells.__getitem__, values.__getitem__, name=lambda card: card.title
-            )
+            each = unit(cards)
             notes = [
-                "Nogueira's measure: 1 when every fold picks the same features, about 0 when they pick at "
-                "random; NA for too few folds (one), or when all features are kept. The highest is marked.",
+                f"Nogueira's measure: 1 when every {each} picks the same features, about 0 when they pick at "
+                f"random; NA for a single {each}, or when all features are kept. The highest is marked.",
                 *caveats(cards),
             ]
-            yield Table(study.stem("stability", protocol), "Stability of the selection", columns, rows, notes)
+            stem, rows = study.stem("stability", protocol), _rows(cards, cells, values)
+            yield Table(stem, "Stability of the selection", _columns(cards), rows, notes)
 
 
-def ranks(study: Study) -> Iterator[Table | Chart]:
-    """Mean ranks over the data sets, Friedman's and Wilcoxon's tests, and the critical-difference diagram."""
-    for protocol, cards in study.by_protocol().items():
-        ranking, baseline = Ranking.of(study, cards), study.baseline(cards).method
-        (sets, methods), control = ranking.scores.shape, ranking.methods.index(baseline)
-        means = statistics.mean_ranks(ranking.scores) if sets else np.full(methods, np.nan)
-        others = np.delete(np.arange(methods), control)
-        tests: dict[str, np.ndarray] = {}
-        notes = [f"Ranks of the mean test score on {sets} data set{'s' * (sets != 1)}; 1 is the best."]
-        if ranking.left_out:
-            notes.append(f"Left out, as some method has no full result there: {', '.join(ranking.left_out)}.")
-        if methods < 3 or sets < MIN_SETS_FRIEDMAN:
-            short = "methods" if methods < 3 else "data sets"
+def tested(
+    study: Study,
+    cards: Sequence[Scorecard],
+    measure_on: MeasureOn,
+    name: str,
+    title: str,
+    notes: Sequence[str],
+    digits: int = 3,
+) -> Table:
+    """Mean and spread of a measure, the best marked, each with the mark of its verdict."""
+    found, cells, merits = against_baseline(study, cards, measure_on), {}, {}
+    for card in cards:
+        measure = measure_on(card.dataset)
+        cells[card] = card.cell(measure, digits, spread=True)
+        mean = round(card.mean(measure), study.digits(card.dataset) if has_units(measure) else digits)
+        merits[card] = -mean if measure in LOWER_IS_BETTER else mean
+    rows = _rows(cards, _marked(cells, found), merits) + _totals(cards, found)
+    spread = f"Mean ± one standard deviation over the {unit(cards)}s; the best on each data set is marked."
+    return Table(name, title, _columns(cards), rows, [spread, *_legend(study, cards, found), *notes])
+
+
+def against_baseline(study: Study, cards: Sequence[Scorecard], measure_on: MeasureOn) -> Differences:
+    """Wherever both have finished. The baseline is taken with the same learner if it has that one."""
+    baseline, found = study.baseline(cards).entry.algorithm, {}
+    for own in by_dataset(cards):
+        controls = {card.learner: card for card in own if card.entry.algorithm == baseline}
+        for card in own if controls else ():
+            control = controls.get(card.learner, next(iter(controls.values())))
+            if card is not control and (gap := card.against(control, measure_on(card.dataset))):
+                found[card] = gap
+    return found
+
+
+def tally(found: Iterable[Difference]) -> dict[Verdict, int]:
+    counts = Counter(gap.verdict for gap in found)
+    return {verdict: counts[verdict] for verdict in Verdict}
+
+
+def _marked(cells: dict[Scorecard, str], found: Differences) -> dict[Scorecard, str]:
+    marks = {card: _MARKS[gap.verdict] for card, gap in found.items()}
+    return {card: f"{cell} {marks.get(card, _NO_MARK)}" for card, cell in cells.items()} if found else cells
+
+
+def _totals(cards: Sequence[Scorecard], found: Differences) -> list[list[str]]:
+    """A row that counts each method's verdicts, if there are several data sets."""
+    if not found or len(by_dataset(cards)) == 1:
+        return []
+    tallies = (tally(found[card] for card in own if card in found) for own in _by_method(cards).values())
+    counts = ["/".join(map(str, counts.values())) if any(counts.values()) else "" for counts in tallies]
+    return [["Total " + "/".join(_MARKS.values()), *counts]]
+
+
+def _legend(study: Study, cards: Sequence[Scorecard], found: Differences) -> list[str]:
+    baseline, marks = study.baseline(cards).title, ", ".join(f"{m} {word}" for word, m in _MARKS.items())
+    notes = [f"Against {baseline}: {marks}.", *_test_notes(found)] if found else []
+    if any(card not in found and card.title != baseline for card in cards):
+        notes.append(f"A cell has no verdict until all jobs of its method and of {baseline} have finished.")
+    return notes
+
+
+def _test_notes(found: Differences) -> list[str]:
+    """Which tests gave these verdicts, and what they can speak of."""
+    notes = []
+    for card, gap in found.items():
+        splits, runs = card.by_split(gap.measure).shape
+        if not gap.interval:
+            notes.append("Too few folds or runs for a test: add `repeats`, `folds` or `runs`.")
+        elif splits == 1:
             notes.append(
-                f"Too few {short} for Friedman's test: it needs 3 methods on {MIN_SETS_FRIEDMAN} sets."
-            )
-        elif (p := statistics.friedman(ranking.scores)) >= ALPHA:
-            notes.append(
-                f"Friedman's test shows no difference among the methods (p: {_p(p)}); no pairs follow it."
+                f"Wilcoxon rank-sum test of the runs at {ALPHA}, each cell on its own. It speaks of this "
+                "split alone: another split of the rows may give another verdict."
             )
         else:
-            notes.append(f"Friedman's test shows that the methods differ (p: {_p(p)}).")
-            tests["Friedman-Holm p"] = statistics.rank_tests(means, control, sets)[others]
-        if sets < MIN_SETS_WILCOXON:
-            notes.append(f"Too few data sets for Wilcoxon's test: it needs {MIN_SETS_WILCOXON}.")
-        elif methods > 1:
-            differences = (ranking.scores - ranking.scores[:, [control]]).T[others]
-            tests["Wilcoxon-Holm p"] = np.array([statistics.wilcoxon(row) for row in differences])
-            if len(others) * 2 ** (1 - sets) >= ALPHA:
-                notes.append(f"Too few data sets for Wilcoxon's test to reach {ALPHA} among so many methods.")
-        if tests:
-            notes.append(
-                f"Each p is against {baseline}, with Holm's correction for {len(others)} comparisons."
-            )
-        adjusted = [dict(zip(others, map(_p, statistics.holm(p)), strict=True)) for p in tests.values()]
-        rows = [
-            [
-                ranking.methods[i],
-                (Best if means[i] == means.min() else str)(number(means[i], 2)),
-                *(column.get(i, "") for column in adjusted),
-            ]
-            for i in np.argsort(means, kind="stable")
-        ]
-        columns = [Column(label) for label in ("Method", "Mean rank", *tests)]
-        yield Table(study.stem("ranks", protocol), "Mean ranks", columns, rows, notes + caveats(cards))
-        if 3 <= methods <= _MAX_DRAWN and sets >= MIN_SETS_FRIEDMAN:
-            gap = statistics.critical_difference(methods, sets)
-            caption = (
-                f"Mean ranks on {sets} data sets. Nemenyi's test at {ALPHA} does not tell apart the methods "
-                f"that a bar joins: they are within the critical difference of {gap:.2f} ranks."
-            )
-            draw = partial(plots.critical_difference, dict(zip(ranking.methods, means, strict=True)), gap)
-            name = study.stem("critical_difference", protocol)
-            yield Chart(name, "Critical difference", caption, draw, stamp(cards))
+            paired = "each split's mean over its runs" if runs > 1 else f"the {unit([card])}s"
+            notes.append(f"Corrected resampled t-test on {paired} at {ALPHA}, each cell on its own.")
+    margins = [f"{RELATIVE_MARGIN:.0%}" if is_amount(gap.measure) else f"{MARGIN}" for gap in found.values()]
+    notes += [f"As good: a loss of over {margin} is ruled out." for margin in margins]
+    return list(dict.fromkeys(notes))
 
 
-def _by_method(
+def _per_search(cards: Sequence[Scorecard]) -> list[Scorecard]:
+    """One scorecard per entry, for what does not depend on the evaluating learner."""
+    return [card.without_learner() for card in cards if card.leading]
+
+
+def _by_method(cards: Sequence[Scorecard]) -> dict[str, list[Scorecard]]:
+    return grouped(cards, [card.method for card in cards])
+
+
+def _columns(cards: Sequence[Scorecard]) -> list[Column]:
+    return [Column(label) for label in ("Data set", *_by_method(cards))]
+
+
+def _rows(
     cards: Sequence[Scorecard],
-    cell: Callable[[Scorecard], str],
-    merit: Callable[[Scorecard], float],
-    last: tuple[str, Callable[[list[Scorecard]], str]] | None = None,
-    name: Callable[[Scorecard], str] = lambda card: card.method,
-) -> tuple[list[Column], list[list[str]]]:
-    """A row per method and a column per data set, in which the most `merit` is marked."""
-    datasets = by_dataset(cards)
-    merits = {card: value for card in cards if card.complete and not isnan(value := merit(card))}
-    best = {own[0].entry.dataset: max(merits.get(card, -inf) for card in own) for own in datasets}
-    methods, rows = grouped(cards, map(name, cards)), []
-    for method, own in methods.items():
-        cells = {
-            card.entry.dataset: (
-                Best if len(methods) > 1 and merits.get(card) == best[card.entry.dataset] else str
-            )(cell(card))
-            for card in own
-        }
-        rows.append([method, *(cells.get(label, "") for label in best), *([last[1](own)] if last else [])])
-    labels = ["Method", *(own[0].dataset.title for own in datasets), *([last[0]] if last else [])]
-    return [Column(label) for label in labels], rows
+    cells: Mapping[Scorecard, str],
+    merits: Mapping[Scorecard, float] | None = None,
+) -> list[list[str]]:
+    """A row per data set, in which the finished methods of most merit are marked."""
+    methods, rows = _by_method(cards), []
+    for own in by_dataset(cards):
+        placed = {card.method: cells[card] for card in own}
+        rivals = {card: merits[card] for card in own if merits and card.complete and not isnan(merits[card])}
+        if len(methods) > 1:
+            most = max(rivals.values(), default=None)
+            placed |= {card.method: Best(cells[card]) for card, merit in rivals.items() if merit == most}
+        rows.append([own[0].dataset.title, *(placed.get(method, "") for method in methods)])
+    return rows
 
 
-def _p(value: float) -> str:
-    return "< 0.001" if value < 0.001 else f"{value:.3f}"
+def _share_kept(card: Scorecard) -> float:
+    return card.mean("n_features") / len(card.dataset.features)

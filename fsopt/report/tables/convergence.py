@@ -8,31 +8,45 @@ import numpy as np
 
 from fsopt.experiment.record import Record
 from fsopt.report.figures import plots
-from fsopt.report.study import Scorecard, Study, by_dataset, cautions, metric_title, number, slug, stamp
+from fsopt.report.study import Scorecard, Study, by_dataset, cautions, stamp, unit
 from fsopt.report.table import Best, Chart, Column, Table
+from fsopt.report.words import metric_title, number, slug
 
-MAX_DATASETS = 12  # that get figures of their own
 _POINTS = 80
+_WARM_UP = 0.02  # of a search, left out of its curve: the first random candidates would set the whole scale
+_UNLIKE_BUDGETS = 10  # the ratio of the longest search to the shortest from which the axis is logarithmic
 
 
 def convergence(study: Study) -> Iterator[Chart]:
     """For each data set, the best fitness so far against the number of evaluations."""
     for protocol, cards in study.by_protocol().items():
-        for i, own in enumerate(by_dataset(cards)[:MAX_DATASETS], 1):
+        for i, own in enumerate(by_dataset(cards), 1):
             name = f"{study.stem('convergence', protocol)}_{slug(i, own[0].dataset.label)}"
-            yield from progress(name, own, "fitness", f"Convergence on {own[0].dataset.title}")
+            yield from progress(name, searches(own), "fitness", f"Convergence on {own[0].dataset.title}")
 
 
 def progress(name: str, cards: Sequence[Scorecard], field: str, title: str) -> Iterator[Chart]:
-    """The `fitness` or `size` of the best candidate so far, as a mean over the folds, for each search."""
-    lines = {card.title: _mean_curve(card.records, field) for card in searches(cards)}
-    if lines:
-        what = "Best fitness so far" if field == "fitness" else "Features in the best subset"
-        caption = f"{what}, as a mean over the folds."
-        if field == "fitness":
-            caption += " Fitness is the search's own objective, not a score on unseen rows."
-        draw = partial(plots.lines, lines, "Evaluations", what, log=True)
-        yield Chart(name, title, caption, draw, stamp(cards))
+    """The `fitness` or `size` of the best candidate so far, for each of these `searches`."""
+    if not cards:
+        return
+    lengths = [card.values("evaluations").max() for card in cards]
+    log = max(lengths) >= _UNLIKE_BUDGETS * min(lengths)
+    lines, bands = {}, {}
+    for card in cards:
+        evaluations, curves = _curves(card.records, field, log)
+        lines[card.title] = np.array([evaluations, curves.mean(axis=0)])
+        bands[card.title] = curves.std(axis=0) / np.sqrt(max(len(curves) - 1, 1))
+    what = "Best fitness so far" if field == "fitness" else "Features in the best subset"
+    caption = f"{what}, as a mean over the {unit(cards)}s, in a band of ± one standard error."
+    if field == "fitness":
+        caption += " Fitness is the search's own objective, not a score on unseen rows."
+    draw = partial(plots.lines, lines, "Evaluations", what, log=log, bands=bands)
+    yield Chart(name, title, caption, draw, stamp(cards))
+
+
+def swarms(cards: Sequence[Scorecard]) -> list[Scorecard]:
+    """The searches that move a population through iterations."""
+    return [card for card in searches(cards) if "swarm_size" in card.entry.settings]
 
 
 def searches(cards: Sequence[Scorecard]) -> list[Scorecard]:
@@ -60,9 +74,9 @@ def evaluations_to_target(study: Study) -> Iterator[Table]:
         labels = ["Data set", "Method", f"Target {word}", "Median evaluations", "Mean evaluations"]
         labels += ["Faster/same/slower", f"Final search {word}"]
         notes = [
-            f"In each fold the target is the worst final search {word} of the methods, so all of them "
+            f"In each {unit(shown)} the target is the worst final search {word} of the methods, so all "
             "reach it; the table gives its mean. The fewest median evaluations are marked. "
-            f"Faster/same/slower counts folds against {baseline.title}.",
+            f"Faster/same/slower counts {unit(shown)}s against {baseline.title}.",
             "These are the searches' own scores, not scores on unseen rows.",
             *cautions(shown),
         ]
@@ -102,12 +116,13 @@ def _first_reaching(record: Record, target: float) -> int:
     return next(step.evaluations for step in record.history.steps if step.score >= target - 1e-10)
 
 
-def _mean_curve(records: Sequence[Record], field: str) -> np.ndarray:
-    """(2, points), from when every fold has a candidate. A fold that stops early holds its level."""
-    start = max(record.history.steps[0].evaluations for record in records)
-    grid = np.unique(np.geomspace(start, max(record.evaluations for record in records), _POINTS).round())
+def _curves(records: Sequence[Record], field: str, log: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Some numbers of evaluations, and each search's level there. One that stops early holds its level."""
+    end = max(record.evaluations for record in records)
+    start = max(_WARM_UP * end, *(record.history.steps[0].evaluations for record in records))
+    grid = np.unique((np.geomspace if log else np.linspace)(start, end, _POINTS).round())
     curves = []
     for record in records:
         at, values = np.array([(step.evaluations, getattr(step, field)) for step in record.history.steps]).T
         curves.append(values[np.searchsorted(at, grid, side="right") - 1])
-    return np.array([grid, np.mean(curves, axis=0)])
+    return grid, np.array(curves)

@@ -1,9 +1,8 @@
-"""A table as terminal text, Markdown, LaTeX and CSV. Whatever a cell holds stays text."""
+"""A table as terminal text, Markdown and CSV. Whatever a cell holds stays text."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
 from io import StringIO
-from itertools import groupby
 from typing import Any
 
 import pandas as pd
@@ -25,36 +24,6 @@ _CONSOLE = Console(file=StringIO(), width=WIDTH, color_system=None, force_jupyte
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _MARKDOWN = re.compile(r"[\\`*\[\]$~#]|(?<![^\W_])_|_(?![^\W_])")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "|": "&#124;"})
-_LATEX = str.maketrans(
-    {character: "\\" + character for character in "&%$#_{}"}
-    | {character: f"{{{character}}}" for character in "[]*-"}  # arguments of \\, and ligatures
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "`": r"\textasciigrave{}",
-        '"': r'\texttt{"}',
-        "±": r"$\pm$",
-        "†": r"\dag{}",
-        "²": r"$^2$",
-    }
-)
-_LATEX_TABLE = r"""% Best with the packages booktabs and graphicx.
-% Non-Latin names need XeLaTeX or LuaLaTeX, and a font that has them.
-\begin{{table}}[htbp]
-\providecommand{{\toprule}}{{\hline}}\providecommand{{\midrule}}{{\hline}}\providecommand{{\bottomrule}}{{\hline}}
-\providecommand{{\resizebox}}[3]{{#3}}
-\centering\small
-\caption{{{title}}}
-\label{{tab:{name}}}
-\smallskip
-{body}
-\par\smallskip{{\footnotesize\raggedright {notes}\par}}
-\end{{table}}
-"""
 
 
 def plain(text: str) -> str:
@@ -70,7 +39,7 @@ def wrap(text: str, width: int = WIDTH) -> list[str]:
 def as_terminal(table: Table) -> str:
     """At most WIDTH columns wide; a wider table is continued below itself."""
     lines = wrap(table.title)
-    for part in _parts(table):
+    for part in table.split([width + _GAP for width in _widths(table)], WIDTH + _GAP):
         lines += ["", *_grid(part)]
     if table.notes:
         lines += ["", *(line for note in table.notes for line in wrap(note))]
@@ -94,15 +63,6 @@ def as_markdown(table: Table) -> str:
     ]
     body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     return "\n\n".join([f"**{escape(table.title)}**", body, *map(escape, table.notes)]) + "\n"
-
-
-def as_latex(table: Table) -> str:
-    return _LATEX_TABLE.format(
-        title=_latex(re.sub(r"^(Table|Figure) \d+\. ", "", table.title)),  # LaTeX numbers it
-        name=table.name,
-        body="\n\\par\\medskip\n".join(_tabular(part) for part in _parts(table)),
-        notes=" ".join(map(_latex, table.notes)),
-    )
 
 
 def as_csv(table: Table) -> str:
@@ -148,32 +108,6 @@ def _widths(table: Table) -> list[int]:
     return widths
 
 
-def _parts(table: Table) -> list[Table]:
-    """The table in pieces of about equal width that fit WIDTH; a group is cut only if it must be."""
-    widths = _widths(table)
-    room = WIDTH - sum(widths[: table.stubs]) - _GAP * (table.stubs - 1)
-
-    def width(columns: list[int]) -> int:
-        return sum(widths[i] + _GAP for i in columns)
-
-    blocks: list[list[int]] = []
-    for _, card in groupby(range(table.stubs, len(widths)), lambda i: table.columns[i].group or i):
-        group = list(card)
-        blocks += [group] if width(group) <= room else [[i] for i in group]
-
-    def packed(limit: int) -> list[list[int]]:
-        parts: list[list[int]] = [[]]
-        for block in blocks:
-            if parts[-1] and width(parts[-1] + block) > limit:
-                parts.append([])
-            parts[-1] += block
-        return parts
-
-    fewest = len(packed(room))
-    even = next(parts for parts in map(packed, range(room + 1)) if len(parts) <= fewest)
-    return [table.part(columns) for columns in even]
-
-
 def _grid(table: Table) -> list[str]:
     widths, lines = _widths(table), []
     if groups := table.groups():
@@ -193,32 +127,3 @@ def _rendered(headings: list[str], rows: list[list[str]], widths: list[int], sid
     for row in rows:
         layout.add_row(*(Text(plain(cell)) for cell in row))
     return ["".join(piece.text for piece in line) for line in _CONSOLE.render_lines(layout, pad=False)]
-
-
-def _latex(text: str) -> str:
-    return re.sub(r"\{-\}(?!\{-\})", "-", plain(text).translate(_LATEX))
-
-
-def _tabular(table: Table) -> str:
-    def line(cells: list[str]) -> str:
-        return " & ".join(cells) + r" \\"
-
-    kinds = "".join(
-        "p{0.5\\linewidth}" if column.text and any(len(row[i]) > 40 for row in table.rows) else kind
-        for i, column in enumerate(table.columns)
-        for kind in ["l" if table.is_text(i) else "r"]
-    )
-    groups = [rf"\multicolumn{{{span}}}{{c}}{{{_latex(group)}}}" for group, span in table.groups()]
-    first = next((i for i, column in enumerate(table.columns, 1) if column.group), 1)
-    lines = [
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{{kinds}}}",
-        r"\toprule",
-        *([line(groups), rf"\cline{{{first}-{len(table.columns)}}}"] if groups else []),
-        line([_latex(column.caption) for column in table.columns]),
-        r"\midrule",
-        *(line(_cells(row, _latex, r"\textbf{{{}}}")) for row in table.display_rows()),
-        r"\bottomrule",
-        r"\end{tabular}}",
-    ]
-    return "\n".join(lines)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from fsopt.report.published import Paper, source_of
-from fsopt.report.study import SAW_TEST_ROWS, Scorecard, Study, by_dataset, caveats, grouped, metric_title
+from fsopt.report.study import SAW_TEST_ROWS, Scorecard, Study, by_dataset, caveats, grouped
 from fsopt.report.table import Column, Table
+from fsopt.report.words import capital, metric_title
 
 WHY_THEY_DIFFER = (
     "The two differ because a selection that is scored on the test rows keeps whatever happens to fit those "
@@ -73,7 +74,7 @@ def unseen_rows(study: Study) -> Iterator[Table]:
     order = sorted(protocols, key=lambda protocol: protocol != "paper")
     cards = [card for protocol in order for card in protocols[protocol]]
     metrics = " or ".join(dict.fromkeys(metric_title(study.metric(card.dataset)) for card in cards))
-    heading = metrics[0].upper() + metrics[1:]
+    heading = capital(metrics)
     columns = [Column("Data set"), Column("Method")]
     for protocol in order:
         group = SAW_TEST_ROWS if protocol == "paper" else f"Unseen rows ({protocol})"

@@ -6,19 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fsopt.report.published import source_of
-from fsopt.report.study import (
-    SAW_TEST_ROWS,
-    Scorecard,
-    Study,
-    by_dataset,
-    caveats,
-    grouped,
-    learner_title,
-    metric_title,
-    number,
-)
+from fsopt.report.study import SAW_TEST_ROWS, Scorecard, Study, by_dataset, caveats, grouped
 from fsopt.report.table import Column, Table
 from fsopt.report.tables.hit_rates import WHY_THEY_DIFFER
+from fsopt.report.words import learner_title, metric_title, number
 
 _MAX_LISTED = 100
 

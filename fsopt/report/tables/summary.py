@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from fsopt.report.study import Study, caveats, grouped, metric_title, score_title
+from fsopt.report.study import Study, caveats, grouped, score_title, unit
 from fsopt.report.table import Column, Table
+from fsopt.report.words import metric_title
 
 
 def summary(study: Study) -> Iterator[Table]:
@@ -34,7 +35,8 @@ def summary(study: Study) -> Iterator[Table]:
             ]
             pursued = " or ".join(dict.fromkeys(metric_title(card.entry.metric) for card in cards))
             notes = [
-                "Means over the folds, ± one standard deviation; in brackets, the number of all features.",
+                f"Means over the {unit(cards)}s, ± one standard deviation.",
+                "In brackets, the number of all features.",
                 f"The search score is the {pursued} on the rows that steered the search; it is no estimate.",
                 *caveats(cards),
             ]

@@ -8,8 +8,9 @@ import numpy as np
 
 from fsopt.report.figures import plots
 from fsopt.report.published import source_of
-from fsopt.report.study import Scorecard, Study, caveats, grouped, learner_title, number, score_title, stamp
+from fsopt.report.study import Scorecard, Study, caveats, grouped, score_title, stamp
 from fsopt.report.table import Chart, Column, Table
+from fsopt.report.words import learner_title, number
 
 _MAX_SWEEPS = 12
 _MAX_LISTED = 20

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from fsopt.report.study import Scorecard, by_dataset, learner_title
+from fsopt.report.study import Scorecard, by_dataset
+from fsopt.report.words import learner_title, some
 
 _AUTO = (
     "{} orders the features with a kernel model of its own, which counts as no evaluation, and asks more of "
@@ -10,10 +11,9 @@ _AUTO = (
 )
 
 
-def terms(cards: Sequence[Scorecard]) -> list[str]:
-    """Sentences on the settings, other than the search itself, that the methods share or differ in."""
-    selecting = [card for card in cards if card.selects]
-    searching = [card for card in selecting if card.entry.kind != "reduct"]
+def differing(cards: Sequence[Scorecard]) -> list[str]:
+    """The settings, other than the search itself, that differ between the methods on some data set."""
+    searching = _searching(cards)
     aspects: list[tuple[str, Sequence[Scorecard], Callable[[Scorecard], object]]] = [
         ("learner", cards, lambda card: (card.entry.learners, card.entry.settings.get("learner"))),
         ("scaling", cards, lambda card: card.entry.settings.get("scale") or "standard"),
@@ -22,21 +22,32 @@ def terms(cards: Sequence[Scorecard]) -> list[str]:
         ("metric", searching, lambda card: card.entry.metric),
         ("objective", searching, _objective),
     ]
-    differing = [
+    return [
         name
         for name, among, value in aspects
         if any(value(card) != value(own[0]) for own in by_dataset(among) for card in own)
     ]
-    notes = []
-    if differing:
-        notes.append(f"Besides how they select, the methods differ in: {', '.join(differing)}.")
+
+
+def terms(cards: Sequence[Scorecard]) -> list[str]:
+    """Sentences on what the methods share or differ in."""
+    notes, searching = [], _searching(cards)
+    if aspects := differing(cards):
+        notes.append(f"Besides how they select, the methods differ in: {', '.join(aspects)}.")
     elif len(learners := {card.learner for card in cards}) == 1 and len({card.title for card in cards}) > 1:
         notes.append(f"Every method is scored with {learner_title(*learners)}.")
     budgets = {card.entry.settings.get("max_evaluations") for card in searching}
     if len(budgets) == 1 and (budget := budgets.pop()):
-        notes.append(f"Each search may propose {budget:,} candidates; some stop sooner.")
+        notes.append(f"Each search may propose {budget:,} candidates.")
+        short = [card.title for card in searching if (card.values("evaluations") < budget).any()]
+        if short:
+            notes.append(f"{some(short)} stopped sooner.")
         notes += dict.fromkeys(_AUTO.format(card.title) for card in searching if card.entry.name == "auto")
     return notes
+
+
+def _searching(cards: Sequence[Scorecard]) -> list[Scorecard]:
+    return [card for card in cards if card.selects and card.entry.kind != "reduct"]
 
 
 def _objective(card: Scorecard) -> tuple[object, ...]:

@@ -1,0 +1,130 @@
+"""A table as LaTeX, for a two-column paper: at one type size, in a column or else across the page."""
+
+import re
+import textwrap
+from dataclasses import replace
+
+from fsopt.report.table import Best, Table
+from fsopt.report.tables.formats import plain
+
+# In points, for IEEEtran's 8-point Times. On a narrower page, graphicx shrinks what does not fit.
+_COLUMN_WIDTH = 252
+_PAGE_WIDTH = 516
+_GAP = 5  # twice the \tabcolsep below
+_POINTS = dict.fromkeys(" .,:()/ijlt", 2.2) | dict.fromkeys("±%mw+=", 6.2)
+_CAPITAL, _OTHER = 5.6, 4.0
+_PARAGRAPH = 40  # characters, past which a text column wraps
+_PAGE_ROWS = 60
+_MARK = re.compile(r" ([+=?\- ])$")  # of a verdict, after a figure
+
+_ESCAPES = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*-"}  # arguments of \\, and ligatures
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+        '"': r'\texttt{"}',
+        "±": r"$\pm$",
+        "†": r"\dag{}",
+        "²": r"$^2$",
+    }
+)
+_PREAMBLE = """% Best with the packages booktabs and graphicx.
+% Non-Latin names need XeLaTeX or LuaLaTeX, and a font that has them.
+"""
+_FLOAT = r"""\begin{{{environment}}}[tbp]
+\providecommand{{\toprule}}{{\hline}}\providecommand{{\midrule}}{{\hline}}\providecommand{{\bottomrule}}{{\hline}}
+\providecommand{{\resizebox}}[3]{{#3}}
+\centering\footnotesize\setlength{{\tabcolsep}}{{2.5pt}}
+\caption{{{title}}}
+\label{{tab:{name}}}
+{body}
+\par\smallskip{{\raggedright {notes}\par}}
+\end{{{environment}}}
+"""
+
+
+def as_latex(table: Table) -> str:
+    """A table too wide for the page continues below itself, and one too long in another float."""
+    parts = [
+        replace(part, rows=part.rows[start : start + _PAGE_ROWS])
+        for part in table.split([width + _GAP for width in _widths(table)], _PAGE_WIDTH)
+        for start in range(0, len(part.rows), _PAGE_ROWS)
+    ]
+    floats = [parts] if sum(len(part.rows) for part in parts) <= _PAGE_ROWS else [[part] for part in parts]
+    narrow = sum(width + _GAP for width in _widths(table)) <= _COLUMN_WIDTH
+    title = re.sub(r"^(Table|Figure) \d+\. ", "", table.title)  # LaTeX numbers it
+    return _PREAMBLE + "".join(
+        _FLOAT.format(
+            environment="table" if narrow else "table*",
+            title=_escaped(f"{title} (continued)" if i else title),
+            name=f"{table.name}_{i + 1}" if i else table.name,
+            body="\n\\par\\medskip\n".join(map(_tabular, stacked)),
+            notes=" ".join(map(_escaped, table.notes)),
+        )
+        for i, stacked in enumerate(floats)
+    )
+
+
+def _tabular(table: Table) -> str:
+    def line(cells: list[str]) -> str:
+        return " & ".join(cells) + r" \\"
+
+    positions, widths = range(len(table.columns)), _widths(table)
+    kinds = [r"p{0.5\linewidth}" if _wraps(table, i) else "l" if table.is_text(i) else "r" for i in positions]
+    lines = [
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{''.join(kinds)}}}",
+        r"\toprule",
+    ]
+    if groups := table.groups():
+        first = next(i for i, column in enumerate(table.columns, 1) if column.group)
+        lines.append(line([rf"\multicolumn{{{span}}}{{c}}{{{_escaped(group)}}}" for group, span in groups]))
+        lines.append(rf"\cline{{{first}-{len(table.columns)}}}")
+    lines += [line([_heading(table, i, widths[i]) for i in positions]), r"\midrule"]
+    for row in table.display_rows():
+        lines.append(line([_escaped(row[i]) if table.is_text(i) else _figure(row[i]) for i in positions]))
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}"])
+
+
+def _heading(table: Table, column: int, width: float) -> str:
+    caption = plain(table.columns[column].caption)
+    if table.is_text(column) or _points(caption) <= width:
+        return _escaped(caption)
+    lines = textwrap.wrap(caption, max(1, int(width / _OTHER)), break_long_words=False)
+    return r"\begin{tabular}[b]{@{}r@{}}" + r"\\".join(map(_escaped, lines)) + r"\end{tabular}"
+
+
+def _figure(cell: str) -> str:
+    """Set tight, with a verdict's mark in a box of one width, so that digits line up."""
+    text = _escaped(_MARK.sub("", cell).replace(" ± ", "±"))
+    if isinstance(cell, Best):
+        text = rf"\textbf{{{text}}}"
+    return rf"{text}\makebox[0.9em][r]{{${mark[1]}$}}" if (mark := _MARK.search(cell)) else text
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"\{-\}(?!\{-\})", "-", plain(text).translate(_ESCAPES))
+
+
+def _wraps(table: Table, column: int) -> bool:
+    return table.columns[column].text and any(len(row[column]) > _PARAGRAPH for row in table.rows)
+
+
+def _widths(table: Table) -> list[float]:
+    """Roughly, in points. A heading over figures wraps."""
+    widths = []
+    for i, column in enumerate(table.columns):
+        heading = [column.caption] if table.is_text(i) else column.caption.split()
+        cells = [row[i].replace(" ± ", "±") for row in table.rows]
+        widths.append(_PAGE_WIDTH / 2 if _wraps(table, i) else max(map(_points, heading + cells)))
+    return widths
+
+
+def _points(text: str) -> float:
+    return sum(_POINTS.get(character, _CAPITAL if character.isupper() else _OTHER) for character in text)

@@ -1,0 +1,98 @@
+"""Methods ranked over several data sets, with the tests of Demšar (2006)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import isnan
+
+import numpy as np
+
+from fsopt.report import statistics
+from fsopt.report.figures import plots
+from fsopt.report.statistics import ALPHA, MIN_SETS_FRIEDMAN, MIN_SETS_WILCOXON
+from fsopt.report.study import Scorecard, Study, by_dataset, caveats, stamp
+from fsopt.report.table import Best, Chart, Column, Table
+from fsopt.report.words import counted, number
+
+_MAX_DRAWN = 50  # methods in a critical-difference diagram
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The mean scores of all methods on the data sets that all of them finished."""
+
+    methods: list[str]
+    scores: np.ndarray  # (sets, methods)
+    left_out: list[str]  # the titles of the other data sets
+
+    @classmethod
+    def of(cls, study: Study, cards: Sequence[Scorecard]) -> "Ranking":
+        methods = list(dict.fromkeys(card.method for card in cards))
+        rows, left_out = [], []
+        for own in by_dataset(cards):
+            scores = {card.method: study.score(card) for card in own if card.complete}
+            if all(not isnan(scores.get(method, np.nan)) for method in methods):
+                rows.append([scores[method] for method in methods])
+            else:
+                left_out.append(own[0].dataset.title)
+        return cls(methods, np.reshape(rows, (-1, len(methods))), left_out)
+
+
+def ranks(study: Study) -> Iterator[Table | Chart]:
+    """Mean ranks over the data sets, Friedman's and Wilcoxon's tests, and the critical-difference diagram."""
+    for protocol, cards in study.by_protocol().items():
+        ranking, baseline = Ranking.of(study, cards), study.baseline(cards).method
+        (sets, methods), control = ranking.scores.shape, ranking.methods.index(baseline)
+        means = statistics.mean_ranks(ranking.scores) if sets else np.full(methods, np.nan)
+        others = np.delete(np.arange(methods), control)
+        tests: dict[str, np.ndarray] = {}
+        notes = [f"Ranks of the mean test score on {counted(sets, 'data set')}; 1 is the best."]
+        if ranking.left_out:
+            notes.append(f"Left out, as some method has no full result there: {', '.join(ranking.left_out)}.")
+        if methods < 3 or sets < MIN_SETS_FRIEDMAN:
+            short = "methods" if methods < 3 else "data sets"
+            notes.append(
+                f"Too few {short} for Friedman's test: it needs 3 methods on {MIN_SETS_FRIEDMAN} sets."
+            )
+        elif (p := statistics.friedman(ranking.scores)) >= ALPHA:
+            notes.append(
+                f"Friedman's test shows no difference among the methods (p: {_p(p)}); no pairs follow it."
+            )
+        else:
+            notes.append(f"Friedman's test shows that the methods differ (p: {_p(p)}).")
+            tests["Friedman-Holm p"] = statistics.rank_tests(means, control, sets)[others]
+        if sets < MIN_SETS_WILCOXON:
+            notes.append(f"Too few data sets for Wilcoxon's test: it needs {MIN_SETS_WILCOXON}.")
+        elif methods > 1:
+            differences = (ranking.scores - ranking.scores[:, [control]]).T[others]
+            tests["Wilcoxon-Holm p"] = np.array([statistics.wilcoxon(row) for row in differences])
+            if len(others) * 2 ** (1 - sets) >= ALPHA:
+                notes.append(f"Too few data sets for Wilcoxon's test to reach {ALPHA} among so many methods.")
+        if tests:
+            notes.append(
+                f"Each p is against {baseline}, with Holm's correction for {len(others)} comparisons."
+            )
+        adjusted = [dict(zip(others, map(_p, statistics.holm(p)), strict=True)) for p in tests.values()]
+        rows = [
+            [
+                ranking.methods[i],
+                (Best if means[i] == means.min() else str)(number(means[i], 2)),
+                *(column.get(i, "") for column in adjusted),
+            ]
+            for i in np.argsort(means, kind="stable")
+        ]
+        columns = [Column(label) for label in ("Method", "Mean rank", *tests)]
+        yield Table(study.stem("ranks", protocol), "Mean ranks", columns, rows, notes + caveats(cards))
+        if 3 <= methods <= _MAX_DRAWN and sets >= MIN_SETS_FRIEDMAN:
+            gap = statistics.critical_difference(methods, sets)
+            caption = (
+                f"Mean ranks on {sets} data sets. Nemenyi's test at {ALPHA} does not tell apart the methods "
+                f"that a bar joins: they are within the critical difference of {gap:.2f} ranks."
+            )
+            draw = partial(plots.critical_difference, dict(zip(ranking.methods, means, strict=True)), gap)
+            name = study.stem("critical_difference", protocol)
+            yield Chart(name, "Critical difference", caption, draw, stamp(cards))
+
+
+def _p(value: float) -> str:
+    return "< 0.001" if value < 0.001 else f"{value:.3f}"
