@@ -14,7 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.data.splits import cross_validation
 from fsopt.learners.boosting import Booster, predictor
-from fsopt.learners.boosting.bins import bin_numbers
+from fsopt.learners.boosting.bins import bin_fold
 from fsopt.learners.fold import Fold
 from fsopt.scoring.settings import Settings
 from fsopt.scoring.validation import Validation
@@ -178,7 +178,17 @@ def test_bins_equal_scikit_learns(seed, n_rows, max_bins, weighted):
     weights = np.append(1.0, rng.integers(0, 3, n_rows - 1)) if weighted else None
     mapper = _BinMapper(max_bins + 1).fit(X[:n_rows], **({"sample_weight": weights} if weighted else {}))
     expected = np.where(np.isnan(X), 0, mapper.transform(X) + 1)
-    np.testing.assert_array_equal(bin_numbers(X, n_rows, weights, max_bins, 0).T, expected)
+    codes = bin_fold(Fold(X[:n_rows], None, X[n_rows:], None), np.arange(n_rows), weights, max_bins, 0)
+    np.testing.assert_array_equal(codes.T, expected)
+
+
+@pytest.mark.skipif(not WEIGHTS_MOVE_BINS, reason="older scikit-learn draws another sample")
+def test_a_long_table_is_binned_from_the_same_sample_and_keeps_its_digits():
+    X = np.random.default_rng(0).normal(size=(250_000, 3))
+    fold = Fold(X[500:, :2], (X[500:].sum(axis=1) > 2).astype(np.int64), X[:500, :2], np.arange(2))
+    estimator = estimator_for(fold, max_iter=3, max_leaf_nodes=8)
+    outputs = Booster(estimator, fold).fit(ALL[:2]).outputs("probability")
+    np.testing.assert_allclose(outputs, fitted(estimator, fold, ALL[:2])[1], atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,21 @@
 """Columns as bytes: each value replaced by the number of its bin, by scikit-learn's rule for the edges."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csc_array
 
-from fsopt.learners.structs import Bytes, Doubles, Struct, entry_kernel, inner_kernel
+from fsopt.learners.fold import Fold
+from fsopt.learners.lanes import load, spread, total, where
+from fsopt.learners.structs import Bytes, Doubles, Struct, entry_kernel, inline_kernel, inner_kernel
 
 GAP = 0  # the bin of a missing value or an unknown category; values take the bins from 1 on
 MOST_BINS = 256
 _SAMPLE = 200_000  # scikit-learn draws this many rows of a longer table to place the edges
 _VALUES_AT_ONCE = 1_000_000  # bounds the copies that sorting makes
+_FEWEST_AT_ONCE = 8  # columns: a cache line of each row
+_RUN = 16  # the edges are this many runs of this many, so two vector comparisons find a value's bin
 _SPARSE_SHARE = 0.25  # of rows outside the commonest bin; below it, listing them beats reading them all
 _EPSILON = float(np.finfo(np.float64).eps)
 
@@ -21,9 +26,11 @@ class Bins:
     def __init__(self, codes: np.ndarray, n_train: int, categorical: np.ndarray) -> None:
         self.codes, self.n_train, self.categorical = codes, n_train, categorical
         self.heights = codes.max(axis=1).astype(np.int64) + 1  # bins per column, the gap's among them
-        counts = (np.bincount(column, minlength=1) for column in codes[:, :n_train])
-        summaries = [(count[GAP], count.argmax(), n_train - count.max()) for count in counts]
-        self.gaps, self.commonest, self.uncommon = np.array(summaries, np.int64).T
+        counts = np.empty((len(codes), self.heights.max()), np.int32)
+        for count, column in zip(counts, codes[:, :n_train], strict=True):
+            count[:] = np.bincount(column, minlength=len(count))
+        self.gaps, self.commonest = counts[:, GAP].astype(np.int64), counts.argmax(axis=1)
+        self.uncommon = n_train - counts.max(axis=1)  # training rows outside the commonest bin
         self.sparse = (self.uncommon <= _SPARSE_SHARE * n_train) & (self.commonest != GAP)
 
     @cached_property
@@ -36,47 +43,54 @@ class Bins:
         return csc_array((train[columns, rows], rows, starts), shape=train.T.shape)
 
 
-def bin_numbers(
-    X: np.ndarray, n_train: int, weights: np.ndarray | None, max_bins: int, seed: int
+def bin_fold(
+    fold: Fold, train: np.ndarray, weights: np.ndarray | None, max_bins: int, seed: int
 ) -> np.ndarray:
-    """The (columns, rows) codes of `X`, in bins that share its first `n_train` rows' weight evenly."""
-    sample: slice | np.ndarray = slice(n_train)
-    if n_train > _SAMPLE:
+    """The (columns, rows) codes of a fold's training rows and then its test rows.
+
+    A column of numbers gets bins that share the `weights` of the rows `train` evenly.
+    """
+    if len(train) > _SAMPLE:
         chances = None if weights is None else weights / weights.sum()
-        sample, weights = np.sort(np.random.RandomState(seed).choice(n_train, _SAMPLE, p=chances)), None
+        train, weights = np.sort(np.random.RandomState(seed).choice(train, _SAMPLE, p=chances)), None
     elif weights is not None:
-        sample = weights.nonzero()[0]
-        weights = weights[sample]
-    codes = np.empty(X.T.shape, np.uint8)
-    shares = np.linspace(0, 100, max_bins + 1)[1:-1] / 100
-    step = max(1, _VALUES_AT_ONCE // len(X))
-    for start in range(0, len(codes), step):
-        values = np.ascontiguousarray(X[:, start : start + step].T, np.float64)
-        if weights is None:
-            ordered = np.sort(values[:, sample])
-            reached = np.broadcast_to(np.arange(1.0, ordered.shape[1] + 1), ordered.shape)
-        else:
-            order = np.argsort(values[:, sample])
-            ordered, reached = np.take_along_axis(values[:, sample], order, 1), weights[order].cumsum(axis=1)
-        columns = _Columns(
-            values=values,
-            codes=codes[start : start + step],
-            n_columns=len(values),
-            n_rows=len(X),
-            ordered=ordered,
-            reached=reached,
-            n_sampled=ordered.shape[1],
-            shares=shares,
-            n_shares=len(shares),
-            edges=np.empty(MOST_BINS),
-        )
-        _bin(columns)
+        train, weights = train[weights > 0], weights[weights > 0]
+    codes = np.empty((fold.X_train.shape[1], len(fold.X_train) + len(fold.X_test)), np.uint8)
+    step = max(_FEWEST_AT_ONCE, _VALUES_AT_ONCE // codes.shape[1])
+    for part in (slice(start, start + step) for start in range(0, len(codes), step)):
+        values = np.empty(codes[part].shape)
+        np.concatenate([fold.X_train[:, part].T, fold.X_test[:, part].T], axis=1, out=values)
+        _bin_numbers(values, values.take(train, axis=1), weights, max_bins, codes[part])
+    for column in () if fold.categorical is None else fold.categorical.nonzero()[0]:
+        values = np.concatenate([fold.X_train[:, column], fold.X_test[:, column]])
+        known = np.unique(fold.X_train[:, column])
+        codes[column] = np.where(np.isin(values, known), np.searchsorted(known, values) + 1, GAP)
     return codes
 
 
-def bin_categories(column: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """The codes of one column, given its sorted categories."""
-    return np.where(np.isin(column, known), np.searchsorted(known, column) + 1, GAP)
+def _bin_numbers(
+    values: np.ndarray, sample: np.ndarray, weights: np.ndarray | None, max_bins: int, codes: np.ndarray
+) -> None:
+    """Write the `codes` of (columns, rows) `values`, with edges placed by a weighted sample of the rows."""
+    if weights is None:
+        ordered, reached = np.sort(sample), np.tile(np.arange(1.0, sample.shape[1] + 1), len(sample))
+    else:
+        order = np.argsort(sample)
+        ordered, reached = np.take_along_axis(sample, order, axis=1), weights[order].cumsum(axis=1)
+    columns = _Columns(
+        values=values,
+        codes=codes,
+        n_columns=len(values),
+        n_rows=values.shape[1],
+        ordered=ordered,
+        reached=reached,
+        n_sampled=sample.shape[1],
+        shares=np.linspace(0, 100, max_bins + 1)[1:-1] / 100,  # rounded as scikit-learn's percentiles are
+        n_shares=max_bins - 1,
+        edges=np.empty(MOST_BINS),
+        run_ends=np.empty(_RUN),
+    )
+    _bin(columns)
 
 
 class _Columns(Struct):
@@ -90,6 +104,7 @@ class _Columns(Struct):
     shares: Doubles  # of the weight, below each edge
     n_shares: int
     edges: Doubles  # of the column in hand, ascending, and infinite after the last
+    run_ends: Doubles  # the last edge of each run
 
 
 @entry_kernel
@@ -97,17 +112,20 @@ def _bin(columns: _Columns) -> None:
     values, codes, edges = columns.values, columns.codes, columns.edges
     for column in range(columns.n_columns):
         count = _place_edges(columns, column * columns.n_sampled)
-        reach = 1
-        while reach <= count:
-            reach *= 2
-        for k in range(count, reach):
+        for k in range(count, MOST_BINS):
             edges[k] = np.inf
+        for run in range(_RUN):
+            columns.run_ends[run] = edges[(run + 1) * _RUN - 1]
+        run_ends = load(columns.run_ends, 0, _RUN)
         for at in range(column * columns.n_rows, (column + 1) * columns.n_rows):
-            value, below, step = values[at], 0, reach // 2
-            while step:  # a binary search, with no branch to guess
-                below += step * (edges[below + step - 1] < value)
-                step >>= 1
-            codes[at] = GAP if np.isnan(value) else below + 1
+            first = _RUN * _count_below(run_ends, values[at])
+            below = first + _count_below(load(edges, first, _RUN), values[at])
+            codes[at] = GAP if np.isnan(values[at]) else below + 1
+
+
+@inline_kernel
+def _count_below(edges: Any, value: float) -> int:
+    return int(total(where(edges < value, spread(1, edges), 0)))
 
 
 @inner_kernel

@@ -11,7 +11,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_sample_weight
 
-from fsopt.learners.boosting.bins import Bins, bin_categories, bin_numbers
+from fsopt.learners.boosting.bins import Bins, bin_fold
 from fsopt.learners.boosting.ensemble import STEP, Ensemble, boost
 from fsopt.learners.boosting.trees import new_tree
 from fsopt.learners.fold import Fold, Response
@@ -49,7 +49,7 @@ class Booster:
     """Computes the model of an unfitted HistGradientBoostingClassifier or Regressor with its default loss.
 
     The fold may hold NaN, and may have no test rows. Its `categorical` columns may hold any numbers, with at
-    most `max_bins` distinct ones in a column's training rows. Threads can share a booster.
+    most 255 distinct ones in a column's training rows. Threads can share a booster.
     """
 
     def __init__(self, estimator: BaseEstimator, fold: Fold) -> None:
@@ -71,7 +71,7 @@ class Booster:
             train, held = train_test_split(
                 train, test_size=params["validation_fraction"], stratify=strata, random_state=self._seed
             )
-            self._order, self._watched = np.concatenate([np.sort(train), held]), slice(len(train), len(y))
+            self._order, self._watched = np.concatenate([train, held]), slice(len(train), len(y))
         self._n_train, self._weighted = len(train), weights is not None
         self._y = y[self._order].astype(np.float64)
         self._weights = np.ones(len(y)) if weights is None else weights[self._order]
@@ -81,11 +81,10 @@ class Booster:
         """The rows that trees are fitted to, then those held out to stop early, then the test rows."""
         fold, n_train = self.fold, self._n_train
         categorical = np.zeros(fold.X_train.shape[1], bool) if fold.categorical is None else fold.categorical
-        X = np.concatenate([fold.X_train[self._order], fold.X_test])
         weights = self._weights[:n_train] if self._weighted else None
-        codes = bin_numbers(X, n_train, weights, self.params["max_bins"], self._seed)
-        for column in categorical.nonzero()[0]:
-            codes[column] = bin_categories(X[:, column], np.unique(fold.X_train[:, column]))
+        codes = bin_fold(fold, self._order[:n_train], weights, self.params["max_bins"], self._seed)
+        if n_train < len(self._order):
+            codes[:, : len(self._order)] = codes.take(self._order, axis=1)
         return Bins(codes, n_train, categorical)
 
     def fit(

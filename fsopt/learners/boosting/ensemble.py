@@ -136,7 +136,7 @@ def _set_gradients(ensemble: Ensemble, k: int) -> bool:
         store(gradients, row, g)
         store(hessians, row, h)
         all_g, all_h = all_g + absolute(g), all_h + h
-    if total(all_h) < _LEAST_HESSIAN or total(all_g) == 0:
+    if not (total(all_h) >= _LEAST_HESSIAN and 0 < total(all_g) < np.inf):  # a fit that diverges gives NaN
         return False
     g_scale, h_scale = _UNITS / total(all_g), _UNITS / total(all_h)
     for row in range(n_train):

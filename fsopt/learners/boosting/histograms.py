@@ -18,7 +18,7 @@ GRADIENT, HESSIAN, COUNT = range(3)
 CELL = 4  # numbers in a cell: the three sums, and a spare to fill a vector
 LINE = 3 * WIDTH  # numbers in a histogram's line
 _TALLY_LINE = CELL * WIDTH
-_FEWEST_SPARSE = 12  # a row's list costs about as much to start on as this many columns do to read
+_FEWEST_SPARSE = 16  # fewer do not repay the lists, nor the extra block of tall columns that they may make
 
 
 class Histograms(Struct):
