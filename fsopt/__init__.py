@@ -1,7 +1,15 @@
 """Fast, honest feature selection."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fsopt.api import problem, run, select
+    from fsopt.errors import InputError
+    from fsopt.saved.folder import open_selection
+    from fsopt.scoring.problem import Problem, Selection
+    from fsopt.scoring.settings import Settings
+    from fsopt.selector import FeatureSelector
 
 __version__ = "0.1.0"
 
@@ -13,8 +21,21 @@ _PUBLIC = {
     "Selection": "fsopt.scoring.problem",
     "Settings": "fsopt.scoring.settings",
     "open_selection": "fsopt.saved.folder",
+    "problem": "fsopt.api",
+    "run": "fsopt.api",
+    "select": "fsopt.api",
 }
-__all__ = list(_PUBLIC)
+__all__ = [
+    "FeatureSelector",
+    "InputError",
+    "Problem",
+    "Selection",
+    "Settings",
+    "open_selection",
+    "problem",
+    "run",
+    "select",
+]
 
 
 def __getattr__(name: str) -> Any:

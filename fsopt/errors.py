@@ -3,6 +3,24 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+# What papers and other libraries call our keys.
+_OTHER_WORDS = {
+    "swarm_size": "population population_size pop pop_size popsize particles agents ants individuals",
+    "iterations": "generations n_generations n_gen max_gen max_iter max_iters n_iter epochs",
+    "max_evaluations": "budget evaluations max_evals n_eval max_fes max_fe nfe fes function_evaluations",
+    "runs": "trials n_runs independent_runs n_trials",
+    "learner": "classifier estimator model",
+    "metric": "scoring scorer",
+    "objective": "fitness fitness_function",
+    "folds": "cv k_fold kfold n_splits n_folds",
+    "test_size": "train_size split test_ratio holdout",
+    "seed": "random_state random_seed",
+    "inertia": "w omega inertia_weight",
+    "crossover_rate": "pc cr crossover crossover_probability",
+    "mutation_rate": "pm mutation_probability",
+    "max_features": "k n_features n_features_to_select",
+}
+
 
 class InputError(ValueError):
     """Bad input. The message names the place, the value and the fix; the CLI prints it and exits 2."""
@@ -11,6 +29,8 @@ class InputError(ValueError):
 def suggestion(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the valid name nearest to `name`, or else lists the first few."""
     names = list(valid)
+    if ours := [key for key in names if name.lower() in _OTHER_WORDS.get(key, "").split()]:
+        return f"fsopt calls it {ours[0]!r}."
     by_lower = {candidate.lower(): candidate for candidate in names}
     if nearest := get_close_matches(name.lower(), by_lower, n=1):
         return f"Did you mean {by_lower[nearest[0]]!r}?"

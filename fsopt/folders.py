@@ -1,11 +1,13 @@
-"""Where fsopt finds its own files."""
+"""Where fsopt finds its own files, and how it names the user's."""
 
 import os
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
 PACKAGE = Path(__file__).parent
+PATH_KEYS = ("path", "splits", "test")  # of a config
 
 
 def shipped(name: str) -> Path:
@@ -16,3 +18,17 @@ def shipped(name: str) -> Path:
 def cache() -> Path:
     """The user's cache of downloads and compiled kernels; FSOPT_CACHE moves it."""
     return Path(os.environ.get("FSOPT_CACHE") or user_cache_path("fsopt"))
+
+
+def shown(path: Path) -> str:
+    """A file as stored results name it: from the working folder, so that they tell nothing of the machine."""
+    path, here = Path(os.path.abspath(path.expanduser())), Path.cwd()  # noqa: PTH100 (a link keeps its name)
+    return path.relative_to(here).as_posix() if here.name and path.is_relative_to(here) else path.name
+
+
+def without_places(keys: dict[str, Any]) -> dict[str, Any]:
+    """A config's keys, with each file as `shown`."""
+    return {
+        key: shown(Path(v)) if key in PATH_KEYS and isinstance(v, str | Path) else v
+        for key, v in keys.items()
+    }

@@ -1,10 +1,11 @@
 """The decorator that every compiled kernel uses, and a clock that leaves compiling out."""
 
 import hashlib
+import pickle
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
@@ -12,6 +13,7 @@ from typing import Any
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 from fsopt import folders
 
@@ -30,12 +32,28 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     root = Path(configured or folders.cache())
     numba.config.CACHE_DIR = str(root / "kernels" / _source_digest(function.__module__))
     try:
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     except RuntimeError:  # nowhere to write: compile in each process
         pass
     finally:
         numba.config.CACHE_DIR = configured
     return compiled
+
+
+class _Cache(FunctionCache):
+    """A cache only saves time, so a damaged file or a full disk must not stop a search."""
+
+    def load_overload(self, *signature: Any) -> Any:
+        try:
+            return super().load_overload(*signature)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *compiled: Any) -> None:
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(*compiled)
 
 
 @cache

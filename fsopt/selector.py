@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from numbers import Integral
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel
 from sklearn import config_context
-from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, clone
 from sklearn.feature_selection import SelectorMixin
 from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
@@ -19,29 +18,16 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fsopt.algorithms import driver
 from fsopt.algorithms.registry import find_algorithm
+from fsopt.config.arguments import read_arguments
 from fsopt.config.document import plain_key
-from fsopt.config.layers import checked
-from fsopt.data.arrays import as_table, from_arrays
+from fsopt.data.arrays import as_table
 from fsopt.data.dataset import Dataset, Feature, as_frame
 from fsopt.data.match import to_matrix
-from fsopt.data.related import with_copies_grouped
 from fsopt.data.splits import Split
-from fsopt.data.target import Task
 from fsopt.errors import InputError
-from fsopt.experiment.job import inner_seed, seeded
+from fsopt.hashing import seeded
 from fsopt.learners.recipe import first_column_transformer
-from fsopt.saved.imbalance import imbalance_defaults
 from fsopt.scoring.problem import Selection
-from fsopt.scoring.settings import AnyCase, OneOrMany, Settings
-
-
-class _TableKeys(BaseModel):
-    """Those of a config's dataset keys that apply to arrays."""
-
-    task: Annotated[Task | None, AnyCase] = None
-    positive: Any = None
-    categorical: Annotated[tuple[int | str, ...], OneOrMany] = ()
-    duplicates: Literal["together", "split"] = "together"
 
 
 class FeatureSelector(SelectorMixin, BaseEstimator):
@@ -60,7 +46,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
     scoring : str or callable, optional
         A metric's name, or a scorer. By default accuracy; balanced accuracy if one class has over twice the
         rows of the next; R2 for regression.
-    cv : int, splitter or iterable of (train, test), optional
+    cv : int, "loo", splitter or iterable of (train, test), optional
         The folds that the search scores on; by default five, shuffled and stratified.
     n_jobs : int, optional
         Cores to score on. It changes no result.
@@ -124,25 +110,20 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         X = self._checked(X, reset=True)
         if hasattr(self, "feature_names_in_") and not isinstance(X, pd.DataFrame):
             X = pd.DataFrame(X, columns=self.feature_names_in_)  # it was another library's frame
-        algorithm, given = find_algorithm(self.algorithm), self._given(X)
-        table_keys = {key: given.pop(key) for key in _TableKeys.model_fields if key in given}
-        table = checked(_TableKeys, {"task": self._task()} | table_keys)
-        data = from_arrays(X, y, groups=groups, times=times, **table.model_dump(exclude={"duplicates"}))
-        copies: list[str] = []
-        if table.duplicates == "together" and (self.cv is None or isinstance(self.cv, Integral)):
-            data, copies = with_copies_grouped(data)
-        for key in given.keys() & {"keep", "drop"}:
-            given[key] = _as_names(given[key], data)
-        settings = checked(algorithm.settings, given)
-        added, notes = imbalance_defaults(settings, data)
-        settings = checked(algorithm.settings, given | added) if added else settings
-        seed = _seed(self.random_state)
-        splits = self._splits(settings, data, X, groups, seed)
-
+        algorithm, seed, own_splits = (
+            find_algorithm(self.algorithm),
+            _seed(self.random_state),
+            self._own_splits,
+        )
+        data, setup = read_arguments(
+            X, y, algorithm, self._given(X), seed, own_splits=own_splits, groups=groups, times=times
+        )
+        settings, splits = (
+            setup.settings,
+            self._splits(data, X, groups) if own_splits else setup.inner_splits(data),
+        )
         with config_context(transform_output="default", enable_metadata_routing=False):
-            # Seeded as `fsopt select` is, so that both choose the same columns.
-            rng = seeded(seed, "search", algorithm.name)
-            outcome = driver.search(algorithm, settings, data, splits, rng, self.n_jobs)
+            outcome = driver.search(algorithm, settings, data, splits, setup.search_rng(), self.n_jobs)
             model, _ = driver.refit(settings, data, outcome.mask, outcome.params, seeded(seed, "refit"))
         form = {
             "features": data.columns(outcome.mask).features,
@@ -154,7 +135,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         self.search_score_, self.fitness_ = outcome.score, outcome.fitness
         self.metric_ = settings.find_metric(data).name
         self.history_, self.n_evaluations_ = outcome.history, outcome.evaluations
-        self.details_, self.notes_ = dict(outcome.details), [*data.notes, *copies, *notes, *outcome.notes]
+        self.details_, self.notes_ = dict(outcome.details), [*data.notes, *setup.notes, *outcome.notes]
         return self
 
     def transform(self, X: Any) -> Any:
@@ -203,22 +184,17 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         for parameter, key, value in (
             ("estimator", "learner", _with_columns_resolved(self.estimator, X)),
             ("scoring", "metric", self.scoring),
-            ("cv", "inner_folds", self.cv if isinstance(self.cv, Integral) else None),
+            ("cv", "inner_folds", None if self._own_splits else self.cv),
         ):
             if value is not None and given.setdefault(key, value) is not value:
                 raise InputError(f"`{parameter}` and settings[{key!r}] set the same thing. Give only one.")
         return given
 
-    def _task(self) -> str | None:
-        if not hasattr(self.estimator, "__sklearn_tags__"):
-            return None
-        if is_classifier(self.estimator):
-            return "classification"
-        return "regression" if is_regressor(self.estimator) else None
+    @property
+    def _own_splits(self) -> bool:
+        return not (self.cv is None or isinstance(self.cv, Integral | str))
 
-    def _splits(self, settings: Settings, data: Dataset, X: Any, groups: Any, seed: int) -> list[Split]:
-        if self.cv is None or isinstance(self.cv, Integral):
-            return settings.inner_splits(data, inner_seed(seed))
+    def _splits(self, data: Dataset, X: Any, groups: Any) -> list[Split]:
         if data.times is not None:
             raise InputError("`times` needs `cv` to be a number of folds: given splits would ignore it.")
         self._keep_splits()
@@ -244,19 +220,6 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         tags.input_tags.string = tags.input_tags.categorical = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _as_names(columns: Any, data: Dataset) -> list[Any]:
-    """A whole number is a column's name if one has that name, and otherwise its position."""
-    names = np.ravel(np.asarray(columns, dtype=object)).tolist()
-    return [
-        data.names[c]
-        if isinstance(c, Integral)
-        and str(c) not in data.names
-        and -data.n_features <= int(c) < data.n_features
-        else str(c)
-        for c in names
-    ]
 
 
 def _seed(random_state: Any) -> int:

@@ -8,7 +8,7 @@ from scipy.stats import false_discovery_control
 
 from fsopt.algorithms.filters.rankings import anova
 from fsopt.data.dataset import Dataset
-from fsopt.data.splits import Split, cross_validation
+from fsopt.data.splits import Split
 from fsopt.learners.recipe import Recipe
 from fsopt.scoring import space
 from fsopt.scoring.evidence import order_by_evidence
@@ -28,6 +28,7 @@ class AutoSettings(Settings):
     """true, or ranges for the learner's parameters."""
     wa: float = Field(0.98, ge=0)
     wf: float = Field(0.02, ge=0)
+    inner_repeats: int = Field(0, ge=0, le=100)
     parsimony: float = Field(0.75, ge=0)
     """Standard errors of the score that all features together cost, besides `wf`. Higher keeps fewer."""
 
@@ -36,10 +37,16 @@ class AutoSettings(Settings):
         small = data.n_rows <= _SMALL_ROWS and data.X.size <= _SMALL_CELLS
         return small and self.recipe(data).kind.kernel is not None
 
+    def defaults_for(self, data: Dataset) -> dict[str, int]:
+        return {
+            "inner_repeats": self.inner_repeats or (3 if data.times is None and self.thorough(data) else 1)
+        }
+
     def inner_splits(self, data: Dataset, seed: int) -> list[Split]:
-        if "inner_repeats" in self.model_fields_set or data.times is not None or not self.thorough(data):
-            return super().inner_splits(data, seed)
-        return cross_validation(data, self.inner_folds, seed, repeats=3)
+        return Settings.inner_splits(self.model_copy(update=self.defaults_for(data)), data, seed)
+
+    def proposals(self) -> int | None:
+        return None  # it fits its plan to a small budget, and leaves most of a large one
 
     def search_rows(self, data: Dataset, recipe: Recipe) -> int:
         return self.max_rows or _ROWS
@@ -115,7 +122,9 @@ def _descend(
         if (top := result.fitness.max()) >= best:
             splits = result.split_scores[scored]
             splits = splits[:, ~np.isnan(splits).any(axis=0)]
-            count = min(splits.shape[1], settings.inner_folds)  # repeats draw on the same rows
+            count = min(
+                splits.shape[1], settings.model_copy(update={"inner_repeats": 1}).inner_fits(problem.data)
+            )  # repeats draw on the same rows
             best, error = top, float(np.sqrt(splits.var(axis=1).mean() / (count - 1))) if count > 1 else 0.0
         elif error and top < best - _HOPELESS * error:
             break

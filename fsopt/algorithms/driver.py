@@ -1,9 +1,9 @@
-"""Runs one algorithm on the rows that it may see. The CLI and the estimator both come through here."""
+"""Runs one algorithm on the rows that it may see."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.pipeline import Pipeline
@@ -12,16 +12,26 @@ from fsopt.algorithms.registry import Algorithm
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split, sample_rows
 from fsopt.errors import InputError
+from fsopt.hashing import array_digest, seeded
 from fsopt.jit import cpu_seconds
 from fsopt.learners.spec import Learner
 from fsopt.scoring.archive import Archive
 from fsopt.scoring.history import History
-from fsopt.scoring.problem import NoCandidate, Problem, assessment, widen
+from fsopt.scoring.problem import Assessment, NoCandidate, Problem, Selection, as_masks, assessment, widen
 from fsopt.scoring.settings import Settings
 from fsopt.scoring.space import within_rows
 from fsopt.scoring.validation import Validation
 
 _NOTABLE_GAP = 0.05  # between a compiled learner's score and scikit-learn's, in the metric's unit
+_MAX_FRONT = 100  # points
+
+
+class Point(NamedTuple):
+    """A subset on a search's front."""
+
+    mask: np.ndarray  # over all of the table's features
+    params: dict[str, Any]
+    score: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +42,7 @@ class Outcome:
     params: dict[str, Any]  # the tuned parameters
     fitness: float
     score: float  # on the search's own splits, and so optimistic
+    front: list[Point]  # the best subset at each size, where no smaller one is as good
     evaluations: int
     distinct_evaluations: int
     failed_evaluations: int
@@ -39,6 +50,31 @@ class Outcome:
     history: History
     details: Mapping[str, Any]
     notes: tuple[str, ...]
+
+
+class Posed:
+    """The Problem of a table's rows and splits, with what lies behind it."""
+
+    def __init__(
+        self, settings: Settings, data: Dataset, splits: list[Split], n_jobs: int | None = None
+    ) -> None:
+        recipe, rows = settings.recipe(data), data.n_rows
+        data, splits = sampled(data, splits, limit := settings.search_rows(data, recipe))
+        self.available, constraints = settings.constraints(
+            data
+        )  # the mask of the features that are not dropped
+        data = data.columns(self.available)
+        ranges, metric = settings.ranges(data, recipe), settings.find_metric(data)
+        self.objective = settings.fitness(data.n_features, metric.unit(data))
+        self.validation = Validation(data, splits, recipe, metric, ranges, n_jobs)
+        ranges = within_rows(ranges, min(len(train) for train, _ in self.validation.splits))
+        self.archive = Archive(self.validation)
+        budget = settings.max_evaluations or inf
+        self.problem = Problem(data, constraints, self.archive, self.objective, ranges, budget)
+        if rows > limit:
+            self.problem.notes.append(
+                f"The search used a sample of about {limit:,} rows; `max_rows` sets how many."
+            )
 
 
 def search(
@@ -50,64 +86,59 @@ def search(
     n_jobs: int | None = None,
 ) -> Outcome:
     """Select features of `data`, scoring candidates on `splits` of its rows."""
-    settings.check(data)
-    run, notes = algorithm.run, []
+    run = algorithm.run
     with cpu_seconds() as seconds:
-        recipe = settings.recipe(data)
-        if data.n_rows > (limit := settings.search_rows(data, recipe)):
-            notes.append(f"The search used a sample of about {limit:,} rows; `max_rows` sets how many.")
-            data, splits = sampled(data, splits, limit, rng)
-        available, constraints = settings.constraints(data)
-        data = data.columns(available)
-        ranges, metric = settings.ranges(data, recipe), settings.find_metric(data)
-        objective = settings.fitness(data.n_features, metric.unit(data))
-        validation = Validation(data, splits, recipe, metric, ranges, n_jobs)
-        ranges = within_rows(ranges, min(len(train) for train, _ in validation.splits))
-        archive = Archive(validation)
-        problem = Problem(data, constraints, archive, objective, ranges, settings.max_evaluations or inf)
+        posed = Posed(settings, data, splits, n_jobs)
+        problem, archive = posed.problem, posed.archive
         try:
             selection = run(problem, settings, rng)
         except NoCandidate as error:
-            raise _no_score(validation, str(error)) from error
-        mask = np.asarray(selection.mask, dtype=bool)
-        sizes = mask.sum(keepdims=True)
-        if mask.shape != (data.n_features,) or not constraints.allow(mask[None], sizes)[0]:
+            raise _no_score(posed.validation, str(error)) from error
+        mask = as_masks(selection.mask)
+        if (
+            mask.shape != (problem.n_features,)
+            or not problem.constraints.allow(mask[None], mask.sum()[None])[0]
+        ):
             raise InputError(
                 f"{algorithm.title} chose a subset that breaks the constraints; use problem.repair."
             )
         genes = problem.tune(mask) if selection.genes is None else selection.genes
     params = problem.params(replace(selection, mask=mask, genes=genes))
-    # Compiled learners only steer: the reported score is scikit-learn's.
-    values = {name: np.array([value]) for name, value in params.items()}
-    check = Validation(data.columns(mask), splits, recipe, metric)
-    final = assessment(check.by_estimator(mask[None, mask], values), sizes, objective)
-    if final.score[0] == -inf:
-        raise _no_score(check, "the chosen subset has no score")
-    if archive.distinct and validation.compiled:
-        steered = assessment(validation.by_kernel(mask[None], values), sizes, objective)
-        if abs(steered.score[0] - final.score[0]) > _NOTABLE_GAP * metric.unit(data):
-            notes.append(
-                "The compiled learner that steered the search scores the chosen subset unlike scikit-learn, "
-                "whose scores are reported. That happens where many rows are equal, or where an SVM's C is "
-                "too large to converge; another learner may choose better."
-            )
+    final = _confirmed(posed, mask, params)
     if archive.failed:
-        notes.append(
-            f"Some candidates could not be fitted and got the worst score ({validation.first_error})."
+        problem.notes.append(
+            f"Some candidates could not be fitted and got the worst score ({posed.validation.first_error})."
         )
+    front = _front(posed, Point(widen(mask, posed.available), params, float(final.score[0])))
     return Outcome(
-        mask=widen(mask, available),
+        mask=widen(mask, posed.available),
         params=params,
         fitness=float(final.fitness[0]),
         score=float(final.score[0]),
+        front=front,
         evaluations=problem.evaluations,
         distinct_evaluations=archive.distinct,
         failed_evaluations=archive.failed,
         seconds=seconds[0],
-        history=problem.recorder.history(data.names, mask),
+        history=problem.recorder.history(
+            problem.data.names, mask, [(int(p.mask.sum()), p.score) for p in front]
+        ),
         details=selection.details,
-        notes=(*notes, *problem.notes),
+        notes=tuple(problem.notes),
     )
+
+
+def front_scores(settings: Settings, data: Dataset, split: Split, outcome: Outcome) -> list[float]:
+    """The score of each point of a search's front on the test side of a split, by its own learner."""
+    masks = np.array([point.mask for point in outcome.front])
+    used, recipe = np.logical_or.reduce(masks), settings.recipe(data)
+    data, splits = sampled(data.columns(used), [split], 2 * settings.search_rows(data, recipe))
+    params = {
+        name: np.array([point.params.get(name, value) for point in outcome.front])
+        for name, value in outcome.params.items()
+    }
+    validation = Validation(data, splits, recipe, settings.find_metric(data), params)
+    return validation(np.ascontiguousarray(masks[:, used]), params)[:, 0].tolist()
 
 
 def refit(
@@ -133,15 +164,44 @@ def refit(
     return pipeline, chosen.n_rows
 
 
-def sampled(
-    data: Dataset, splits: list[Split], size: int, rng: np.random.Generator
-) -> tuple[Dataset, list[Split]]:
-    """A sample of the rows, and the splits with the sampled rows only."""
-    rows = sample_rows(data, size, rng)
+def sampled(data: Dataset, splits: list[Split], size: int) -> tuple[Dataset, list[Split]]:
+    """About `size` of the rows, and the splits with those only. The same splits give the same sample."""
+    if data.n_rows <= size:
+        return data, splits
+    rows = sample_rows(data, size, seeded(size, array_digest(splits[0][1])))
     position = np.full(data.n_rows, -1)
     position[rows] = np.arange(len(rows))
     moved = ((position[train], position[test]) for train, test in splits)
     return data.rows(rows), [(train[train >= 0], test[test >= 0]) for train, test in moved]
+
+
+def _confirmed(posed: Posed, mask: np.ndarray, params: dict[str, Any]) -> Assessment:
+    """The chosen subset as scikit-learn scores it: compiled learners only steer."""
+    steering, sizes = posed.validation, mask.sum(keepdims=True)
+    values = {name: np.array([value]) for name, value in params.items()}
+    check = Validation(steering.data.columns(mask), steering.splits, steering.recipe, steering.metric)
+    final = assessment(check.by_estimator(mask[None, mask], values), sizes, posed.objective)
+    if final.score[0] == -inf:
+        raise _no_score(check, "the chosen subset has no score")
+    if posed.archive.distinct and steering.compiled:
+        steered = assessment(steering.by_kernel(mask[None], values), sizes, posed.objective)
+        if abs(steered.score[0] - final.score[0]) > _NOTABLE_GAP * steering.metric.unit(steering.data):
+            posed.problem.notes.append(
+                "The compiled learner that steered the search scores the chosen subset unlike scikit-learn, "
+                "whose scores are reported. That happens where many rows are equal, or where an SVM's C is "
+                "too large to converge; another learner may choose better."
+            )
+    return final
+
+
+def _front(posed: Posed, chosen: Point) -> list[Point]:
+    """The search's front, thinned if it is long; or the chosen subset, if the search scored none."""
+    found = posed.problem.front.candidates
+    spread = np.linspace(0, len(found) - 1, min(len(found), _MAX_FRONT)).astype(int)
+    return [
+        Point(widen(mask, posed.available), posed.problem.params(Selection(mask, genes)), score)
+        for mask, genes, score in (found[i] for i in spread)
+    ] or [chosen]
 
 
 def _no_score(validation: Validation, problem: str) -> InputError:

@@ -1,6 +1,5 @@
 """What the searches over bit strings share: their size, their stop rule and their encoding."""
 
-from bisect import bisect_left
 from collections.abc import Iterator
 from math import ceil, inf
 from typing import Annotated, ClassVar
@@ -8,6 +7,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
+from fsopt.algorithms.resolve import FEWEST_ITERATIONS
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
 from fsopt.scoring.problem import Problem
@@ -31,12 +31,10 @@ class IterativeSettings(Settings):
 
     def schedule(self, problem: Problem, size: int) -> "Schedule":
         """The iterations of a search that is about to start, and proposes `size` candidates in each."""
-        total, patience = self.iterations, self.patience
+        total = self.iterations
         if problem.remaining < inf:
-            affordable = max(1, ceil(problem.remaining / size))
-            total = min(total, affordable) if "iterations" in self.model_fields_set else affordable
-            patience = patience if "patience" in self.model_fields_set else None
-        return Schedule(problem, total, patience or total)
+            total = min(total, max(1, ceil(problem.remaining / size)))
+        return Schedule(problem, total, self.patience or total)
 
 
 class Schedule:
@@ -73,11 +71,20 @@ class PopulationSettings(IterativeSettings):
             )
 
     def size(self, problem: Problem) -> int:
-        """A default size leaves room in the budget for ten iterations."""
-        if self.swarm_size and "swarm_size" in self.model_fields_set:
+        if self.swarm_size:
             return self.swarm_size
-        usual = self.swarm_size or list(self.sizes.values())[bisect_left([*self.sizes], problem.n_features)]
-        return int(max(2, min(usual, problem.remaining / 10, MAX_CELLS / problem.n_features)))
+        return int(max(2, min(self._usual_size(problem.n_features), problem.remaining / FEWEST_ITERATIONS)))
+
+    def proposals(self) -> int | None:
+        planned = self.swarm_size and self.swarm_size * self.iterations
+        return min(filter(None, (planned, self.max_evaluations)), default=None)
+
+    def work(self, data: Dataset) -> float:
+        return self.proposals() or self._usual_size(data.n_features) * self.iterations
+
+    def _usual_size(self, n_features: int) -> int:
+        usual = next(size for widest, size in self.sizes.items() if n_features <= widest)
+        return min(usual, MAX_CELLS // n_features)
 
 
 class Encoding:

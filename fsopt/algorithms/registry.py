@@ -21,6 +21,20 @@ class Algorithm:
     function: str | Callable[..., Selection]  # its import path, so that it loads only when used
     title: str
     kind: Literal["search", "filter", "reduct", "baseline"] = "search"
+    selects: bool = True
+    remark: str = ""  # what a table that compares it with others should say after its title
+
+    @property
+    def label(self) -> str:
+        """Its name in result files."""
+        return self.name if self in ALGORITHMS.values() else self.title
+
+    @property
+    def reference(self) -> str:
+        """What a config calls it by."""
+        return (
+            self.function if isinstance(self.function, str) and self not in ALGORITHMS.values() else self.name
+        )
 
     @property
     def name(self) -> str:
@@ -41,12 +55,17 @@ class Algorithm:
         return (inspect.getdoc(self.run) or "").partition("\n")[0]
 
 
-def _own(path: str, title: str, kind: Any = "search") -> Algorithm:
-    return Algorithm(f"fsopt.algorithms.{path}", title, kind)
+def _own(path: str, title: str, kind: Any = "search", **traits: Any) -> Algorithm:
+    return Algorithm(f"fsopt.algorithms.{path}", title, kind, **traits)
 
 
 ALGORITHMS = {
-    "auto": _own("auto:auto", "Auto"),
+    "auto": _own(
+        "auto:auto",
+        "Auto",
+        remark="orders the features by models of its own, which counts as no evaluation, and asks more of "
+        "each feature than the objective does.",
+    ),
     "pso_svm": _own("swarm.pso:pso_svm", "PSO-SVM"),
     "bpso": _own("swarm.pso:bpso", "BPSO"),
     "confidence_pso": _own("swarm.pso:confidence_pso", "Confidence PSO"),
@@ -59,7 +78,7 @@ ALGORITHMS = {
     "backward": _own("sequential:backward", "Backward"),
     "exhaustive": _own("baselines:exhaustive", "Exhaustive"),
     "random": _own("baselines:random", "Random", "baseline"),
-    "all_features": _own("baselines:all_features", "All features", "baseline"),
+    "all_features": _own("baselines:all_features", "All features", "baseline", selects=False),
     "nrs_aco": _own("rough_sets.reducts:nrs_aco", "NRS-ACO", "reduct"),
     "nrs_greedy": _own("rough_sets.reducts:nrs_greedy", "FSNMA", "reduct"),
     "nrs_exact": _own("rough_sets.reducts:nrs_exact", "Smallest reduct", "reduct"),
@@ -78,6 +97,8 @@ ALGORITHMS = {
 
 def find_algorithm(name: str | Callable[..., Selection]) -> Algorithm:
     """A registered algorithm, or a user's own: a function, or its path `package.module:function`."""
+    if not isinstance(name, str) and not callable(name):
+        raise InputError(f"unknown algorithm {name!r}. {suggestion(str(name), ALGORITHMS)}")
     if not isinstance(name, str):
         algorithm = Algorithm(name, getattr(name, "__name__", "algorithm"))
     elif "." in name or ":" in name:

@@ -57,8 +57,7 @@ def _walk(
     # The way to an allowed size leads through others.
     scan = Scan(problem.narrow(everything, sizes=(1, largest) if adding else (smallest, len(keep)))[0])
     mask, last_size = (keep.copy(), largest) if adding else (everything.copy(), smallest)
-    lapsed = problem.remaining < inf and "patience" not in settings.model_fields_set
-    patience, stalled, tuned_at = inf if lapsed else settings.patience or inf, 0, mask.sum()
+    patience, stalled, tuned_at = settings.patience or inf, 0, mask.sum()
     best_at = np.full(problem.n_features + 1, -inf)  # by size
     if mask.any():
         scan.retune(mask)

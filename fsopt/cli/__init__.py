@@ -23,6 +23,7 @@ _COMMANDS = {
     "datasets": "datasets:datasets",
     "algorithms": "algorithms:algorithms",
 }
+_INTERRUPTED = 130  # as shells report Ctrl-C
 
 # What a terminal would act on, tabs and line ends apart; and the marks that reverse the text after them.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
@@ -64,6 +65,12 @@ class _Commands(click.Group):
         except (InputError, OSError) as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(2)
+        except KeyboardInterrupt:
+            resumes = ctx.invoked_subcommand in ("run", "select")
+            click.echo(
+                "Stopped." + " Finished jobs are kept: the same command carries on." * resumes, err=True
+            )
+            ctx.exit(_INTERRUPTED)
 
 
 def with_target(keys: dict[str, Any], targets: tuple[str, ...]) -> dict[str, Any]:

@@ -30,10 +30,4 @@ def run(
 
     from fsopt.cli import running
 
-    plan, folder, progress = running.prepare(document, out)
-    if scheduler is not None and jobs is not None:
-        progress.notice("--jobs has no effect with --scheduler: the cluster's workers are used.")
-    if dry_run:
-        running.list_jobs(plan, folder, progress, jobs)
-    else:
-        raise SystemExit(running.carry_out(plan, folder, progress, jobs, scheduler))
+    raise SystemExit(running.run(document, out, jobs, scheduler, dry_run))

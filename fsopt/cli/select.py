@@ -5,11 +5,18 @@ from pathlib import Path
 
 import click
 
+from fsopt.cli import with_target
+from fsopt.errors import InputError
+
 
 @click.command()
 @click.argument("file")
 @click.option(
-    "--target", metavar="COL", help="The column to predict.  [default: found, if there is no doubt]"
+    "--target",
+    "targets",
+    multiple=True,
+    metavar="COL",
+    help="The column to predict.  [default: found, if there is no doubt]",
 )
 @click.option("--out", type=Path, metavar="DIR", help="A new folder.  [default: selections/NAME]")
 @click.option("--algorithm", metavar="NAME", help="One that `fsopt algorithms` lists.  [default: auto]")
@@ -19,35 +26,32 @@ import click
 @click.option(
     "--jobs", "-j", type=click.IntRange(1), metavar="N", help="Worker processes.  [default: all cores]"
 )
+@click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address.")
 def select(
     file: str,
-    target: str | None,
+    targets: tuple[str, ...],
     out: Path | None,
     algorithm: str | None,
     overrides: tuple[str, ...],
     jobs: int | None,
+    scheduler: str | None,
 ) -> None:
     """Find the columns of your table that matter.
 
     Gives the columns to keep and their score on unseen rows, and saves them with a model and a report.
     """
-    from fsopt.cli.progress import Progress
+    from fsopt import api
     from fsopt.config.document import parse_overrides
-    from fsopt.data.summary import describe
-    from fsopt.saved import make, text
-    from fsopt.saved.request import read_request
+    from fsopt.saved.make import free_folder
 
-    keys = parse_overrides(overrides) | ({} if target is None else {"target": target})
-    named = keys.pop("algorithm", None)
-    if out is not None:
-        make.check_free(out := out.expanduser())
-    request = read_request(file, algorithm or str(named or "auto"), keys)
-    _notices(*describe(request.data))
-    folder = out or make.free_folder(request.data.name)
-    with Progress() as progress:
-        record = make.make_selection(request, folder, progress, jobs)
+    keys = with_target(parse_overrides(overrides), targets)
+    keys["algorithm"] = algorithm or keys.get("algorithm") or "auto"
+    if options := keys.keys() & {"table", "out", "jobs", "scheduler", "progress"}:
+        raise InputError(f"--set: {options.pop()!r} is no key of a config. See `fsopt select --help`.")
+    folder = out or free_folder(file)
+    selection = api.select(file, out=folder, jobs=jobs, scheduler=scheduler, progress=True, **keys)
     _notices("")
-    click.echo(text.summary(record))
+    click.echo(repr(selection))
     click.echo(f"Saved in {folder}; open its report.html for more. To use it:")
     click.echo(f"  fsopt apply {shlex.quote(str(folder))} NEW_FILE --predict")
 
@@ -86,7 +90,9 @@ def apply(
 
     saved = open_selection(folder)
     if out is not None:
-        output.check_destination(out := out.expanduser(), [file, refit or file], saved.folder, force=force)
+        output.check_destination(
+            out := out.expanduser(), [file, refit or file], Path(folder).expanduser(), force=force
+        )
     cells = saved.read(file, parse_overrides(overrides))
     X, notes = saved.matrix(cells)
     _notices(*cells.notes, *notes)

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ COMMAND_LINE = -1  # the line of a value from --set; 0 is no line at all
 # The values of these keys are names, which stay as typed: `007`, `1e5`, `true`.
 _NAMES = {"name", "label", "title", "path", "dataset", "datasets", "keep", "drop", "target", "positive"}
 _NAMES |= {"ignore", "include", "categorical", "group", "time", "missing", "not_missing"}
-_NAMES |= {"splits", "baseline", "sheet"}
+_NAMES |= {"splits", "test", "weight", "baseline", "sheet"}
 _PARAMETERS = {"learner", "evaluate_with", "tune"}  # below these, keys are scikit-learn's
 
 
@@ -73,7 +74,7 @@ class Document:
         return f"{self.path}, line {line}: " if line else f"{self.path}: "
 
 
-def read_config(config: str | Path, overrides: Iterable[str] = ()) -> Document:
+def read_config(config: str | PathLike[str], overrides: Iterable[str] = ()) -> Document:
     """Read a config file, or the shipped config of that name, and `KEY=VALUE` overrides."""
     document = Document({}, parse_overrides(overrides), path := _find(Path(config)))
     with path.open("rb") as file:
@@ -235,4 +236,4 @@ def repeated(key: str, first_line: int) -> str:
 
 
 def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+    return list(value) if isinstance(value, list | tuple) else [value]

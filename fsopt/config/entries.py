@@ -4,6 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from fsopt import folders
 from fsopt.config.document import COMMAND_LINE, Document
 from fsopt.config.layers import Given, Layer, as_layer, only, values, without
 from fsopt.data.source import Source
@@ -17,7 +18,7 @@ def read_layer(document: Document, mapping: dict[str, Any], line: int) -> Layer:
     for plural, key in _PLURALS.items():
         if plural in layer and key not in layer:
             layer[key] = layer.pop(plural)
-    for key, (value, place) in only(layer, ("path", "splits")).items():
+    for key, (value, place) in only(layer, folders.PATH_KEYS).items():
         if isinstance(value, str | Path):
             folder = Path.cwd() if place == COMMAND_LINE else document.folder
             path = Path(str(value).replace("\\", "/"))
@@ -55,7 +56,7 @@ def _spelt_out(document: Document, kind: str, listed: Given) -> list[Layer]:
                 value = Source.model_validate(value).model_dump(include={"name", "path"}, exclude_none=True)
             except ValueError:
                 value = {"name": value}  # checked, with its line, later
-        elif isinstance(value, str):
+        elif isinstance(value, str) or callable(value):
             value = {"name": value}
         if isinstance(value, dict) and value:
             entries.append(read_layer(document, value, line))

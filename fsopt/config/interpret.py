@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from fsopt import folders
 from fsopt.algorithms.registry import ALGORITHMS, Algorithm, find_algorithm
 from fsopt.config.document import COMMAND_LINE, Document
 from fsopt.config.entries import first_line, read_entries, read_layer, restrict
@@ -17,6 +17,7 @@ from fsopt.config.layers import (
     Given,
     Layer,
     as_layer,
+    blame,
     fields,
     keys_of,
     only,
@@ -28,101 +29,70 @@ from fsopt.config.layers import (
 from fsopt.data.source import Source
 from fsopt.errors import InputError, suggestion
 from fsopt.experiment import code
+from fsopt.experiment.definition import DatasetEntry, Design, Experiment, Keys, Method, Options
+from fsopt.experiment.job import plain
+from fsopt.experiment.plan import Plan, Unsuited, make_plan
 from fsopt.experiment.record import Protocol
-from fsopt.scoring.settings import AnyCase, Names, OneOrMany, Settings
+from fsopt.scoring.settings import AnyCase, Names, OneOrMany
 
-MAX_JOBS = 500_000
 MAX_ENTRIES = 20_000  # algorithm entries, sweeps spelt out, times datasets
 
 
-class _Keys(BaseModel):
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
-
-
-class Run(_Keys):
-    """The keys of the run as a whole."""
-
-    name: str = Field("run", min_length=1, max_length=200)
-    seed: int = Field(0, ge=0, lt=2**32)
-    tables: Annotated[tuple[Annotated[str, AnyCase], ...], OneOrMany] = ()
-    published: Annotated[str | None, AnyCase] = None
-    baseline: str | None = None
-
-
-class Folds(_Keys):
-    """A dataset's outer folds."""
-
-    folds: int = Field(10, ge=2)
-    repeats: int = Field(1, ge=1, le=1000)
-    splits: Path | None = None
-
-
-class _Protocols(_Keys):
+class _Protocols(Keys):
     protocol: Annotated[tuple[Annotated[Protocol, AnyCase], ...], OneOrMany] = Field(
         ("nested",), min_length=1
     )
 
 
-class _Naming(_Keys):
+class _Naming(Keys):
     """The keys of an algorithm entry that are not the algorithm's settings."""
 
-    name: str
+    name: Any  # or the function itself
     label: str | None = None
     title: str | None = None
     dataset: Names = ()
-    sweep: dict[str, Annotated[list[Any], OneOrMany, Field(min_length=1)]] = {}
+    sweep: dict[str, Annotated[list[Any], OneOrMany, Field(min_length=1)]] = Field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class DatasetEntry:
-    """A dataset entry."""
+class _Place(NamedTuple):
+    """Where a dataset entry or a method is written."""
 
-    source: Source
-    folds: Folds
     layer: Layer  # every key that applies to it
     line: int
 
 
-@dataclass(frozen=True)
-class Method:
-    """One algorithm entry on one dataset under one protocol."""
-
-    dataset: str
-    label: str
-    title: str
-    name: str  # in the registry, or an import path
-    algorithm: Algorithm
-    protocol: Protocol
-    settings: Settings
-    given: dict[str, Any]  # the settings that the config sets
-    swept: dict[str, Any]
-    layer: Layer
-    line: int
-
-
-@dataclass(frozen=True)
-class Config:
-    """A config's valid parts. The errors of the others are in its Document."""
-
-    run: Run
-    tables: dict[str, DatasetEntry]  # by label
-    methods: list[Method]
-    resolved: dict[str, Any]  # an equal config that needs no overrides and no working folder
-
-
 _OWN = ("name", "path", "label")  # keys of a Source that only its own entry can set
 _READING = [key for key in keys_of(Source) if key not in _OWN]
-_PER_DATASET = [*keys_of(Folds), "protocol", *_READING]
-_TOP = ["algorithm", "dataset", *keys_of(Run), *_PER_DATASET]
+_PER_DATASET = [*keys_of(Design), "protocol", *_READING]
+_TOP = ["algorithm", "dataset", *keys_of(Options), *_PER_DATASET]
 _COMMON = [
     key for key in _TOP if key not in ("algorithm", "dataset", "name", "protocol")
 ]  # to all algorithms
 
 
+def plan_config(
+    document: Document, tables: Collection[str] | None = None, published: Collection[str] | None = None
+) -> Plan:
+    """The config's plan, or all of its errors at once, each with its line.
+
+    `tables` and `published` are the valid names for those keys.
+    """
+    experiment, places = interpret(document, tables, published)
+    try:
+        plan = make_plan(experiment)
+    except Unsuited as error:
+        for fault in error.faults:
+            document.complain(blame(fault.keys, *places[fault.place]), fault.message)
+    if not (experiment.methods or document.errors):
+        document.complain(0, "no algorithm entry runs on these datasets.")
+    document.raise_errors()
+    return plan
+
+
 def interpret(
     document: Document, tables: Collection[str] | None = None, published: Collection[str] | None = None
-) -> Config:
-    """Check a config against the registry and, if given, the valid names of `tables` and `published`."""
+) -> tuple[Experiment, dict[str | Method, _Place]]:
+    """A config's valid parts, and where each dataset and method is written. Its errors go to the document."""
     code.look_in(document.folder)
     if document.overrides:
         code.look_in(Path.cwd())
@@ -149,16 +119,17 @@ def interpret(
 
     stem = {"name": Given(document.path.stem, 0)} if document.path else {}
     top = without(stem | top | overrides, ("algorithm", "dataset"))
-    run = validate(document, Run, top, 0) or Run()
+    run = validate(document, Options, top, 0) or Options()
     for key, valid in (("tables", tables), ("published", published)):
         for name, line in top[key].items() if key in top and valid is not None else ():
             if name is not None and valid is not None and str(name).lower() not in valid:
                 document.complain(line, f"{key}: unknown name {name!r}. {suggestion(str(name), valid)}")
 
-    shared = without(top, keys_of(Run))
-    found = _tables(document, datasets, shared)
+    shared, places = without(top, keys_of(Options)), dict[str | Method, _Place]()
+    found = _datasets(document, datasets, shared, places)
     known = [(entry, algorithm) for entry, algorithm in zip(entries, algorithms, strict=True) if algorithm]
-    methods = _methods(document, known, found, shared, complete=len(found) == len(datasets))
+    layers = {label: places[label].layer for label in found}
+    methods = _methods(document, known, layers, shared, places, complete=len(found) == len(datasets))
     labels = dict.fromkeys(method.label for method in methods)
     if run.baseline is not None and run.baseline not in labels:
         if narrowed and "baseline" not in overrides:
@@ -168,8 +139,10 @@ def interpret(
                 f"baseline: no algorithm is called {run.baseline!r}. {suggestion(str(run.baseline), labels)}"
             )
             document.complain(top["baseline"].line, message)
-    resolved = values(top) | {"dataset": [*map(values, datasets)], "algorithm": [*map(values, entries)]}
-    return Config(run, found, methods, json.loads(json.dumps(resolved, default=str)))
+    config = folders.without_places(values(top))
+    config["dataset"] = [folders.without_places(values(entry)) for entry in datasets]
+    config["algorithm"] = [values(entry) for entry in entries]
+    return Experiment(run, found, methods, plain(config)), places
 
 
 def _algorithm(document: Document, entry: Layer) -> Algorithm | None:
@@ -180,7 +153,7 @@ def _algorithm(document: Document, entry: Layer) -> Algorithm | None:
         return None
     name, line = entry["name"]
     try:
-        return find_algorithm(str(name))
+        return find_algorithm(name)
     except InputError as error:
         document.complain(line, str(error))
     except Exception as error:  # raised by the user's own module as it is imported
@@ -188,26 +161,31 @@ def _algorithm(document: Document, entry: Layer) -> Algorithm | None:
     return None
 
 
-def _tables(document: Document, datasets: list[Layer], shared: Layer) -> dict[str, DatasetEntry]:
-    tables: dict[str, DatasetEntry] = {}
-    for entry in datasets:
+def _datasets(
+    document: Document, entries: list[Layer], shared: Layer, places: dict[str | Method, _Place]
+) -> dict[str, DatasetEntry]:
+    """The valid entries, by label. Adds to `places`."""
+    datasets: dict[str, DatasetEntry] = {}
+    for entry in entries:
         layer, line = without(shared, _OWN) | entry, first_line(entry)
-        source, folds = validate(document, Source, layer, line), validate(document, Folds, layer, line)
-        if source and source.title in tables:
+        source, design = validate(document, Source, layer, line), validate(document, Design, layer, line)
+        if source and source.title in datasets:
             document.complain(line, f"two datasets are called {source.title!r}. Give one a `label`.")
         elif source:
-            tables[source.title] = DatasetEntry(source, folds or Folds(), without(layer, _OWN), line)
-    return tables
+            datasets[source.title] = DatasetEntry(source, design or Design())
+            places[source.title] = _Place(without(layer, _OWN), line)
+    return datasets
 
 
 def _methods(
     document: Document,
     entries: list[tuple[Layer, Algorithm]],
-    tables: dict[str, DatasetEntry],
+    tables: dict[str, Layer],
     shared: Layer,
+    places: dict[str | Method, _Place],
     complete: bool,
 ) -> list[Method]:
-    """Each entry on each of its datasets. `complete` is whether every dataset entry was valid."""
+    """Each entry on each of its datasets. Adds to `places`. `complete` is whether no dataset was invalid."""
     methods: dict[tuple[str, str, str], Method] = {}
     labels, count = {label.lower(): label for label in tables}, 0
     for entry, algorithm in entries:
@@ -225,15 +203,18 @@ def _methods(
         if naming.sweep:
             refuse_unknown(document, as_layer(document, *entry["sweep"]), keys, problem)
         wanted = {labels.get(name.lower()) for name in naming.dataset} or tables
-        layers = {label: table.layer for label, table in tables.items() if label in wanted} or {"": shared}
+        layers = {label: layer for label, layer in tables.items() if label in wanted} or {"": shared}
         count += len(layers) * prod(map(len, naming.sweep.values()))
         if count > MAX_ENTRIES:
             limit = f"the limit of {MAX_ENTRIES:,} pairs of algorithm entry and dataset"
             document.complain(line, f"the config is past {limit}. Shorten its sweeps, or split it.")
             document.raise_errors()
         for dataset, layer in layers.items():
-            for method in _swept(document, naming, algorithm, dataset, without(layer, _COMMON) | entry, line):
-                if methods.setdefault((dataset, method.label, method.protocol), method) is not method:
+            for method, whole in _swept(
+                document, naming, algorithm, dataset, without(layer, _COMMON) | entry, line
+            ):
+                places[method] = _Place(whole, line)
+                if methods.setdefault(method.entry, method) is not method:
                     document.complain(
                         line, f"two algorithms are called {method.label!r}. Give one a `label`."
                     )
@@ -243,11 +224,10 @@ def _methods(
 
 def _swept(
     document: Document, naming: _Naming, algorithm: Algorithm, dataset: str, layer: Layer, line: int
-) -> Iterator[Method]:
+) -> Iterator[tuple[Method, Layer]]:
     """An entry's methods on one dataset: one for each protocol and combination of swept values."""
-    name = next((key for key, known in ALGORITHMS.items() if known is algorithm), naming.name)
-    label = naming.label or (name if name in ALGORITHMS else algorithm.title)
-    title = naming.title or (algorithm.title if label == name else label)
+    label = naming.label or algorithm.label
+    title = naming.title or (algorithm.title if label == algorithm.label else label)
     protocols = validate(document, _Protocols, layer, line) or _Protocols()
     for combination in product(*naming.sweep.values()):
         swept = dict(zip(naming.sweep, combination, strict=True))
@@ -258,10 +238,12 @@ def _swept(
             document.complain(line, f"{label}: {code.cause(error)}")
             return
         suffix = "".join(f" {key}={_as_text(value)}" for key, value in swept.items())
-        names, given = (dataset, label + suffix, title + suffix, name), fields(algorithm.settings, whole)
+        names, given = (
+            (dataset, label + suffix, title + suffix, algorithm.reference),
+            fields(algorithm.settings, whole),
+        )
         for protocol in dict.fromkeys(protocols.protocol) if settings else ():
-            assert settings is not None
-            yield Method(*names, algorithm, protocol, settings, given, swept, whole, line)
+            yield Method(*names, algorithm, protocol, given, swept), whole
 
 
 def _as_text(value: Any) -> str:

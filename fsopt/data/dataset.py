@@ -43,6 +43,7 @@ class Dataset:
     times: np.ndarray | None = None  # (rows,) float64: training rows come before test rows
     weights: np.ndarray | None = None  # (rows,) float64: how much each row counts, in fitting and scoring
     ignored: tuple[str, ...] = ()  # columns of the table that are not features
+    leaks: tuple[str, ...] = ()  # features that probably give the target away
     notes: tuple[str, ...] = ()  # sentences for the user on what reading found and did
 
     @property

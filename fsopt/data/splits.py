@@ -3,12 +3,21 @@
 import warnings
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
+from sklearn.model_selection import (
+    GroupKFold,
+    GroupShuffleSplit,
+    KFold,
+    ShuffleSplit,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    StratifiedShuffleSplit,
+)
 
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
 
 Split = tuple[np.ndarray, np.ndarray]  # training rows, test rows
+MAX_LEFT_OUT = 7000  # rows; the splits of leaving one out take memory for their square
 
 
 def held_out_rows(data: Dataset, folds: int, repeats: int, seed: int) -> list[list[np.ndarray]]:
@@ -23,13 +32,16 @@ def held_out_rows(data: Dataset, folds: int, repeats: int, seed: int) -> list[li
     return [_shuffled_folds(data, folds, state) for _ in range(repeats)]
 
 
-def training_rows(data: Dataset, test: np.ndarray) -> np.ndarray:
-    """The rows that a model tested on `test` may learn from: no test row, no test group, no future."""
+def training_rows(data: Dataset, test: np.ndarray, *, all_others: bool = False) -> np.ndarray:
+    """The rows that a model tested on `test` may learn from: no test row, no test group, no future.
+
+    With `all_others`, groups and times rule nothing out.
+    """
     allowed = np.ones(data.n_rows, dtype=bool)
     allowed[test] = False
-    if data.groups is not None:
+    if data.groups is not None and not all_others:
         allowed &= ~np.isin(data.groups, data.groups[test])
-    if data.times is not None:
+    if data.times is not None and not all_others:
         allowed &= data.times < data.times[test].min()
     return allowed.nonzero()[0]
 
@@ -38,6 +50,37 @@ def cross_validation(data: Dataset, folds: int, seed: int, repeats: int = 1) -> 
     """Splits for a search to score on."""
     tests = (test for repeat in held_out_rows(data, folds, repeats, seed) for test in repeat)
     return [(training_rows(data, test), test) for test in tests]
+
+
+def leave_one_out(data: Dataset) -> list[Split]:
+    """A split for each row, or for each group. In time order, each learns from the rows before it."""
+    units = np.arange(data.n_rows) if data.groups is None else data.groups
+    if data.n_rows > MAX_LEFT_OUT:
+        raise InputError(
+            f"inner_folds: loo takes at most {MAX_LEFT_OUT:,} rows, and {data.name} has {data.n_rows:,}. "
+            "Give a number of folds."
+        )
+    tests = ((units == unit).nonzero()[0] for unit in np.unique(units))
+    return [(training_rows(data, test), test) for test in tests]
+
+
+def held_out_share(data: Dataset, share: float, repeats: int, seed: int) -> list[list[np.ndarray]]:
+    """As `held_out_rows`, with one fold that tests this share of the rows: the latest, where they have times.
+
+    Without groups or times, the first is that of `train_test_split` with `stratify` and `random_state=seed`.
+    """
+    if data.times is not None:
+        return [[(data.times > np.quantile(data.times, 1 - share)).nonzero()[0]]] * repeats
+    stratify = data.task == "classification" and np.bincount(data.y).min() > 1
+    splitter = StratifiedShuffleSplit if stratify else ShuffleSplit
+    splitter = splitter if data.groups is None else GroupShuffleSplit
+    try:
+        splits = splitter(repeats, test_size=share, random_state=seed).split(data.y, data.y, data.groups)
+        return [[np.sort(test)] for _, test in splits]
+    except ValueError as error:
+        raise InputError(
+            f"test_size: {share} does not suit the {data.n_rows} rows of {data.name}. {error}"
+        ) from error
 
 
 def validation_split(data: Dataset, size: int, seed: int) -> Split:

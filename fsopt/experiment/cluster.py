@@ -1,4 +1,4 @@
-"""Runs tasks on an existing Dask cluster. Its workers need fsopt, and none of this machine's files."""
+"""Runs assignments on an existing Dask cluster. Its workers need fsopt, and none of this machine's files."""
 
 import logging
 import pickle
@@ -16,6 +16,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
+import cloudpickle
 from threadpoolctl import threadpool_limits
 
 from fsopt.data.dataset import Dataset
@@ -61,11 +62,14 @@ def count_threads(client: Any) -> int:
 
 
 def run_on_cluster(
-    client: Any, tasks: Sequence[Assignment], datasets: Mapping[str, Dataset], modules: Mapping[str, bytes]
+    client: Any,
+    assignments: Sequence[Assignment],
+    datasets: Mapping[str, Dataset],
+    modules: Mapping[str, bytes],
 ) -> Generator[Event, None, None]:
-    """Run the tasks in order, one for each of the cluster's threads at a time."""
+    """Run the assignments in order, one for each of the cluster's threads at a time."""
     try:
-        yield from _run(client, deque(tasks), datasets, modules)
+        yield from _run(client, deque(assignments), datasets, modules)
     except (OSError, RuntimeError, CancelledError) as error:
         cause = f"could not run the jobs ({error})" if client.status == "running" else "has gone"
         raise ConnectionError(
@@ -83,7 +87,7 @@ def _run(
         # As tasks, which the scheduler runs again if a worker is lost; scattered data would be lost with it.
         tables = {
             label: client.submit(pickle.loads, pickle.dumps(datasets[label]), pure=False)
-            for label in {task.dataset for task in waiting}
+            for label in {assignment.method.dataset for assignment in waiting}
         }
     threads, recount_at = 0, 0.0
     while waiting or running:
@@ -92,13 +96,13 @@ def _run(
             if not threads:
                 yield "The cluster has no workers; waiting for one to join."
         while waiting and len(running) < threads:
-            task = waiting.popleft()
+            assignment = waiting.popleft()
             own = (
-                pickle.dumps(task),
+                cloudpickle.dumps(assignment),
                 pickle.dumps(tuple(modules.items())),
             )  # as bytes, Dask leaves them alone
-            future = client.submit(_work, *own, tables[task.dataset], pure=False)
-            running[future] = task
+            future = client.submit(_work, *own, tables[assignment.method.dataset], pure=False)
+            running[future] = assignment
             future.add_done_callback(ended.put)
         with suppress(Empty):
             future = ended.get(timeout=TICK)
@@ -134,13 +138,13 @@ _setting_up = threading.Lock()
 _installed: dict[bytes, tempfile.TemporaryDirectory[str]] = {}
 
 
-def _work(task: bytes, modules: bytes, data: Dataset) -> tuple[dict[str, str], Done]:
-    """On a worker: its versions, and how the task ended."""
+def _work(assignment: bytes, modules: bytes, data: Dataset) -> tuple[dict[str, str], Done]:
+    """On a worker: its versions, and how the assignment ended."""
     with _setting_up:
         _use_one_thread()
         if modules not in _installed:
             _install(modules)
-    return code.fingerprint(), attempt(pickle.loads(task), data)
+    return code.fingerprint(), attempt(pickle.loads(assignment), data)
 
 
 @cache

@@ -3,7 +3,6 @@
 import ast
 import hashlib
 import importlib
-import json
 import platform
 import re
 import sys
@@ -14,16 +13,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+
 from fsopt import __version__, folders
 from fsopt.errors import InputError
+from fsopt.hashing import digest
 
 _COMPUTING = ("algorithms", "data", "experiment", "learners", "scoring")  # the packages behind a record
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "pandas")
-
-
-def digest(*parts: Any) -> str:
-    """A hash of plain values."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:24]
+_IMPORT_PATH = re.compile(r"[^\W\d]\w*([.:]\w+)+")
 
 
 @cache
@@ -50,11 +48,14 @@ def look_in(folder: Path) -> None:
 def own_code(values: Any) -> tuple[dict[str, bytes], dict[str, str]]:
     """The code behind the import paths among a config's values, which have been imported by now.
 
-    Gives the sources of the user's own modules by relative file name, and the versions of installed ones.
+    Gives the sources of the user's own modules by relative file name; and the versions of installed ones,
+    with a hash of any functions and estimators among the values.
     """
     sources: dict[str, bytes] = {}
-    installed = {}
-    for path in _import_paths(values):
+    leaves = list(_leaves(values))
+    objects = [leaf for leaf in leaves if callable(leaf) or hasattr(leaf, "fit")]
+    installed = {"objects": hashlib.sha256(cloudpickle.dumps(objects)).hexdigest()} if objects else {}
+    for path in (leaf for leaf in leaves if isinstance(leaf, str) and _IMPORT_PATH.fullmatch(leaf)):
         top = re.split("[.:]", path)[0]
         if top == "fsopt" or top in sys.stdlib_module_names or not (module := sys.modules.get(top)):
             continue
@@ -77,12 +78,12 @@ def cause(error: BaseException) -> str:
     return f"{type(error).__name__}: {str(error).strip()[:1000]}{place}"
 
 
-def _import_paths(value: Any) -> Iterator[str]:
-    if isinstance(value, str) and re.fullmatch(r"[^\W\d]\w*([.:]\w+)+", value):
-        yield value
-    elif isinstance(value, dict | list | tuple):
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _import_paths(item)
+            yield from _leaves(item)
+    else:
+        yield value
 
 
 def _collect(root: Path, dotted: str, sources: dict[str, bytes]) -> None:

@@ -39,8 +39,7 @@ def diagnose(
 ) -> dict[str, Any]:
     """Plain JSON values under `drop_one`, `add_one`, `redundancy` and `boundary`, as far as each applies."""
     splits = splits[:_MAX_SPLITS]
-    if data.n_rows > _MAX_ROWS:
-        data, splits = sampled(data, splits, _MAX_ROWS, rng)
+    data, splits = sampled(data, splits, _MAX_ROWS)
     order = np.argsort(-_relevance(data), kind="stable")
     chosen = order[outcome.mask[order]][:_MAX_CHECKED].tolist()
     found: dict[str, Any] = {"rows": data.n_rows, "redundancy": _redundancy(data, chosen)}

@@ -1,43 +1,138 @@
-"""The outer folds: drawn from the seed, or read from a `splits.csv`."""
+"""The outer splits: drawn from the seed, read from a `splits.csv`, or given as a file of test rows."""
 
 import csv
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from fsopt.config.interpret import MAX_JOBS, Folds
 from fsopt.data import splits
-from fsopt.data.dataset import Dataset
+from fsopt.data.dataset import Dataset, Feature
+from fsopt.data.match import to_matrix, to_target
+from fsopt.data.source import Source, read_table
 from fsopt.errors import InputError, suggestion
+from fsopt.experiment.definition import MAX_JOBS, DatasetEntry
+from fsopt.scoring.formulas import Truth
+from fsopt.scoring.metrics import Metric
 
 MAX_TEST_ROWS = 100_000_000  # rows times repeats
 _COLUMNS = ["dataset", "repeat", "fold", "row"]
+_ENOUGH_FOLDS = 100  # to tell the level of guessing
 
-OuterFolds = dict[tuple[int, int], np.ndarray]  # the test rows, by repeat and fold
+Tests = dict[tuple[int, int], np.ndarray]  # the test rows, by repeat and fold
 
 
-def outer_folds(label: str, data: Dataset, wanted: Folds, seed: int) -> OuterFolds:
-    if wanted.splits is not None:
-        return _from_file(wanted.splits, label, data)
-    if min(wanted.folds, data.n_rows) * wanted.repeats > MAX_JOBS:
+@dataclass(frozen=True, eq=False)
+class OuterFolds:
+    data: Dataset
+    tests: Tests
+    as_given: bool = False  # whether a fold trains on all other rows, whatever their groups and times
+    notes: tuple[str, ...] = ()
+
+    def training_rows(self, test: np.ndarray) -> np.ndarray:
+        return splits.training_rows(self.data, test, all_others=self.as_given)
+
+    def guessing(self, metric: Metric) -> float:
+        """The mean score of always answering the commonest class, or the training rows' mean."""
+        scores, everything = [], Truth.of(self.data)
+        for test in islice(self.tests.values(), _ENOUGH_FOLDS):
+            known = everything if self.data.n_classes else Truth.of(self.data, self.training_rows(test))
+            scores.append(metric.guessing(known, Truth.of(self.data, test)))
+        return float(np.nanmean(scores)) if np.isfinite(scores).any() else np.nan
+
+
+def outer_folds(data: Dataset, entry: DatasetEntry, seed: int, others: Collection[str] = ()) -> OuterFolds:
+    """The splits that the entry asks for. `others` are the labels of the experiment's datasets."""
+    design, label = entry.design, entry.source.title
+    if design.test is not None:
+        whole = _with_test_rows(data, entry.source, design.test)
+        return OuterFolds(whole, {(0, 0): np.arange(data.n_rows, whole.n_rows)}, as_given=True)
+    if design.splits is not None:
+        outer = _given(data, entry.source, _from_file(design.splits, label, data, others))
+    elif min(design.folds, data.n_rows) * design.repeats > MAX_JOBS:
         raise InputError(f"{label}: `folds` times `repeats` is past the limit of {MAX_JOBS:,} jobs.")
-    if data.n_rows * wanted.repeats > MAX_TEST_ROWS:
+    elif data.n_rows * design.repeats > MAX_TEST_ROWS:
         raise InputError(f"{label}: rows times `repeats` is past the limit of {MAX_TEST_ROWS:,}.")
-    repeats = splits.held_out_rows(data, wanted.folds, wanted.repeats, seed)
+    elif design.test_size is None:
+        return OuterFolds(data, _numbered(splits.held_out_rows(data, design.folds, design.repeats, seed)))
+    else:
+        outer = OuterFolds(
+            data, _numbered(splits.held_out_share(data, design.test_size, design.repeats, seed))
+        )
+    for (repeat, fold), test in outer.tests.items():
+        if not (len(test) and len(outer.training_rows(test))):
+            key = f"splits: {design.splits}" if design.splits else f"test_size: {label}"
+            raise InputError(
+                f"{key}: fold {fold} of repeat {repeat} leaves no rows to learn from, or to test."
+            )
+    return outer
+
+
+def _numbered(repeats: list[list[np.ndarray]]) -> Tests:
     return {(repeat, fold): test for repeat, tests in enumerate(repeats) for fold, test in enumerate(tests)}
+
+
+def _given(data: Dataset, source: Source, tests: Tests) -> OuterFolds:
+    """A file's folds. Only a `group` or a `time` that the user has set takes training rows away."""
+    as_given = source.group is None and (source.time is None or data.times is None)
+    if all(len(splits.training_rows(data, test)) + len(test) == data.n_rows for test in tests.values()):
+        return OuterFolds(data, tests)
+    note = (
+        "The `splits` file is used as given, though its folds learn from rows that are related to their test "
+        "rows, or later. Its scores may run high; `group` or `time` keeps such rows out."
+        if as_given
+        else "Some training rows of the `splits` file are left out, as `group` or `time` rules them out."
+    )
+    return OuterFolds(data, tests, as_given, (note,))
+
+
+def _with_test_rows(data: Dataset, source: Source, path: Path) -> Dataset:
+    """The table, followed by the labelled rows of another file with its columns."""
+    other = source.model_copy(update={"name": None, "path": path, "skip_rows": ()})
+    cells = read_table(other, [*data.names, data.target])
+    (X, notes), (y, _) = to_matrix(cells, data.features), to_target(cells, data.target, data.classes)
+    if data.n_classes and (new := y == data.n_classes).any():
+        place = cells.at(int(new.argmax()), cells.position(data.target))
+        raise InputError(
+            f"test: {place} holds a label that {data.name} lacks. Spell it alike, or remove the row."
+        )
+    if not (rows := ~np.isnan(y)).any():
+        raise InputError(f"test: {cells.place} has no row with a label.")
+
+    def joined(own: np.ndarray | None, added: np.ndarray) -> np.ndarray | None:
+        return None if own is None else np.concatenate([own, added[rows]])
+
+    def continued(own: np.ndarray | None) -> np.ndarray | None:
+        """Each test row is a group of its own, and later than all training rows."""
+        return None if own is None else joined(own, own.max() + 1 + np.arange(len(y)))
+
+    weight = getattr(source, "weight", None)
+    weights = to_matrix(cells, [Feature(weight)])[0][:, 0] if weight else np.ones(len(y))
+    if not (weights[rows] >= 0).all():
+        raise InputError(f"test: {cells.place} needs a `weight` of 0 or more in every row.")
+    return replace(
+        data,
+        X=np.concatenate([data.X, X[rows]]),
+        y=np.concatenate([data.y, y[rows].astype(data.y.dtype)]),
+        groups=continued(data.groups),
+        times=continued(data.times),
+        weights=joined(data.weights, weights),
+        notes=(*data.notes, *notes),
+    )
 
 
 def as_csv(folds: Mapping[str, OuterFolds]) -> Iterator[str]:
     """The text of `splits.csv`, a fold at a time."""
     yield ",".join(_COLUMNS) + "\n"
-    for label, tests in folds.items():
+    for label, outer in folds.items():
         cell = io.StringIO()
         csv.writer(cell).writerow([_as_cell(label)])
         name = cell.getvalue().removesuffix("\r\n")
-        for (repeat, fold), test in tests.items():
+        for (repeat, fold), test in outer.tests.items():
             yield "".join([f"{name},{repeat},{fold},{row}\n" for row in test.tolist()])
 
 
@@ -46,7 +141,7 @@ def _as_cell(label: str) -> str:
     return "'" + label if label.startswith(("=", "+", "-", "@", "\t", "\r")) else label
 
 
-def _from_file(path: Path, label: str, data: Dataset) -> OuterFolds:
+def _from_file(path: Path, label: str, data: Dataset, others: Collection[str]) -> Tests:
     try:
         table = pd.read_csv(path, dtype={"dataset": str}, keep_default_na=False, skipinitialspace=True)
     except ValueError as error:
@@ -58,7 +153,10 @@ def _from_file(path: Path, label: str, data: Dataset) -> OuterFolds:
     listed = [name for name in names.unique() if name]
     if not listed:
         raise InputError(f"splits: {path} lists no test rows. Each needs its dataset, repeat, fold and row.")
-    if _as_cell(label) not in listed and len(listed) != 1:  # the folds of a single table fit any name
+    renamed = len(listed) == 1 and listed[0] not in map(
+        _as_cell, others
+    )  # a single table's folds fit any name
+    if _as_cell(label) not in listed and not renamed:
         raise InputError(f"splits: {path} has no dataset {label!r}. {suggestion(label, listed)}")
     table = table.loc[names == (listed[0] if len(listed) == 1 else _as_cell(label)), _COLUMNS[1:]]
     numbers = table.apply(pd.to_numeric, errors="coerce")
@@ -74,7 +172,10 @@ def _from_file(path: Path, label: str, data: Dataset) -> OuterFolds:
         )
     grouped = numbers.astype(np.int64).groupby(["repeat", "fold"])["row"]
     folds = {(int(repeat), int(fold)): np.sort(rows.to_numpy()) for (repeat, fold), rows in grouped}
-    for (repeat, fold), test in folds.items():
-        if not len(splits.training_rows(data, test)):
-            raise InputError(f"splits: {path}: fold {fold} of repeat {repeat} leaves no rows to learn from.")
+    tested = numbers["row"].nunique()
+    if renamed and len(folds) > 1 and tested == numbers["row"].max() + 1 < data.n_rows:
+        raise InputError(
+            f"splits: {path} holds the folds of {listed[0]!r}, a table of {tested:,} rows; {label} has "
+            f"{data.n_rows:,}. If they are meant for it, write {label!r} in the file's first column."
+        )
     return folds

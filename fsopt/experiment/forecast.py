@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
+from fsopt.experiment.definition import Method
 from fsopt.experiment.job import Assignment
-from fsopt.experiment.plan import Plan, candidates
+from fsopt.experiment.plan import Plan
 from fsopt.experiment.record import Protocol
 from fsopt.experiment.runner import Watcher
-from fsopt.experiment.workers import run_locally
+from fsopt.experiment.workers import Done, run_locally
 
 TRIAL_SECONDS = 15  # for all trials together, compiling apart
 _TRIAL_SHARE = 50  # a long search is tried on one part in so many of its candidates
@@ -18,50 +19,65 @@ _FEWEST_CANDIDATES, _MOST_CANDIDATES = 100, 1500
 
 @dataclass(frozen=True)
 class Forecast:
-    seconds: float  # of one core, for one task
+    seconds: float  # of one core, for one assignment
     timed: bool  # if not, its trial did not finish, and it is scaled from those that did
 
 
-def estimate(
-    plan: Plan, tasks: Sequence[Assignment], workers: int, watcher: Watcher
+def forecast(
+    plan: Plan, assignments: Sequence[Assignment], workers: int, watcher: Watcher
 ) -> dict[tuple[str, str, Protocol], Forecast]:
-    """An estimate for each entry among the tasks; none at all if no trial finishes in time."""
-    first = {task.entry: task for task in reversed(tasks)}
-    planned = {(m.dataset, m.label, m.protocol): candidates(m) for m in plan.methods}
-    trials = sorted((_trial(task, planned[entry]) for entry, task in first.items()), key=lambda t: t.cost)
+    """A forecast for each entry among the assignments; none at all if no trial finishes in time."""
+    first = {assignment.method.entry: assignment for assignment in reversed(assignments)}
+    planned = {
+        entry: assignment.setup(plan.datasets[entry[0]]).settings.proposals()
+        for entry, assignment in first.items()
+    }
+    trials = sorted(
+        (_trial(assignment, planned[entry]) for entry, assignment in first.items()), key=lambda t: t.cost
+    )
     seconds, deadline = {}, time.monotonic() + TRIAL_SECONDS
     with closing(run_locally(trials, plan.datasets, workers)) as events:
         for event in events:
             if isinstance(event, str):
                 watcher.notice(event)
                 deadline = time.monotonic() + TRIAL_SECONDS
-            elif event is not None and event[1].failure is not None:
-                watcher.notice(
-                    f"The trial of {event[0].label} on {event[0].dataset} failed: {event[1].failure}"
-                )
             elif event is not None:
                 trial, done = event
-                record, count = done.records[0], planned[trial.entry]
-                cut_short = count and record.evaluations >= trial.given["max_evaluations"]
-                search = record.seconds * (count / record.evaluations if count and cut_short else 1)
-                seconds[trial.entry] = search + (done.cpu_seconds - record.seconds) * len(
-                    first[trial.entry].jobs
-                )
+                method = trial.method
+                if done.failure is None:
+                    seconds[method.entry] = _scaled_up(
+                        done,
+                        method,
+                        planned[method.entry],
+                        first[method.entry],
+                    )
+                else:
+                    watcher.notice(f"The trial of {method.label} on {method.dataset} failed: {done.failure}")
             if time.monotonic() > deadline:
                 break
     if not seconds:
         return {}
     rate = sum(seconds.values()) / sum(first[entry].cost for entry in seconds)
     return {
-        entry: Forecast(seconds.get(entry, rate * task.cost), entry in seconds)
-        for entry, task in first.items()
+        entry: Forecast(seconds.get(entry, rate * assignment.cost), entry in seconds)
+        for entry, assignment in first.items()
     }
 
 
-def _trial(task: Assignment, count: int | None) -> Assignment:
-    """The task for its first job alone, on a small budget if its number of candidates is known."""
-    task = replace(task, jobs=task.jobs[:1], diagnose=False)
+def _scaled_up(done: Done, tried: Method, planned: int | None, whole: Assignment) -> float:
+    """The seconds of the whole assignment, from those of its trial."""
+    record = done.records[0]
+    search, rest = record.seconds, done.cpu_seconds - record.seconds
+    if planned and record.evaluations >= tried.given["max_evaluations"]:
+        search *= planned / record.evaluations
+    return search + rest * len(whole.jobs)
+
+
+def _trial(assignment: Assignment, count: int | None) -> Assignment:
+    """The assignment for its first job alone, on a small budget if its number of candidates is known."""
+    assignment = replace(assignment, jobs=assignment.jobs[:1], diagnose=False)
     if count is None:
-        return task
+        return assignment
     budget = min(count, max(_FEWEST_CANDIDATES, count // _TRIAL_SHARE), _MOST_CANDIDATES)
-    return replace(task, given=task.given | {"max_evaluations": budget}, cost=task.cost * budget / count)
+    method = replace(assignment.method, given=assignment.method.given | {"max_evaluations": budget})
+    return replace(assignment, method=method, cost=assignment.cost * budget / count)

@@ -1,26 +1,42 @@
-"""From a config to its tables, folds and jobs. Everything that can be wrong with it is found here."""
+"""From an experiment to its tables, splits and jobs. Whatever does not suit a table is found here."""
 
-import hashlib
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fsopt.config.document import Document
-from fsopt.config.interpret import MAX_JOBS, Config, DatasetEntry, Method, interpret
-from fsopt.config.layers import blame
+from fsopt import folders
+from fsopt.algorithms.resolve import Setup, resolve
 from fsopt.data.catalog import BUNDLED
 from fsopt.data.dataset import Dataset
 from fsopt.data.source import load
 from fsopt.errors import InputError
 from fsopt.experiment import code
+from fsopt.experiment.definition import MAX_JOBS, DatasetEntry, Experiment, Method, Options
 from fsopt.experiment.folds import OuterFolds, outer_folds
 from fsopt.experiment.job import Assignment, Job, evaluators, plain, selects_once
 from fsopt.experiment.record import FORMAT, DatasetInfo, Entry, Manifest
-from fsopt.scoring.settings import Settings
+from fsopt.hashing import array_digest, digest
+from fsopt.scoring.metrics import find_metric
+
+
+class Fault(NamedTuple):
+    """Something that does not suit a table."""
+
+    message: str
+    place: str | Method  # a dataset's label, or a method
+    keys: str = ""  # those most likely to blame, the likeliest first
+
+
+class Unsuited(InputError):
+    """All of an experiment's faults."""
+
+    def __init__(self, faults: list[Fault]) -> None:
+        super().__init__("\n".join(dict.fromkeys(fault.message for fault in faults)))
+        self.faults = faults
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,196 +44,182 @@ class Plan:
     """All that a run will do."""
 
     manifest: Manifest
-    methods: list[Method]  # in the order of `manifest.entries`
-    datasets: dict[str, Dataset]  # by label
-    folds: dict[str, OuterFolds]
-    tasks: list[Assignment]
+    folds: dict[str, OuterFolds]  # by label, each with its table
+    assignments: list[Assignment]
     modules: dict[str, bytes]  # the user's own, by relative file name
     inputs: list[Path]  # the files that it reads
 
-    def final_search(self, label: str) -> Assignment:
-        """A task that searches all rows with the entry of this label, and gives one record without scores."""
-        task = next(task for task in self.tasks if task.label == label)
-        return replace(task, jobs=(), diagnose=True, cost=1.5 * task.cost)
+    @property
+    def datasets(self) -> dict[str, Dataset]:
+        return {label: folds.data for label, folds in self.folds.items()}
 
 
-def make_plan(
-    document: Document,
-    loaded: Mapping[str, Dataset] | None = None,
-    tables: Collection[str] | None = None,
-    published: Collection[str] | None = None,
-) -> Plan:
-    """Read the config's data and lay out its jobs, or raise all of its errors at once.
+def make_plan(experiment: Experiment, loaded: Mapping[str, Dataset] | None = None) -> Plan:
+    """Read the tables, but for those `loaded` already, and lay out the jobs; or raise `Unsuited`."""
+    faults: list[Fault] = []
+    folds = _split(experiment, loaded or {}, faults)
+    setups = _resolve(experiment, folds, faults)
+    if faults:
+        raise Unsuited(faults)
 
-    `loaded` holds tables that have been read already, by label. `tables` and `published` are the valid names
-    for those keys.
-    """
-    config = interpret(document, tables, published)
-    datasets, folds = _read(document, config, loaded or {})
-    for method in config.methods:
-        if method.dataset in datasets:
-            _check(document, method, datasets[method.dataset])
-    if not (config.methods or document.errors):
-        document.complain(0, "no algorithm entry runs on these datasets.")
-    document.raise_errors()
-
-    row_hashes = {label: [_hash(test) for test in tests.values()] for label, tests in folds.items()}
+    options = experiment.options
     infos = {
-        label: _describe(config.tables[label], data, folds[label], row_hashes[label])
-        for label, data in datasets.items()
+        label: _describe(entry, folds[label], [setups[m] for m in setups if m.dataset == label], options)
+        for label, entry in experiment.datasets.items()
     }
-    entries, tasks = [], []
-    modules: dict[str, bytes] = {}
-    for method in config.methods:
-        data, tests = datasets[method.dataset], folds[method.dataset]
-        sources, installed = code.own_code([method.name, method.given])
+    entries, assignments, modules = [], [], dict[str, bytes]()
+    for method, setup in setups.items():
+        outer, info = folds[method.dataset], infos[method.dataset]
+        sources, others = code.own_code([method.algorithm.function, method.given])
         modules |= sources
-        settings = plain(method.settings.model_dump(by_alias=True))
-        common = code.digest(
-            [FORMAT, code.fingerprint(), sources, installed],
-            [config.run.seed, infos[method.dataset].data_hash, method.dataset, method.label, method.protocol],
-            [method.name, settings, _as_set(method.settings)],
+        settings = plain(setup.settings.model_dump(by_alias=True))
+        common = digest(
+            [FORMAT, code.fingerprint(), sources, others],
+            [options.seed, options.metrics, info.data_hash, outer.as_given, method.entry],
+            [
+                method.name,
+                settings,
+                isinstance(tune := setup.settings.tune, dict) and [*tune],
+            ],  # genes' order
         )
-        jobs = [
-            Job(code.digest(common, *where, rows), *where, test)
-            for (where, test), rows in zip(tests.items(), row_hashes[method.dataset], strict=True)
-        ]
-        entries.append(_entry(method, data, settings, jobs))
-        names = (method.dataset, method.label, method.algorithm, method.given, method.protocol)
-        task = Assignment(*names, config.run.seed, _cost(method, data))
-        groups = [jobs] if selects_once(method.algorithm, method.protocol) else [[job] for job in jobs]
-        worth_checking = not (
-            method.swept or method.name == "all_features" or method.algorithm.kind == "reduct"
-        )
-        tasks += [replace(task, jobs=tuple(g), diagnose=worth_checking and g[0] is jobs[0]) for g in groups]
+        jobs = _jobs(common, method, outer, info.runs)
+        entries.append(_entry(method, setup, outer.data, settings, jobs))
+        whole = Assignment(method, options.seed, options.metrics, _cost(method, setup, outer.data))
+        diagnosed = method.algorithm.selects and method.algorithm.kind != "reduct" and not method.swept
+        for group in _by_search(jobs, method):
+            assignments.append(replace(whole, jobs=group, diagnose=diagnosed and group[0] is jobs[0]))
     manifest = Manifest(
-        name=config.run.name,
-        config=config.resolved,
-        seed=config.run.seed,
-        tables=list(config.run.tables),
-        published=config.run.published,
-        baseline=config.run.baseline,
+        **dict(options),
+        config=experiment.config,
         datasets=list(infos.values()),
         entries=entries,
         versions=code.versions(),
     )
-    inputs = [
-        path for table in config.tables.values() for path in (table.source.path, table.folds.splits) if path
+    read = [
+        (entry.source.path, entry.design.splits, entry.design.test) for entry in experiment.datasets.values()
     ]
-    return Plan(manifest, config.methods, datasets, folds, tasks, modules, inputs)
+    return Plan(manifest, folds, assignments, modules, [path for paths in read for path in paths if path])
 
 
-def candidates(method: Method) -> int | None:
-    """The most candidates that a search will propose, where its settings tell."""
-    settings = method.settings
-    if method.name == "auto":  # it fits its plan to a small budget, and leaves most of a large one
-        return None
-    swarm = (getattr(settings, "swarm_size", None) or 0) * (getattr(settings, "iterations", None) or 0)
-    return min(filter(None, (swarm, settings.max_evaluations)), default=None)
-
-
-def _check(document: Document, method: Method, data: Dataset) -> None:
-    """Complain if the settings do not suit the table, at the line of the key that is most likely at fault."""
-    line = blame("learner", method.layer, method.line)
-    try:
-        method.settings.recipe(data)
-        line = blame("evaluate_with", method.layer, method.line)
-        method.settings.check(data)
-    except InputError as error:
-        document.complain(blame(str(error), method.layer, line), str(error))
-
-
-def _read(
-    document: Document, config: Config, loaded: Mapping[str, Dataset]
-) -> tuple[dict[str, Dataset], dict[str, OuterFolds]]:
-    """The tables that can be read, and their folds."""
-    datasets, folds = {}, {}
-    for label, table in config.tables.items():
-        line = table.line
+def _split(
+    experiment: Experiment, loaded: Mapping[str, Dataset], faults: list[Fault]
+) -> dict[str, OuterFolds]:
+    """The tables that can be read and split. Adds to `faults`."""
+    folds, jobs = {}, 0
+    for label, entry in experiment.datasets.items():
+        keys = ""
         try:
-            datasets[label] = data = loaded.get(label) or load(table.source)
-            line = blame("splits" if table.folds.splits else "folds repeats", table.layer, line)
-            folds[label] = outer_folds(label, data, table.folds, config.run.seed)
+            data = loaded.get(label) or load(entry.source)
+            keys = "test splits test_size folds repeats"
+            folds[label] = outer_folds(data, entry, experiment.options.seed, others=experiment.datasets)
+            keys = "metrics"
+            for name in experiment.options.metrics:
+                find_metric(name, data)
         except (InputError, OSError) as error:
-            document.complain(line, str(error))
-        if sum(len(folds.get(method.dataset, ())) for method in config.methods) > MAX_JOBS:
-            advice = "Lower `folds` or `repeats`, or split it."
-            document.complain(line, f"the config is past the limit of {MAX_JOBS:,} jobs. {advice}")
+            faults.append(Fault(str(error), label, keys))
+            continue
+        methods = sum(method.dataset == label for method in experiment.methods)
+        if (jobs := jobs + methods * len(folds[label].tests) * entry.design.runs) > MAX_JOBS:
+            advice = "Lower `folds`, `repeats` or `runs`, or split it."
+            faults.append(
+                Fault(f"the config is past the limit of {MAX_JOBS:,} jobs. {advice}", label, advice)
+            )
             break
-    return datasets, folds
+    return folds
 
 
-def _describe(table: DatasetEntry, data: Dataset, folds: OuterFolds, row_hashes: list[str]) -> DatasetInfo:
-    source, arrays = table.source, (data.X, data.y, data.groups, data.times)
+def _resolve(
+    experiment: Experiment, folds: dict[str, OuterFolds], faults: list[Fault]
+) -> dict[Method, Setup]:
+    """The methods that suit their tables. Adds to `faults`."""
+    setups = {}
+    for method in (method for method in experiment.methods if method.dataset in folds):
+        data, settings, keys = folds[method.dataset].data, method.settings, "learner"
+        try:
+            settings.recipe(data)
+            keys = "evaluate_with"
+            setups[method] = setup = resolve(method.algorithm, settings, data, experiment.options.seed)
+            for name in experiment.options.metrics:
+                setup.settings.check_metric(find_metric(name, data), data)
+        except InputError as error:
+            faults.append(Fault(str(error), method, f"{error} {keys}"))
+    return setups
+
+
+def _jobs(common: str, method: Method, outer: OuterFolds, runs: int) -> list[Job]:
+    places = outer.tests
+    if method.protocol == "all_rows":  # no row is held out, so the folds of a repeat would all be the same
+        places = {(repeat, 0): np.arange(0) for repeat, _ in places}
+    return [
+        Job(digest(common, where, run, array_digest(test)), *where, run, test, outer.as_given)
+        for (where, test), run in product(places.items(), range(runs))
+    ]
+
+
+def _by_search(jobs: list[Job], method: Method) -> list[tuple[Job, ...]]:
+    """The jobs that share a search."""
+    if not selects_once(method):
+        return [(job,) for job in jobs]
+    return [tuple(job for job in jobs if job.run == run) for run in range(jobs[-1].run + 1)]
+
+
+def _describe(entry: DatasetEntry, outer: OuterFolds, setups: list[Setup], options: Options) -> DatasetInfo:
+    source, data = entry.source, outer.data
+    arrays = (data.X, data.y, data.groups, data.times, *([] if data.weights is None else [data.weights]))
     labels = [] if data.classes is None else [str(label) for label in data.classes]
     bundled = BUNDLED.get(source.title) if source.name else None
+    metrics = [
+        *(setup.settings.find_metric(data) for setup in setups),
+        *(find_metric(m, data) for m in options.metrics),
+    ]
+    guesses = {name: outer.guessing(metric) for name, metric in {m.name: m for m in metrics}.items()}
     return DatasetInfo(
         label=source.title,
         title=bundled.title if bundled else source.title,
-        source=source.name or str(source.path),
+        source=source.name or folders.shown(Path(source.path or "")),
         rows=data.n_rows,
         features=data.names,
         target=data.target,
         task=data.task,
         classes={label: int((data.y == k).sum()) for k, label in enumerate(labels)},
         positive=labels[data.positive] if len(labels) == 2 else None,
-        data_hash=code.digest(
-            [None if array is None else _hash(array) for array in arrays],
+        data_hash=digest(
+            [None if array is None else array_digest(array) for array in arrays],
             [(feature.name, feature.kind, feature.categories) for feature in data.features],
             labels,
             int(data.positive),
         ),
-        folds_hash=code.digest(list(folds), row_hashes),
-        folds=len({fold for _, fold in folds}),
-        repeats=len({repeat for repeat, _ in folds}),
-        notes=list(data.notes),
+        folds_hash=digest(list(outer.tests), [array_digest(test) for test in outer.tests.values()]),
+        folds=len({fold for _, fold in outer.tests}),
+        repeats=len({repeat for repeat, _ in outer.tests}),
+        runs=entry.design.runs,
+        guessing={name: score for name, score in guesses.items() if np.isfinite(score)},
+        leaks=list(data.leaks),
+        notes=list(dict.fromkeys([*data.notes, *outer.notes, *(n for setup in setups for n in setup.notes)])),
     )
 
 
-def _entry(method: Method, data: Dataset, settings: dict[str, Any], jobs: list[Job]) -> Entry:
+def _entry(method: Method, setup: Setup, data: Dataset, settings: dict[str, Any], jobs: list[Job]) -> Entry:
     return Entry(
         dataset=method.dataset,
         algorithm=method.label,
         name=method.name,
         title=method.title,
         kind=method.algorithm.kind,
+        selects=method.algorithm.selects,
+        remark=method.algorithm.remark,
         protocol=method.protocol,
-        learners=list(evaluators(method.settings)),
-        metric=method.settings.find_metric(data).name,
+        learners=list(evaluators(setup.settings)),
+        metric=setup.settings.find_metric(data).name,
         swept=method.swept,
         settings=settings,
         jobs=[job.key for job in jobs],
     )
 
 
-def _cost(method: Method, data: Dataset) -> float:
-    """A rough guess at a search's time. It orders the tasks, and scales the ETA until real times are in."""
-    settings, searches = method.settings, method.algorithm.kind == "search"
+def _cost(method: Method, setup: Setup, data: Dataset) -> float:
+    """A rough guess at a search's time. It orders the work, and scales the ETA until real times are in."""
+    settings = setup.settings
     rows = min(data.n_rows, settings.search_rows(data, settings.recipe(data)))
-    proposed = candidates(method) or (20 * data.n_features if searches else 50)
-    if method.name == "all_features" or method.algorithm.kind == "reduct":
-        proposed = 50
-    elif method.name == "auto":  # some twenty sizes, each on a grid of the learner's parameters
-        proposed = min(data.n_features, 20) * (20 if settings.tune else 1)
-    fits = _inner_fits(settings, data) if method.protocol == "nested" else 1
-    return proposed * fits * rows**1.5 * data.n_features**0.5
-
-
-def _inner_fits(settings: Settings, data: Dataset) -> int:
-    """The fits that score one candidate. Folds are drawn only for an algorithm that lays out its own."""
-    if type(settings).inner_splits is not Settings.inner_splits:
-        with suppress(InputError):  # its jobs will say why
-            return len(settings.inner_splits(data, 0))
-    return settings.inner_folds * settings.inner_repeats
-
-
-def _as_set(settings: Settings) -> list[Any]:
-    """Which keys are set, as presets ask; and the order of tuned parameters, which is that of the genes."""
-    return [
-        plain(settings.model_dump(exclude_unset=True)),
-        isinstance(settings.tune, dict) and [*settings.tune],
-    ]
-
-
-def _hash(array: np.ndarray) -> str:
-    return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
+    fits = settings.inner_fits(data) if method.protocol in ("nested", "all_rows") else 1
+    return settings.work(data) * fits * rows**1.5 * data.n_features**0.5

@@ -3,13 +3,22 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from fsopt.scoring.history import History
 
 FORMAT = 1
 
-Protocol = Literal["nested", "holdout", "paper"]
+Protocol = Literal["nested", "holdout", "paper", "all_rows"]
+
+
+class FrontPoint(BaseModel):
+    """The best subset of its size that a search met, where it met no smaller one as good."""
+
+    size: int
+    features: list[str]
+    search_score: float
+    score: float | None = None  # on the test rows, by the search's learner and metric
 
 
 class Record(BaseModel):
@@ -21,6 +30,7 @@ class Record(BaseModel):
     protocol: Protocol
     repeat: int  # from 0
     fold: int  # from 0
+    run: int = 0  # from 0
     n_train: int
     n_test: int
     features: list[str]
@@ -33,6 +43,7 @@ class Record(BaseModel):
     seconds: float
     scores: dict[str, dict[str, float | None]]  # on the test rows, by learner label, then metric
     history: History
+    front: list[FrontPoint] = []  # the smallest first
     details: dict[str, Any] = {}  # what the algorithm adds, such as a reduct's dependency
     diagnostics: dict[str, Any] = {}  # checks of the chosen subset, for the report
     notes: list[str] = []
@@ -41,7 +52,7 @@ class Record(BaseModel):
 class DatasetInfo(BaseModel):
     label: str
     title: str
-    source: str  # a bundled name, `uci:ID`, `openml:ID` or a path
+    source: str  # a bundled name, `uci:ID`, `openml:ID` or a path from the working folder
     rows: int
     features: list[str]
     target: str
@@ -52,6 +63,9 @@ class DatasetInfo(BaseModel):
     folds_hash: str  # equal when every repeat and fold has the same test rows
     folds: int
     repeats: int
+    runs: int = 1  # searches on each fold
+    guessing: dict[str, float] = {}  # by metric, the score of always giving one answer
+    leaks: list[str] = []  # features that probably give the target away
     notes: list[str] = []
 
 
@@ -63,6 +77,8 @@ class Entry(BaseModel):
     name: str  # in the registry, or an import path
     title: str  # for tables
     kind: str  # as in the registry
+    selects: bool = Field(default_factory=lambda entry: entry["name"] != "all_features")  # for older folders
+    remark: str = ""  # what a table that compares it with others should say after its title
     protocol: Protocol
     learners: list[str]  # the labels of the evaluating learners
     metric: str
@@ -77,6 +93,7 @@ class Manifest(BaseModel):
     config: dict[str, Any]  # resolved: running it again gives the same jobs
     seed: int
     tables: list[str]
+    metrics: list[str] = []  # to be tabled together
     published: str | None
     baseline: str | None = None  # the label of the entry that the others are compared with
     datasets: list[DatasetInfo]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from joblib import cpu_count
 
+from fsopt.errors import InputError
 from fsopt.experiment import cluster, folds, store
 from fsopt.experiment.job import Assignment
 from fsopt.experiment.plan import Plan
@@ -17,11 +18,11 @@ from fsopt.experiment.workers import Done, Event, run_locally
 class Watcher:
     """Is told how a run goes. This one does nothing about it."""
 
-    def started(self, tasks: Sequence[Assignment], reused: int, workers: int) -> None:
-        """The manifest is saved and these tasks are to run; so many jobs had finished before."""
+    def started(self, assignments: Sequence[Assignment], reused: int, workers: int) -> None:
+        """The manifest is saved and these assignments are to run; so many jobs had finished before."""
 
-    def ended(self, task: Assignment, done: Done) -> None:
-        """A task has finished or failed."""
+    def ended(self, assignment: Assignment, done: Done) -> None:
+        """An assignment has finished or failed."""
 
     def notice(self, text: str) -> None:
         """Something that the user should know. The same text may come many times."""
@@ -39,16 +40,20 @@ def execute(
     extra: Sequence[Assignment] = (),
     retabulate: Callable[[Results], object] | None = None,
 ) -> tuple[Results, list[Done]]:
-    """Run the plan's unfinished jobs and any `extra` tasks; give the results and how the extra tasks ended.
+    """Run the plan's unfinished jobs and any `extra` work; give the results and how the extra work ended.
 
     Call this inside `store.claim(folder)`. A job that fails is listed in the manifest's `failures`.
     If the folder's tables show jobs that the plan does not have, `retabulate` rewrites them before any work.
     """
     watcher = watcher or Watcher()
-    records, tasks = unfinished(plan, folder, watcher)
-    tasks = sorted([*extra, *tasks], key=lambda task: -task.cost)  # so that no long one starts last
+    if scheduler is not None and workers is not None:
+        watcher.notice("--jobs has no effect with --scheduler: the cluster's workers are used.")
+    records, assignments = unfinished(plan, folder, watcher)
+    assignments = sorted(
+        [*extra, *assignments], key=lambda assignment: -assignment.cost
+    )  # so that no long one starts last
     manifest, extras = plan.manifest.model_copy(update={"failures": {}}), {}
-    with _executor(plan, tasks, workers, scheduler) as (events, workers):
+    with _executor(plan, assignments, workers, scheduler) as (events, workers):
         if store.has_only_tables(folder):
             watcher.notice(f"{folder} has tables but no job records; this run replaces them when it ends.")
         elif store.keep_if_replaced(folder, manifest) and retabulate:
@@ -59,58 +64,62 @@ def execute(
         store.save_manifest(folder, manifest)
         if (folder / "splits.csv").resolve() not in map(Path.resolve, plan.inputs):
             store.write(folder / "splits.csv", folds.as_csv(plan.folds))
-        watcher.started(tasks, len(records), workers)
-        for task, done in _endings(events, watcher):
-            if not task.jobs:
-                extras[task] = done
+        watcher.started(assignments, len(records), workers)
+        for assignment, done in _endings(events, watcher):
+            if not assignment.jobs:
+                extras[assignment] = done
             elif done.failure is None:
                 for record in done.records:
                     store.save_record(folder, record)
                     records[record.key] = record
             else:
                 news = done.failure not in manifest.failures.values()
-                manifest.failures |= {job.key: done.failure for job in task.jobs}
+                manifest.failures |= {job.key: done.failure for job in assignment.jobs}
                 if news:  # for a report made mid-run; saving at each repeat would take quadratic time
                     store.save_manifest(folder, manifest)
-            watcher.ended(task, done)
+            watcher.ended(assignment, done)
     if manifest.failures:
         store.save_manifest(folder, manifest)
-    return _results(manifest, records), [extras[task] for task in extra]
+    return _results(manifest, records), [extras[assignment] for assignment in extra]
 
 
 def unfinished(plan: Plan, folder: Path, watcher: Watcher) -> tuple[dict[str, Record], list[Assignment]]:
-    """The records that can be reused, by key, and the tasks for the other jobs."""
-    records, tasks = {}, []
-    for task in plan.tasks:
-        for job in task.jobs:
+    """The records that can be reused, by key, and the assignments for the other jobs."""
+    records, assignments = {}, []
+    for assignment in plan.assignments:
+        for job in assignment.jobs:
             try:
                 if record := store.read_record(folder, job.key):
                     records[job.key] = record
             except store.Damaged:
                 watcher.notice(f"{folder / 'jobs' / job.key}.json is damaged; its job will run again.")
-        if jobs := tuple(job for job in task.jobs if job.key not in records):
-            tasks.append(replace(task, jobs=jobs, diagnose=task.diagnose and jobs[0] is task.jobs[0]))
-    return records, tasks
+        if jobs := tuple(job for job in assignment.jobs if job.key not in records):
+            assignments.append(
+                replace(assignment, jobs=jobs, diagnose=assignment.diagnose and jobs[0] is assignment.jobs[0])
+            )
+    return records, assignments
 
 
-def count_workers(wanted: int | None, tasks: Sequence[Assignment]) -> int:
-    """As many as wanted, else one for each core that this process may use; no more than there are tasks."""
-    return max(1, min(wanted or cpu_count(), len(tasks)))
+def count_workers(wanted: int | None, assignments: Sequence[Assignment]) -> int:
+    """As many as wanted, else one for each core that this process may use; no more than have work."""
+    return max(1, min(wanted or cpu_count(), len(assignments)))
 
 
 @contextmanager
 def _executor(
-    plan: Plan, tasks: Sequence[Assignment], workers: int | None, scheduler: str | None
+    plan: Plan, assignments: Sequence[Assignment], workers: int | None, scheduler: str | None
 ) -> Iterator[tuple[Iterable[Event], int]]:
-    """The events of running the tasks, here or on a cluster, and the number of workers."""
+    """The events of running the assignments, here or on a cluster, and the number of workers."""
+    if workers is not None and not (isinstance(workers, int) and workers > 0):
+        raise InputError(f"jobs must be a number of processes, or None for all cores; got {workers!r}.")
     if scheduler is None:
-        workers = count_workers(workers, tasks)
-        with closing(run_locally(tasks, plan.datasets, workers)) as events:
+        workers = count_workers(workers, assignments)
+        with closing(run_locally(assignments, plan.datasets, workers)) as events:
             yield events, workers
     else:
         with closing(cluster.connect(scheduler)) as client:
             yield (
-                cluster.run_on_cluster(client, tasks, plan.datasets, plan.modules),
+                cluster.run_on_cluster(client, assignments, plan.datasets, plan.modules),
                 cluster.count_threads(client),
             )
 

@@ -12,10 +12,11 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from fsopt.errors import InputError
-from fsopt.experiment.code import digest
 from fsopt.experiment.record import FORMAT, Manifest, Record, Results
+from fsopt.hashing import digest
 
 _WRITTEN = (".csv", ".html", ".json", ".md", ".pdf", ".png", ".svg", ".tex")  # what a run may write
+INDEX = ".outputs"  # lists the tables and figures that fsopt wrote, so that it replaces only those
 _LOCK_WAIT = 1.0  # seconds; the workers of a killed run take a moment to follow it
 
 
@@ -44,7 +45,7 @@ def load(folder: str | Path) -> Results:
 
 def has_only_tables(folder: Path) -> bool:
     """Whether the folder was copied without its records, so that its tables cannot be rebuilt."""
-    return (folder / "summary.csv").exists() and not any(folder.glob("jobs/*.json"))
+    return (folder / INDEX).exists() and not any(folder.glob("jobs/*.json"))
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -162,11 +163,26 @@ def check_usable(folder: Path) -> None:
         with suppress(Damaged):
             read_manifest(folder)
             return
-    if any((folder / "jobs").glob("?" * 24 + ".json")):  # ours, though the manifest is lost
-        return
-    others = (path for path in folder.rglob("*") if path.suffix.lower() in _WRITTEN)
+    # With no valid manifest, as in a clone, only the files that the index lists are known to be ours.
+    index = folder / INDEX
+    listed = index.read_text(encoding="utf-8", errors="replace").splitlines() if index.is_file() else []
+    if listed or any(_is_record(path) for path in folder.glob("jobs/*.json")):
+        listed += ["manifest.json", "splits.csv"]
+    ours = {folder / name for name in listed}
+    kept = (folder / "jobs", folder / "earlier")  # a run only adds to these
+    others = (
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in _WRITTEN and path not in ours and path.parent not in kept
+    )
     if other := next(others, None):
         raise InputError(
             f"{folder} is not a results folder, and holds files such as {other.relative_to(folder)} "
             "that a run could overwrite. Give --out a new or empty folder."
         )
+
+
+def _is_record(path: Path) -> bool:
+    with suppress(Damaged):
+        return read_record(path.parent.parent, path.stem) is not None
+    return False

@@ -1,6 +1,6 @@
-"""Runs tasks in worker processes on this machine.
+"""Runs assignments in worker processes on this machine.
 
-The standard pools cannot stop a task inside native code, and lose every task when one worker crashes.
+The standard pools cannot stop a worker inside native code, and lose all their work when one crashes.
 """
 
 import ctypes
@@ -21,6 +21,7 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 from filelock import FileLock
 from numba.core import event
 from threadpoolctl import threadpool_limits
@@ -41,7 +42,7 @@ _PR_SET_PDEATHSIG = 1
 
 @dataclass(frozen=True)
 class Done:
-    """How a task ended: with its records, or with the cause of its failure."""
+    """How an assignment ended: with its records, or with the cause of its failure."""
 
     records: Sequence[Record] = ()
     failure: str | None = None
@@ -49,26 +50,26 @@ class Done:
     cpu_seconds: float = 0.0  # compiling apart
 
 
-# What an executor yields: a task that has ended, a notice for the user, or None as time passes.
+# What an executor yields: an assignment that has ended, a notice for the user, or None as time passes.
 Event = tuple[Assignment, Done] | str | None
 
 
-def attempt(task: Assignment, data: Dataset) -> Done:
+def attempt(assignment: Assignment, data: Dataset) -> Done:
     start = time.perf_counter()
     try:
         with warnings.catch_warnings(), cpu_seconds() as cpu:
             warnings.simplefilter("ignore")
-            records = task.run(data)
+            records = assignment.run(data)
     except (Exception, SystemExit) as error:
         return Done(failure=cause(error))
     return Done(records, None, time.perf_counter() - start, cpu[0])
 
 
 def run_locally(
-    tasks: Sequence[Assignment], datasets: Mapping[str, Dataset], workers: int
+    assignments: Sequence[Assignment], datasets: Mapping[str, Dataset], workers: int
 ) -> Generator[Event, None, None]:
-    """Run the tasks in order on so many processes. Closing the generator kills them all."""
-    waiting, processes = deque(tasks), {}
+    """Run the assignments in order on so many processes. Closing the generator kills them all."""
+    waiting, processes = deque(assignments), {}
     running: dict[Any, Assignment] = {}
     with tempfile.TemporaryDirectory(prefix="fsopt-") as scratch:
         try:
@@ -90,7 +91,7 @@ def run_locally(
 def _receive(
     pipe: Any, running: dict[Any, Assignment], waiting: deque[Assignment], processes: dict[Any, Any]
 ) -> Event:
-    """Take a worker's message. A worker that has ended its task gets the next one, or is stopped."""
+    """Take a worker's message. A worker that has ended its assignment gets the next one, or is stopped."""
     try:
         message = pipe.recv()
     except (EOFError, OSError):
@@ -100,14 +101,14 @@ def _receive(
         return running.pop(pipe), Done(failure=_crash(process.exitcode))
     if isinstance(message, str):
         return message
-    task = running.pop(pipe)
+    assignment = running.pop(pipe)
     if waiting:
         running[pipe] = waiting.popleft()
         with suppress(OSError):  # a worker that has just died is noticed by the next wait
-            pipe.send(running[pipe])
+            pipe.send_bytes(cloudpickle.dumps(running[pipe]))
     else:
         _stop(processes.pop(pipe))
-    return task, message
+    return assignment, message
 
 
 def _stop(*processes: Any) -> None:
@@ -126,7 +127,7 @@ def _crash(exit_code: int) -> str:
 
 
 def _serve(
-    pipe: Connection, task: Assignment, datasets: Mapping[str, Dataset], lock: Path, parent: int
+    pipe: Connection, assignment: Assignment, datasets: Mapping[str, Dataset], lock: Path, parent: int
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     gc.freeze()  # a collection would copy every page that is shared with the parent
@@ -138,10 +139,10 @@ def _serve(
     event.register("numba:compile", _Notice(pipe))
     with suppress(EOFError, OSError):
         while True:
-            done = attempt(task, datasets[task.dataset])
+            done = attempt(assignment, datasets[assignment.method.dataset])
             sys.stdout.flush()  # what the user's own algorithm printed
-            pipe.send(done)
-            task = pipe.recv()
+            pipe.send_bytes(cloudpickle.dumps(done))
+            assignment = pipe.recv()
 
 
 def _die_with(parent: int) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from html import escape
 from itertools import compress
 from os import PathLike
 from pathlib import Path
@@ -21,9 +22,9 @@ from fsopt.data.source import Source, load, name_or_path, read_table
 from fsopt.data.table import RawTable, listed
 from fsopt.errors import InputError
 from fsopt.experiment import code
-from fsopt.experiment.job import seeded
-from fsopt.saved import model
-from fsopt.saved.record import FILE, read_record, table_hash
+from fsopt.hashing import seeded
+from fsopt.saved import model, text
+from fsopt.saved.record import FILE, SelectionRecord, read_record, table_hash
 from fsopt.scoring.settings import Settings
 
 # The reading keys that hold for any file of these columns.
@@ -35,21 +36,25 @@ class NoModel(InputError):
 
 
 class SavedSelection:
-    """A folder that `fsopt select` wrote. A `table` is a DataFrame or a file's path."""
+    """What `select` found, and its model. A `table` is a DataFrame or a file's path."""
 
-    def __init__(self, folder: str | PathLike[str]) -> None:
-        self.folder = Path(folder).expanduser()
-        self.record = read_record(self.folder)
-        self.features, self.params, self.estimate = (
-            self.record.features,
-            self.record.params,
-            self.record.estimate,
-        )
-        self.table_hash = self.record.model.table_hash  # of the rows behind `model`
+    def __init__(self, record: SelectionRecord, folder: Path | None, fitted: Pipeline | None = None) -> None:
+        self.record, self.folder = record, folder
+        self.features, self.params, self.estimate = record.features, record.params, record.estimate
+        self.table_hash = record.model.table_hash  # of the rows behind `model`
+        if fitted is not None:
+            self.model = fitted
+
+    def __repr__(self) -> str:
+        return text.summary(self.record)
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(repr(self))}</pre>"
 
     @cached_property
     def model(self) -> Pipeline:
         """The fitted scikit-learn pipeline. It takes the kept columns, with dates as days since 1970."""
+        assert self.folder is not None
         try:
             return model.load(self.folder, self.record)
         except model.Unusable as error:
@@ -80,7 +85,7 @@ class SavedSelection:
         if _names_a_class(record.model.settings):
             if not trust:
                 raise InputError(
-                    f"To refit, fsopt must import and run the learner that {self.folder / FILE} names: "
+                    f"To refit, fsopt must import and run the learner that {FILE} names: "
                     f"{learner!r}. If you trust it, add --trust (`trust=True` in Python)."
                 )
             code.look_in(Path.cwd())
@@ -166,7 +171,8 @@ class SavedSelection:
 
 def open_selection(folder: str | PathLike[str]) -> SavedSelection:
     """Open a folder that `fsopt select` wrote. This runs and imports nothing that the folder names."""
-    return SavedSelection(folder)
+    path = Path(folder).expanduser()
+    return SavedSelection(read_record(path), path)
 
 
 def fit_model(

@@ -4,54 +4,62 @@ import hashlib
 import shutil
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
+from fsopt.config.layers import checked
 from fsopt.data.dataset import Dataset
-from fsopt.data.splits import training_rows
+from fsopt.data.source import Source
+from fsopt.data.summary import describe
 from fsopt.errors import InputError
 from fsopt.experiment import runner, store
-from fsopt.experiment.folds import OuterFolds
 from fsopt.experiment.job import Assignment
+from fsopt.experiment.plan import make_plan
 from fsopt.experiment.record import Record, Results
 from fsopt.report.outputs import write_outputs
 from fsopt.saved import model
-from fsopt.saved.folder import fit_model
+from fsopt.saved.folder import SavedSelection, fit_model, origin
 from fsopt.saved.record import FILE, Estimate, Model, SelectionRecord, table_hash
-from fsopt.saved.request import Request
-from fsopt.scoring.formulas import Truth
-from fsopt.scoring.metrics import find_metric
+from fsopt.saved.request import Request, model_settings
 
 _UNFINISHED = ".unfinished"  # the work goes on in this subfolder, where the same command finds it again
+_RECORD_TO_BE = ".selection"  # FILE would mark the subfolder as finished
+_FINAL_COST = 1.5  # times that of a fold, as it has more rows and fits a model too
 
 
 class _Fitted(Record):
     """The search of all rows, with its model."""
 
-    tuned: dict[str, float | int] = Field(exclude=True)
+    tuned: dict[str, Any] = Field(exclude=True)
+    model: Any = Field(exclude=True)
     model_rows: int = Field(exclude=True)
     model_file: bytes | None = Field(exclude=True)
 
 
-class _FinalTask(Assignment):
+@dataclass(frozen=True, eq=False)
+class _FinalSearch(Assignment):
     """Searches all rows and fits the model in a worker, beside the folds and within reach of Ctrl-C."""
 
+    saving: bool = True
+
     def run(self, data: Dataset) -> list[Record]:
-        (found,) = super().run(data)
-        settings = self.algorithm.settings.model_validate(self.given)
+        (found,), settings = super().run(data), self.setup(data).settings
         ranges = settings.ranges(data, settings.recipe(data))
         tuned = {name: value for name, value in found.params.items() if name in ranges}
         pipeline, rows = fit_model(settings, data, np.isin(data.names, found.features), tuned, self.seed)
         try:
-            content = model.dump(pipeline)
+            content = model.dump(pipeline) if self.saving else None
         except model.Unusable as error:
             content = None
             found.notes.append(f"The model is not saved: {error}. `fsopt apply --refit TABLE` fits it anew.")
-        return [_Fitted(**dict(found), tuned=tuned, model_rows=rows, model_file=content)]
+        return [_Fitted(**dict(found), tuned=tuned, model=pipeline, model_rows=rows, model_file=content)]
 
 
 def check_free(folder: Path) -> None:
@@ -60,33 +68,43 @@ def check_free(folder: Path) -> None:
         raise InputError(f"{folder} {what}. Give --out a new or empty folder.")
 
 
-def free_folder(name: str) -> Path:
+def free_folder(table: str) -> Path:
     """The first of `selections/NAME`, `selections/NAME-2` and so on that is free."""
-    stem = store.folder_name(name)
+    stem = store.folder_name(checked(Source, origin(table)).title)
     return next(filter(_is_free, (Path("selections", stem if n == 1 else f"{stem}-{n}") for n in count(1))))
 
 
 def make_selection(
-    request: Request, folder: Path, watcher: runner.Watcher | None = None, workers: int | None = None
-) -> SelectionRecord:
-    """Run the folds and the search of all rows in one pool, and save the selection."""
-    plan = request.plan()
-    final = _FinalTask(**vars(plan.final_search(plan.methods[0].label)))
-    with _staged(folder) as stage:
-        results, (done,) = runner.execute(plan, stage, watcher, workers, extra=[final])
+    request: Request,
+    folder: Path | None,
+    watcher: runner.Watcher | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> SavedSelection:
+    """Run the folds and the search of all rows in one pool and, if there is a folder, save the selection."""
+    watcher = watcher or runner.Watcher()
+    for line in (*describe(request.data), *request.setup.notes):
+        watcher.notice(line)
+    plan = make_plan(request.experiment, {request.data.name: request.data})
+    first = plan.assignments[0]
+    cost = _FINAL_COST * first.cost
+    final = _FinalSearch(first.method, first.seed, (), cost, diagnose=bool(folder), saving=bool(folder))
+    with TemporaryDirectory(prefix="fsopt-") if folder is None else _staged(folder) as place:
+        stage = Path(place)
+        results, (done,) = runner.execute(plan, stage, watcher, workers, scheduler, extra=[final])
         if done.failure is not None:
             raise InputError(f"The search failed: {done.failure}")
         (fitted,) = done.records
         assert isinstance(fitted, _Fitted)
-        tests = plan.folds[request.data.name]
-        record = _record(request, tests, results, fitted)
-        results.manifest.final = fitted
-        store.save_manifest(stage, results.manifest)
-        write_outputs(results, stage)
-        if fitted.model_file is not None:
-            store.write(stage / model.FILE, fitted.model_file)
-    store.write(folder / FILE, record.model_dump_json(indent=1) + "\n")  # last: it marks the folder finished
-    return record
+        record = _record(request, results, fitted)
+        if folder is not None:
+            results.manifest.final = fitted
+            store.save_manifest(stage, results.manifest)
+            write_outputs(results, stage)
+            if fitted.model_file is not None:
+                store.write(stage / model.FILE, fitted.model_file)
+            store.write(stage / _RECORD_TO_BE, record.model_dump_json(indent=1) + "\n")
+    return SavedSelection(record, folder, fitted.model)
 
 
 def _is_free(folder: Path) -> bool:
@@ -108,17 +126,25 @@ def _staged(folder: Path) -> Iterator[Path]:
                 with suppress(OSError):
                     folder.rmdir()
             raise
-        for path in list(stage.iterdir()):
-            if path.name != ".lock":
-                path.rename(folder / path.name)
+        _move_up(stage)
     shutil.rmtree(stage, ignore_errors=True)
 
 
-def _record(request: Request, tests: OuterFolds, results: Results, fitted: _Fitted) -> SelectionRecord:
-    data, manifest = request.data, results.manifest
+def _move_up(stage: Path) -> None:
+    """Move the stage's files to the folder above, all or none. The record is last: it marks the end."""
+    names = [path.name for path in stage.iterdir() if path.name not in (".lock", _RECORD_TO_BE)]
+    with ExitStack() as undo:
+        for name in names:
+            undo.callback((stage / name).rename(stage.parent / name).rename, stage / name)
+        (stage / _RECORD_TO_BE).rename(stage.parent / FILE)
+        undo.pop_all()
+
+
+def _record(request: Request, results: Results, fitted: _Fitted) -> SelectionRecord:
+    data, settings, manifest = request.data, request.setup.settings, results.manifest
     kept = data.columns(np.isin(data.names, fitted.features))
     folds = [record for record in results.records if record.algorithm == fitted.algorithm]
-    estimate = _estimate(data, tests, results, fitted)
+    estimate = _estimate(results, fitted)
     chosen = Counter(name for record in folds for name in record.features)
     notes = [*fitted.notes, *(note for record in folds for note in record.notes)]
     if (lost := len(manifest.entries[0].jobs) - len(estimate.folds)) > 0:
@@ -135,6 +161,8 @@ def _record(request: Request, tests: OuterFolds, results: Results, fitted: _Fitt
         task=data.task,
         classes=None if data.classes is None else data.classes.tolist(),
         positive=data.positive,
+        class_rows=list(manifest.datasets[0].classes.values()),
+        leaks=list(data.leaks),
         columns=kept.features,
         n_rows=data.n_rows,
         n_features=data.n_features,
@@ -142,10 +170,10 @@ def _record(request: Request, tests: OuterFolds, results: Results, fitted: _Fitt
         source=request.source,
         data_hash=manifest.datasets[0].data_hash,
         algorithm=manifest.entries[0].name,
-        settings=request.given,
+        settings=request.changed,
         seed=manifest.seed,
         model=Model(
-            settings=request.model_settings(),
+            settings=model_settings(settings, data),
             tuned=fitted.tuned,
             rows=fitted.model_rows,
             table_hash=table_hash(kept.X),
@@ -156,7 +184,7 @@ def _record(request: Request, tests: OuterFolds, results: Results, fitted: _Fitt
     )
 
 
-def _estimate(data: Dataset, tests: OuterFolds, results: Results, final: Record) -> Estimate:
+def _estimate(results: Results, final: Record) -> Estimate:
     """The scores over the folds in which both the method and all features have one."""
     entries, by_key = results.manifest.entries, {record.key: record for record in results.records}
     metric, (learner,) = entries[0].metric, entries[0].learners
@@ -175,7 +203,7 @@ def _estimate(data: Dataset, tests: OuterFolds, results: Results, final: Record)
         metric=metric,
         score=paired[:, 0].mean(),
         all_features=paired[:, 1].mean(),
-        guessing=_guessing(metric, data, tests),
+        guessing=results.manifest.datasets[0].guessing.get(metric),
         search_score=final.search_score,
         folds=paired[:, 0].tolist(),
         all_features_folds=paired[:, 1].tolist(),
@@ -190,10 +218,3 @@ def _why_lost(results: Results) -> str:
         f"{metric} needs more than one label among a fold's test rows. Lower `folds`, or set `metric`."
     )
     return next(iter(results.manifest.failures.values()), undefined)
-
-
-def _guessing(metric: str, data: Dataset, tests: OuterFolds) -> float | None:
-    """The mean score of one constant answer, on the folds that define it."""
-    truths = ((Truth.of(data, training_rows(data, test)), Truth.of(data, test)) for test in tests.values())
-    scores = np.array([find_metric(metric, data).guessing(*pair) for pair in truths])
-    return float(scores[defined].mean()) if (defined := np.isfinite(scores)).any() else None

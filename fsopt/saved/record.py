@@ -50,6 +50,8 @@ class SelectionRecord(BaseModel):
     task: Literal["classification", "regression"]
     classes: list[bool | int | float | str] | None
     positive: int  # with two classes, the position of the positive one
+    class_rows: list[int] = []  # the rows of each class
+    leaks: list[str] = []  # columns that probably give the target away
     columns: tuple[Feature, ...]  # the kept columns' kinds and categories
     n_rows: int
     n_features: int  # of the table

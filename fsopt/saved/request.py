@@ -1,32 +1,35 @@
-"""From a table and a few keys to the plan of `fsopt select`: one method against all features, nested."""
+"""From a table and a few keys to the experiment of `select`: one method against all features, nested."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fsopt.algorithms.registry import ALGORITHMS, find_algorithm
-from fsopt.config.document import Document
-from fsopt.config.interpret import Folds
+from fsopt import folders
+from fsopt.algorithms.registry import Algorithm, find_algorithm
+from fsopt.algorithms.resolve import Setup, resolve
+from fsopt.config.document import plain_key
 from fsopt.config.layers import checked, keys_of
+from fsopt.data.arrays import as_table
 from fsopt.data.dataset import Dataset
-from fsopt.data.source import Source, load
+from fsopt.data.source import Source, _dataset, load
 from fsopt.data.values import folded
 from fsopt.errors import InputError, suggestion
 from fsopt.experiment import code
-from fsopt.experiment.plan import Plan, make_plan
+from fsopt.experiment.definition import DatasetEntry, Design, Experiment, Method, Options
+from fsopt.experiment.job import plain
 from fsopt.learners.recipe import weights_classes
 from fsopt.saved.folder import origin
-from fsopt.saved.imbalance import imbalance_defaults
 from fsopt.scoring.settings import Settings
 
 _SOURCE_KEYS = [key for key in keys_of(Source) if key not in ("name", "path", "label")]
+_FRAME = "table"  # what a DataFrame is called
 _FEWEST_ROWS = 6
-_RUN_KEYS = ["seed", *keys_of(Folds)]
 _BASELINE_KEYS = ("drop", "inner_folds", "inner_repeats")  # besides those of the model
-# The score must be that of the saved model on unseen rows, so neither of these is the user's to choose.
-_FIXED_KEYS = ("protocol", "evaluate_with")
+# The score must be that of the saved model on unseen rows of this table, so the user cannot set these.
+_FIXED_KEYS = ("protocol", "evaluate_with", "runs", "test")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,71 +37,89 @@ class Request:
     """A table that has been read, and what is to be done with it."""
 
     data: Dataset
-    source: dict[str, Any]
-    algorithm: str
-    given: dict[str, Any]  # the algorithm's settings that the user or the table's imbalance sets
-    settings: Settings
-    run: dict[str, Any]
-
-    def plan(self) -> Plan:
-        """The jobs: the algorithm's entry first, then all features."""
-        entry = {"name": self.algorithm, **self.given}
-        if self.settings.evaluate_with:
-            entry["evaluate_with"] = []
-        entries = [entry] if self.algorithm == "all_features" else [entry, self._baseline()]
-        config = {"name": self.data.name, "dataset": self.source, "algorithm": entries}
-        return make_plan(Document(config | _outer_loop(self.data) | self.run), {self.data.name: self.data})
-
-    def model_settings(self) -> dict[str, Any]:
-        """All that decides how the learner is fitted, with a preset's choices spelt out."""
-        settings, recipe = self.settings, self.settings.recipe(self.data)
-        fitting = {
-            "learner": settings.learner.model_dump(mode="json", by_alias=True, exclude_defaults=True),
-            "scale": settings.scale,
-            "class_weight": settings.class_weight if weights_classes(recipe.estimator) else None,
-            "max_rows": settings.max_rows,
-        }
-        return {key: value for key, value in fitting.items() if value is not None}
-
-    def _baseline(self) -> dict[str, Any]:
-        """The same learner on all features, tuned if the search's is."""
-        settings, recipe = self.settings, self.settings.recipe(self.data)
-        ranges = settings.ranges(self.data, recipe)
-        if ranges and not isinstance(settings.tune, dict):  # a paper's own ranges do not suit a grid
-            tune: Any = bool(Settings.default_ranges(settings, self.data, recipe))
-        else:
-            tune = {name: span.model_dump() for name, span in ranges.items()} or False
-        shared = {key: value for key, value in self.given.items() if key in _BASELINE_KEYS}
-        metric = settings.find_metric(self.data).name
-        return {"name": "all_features", **self.model_settings(), "metric": metric, "tune": tune, **shared}
+    source: dict[str, Any]  # the dataset entry, as it is stored
+    changed: dict[str, Any]  # the settings that differ from the algorithm's defaults, as they are stored
+    setup: Setup
+    experiment: Experiment
 
 
-def read_request(table: str, algorithm: str, keys: dict[str, Any]) -> Request:
+def read_request(table: Any, name: Any, keys: dict[str, Any]) -> Request:
     """Check the keys, then read the table."""
     code.look_in(Path.cwd())
-    found = find_algorithm(algorithm)
-    algorithm = next((name for name, known in ALGORITHMS.items() if known is found), algorithm)
-    model = found.settings
-    known = [key for key in (*_SOURCE_KEYS, *_RUN_KEYS, *keys_of(model)) if key not in _FIXED_KEYS]
-    if unknown := next((key for key in keys if key not in known), None):
-        hint = "Use `fsopt run` for that." if unknown in _FIXED_KEYS else suggestion(unknown, known)
-        raise InputError(f"--set: `fsopt select` with {algorithm} takes no key {unknown!r}. {hint}")
-    reading, run, given = (
-        {key: value for key, value in keys.items() if key in group}
-        for group in (_SOURCE_KEYS, _RUN_KEYS, keys_of(model))
-    )
-    settings, source = checked(model, given), origin(table) | reading
-    data = load(checked(Source, source))
+    algorithm = find_algorithm(name)
+    reading, whole, splitting, given = _sorted_keys(keys, algorithm)
+    settings, options = checked(algorithm.settings, given), checked(Options, whole)
+    source = (origin(table) if isinstance(table, str | PathLike) else {"path": _FRAME}) | reading
+    data = _read(table, source)
     left_out = {folded(name): name for name in data.ignored}
     if forced := [left_out[key] for key in map(folded, settings.keep) if key in left_out]:
         source["include"] = [*checked(Source, source).include, *forced]  # `keep` outranks a suspicion
-        data = load(checked(Source, source))
+        data = _read(table, source)
     _check_size(data)
-    added, notes = imbalance_defaults(settings, data)
-    settings = checked(model, given | added)
-    settings.check(data)
-    data = replace(data, notes=(*data.notes, *notes))
-    return Request(data, source | {"target": data.target}, algorithm, given | added, settings, run)
+    setup = resolve(algorithm, settings, data, options.seed)
+
+    splitting = splitting if splitting.keys() & {"folds", "test_size"} else _outer_loop(data) | splitting
+    entries = [(algorithm, given | {"evaluate_with": []} if settings.evaluate_with else given)]
+    if algorithm.selects:
+        entries.append((find_algorithm("all_features"), _baseline(setup.settings, data, given)))
+    methods = [Method(data.name, a.label, a.title, a.reference, a, "nested", own) for a, own in entries]
+    stored = plain(folders.without_places(source | {"target": data.target}))
+    config = {"name": data.name, "dataset": stored, **whole, **folders.without_places(splitting)}
+    config["algorithm"] = [{"name": method.name, **method.given} for method in methods]
+    datasets = {data.name: DatasetEntry(checked(Source, source), checked(Design, splitting))}
+    options = options.model_copy(update={"name": data.name})
+    usual = {key for key in type(settings).model_fields if settings.is_default(key)}
+    changed = {key: value for key, value in given.items() if key not in usual} | setup.added
+    return Request(data, stored, plain(changed), setup, Experiment(options, datasets, methods, plain(config)))
+
+
+def model_settings(settings: Settings, data: Dataset) -> dict[str, Any]:
+    """All that decides how the learner is fitted, with a preset's choices spelt out."""
+    fitting = {
+        "learner": settings.learner.model_dump(mode="json", by_alias=True, exclude_defaults=True),
+        "scale": settings.scale,
+        "class_weight": settings.class_weight if weights_classes(settings.recipe(data).estimator) else None,
+        "max_rows": settings.max_rows,
+    }
+    return {key: value for key, value in fitting.items() if value is not None}
+
+
+def _sorted_keys(keys: dict[str, Any], algorithm: Algorithm) -> list[dict[str, Any]]:
+    """Those for reading the table, for the whole, for the outer splits and for the algorithm."""
+    groups = (_SOURCE_KEYS, ["seed", "metrics"], keys_of(Design), keys_of(algorithm.settings))
+    known = [key for group in groups for key in group if key not in _FIXED_KEYS]
+    keys = {plain_key(key): value for key, value in keys.items()}
+    if unknown := next((key for key in keys if key not in known), None):
+        hint = "Use `fsopt run` for that." if unknown in _FIXED_KEYS else suggestion(unknown, known)
+        raise InputError(f"`fsopt select` with {algorithm.label} takes no key {unknown!r}. {hint}")
+    return [{key: value for key, value in keys.items() if key in group} for group in groups]
+
+
+def _read(table: Any, source: dict[str, Any]) -> Dataset:
+    entry = checked(Source, source)
+    if isinstance(table, str | PathLike):
+        return load(entry)
+    cells = as_table(table, "the table")
+    cells.reading = entry
+    return _dataset(cells, entry)
+
+
+def _baseline(settings: Settings, data: Dataset, given: dict[str, Any]) -> dict[str, Any]:
+    """The same learner on all features, tuned if the search's is."""
+    recipe = settings.recipe(data)
+    ranges = settings.ranges(data, recipe)
+    if ranges and not isinstance(settings.tune, dict):  # a paper's own ranges do not suit a grid
+        tune: Any = bool(Settings.default_ranges(settings, data, recipe))
+    else:
+        tune = {name: span.model_dump() for name, span in ranges.items()} or False
+    shared = {key: value for key, value in given.items() if key in (*_BASELINE_KEYS, "learner")}
+    return {
+        "class_weight": "none",
+        **model_settings(settings, data),
+        "metric": settings.metric,
+        "tune": tune,
+        **shared,
+    }
 
 
 def _check_size(data: Dataset) -> None:

@@ -8,7 +8,6 @@ from pydantic import BaseModel
 _MAX_STEPS = 400
 _MAX_PERIODS = 48
 _MAX_FEATURES = 60
-_MAX_FRONT = 100
 
 
 class Step(NamedTuple):
@@ -38,9 +37,8 @@ class Recorder:
         self._counts = np.zeros((_MAX_PERIODS, n_features), np.int64)
         self._lengths = np.zeros(_MAX_PERIODS, np.int64)
         self._period, self._period_length = 0, 1
-        self._best_by_size = np.full(n_features + 1, -np.inf)
 
-    def proposed(self, masks: np.ndarray, sizes: np.ndarray, scores: np.ndarray) -> None:
+    def proposed(self, masks: np.ndarray) -> None:
         if self._lengths[self._period] >= self._period_length:
             self._period += 1
         if self._period == _MAX_PERIODS:
@@ -49,32 +47,22 @@ class Recorder:
                 table[: self._period], table[self._period :] = table[::2] + table[1::2], 0
             self._period_length = int(self._lengths[: self._period].mean())
         self._lengths[self._period] += len(masks)
-        counts = self._counts[self._period]
-        if len(masks) == 1:  # the same, in a third of the time
-            counts += masks[0]
-            self._best_by_size[sizes[0]] = max(self._best_by_size[sizes[0]], scores[0])
-        else:
-            counts += masks.sum(axis=0)
-            np.maximum.at(self._best_by_size, sizes, scores)
+        self._counts[self._period] += masks[0] if len(masks) == 1 else masks.sum(axis=0)
 
     def improved(self, step: Step) -> None:
         if len(self._steps) == _MAX_STEPS:
             del self._steps[1::2]
         self._steps.append(step)
 
-    def history(self, names: list[str], chosen: np.ndarray) -> History:
+    def history(self, names: list[str], chosen: np.ndarray, front: list[tuple[int, float]]) -> History:
         """The leading features are the `chosen` ones, then the most often proposed."""
         used = self._lengths > 0
         shares = self._counts[used] / self._lengths[used, None]
         leading = np.sort(np.lexsort((-shares.sum(axis=0), ~chosen))[:_MAX_FEATURES])
-        best = self._best_by_size
-        front = (best[1:] > np.maximum.accumulate(best)[:-1]).nonzero()[0] + 1
-        if len(front) > _MAX_FRONT:
-            front = front[np.linspace(0, len(front) - 1, _MAX_FRONT).astype(int)]
         return History(
             steps=self._steps,
             periods=self._lengths[used].cumsum().tolist(),
             mean_sizes=shares.sum(axis=1).round(2).tolist(),
             shares={names[i]: shares[:, i].round(2).tolist() for i in leading if used.any()},
-            front=[(size, best[size]) for size in front.tolist()],
+            front=front,
         )

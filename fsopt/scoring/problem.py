@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fsopt.data.dataset import Dataset
+from fsopt.errors import InputError
 from fsopt.learners.ranges import Range
 from fsopt.scoring.constraints import Constraints
 from fsopt.scoring.history import Recorder, Step
+from fsopt.scoring.pareto import Front
 from fsopt.scoring.space import decode, grid
 from fsopt.scoring.validation import Params
 
@@ -57,6 +59,7 @@ class Problem:
         self.evaluations = 0  # candidates proposed, repeats included
         self.best_fitness = -inf
         self.recorder = Recorder(self.n_features)
+        self.front = Front()  # the best candidate at each size, where no smaller one is as good
         self.notes: list[str] = []  # an algorithm may add sentences for the user
         self._validate, self._objective = validate, objective
         self._best: Selection | None = None
@@ -82,7 +85,7 @@ class Problem:
 
     def assess(self, masks: np.ndarray, genes: np.ndarray | None = None) -> Assessment:
         """As `evaluate`, with the scores behind the fitness."""
-        masks = np.ascontiguousarray(masks, dtype=bool)
+        masks = np.ascontiguousarray(as_masks(masks))
         if masks.ndim != 2 or masks.shape[1] != self.n_features:
             raise ValueError(f"masks must have the shape (candidates, {self.n_features}), not {masks.shape}")
         genes = None if genes is None or not self.n_genes else np.asarray(genes, dtype=float)
@@ -107,7 +110,7 @@ class Problem:
         self, masks: np.ndarray, rng: np.random.Generator, priority: np.ndarray | None = None
     ) -> np.ndarray:
         """The nearest masks that the constraints allow; see `Constraints.repair`."""
-        return self.constraints.repair(np.asarray(masks, dtype=bool), rng, priority)
+        return self.constraints.repair(as_masks(masks), rng, priority)
 
     def sample(self, count: int, rng: np.random.Generator, share: float = 0.5) -> np.ndarray:
         """Random allowed masks that hold each feature with probability `share`, as far as sizes allow."""
@@ -165,7 +168,8 @@ class Problem:
         count: int,
     ) -> None:
         """Count the first `count` candidates and note the best, here and in each wider problem."""
-        self.recorder.proposed(masks[:count], sizes[:count], score[:count])
+        self.recorder.proposed(masks[:count])
+        self.front.offer(masks, genes, sizes, score)
         for i in (fitness >= self.best_fitness).nonzero()[0].tolist():
             if (fitness[i], -sizes[i]) > (self.best_fitness, -self._best_size) and fitness[i] > -inf:
                 self.best_fitness, self._best_size = float(fitness[i]), int(sizes[i])
@@ -209,6 +213,14 @@ def assessment(
     score = np.where(defined, np.nansum(split_scores, axis=1) / np.maximum(defined, 1), -inf)
     fitness = objective(np.where(score > -inf, score, 0), sizes)
     return Assessment(np.where(score > -inf, fitness, -inf), score, split_scores)
+
+
+def as_masks(masks: Any) -> np.ndarray:
+    """Refuses numbers, as every position of a continuous optimiser would count as selected."""
+    masks = np.asarray(masks)
+    if masks.dtype != bool:
+        raise InputError(f"masks must be boolean, not {masks.dtype}. Compare them first, as in `x > 0.5`.")
+    return masks
 
 
 def widen(masks: np.ndarray, features: np.ndarray) -> np.ndarray:

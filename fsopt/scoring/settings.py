@@ -16,13 +16,18 @@ from pydantic import (
 from pydantic import PositiveInt as Count
 
 from fsopt.data.dataset import Dataset
-from fsopt.data.splits import Split, cross_validation
+from fsopt.data.splits import Split, cross_validation, leave_one_out
+from fsopt.data.table import name_finder
 from fsopt.errors import InputError, suggestion
 from fsopt.learners.ranges import Range, suited
 from fsopt.learners.recipe import Recipe, Scale, make_recipe, weights_classes
 from fsopt.learners.spec import Learner
 from fsopt.scoring.constraints import Constraints
 from fsopt.scoring.metrics import Metric, find_metric, metric_named
+from fsopt.scoring.space import grid
+
+_CANDIDATES_PER_FEATURE = 20  # about what a stepwise search proposes
+_MAX_INNER_FOLDS = 1000
 
 
 def _listed(value: Any) -> Any:
@@ -34,6 +39,8 @@ def _lowered(value: Any) -> Any:
 
 
 def _checked_metric(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        raise InputError("a search pursues one metric. List the others under `metrics`, to table them too.")
     return value if value is None or callable(value) else metric_named(str(value)).name
 
 
@@ -47,6 +54,12 @@ def _tuning(value: Any) -> Any:
         raise InputError(f"expected true, false or ranges such as {{C: [1, 100]}}; got {value!r}.") from None
 
 
+def _inner_folds(value: Any) -> Any:
+    if str(value).lower() == "loo" or (str(value).isdecimal() and 2 <= int(value) <= _MAX_INNER_FOLDS):
+        return _lowered(value)
+    raise InputError(f"expected a number from 2 to {_MAX_INNER_FOLDS:,}, or loo; got {value!r}.")
+
+
 OneOrMany = BeforeValidator(_listed)
 AnyCase = BeforeValidator(_lowered)
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -55,6 +68,7 @@ Objective = Annotated[Literal["score", "weighted", "reciprocal", "adaptive"], An
 MetricName = Annotated[Any, AfterValidator(_checked_metric)]
 Scaling = Annotated[Scale | None, AnyCase]
 ClassWeight = Annotated[Literal["balanced", "none"] | None, AnyCase]
+InnerFolds = Annotated[int | Literal["loo"], BeforeValidator(_inner_folds)]
 Tuning = Annotated[bool | dict[str, Range], BeforeValidator(_tuning)]
 
 
@@ -89,8 +103,8 @@ class Settings(BaseModel):
     """The weight of the score."""
     wf: float = Field(0.01, ge=0)
     """The weight of a small subset."""
-    inner_folds: int = Field(5, ge=2, le=1000)
-    """Folds of the training rows that the search scores on."""
+    inner_folds: InnerFolds = 5
+    """Folds of the training rows that the search scores on, or loo to leave one row out at a time."""
     inner_repeats: int = Field(1, ge=1, le=100)
     """Times that those folds are drawn."""
     max_evaluations: Count | None = None
@@ -112,12 +126,34 @@ class Settings(BaseModel):
             raise InputError(f"max_features is {self.max_features}: less than min_features or `keep` needs.")
         return self
 
+    @property
+    def learners(self) -> tuple[Learner, ...]:
+        return self.learner, *self.evaluate_with
+
+    def is_default(self, key: str) -> bool:
+        """An algorithm's own defaults give way where the table or another learner has no use for them."""
+        return getattr(self, key) == type(self).model_fields[key].default
+
+    def defaults_for(self, data: Dataset) -> dict[str, Any]:
+        """Values that an algorithm derives from the table, and from its settings as they were given."""
+        return {}
+
     def check(self, data: Dataset) -> None:
         """Raise InputError, before any work, if these settings cannot run on this table."""
-        metric = self.find_metric(data)
+        self.check_metric(self.find_metric(data), data)
         self.constraints(data)
         self.ranges(data, self.recipe(data))
-        for learner in (self.learner, *self.evaluate_with):
+        if self.class_weight == "balanced" and data.n_classes and not self.is_default("class_weight"):
+            for learner in self.learners:
+                if not weights_classes(learner.estimator(data.task)):
+                    raise InputError(
+                        f"learner {learner.label} cannot weight classes. Remove class_weight and set "
+                        "`metric: balanced_accuracy`, or choose another learner."
+                    )
+
+    def check_metric(self, metric: Metric, data: Dataset) -> None:
+        """Raise InputError if a learner cannot give what the metric needs."""
+        for learner in self.learners:
             estimator = self.recipe(data, learner).estimator
             if metric.response == "probability" and not hasattr(estimator, "predict_proba"):
                 raise InputError(
@@ -127,19 +163,11 @@ class Settings(BaseModel):
 
     def recipe(self, data: Dataset, learner: Learner | None = None) -> Recipe:
         """How `learner`, by default the search's own, is fitted to this table."""
-        learner = learner or self.learner
         balanced = self.class_weight == "balanced" and data.task == "classification"
-        recipe = make_recipe(learner, data, self.scale, balanced)
-        # A preset's class weights lapse with its learner; the user's own must take effect.
-        if balanced and "class_weight" in self.model_fields_set and not weights_classes(recipe.estimator):
-            raise InputError(
-                f"learner {learner.label} cannot weight classes. Remove class_weight and set "
-                "`metric: balanced_accuracy`, or choose another learner."
-            )
-        return recipe
+        return make_recipe(learner or self.learner, data, self.scale, balanced)
 
     def find_metric(self, data: Dataset) -> Metric:
-        if data.task == "regression" and (self.metric is None or "metric" not in self.model_fields_set):
+        if data.task == "regression" and (self.metric is None or self.is_default("metric")):
             return find_metric("r2", data)
         return find_metric(self.metric or "accuracy", data)
 
@@ -162,7 +190,7 @@ class Settings(BaseModel):
         if not self.tune:
             return {}
         defaults = self.default_ranges(data, recipe)
-        if not defaults and "tune" in self.model_fields_set:
+        if not defaults and not self.is_default("tune"):
             raise InputError(f"tune: give ranges for {self.learner.label}, such as {{alpha: [0.1, 10]}}.")
         chosen = self.learner.chosen(recipe.estimator)
         if getattr(recipe.estimator, "kernel", None) == "linear":
@@ -171,7 +199,21 @@ class Settings(BaseModel):
 
     def inner_splits(self, data: Dataset, seed: int) -> list[Split]:
         """The folds of the training rows that a search scores on."""
+        if self.inner_folds == "loo":
+            return leave_one_out(data)
         return cross_validation(data, self.inner_folds, seed, self.inner_repeats)
+
+    def inner_fits(self, data: Dataset) -> int:
+        """The fits that score one candidate."""
+        return data.n_rows if self.inner_folds == "loo" else self.inner_folds * self.inner_repeats
+
+    def proposals(self) -> int | None:
+        """The most candidates that the search will propose, where the settings tell."""
+        return self.max_evaluations
+
+    def work(self, data: Dataset) -> float:
+        """A guess at the search's cost, in candidates. It orders the jobs, and changes no result."""
+        return self.proposals() or _CANDIDATES_PER_FEATURE * data.n_features
 
     def search_rows(self, data: Dataset, recipe: Recipe) -> int:
         """The most rows that selection uses."""
@@ -208,13 +250,20 @@ class Settings(BaseModel):
 
 
 def _mask_of(names: tuple[str, ...], data: Dataset, key: str) -> np.ndarray:
-    """The mask of the named features. A name may differ in case where that leaves no doubt."""
-    mask = np.zeros(data.n_features, dtype=bool)
+    mask, find = (
+        np.zeros(data.n_features, dtype=bool),
+        name_finder([*data.names, *data.ignored] if names else []),
+    )
     for name in names:
-        found = [i for i, known in enumerate(data.names) if known == name] or [
-            i for i, known in enumerate(data.names) if known.casefold() == name.strip().casefold()
-        ]
-        if len(found) != 1 and not (key == "drop" and name in data.ignored):
+        if (position := find(name)) is not None and position < data.n_features:
+            mask[position] = True
+        elif position is None or key == "keep":  # to drop a column that is left out anyway is no mistake
             raise InputError(f"{key}: {data.name} has no feature {name!r}. {suggestion(name, data.names)}")
-        mask[found] = True
     return mask
+
+
+class QuickSettings(Settings):
+    """For a method that scores few candidates, if any."""
+
+    def work(self, data: Dataset) -> float:
+        return len(grid(2))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fsopt.algorithms.registry import ALGORITHMS
+from fsopt.algorithms.resolve import within_budget
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.scoring.problem import Problem
 
@@ -22,6 +23,7 @@ class Planted:
     def run(self, name, seed=0, ranges=None, **given):
         """The chosen features' numbers."""
         settings = ALGORITHMS[name].settings(**{"objective": "weighted", "wa": 0.99, "wf": 0.01} | given)
+        settings = within_budget(settings, settings.max_evaluations or inf)
         settings.check(self.data)
         self.batches = []
         constraints, objective = settings.constraints(self.data)[1], settings.fitness(self.data.n_features)

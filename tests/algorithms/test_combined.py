@@ -35,7 +35,9 @@ def test_stages_share_the_budget_and_may_have_limits_of_their_own(planted):
 def test_a_presets_scoring_is_said_to_lapse(planted):
     task = planted(5, [0])
     task.run("chain", stages=["bpso", "bpso"], max_evaluations=40)
-    assert task.problem.notes == ["bpso's defaults for learner do not apply inside another algorithm."]
+    assert task.problem.notes == [
+        "bpso's defaults for learner, objective do not apply inside another algorithm."
+    ]
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,11 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from fsopt.cli import main, running
+from fsopt import api
+from fsopt.cli import main
 from fsopt.config.document import read_config
+from fsopt.config.interpret import plan_config
 from fsopt.experiment import runner, store
-from fsopt.experiment.plan import make_plan
 
 # Algorithms that score nothing, so that a job takes milliseconds.
 OWN = """\
@@ -60,7 +61,7 @@ class Lab:
     def plan(self, text=None, *overrides):
         if text is not None:
             self.write(text)
-        return make_plan(read_config("config.yaml", overrides), tables=["summary"], published=["ren2007"])
+        return plan_config(read_config("config.yaml", overrides), tables=["summary"], published=["ren2007"])
 
     def execute(self, text=None, *overrides, out="out", workers=1):
         plan = self.plan(text, *overrides)
@@ -88,6 +89,6 @@ def lab(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))  # a killed run cannot tidy up
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setattr(running, "write_outputs", partial(running.write_outputs, page=False))
+    monkeypatch.setattr(api, "write_outputs", partial(api.write_outputs, page=False))
     yield Lab(tmp_path)
     Lab.forget()

@@ -11,13 +11,16 @@ from fsopt import folders
 from fsopt.algorithms.registry import ALGORITHMS
 from fsopt.cli import main
 from fsopt.config.document import Document, parse_overrides, read_config
-from fsopt.config.interpret import interpret
+from fsopt.config.interpret import interpret, plan_config
 from fsopt.config.layers import checked
 from fsopt.errors import InputError
-from fsopt.experiment.plan import make_plan
 
 SIX_LINES = "algorithm: pso_svm\ndataset: sonar\nswarm_size: 300\nwa: 0.8\nwf: 0.2\nfolds: 10\n"
 LISTS = "algorithm:\n  - name: bpso\n    label: größe\n  - anova\ndataset: iris\nswarm_size: 7\nfolds: 2\n"
+
+
+def methods(plan):
+    return list(dict.fromkeys(assignment.method for assignment in plan.assignments))
 
 
 def errors(lab, text, *overrides):
@@ -45,13 +48,13 @@ def test_the_last_layer_wins_and_only_set_keys_are_passed(lab):
         """,
         "c2=4",
     )
-    assert [(m.dataset, m.label, m.given) for m in plan.methods] == [
+    assert [(m.dataset, m.label, m.given) for m in methods(plan)] == [
         ("iris", "bpso", {"swarm_size": 11, "iterations": 2, "c1": 3, "c2": 4}),
         ("iris", "anova", {}),
         ("wine", "bpso", {"swarm_size": 11, "iterations": 1, "c1": 3, "c2": 4}),
         ("wine", "anova", {}),
     ]
-    assert plan.methods[0].settings.model_fields_set == {"swarm_size", "iterations", "c1", "c2"}
+    assert methods(plan)[0].settings.model_fields_set == {"swarm_size", "iterations", "c1", "c2"}
     assert [info.folds for info in plan.manifest.datasets] == [3, 10]
 
 
@@ -217,7 +220,7 @@ def test_numbers_and_names(lab):
         dataset: {path: table.csv, target: true, positive: no}
         """
     )
-    (method,), (info,) = plan.methods, plan.manifest.datasets
+    (method,), (info,) = methods(plan), plan.manifest.datasets
     assert (method.label, method.settings.keep, method.settings.drop) == ("1.10", ("007", "no"), ("1e5",))
     assert (method.settings.learner.params, info.target, info.positive) == ({"C": 0.001}, "true", "no")
 
@@ -249,7 +252,7 @@ def test_paths_start_from_the_config(lab, monkeypatch):
     lab.write("algorithm: mine:draw\ndataset: table.csv")
     (lab.folder / "elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
-    assert make_plan(read_config("../config.yaml")).datasets["table"].n_rows == 60
+    assert plan_config(read_config("../config.yaml")).datasets["table"].n_rows == 60
 
 
 @pytest.mark.parametrize(
@@ -257,7 +260,7 @@ def test_paths_start_from_the_config(lab, monkeypatch):
 )
 def test_a_shipped_config_is_found_by_name_and_valid(lab, path):
     document = read_config(path.stem)
-    assert interpret(document).methods
+    assert interpret(document)[0].methods
     assert (document.path, document.errors) == (path, {})
 
 
@@ -278,7 +281,7 @@ VALUES = st.recursive(
 def test_any_config_gives_a_plan_or_an_input_error(top, algorithm, dataset, overrides):
     values = {"algorithm": {"name": "bpso"} | algorithm, "dataset": {"name": "iris"} | dataset} | top
     try:
-        assert make_plan(Document(values, overrides)).tasks
+        assert plan_config(Document(values, overrides)).assignments
     except InputError as error:
         assert str(error)
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,12 +12,13 @@ from sklearn.svm import SVC
 
 from fsopt.errors import InputError
 from fsopt.experiment import job, runner
+from fsopt.learners.registry import LEARNERS
 
 SWARM = "dataset: table.csv\nlearner: bayes\nswarm_size: 8\niterations: 4\nfolds: 3\n"
 
 
 def run_here(plan):
-    return [record for task in plan.tasks for record in task.run(plan.datasets[task.dataset])]
+    return [record for task in plan.assignments for record in task.run(plan.datasets[task.method.dataset])]
 
 
 def test_scores_are_those_of_scikit_learn_on_the_saved_folds(lab):
@@ -83,7 +86,7 @@ def test_what_each_protocol_shows_the_search(lab, monkeypatch):
 
     seen.clear()
     records = run_here(plan := lab.plan(config, "protocol=paper"))
-    assert seen[:4] == [(60, [test.tolist()]) for test in plan.folds["table"].values()]
+    assert seen[:4] == [(60, [test.tolist()]) for test in plan.folds["table"].tests.values()]
     assert [rows for rows, _ in seen[4:]] == [60]  # the filter runs once
     assert len(records) == 8 and len({tuple(record.features) for record in records[4:]}) == 1
 
@@ -147,7 +150,7 @@ def test_bad_splits(lab, rows, cause):
 
 
 def test_samples_are_declared(lab, monkeypatch):
-    monkeypatch.setattr(job, "_TEST_ROWS", 10)
+    monkeypatch.setitem(LEARNERS, "svm", replace(LEARNERS["svm"], test_rows=10))
     monkeypatch.setattr(job.Settings, "refit_rows", lambda self, recipe: 20)
     record = run_here(lab.plan("algorithm: all_features\ndataset: table.csv\nfolds: 2"))[0]
     assert "about 20 rows" in record.notes[0] and "sample of 10 rows of each test fold" in record.notes[1]
@@ -164,5 +167,5 @@ def test_regression(lab):
 
 def test_a_search_of_all_rows_runs_beside_the_folds(lab):
     plan = lab.plan("algorithm: mine:draw\ndataset: table.csv\nlearner: bayes\nfolds: 2")
-    results, (done,) = runner.execute(plan, lab.out, workers=1, extra=[plan.final_search("draw")])
+    results, (done,) = runner.execute(plan, lab.out, workers=1, extra=[replace(plan.assignments[0], jobs=())])
     assert [record.details["rows"] for record in (*results.records, *done.records)] == [30, 30, 60]

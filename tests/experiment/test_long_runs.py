@@ -13,12 +13,14 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from click.testing import CliRunner
 
-from fsopt.cli import progress, running
+from fsopt import progress
+from fsopt.cli import main
 from fsopt.config.document import read_config
+from fsopt.config.interpret import plan_config
 from fsopt.errors import InputError
 from fsopt.experiment import code, store
-from fsopt.experiment.plan import make_plan
 from fsopt.experiment.workers import Done
 
 BASE = "dataset: table.csv\nlearner: linear\ninner_folds: 2\nfolds: 3\n"
@@ -92,16 +94,19 @@ def test_a_clone_s_tables_stand_until_its_run_ends(lab, monkeypatch):
 
 
 def test_a_shipped_config_s_manifest_names_no_folder(lab):
-    manifest = make_plan(read_config("pso_svm")).manifest
+    manifest = plan_config(read_config("pso_svm")).manifest
     store.save_manifest(lab.out, manifest)
     assert "/" not in Path("out/manifest.json").read_text().replace("\\", "/")
     assert store.read_manifest(lab.out) == manifest
 
 
-def test_the_cost_guess_counts_the_inner_folds_that_auto_draws(lab):
-    config = "algorithm: auto\ndataset: table.csv\n"
-    assert lab.plan(config).tasks[0].cost == pytest.approx(
-        3 * lab.plan(config, "inner_repeats=1").tasks[0].cost
+def test_the_cost_guess_follows_what_an_algorithm_states(lab):
+    def cost(algorithm, *overrides):
+        return lab.plan(f"algorithm: {algorithm}\ndataset: table.csv", *overrides).assignments[0].cost
+
+    assert cost("bpso", "iterations=300") == pytest.approx(3 * cost("bpso"))
+    assert cost("anova", "inner_repeats=2") == pytest.approx(2 * cost("anova")) and cost("anova") < cost(
+        "bpso"
     )
 
 
@@ -241,9 +246,16 @@ def test_someone_else_s_folder_is_left_alone(lab, name, content, cause):
     assert [(path.name, path.read_text()) for path in lab.out.iterdir()] == [(name, content)]
 
 
+def test_a_file_named_like_a_record_does_not_make_a_folder_ours(lab):
+    lab.write(DRAW)
+    store.write(lab.out / "jobs" / f"{'a' * 24}.json", '{"job": "mine"}')
+    store.write(lab.out / "summary.csv", "mine")
+    assert lab.cli().exit_code == 2 and Path("out/summary.csv").read_text() == "mine"
+
+
 def test_the_run_s_name_stays_one_folder(lab):
     lab.write(DRAW + "name: ../../x")
-    assert running.prepare(read_config("config"), None)[1] == Path("results", "_.._x")
+    assert str(Path("results", "_.._x")) in CliRunner().invoke(main, ["run", "config", "--jobs=1"]).stderr
 
 
 def test_a_dry_run_lists_and_estimates_and_saves_nothing(lab):
@@ -255,7 +267,7 @@ def test_a_dry_run_lists_and_estimates_and_saves_nothing(lab):
 
 
 def test_the_eta_comes_from_the_finished_jobs(lab, monkeypatch, capsys):
-    clock, tasks, watcher = [0], lab.plan(DRAW).tasks, progress.Progress()
+    clock, tasks, watcher = [0], lab.plan(DRAW).assignments, progress.Progress()
     monkeypatch.setattr(progress.time, "monotonic", lambda: clock[0])
     watcher.started(tasks, 0, 1)
     clock[0] = 600

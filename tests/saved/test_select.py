@@ -11,6 +11,7 @@ from sklearn.svm import SVC
 
 from fsopt import FeatureSelector, open_selection
 from fsopt.experiment import store
+from fsopt.experiment.plan import make_plan
 from fsopt.saved.make import make_selection
 from fsopt.saved.request import read_request
 
@@ -84,9 +85,10 @@ def test_a_rare_class_is_found(quick):
 def test_the_users_choices_stand_on_an_imbalanced_table(keys, expected, tmp_path):
     numbers().assign(y=np.arange(100) % 20 == 0).to_csv(tmp_path / "t.csv", index=False)
     request = read_request(str(tmp_path / "t.csv"), "auto", {"target": "y", **keys})
-    methods = request.plan().methods
-    assert [(method.settings.metric, method.settings.class_weight) for method in methods] == [expected] * 2
-    assert all(request.data.y[job.test].any() for task in request.plan().tasks for job in task.jobs)
+    plan = make_plan(request.experiment)
+    found = [(entry.metric, entry.settings["class_weight"] or "none") for entry in plan.manifest.entries]
+    assert found == [(expected[0], expected[1] or "none")] * 2
+    assert all(request.data.y[test].any() for test in plan.folds["t"].tests.values())
 
 
 def test_a_selection_is_never_overwritten(quick, fsopt):

@@ -74,10 +74,10 @@ def test_ties_go_to_fewer_features_and_then_to_the_earlier(batch):
     masks = bits("1110", "0011", "1100", "0000", "1111")
     for start in range(0, 5, batch):
         problem.evaluate(masks[start : start + batch])
-    history = problem.recorder.history(list("abcd"), problem.best().mask)
+    history = problem.recorder.history(list("abcd"), problem.best().mask, [])
     assert (problem.best().mask == masks[1]).all()
     assert [step.evaluations for step in history.steps] == [1, 2]
-    assert history.front[0] == (2, pytest.approx(0.3))
+    assert problem.front.candidates[0].mask.sum() == 2
 
 
 def test_candidates_past_the_budget_or_the_cap_never_win():

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, SerializationInfo, model_serializer, model_validator
 
 from fsopt.algorithms.registry import find_algorithm
+from fsopt.algorithms.resolve import within_budget
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError, suggestion
 from fsopt.scoring.problem import NoCandidate, Problem, Selection
@@ -66,6 +67,7 @@ class Stage(BaseModel):
         )
         allowed = part.constraints
         settings = self._within(outer, part.data, allowed.keep, (allowed.smallest, allowed.largest))
+        settings = within_budget(settings, part.remaining)
         settings.check(part.data)
         self._note_presets(problem, outer)
         try:
@@ -90,8 +92,10 @@ class Stage(BaseModel):
         return self.settings.model_copy(update={key: getattr(outer, key) for key in _SHARED} | limits)
 
     def _note_presets(self, problem: Problem, outer: Settings) -> None:
-        unset = (key for key in _SHARED if key not in outer.model_fields_set)
-        if lapsed := [key for key in unset if getattr(self.settings, key) != getattr(outer, key)]:
+        presets = (
+            key for key in _SHARED if getattr(self.settings, key) != Settings.model_fields[key].default
+        )
+        if lapsed := [key for key in presets if getattr(self.settings, key) != getattr(outer, key)]:
             note = f"{self.name}'s defaults for {', '.join(lapsed)} do not apply inside another algorithm."
             if note not in problem.notes:
                 problem.notes.append(note)

@@ -7,13 +7,13 @@ from fsopt.algorithms.filters import rankings
 from fsopt.algorithms.filters.relieff import relieff as relieff_weights
 from fsopt.algorithms.scan import Scan, tuned_best
 from fsopt.scoring.problem import Problem, Selection
-from fsopt.scoring.settings import Settings
+from fsopt.scoring.settings import QuickSettings
 
 _MAX_SIZES = 64  # tried on the inner folds
 _MAX_LISTED = 100  # features whose weights go into the record
 
 
-class FilterSettings(Settings):
+class FilterSettings(QuickSettings):
     size: int | None = Field(None, ge=1)
     """How many features to keep, as far as the constraints allow. Unset: the best on the inner folds."""
 

@@ -20,14 +20,14 @@ from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
 from fsopt.learners.recipe import Recipe
 from fsopt.scoring.problem import Problem, Selection
-from fsopt.scoring.settings import Settings
+from fsopt.scoring.settings import QuickSettings
 
 MAX_ANTS = 100
 GAIN_FLOOR = 0.01  # in rows: lets pheromone draw an ant to a feature that gains nothing yet
 _SETS_PER_FIND = 32  # of the sets that a find misses, the smallest few prune as well as all
 
 
-class ReductSettings(Settings):
+class ReductSettings(QuickSettings):
     def check(self, data: Dataset) -> None:
         if data.task == "regression":
             raise InputError(

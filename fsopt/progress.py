@@ -4,6 +4,7 @@ import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from statistics import median
 from typing import Any, Self
 
@@ -28,11 +29,11 @@ class Progress(Watcher):
         self._start = self._last_end = self._shown = time.monotonic()
         self._workers = 1
         self._total = self._ended = self._ended_at_line = self._failed = 0
-        # By entry: tasks to come, the guessed cost of each, and the seconds of those that have finished.
+        # By entry: searches to come, the guessed cost of each, and the seconds of those that have finished.
         self._left: Counter[tuple[str, ...]] = Counter()
         self._cost: dict[tuple[str, ...], float] = {}
         self._seconds: dict[tuple[str, ...], list[float]] = defaultdict(list)
-        self._outside_search: list[float] = []  # each task's seconds for refitting and the like
+        self._outside_search: list[float] = []  # each assignment's seconds for refitting and the like
 
     def __enter__(self) -> Self:
         return self
@@ -42,18 +43,18 @@ class Progress(Watcher):
             self._bar.stop()
             self._bar = None
 
-    def started(self, tasks: Sequence[Assignment], reused: int, workers: int) -> None:
+    def started(self, assignments: Sequence[Assignment], reused: int, workers: int) -> None:
         self._start = self._last_end = self._shown = time.monotonic()
-        self._workers, self._total = workers, sum(len(task.jobs) or 1 for task in tasks)
-        self._left.update(task.entry for task in tasks)
-        self._cost = {task.entry: task.cost for task in tasks}
+        self._workers, self._total = workers, sum(len(assignment.jobs) or 1 for assignment in assignments)
+        self._left.update(assignment.method.entry for assignment in assignments)
+        self._cost = {assignment.method.entry: assignment.cost for assignment in assignments}
         if reused:
             self.notice(f"Reusing {counted(reused, 'finished job')}.")
-        if not tasks:
+        if not assignments:
             return
         self.notice(f"Running {counted(self._total, 'job')} on {counted(workers, 'worker')}.")
         if sys.stderr.isatty():
-            columns = (progress.BarColumn(), progress.TextColumn("{task.description}"))
+            columns = (progress.BarColumn(), progress.TextColumn("{assignment.description}"))
             # Redrawn by tick(): a thread of its own would make forking a worker unsafe.
             self._bar = progress.Progress(
                 *columns,
@@ -66,16 +67,16 @@ class Progress(Watcher):
             self._bar.add_task(self._status(), total=self._total)
             self._bar.start()
 
-    def ended(self, task: Assignment, done: Done) -> None:
-        self._ended, self._last_end = self._ended + (len(task.jobs) or 1), time.monotonic()
-        self._left[task.entry] -= 1
+    def ended(self, assignment: Assignment, done: Done) -> None:
+        self._ended, self._last_end = self._ended + (len(assignment.jobs) or 1), time.monotonic()
+        self._left[assignment.method.entry] -= 1
         if done.failure is None:
-            self._seconds[task.entry].append(done.seconds)
+            self._seconds[assignment.method.entry].append(done.seconds)
             searching = done.records[0].seconds / done.cpu_seconds if done.cpu_seconds else 1
             self._outside_search.append(done.seconds * (1 - searching))
         else:
-            self._failed += len(task.jobs) or 1
-            self.notice(f"{task.label} on {task.dataset} failed: {done.failure}")
+            self._failed += len(assignment.jobs) or 1
+            self.notice(f"{assignment.method.label} on {assignment.method.dataset} failed: {done.failure}")
         if self._ended == self._total:
             failed = f"; {self._failed} failed" if self._failed else ""
             elapsed = duration(time.monotonic() - self._start)
@@ -109,7 +110,7 @@ class Progress(Watcher):
         return status + (f", ETA {duration(self._remaining())}" if self._seconds else "")
 
     def _remaining(self) -> float:
-        """Seconds to go: by each entry's own finished tasks or, before it has any, by its guessed cost."""
+        """Seconds to go: by each entry's own finished work or, before it has any, by its guessed cost."""
         typical = {entry: median(times[-9:]) for entry, times in self._seconds.items()}
         fixed = median(self._outside_search[-99:])
         rate = sum(max(0, t - fixed) for t in typical.values()) / sum(map(self._cost.__getitem__, typical))
@@ -118,6 +119,10 @@ class Progress(Watcher):
         )
         workers = max(1, min(self._workers, self._left.total()))
         return max(1, work / workers - (time.monotonic() - self._last_end))
+
+
+def watching(progress: bool) -> AbstractContextManager[Watcher]:
+    return Progress() if progress else nullcontext(Watcher())
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,0 +1,96 @@
+"""Settles, once, what settings leave to the table or the budget. Every entry point comes through here."""
+
+from dataclasses import dataclass
+from math import ceil, inf
+
+import numpy as np
+
+from fsopt.algorithms.registry import Algorithm
+from fsopt.data.dataset import Dataset
+from fsopt.data.splits import Split
+from fsopt.hashing import seeded
+from fsopt.learners.recipe import weights_classes
+from fsopt.scoring.settings import Settings
+
+_IMBALANCE = 2  # a class with over this many times the rows of the next is hard to beat by accuracy
+FEWEST_ITERATIONS = 10  # that a default population leaves room for in a budget
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """An algorithm made ready for one table. `where` is a job's repeat and fold, or nothing for all rows."""
+
+    algorithm: Algorithm
+    settings: Settings
+    seed: int
+    added: dict[str, str]  # the settings that a rare class called for
+    notes: tuple[str, ...]  # sentences on what was settled, where that may surprise
+
+    def inner_seed(self, *where: int) -> int:
+        """The same for every algorithm and run, so that all are given one fitness function."""
+        return int(seeded(self.seed, "inner folds", *where).integers(2**32))
+
+    def inner_splits(self, data: Dataset, *where: int) -> list[Split]:
+        return self.settings.inner_splits(data, self.inner_seed(*where))
+
+    def search_rng(self, *where: int, run: int = 0) -> np.random.Generator:
+        """No label is in the seed: renaming a file or an entry changes no result."""
+        return seeded(self.seed, "search", self.algorithm.name, *where, *(["run", run] if run else []))
+
+
+def resolve(algorithm: Algorithm, settings: Settings, data: Dataset, seed: int) -> Setup:
+    """Spell out the settings for this table, or raise InputError if they do not suit it."""
+    settings = settings.model_copy(update=settings.defaults_for(data))
+    fair, notes = _for_rare_classes(settings, data)
+    settings = settings.model_copy(update=fair)
+    metric = settings.find_metric(data)
+    settings = settings.model_copy(update={"metric": metric.scorer or metric.name})
+    settings = within_budget(settings, settings.max_evaluations or inf)
+    settings.check(data)
+    return Setup(algorithm, settings, seed, fair, notes)
+
+
+def within_budget(settings: Settings, budget: float) -> Settings:
+    """The settings with the budget in place of their default limits, for any algorithm that has such keys.
+
+    This alone asks whether a value was typed: as the manual says, a limit that the user sets holds.
+    """
+    if budget == inf:
+        return settings
+    unset, limits = type(settings).model_fields.keys() - settings.model_fields_set, {}
+    size = getattr(settings, "swarm_size", None)
+    if size and "swarm_size" in unset:
+        limits["swarm_size"] = size = min(size, max(2, int(budget) // FEWEST_ITERATIONS))
+    limits |= {"iterations": max(1, ceil(budget / (size or 1))), "patience": max(1, int(budget))}
+    return settings.model_copy(update={key: value for key, value in limits.items() if key in unset})
+
+
+def _for_rare_classes(settings: Settings, data: Dataset) -> tuple[dict[str, str], tuple[str, ...]]:
+    """A fair metric and class weights, where one class dwarfs the next and neither is set; and a note.
+
+    An estimator that the user built is not altered.
+    """
+    if data.classes is None:
+        return {}, ()
+    counts = np.bincount(data.y, data.weights, minlength=2)
+    second, largest = np.sort(counts)[-2:]
+    if largest <= _IMBALANCE * second:
+        return {}, ()
+    added = {"metric": "balanced_accuracy"} if settings.metric is None else {}
+    fair = bool(added) or settings.find_metric(data).weighs_classes
+    if (
+        fair
+        and settings.class_weight is None
+        and settings.learner.instance is None
+        and _all_weigh_classes(settings, data)
+    ):
+        added["class_weight"] = "balanced"
+    note = (
+        f"{largest / counts.sum():.0%} of the rows are {str(data.classes[counts.argmax()])!r}, so each "
+        f"class is given equal weight ({', '.join(f'{key}={value}' for key, value in added.items())})."
+    )
+    return added, (note,) if added else ()
+
+
+def _all_weigh_classes(settings: Settings, data: Dataset) -> bool:
+    return all(weights_classes(learner.estimator(data.task)) for learner in settings.learners)

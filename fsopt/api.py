@@ -1,0 +1,211 @@
+"""The Python API. The commands call these same functions."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+
+from fsopt.algorithms.driver import Posed
+from fsopt.algorithms.registry import Algorithm
+from fsopt.config.arguments import read_arguments
+from fsopt.config.document import Document, read_config
+from fsopt.config.interpret import plan_config
+from fsopt.errors import InputError
+from fsopt.experiment import runner, store
+from fsopt.experiment.plan import Plan
+from fsopt.experiment.record import Results
+from fsopt.progress import watching
+from fsopt.report import notebook
+from fsopt.report.notices import failures, job_notes
+from fsopt.report.outputs import TABLES, lay_out, write_outputs
+from fsopt.report.published import SOURCES
+from fsopt.report.study import Study
+from fsopt.report.table import Table
+from fsopt.report.tables.formats import as_terminal
+from fsopt.report.tables.measures import folds_frame, summary_frame
+from fsopt.saved.folder import SavedSelection
+from fsopt.saved.make import check_free, make_selection
+from fsopt.saved.request import read_request
+from fsopt.scoring.problem import Problem, Selection
+from fsopt.scoring.settings import Settings
+
+Folder = str | PathLike[str] | None
+
+
+@dataclass(frozen=True, repr=False)
+class RunResults(Results):
+    """What `fsopt.run` gives. It prints, and shows in a notebook, as its tables."""
+
+    @cached_property
+    def folds(self) -> pd.DataFrame:
+        """As folds.csv: a row for each job and evaluating learner."""
+        return folds_frame(Study(self))
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """As summary.csv: means and standard deviations over the folds."""
+        return summary_frame(Study(self))
+
+    @cached_property
+    def _tables(self) -> list[Table]:
+        return [item for item in lay_out(Study(self)) if isinstance(item, Table)]
+
+    def __repr__(self) -> str:
+        return "\n".join(map(as_terminal, self._tables))
+
+    def _repr_html_(self) -> str:
+        return notebook.as_html(self._tables)
+
+
+def run(
+    config: str | PathLike[str] | Mapping[str, Any],
+    out: Folder = None,
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = False,
+    **overrides: Any,
+) -> RunResults:
+    """Run or resume an experiment, as `fsopt run` does.
+
+    Parameters
+    ----------
+    config : path, name or dict
+        A YAML file, the name of a shipped config, or the same keys as a dict. A dict may hold your own
+        function as an algorithm, and an estimator as a learner.
+    out : path, optional
+        The results folder, whose finished jobs are reused. Without it, no file is left behind.
+    jobs : int, optional
+        Worker processes; by default one for each core. It changes no result.
+    scheduler : str, optional
+        The address of a Dask scheduler to run on.
+    progress : bool, default=False
+        Whether to show progress and notices on standard error.
+    **overrides
+        Keys that win over the config's, as `--set` does.
+
+    Examples
+    --------
+    >>> results = fsopt.run({"algorithm": ["all_features", "forward"], "dataset": "wine"}, learner="knn")
+    >>> results.summary[["algorithm", "n_features", "accuracy"]]
+    """
+    document = Document(dict(config)) if isinstance(config, Mapping) else read_config(config)
+    document.overrides = overrides
+    with watching(progress) as watcher:
+        results = carry_out(plan_run(document, watcher), _path(out), watcher, jobs, scheduler)
+    if causes := "\n".join(failures(Study(results))):
+        if not results.records:
+            raise InputError(causes)
+        warnings.warn(causes, RuntimeWarning, stacklevel=2)
+    return results
+
+
+def select(
+    table: Any,
+    target: str | None = None,
+    out: Folder = None,
+    *,
+    algorithm: Any = "auto",
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> SavedSelection:
+    """Find the columns of a table that matter and score them on unseen rows, as `fsopt select` does.
+
+    Parameters
+    ----------
+    table : path, name or DataFrame
+        A file, a bundled set's name, or a frame that holds the target too.
+    target : str, optional
+        The column to predict; by default it is found, if there is no doubt.
+    out : path, optional
+        A new or empty folder to save the selection and its report in. Without it, no file is left behind.
+    algorithm : str or function, default="auto"
+        A name that `fsopt algorithms` lists, or your own `(problem, settings, rng) -> Selection`.
+    jobs, scheduler, progress
+        As for `fsopt.run`.
+    **settings
+        Keys as in a config, such as `max_features`, `group` or `seed`.
+
+    Returns
+    -------
+    What `open_selection` gives: its `features`, `estimate`, `transform` and `predict`.
+
+    Examples
+    --------
+    >>> selection = fsopt.select("churn.xlsx", target="left", max_features=5)
+    >>> selection.features, selection.estimate.score
+    """
+    if (folder := _path(out)) is not None:
+        check_free(folder)
+    request = read_request(table, algorithm, settings | ({} if target is None else {"target": target}))
+    with watching(progress) as watcher:
+        return make_selection(request, folder, watcher, jobs, scheduler)
+
+
+def problem(
+    X: Any, y: Any, *, groups: Any = None, times: Any = None, seed: int = 0, **settings: Any
+) -> Problem:
+    """The `Problem` that an algorithm gets, to drive with an optimiser of your own.
+
+    Parameters
+    ----------
+    X, y, groups, times
+        As for `FeatureSelector.fit`. Give training rows only: the best fitness found is no estimate.
+    seed : int, default=0
+        Draws the folds that candidates are scored on.
+    **settings
+        Keys as in a config, such as `learner`, `metric`, `objective` or `max_evaluations`.
+
+    Examples
+    --------
+    >>> problem = fsopt.problem(X, y, learner="knn")
+    >>> problem.evaluate(rng.random((30, problem.n_features)) > 0.5)
+    >>> problem.best().mask
+    """
+    data, setup = read_arguments(X, y, Algorithm(_yours, "Yours"), settings, seed, groups=groups, times=times)
+    posed = Posed(setup.settings, data, setup.inner_splits(data)).problem
+    posed.notes[:0] = [*data.notes, *setup.notes]
+    return posed
+
+
+def _yours(problem: Problem, settings: Settings, rng: Any) -> Selection:
+    """Stands for the caller's optimiser, which takes the settings of every algorithm."""
+    return problem.best()
+
+
+def plan_run(document: Document, watcher: runner.Watcher) -> Plan:
+    """Check everything that can be checked, and say what reading the tables found."""
+    plan = plan_config(document, TABLES, SOURCES)
+    for info in plan.manifest.datasets:
+        for note in info.notes:
+            watcher.notice(f"{info.label}: {note}")
+    return plan
+
+
+def carry_out(
+    plan: Plan, folder: Path | None, watcher: runner.Watcher, jobs: int | None, scheduler: str | None
+) -> RunResults:
+    """Run the unfinished jobs and, if there is a folder, save the tables and the report."""
+    execute = partial(runner.execute, plan, watcher=watcher, workers=jobs, scheduler=scheduler)
+    if folder is None:
+        with TemporaryDirectory(prefix="fsopt-") as scratch:
+            results, _ = execute(Path(scratch))
+    else:
+        with store.claim(folder):
+            results, _ = execute(folder, retabulate=partial(write_outputs, folder=folder, page=False))
+            write_outputs(results, folder)
+    for line in job_notes(Study(results)):
+        watcher.notice(line)
+    return RunResults(results.manifest, results.records)
+
+
+def _path(out: Folder) -> Path | None:
+    return None if out is None else Path(out).expanduser()

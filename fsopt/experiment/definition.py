@@ -1,0 +1,80 @@
+"""An experiment as typed values, whether it came from YAML, from `--set` or from Python."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from fsopt.algorithms.registry import Algorithm
+from fsopt.data.source import Source
+from fsopt.experiment.record import Protocol
+from fsopt.scoring.metrics import metric_named
+from fsopt.scoring.settings import AnyCase, OneOrMany, Settings
+
+MAX_JOBS = 500_000
+
+
+class Keys(BaseModel):
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+
+
+class Options(Keys):
+    """The keys of the experiment as a whole."""
+
+    name: str = Field("run", min_length=1, max_length=200)
+    seed: int = Field(0, ge=0, lt=2**32)
+    tables: Annotated[tuple[Annotated[str, AnyCase], ...], OneOrMany] = ()
+    metrics: Annotated[
+        tuple[Annotated[str, AfterValidator(lambda m: metric_named(m).name)], ...], OneOrMany
+    ] = ()
+    published: Annotated[str | None, AnyCase] = None
+    baseline: str | None = None
+
+
+class Design(Keys):
+    """A dataset's outer splits: by the first that is set of `test`, `splits`, `test_size` and `folds`."""
+
+    test: Path | None = None
+    splits: Path | None = None
+    test_size: float | None = Field(None, gt=0, lt=1)
+    folds: int = Field(10, ge=2)
+    repeats: int = Field(1, ge=1, le=1000)
+    runs: int = Field(1, ge=1, le=1000)
+
+
+@dataclass(frozen=True)
+class DatasetEntry:
+    source: Source
+    design: Design
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    """One algorithm entry on one dataset under one protocol."""
+
+    dataset: str
+    label: str
+    title: str
+    name: str  # in the registry, or an import path
+    algorithm: Algorithm
+    protocol: Protocol
+    # As plain values: a class of the user's own would have to be imported before it could reach a worker.
+    given: dict[str, Any]
+    swept: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def settings(self) -> Settings:
+        return self.algorithm.settings.model_validate(self.given)
+
+    @property
+    def entry(self) -> tuple[str, str, Protocol]:
+        return self.dataset, self.label, self.protocol
+
+
+@dataclass(frozen=True)
+class Experiment:
+    options: Options
+    datasets: dict[str, DatasetEntry]  # by label
+    methods: list[Method]
+    config: dict[str, Any]  # what to write in a config file to run it again
