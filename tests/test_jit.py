@@ -1,5 +1,6 @@
 """The cache of compiled kernels."""
 
+import errno
 import sys
 from importlib import import_module, invalidate_caches
 
@@ -52,3 +53,22 @@ def test_kernels_run_with_nowhere_to_write(fresh, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     outer = fresh(3)
     assert outer() == 3
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+@pytest.mark.parametrize("kept", [0, 40])
+def test_a_damaged_cache_file_is_compiled_again(fresh, tmp_path, pattern, kept):
+    fresh(1)()
+    for path in tmp_path.rglob(pattern):
+        path.write_bytes(path.read_bytes()[:kept])
+    assert fresh(1)() == 1
+    again = fresh(1)
+    assert (again(), sum(again.stats.cache_hits.values())) == (1, 1)
+
+
+def test_a_full_disk_does_not_stop_a_kernel(fresh, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("numba.core.caching.IndexDataCacheFile._open_for_write", full)
+    assert fresh(4)() == 4

@@ -207,3 +207,29 @@ def test_a_table_too_small_is_refused_before_any_search(quick, labels, keys, cau
     said = quick(pd.DataFrame({"a": rows**2 / 7, "site": rows % 2, "y": list(labels)}), *keys, code=2).output
     assert cause in said
     assert "jobs" not in said
+
+
+@pytest.mark.parametrize("failing", ["model.skops", ".selection", "selection.json"])
+def test_a_full_disk_at_the_end_leaves_a_folder_that_the_same_command_finishes(quick, monkeypatch, failing):
+    def unless_failing(move):
+        def moved(path, target):
+            if Path(target).name == failing:
+                raise OSError(28, "No space left on device")
+            return move(path, target)
+
+        return moved
+
+    with monkeypatch.context() as patch:
+        for name in ("rename", "replace"):
+            patch.setattr(Path, name, unless_failing(getattr(Path, name)))
+        assert "No space" in quick(numbers(), options=["--out=saved"], code=2).stderr
+    assert "Reusing 4 finished jobs" in quick(numbers(), options=["--out=saved"]).stderr
+    assert open_selection("saved").features == ["x0", "x2"]
+
+
+def test_ctrl_c_exits_130(quick, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("fsopt.progress.Progress.ended", interrupt)
+    assert "carries on" in quick(numbers(), code=130).stderr
