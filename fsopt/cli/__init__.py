@@ -43,6 +43,8 @@ class _Printable:
         return len(text)
 
     def __getattr__(self, name: str) -> Any:
+        if name == "buffer":  # click would write to it, past the filter
+            raise AttributeError(name)
         return getattr(self._stream, name)
 
 

@@ -2,11 +2,18 @@
 
 import shlex
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from fsopt.cli import with_target
 from fsopt.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from fsopt.data.table import RawTable
+    from fsopt.saved.folder import SavedSelection
 
 
 @click.command()
@@ -79,14 +86,13 @@ def apply(
 ) -> None:
     """Reduce a table to a saved selection's columns, or predict its rows.
 
-    If FILE has labels, its score is compared with the saved estimate, and a clear drop exits 1.
+    Exits 1 if a kept column is clearly unlike the one in training, or if FILE has labels and its score is
+    clearly below the saved estimate.
     """
     from fsopt.config.document import parse_overrides
     from fsopt.experiment import store
-    from fsopt.saved import output, text
-    from fsopt.saved.folder import NoModel, open_selection
-    from fsopt.saved.monitor import check_drop
-    from fsopt.saved.record import table_hash
+    from fsopt.saved import output
+    from fsopt.saved.folder import open_selection
 
     saved = open_selection(folder)
     if out is not None:
@@ -100,26 +106,39 @@ def apply(
         saved.refit(refit, trust=trust)
     frame = output.predictions(saved, cells, X, also) if predict else output.reduced(saved, cells, also)
     if out is None:
-        click.echo(output.as_text(frame, cells, out).encode(), nl=False)
+        click.echo(output.as_text(frame, cells, out), nl=False)
     else:
-        store.write(out, output.as_text(frame, cells, out))
+        store.write(out.resolve(), output.as_text(frame, cells, out))
         _notices(f"Wrote {len(frame):,} rows to {out}.")
 
-    if saved.record.target not in cells:
-        return
+    if alarms := saved.alarms(X):
+        _notices(
+            "These rows are unlike those that the model learnt from, so do not rely on it here:", *alarms
+        )
+    dropped = saved.record.target in cells and _score_dropped(saved, cells, X, err=out is None)
+    if alarms or dropped:
+        raise SystemExit(1)
+
+
+def _score_dropped(saved: "SavedSelection", cells: "RawTable", X: "np.ndarray", *, err: bool) -> bool:
+    """Print the score of the labelled rows beside the saved estimate."""
+    from fsopt.saved import text
+    from fsopt.saved.folder import NoModel
+    from fsopt.saved.monitor import check_drop
+    from fsopt.saved.record import table_hash
+
     labelled, notes = saved.labelled(cells, X)
     _notices(*notes)
     if not labelled.n_rows:
-        return
+        return False
     try:
         check = check_drop(saved.estimate, saved.model, labelled)
     except NoModel as error:  # exits 2: a script that watches for a drop must not take this for a pass
         raise NoModel(f"The table is written, but its score was not checked. {error}") from error
-    click.echo(text.verdict(saved.estimate, check), err=out is None)
+    click.echo(text.verdict(saved.estimate, check), err=err)
     if table_hash(labelled.X) == saved.table_hash:
         _notices("The model learnt from these very rows, so their score flatters it.")
-    if check.dropped:
-        raise SystemExit(1)
+    return check.dropped
 
 
 @click.command()

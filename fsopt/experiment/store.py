@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -111,11 +112,15 @@ def keep_if_replaced(folder: Path, manifest: Manifest) -> bool:
 
 
 def write(path: Path, content: str | bytes | Iterable[str]) -> None:
-    """Write a file whole or not at all. Text is saved as UTF-8."""
+    """Write a file whole or not at all, as UTF-8 if it is text. An old one keeps its permissions."""
     unfinished = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with unfinished.open("wb") as file:
+            if path.exists():  # before any content, which may be private
+                with suppress(AttributeError, OSError):  # only a member of the group may, and not on Windows
+                    os.chown(unfinished, -1, path.stat().st_gid)
+                shutil.copymode(path, unfinished)
             for part in [content] if isinstance(content, str | bytes) else content:
                 file.write(part.encode() if isinstance(part, str) else part)
             file.flush()

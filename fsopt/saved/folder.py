@@ -1,5 +1,6 @@
 """Using a saved selection on new rows."""
 
+import warnings
 from dataclasses import replace
 from functools import cached_property
 from html import escape
@@ -25,6 +26,7 @@ from fsopt.experiment import code
 from fsopt.hashing import seeded
 from fsopt.saved import model, text
 from fsopt.saved.record import FILE, SelectionRecord, read_record, table_hash
+from fsopt.saved.usual import departures, usual_values
 from fsopt.scoring.settings import Settings
 
 # The reading keys that hold for any file of these columns.
@@ -41,7 +43,7 @@ class SavedSelection:
     def __init__(self, record: SelectionRecord, folder: Path | None, fitted: Pipeline | None = None) -> None:
         self.record, self.folder = record, folder
         self.features, self.params, self.estimate = record.features, record.params, record.estimate
-        self.table_hash = record.model.table_hash  # of the rows behind `model`
+        self.table_hash, self._usual = record.model.table_hash, record.usual  # of the rows behind `model`
         if fitted is not None:
             self.model = fitted
 
@@ -72,8 +74,10 @@ class SavedSelection:
         return cells.as_typed(self.features)
 
     def predict(self, table: Any) -> np.ndarray:
-        """A prediction for each row."""
+        """A prediction for each row. Warns of a column that is clearly unlike the one in training."""
         X, _ = self.matrix(self.read(table))
+        for alarm in self.alarms(X):
+            warnings.warn(alarm, stacklevel=2)
         return self.model.predict(as_frame(X, self.record.columns))
 
     def refit(self, table: str | PathLike[str], *, trust: bool = False) -> Self:
@@ -99,7 +103,7 @@ class SavedSelection:
             )
             mask = np.ones(data.n_features, dtype=bool)
         self.model, _ = fit_model(settings, data, mask, record.model.tuned, record.seed)
-        self.table_hash = table_hash(data.columns(mask).X)
+        self.table_hash, self._usual = table_hash(data.columns(mask).X), usual_values(data.columns(mask))
         return self
 
     def read(self, table: Any, reading: dict[str, Any] | None = None) -> RawTable:
@@ -128,6 +132,10 @@ class SavedSelection:
         if empty := list(compress(self.features, np.isnan(X).all(axis=0))):
             notes.append(f"These kept columns have no value that the model can use: {listed(empty)}.")
         return X, notes
+
+    def alarms(self, X: np.ndarray) -> list[str]:
+        """A sentence for each column of this `matrix` that is clearly unlike the one in training."""
+        return departures(self._usual, self.record.columns, X)
 
     def labelled(self, cells: RawTable, X: np.ndarray) -> tuple[Dataset, list[str]]:
         """The rows of `X` that have a label in `cells`, and notes. A new label follows the known ones."""

@@ -28,6 +28,7 @@ from fsopt.saved import model
 from fsopt.saved.folder import SavedSelection, fit_model, origin
 from fsopt.saved.record import FILE, Estimate, Model, SelectionRecord, table_hash
 from fsopt.saved.request import Request, model_settings
+from fsopt.saved.usual import usual_values
 
 _UNFINISHED = ".unfinished"  # the work goes on in this subfolder, where the same command finds it again
 _RECORD_TO_BE = ".selection"  # FILE would mark the subfolder as finished
@@ -164,6 +165,7 @@ def _record(request: Request, results: Results, fitted: _Fitted) -> SelectionRec
         class_rows=list(manifest.datasets[0].classes.values()),
         leaks=list(data.leaks),
         columns=kept.features,
+        usual=usual_values(kept),
         n_rows=data.n_rows,
         n_features=data.n_features,
         n_columns=data.n_features + len(data.ignored) + 1,

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from fsopt.data.dataset import Feature
 from fsopt.errors import InputError
+from fsopt.saved.usual import Usual
 
 FORMAT = 1
 FILE = "selection.json"
@@ -52,7 +53,8 @@ class SelectionRecord(BaseModel):
     positive: int  # with two classes, the position of the positive one
     class_rows: list[int] = []  # the rows of each class
     leaks: list[str] = []  # columns that probably give the target away
-    columns: tuple[Feature, ...]  # the kept columns' kinds and categories
+    columns: tuple[Feature, ...]  # the kept columns' kinds, categories and notation
+    usual: dict[str, Usual] = {}  # what each kept column held, to compare new rows with
     n_rows: int
     n_features: int  # of the table
     n_columns: int | None = None  # of the table, with the target and those left out

@@ -89,8 +89,17 @@ def test_nothing_is_overwritten_unasked(fsopt, saved, new, tmp_path):
         fsopt("apply", saved, path, "--out", out, "--force", code=2)
     assert "--force" in fsopt("apply", saved, path, "--out", other, code=2).stderr
     assert path.read_bytes() == before and other.read_text() == "mine"
+    other.chmod(0o600)
+    mode = other.stat().st_mode
     fsopt("apply", saved, path, "--out", other, "--force")
-    assert len(pd.read_csv(other)) == 150
+    assert len(pd.read_csv(other)) == 150 and other.stat().st_mode == mode
+
+
+def test_control_characters_reach_a_file_but_not_the_terminal(fsopt, saved, new, tmp_path):
+    arguments = ["apply", saved, new(lambda table: table.assign(age="\x1b]0;x\x07")), "--with", "age"]
+    assert r"\x1b]0;x\x07," in fsopt(*arguments).stdout
+    fsopt(*arguments, "--out", tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv")["age"][0] == "\x1b]0;x\x07"
 
 
 @pytest.mark.parametrize(
