@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 FSOPT := $(BIN)/fsopt
 
-.PHONY: reproduce reproduce-full compare regression test lint benchmark
+.PHONY: reproduce reproduce-full compare regression test portability lint benchmark
 
 # The sources' tables and figures, quick experiments first. Finished jobs are reused.
 reproduce: $(VENV)/installed
@@ -34,6 +34,10 @@ regression: $(VENV)/installed
 
 test: $(VENV)/installed-test
 	$(BIN)/pytest -n auto --dist loadgroup
+
+# Workers started as on macOS and Windows, and kernels that use none of this processor's vector instructions.
+portability: $(VENV)/installed
+	NUMBA_CPU_NAME=generic $(BIN)/python tests/portability.py
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

@@ -23,6 +23,7 @@ from typing import Any
 
 import cloudpickle
 from filelock import FileLock
+from joblib.externals.loky.backend import get_context
 from numba.core import event
 from threadpoolctl import threadpool_limits
 
@@ -35,8 +36,11 @@ from fsopt.jit import cpu_seconds
 TICK = 0.25  # seconds between signs of life
 COMPILING = "Compiling the kernels that this run needs. Each is compiled once, and kept for later runs."
 
-# A forked worker starts with the libraries and the tables in place. Forking is safe on Linux only.
-_CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+# A forked worker starts with the libraries and the tables in place, but forking is safe on Linux only.
+# Unlike the standard "spawn", loky's workers do not run the caller's script again.
+FRESH = get_context("loky")
+CONTEXT: Any = multiprocessing.get_context("fork") if sys.platform == "linux" else FRESH
+_KILL = getattr(signal, "SIGKILL", signal.SIGTERM)  # on Windows, that one cannot be caught either
 _PR_SET_PDEATHSIG = 1
 
 
@@ -75,10 +79,10 @@ def run_locally(
         try:
             while waiting or running:
                 while waiting and len(running) < workers:
-                    pipe, theirs = _CONTEXT.Pipe()
+                    pipe, theirs = CONTEXT.Pipe()
                     running[pipe] = waiting.popleft()
                     arguments = (theirs, running[pipe], datasets, Path(scratch) / "compiler", os.getpid())
-                    processes[pipe] = _CONTEXT.Process(target=_serve, args=arguments, daemon=True)
+                    processes[pipe] = CONTEXT.Process(target=_serve, args=arguments, daemon=True)
                     processes[pipe].start()
                     theirs.close()
                 for pipe in wait(list(running), TICK):
@@ -114,7 +118,8 @@ def _receive(
 def _stop(*processes: Any) -> None:
     started = [process for process in processes if process.pid]
     for process in started:
-        process.kill()
+        if process.is_alive():
+            os.kill(process.pid, _KILL)
     for process in started:
         process.join()
 
@@ -152,8 +157,15 @@ def _die_with(parent: int) -> None:
         if os.getppid() != parent:
             os._exit(1)
     else:
-        process: Any = multiprocessing.parent_process()
-        threading.Thread(target=lambda: (process.join(), os._exit(1)), daemon=True).start()
+        threading.Thread(target=_follow, args=[parent], daemon=True).start()
+
+
+def _follow(parent: int) -> None:
+    import psutil  # installed only where there is no such signal
+
+    with suppress(psutil.NoSuchProcess):
+        psutil.Process(parent).wait()
+    os._exit(1)
 
 
 class _Turns(event.Listener):
