@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
@@ -24,7 +24,7 @@ from fsopt.progress import watching
 from fsopt.report import notebook
 from fsopt.report.notices import failures, job_notes
 from fsopt.report.outputs import TABLES, lay_out, write_outputs
-from fsopt.report.published import SOURCES
+from fsopt.report.published import SOURCES, with_paper
 from fsopt.report.study import Study
 from fsopt.report.table import Table
 from fsopt.report.tables.formats import as_terminal
@@ -184,6 +184,7 @@ def _yours(problem: Problem, settings: Settings, rng: Any) -> Selection:
 def plan_run(document: Document, watcher: runner.Watcher) -> Plan:
     """Check everything that can be checked, and say what reading the tables found."""
     plan = plan_config(document, TABLES, SOURCES)
+    plan = replace(plan, manifest=with_paper(plan.manifest))
     for info in plan.manifest.datasets:
         for note in info.notes:
             watcher.notice(f"{info.label}: {note}")

@@ -7,7 +7,7 @@ from typing import Any
 from platformdirs import user_cache_path
 
 PACKAGE = Path(__file__).parent
-PATH_KEYS = ("path", "splits", "test")  # of a config
+_PATH_KEYS = ("path", "splits", "test")  # of a config
 
 
 def shipped(name: str) -> Path:
@@ -26,9 +26,12 @@ def shown(path: Path) -> str:
     return path.relative_to(here).as_posix() if here.name and path.is_relative_to(here) else path.name
 
 
+def names_file(key: str, value: Any) -> bool:
+    """Whether a config's key holds a path. `published` may hold a shipped paper's name instead."""
+    own_paper = key == "published" and str(value).lower().endswith(".toml")
+    return isinstance(value, str | Path) and (key in _PATH_KEYS or own_paper)
+
+
 def without_places(keys: dict[str, Any]) -> dict[str, Any]:
     """A config's keys, with each file as `shown`."""
-    return {
-        key: shown(Path(v)) if key in PATH_KEYS and isinstance(v, str | Path) else v
-        for key, v in keys.items()
-    }
+    return {key: shown(Path(value)) if names_file(key, value) else value for key, value in keys.items()}

@@ -16,6 +16,7 @@ from fsopt.experiment.job import Assignment
 from fsopt.experiment.runner import Watcher
 from fsopt.experiment.workers import TICK, Done
 from fsopt.report.tables.formats import plain
+from fsopt.report.words import counted
 
 _SECONDS_BETWEEN_LINES = 10
 
@@ -123,10 +124,6 @@ class Progress(Watcher):
 
 def watching(progress: bool) -> AbstractContextManager[Watcher]:
     return Progress() if progress else nullcontext(Watcher())
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:

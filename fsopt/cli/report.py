@@ -54,7 +54,7 @@ def check(context: click.Context, folders: tuple[Path, ...]) -> None:
     """
     from fsopt.experiment import store
     from fsopt.report.check import check as judge
-    from fsopt.report.published import SOURCES
+    from fsopt.report.published import SOURCES, source_of
     from fsopt.report.study import Study
     from fsopt.report.tables.formats import as_terminal, wrap
 
@@ -63,12 +63,15 @@ def check(context: click.Context, folders: tuple[Path, ...]) -> None:
         study = Study(store.load(folder))
         if not study.manifest.published:
             raise InputError(
-                f"{folder}: nothing to check. Set `published` in its config to one of: {', '.join(SOURCES)}."
+                f"{folder}: nothing to check. Set `published` in its config to a file of your own numbers, "
+                f"or to one of: {', '.join(SOURCES)}."
             )
         checks.append(checked := judge(study))
         if not checked.findings:
+            protocol = source_of(study).protocol
+            under = f" under `protocol: {protocol}`" if protocol else ""
             raise InputError(
-                f"{folder}: nothing to check. No entry ran under `protocol: paper` with the algorithm and "
+                f"{folder}: nothing to check. No entry ran{under} with the algorithm and "
                 f"data set labels of {study.manifest.published}."
             )
     for checked in checks:

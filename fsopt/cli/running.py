@@ -4,15 +4,15 @@ from collections import Counter
 from pathlib import Path
 
 import click
-from tabulate import tabulate
 
 from fsopt.api import carry_out, plan_run
 from fsopt.config.document import Document
 from fsopt.experiment import runner, store
 from fsopt.experiment.forecast import TRIAL_SECONDS, forecast
 from fsopt.experiment.plan import Plan
-from fsopt.progress import Progress, counted, duration
-from fsopt.report.tables.formats import plain
+from fsopt.progress import Progress, duration
+from fsopt.report.tables.formats import grid
+from fsopt.report.words import counted
 
 
 def run(document: Document, out: Path | None, jobs: int | None, scheduler: str | None, dry_run: bool) -> int:
@@ -43,9 +43,9 @@ def _list_jobs(plan: Plan, folder: Path, progress: Progress, workers: int | None
         names = (entry.dataset, entry.algorithm, entry.protocol)
         time = duration(forecasts[names].seconds * left[names]) if names in forecasts else ""
         finished = sum(key in records for key in entry.jobs)
-        rows.append([*map(plain, names), len(entry.jobs), finished, time + "?" * (names in guessed)])
+        rows.append([*names, len(entry.jobs), finished, time + "?" * (names in guessed)])
     headers = ["Dataset", "Algorithm", "Protocol", "Jobs", "Finished", "CPU time to go"]
-    click.echo(tabulate(rows, headers, disable_numparse=True, colalign=["left"] * 3 + ["right"] * 3))
+    click.echo(grid(headers, rows, texts=3))
     if guessed:
         click.echo(f"\n?: its trial did not finish within {TRIAL_SECONDS} s, and it may take much longer.")
     to_run = counted(sum(len(assignment.jobs) for assignment in waiting), "job")

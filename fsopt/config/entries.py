@@ -6,7 +6,7 @@ from typing import Any
 
 from fsopt import folders
 from fsopt.config.document import COMMAND_LINE, Document
-from fsopt.config.layers import Given, Layer, as_layer, only, values, without
+from fsopt.config.layers import Given, Layer, as_layer, values, without
 from fsopt.data.source import Source
 
 _PLURALS = {"algorithms": "algorithm", "datasets": "dataset", "protocols": "protocol"}
@@ -18,8 +18,8 @@ def read_layer(document: Document, mapping: dict[str, Any], line: int) -> Layer:
     for plural, key in _PLURALS.items():
         if plural in layer and key not in layer:
             layer[key] = layer.pop(plural)
-    for key, (value, place) in only(layer, folders.PATH_KEYS).items():
-        if isinstance(value, str | Path):
+    for key, (value, place) in layer.items():
+        if folders.names_file(key, value):
             folder = Path.cwd() if place == COMMAND_LINE else document.folder
             path = Path(str(value).replace("\\", "/"))
             layer[key] = Given(str(path.expanduser() if path.parts[:1] == ("~",) else folder / path), place)

@@ -122,8 +122,10 @@ def interpret(
     run = validate(document, Options, top, 0) or Options()
     for key, valid in (("tables", tables), ("published", published)):
         for name, line in top[key].items() if key in top and valid is not None else ():
-            if name is not None and valid is not None and str(name).lower() not in valid:
-                document.complain(line, f"{key}: unknown name {name!r}. {suggestion(str(name), valid)}")
+            if name is None or valid is None or folders.names_file(key, name) or str(name).lower() in valid:
+                continue
+            own = " For your own numbers, give the path of a .toml file." if key == "published" else ""
+            document.complain(line, f"{key}: unknown name {name!r}. {suggestion(str(name), valid)}{own}")
 
     shared, places = without(top, keys_of(Options)), dict[str | Method, _Place]()
     found = _datasets(document, datasets, shared, places)

@@ -28,7 +28,7 @@ class Options(Keys):
     metrics: Annotated[
         tuple[Annotated[str, AfterValidator(lambda m: metric_named(m).name)], ...], OneOrMany
     ] = ()
-    published: Annotated[str | None, AnyCase] = None
+    published: str | None = None  # a shipped paper's name, or a path
     baseline: str | None = None
 
 

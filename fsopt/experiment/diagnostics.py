@@ -21,7 +21,8 @@ from fsopt.scoring.settings import Settings
 from fsopt.scoring.validation import Validation
 
 _MAX_ROWS = 1000
-_MAX_SPLITS = 5
+_MAX_SPLITS = 5  # or as many as it takes to test the rows below, where each holds few
+_MIN_TESTED = 100
 _MAX_CHECKED = 25  # chosen features, and as many of the others
 _MAX_COLUMNS = 200  # a larger subset is slow to score, and no single feature shows in its score
 _MIN_CHECKED = 3
@@ -38,7 +39,8 @@ def diagnose(
     settings: Settings, data: Dataset, splits: list[Split], outcome: Outcome, rng: np.random.Generator
 ) -> dict[str, Any]:
     """Plain JSON values under `drop_one`, `add_one`, `redundancy` and `boundary`, as far as each applies."""
-    splits = splits[:_MAX_SPLITS]
+    tested = np.cumsum([len(test) for _, test in splits])
+    splits = splits[: max(_MAX_SPLITS, int(tested.searchsorted(_MIN_TESTED)) + 1)]
     data, splits = sampled(data, splits, _MAX_ROWS)
     order = np.argsort(-_relevance(data), kind="stable")
     chosen = order[outcome.mask[order]][:_MAX_CHECKED].tolist()

@@ -94,7 +94,8 @@ class Manifest(BaseModel):
     seed: int
     tables: list[str]
     metrics: list[str] = []  # to be tabled together
-    published: str | None
+    published: str | None  # a shipped paper's name, or the name of the user's file
+    paper: dict[str, Any] | None = None  # what that file held
     baseline: str | None = None  # the label of the entry that the others are compared with
     datasets: list[DatasetInfo]
     entries: list[Entry]

@@ -7,10 +7,11 @@ from math import isnan, nan
 
 import numpy as np
 
-from fsopt.report.published import Paper, known_misses, source_of
-from fsopt.report.study import Scorecard, Study, caveats, missing
+from fsopt.report.published import Paper, source_of
+from fsopt.report.study import Scorecard, Study, caveats, grouped, missing
 from fsopt.report.table import Column, Table
-from fsopt.report.words import metric_title, number
+from fsopt.report.verdict import LOWER_IS_BETTER
+from fsopt.report.words import metric_title, number, some
 
 REPRODUCED, BETTER, KNOWN = "reproduced", "better", "not reproduced (known)"
 MISSED, UNFINISHED, REACHED, UNDER = "NOT REPRODUCED", "UNFINISHED", "floor reached", "UNDER FLOOR"
@@ -38,9 +39,9 @@ class Audit:
 
 
 def check(study: Study) -> Audit:
-    """Judge the published cells that the study ran under `paper`, which is how they were obtained."""
+    """Judge the published cells that the study ran, under the paper's protocol if it names one."""
     source = source_of(study)
-    cards = [card for card in study.cards if not card.unseen and not card.entry.swept]
+    cards = [card for card in study.cards if source.protocol in (None, card.entry.protocol)]
     cells, floors = list(_cells(source, cards)), list(_floors(source, cards))
     findings = cells + floors
     counts = Counter(finding.verdict for finding in findings)
@@ -52,24 +53,26 @@ def check(study: Study) -> Audit:
     summary += f" ({counts[KNOWN]} of them known)" if counts[KNOWN] else ""
     summary += f"; {counts[UNFINISHED]} figures are unfinished." if counts[UNFINISHED] else "."
     summary += f" Mean fitness reaches {counts[REACHED]} of {len(floors)} floors." if floors else ""
-    limits = ", ".join(f"{limit:g} ({_measure(name)})" for name, limit in source.tolerances.items())
+    limits = ", ".join(f"{limit:g} ({metric_title(name)})" for name, limit in source.tolerances.items())
     notes = [
         f"A cell is reproduced when ours is within {limits}.",
         *caveats(cards),
         *source.budget_notes(cards),
     ]
     notes += [
-        f"Known: {f.method} on {f.dataset}, {_measure(f.measure)}. {f.cause}"
+        f"Known: {f.method} on {f.dataset}, {metric_title(f.measure)}. {f.cause}"
         for f in findings
         if f.verdict == KNOWN
     ]
     if uncovered := _uncovered(source, cards):
-        notes.append(f"Published, but not run here in full: {', '.join(uncovered)}.")
+        notes.append(f"Published, but not run here: {some(uncovered)}.")
+        if study.manifest.paper:  # a shipped paper spans several configs; in the user's own it is a slip
+            problems.append(f"No result has the labels of: {some(uncovered)}.")
     rows = [
         [
             f.method,
             f.dataset,
-            _measure(f.measure),
+            metric_title(f.measure),
             *(_figure(f.measure, v) for v in (f.expected, f.ours)),
             f.verdict,
         ]
@@ -84,14 +87,13 @@ def check(study: Study) -> Audit:
 
 
 def _cells(source: Paper, cards: list[Scorecard]) -> Iterator[Finding]:
-    known = known_misses(source)
     for algorithm, datasets in source.cells.items():
         for dataset, values in datasets.items():
             for measure, expected in values.items():
                 for behind in _behind(source, cards, algorithm, dataset, measure):
                     ours = float(np.mean([card.mean(measure) for card in behind]))
-                    gain = round((ours - expected) * (-1 if measure == "n_features" else 1), 9)
-                    cause = known.get((algorithm, dataset, measure), "")
+                    gain = round((ours - expected) * (-1 if measure in LOWER_IS_BETTER else 1), 9)
+                    cause = source.known.get(algorithm, {}).get(dataset, {}).get(measure, "")
                     if not all(card.complete for card in behind):
                         ours, verdict = nan, UNFINISHED
                     elif isnan(gain) or gain < -source.tolerances[measure]:
@@ -101,6 +103,8 @@ def _cells(source: Paper, cards: list[Scorecard]) -> Iterator[Finding]:
                     card = behind[0]
                     where = "Mean" if dataset == "mean" else card.dataset.title
                     method = card.title if measure == "n_features" else card.method
+                    if len({other.entry.protocol for other in cards}) > 1:
+                        method += f" ({card.entry.protocol})"
                     yield Finding(where, method, measure, expected, ours, verdict, cause)
 
 
@@ -116,7 +120,8 @@ def _behind(
     if dataset != "mean":
         return [[card] for card in own if card.entry.dataset == dataset]
     own = [card for card in own if card.entry.dataset in source.mean_of]
-    return [own] if len(own) == len(source.mean_of) else []
+    alike = grouped(own, [f"{card.entry.protocol} {card.learner}" for card in own]).values()
+    return [same for same in alike if len(same) == len(source.mean_of)]
 
 
 def _floors(source: Paper, cards: list[Scorecard]) -> Iterator[Finding]:
@@ -129,16 +134,10 @@ def _floors(source: Paper, cards: list[Scorecard]) -> Iterator[Finding]:
 
 
 def _uncovered(source: Paper, cards: list[Scorecard]) -> list[str]:
-    """The algorithms with a published cell that these scorecards have no figure for."""
-    return [
-        algorithm
-        for algorithm, datasets in source.cells.items()
-        if not all(_behind(source, cards, algorithm, d, m) for d, values in datasets.items() for m in values)
-    ]
-
-
-def _measure(name: str) -> str:
-    return "features" if name == "n_features" else metric_title(name)
+    """The published cells and floors that these scorecards have no figure for."""
+    places = [(a, d, m) for a, sets in source.cells.items() for d, cell in sets.items() for m in cell]
+    places += [(a, d, "fitness") for a, sets in source.floors.items() for d in sets]
+    return list(dict.fromkeys(f"{a} on {d}" for a, d, m in places if not _behind(source, cards, a, d, m)))
 
 
 def _figure(measure: str, value: float) -> str:

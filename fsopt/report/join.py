@@ -16,7 +16,7 @@ def join(parts: Mapping[str, Results]) -> Results:
         return next(iter(parts.values()))
     datasets: dict[str, tuple[str, DatasetInfo]] = {}
     entries: dict[tuple[str, str, str], Entry] = {}
-    records: dict[tuple[str, str, str, int, int], Record] = {}
+    records: dict[tuple[str, str, str, int, int, int], Record] = {}
     for folder, results in parts.items():
         for dataset in results.manifest.datasets:
             _check_pairing(*datasets.setdefault(dataset.label, (folder, dataset)), folder, dataset)
@@ -31,16 +31,17 @@ def join(parts: Mapping[str, Results]) -> Results:
             record = record.model_copy(
                 update={"algorithm": record.algorithm + suffix.get(record.algorithm, "")}
             )
-            records.setdefault((*_place(record), record.repeat, record.fold), record)
-    sources = list(dict.fromkeys(manifest.published for manifest in manifests if manifest.published))
-    if len(sources) > 1:
-        raise InputError(
-            f"these folders answer to different papers ({', '.join(sources)}). Report them apart."
-        )
+            records.setdefault((*_place(record), record.repeat, record.fold, record.run), record)
+    citing = [manifest for manifest in manifests if manifest.published] or manifests[:1]
+    if any((other.published, other.paper) != (citing[0].published, citing[0].paper) for other in citing):
+        papers = ", ".join(str(manifest.published) for manifest in citing)
+        raise InputError(f"these folders answer to different papers ({papers}). Report them apart.")
     joined = {
         "name": " + ".join(manifest.name for manifest in manifests),
         "tables": list(dict.fromkeys(name for manifest in manifests for name in manifest.tables)),
-        "published": sources[0] if sources else None,
+        "metrics": list(dict.fromkeys(name for manifest in manifests for name in manifest.metrics)),
+        "published": citing[0].published,
+        "paper": citing[0].paper,
         "baseline": next((manifest.baseline for manifest in manifests if manifest.baseline), None),
         "final": None,
         "datasets": [dataset for _, dataset in datasets.values()],
@@ -59,6 +60,11 @@ def _check_pairing(first: str, known: DatasetInfo, second: str, other: DatasetIn
         raise InputError(
             f"cannot pair {first} with {second}: their data for {known.label!r} differ. "
             "Rerun one on the other's data, or report them apart."
+        )
+    if known.runs != other.runs:
+        raise InputError(
+            f"cannot pair {first} with {second}: they have {known.runs} and {other.runs} runs on "
+            f"{known.label!r}. Rerun one with the other's `runs`; finished jobs are reused."
         )
     if known.folds_hash != other.folds_hash:
         raise InputError(

@@ -16,6 +16,7 @@ from fsopt.report.tables import (
     formats,
     hit_rates,
     latex,
+    multi_objective,
     ranks,
     reducts,
     summary,
@@ -30,11 +31,15 @@ TABLES: dict[str, Callable[[Study], Iterable[Table | Chart]]] = {
     "comparison": comparison.comparison,
     "differences": comparison.differences,
     "box_plots": comparison.box_plots,
+    "metrics": comparison.metrics,
     "sizes": comparison.sizes,
     "fitness": comparison.fitness,
     "costs": comparison.costs,
     "ranks": ranks.ranks,
     "stability": comparison.stability,
+    "hypervolume": multi_objective.hypervolume,
+    "igd": multi_objective.igd,
+    "fronts": multi_objective.fronts,
     "convergence": convergence.convergence,
     "evaluations_to_target": convergence.evaluations_to_target,
     "sweep": sweeps.sweep,
@@ -46,7 +51,6 @@ TABLES: dict[str, Callable[[Study], Iterable[Table | Chart]]] = {
     "accuracies": reducts.accuracies,
     "dependency_curve": sweeps.dependency_curve,
 }
-INDEX = ".outputs"  # lists what the last call wrote, so that the next removes only those files
 _FORMATS = {"md": formats.as_markdown, "tex": latex.as_latex, "csv": formats.as_csv}
 
 
@@ -84,6 +88,8 @@ def write_outputs(
 def lay_out(study: Study) -> list[Table | Chart]:
     """The tables and figures that the config asks for, or else those that suit the run."""
     names = list(study.manifest.tables) or _default(study)
+    if study.manifest.metrics:
+        names.append("metrics")
     if "hit_rates" in names:
         names.append("unseen_rows")  # a flattered score never stands alone where an honest one exists
     for name in names:
@@ -98,7 +104,7 @@ def check_target(folder: Path) -> None:
     """Refuse a folder in which a report of other folders would overwrite what is not its own."""
     if (folder / "manifest.json").exists() or (folder / "jobs").exists():
         raise InputError(f"{folder} holds a run's own results. Give --out a new folder, to keep its tables.")
-    if not (folder / INDEX).is_file():
+    if not (folder / store.INDEX).is_file():
         store.check_usable(folder)
 
 
@@ -113,7 +119,7 @@ def _default(study: Study) -> list[str]:
 
 def _replace(folder: Path, files: dict[str, str | bytes]) -> None:
     """Write the files, and remove those of the last call that are now stale."""
-    index = folder / INDEX
+    index = folder / store.INDEX
     earlier = (
         set(index.read_text(encoding="utf-8", errors="replace").splitlines()) if index.is_file() else set()
     )

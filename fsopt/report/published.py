@@ -1,14 +1,15 @@
-"""The numbers that papers published, from sources/*.toml, and the cells known not to reproduce."""
+"""The numbers that papers published, from sources/*.toml or from a file of the user's in the same form."""
 
-import csv
 import tomllib
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
+from typing import Annotated, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, model_validator
 
 from fsopt.errors import InputError, suggestion
+from fsopt.experiment.record import Manifest, Protocol
+from fsopt.folders import names_file
 from fsopt.report.study import Scorecard, Study
 from fsopt.report.words import number
 
@@ -24,15 +25,25 @@ class Budget(BaseModel):
 class Paper(BaseModel):
     """One paper. Algorithms and data sets go by their labels in a config. The empty one stands for none."""
 
-    name: str = ""
+    model_config = ConfigDict(extra="forbid")
+
     citation: str = ""
-    tolerances: dict[str, float] = {}  # by measure
+    protocol: Protocol | None = None  # under which its figures were obtained; unset, any
+    tolerances: dict[str, Annotated[FiniteFloat, Field(ge=0)]] = {}  # by measure
     mean_of: list[str] = []
     tables: dict[str, str] = {}  # the paper's name for each of our layouts
-    cells: dict[str, dict[str, dict[str, float]]] = {}  # by algorithm, data set and measure
+    cells: dict[str, dict[str, dict[str, FiniteFloat]]] = {}  # by algorithm, data set and measure
+    known: dict[str, dict[str, dict[str, str]]] = {}  # likewise: the likely cause of a cell that misses
     notes: dict[str, str] = {}  # by algorithm
     budgets: dict[str, Budget] = {}
     floors: dict[str, dict[str, float]] = {}  # of mean fitness, by algorithm and data set
+
+    @model_validator(mode="after")
+    def _cells_have_tolerances(self) -> Self:
+        measures = (measure for sets in self.cells.values() for cell in sets.values() for measure in cell)
+        if bare := next((measure for measure in measures if measure not in self.tolerances), None):
+            raise ValueError(f"{bare!r} has no tolerance; add it under `tolerances`")
+        return self
 
     def value(self, algorithm: str, dataset: str, measure: str) -> float | None:
         return self.cells.get(algorithm, {}).get(dataset, {}).get(measure)
@@ -74,21 +85,44 @@ class Paper(BaseModel):
 
 def source_of(study: Study) -> Paper:
     """The paper that the config names under `published`."""
-    return _load(study.manifest.published) if study.manifest.published else Paper()
+    manifest = study.manifest
+    if manifest.paper is not None:
+        return Paper.model_validate(manifest.paper)
+    if not manifest.published:
+        return Paper()
+    if manifest.published not in SOURCES:
+        hint = suggestion(manifest.published, SOURCES)
+        raise InputError(f"published: unknown source {manifest.published!r}. {hint}")
+    return _read(_FOLDER / f"{manifest.published}.toml")
 
 
-def known_misses(source: Paper) -> dict[tuple[str, str, str], str]:
-    """The likely cause, by algorithm, data set and measure, of each cell that is known not to reproduce."""
-    with (_FOLDER / "known.csv").open(encoding="utf-8", newline="") as file:
-        rows = [row for row in csv.DictReader(file) if row["source"] == source.name]
-    return {(row["algorithm"], row["dataset"], row["measure"]): row["cause"] for row in rows}
+def with_paper(manifest: Manifest) -> Manifest:
+    """A new manifest, in which the user's file of numbers stands in place of its path."""
+    if not manifest.published:
+        return manifest
+    if not names_file("published", manifest.published):
+        return manifest.model_copy(update={"published": manifest.published.lower()})
+    path = Path(manifest.published)
+    paper = _read(path).model_dump(exclude_defaults=True)
+    return manifest.model_copy(update={"published": path.name, "paper": paper})
 
 
-@cache
-def _load(name: str) -> Paper:
-    if name not in SOURCES:
-        raise InputError(f"published: unknown source {name!r}. {suggestion(name, SOURCES)}")
-    return Paper(name=name, **tomllib.loads((_FOLDER / f"{name}.toml").read_text(encoding="utf-8")))
+def _read(path: Path) -> Paper:
+    try:
+        paper = Paper.model_validate({"citation": path.name} | tomllib.loads(path.read_text("utf-8-sig")))
+    except OSError as error:
+        raise InputError(f"published: cannot read {path}: {error.strerror}.") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = f", {'.'.join(map(str, first['loc']))}" if first["loc"] else ""
+        raise InputError(
+            f"published: {path}{place}: {first['msg'].removeprefix('Value error, ')}."
+        ) from error
+    except ValueError as error:
+        raise InputError(f"published: {path} is not UTF-8 TOML: {error}.") from error
+    if not (paper.cells or paper.floors):
+        raise InputError(f"published: {path} has no figures. List them under `[cells.ALGORITHM]`.")
+    return paper
 
 
 def _span(values: list[int | None]) -> str:

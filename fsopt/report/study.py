@@ -9,19 +9,21 @@ from typing import TypeVar
 import numpy as np
 
 from fsopt.experiment.record import DatasetInfo, Entry, Record, Results
-from fsopt.report.verdict import Design, Difference, compare
-from fsopt.report.words import capital, decimals, learner_title, metric_title, number
+from fsopt.report.fronts import FRONT_MEASURES, Fronts
+from fsopt.report.verdict import Design, Difference, compare, leak_warning
+from fsopt.report.words import capital, decimals, has_units, learner_title, metric_title, number
 
 T = TypeVar("T")
 
 PARTIAL = "†"
 SAW_TEST_ROWS = "Selection saw the test rows"
-SEARCH_MEASURES = ("n_features", "fitness", "search_score", "evaluations", "distinct_evaluations", "seconds")
+SEARCH_MEASURES = ("fitness", "search_score", "evaluations", "distinct_evaluations", "seconds")
 
 _PROTOCOL_NOTES = {
     "paper": f"{SAW_TEST_ROWS} (protocol: paper), so its scores are optimistic.",
+    "all_rows": f"{SAW_TEST_ROWS} (protocol: all_rows), so its scores are optimistic.",
     "holdout": "Unseen rows (protocol: holdout): selection scored on one split of the training rows.",
-    "nested": "Unseen rows (protocol: nested): selection saw only each fold's training rows.",
+    "nested": "Unseen rows (protocol: nested): selection saw only each split's training rows.",
 }
 
 
@@ -33,8 +35,9 @@ class Scorecard:
     dataset: DatasetInfo
     title: str  # no other algorithm has it
     learner: str
-    records: list[Record]  # by repeat and fold
+    records: list[Record]  # by repeat, fold and run
     failed: int
+    fronts: Fronts | None  # None for an error in the target's units, which has no bound to measure up to
 
     @property
     def complete(self) -> bool:
@@ -43,11 +46,11 @@ class Scorecard:
     @property
     def unseen(self) -> bool:
         """Whether its scores come from rows that selection never saw."""
-        return self.entry.protocol != "paper"
+        return self.entry.protocol not in ("paper", "all_rows")
 
     @property
     def selects(self) -> bool:
-        return self.entry.name != "all_features"
+        return self.entry.selects
 
     @property
     def leading(self) -> bool:
@@ -71,11 +74,21 @@ class Scorecard:
 
     def values(self, measure: str) -> np.ndarray:
         """Per record; NaN where the measure is undefined."""
-        return np.array([measured(record, self.learner, measure) for record in self.records], dtype=float)
+        return np.array([self.measured(record, measure) for record in self.records], dtype=float)
+
+    def measured(self, record: Record, measure: str) -> float | None:
+        if measure == "n_features":
+            return len(record.features)
+        if measure in FRONT_MEASURES:
+            return self.fronts.measure(record, measure) if self.fronts else None
+        if measure in SEARCH_MEASURES:
+            return getattr(record, measure)
+        return record.scores[self.learner].get(measure)
 
     def by_split(self, measure: str) -> np.ndarray:
-        """The (splits, runs) values of a complete scorecard."""
-        return self.values(measure).reshape(-1, 1)
+        """The (splits, runs) values, if it is complete. With no row held out, there is one split."""
+        runs = len(self.records) if self.entry.protocol == "all_rows" else self.dataset.runs
+        return self.values(measure).reshape(-1, runs)
 
     @property
     def design(self) -> Design:
@@ -111,8 +124,12 @@ class Scorecard:
             return "failed" if self.failed else "pending"
         return text if self.complete else PARTIAL + text
 
+    def kept_leaks(self) -> list[str]:
+        """The likely leaks that any of its searches kept."""
+        return [name for name in self.dataset.leaks if any(name in r.features for r in self.records)]
+
     def counts(self) -> Counter[str]:
-        """In how many folds each feature was chosen."""
+        """In how many jobs each feature was chosen."""
         return Counter(name for record in self.records for name in record.features)
 
 
@@ -123,9 +140,17 @@ class Study:
         self.manifest = manifest = results.manifest
         datasets = {dataset.label: dataset for dataset in manifest.datasets}
         records = defaultdict(list)
-        for record in sorted(results.records, key=lambda record: (record.repeat, record.fold)):
+        for record in sorted(results.records, key=lambda record: (record.repeat, record.fold, record.run)):
             records[record.dataset, record.algorithm, record.protocol].append(record)
         shared = Counter(title for title, _ in {(entry.title, entry.algorithm) for entry in manifest.entries})
+        rivals: dict[tuple[str, str, str], list[Record]] = defaultdict(list)
+        for entry in manifest.entries:
+            rivals[_contest(entry)] += records[entry.dataset, entry.algorithm, entry.protocol]
+        fronts = {
+            (label, protocol, metric): Fronts(found, len(datasets[label].features))
+            for (label, protocol, metric), found in rivals.items()
+            if not has_units(metric)
+        }
         self.cards = []
         for entry in manifest.entries:
             own = records[entry.dataset, entry.algorithm, entry.protocol]
@@ -133,9 +158,13 @@ class Study:
             title = entry.title if shared[entry.title] == 1 else entry.algorithm
             title = learner_title(title)
             self.cards += [
-                Scorecard(entry, datasets[entry.dataset], title, name, own, failed) for name in entry.learners
+                Scorecard(
+                    entry, datasets[entry.dataset], title, name, own, failed, fronts.get(_contest(entry))
+                )
+                for name in entry.learners
             ]
         self._by_dataset = grouped(self.cards, [card.entry.dataset for card in self.cards])
+        self.metrics = {label: self.metric(datasets[label]) for label in self._by_dataset}
 
     def by_protocol(self, *, sweeps: bool = True) -> dict[str, list[Scorecard]]:
         """Without `sweeps`, swept entries are left out unless all are swept."""
@@ -166,10 +195,9 @@ class Study:
         return min(cards, key=lambda card: (card.entry.algorithm != self.manifest.baseline, card.selects))
 
 
-def measured(record: Record, learner: str, measure: str) -> float | None:
-    if measure == "n_features":
-        return len(record.features)
-    return getattr(record, measure) if measure in SEARCH_MEASURES else record.scores[learner].get(measure)
+def _contest(entry: Entry) -> tuple[str, str, str]:
+    """What entries share if their fronts lie in one plane."""
+    return entry.dataset, entry.protocol, entry.metric
 
 
 def grouped(items: Iterable[T], keys: Iterable[str]) -> dict[str, list[T]]:
@@ -184,8 +212,22 @@ def by_dataset(cards: Sequence[Scorecard]) -> list[list[Scorecard]]:
     return list(grouped(cards, [card.entry.dataset for card in cards]).values())
 
 
+def per_search(cards: Sequence[Scorecard]) -> list[Scorecard]:
+    """One scorecard per entry, for what does not depend on the evaluating learner."""
+    return [card.without_learner() for card in cards if card.leading]
+
+
+def protocol_heading(card: Scorecard) -> str:
+    protocol = card.entry.protocol
+    if protocol == "paper":
+        return SAW_TEST_ROWS
+    return f"{'Unseen rows' if card.unseen else SAW_TEST_ROWS} ({protocol})"
+
+
 def unit(cards: Sequence[Scorecard]) -> str:
     """What to call one of the jobs that a mean is taken over."""
+    if any(card.dataset.runs > 1 or card.entry.protocol == "all_rows" for card in cards):
+        return "run"
     return "split" if all(card.dataset.folds == 1 for card in cards) else "fold"
 
 
@@ -198,6 +240,7 @@ def caveats(cards: Sequence[Scorecard]) -> list[str]:
 def cautions(cards: Sequence[Scorecard]) -> list[str]:
     """The notes that even a table without test scores must carry."""
     notes = [_PROTOCOL_NOTES[card.entry.protocol] for card in cards if not card.unseen]
+    notes += leak_warning([name for card in cards for name in card.kept_leaks()])
     if gaps := missing(cards):
         notes.append(f"{gaps} {PARTIAL} marks a mean over some {unit(cards)}s only.")
     return list(dict.fromkeys(notes))

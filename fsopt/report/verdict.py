@@ -152,7 +152,7 @@ def against_guessing(metric: str, scores: np.ndarray, guessing: float | None, de
 
 
 def leak_warning(kept_leaks: Sequence[str]) -> list[str]:
-    if not kept_leaks:
+    if not (kept_leaks := list(dict.fromkeys(kept_leaks))):
         return []
     what = "is kept, and is a likely leak" if len(kept_leaks) == 1 else "are kept, and are likely leaks"
     return [

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from math import floor, isfinite, isnan, log10
 
+from fsopt.learners.registry import LEARNERS
 from fsopt.scoring.metrics import METRICS
 
-_LEARNERS = {"svm": "SVM", "knn": "k-NN", "bayes": "naive Bayes", "c45": "C4.5"}
 _MEASURES = {
     "n_features": "features",
     "igd": "IGD",
@@ -54,7 +54,7 @@ def unnegated_title(name: str) -> str:
 
 
 def learner_title(name: str) -> str:
-    return _LEARNERS.get(name, name)
+    return LEARNERS[name].title if name in LEARNERS else name
 
 
 def capital(text: str) -> str:

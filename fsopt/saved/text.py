@@ -8,7 +8,7 @@ import numpy as np
 from fsopt.data.table import listed
 from fsopt.report.table import Column, Table
 from fsopt.report.tables.formats import as_terminal, wrap
-from fsopt.report.verdict import Design, against_guessing, compare
+from fsopt.report.verdict import Design, against_guessing, compare, leak_warning
 from fsopt.report.words import capital, number, unnegated_title
 from fsopt.saved.monitor import MIN_ROWS, NewScore
 from fsopt.saved.record import Estimate, SelectionRecord
@@ -21,8 +21,11 @@ _CHOSEN = (
 
 def summary(record: SelectionRecord) -> str:
     """The kept columns, how often each was chosen, and the scores."""
-    tables = "\n".join(map(as_terminal, (_columns(record), _scores(record))))
-    return tables + "".join(f"{line}\n" for note in record.notes for line in wrap(note))
+    return "\n".join(map(as_terminal, tables(record)))
+
+
+def tables(record: SelectionRecord) -> list[Table]:
+    return [_columns(record), _scores(record)]
 
 
 def verdict(estimate: Estimate, check: NewScore) -> str:
@@ -104,14 +107,16 @@ def _scores(record: SelectionRecord) -> Table:
         "chose the columns, so it is no estimate: quote the table."
     )
     title = f"Scores on unseen rows (means of {len(estimate.folds)} folds)"
-    return Table("scores", title, columns, rows, [*_verdict(record), own])
+    return Table("scores", title, columns, rows, [*_verdict(record), own, *record.notes])
 
 
 def _verdict(record: SelectionRecord) -> list[str]:
-    estimate, design = record.estimate, Design(record.n_rows, record.estimate.fold_rows)
+    estimate = record.estimate
+    design = Design(record.n_rows, estimate.fold_rows, record.class_rows)
     selected, all_features = np.c_[estimate.folds], np.c_[estimate.all_features_folds]
     gap = compare(estimate.metric, selected, all_features, design)
     return [
+        *leak_warning([name for name in record.leaks if name in record.features]),
         *([gap.sentence("all features")] if gap else []),
         *against_guessing(estimate.metric, selected, estimate.guessing, design),
     ]

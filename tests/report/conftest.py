@@ -4,10 +4,19 @@ import numpy as np
 import pytest
 
 from fsopt.experiment import store
-from fsopt.experiment.record import DatasetInfo, Entry, Manifest, Record, Results
+from fsopt.experiment.record import DatasetInfo, Entry, FrontPoint, Manifest, Record, Results
 from fsopt.scoring.history import History, Step
 
 RATES = ["accuracy", "balanced_accuracy", "positive_hit_rate", "negative_hit_rate"]
+
+
+def front(rng, features):
+    sizes = np.unique(rng.integers(1, len(features) + 1, 4)).tolist()
+    searched, tested = np.sort(rng.uniform(0.6, 1, len(sizes))), rng.integers(10, 21, len(sizes)) / 20
+    return [
+        FrontPoint(size=size, features=list(features[:size]), search_score=own, score=score)
+        for size, own, score in zip(sizes, searched, tested, strict=True)
+    ]
 
 
 def build(
@@ -16,6 +25,7 @@ def build(
     protocols=("nested",),
     *,
     folds=5,
+    runs=1,
     rows=100,
     features=tuple("abcdef"),
     learners=("svm",),
@@ -29,7 +39,7 @@ def build(
     entries, records = [], []
     for dataset, algorithm, protocol in ((d, a, p) for d in datasets for a in algorithms for p in protocols):
         name = "all_features" if algorithm in ("all_features", "svm") else "bpso"
-        keys = [f"{len(entries):012}{fold:012}" for fold in range(folds)]
+        keys = [f"{len(entries):012}{job:012}" for job in range(folds * runs)]
         place = {"dataset": dataset, "algorithm": algorithm, "protocol": protocol}
         entries.append(
             Entry(
@@ -43,7 +53,8 @@ def build(
                 jobs=keys,
             )
         )
-        for fold, key in enumerate(keys):
+        for job, key in enumerate(keys):
+            fold, run = divmod(job, runs)
             count = size(dataset, algorithm) if size else rng.integers(1, 4)
             count = len(features) if name == "all_features" else count
             chosen = [features[i] for i in sorted(rng.permutation(len(features))[:count])]
@@ -61,6 +72,8 @@ def build(
                     key=key,
                     repeat=0,
                     fold=fold,
+                    run=run,
+                    front=front(rng, features),
                     n_train=rows * 4 // 5,
                     n_test=rows // 5,
                     features=chosen,
@@ -90,6 +103,7 @@ def build(
             folds_hash=f"{folds} folds",
             folds=folds,
             repeats=1,
+            runs=runs,
         )
         for label in datasets
     ]

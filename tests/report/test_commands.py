@@ -1,4 +1,3 @@
-import csv
 import shutil
 from pathlib import Path
 
@@ -85,7 +84,9 @@ def test_missing_jobs_and_one_bad_folder_fail_the_check(iris, saved):
 
 
 def test_a_known_miss_stays_visible_and_excuses_no_other(iris, saved, monkeypatch):
-    monkeypatch.setattr(check, "known_misses", lambda _: {("pso_svm", "iris", "accuracy"): "Other folds."})
+    paper = published.source_of(Study(iris()))
+    paper.known = {"pso_svm": {"iris": {"accuracy": "Other folds."}}}
+    monkeypatch.setattr(check, "source_of", lambda _: paper)
     done = fsopt("check", saved(iris(accuracy=0.5)))
     assert done.exit_code == 0
     assert "not reproduced (known)" in done.output
@@ -93,13 +94,59 @@ def test_a_known_miss_stays_visible_and_excuses_no_other(iris, saved, monkeypatc
     assert fsopt("check", saved(iris(accuracy=0.5, size=5), "other")).exit_code == 1
 
 
-def test_every_known_miss_names_a_published_cell_and_a_cause(results):
-    path = Path(published.__file__).with_name("sources") / "known.csv"
-    header, *rows = csv.reader(path.read_text(encoding="utf-8").splitlines())
-    assert header == ["source", "algorithm", "dataset", "measure", "cause"]
-    for source, *cell, cause in rows:
-        assert published.source_of(Study(results(published=source))).value(*cell) is not None
-        assert cause
+@pytest.mark.parametrize("name", published.SOURCES)
+def test_every_known_miss_names_a_published_cell_and_a_cause(results, name):
+    paper = published.source_of(Study(results(published=name)))
+    assert paper.cells
+    for algorithm, datasets in paper.known.items():
+        for dataset, causes in datasets.items():
+            assert all(cause and paper.value(algorithm, dataset, key) for key, cause in causes.items())
+
+
+@pytest.fixture
+def own_paper(tmp_path, monkeypatch):
+    """Runs a config with these published numbers, which are then deleted, and gives the last outcome."""
+    monkeypatch.chdir(tmp_path)
+    Path("Paper").mkdir()
+    config = "algorithm: {name: anova, size: 2}\ndataset: iris\nlearner: bayes\npublished: Mine.toml"
+    Path("Paper/c.yaml").write_text(config)
+
+    def run(numbers):
+        Path("Paper/Mine.toml").write_text(numbers, encoding="utf-8-sig")
+        done = fsopt("run", "Paper/c.yaml", "--jobs", 1, "--set", "folds=3")
+        Path("Paper/Mine.toml").unlink()
+        return done if done.exit_code else fsopt("check", "results/c")
+
+    return run
+
+
+def test_check_guards_the_users_own_paper_from_the_folder_alone(own_paper, tmp_path):
+    numbers = "tolerances = {accuracy = 0.04, n_features = 0}\n[cells.anova]\n"
+    done = own_paper(numbers + "iris = {accuracy = 0.96, n_features = 2}")
+    assert (done.exit_code, "2 are reproduced" in done.output) == (0, True)
+    assert str(tmp_path) not in Path("results/c/manifest.json").read_text()
+    assert "Published cells" in Path("results/c/report.html").read_text(encoding="utf-8")
+    assert own_paper(numbers + "iris = {accuracy = 0.96, n_features = 1}").exit_code == 1
+    done = own_paper(numbers + "iris = {accuracy = 0.96}\nirsi = {accuracy = 0.5}")
+    assert (done.exit_code, "labels of: anova on irsi" in done.output) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "said"),
+    [
+        ("[cells.anova]\niris = {accuracy = 0.9}", "'accuracy' has no tolerance"),
+        ("[cells.anova]\niris = {accuracy = 'high'}", "cells.anova.iris.accuracy"),
+        ("tolerances = {accuracy = -1}", "tolerances.accuracy"),
+        ("[cell.anova]", "cell: Extra"),
+        ("iris,0.9", "line 1"),
+        ("", "has no figures"),
+    ],
+)
+def test_a_faulty_paper_is_refused_before_any_work(own_paper, numbers, said):
+    done = own_paper(numbers)
+    assert done.exit_code == 2
+    assert said in done.stderr
+    assert not Path("results").exists()
 
 
 def contents(folder):

@@ -19,7 +19,7 @@ from fsopt.report.table import Chart
 from fsopt.scoring.history import History
 from fsopt.scoring.settings import Settings
 
-OUTCOME = Outcome(np.ones(1, bool), {}, 0.0, 0.0, 200, 200, 0, 0.0, History(), {}, ())
+OUTCOME = Outcome(np.ones(1, bool), {}, 0.0, 0.0, [], 200, 200, 0, 0.0, History(), {}, ())
 
 
 def run(data, chosen, params=None, **settings):
@@ -60,15 +60,19 @@ def test_checks_agree_with_scikit_learn_and_scipy():
 @pytest.mark.parametrize("quantity", [False, True])
 def test_the_boundary_gives_away_no_row_and_no_extreme(quantity):
     X, y = planted(300)
-    y = 3 * X[:, 0] + X[:, 1] if quantity else y
-    found = run(from_arrays(X, y), [0, 1], learner={"name": "knn", "n_neighbors": 1})[0]["boundary"]
+    y, kind = (3 * X[:, 0] + X[:, 1], "Regressor") if quantity else (y, "Classifier")
+    found = run(from_arrays(X, y), [0, 1], learner={"class": f"sklearn.tree.DecisionTree{kind}"})[0][
+        "boundary"
+    ]
     counts, (left, right, bottom, top) = np.array(found["density"]), found["extent"]
     assert counts[counts > 0].min() >= 5 and counts.sum() > 150
     cell = (X[:, 0] - left) // ((right - left) / 8) == 4, (X[:, 1] - bottom) // ((top - bottom) / 8) == 5
     assert counts[-1, 5, 4] == np.sum(cell[0] & cell[1] & (quantity or y == 1)) > 0
     assert len(np.unique(found["grid"])) <= 12
     X[X[:, 0].argmax(), 0] = 1234.5
-    moved = run(from_arrays(X, y), [0, 1], learner={"name": "knn", "n_neighbors": 1})[0]["boundary"]
+    moved = run(from_arrays(X, y), [0, 1], learner={"class": f"sklearn.tree.DecisionTree{kind}"})[0][
+        "boundary"
+    ]
     assert (moved["extent"], moved["density"]) == (found["extent"], found["density"])
 
 

@@ -160,10 +160,11 @@ def test_the_default_labels_search_and_unseen_scores_apart(results):
 @given(
     algorithms=st.lists(st.sampled_from(["all_features", "pso_svm", "nrs_aco"]), min_size=1, unique=True),
     datasets=st.lists(st.sampled_from(SIX), min_size=1, unique=True),
-    protocols=st.lists(st.sampled_from(["paper", "nested"]), min_size=1, unique=True),
+    protocols=st.lists(st.sampled_from(["paper", "nested", "all_rows"]), min_size=1, unique=True),
     learners=st.sampled_from([("svm",), ("c45", "bayes")]),
     published=st.sampled_from([None, "ren2007", "zhang2011"]),
     folds=st.integers(1, 3),
+    runs=st.integers(1, 2),
     finished=st.sampled_from([0, 0.3, 0.9, 1]),
     undefined=st.sampled_from([0, 0.5, 1]),
     swept=st.booleans(),
@@ -184,7 +185,7 @@ def test_every_layout_copes_with_any_run(results, finished, undefined, swept, **
         for write in (formats.as_terminal, formats.as_markdown, latex.as_latex, formats.as_csv):
             text = write(table)
             assert not re.search(r"\bnan\b", text)
-            assert shape["protocols"] != ["paper"] or "Selection saw the test rows" in text
+            assert "nested" in shape["protocols"] or "Selection saw the test rows" in text
     assert not re.search(r"\bnan\b", html(study, sections(study, items), lambda _: b"", [made.manifest]))
 
 
@@ -199,7 +200,7 @@ def test_a_dependency_curve_keeps_its_warnings_to_itself(results):
 
 def test_a_comparison_says_on_what_terms_it_was_made(results):
     made = results(("a", "b"), settings={"max_evaluations": 5000}, tables=["comparison", "costs"])
-    made.manifest.entries[1].name = "auto"
+    made.manifest.entries[1].remark = "orders the features with a kernel model."
     for table in tables(made).values():
         notes = " ".join(table.notes)
         assert "Every method is scored with SVM. Each search may propose 5,000" in notes

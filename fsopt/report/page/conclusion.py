@@ -6,13 +6,14 @@ from math import isnan
 
 import numpy as np
 
+from fsopt.experiment.record import DatasetInfo
 from fsopt.report import statistics
 from fsopt.report.check import check
 from fsopt.report.study import SAW_TEST_ROWS, Scorecard, Study, by_dataset, grouped, score_title, unit
 from fsopt.report.tables.comparison import against_baseline, stability_of, tally
 from fsopt.report.tables.hit_rates import WHY_THEY_DIFFER
 from fsopt.report.tables.ranks import Ranking
-from fsopt.report.verdict import against_guessing
+from fsopt.report.verdict import against_guessing, leak_warning
 from fsopt.report.words import counted, decimals, has_units, metric_title, number
 
 _STEADY = 0.75  # Nogueira et al. call stability above this excellent, and below the next poor
@@ -41,10 +42,17 @@ def conclude(study: Study) -> Conclusion:
         found.sentences.insert(
             0, f"{SAW_TEST_ROWS}, so these scores overstate how a subset does on new rows."
         )
+    found.sentences[:0] = leak_warning(_kept_leaks(study, cards))
     found.sentences.extend(_optimism(study, cards))
     if study.manifest.published and (checked := check(study)).findings:
         found.sentences.append(checked.summary)
     return found
+
+
+def _kept_leaks(study: Study, cards: Sequence[Scorecard]) -> list[str]:
+    if final := study.manifest.final:
+        return [name for name in cards[0].dataset.leaks if name in final.features]
+    return [name for card in cards for name in card.kept_leaks()]
 
 
 def _one_set(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
@@ -81,9 +89,8 @@ def _one_set(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
             f"The folds kept {number(usual, 1)} columns on average, so the score is a rough guide "
             f"for these {size}."
         )
-    if metric == "accuracy" and best.complete:
-        guess = max(dataset.classes.values()) / sum(dataset.classes.values())
-        sentences += against_guessing(metric, best.by_split(metric), guess, best.design)
+    if best.complete:
+        sentences += against_guessing(metric, best.by_split(metric), _guessing(dataset, metric), best.design)
     figures.append((f"{size} of {total:,}", "Columns kept" if final else "Features kept, on average"))
     if best.selects and not isnan(steadiness := stability_of(best)):
         figures.append(
@@ -104,6 +111,12 @@ def _one_set(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
             f"scores above come from selecting anew in each {unit(cards)} and testing on the rows held out."
         )
     return Conclusion(headline, figures, sentences)
+
+
+def _guessing(dataset: DatasetInfo, metric: str) -> float | None:
+    if metric == "accuracy" and metric not in dataset.guessing:  # as in older folders
+        return max(dataset.classes.values()) / dataset.rows
+    return dataset.guessing.get(metric)
 
 
 def _many_sets(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
@@ -134,7 +147,7 @@ def _many_sets(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
             share = np.mean([card.mean("n_features") / len(card.dataset.features) for card in own])
             figures.append((f"{share:.0%}", f"Of the features kept, {method}"))
     if challenger := rival if name == baseline else name:
-        found = against_baseline(study, cards, study.metric)
+        found = against_baseline(study, cards, study.metrics)
         counts = tally(found[card] for card in by_method[challenger] if card in found)
         if verdicts := ", ".join(f"{verdict} on {count}" for verdict, count in counts.items() if count):
             sentences.append(f"{challenger} against {baseline}: {verdicts} of the data sets.")

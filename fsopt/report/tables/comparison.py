@@ -8,7 +8,6 @@ from math import isnan
 
 import numpy as np
 
-from fsopt.experiment.record import DatasetInfo
 from fsopt.report import statistics
 from fsopt.report.figures import plots
 from fsopt.report.statistics import ALPHA, CONFIDENCE
@@ -19,6 +18,7 @@ from fsopt.report.study import (
     cautions,
     caveats,
     grouped,
+    per_search,
     score_title,
     stamp,
     unit,
@@ -26,12 +26,12 @@ from fsopt.report.study import (
 from fsopt.report.table import Best, Chart, Column, Table
 from fsopt.report.tables.terms import differing, terms
 from fsopt.report.verdict import LOWER_IS_BETTER, MARGIN, RELATIVE_MARGIN, Difference, Verdict, is_amount
-from fsopt.report.words import capital, has_units, number, slug, unnegated_title
+from fsopt.report.words import capital, has_units, metric_title, number, slug, unnegated_title
 
 _MARKS = {Verdict.BETTER: "+", Verdict.AS_GOOD: "=", Verdict.CANNOT_TELL: "?", Verdict.WORSE: "-"}
 _NO_MARK = " "  # keeps the figures of a column in line
 
-MeasureOn = Callable[[DatasetInfo], str]
+Measures = Mapping[str, str]  # what to compare by, for each data set's label
 Differences = Mapping[Scorecard, Difference]
 
 
@@ -44,14 +44,15 @@ def comparison(study: Study) -> Iterator[Table]:
             where = {name: dict.fromkeys(card.dataset.title for card in own) for name, own in scores.items()}
             title = "Scores on the test rows"
             notes = [f"{name}: {', '.join(sets)}." for name, sets in where.items()] + notes
-        yield tested(study, cards, study.metric, study.stem("comparison", protocol), title, notes)
+        yield tested(study, cards, study.metrics, study.stem("comparison", protocol), title, notes)
 
 
 def sizes(study: Study) -> Iterator[Table]:
     """Mean and spread of the subset's size."""
     for protocol, all_cards in study.by_protocol().items():
-        cards, stem = _per_search(all_cards), study.stem("sizes", protocol)
-        table = tested(study, cards, lambda _: "n_features", stem, "Features selected", caveats(cards), 1)
+        cards, stem = per_search(all_cards), study.stem("sizes", protocol)
+        measures = dict.fromkeys(study.metrics, "n_features")
+        table = tested(study, cards, measures, stem, "Features selected", caveats(cards), 1)
         shares = [
             f"{np.mean(list(map(_share_kept, own))):.0%}" if all(card.complete for card in own) else "NA"
             for own in _by_method(cards).values()
@@ -62,7 +63,7 @@ def sizes(study: Study) -> Iterator[Table]:
 def fitness(study: Study) -> Iterator[Table]:
     """The best, mean and worst fitness that the searches ended with, and its spread."""
     for protocol, all_cards in study.by_protocol().items():
-        cards, digits = _per_search(all_cards), 4
+        cards, digits = per_search(all_cards), 4
         means = {card: card.cell("fitness", digits) for card in cards}
         notes = [
             f"Over the {unit(cards)}s. Fitness is the search's own objective, not a score on unseen rows."
@@ -72,7 +73,7 @@ def fitness(study: Study) -> Iterator[Table]:
         if aspects := differing(cards):
             notes.append(f"These fitnesses cannot be compared: the methods differ in {', '.join(aspects)}.")
         else:
-            found = against_baseline(study, cards, lambda _: "fitness")
+            found = against_baseline(study, cards, dict.fromkeys(study.metrics, "fitness"))
             merits = {card: round(card.mean("fitness"), digits) for card in cards}
             notes += ["The highest mean on each data set is marked.", *_legend(study, cards, found)]
 
@@ -103,7 +104,7 @@ def fitness(study: Study) -> Iterator[Table]:
 def differences(study: Study) -> Iterator[Table]:
     """Each method's test score minus the baseline's, with its interval and verdict."""
     for protocol, cards in study.by_protocol().items():
-        found = against_baseline(study, cards, study.metric)
+        found = against_baseline(study, cards, study.metrics)
         rows = [
             [card.dataset.title, card.method, gap.amount, gap.interval, gap.verdict.value]
             for card, gap in found.items()
@@ -114,6 +115,30 @@ def differences(study: Study) -> Iterator[Table]:
         title = f"{capital(metrics)} against {study.baseline(cards).title}"
         notes = [*_test_notes(found), *caveats(cards)]
         yield Table(study.stem("differences", protocol), title, columns, rows, notes, stubs=2)
+
+
+def metrics(study: Study) -> Iterator[Table]:
+    """Several scores side by side: the config's `metrics`, or else all that were taken."""
+    for protocol, all_cards in study.by_protocol().items():
+        cards = [card for own in by_dataset(all_cards) for card in own]
+        taken = (name for card in cards for record in card.records for name in record.scores[card.learner])
+        names = list(dict.fromkeys(study.manifest.metrics or taken))
+        found = {name: against_baseline(study, cards, dict.fromkeys(study.metrics, name)) for name in names}
+        columns = [
+            _marked({card: card.cell(name, spread=True) for card in cards}, found[name]) for name in names
+        ]
+        rows = [[card.dataset.title, card.method, *(cells[card] for cells in columns)] for card in cards]
+        notes = [f"Mean ± one standard deviation over the {unit(cards)}s."]
+        notes += [note for name in names for note in _legend(study, cards, found[name])]
+        labels = ["Data set", "Method", *(capital(metric_title(name)) for name in names)]
+        yield Table(
+            study.stem("metrics", protocol),
+            score_title(cards[0], "scores"),
+            [Column(label) for label in labels],
+            rows,
+            [*dict.fromkeys(notes), *caveats(cards)],
+            stubs=2,
+        )
 
 
 def box_plots(study: Study) -> Iterator[Chart]:
@@ -170,7 +195,7 @@ def stability_of(card: Scorecard) -> float:
 def stability(study: Study) -> Iterator[Table]:
     """How alike a method's subsets are."""
     for protocol, all_cards in study.by_protocol().items():
-        if cards := [card for card in _per_search(all_cards) if card.selects]:
+        if cards := [card for card in per_search(all_cards) if card.selects]:
             values = {card: round(stability_of(card), 2) for card in cards}
             cells = {card: card.marked(number(value, 2)) for card, value in values.items()}
             each = unit(cards)
@@ -186,16 +211,16 @@ def stability(study: Study) -> Iterator[Table]:
 def tested(
     study: Study,
     cards: Sequence[Scorecard],
-    measure_on: MeasureOn,
+    measures: Measures,
     name: str,
     title: str,
     notes: Sequence[str],
     digits: int = 3,
 ) -> Table:
     """Mean and spread of a measure, the best marked, each with the mark of its verdict."""
-    found, cells, merits = against_baseline(study, cards, measure_on), {}, {}
+    found, cells, merits = against_baseline(study, cards, measures), {}, {}
     for card in cards:
-        measure = measure_on(card.dataset)
+        measure = measures[card.dataset.label]
         cells[card] = card.cell(measure, digits, spread=True)
         mean = round(card.mean(measure), study.digits(card.dataset) if has_units(measure) else digits)
         merits[card] = -mean if measure in LOWER_IS_BETTER else mean
@@ -204,14 +229,14 @@ def tested(
     return Table(name, title, _columns(cards), rows, [spread, *_legend(study, cards, found), *notes])
 
 
-def against_baseline(study: Study, cards: Sequence[Scorecard], measure_on: MeasureOn) -> Differences:
+def against_baseline(study: Study, cards: Sequence[Scorecard], measures: Measures) -> Differences:
     """Wherever both have finished. The baseline is taken with the same learner if it has that one."""
     baseline, found = study.baseline(cards).entry.algorithm, {}
     for own in by_dataset(cards):
         controls = {card.learner: card for card in own if card.entry.algorithm == baseline}
         for card in own if controls else ():
             control = controls.get(card.learner, next(iter(controls.values())))
-            if card is not control and (gap := card.against(control, measure_on(card.dataset))):
+            if card is not control and (gap := card.against(control, measures[card.dataset.label])):
                 found[card] = gap
     return found
 
@@ -239,7 +264,7 @@ def _legend(study: Study, cards: Sequence[Scorecard], found: Differences) -> lis
     baseline, marks = study.baseline(cards).title, ", ".join(f"{m} {word}" for word, m in _MARKS.items())
     notes = [f"Against {baseline}: {marks}.", *_test_notes(found)] if found else []
     if any(card not in found and card.title != baseline for card in cards):
-        notes.append(f"A cell has no verdict until all jobs of its method and of {baseline} have finished.")
+        notes.append(f"A verdict takes a figure from all jobs of a method and of {baseline}.")
     return notes
 
 
@@ -261,11 +286,6 @@ def _test_notes(found: Differences) -> list[str]:
     margins = [f"{RELATIVE_MARGIN:.0%}" if is_amount(gap.measure) else f"{MARGIN}" for gap in found.values()]
     notes += [f"As good: a loss of over {margin} is ruled out." for margin in margins]
     return list(dict.fromkeys(notes))
-
-
-def _per_search(cards: Sequence[Scorecard]) -> list[Scorecard]:
-    """One scorecard per entry, for what does not depend on the evaluating learner."""
-    return [card.without_learner() for card in cards if card.leading]
 
 
 def _by_method(cards: Sequence[Scorecard]) -> dict[str, list[Scorecard]]:

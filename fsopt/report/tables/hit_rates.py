@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from fsopt.report.published import Paper, source_of
-from fsopt.report.study import SAW_TEST_ROWS, Scorecard, Study, by_dataset, caveats, grouped
+from fsopt.report.study import Scorecard, Study, by_dataset, caveats, grouped, protocol_heading
 from fsopt.report.table import Column, Table
 from fsopt.report.words import capital, metric_title
 
@@ -69,15 +69,15 @@ def feature_counts(study: Study) -> Iterator[Table]:
 def unseen_rows(study: Study) -> Iterator[Table]:
     """Each method's score when selection saw the test rows, beside its score when it did not."""
     protocols = study.by_protocol()
-    if "paper" not in protocols or len(protocols) == 1:
+    if len({cards[0].unseen for cards in protocols.values()}) == 1:
         return
-    order = sorted(protocols, key=lambda protocol: protocol != "paper")
+    order = sorted(protocols, key=lambda protocol: protocols[protocol][0].unseen)
     cards = [card for protocol in order for card in protocols[protocol]]
     metrics = " or ".join(dict.fromkeys(metric_title(study.metric(card.dataset)) for card in cards))
     heading = capital(metrics)
     columns = [Column("Data set"), Column("Method")]
     for protocol in order:
-        group = SAW_TEST_ROWS if protocol == "paper" else f"Unseen rows ({protocol})"
+        group = protocol_heading(protocols[protocol][0])
         columns += [Column(heading, group), Column("Features", group)]
     rows = []
     for own in by_dataset(cards):
@@ -113,6 +113,8 @@ def _beside(source: Paper, card: Scorecard | None, rate: str) -> str:
 def _notes(source: Paper, cards: Sequence[Scorecard]) -> list[str]:
     notes = caveats(cards)
     if any(source.cell(card, "accuracy", 4) for card in cards):
-        unlike = ", where selection saw the test rows" if cards[0].unseen else ""
+        unlike = (
+            ", where selection saw the test rows" if cards[0].unseen and source.protocol == "paper" else ""
+        )
         notes.append(f"Published: {source.citation}{unlike}.")
     return notes + source.budget_notes(cards)

@@ -4,7 +4,7 @@ import json
 
 import pandas as pd
 
-from fsopt.report.study import Scorecard, Study, measured
+from fsopt.report.study import Scorecard, Study
 
 _KEYS = ["dataset", "algorithm", "protocol", "learner"]
 _SCORES = ["accuracy", "balanced_accuracy", "positive_hit_rate", "negative_hit_rate"]
@@ -22,13 +22,14 @@ def folds_frame(study: Study) -> pd.DataFrame:
             len(record.features),
             json.dumps(record.features, ensure_ascii=False),
             json.dumps(record.params, ensure_ascii=False, sort_keys=True),
-            *(measured(record, card.learner, measure) for measure in measures),
+            *(card.measured(record, measure) for measure in measures),
+            record.run,
         ]
         for card in sorted(study.cards, key=_keys)
         for record in card.records
     ]
     return pd.DataFrame(
-        rows, columns=[*_KEYS, "repeat", "fold", "n_features", "features", "params", *measures]
+        rows, columns=[*_KEYS, "repeat", "fold", "n_features", "features", "params", *measures, "run"]
     )
 
 
@@ -54,4 +55,5 @@ def _keys(card: Scorecard) -> tuple[str, ...]:
 
 def _measures(study: Study) -> list[str]:
     found = {name for card in study.cards for record in card.records for name in record.scores[card.learner]}
-    return ["n_features", "fitness", *_SCORES, *_COSTS, "search_score", *sorted(found.difference(_SCORES))]
+    others = sorted(found.difference(_SCORES))
+    return ["n_features", "fitness", *_SCORES, *_COSTS, "search_score", *others, "hypervolume"]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fsopt.report.published import source_of
-from fsopt.report.study import SAW_TEST_ROWS, Scorecard, Study, by_dataset, caveats, grouped
+from fsopt.report.study import Scorecard, Study, by_dataset, caveats, grouped, protocol_heading, unit
 from fsopt.report.table import Column, Table
 from fsopt.report.tables.hit_rates import WHY_THEY_DIFFER
 from fsopt.report.words import learner_title, metric_title, number
@@ -54,10 +54,10 @@ def reducts(study: Study) -> Iterator[Table]:
         positions = {name: i for i, name in enumerate(card.dataset.features, 1)}
         listed = ", ".join(map(str, sorted(positions[name] for name in subset)[:_MAX_LISTED]))
         listed += f" and {len(subset) - _MAX_LISTED:,} more" if len(subset) > _MAX_LISTED else ""
-        listed += f" (in {count} of {len(card.records)} folds)" if len(subsets) > 1 else ""
+        listed += f" (in {count} of {len(card.records)} {unit(cards)}s)" if len(subsets) > 1 else ""
         rows.append([card.dataset.title, card.title, f"{card.dataset.rows:,}", card.marked(listed)])
     columns = [Column("Data set"), Column("Method"), Column("Rows"), Column("Attributes", text=True)]
-    notes = ["Attributes are numbered from 1. Where folds differ, the commonest subset is shown."]
+    notes = [f"Attributes are numbered from 1. Where {unit(cards)}s differ, the commonest subset is shown."]
     title = source_of(study).title("reducts", "The selected attributes")
     yield Table("reducts", title, columns, rows, notes + caveats(cards), stubs=2)
 
@@ -80,7 +80,7 @@ def accuracies(study: Study) -> Iterator[Table]:
             rows.append([*stubs, source.cell(same[0], "accuracy", 4), *(cells.get(key, "") for key in keys)])
     columns = [Column("Data set"), Column("Method"), Column("Published")]
     for protocol, learner in keys:
-        group = SAW_TEST_ROWS if protocol == "paper" else f"Unseen rows ({protocol})"
+        group = protocol_heading(protocols[protocol][0])
         columns.append(Column(learner_title(learner), group))
     notes = caveats(cards)
     if "paper" in protocols and len(protocols) > 1:

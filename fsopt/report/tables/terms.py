@@ -5,11 +5,6 @@ from collections.abc import Callable, Sequence
 from fsopt.report.study import Scorecard, by_dataset
 from fsopt.report.words import learner_title, some
 
-_AUTO = (
-    "{} orders the features with a kernel model of its own, which counts as no evaluation, and asks more of "
-    "each feature than the objective does."
-)
-
 
 def differing(cards: Sequence[Scorecard]) -> list[str]:
     """The settings, other than the search itself, that differ between the methods on some data set."""
@@ -42,7 +37,7 @@ def terms(cards: Sequence[Scorecard]) -> list[str]:
         short = [card.title for card in searching if (card.values("evaluations") < budget).any()]
         if short:
             notes.append(f"{some(short)} stopped sooner.")
-        notes += dict.fromkeys(_AUTO.format(card.title) for card in searching if card.entry.name == "auto")
+        notes += dict.fromkeys(f"{card.title} {card.entry.remark}" for card in searching if card.entry.remark)
     return notes
 
 
