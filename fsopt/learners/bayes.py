@@ -12,32 +12,35 @@ from sklearn.naive_bayes import GaussianNB
 from fsopt.jit import kernel
 from fsopt.learners.fold import Fold, Predictor, Response
 from fsopt.learners.lanes import WIDTH, load, maximum, spread, store, where
-from fsopt.learners.neighbors import selected, tiled
+from fsopt.learners.masks import selected
+from fsopt.learners.neighbors import tiled
 
 
 def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor | None:
     """Stand in for `GaussianNB`, with `var_smoothing` tunable."""
     if type(estimator) is not GaussianNB or fold.classes is None or set(tuned) - {"var_smoothing"}:
         return None
-    if fold.weights is not None or response == "probability":
-        return None
     if not (isinstance(estimator.var_smoothing, int | float) and estimator.var_smoothing >= 0):
         return None
     try:
-        fitted = GaussianNB(priors=estimator.priors, var_smoothing=0).fit(fold.X_train, fold.y_train)
+        fitted = GaussianNB(priors=estimator.priors, var_smoothing=0).fit(
+            fold.X_train, fold.y_train, fold.weights
+        )
     except ValueError:  # the priors do not suit this fold
         return None
     with np.errstate(divide="ignore"):
         log_priors = np.log(fitted.class_prior_)
     model = (fitted.classes_, log_priors, fitted.theta_, fitted.var_, fold.X_train.var(axis=0))
-    tiles, rank = tiled(fold.X_test), response == "rank"
+    tiles = tiled(fold.X_test)
+    # A rank is the second class's probability, so that rows tie where scikit-learn's do.
+    n_classes = 0 if response == "prediction" else len(fold.classes)
 
     def predict(masks: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:
         smoothing = np.empty(len(masks))
         smoothing[:] = params.get("var_smoothing", estimator.var_smoothing)
-        outputs = np.empty((len(masks), len(fold.X_test)))
-        _predict(*model, tiles, rank, masks, smoothing, outputs)
-        return outputs
+        outputs = np.zeros((len(masks), len(fold.X_test), max(n_classes, 1)))
+        _predict(*model, tiles, n_classes > 0, masks, smoothing, outputs)
+        return outputs if response == "probability" else outputs[:, :, -1]
 
     return predict
 
@@ -50,14 +53,14 @@ def _predict(
     variances: np.ndarray,
     overall_variances: np.ndarray,
     tiles: np.ndarray,
-    rank: bool,
+    probable: bool,
     masks: np.ndarray,
     smoothing: np.ndarray,
     outputs: np.ndarray,
 ) -> None:
-    """Fill `outputs` with the likeliest of `labels` or, if `rank`, the probability of label 1."""
+    """Fill `outputs` with each row's likeliest of `labels` or, if `probable`, the probability of each."""
     room, factors, peaks = np.empty(masks.shape[1], np.uint32), np.empty_like(means), np.empty(len(labels))
-    joint, padded = np.empty((len(labels), WIDTH)), np.empty((len(tiles), WIDTH))
+    joint, winners = np.empty((len(labels), WIDTH)), np.empty((len(tiles), WIDTH))
     for candidate in range(len(masks)):
         columns = selected(masks[candidate], room)
         epsilon = 0.0
@@ -67,12 +70,13 @@ def _predict(
             peaks[c] = log_priors[c] + _normalise(variances[c], epsilon, columns, factors[c])
         for tile in range(len(tiles)):
             _log_likelihoods(tiles[tile], columns, means, factors, peaks, joint)
-            if rank and len(labels) == 2:
-                _probabilities(joint, padded[tile])
+            if probable:
+                _probabilities(joint, labels, outputs[candidate, tile * WIDTH : (tile + 1) * WIDTH])
             else:
-                _likeliest(joint, labels, padded[tile])
-        for row in range(outputs.shape[1]):
-            outputs[candidate, row] = padded.flat[row]
+                _likeliest(joint, labels, winners[tile])
+        if not probable:
+            for row in range(outputs.shape[1]):
+                outputs[candidate, row, 0] = winners.flat[row]
 
 
 @kernel
@@ -120,9 +124,16 @@ def _likeliest(joint: np.ndarray, labels: np.ndarray, output: np.ndarray) -> Non
 
 
 @kernel
-def _probabilities(joint: np.ndarray, output: np.ndarray) -> None:
-    """The second class's probability, rounded as scikit-learn's is: rows that it ties at 1 stay tied."""
+def _probabilities(joint: np.ndarray, labels: np.ndarray, output: np.ndarray) -> None:
+    """Fill `output`, (rows, classes), rounding as scikit-learn does: rows that it ties at 1 stay tied."""
     for row in range(len(output)):
-        first, second = joint[0, row], joint[1, row]
-        evidence = max(first, second) + np.log1p(np.exp(-abs(first - second)))
-        output[row] = 0.5 if np.isnan(evidence) else np.exp(second - evidence)
+        best, others = 0, 0.0
+        for c in range(len(labels)):
+            best = c if joint[c, row] > joint[best, row] else best
+        for c in range(len(labels)):
+            others += 0.0 if c == best else np.exp(joint[c, row] - joint[best, row])
+        evidence = joint[best, row] + np.log1p(others)
+        for c in range(len(labels)):
+            output[row, labels[c]] = (
+                1 / len(labels) if np.isnan(evidence) else np.exp(joint[c, row] - evidence)
+            )

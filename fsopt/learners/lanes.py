@@ -290,6 +290,11 @@ def absolute(typing: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def root(typing: Any, lanes: Any) -> Any:
+    return _llvm_function(lanes, "sqrt", "f")
+
+
+@intrinsic
 def count_bits(typing: Any, lanes: Any) -> Any:
     """How many bits are set in each lane of integers."""
     return _llvm_function(lanes, "ctpop", "i")

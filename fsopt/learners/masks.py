@@ -44,8 +44,10 @@ def new_reference(reach: np.ndarray) -> Reference:
 @kernel
 def selected(mask: np.ndarray, room: np.ndarray) -> np.ndarray:
     """The positions that `mask` selects, written to the start of `room`."""
-    count = 0
-    for column in range(len(mask)):
+    count, flags, whole = 0, mask.view(np.uint8), len(mask) - len(mask) % 8
+    for first in range(0, whole, 8):
+        count = _append(room, count, first, lane_bits(load(flags, first, 8) == 1))
+    for column in range(whole, len(mask)):
         room[count] = column
         count += mask[column]
     return room[:count]
@@ -95,7 +97,10 @@ def reference_columns(reference: Reference, room: np.ndarray) -> np.ndarray:
 def route(
     reference: Reference, mask: np.ndarray, may_subtract: bool, room: np.ndarray
 ) -> tuple[bool, np.ndarray, np.ndarray]:
-    """Whether to start from the reference's sums or from 0, the columns to add, and those to subtract."""
+    """Whether to start from the reference's sums or from 0, the columns to add, and those to subtract.
+
+    They are written to `room`, those to subtract first.
+    """
     candidate = reference.candidate
     _pack(mask, candidate)
     if _distance(reference, candidate, reference.mask) < _distance(reference, candidate, reference.nothing):
@@ -135,7 +140,12 @@ def _beyond(reference: Reference, first: Ints, second: Ints, room: np.ndarray) -
         bits = item(first, word) & ~item(second, word)
         if bits:
             for shift in range(0, _WORD, 8):
-                byte = np.uint8(bits >> shift)
-                store(room, count, load(_POSITIONS, 8 * byte, 8) + (word * _WORD + shift))
-                count += _COUNTS[byte]
+                count = _append(room, count, word * _WORD + shift, bits >> shift & 255)
     return room[:count]
+
+
+@inline_kernel
+def _append(room: np.ndarray, count: int, first: int, byte: int) -> int:
+    """List the columns that a byte selects out of eight, and return the new count. Writes eight places."""
+    store(room, count, load(_POSITIONS, 8 * byte, 8) + first)
+    return count + item(_COUNTS, byte)

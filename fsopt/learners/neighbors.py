@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from fsopt.jit import kernel
 from fsopt.learners.lanes import (
     WIDTH,
     absolute,
     aligned_zeros,
     any_lane,
+    item,
     load,
     maximum,
     minimum,
@@ -20,8 +20,11 @@ from fsopt.learners.lanes import (
     store,
     where,
 )
+from fsopt.learners.structs import inline_kernel, inner_kernel
 
 BLOCK = 8  # points measured together: enough independent sums to keep the processor busy
+_SLOTS = BLOCK + 1  # vectors in a block of sums
+_GROUPS_PER_RANK = 6  # with so many, the k nearest points seldom share a group
 
 
 def tiled(X: np.ndarray, size: int = WIDTH) -> np.ndarray:
@@ -32,109 +35,161 @@ def tiled(X: np.ndarray, size: int = WIDTH) -> np.ndarray:
     return tiles
 
 
-@kernel
-def selected(mask: np.ndarray, room: np.ndarray) -> np.ndarray:
-    """The positions that `mask` selects, written to the start of `room`."""
-    count = 0
-    for column in range(len(mask)):
-        room[count] = column
-        count += mask[column]
-    return room[:count]
+def blank_sums(count: int, points: np.ndarray) -> np.ndarray:
+    """Room for `count` tiles' distances to `points`: per block, each point's and then the least of them."""
+    return aligned_zeros((count, len(points), _SLOTS, WIDTH), points.dtype)
 
 
-@kernel
+@inner_kernel
 def measure(
     tile: np.ndarray,
     points: np.ndarray,
-    columns: np.ndarray,
+    added: np.ndarray,
+    removed: np.ndarray,
     squared: bool,
     unknown: Any,
+    stretch: Any,
     start: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Fill `sums`, (points, WIDTH), with `start` plus the squared or absolute differences in `columns`.
+    """Set `sums` to `start` plus the squared or absolute differences in `added`, less those in `removed`.
 
     `tile` is one of `tiled(queries)`, and `points` is `tiled(points, BLOCK)`. An empty `start` means zeros.
     `unknown` is None for plain numbers. Otherwise a difference counts as 1 at most, and as `unknown[column]`
-    if a value is missing.
+    if a value is missing. `stretch` is None, or a tile of factors for each query's differences.
     """
     if squared:  # a constant argument takes the choice out of the innermost loop
-        _measure(tile, points, columns, True, unknown, start, sums)
+        _measure(tile, points, added, removed, True, unknown, stretch, start, sums)
     else:
-        _measure(tile, points, columns, False, unknown, start, sums)
+        _measure(tile, points, added, removed, False, unknown, stretch, start, sums)
 
 
-@kernel
-def rank_nearest(sums: np.ndarray, n_points: int, k: int, nearest: np.ndarray, shortlist: np.ndarray) -> None:
+@inner_kernel
+def rank_nearest(sums: np.ndarray, n_points: int, k: int, nearest: np.ndarray, room: np.ndarray) -> None:
     """Fill `nearest[rank]`, (2, WIDTH), with each query's distance and point of that rank, for `k` ranks.
 
-    Of equally near points the earlier comes first. `shortlist` is room for `n_points` positions.
+    Of equally near points the earlier comes first. `room` is for `2 * n_points` positions.
     """
-    # Ranking every point would cost more than measuring it. Ranking each block's nearest is cheap, and the
-    # k-th of those is a bound that few points pass.
-    for rank in range(k):
-        store(nearest, 2 * rank * WIDTH, spread(np.inf, sums))
-    for first in range(0, len(sums), BLOCK):
-        least, above = load(sums, first * WIDTH), spread(0, sums)
-        for i in range(1, BLOCK):
-            least = minimum(least, load(sums, (first + i) * WIDTH))
-        for rank in range(k):
-            held = load(nearest, 2 * rank * WIDTH)
-            store(nearest, 2 * rank * WIDTH, maximum(above, minimum(least, held)))
-            above = held
-    bound, count = load(nearest, 2 * (k - 1) * WIDTH), 0
-    for point in range(n_points):
-        shortlist[np.uint64(count)] = point
-        count += any_lane(load(sums, point * WIDTH) <= bound)
+    # Ranking every point would cost more than measuring it. Few points are within the bound.
+    bound, blocks, n_blocks, count = _bound(sums, k, nearest), room[n_points:], 0, 0
+    for block in range(len(sums)):
+        blocks[np.uint64(n_blocks)] = block
+        n_blocks += any_lane(load(sums, (block * _SLOTS + BLOCK) * WIDTH) <= bound)
+    for i in range(n_blocks):
+        block = item(blocks, i)
+        for point in range(block * BLOCK, min((block + 1) * BLOCK, n_points)):
+            room[np.uint64(count)] = point
+            count += any_lane(load(sums, (point + block) * WIDTH) <= bound)
 
     for rank in range(k):
         store(nearest, 2 * rank * WIDTH, spread(np.inf, sums))
     for i in range(count):
-        distance, point = load(sums, shortlist[i] * WIDTH), spread(shortlist[i], sums)
-        above = above_point = spread(0, sums)
+        listed = item(room, i)
+        distance, points = load(sums, (listed + listed // BLOCK) * WIDTH), spread(listed, sums)
+        above = above_points = spread(-np.inf, sums)
         for rank in range(k):  # an insertion sort: what the new point beats moves down a rank
             at = 2 * rank * WIDTH
-            held, held_point = load(nearest, at), load(nearest, at + WIDTH)
-            best_point = where(distance < held, point, held_point)
+            held, held_points = load(nearest, at), load(nearest, at + WIDTH)
+            best_points = where(distance < held, points, held_points)
             store(nearest, at, maximum(above, minimum(distance, held)))
-            store(nearest, at + WIDTH, where(distance < above, above_point, best_point))
-            above, above_point = held, held_point
+            store(nearest, at + WIDTH, where(distance < above, above_points, best_points))
+            above, above_points = held, held_points
 
 
-@kernel(forceinline=True)
+@inline_kernel
+def _bound(sums: np.ndarray, k: int, nearest: np.ndarray) -> Any:
+    """A distance within which each query has k points: the k-th least among groups of blocks."""
+    n_groups = min(len(sums), _GROUPS_PER_RANK * k)
+    for rank in range(k):
+        store(nearest, 2 * rank * WIDTH, spread(np.inf, sums))
+    for group in range(n_groups):
+        least, above = spread(np.inf, sums), spread(-np.inf, sums)
+        for block in range(group, len(sums), n_groups):  # far apart, as near rows often follow each other
+            least = minimum(least, load(sums, (block * _SLOTS + BLOCK) * WIDTH))
+        for rank in range(k):
+            held = load(nearest, 2 * rank * WIDTH)
+            store(nearest, 2 * rank * WIDTH, maximum(above, minimum(least, held)))
+            above = held
+    return load(nearest, 2 * (k - 1) * WIDTH)
+
+
+@inline_kernel
 def _measure(
     tile: np.ndarray,
     points: np.ndarray,
-    columns: np.ndarray,
+    added: np.ndarray,
+    removed: np.ndarray,
     squared: bool,
     unknown: Any,
+    stretch: Any,
     start: np.ndarray,
     sums: np.ndarray,
 ) -> None:
+    zeros = spread(0, tile)
     for block in range(len(points)):
-        at = block * BLOCK * WIDTH
-        d0 = d1 = d2 = d3 = d4 = d5 = d6 = d7 = spread(0, tile)  # named, so that they stay in registers
-        for i in range(len(columns)):
-            column = columns[i]
-            queries = load(tile, column * WIDTH)
-            d0 = _add(d0, queries, points[block, column, 0], squared, unknown, column)
-            d1 = _add(d1, queries, points[block, column, 1], squared, unknown, column)
-            d2 = _add(d2, queries, points[block, column, 2], squared, unknown, column)
-            d3 = _add(d3, queries, points[block, column, 3], squared, unknown, column)
-            d4 = _add(d4, queries, points[block, column, 4], squared, unknown, column)
-            d5 = _add(d5, queries, points[block, column, 5], squared, unknown, column)
-            d6 = _add(d6, queries, points[block, column, 6], squared, unknown, column)
-            d7 = _add(d7, queries, points[block, column, 7], squared, unknown, column)
-        for total in (d0, d1, d2, d3, d4, d5, d6, d7):
-            store(sums, at, total + load(start, at) if len(start) else total)
-            at += WIDTH
+        first, at = block * points.shape[1] * BLOCK, block * _SLOTS * WIDTH
+        d = (zeros, zeros, zeros, zeros, zeros, zeros, zeros, zeros)  # a tuple stays in registers
+        if len(start):
+            d = _load_block(start, at)
+        for i in range(len(removed)):
+            d = _add_column(d, False, tile, points, first, item(removed, i), squared, unknown, stretch)
+        for i in range(len(added)):
+            d = _add_column(d, True, tile, points, first, item(added, i), squared, unknown, stretch)
+        least = d[0]
+        for distances in d:
+            store(sums, at, distances)
+            least, at = minimum(least, distances), at + WIDTH
+        store(sums, at, least)
 
 
-@kernel(forceinline=True)
-def _add(total: Any, queries: Any, value: float, squared: bool, unknown: Any, column: int) -> Any:
-    """`total` plus one column's share of the distances."""
-    difference = queries - spread(value, queries)
+@inline_kernel
+def _load_block(sums: np.ndarray, at: int) -> tuple:
+    return (
+        load(sums, at),
+        load(sums, at + WIDTH),
+        load(sums, at + 2 * WIDTH),
+        load(sums, at + 3 * WIDTH),
+        load(sums, at + 4 * WIDTH),
+        load(sums, at + 5 * WIDTH),
+        load(sums, at + 6 * WIDTH),
+        load(sums, at + 7 * WIDTH),
+    )
+
+
+@inline_kernel
+def _add_column(
+    d: tuple,
+    adding: bool,
+    tile: np.ndarray,
+    points: np.ndarray,
+    first: int,
+    column: int,
+    squared: bool,
+    unknown: Any,
+    stretch: Any,
+) -> tuple:
+    """A block's distances, with one column's share added or taken away."""
+    queries, at = load(tile, column * WIDTH), first + column * BLOCK
+    return (
+        _add(d[0], adding, queries - item(points, at), column, squared, unknown, stretch),
+        _add(d[1], adding, queries - item(points, at + 1), column, squared, unknown, stretch),
+        _add(d[2], adding, queries - item(points, at + 2), column, squared, unknown, stretch),
+        _add(d[3], adding, queries - item(points, at + 3), column, squared, unknown, stretch),
+        _add(d[4], adding, queries - item(points, at + 4), column, squared, unknown, stretch),
+        _add(d[5], adding, queries - item(points, at + 5), column, squared, unknown, stretch),
+        _add(d[6], adding, queries - item(points, at + 6), column, squared, unknown, stretch),
+        _add(d[7], adding, queries - item(points, at + 7), column, squared, unknown, stretch),
+    )
+
+
+@inline_kernel
+def _add(
+    total: Any, adding: bool, difference: Any, column: int, squared: bool, unknown: Any, stretch: Any
+) -> Any:
     if unknown is not None:
-        capped = minimum(absolute(difference), spread(1, queries))
-        difference = where(difference == difference, capped, spread(unknown[column], queries))
-    return total + difference * difference if squared else total + absolute(difference)
+        capped = minimum(absolute(difference), 1)
+        difference = where(difference == difference, capped, item(unknown, column))
+    if stretch is not None:
+        difference = difference * load(stretch, column * WIDTH)
+    share = difference * difference if squared else absolute(difference)
+    return total + share if adding else total - share

@@ -11,7 +11,7 @@ import numpy as np
 from fsopt.data.dataset import Dataset
 from fsopt.jit import kernel
 from fsopt.learners.lanes import WIDTH, aligned_zeros
-from fsopt.learners.neighbors import BLOCK, measure, rank_nearest, tiled
+from fsopt.learners.neighbors import BLOCK, blank_sums, measure, rank_nearest, tiled
 
 
 def relieff(
@@ -38,7 +38,7 @@ def relieff(
         """Each sampled row's neighbours out of the rows `among`, and which of these places are filled."""
         k = min(neighbors + 1, len(among))  # one spare, as a row finds itself
         points = tiled(X[among], BLOCK)
-        room = aligned_zeros((len(points) * BLOCK, WIDTH), X.dtype), aligned_zeros((k, 2, WIDTH), X.dtype)
+        room = blank_sums(1, points)[0], aligned_zeros((k, 2, WIDTH), X.dtype)
         found = _nearest(tiles, points, len(among), squared, None if plain else unknown, *room)
         rows = among[found[: len(sampled)]]
         others = rows != sampled[:, None]
@@ -96,10 +96,10 @@ def _nearest(
     nearest: np.ndarray,
 ) -> np.ndarray:
     """The (queries, k) nearest points. `sums` and `nearest` are workspace."""
-    columns, shortlist = np.arange(tiles.shape[1], dtype=np.uint32), np.empty(n_points, np.uint32)
+    columns, shortlist = np.arange(tiles.shape[1], dtype=np.uint32), np.empty(2 * n_points, np.uint32)
     found = np.empty((len(tiles) * WIDTH, len(nearest)), np.int64)
     for tile in range(len(tiles)):
-        measure(tiles[tile], points, columns, squared, unknown, sums[:0], sums)
+        measure(tiles[tile], points, columns, columns[:0], squared, unknown, None, sums[:0], sums)
         rank_nearest(sums, n_points, len(nearest), nearest, shortlist)
         for lane in range(WIDTH):
             for rank in range(len(nearest)):
