@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fsopt.data.columns import TypedColumn, looked_up, read_column
+from fsopt.data.columns import TypedColumn, read_column
 from fsopt.data.dataset import Feature, Notation
+from fsopt.data.distinct import looked_up
 from fsopt.data.table import RawTable, listed
-from fsopt.data.values import folded, is_money, number_text, parse_number
+from fsopt.data.values import HOURS, MINUTES, folded, is_money, number_text, parse_number
 from fsopt.errors import InputError, suggestion
 
 _SAME_UNIT = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "lbs": "lb"}
@@ -47,9 +48,10 @@ def _check_unit(table: RawTable, i: int, column: TypedColumn, before: Notation) 
     units = {_SAME_UNIT.get(unit, unit) for unit in (before.unit, now.unit)}
     if len(units) == 1 or not filled.any() or ("" in units and is_money(max(units))):
         return
-    if units == {"", "%"}:  # a workbook holds 0.1 where it shows, and exports, 10%
-        from_workbook = (now if before.unit else before).separator is None
-        if from_workbook and (now.unit or np.abs(column.values[filled]).max() <= 1):
+    if "" in units and (now if before.unit else before).separator is None:
+        # A workbook holds 0.1 where it shows and exports 10%, and hours where it shows 37:30.
+        fractions = now.unit or np.abs(column.values[filled]).max() <= 1
+        if units & {HOURS, MINUTES} or ("%" in units and fractions):
             return
     row = int(filled.argmax())
     was, has = (f"in {unit!r}" if unit else "without a unit" for unit in (before.unit, now.unit))

@@ -52,6 +52,12 @@ def test_one_odd_cell_is_reported(read, cells):
         read(text)
 
 
+def test_one_column_may_have_its_own_decimal_mark(read):
+    cells = ["1,283", "0,452", "2,255", "0,830"]
+    rows = "".join(f'"{cell}",0.{i + 1},1.{i + 1},{i % 2}\n' for i, cell in enumerate(cells))
+    assert read("x,u,v,class\n" + rows).X[:, 0].tolist() == [1.283, 0.452, 2.255, 0.83]
+
+
 def test_stray_word_far_down_a_long_column(column):
     with pytest.raises(InputError, match="row 2502, column 'x': 'oops'"):
         column(*["1.5"] * 2500, "oops")
