@@ -20,7 +20,7 @@ from fsopt.algorithms import driver
 from fsopt.algorithms.registry import find_algorithm
 from fsopt.config.arguments import read_arguments
 from fsopt.config.document import plain_key
-from fsopt.data.arrays import as_table
+from fsopt.data.arrays import as_table, column_names
 from fsopt.data.dataset import Dataset, Feature, as_frame
 from fsopt.data.match import to_matrix
 from fsopt.data.splits import Split
@@ -38,8 +38,8 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
     algorithm : str or function, default="auto"
         A name that `fsopt algorithms` lists, or your own `(problem, settings, rng) -> Selection`.
     settings : dict, optional
-        Keys as in a config, such as `max_features`; also `task`, `positive`, `categorical` and
-        `duplicates`.
+        Keys as in a config, such as `max_features`; also `task`, `positive`, `categorical`, `ignore`,
+        `include`, `group`, `time`, `weight` and `duplicates`. Identifiers and a time index are never kept.
     estimator : estimator or pipeline, optional
         The learner that scores subsets; by default the algorithm's own. Gaps are filled and categories
         encoded for it unless it does so itself, and columns are standardised unless it is a pipeline.
@@ -131,7 +131,11 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         }
         self.estimator_ = Pipeline([("read", FunctionTransformer(_as_fitted, kw_args=form)), *model.steps])
         self.estimator_[:-1].set_output(transform="default")  # whatever the global setting is
-        self.support_, self.best_params_ = outcome.mask, outcome.params
+        kept = set(data.columns(outcome.mask).names)
+        self.support_, self.best_params_ = (
+            np.array([name in kept for name in column_names(X)]),
+            outcome.params,
+        )
         self.search_score_, self.fitness_ = outcome.score, outcome.fitness
         self.metric_ = settings.find_metric(data).name
         self.history_, self.n_evaluations_ = outcome.history, outcome.evaluations

@@ -1,9 +1,9 @@
 """From arrays and plain settings to a dataset and its setup, for `FeatureSelector` and `fsopt.problem`."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from functools import partial
 from numbers import Integral
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BaseModel
@@ -13,9 +13,9 @@ from fsopt.algorithms.registry import Algorithm
 from fsopt.algorithms.resolve import Setup, resolve
 from fsopt.config.document import plain_key
 from fsopt.config.layers import checked
-from fsopt.data.arrays import from_arrays
+from fsopt.data.arrays import column_names, from_arrays
 from fsopt.data.dataset import Dataset
-from fsopt.data.related import with_copies_grouped
+from fsopt.data.roles import Duplicates
 from fsopt.data.target import Task
 from fsopt.scoring.settings import AnyCase, OneOrMany
 
@@ -26,7 +26,12 @@ class _TableKeys(BaseModel):
     task: Annotated[Task | None, AnyCase] = None
     positive: Any = None
     categorical: Annotated[tuple[int | str, ...], OneOrMany] = ()
-    duplicates: Literal["together", "split"] = "together"
+    ignore: Annotated[tuple[int | str, ...], OneOrMany] = ()
+    include: Annotated[tuple[int | str, ...], OneOrMany] = ()
+    group: int | str | None = None
+    time: int | str | None = None
+    weight: int | str | None = None
+    duplicates: Duplicates | None = None
 
 
 def read_arguments(
@@ -39,16 +44,20 @@ def read_arguments(
     own_splits: bool = False,
     **by_row: Any,
 ) -> tuple[Dataset, Setup]:
-    """`by_row` holds the rows' `groups` and `times`. With `own_splits`, neither is inferred."""
+    """`by_row` holds the rows' `groups`, `times` and `weights`. With `own_splits`, none is inferred.
+
+    The dataset lacks the columns of `X` that are no features, such as identifiers.
+    """
     given = {plain_key(str(key)): value for key, value in keys.items()}
     table_keys = {key: given.pop(key) for key in _TableKeys.model_fields if key in given}
     table = checked(_TableKeys, {"task": _task_of(given.get("learner"))} | table_keys)
-    data = from_arrays(X, y, **by_row, **table.model_dump(exclude={"duplicates"}))
-    if table.duplicates == "together" and not own_splits:
-        data, copies = with_copies_grouped(data)
-        data = replace(data, notes=(*data.notes, *copies))
+    names = column_names(X)
     for key in given.keys() & {"keep", "drop"}:
-        given[key] = _as_names(given[key], data.names)
+        given[key] = _as_names(given[key], names)
+    read = partial(from_arrays, X, y, own_splits=own_splits, **by_row, **table.model_dump())
+    data = read()
+    if forced := [name for name in given.get("keep", ()) if name in data.ignored]:
+        data = read(include=[*table.include, *forced])  # `keep` outranks a suspicion
     return data, resolve(algorithm, checked(algorithm.settings, given), data, seed)
 
 

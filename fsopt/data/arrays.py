@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fsopt.data.columns import ranks, read_column
+from fsopt.data.columns import ranks, read_column, read_order
 from fsopt.data.dataset import Dataset, Feature
-from fsopt.data.limits import check_shape
+from fsopt.data.limits import check_shape, extreme
 from fsopt.data.reading import Reading
-from fsopt.data.screen import remarks, suspects
+from fsopt.data.roles import Duplicates, Wishes, assign_roles, declines_time, role_values
 from fsopt.data.table import Cells, RawTable
 from fsopt.data.target import Task, class_positions, positive_class, regression_values, task_of
 from fsopt.errors import InputError, suggestion
@@ -24,44 +24,69 @@ def from_arrays(
     *,
     groups: Any = None,
     times: Any = None,
-    task: Task | None = None,
+    weights: Any = None,
+    group: str | int | None = None,
+    time: str | int | None = None,
+    weight: str | int | None = None,
+    ignore: Sequence[str | int] = (),
+    include: Sequence[str | int] = (),
     categorical: Sequence[str | int] = (),
+    duplicates: Duplicates | None = None,
+    task: Task | None = None,
     positive: object = None,
+    own_splits: bool = False,
     name: str = "X",
 ) -> Dataset:
-    """A dataset with every row and column of `X` in place, and the labels of `y` as they are.
+    """A dataset with every row of `X` in place, and the labels of `y` as they are.
 
-    `categorical` holds names, or positions counted from 0. A column that a file would lose, such as an
-    identifier, is only named in the notes.
+    `groups`, `times` and `weights` hold a value for each row. The other keys are a dataset entry's, and give
+    columns by name or by position, counted from 0. Columns get the roles that they would get in a file, but
+    a copy of the target is only named. With `own_splits`, no groups or times are inferred.
     """
     if task not in (None, *get_args(Task)):
         raise InputError(f"task: {task!r} is not a choice. {suggestion(str(task), get_args(Task))}")
-    matrix, features = _matrix(X if isinstance(X, pd.DataFrame) else _array(X), categorical, name)
-    target = "y" if getattr(y, "name", None) is None else str(y.name)
-    labels = _labels(_vector("y", y, len(matrix)))
-    if (
-        task is None
-        and labels.dtype.kind in "iuf"
-        and not isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
-    ):
-        numbers = labels.astype(float)
-        task = task_of(numbers) or ("regression" if (numbers % 1).any() else "classification")
-    if task == "regression":
-        if labels.dtype.kind not in "biuf":
-            raise InputError("y must hold numbers for regression.")
-        classes, values = None, regression_values("y", labels.astype(float))
-    else:
-        if labels.dtype.kind == "f" and (labels % 1).any():
-            raise InputError("y is continuous, but the task is classification. Give its classes as text.")
-        classes, values = class_positions("y", labels, stated=True)
-    dataset = Dataset(name, matrix, values, features, target, classes, positive_class("y", classes, positive))
-    notes = [f"{features[j].name!r} {reason}." for j, reason in suspects(dataset).items()]
-    return replace(
-        dataset,
-        groups=None if groups is None else ranks(_vector("groups", groups, len(matrix))),
-        times=None if times is None else _times(_vector("times", times, len(matrix))),
-        notes=(*notes, *remarks(dataset)),
+    X = X if isinstance(X, pd.DataFrame) else _array(X)
+    if 0 in X.shape:
+        raise InputError(f"{name} is empty: its shape is {X.shape}.")
+    header = RawTable(name, _header(X), [], np.arange(0))
+    timeless = declines_time(header, time)
+    given = {"group": group, "time": None if timeless else time, "weight": weight}
+    roles = {key: _position(header, column, key) for key, column in given.items() if column is not None}
+    taken = {*roles.values(), *(_position(header, column, "ignore") for column in ignore)}
+    wishes = Wishes(
+        include=frozenset(header.names[_position(header, column, "include")] for column in include),
+        categorical=frozenset(header.names[_position(header, c, "categorical")] for c in categorical),
+        duplicates=duplicates,
+        timeless=timeless,
+        own_splits=own_splits,
+        keep_copies=True,
     )
+    matrix, features = _matrix(
+        X, header, [i for i in range(X.shape[1]) if i not in taken], wishes.categorical
+    )
+    classes, values = _target(y, len(matrix), task)
+    dataset = Dataset(
+        name,
+        matrix,
+        values,
+        features,
+        "y" if getattr(y, "name", None) is None else str(y.name),
+        classes,
+        positive_class("y", classes, positive, values),
+        groups=_role(X, header, "group", roles.get("group"), groups),
+        times=_role(X, header, "time", roles.get("time"), times),
+        weights=_role(X, header, "weight", roles.get("weight"), weights),
+    )
+    dataset = assign_roles(dataset, wishes, name)
+    used = set(dataset.names)
+    return replace(dataset, ignored=tuple(column for column in header.names if column not in used))
+
+
+def column_names(X: Any) -> list[str]:
+    """A distinct name for each column of `X`, as a dataset's `names` and `ignored` have them."""
+    if len(np.shape(X)) != 2:
+        raise InputError(f"X must have rows and columns, but its shape is {np.shape(X)}.")
+    return RawTable("X", _header(X), [], np.arange(0)).names
 
 
 def as_table(X: Any, place: str = "X") -> RawTable:
@@ -84,8 +109,10 @@ def _array(X: Any) -> np.ndarray:
     return X
 
 
-def _header(X: np.ndarray | pd.DataFrame) -> list[str]:
-    return [f"x{j}" for j in range(X.shape[1])] if isinstance(X, np.ndarray) else list(map(str, X.columns))
+def _header(X: Any) -> list[str]:
+    return (
+        list(map(str, X.columns)) if isinstance(X, pd.DataFrame) else [f"x{j}" for j in range(np.shape(X)[1])]
+    )
 
 
 def _cells(column: np.ndarray | pd.Series) -> Cells:
@@ -102,22 +129,81 @@ def _cells(column: np.ndarray | pd.Series) -> Cells:
     return cells.cast(pa.string()) if cells.type == pa.large_string() else cells
 
 
-def _matrix(X: Any, categorical: Sequence[str | int], place: str) -> tuple[np.ndarray, tuple[Feature, ...]]:
-    if 0 in X.shape:
-        raise InputError(f"{place} is empty: its shape is {X.shape}.")
-    dtypes = {X.dtype} if isinstance(X, np.ndarray) else set(X.dtypes)
-    if not len(categorical) and all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes):
-        matrix = np.ascontiguousarray(X, dtype=float)
-        if not np.isinf(matrix).any():  # else the long way names the cell
-            return matrix, tuple(map(Feature, RawTable(place, _header(X), [], np.arange(0)).names))
-    table = as_table(X, place)
-    nominal = {table.position(c, "categorical") if isinstance(c, str) else int(c) for c in categorical}
-    if outside := nominal - set(range(X.shape[1])):
+def _position(header: RawTable, column: str | int, key: str) -> int:
+    if isinstance(column, str):
+        return header.position(column, key)
+    if not 0 <= column < len(header.names):
         raise InputError(
-            f"`categorical` lists position {min(outside)}, but {place} has {X.shape[1]} columns."
+            f"`{key}` lists position {column}, but {header.place} has {len(header.names)} columns."
         )
-    columns = [read_column(table, j, "categorical" if j in nominal else None) for j in range(X.shape[1])]
+    return int(column)
+
+
+def _part(X: Any, positions: list[int]) -> Any:
+    if len(positions) == X.shape[1]:
+        return X
+    return X.iloc[:, positions] if isinstance(X, pd.DataFrame) else X[:, positions]
+
+
+def _part_table(X: Any, header: RawTable, positions: list[int]) -> RawTable:
+    """Some columns as a table, under the names that they have in the whole."""
+    return replace(as_table(_part(X, positions), header.place), header=[header.names[i] for i in positions])
+
+
+def _matrix(
+    X: Any, header: RawTable, positions: list[int], categorical: frozenset[str]
+) -> tuple[np.ndarray, tuple[Feature, ...]]:
+    """The columns at `positions`, as numbers."""
+    if not positions:
+        raise InputError(f"{header.place} has no column left to select from.")
+    part = _part(X, positions)
+    dtypes = {part.dtype} if isinstance(part, np.ndarray) else set(part.dtypes)
+    if not categorical and all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes):
+        matrix = np.ascontiguousarray(part, dtype=float)
+        if not extreme(matrix).any():  # else the long way names the cell
+            return matrix, tuple(Feature(header.names[i]) for i in positions)
+    table = _part_table(X, header, positions)
+    columns = [
+        read_column(table, j, "categorical" if name in categorical else None)
+        for j, name in enumerate(table.names)
+    ]
     return np.column_stack([c.values for c in columns]), tuple(c.feature for c in columns)
+
+
+def _role(X: Any, header: RawTable, key: str, position: int | None, values: Any) -> np.ndarray | None:
+    """The groups, times or weights, from a column of `X` or from `values`."""
+    every_row = np.ones(len(X), dtype=bool)
+    if position is not None:
+        if values is not None:
+            raise InputError(f"`{key}` names a column, and the {key}s are passed too. Give only one.")
+        return role_values(_part_table(X, header, [position]), 0, key, every_row)
+    if values is None:
+        return None
+    vector = _vector(f"{key}s", values, len(X))
+    if key == "weight":
+        return role_values(as_table(pd.DataFrame({"weights": vector}), "`weights`"), 0, key, every_row)
+    return ranks(vector) if key == "group" else _times(vector)
+
+
+def _target(y: Any, n_rows: int, task: Task | None) -> tuple[np.ndarray | None, np.ndarray]:
+    """The classes, if any, and each row's class or quantity."""
+    labels = _labels(_vector("y", y, n_rows))
+    if (
+        task is None
+        and labels.dtype.kind in "iuf"
+        and not isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
+    ):
+        numbers = labels.astype(float)
+        task = task_of(numbers) or ("regression" if (numbers % 1).any() else "classification")
+    if task == "regression":
+        if labels.dtype.kind not in "biuf":
+            raise InputError("y must hold numbers for regression.")
+        classes, values = None, regression_values("y", labels.astype(float))
+    else:
+        if labels.dtype.kind == "f" and (labels % 1).any():
+            raise InputError("y is continuous, but the task is classification. Give its classes as text.")
+        classes, values = class_positions("y", labels, stated=True)
+    return classes, values
 
 
 def _labels(y: np.ndarray) -> np.ndarray:
@@ -132,7 +218,7 @@ def _times(times: np.ndarray) -> np.ndarray:
     """Each row's rank in time. Text is read as dates or numbers, as 10/1/2024 sorts before 9/1/2024."""
     if pd.api.types.infer_dtype(times) == "string":
         table = as_table(pd.DataFrame({"times": times}), "`times`")
-        column = read_column(table, 0)
+        column = read_order(table, 0)
         if column.feature.kind == "categorical" or np.isnan(column.values).any():
             raise InputError("times must hold a date or a number in every row.")
         times = column.values

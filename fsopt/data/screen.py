@@ -1,36 +1,63 @@
 """Find the columns that would flatter a model: identifiers, and copies of the target."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
 
 from fsopt.data.dataset import Dataset
-from fsopt.data.related import drift_notes, names_subjects
+from fsopt.data.drift import is_sorted, sorts_target
+from fsopt.data.names import names_identifier, names_row
+from fsopt.data.pairs import SAMPLE, follows_size, spread_rows
 from fsopt.data.table import listed
 
 MAX_CATEGORIES = 1000
-_ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|idx|row|row.?(num(ber)?|no)|unnamed: ?\d+|no\.?|nr\.?|#)"
-    r"|.*[a-z](Id|ID)|.*(编号|序号)"
-)
-_NUMBERED = r"[\W_]*(id|no\.?|nr\.?|num|number|nummer|#)"
-_SUBJECT_NAME = re.compile(
-    rf"(patient|subject|participant|person|customer|user|client|employee|student)({_NUMBERED})?|mrn"
-    rf"|(account|member|order|invoice|record|serial|kunden|patienten){_NUMBERED}",
-    re.IGNORECASE,
-)
-REPEATING_ID = "looks like an identifier that repeats"
-_SAMPLE = 2000  # rows that are enough to clear a column
+_SLIPS = 0.02  # of the rows, which may break a rule that was kept by hand
 
 
-def suspects(dataset: Dataset, nameless_first: bool = False) -> dict[int, str]:
-    """The features that should be left out, each with the reason."""
-    found = dict(_identifiers(dataset, nameless_first))
-    if dataset.n_rows >= 10:  # in fewer, columns match by chance
-        copies = _class_copies(dataset) if dataset.n_classes else _value_copies(dataset)
-        found = dict(copies) | found
+def target_copies(dataset: Dataset) -> dict[int, str]:
+    """The features that give the target away, each with the reason."""
+    if dataset.n_rows < 10:  # columns match by chance
+        return {}
+    return dict(sorted(_class_copies(dataset) if dataset.n_classes else _value_copies(dataset)))
+
+
+def placeholders(dataset: Dataset) -> dict[int, str]:
+    """The features that are filled for one class and hold one value, such as 0 or "none", for the rest.
+
+    Such a column is often filled in after the event. But so may a real cause look, as a dose does beside
+    untreated controls, so it is only named.
+    """
+    if dataset.classes is None:
+        return {}
+    found = {}
+    samples = [rows[spread_rows(len(rows), SAMPLE)] for rows in _by_class(dataset)]
+    # The placeholder is the usual value of all classes but one, so of one of the two largest.
+    for rows in sorted(samples, key=len)[-2:]:
+        block = np.sort(dataset.X[rows], axis=0)
+        usual = block[(~np.isnan(block)).sum(axis=0) // 2 % len(block), np.arange(dataset.n_features)]
+        for j in np.flatnonzero(((block != usual) & ~np.isnan(block)).mean(axis=0) <= _SLIPS):
+            if reason := _filled_for_one(dataset, j, usual[j]):
+                found[int(j)] = reason
     return dict(sorted(found.items()))
+
+
+def _filled_for_one(dataset: Dataset, j: int, placeholder: float) -> str | None:
+    """In words, for which class alone column `j` mostly holds something other than `placeholder`."""
+    values, feature, sizes = dataset.X[:, j], dataset.features[j], np.bincount(dataset.y)
+    filled = (values != placeholder) & ~np.isnan(values)
+    counts = np.bincount(dataset.y[filled], minlength=len(sizes))
+    k = int((counts / sizes).argmax())
+    share, rest = counts[k] / sizes[k], dataset.n_rows - sizes[k]
+    if share < 0.5 or share * sizes[k] * rest / dataset.n_rows < 5 or np.isnan(placeholder):
+        return None
+    if counts.sum() - counts[k] > _SLIPS * min(rest, 5 * counts[k]):  # a rare class must make up most of them
+        return None
+    # A sign that only one class shows, such as a symptom, is a finding. What is filled in has many values.
+    if len(np.unique(values[filled])) < (2 if len(sizes) == 2 else 3) or dataset.classes is None:
+        return None
+    shown = repr(feature.categories[int(placeholder)]) if feature.categories else f"{placeholder:g}"
+    shown = "one date" if feature.kind == "date" else shown
+    return f"it is filled for the class {listed([dataset.classes[k]])} and holds {shown} otherwise"
 
 
 def remarks(dataset: Dataset) -> list[str]:
@@ -48,7 +75,7 @@ def remarks(dataset: Dataset) -> list[str]:
             f"Each of these alone gives every row's class: {listed(names[perfect])}. "
             "If it was made from the target, or the target from it, list it under `ignore`."
         )
-    return notes + drift_notes(dataset)
+    return notes
 
 
 def ends_in_totals(dataset: Dataset) -> bool:
@@ -60,41 +87,52 @@ def ends_in_totals(dataset: Dataset) -> bool:
     return bool(summed.mean() > 0.5)
 
 
-def _identifiers(dataset: Dataset, nameless_first: bool) -> Iterator[tuple[int, str]]:
-    X, n = dataset.X, dataset.n_rows
-    if n < 5:
-        return
-    head = np.sort(X[:_SAMPLE], axis=0)
-    whole = ~(head % 1 > 0).any(axis=0)
-    varied = (np.diff(head, axis=0) > 0).sum(axis=0) + 1 >= 0.5 * len(head)
-    for j, feature in enumerate(dataset.features):
-        subject = bool(_SUBJECT_NAME.fullmatch(feature.name))
-        named = subject or bool(_ID_NAME.fullmatch(feature.name))
-        if feature.kind == "date" or not whole[j] or not (varied[j] or named or feature.categories):
-            continue
-        values = X[~np.isnan(X[:, j]), j]
-        distinct = len(feature.categories) or len(np.unique(values))
-        repeats = named and (10 if subject else 21) <= distinct < 0.9 * len(values)
-        if repeats or (len(feature.categories) >= 20 and names_subjects(dataset, j)):
-            yield j, REPEATING_ID
-        elif feature.categories and (distinct > max(20, len(values) / 2) or distinct == n):
-            yield j, f"has {distinct:,} different texts in {n:,} rows, like an identifier"
-        elif len(feature.categories) > MAX_CATEGORIES:
-            yield j, f"has more than {MAX_CATEGORIES:,} categories"
-        elif not feature.categories and distinct == n and _counts_rows(values, first=j == 0):
-            yield j, "numbers the rows"
-        elif distinct >= max(5, 0.9 * len(values)) and (
-            named or (j == 0 and nameless_first and values.min() > 9999)
-        ):
-            yield j, "looks like an identifier"
+def identifiers(dataset: Dataset, nameless_first: bool = False) -> dict[int, str]:
+    """The features that tell most rows apart and measure nothing, each with the reason."""
+    if dataset.n_rows < 5:
+        return {}
+    sample = np.sort(dataset.X[spread_rows(dataset.n_rows, SAMPLE)], axis=0)
+    distinct = (np.diff(sample, axis=0) > 0).sum(axis=0) + 1
+    varied = ~(sample % 1 > 0).any(axis=0) & (distinct >= 0.9 * (~np.isnan(sample)).sum(axis=0))
+    reasons = {
+        int(j): _text_identifies(dataset, j) or _number_identifies(dataset, j, nameless_first and j == 0)
+        for j in np.flatnonzero(varied | dataset.categorical)
+    }
+    return {j: reason for j, reason in reasons.items() if reason}
 
 
-def _counts_rows(values: np.ndarray, *, first: bool) -> bool:
+def _text_identifies(dataset: Dataset, j: int) -> str | None:
+    distinct, n = len(dataset.features[j].categories), dataset.n_rows
+    if distinct == n or (distinct > 20 and distinct > (~np.isnan(dataset.X[:, j])).sum() / 2):
+        return f"has {distinct:,} different texts in {n:,} rows, like an identifier"
+    return f"has more than {MAX_CATEGORIES:,} categories" if distinct > MAX_CATEGORIES else None
+
+
+def _number_identifies(dataset: Dataset, j: int, nameless: bool) -> str | None:
+    name, column = dataset.names[j], dataset.X[:, j]
+    values = column[~np.isnan(column)]
+    distinct = len(np.unique(values))
+    if dataset.features[j].kind == "date" or distinct < max(5, 0.9 * len(values)):
+        return None
+    if distinct == dataset.n_rows and not dataset.categorical[j] and _counts_rows(dataset, values, name):
+        return "numbers the rows"
+    if names_identifier(name) or (nameless and values.min() > 9999):
+        return "looks like an identifier"
+    return "looks like an identifier" if names_row(name) and not follows_size(dataset, column) else None
+
+
+def _counts_rows(dataset: Dataset, values: np.ndarray, name: str) -> bool:
     """Whether distinct whole numbers count the rows: in order, with some rows deleted, or shuffled."""
-    steps, n = np.diff(values), len(values)
-    ordered = (steps > 0).all() or (steps < 0).all()
-    dense = np.ptp(values) < 2 * n if ordered else np.ptp(values) < n
-    return bool((steps == steps[0]).all() or (n >= 20 and (dense or (ordered and first))))
+    n, in_order = len(values), is_sorted(values)
+    dense = np.ptp(values) < (2 * n if in_order and n >= 20 else n) and (in_order or n >= 20)
+    if not (dense or in_order):
+        return False
+    if names_row(name) or (dense and values.min() <= 1):
+        return True
+    # What is left may be a quantity that the table was sorted by, or ages one year apart.
+    if sorts_target(dataset, np.argsort(values)):
+        return bool(dense or dataset.n_classes)
+    return bool(dense and not follows_size(dataset, values))
 
 
 def _by_class(dataset: Dataset) -> list[np.ndarray]:
@@ -109,33 +147,33 @@ def _class_copies(dataset: Dataset) -> Iterator[tuple[int, str]]:
         return
     usual, agree, blank = [], [], []
     for rows in classes:
-        block = np.sort(X[rows[:: len(rows) * len(classes) // _SAMPLE + 1]], axis=0)
+        block = np.sort(X[rows[:: len(rows) * len(classes) // SAMPLE + 1]], axis=0)
         present = (~np.isnan(block)).sum(axis=0)
         usual.append(block[present // 2 % len(block), np.arange(block.shape[1])])
         known = present >= len(block) / 2
         agree.append(known * (block == usual[-1]).sum(axis=0) / np.maximum(present, 1))
         blank.append(1 - present / len(block))
     coded = (np.diff(np.sort(usual, axis=0), axis=0) > 0).all(axis=0)
-    for j in np.flatnonzero(coded & (np.mean(agree, axis=0) >= 0.98)):
+    for j in np.flatnonzero(coded & (np.mean(agree, axis=0) >= 1 - _SLIPS)):
         yield int(j), "copies the target"
     if len(classes) == 2:
         # A reason for leaving may be known for only some who left, but is known for none who stayed.
         filled, sizes = 1 - np.array(blank), np.bincount(dataset.y)
         most, least = filled.max(axis=0), filled.min(axis=0)
-        beyond_chance = (most >= 0.25) & (most * sizes.prod() / sizes.sum() >= 10) & (least <= 0.02 * most)
-        for j in np.flatnonzero(beyond_chance | (most - least >= 0.98)):
+        beyond_chance = (most >= 0.25) & (most * sizes.prod() / sizes.sum() >= 10) & (least <= _SLIPS * most)
+        for j in np.flatnonzero(beyond_chance | (most - least >= 1 - _SLIPS)):
             yield int(j), "gives the target away, being filled for one class only"
 
 
 def _value_copies(dataset: Dataset) -> Iterator[tuple[int, str]]:
     """Columns that rise or fall with the target in every row, as its double or its logarithm does."""
-    rows = np.argsort(dataset.y, kind="stable")[:: dataset.n_rows // _SAMPLE + 1]
+    rows = np.argsort(dataset.y, kind="stable")[:: dataset.n_rows // SAMPLE + 1]
     steps, rises = np.diff(dataset.X[rows], axis=0), np.diff(dataset.y[rows])[:, None] > 0
     up, down = ((steps > 0) & rises).sum(axis=0), ((steps < 0) & rises).sum(axis=0)
     slips = np.minimum(up, down) + ((np.abs(steps) > 0) & ~rises).sum(axis=0)
     moves = np.maximum(up, down)
     enough = max(rises.sum() / 4, min(rises.sum(), 15))
-    for j in np.flatnonzero((slips <= 0.02 * moves) & (moves >= enough)):
+    for j in np.flatnonzero((slips <= _SLIPS * moves) & (moves >= enough)):
         yield int(j), "copies the target"
 
 

@@ -1,12 +1,10 @@
 """A config's dataset entry, and the way from it to a `Dataset`."""
 
-import ctypes
-import platform
 import re
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,18 +12,18 @@ from pydantic import field_validator, model_validator
 
 from fsopt.data.arrays import from_arrays
 from fsopt.data.catalog import BUNDLED, bundled_file
-from fsopt.data.columns import TypedColumn, ranks, read_column, settle_case
+from fsopt.data.columns import TypedColumn, read_column, settle_case
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.data.download import REMOTE_NAME, read_remote
 from fsopt.data.readers import read_file
 from fsopt.data.reading import Reading, Text, Texts
-from fsopt.data.related import with_copies_grouped
-from fsopt.data.screen import REPEATING_ID, ends_in_totals, remarks, suspects
+from fsopt.data.roles import Duplicates, Wishes, assign_roles, declines_time, role_values
+from fsopt.data.screen import ends_in_totals
 from fsopt.data.table import RawTable, listed
 from fsopt.data.target import Task, find_target, positive_class, read_target
 from fsopt.errors import InputError, suggestion
 
-__all__ = ["Source", "from_arrays", "load", "name_or_path", "read_table"]
+__all__ = ["Source", "from_arrays", "from_table", "load", "name_or_path", "read_table"]
 
 
 def name_or_path(source: str | Path) -> dict[str, Any]:
@@ -47,8 +45,9 @@ class Source(Reading):
     include: Texts = ()  # features, even if they look like identifiers or copies of the target
     categorical: Texts = ()
     group: Text | None = None
-    time: Text | None = None
-    duplicates: Literal["together", "split"] | None = None  # by default a file's equal rows stay together
+    time: Text | None = None  # or "none": shuffle the rows although the target drifts
+    weight: Text | None = None
+    duplicates: Duplicates | None = None  # by default a file's copies stay together, where they are no chance
 
     @model_validator(mode="before")
     @classmethod
@@ -94,28 +93,22 @@ def read_table(source: Source | str | Path, expected: Collection[str] = ()) -> R
 def load(source: Source | str | Path) -> Dataset:
     """Read a source, find its target and its columns' types, and leave out what would flatter a model."""
     source = Source.model_validate(source)
-    dataset = _dataset(read_table(source), source)
-    _release_memory()
-    return dataset
+    return from_table(read_table(source), source)
 
 
-def _release_memory() -> None:
-    """Hand back the room of the cells' text, which is several times that of the numbers."""
-    pa.default_memory_pool().release_unused()
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
-
-
-def _dataset(table: RawTable, source: Source) -> Dataset:
+def from_table(table: RawTable, source: Source) -> Dataset:
+    """The dataset in a table's cells, with the roles that `source` gives its columns. Empties `table`."""
     notes = list(table.notes)
-    given = {"target": source.target, "group": source.group, "time": source.time}
+    timeless = declines_time(table, source.time)
+    time = None if timeless else source.time
+    given = {"target": source.target, "group": source.group, "time": time, "weight": source.weight}
     roles = {key: table.position(name, key) for key, name in given.items() if name is not None}
     ignored = table.positions(source.ignore, "ignore")
     if "target" not in roles:
         roles["target"] = find_target(table, ignored | table.unused | set(roles.values()))
-    elif roles["target"] in (*ignored, roles.get("group"), roles.get("time")):
+    elif roles["target"] in (*ignored, *(i for key, i in roles.items() if key != "target")):
         raise InputError(
-            f"{table.place}: the target {source.target!r} cannot be `ignore`, `group` or `time`."
+            f"{table.place}: the target {source.target!r} cannot be `ignore`, `group`, `time` or `weight`."
         )
     nominal, included = (table.positions(getattr(source, key), key) for key in ("categorical", "include"))
     task = source.task or ("classification" if roles["target"] in nominal else None)
@@ -135,57 +128,34 @@ def _dataset(table: RawTable, source: Source) -> Dataset:
         tuple(features),
         table.names[roles["target"]],
         target.classes,
-        positive_class(table.place, target.classes, positive),
-        groups=_role(table, roles, "group", target.labelled),
-        times=_role(table, roles, "time", target.labelled),
+        positive_class(table.place, target.classes, positive, target.y),
+        groups=role_values(table, roles.get("group"), "group", target.labelled),
+        times=role_values(table, roles.get("time"), "time", target.labelled),
+        weights=role_values(table, roles.get("weight"), "weight", target.labelled),
     )
 
     if ends_in_totals(dataset):
         row = table.rows[target.labelled][-1]
         raise InputError(f"{table.place}, row {row} holds the columns' sums. Set `skip_rows: [{row}]`.")
-    dataset = _with_case_settled(table, _screened(table, dataset, included, nominal, notes), notes)
-    if source.duplicates == "together" or (source.duplicates is None and source.path is not None):
-        dataset, found = with_copies_grouped(dataset)
-        notes += found
     if renamed := [n for n, typed in zip(table.names, table.header, strict=True) if _renamed(n, typed)]:
         notes.append(f"Columns that repeat a name are told apart as {listed(map(repr, renamed))}.")
+    wishes = Wishes(
+        include=frozenset(table.names[i] for i in included),
+        categorical=frozenset(table.names[i] for i in nominal),
+        duplicates=source.duplicates,
+        timeless=timeless,
+        own_splits=source.name is not None,
+        nameless_first=positions[:1] == [0] and not table.header[0],
+    )
+    dataset = assign_roles(replace(dataset, notes=tuple(notes)), wishes, table.place)
+    merged: list[str] = []
+    dataset = _with_case_settled(table, dataset, merged)
     used = {dataset.target, *dataset.names}
     return replace(
         dataset,
-        X=np.ascontiguousarray(dataset.X),
         ignored=tuple(name for name in table.names if name not in used),
-        notes=(*notes, *remarks(dataset)),
+        notes=(*dataset.notes, *merged),
     )
-
-
-def _screened(
-    table: RawTable, dataset: Dataset, included: set[int], nominal: set[int], notes: list[str]
-) -> Dataset:
-    """The dataset without empty columns, identifiers and copies of the target. Adds to `notes`."""
-    names, keep = dataset.names, ~np.isnan(np.fmax.reduce(dataset.X))
-    if not keep.all():
-        notes.append(f"Empty columns are left out: {listed(names[j] for j in np.flatnonzero(~keep))}.")
-    nameless_first = names[:1] == table.names[:1] and not table.header[0]
-    for j, reason in suspects(dataset, nameless_first).items():
-        name, position, values = names[j], table.position(names[j]), dataset.X[:, j]
-        if position in included or (position in nominal and "target" not in reason):
-            notes.append(f"{name!r} {reason}, and is kept as you asked.")
-            continue
-        keep[j] = False
-        unordered = dataset.groups is None and dataset.times is None
-        if reason == REPEATING_ID and unordered:
-            # One patient's rows on both sides of a split would flatter every score.
-            alone = np.nanmax(values) + 1 + np.arange(len(values))  # for the rows that have no value
-            dataset = replace(dataset, groups=ranks(np.where(np.isnan(values), alone, values)))
-            notes.append(
-                f"{name!r} {reason}, so it is the `group`: rows that share a value stay on one side of each "
-                f"split. `ignore: [{name!r}]` stops that, and `include: [{name!r}]` makes it a feature."
-            )
-        else:
-            notes.append(f"{name!r} {reason}, and is left out; `include: [{name!r}]` keeps it.")
-    if not keep.any():
-        raise InputError(" ".join([f"{table.place} has no column left to select from.", *notes]))
-    return dataset.columns(keep)
 
 
 def _renamed(name: str, typed: str) -> bool:
@@ -220,24 +190,3 @@ def _with_case_settled(table: RawTable, dataset: Dataset, notes: list[str]) -> D
         column = settle_case(table, TypedColumn(features[j], dataset.X[:, j]), notes)
         features[j], dataset.X[:, j] = column.feature, column.values
     return replace(dataset, features=tuple(features))
-
-
-def _role(table: RawTable, roles: dict[str, int], key: str, rows: np.ndarray) -> np.ndarray | None:
-    """The groups or the times of the masked rows."""
-    if key not in roles:
-        return None
-    column = read_column(table, roles[key], "categorical" if key == "group" else None)
-    if key == "time" and column.feature.kind == "categorical":
-        raise InputError(
-            f"{table.place}: `time` needs dates or numbers, but {column.feature.name!r} holds "
-            f"{listed(column.feature.categories, 3)}."
-        )
-    if (absent := np.isnan(column.values) & rows).any():
-        row = int(absent.argmax())
-        raise InputError(
-            f"{table.at(row, roles[key])} is empty, but `{key}` needs a value in every row. "
-            f"Fill it in, or set `skip_rows: [{table.rows[row]}]`."
-        )
-    if key == "time":
-        return column.values[rows]
-    return ranks(settle_case(table, column, [], labels=True).values[rows])

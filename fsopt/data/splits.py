@@ -28,7 +28,7 @@ def held_out_rows(data: Dataset, folds: int, repeats: int, seed: int) -> list[li
     """
     state = np.random.RandomState(seed)
     if data.times is not None:
-        return [_later_blocks(data.times, data.groups, folds, state) for _ in range(repeats)]
+        return [_later_blocks(data, data.times, folds, state) for _ in range(repeats)]
     return [_shuffled_folds(data, folds, state) for _ in range(repeats)]
 
 
@@ -119,7 +119,7 @@ def _shuffled_folds(data: Dataset, folds: int, state: np.random.RandomState) -> 
 
 
 def _later_blocks(
-    times: np.ndarray, groups: np.ndarray | None, folds: int, state: np.random.RandomState
+    data: Dataset, times: np.ndarray, folds: int, state: np.random.RandomState
 ) -> list[np.ndarray]:
     """Cut time into `folds + 1` blocks, never between equal times. Each but the first is a test fold."""
     moments, moment = np.unique(times, return_inverse=True)
@@ -128,8 +128,10 @@ def _later_blocks(
     blocks = min(folds + 1, len(moments))
     block = moment * blocks // len(moments)
     tests = [(block == k).nonzero()[0] for k in range(1, blocks)]
-    if groups is not None:
+    if data.groups is not None:
         # Where every group spans all of time, testing on all groups would leave none to learn from.
         for k, test in enumerate(tests):
-            tests[k] = test[np.isin(groups[test], state.permutation(np.unique(groups[test]))[::2])]
-    return tests
+            seen = np.intersect1d(data.groups[test], data.groups[block <= k])
+            tests[k] = test[~np.isin(data.groups[test], state.permutation(seen)[1::2])]
+    # A class may first appear late, and nothing can be learnt from one class.
+    return [test for test in tests if len(np.unique(data.y[training_rows(data, test)])) > 1] or tests

@@ -110,7 +110,7 @@ def _with_test_rows(data: Dataset, source: Source, path: Path) -> Dataset:
         """Each test row is a group of its own, and later than all training rows."""
         return None if own is None else joined(own, own.max() + 1 + np.arange(len(y)))
 
-    weight = getattr(source, "weight", None)
+    weight = source.weight
     weights = to_matrix(cells, [Feature(weight)])[0][:, 0] if weight else np.ones(len(y))
     if not (weights[rows] >= 0).all():
         raise InputError(f"test: {cells.place} needs a `weight` of 0 or more in every row.")

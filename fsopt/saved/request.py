@@ -14,7 +14,7 @@ from fsopt.config.document import plain_key
 from fsopt.config.layers import checked, keys_of
 from fsopt.data.arrays import as_table
 from fsopt.data.dataset import Dataset
-from fsopt.data.source import Source, _dataset, load
+from fsopt.data.source import Source, from_table, load
 from fsopt.data.values import folded
 from fsopt.errors import InputError, suggestion
 from fsopt.experiment import code
@@ -101,7 +101,7 @@ def _read(table: Any, source: dict[str, Any]) -> Dataset:
         return load(entry)
     cells = as_table(table, "the table")
     cells.reading = entry
-    return _dataset(cells, entry)
+    return from_table(cells, entry)
 
 
 def _baseline(settings: Settings, data: Dataset, given: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 
+from fsopt.data.arrays import from_arrays
 from fsopt.data.source import Source, load
 
 
@@ -29,3 +31,25 @@ def column(read):
         return read("".join(separator.join(map(str, row)) + "\n" for row in rows), **settings)
 
     return column
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def roles(read):
+    """Load a frame whose target is `y` as a file, and check that in memory it gets the same roles."""
+
+    def roles(table, **keys):
+        data = read(table.to_csv(index=False), target="y", **keys)
+        other = from_arrays(table.drop(columns="y"), table["y"], **keys)
+        assert (data.names, data.ignored, data.leaks) == (other.names, other.ignored, other.leaks)
+        for role in ("groups", "times", "weights"):
+            assert getattr(data, role) is getattr(other, role) is None or np.allclose(
+                getattr(data, role), getattr(other, role)
+            )
+        return data
+
+    return roles

@@ -31,12 +31,12 @@ VALUES = [
 ]
 
 
-def test_frame_is_typed_like_a_file_and_keeps_every_column():
+def test_frame_is_typed_like_a_file():
     dataset = from_arrays(FRAME, pd.Series(list("xyxy"), name="left"), groups=list("qqpp"))
-    assert dataset.names == [str(name) for name in FRAME]
-    np.testing.assert_array_equal(dataset.X.T, [*VALUES, [np.nan] * 4])
+    assert [*dataset.names, *dataset.ignored] == [str(name) for name in FRAME]
+    np.testing.assert_array_equal(dataset.X.T, VALUES)
     assert dataset.categorical.nonzero()[0].tolist() == [1, 2]
-    assert (dataset.target, dataset.groups.tolist()) == ("left", [1, 1, 0, 0])
+    assert (dataset.target, dataset.groups.tolist()) == ("left", [0, 0, 1, 1])
     np.testing.assert_array_equal(to_matrix(as_table(FRAME), dataset.features)[0], dataset.X)
 
 
@@ -48,8 +48,7 @@ def test_labels_keep_their_values_and_type(labels):
     dataset = from_arrays(np.column_stack([np.arange(20), np.tile([1, 0], 10)]), y)
     assert dataset.labels.dtype == y.dtype
     assert dataset.labels.tolist() == y.tolist()
-    assert dataset.names == ["x0", "x1"]
-    assert dataset.notes[:2] == ("'x0' numbers the rows.", "'x1' copies the target.")
+    assert (dataset.names, dataset.ignored, dataset.leaks) == (["x1"], ("x0",), ("x1",))
 
 
 def test_categorical_by_position_and_regression():

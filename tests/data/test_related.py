@@ -1,81 +1,178 @@
-"""Rows that belong together, and columns that give the target away."""
+"""Rows that belong together: subjects and copies."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from fsopt.data.source import load
+from fsopt.data.splits import cross_validation
+from fsopt.errors import InputError
+from tests.data.tables import noise, people, same_parts, shuffled, visits
 
-rng = np.random.default_rng(0)
-PEOPLE = pd.DataFrame(rng.normal(size=(100, 4)).round(3), columns=list("abcd"))
-PEOPLE["class"] = rng.integers(2, size=100)
-THRICE = np.tile(np.arange(100), 3)
-VISITS = PEOPLE.iloc[THRICE].assign(d=rng.normal(size=300))
-
-
-@pytest.fixture
-def loaded(read):
-    return lambda table, **settings: read(table.to_csv(index=False), target="class", **settings)
+TASKS = ["classification", "regression"]
 
 
-def test_equal_rows_are_one_group_whatever_their_row_numbers(loaded):
-    table = PEOPLE.iloc[THRICE].assign(id=range(300))
-    data = loaded(table)
-    assert data.groups.tolist() == THRICE.tolist()
-    assert any("200 rows repeat" in note for note in data.notes)
-    assert loaded(table, duplicates="split").groups is None
-
-
-def test_rows_that_are_equal_by_chance_or_few_are_unrelated(loaded):
-    answers = pd.DataFrame(rng.integers(2, size=(300, 7)), columns=[*"abcdef", "class"])
-    assert loaded(answers).groups is None
-    assert load({"name": "iris", "duplicates": "together"}).groups is None
-
-
-def test_an_identifier_with_gaps_still_groups_the_other_rows(loaded):
-    data = loaded(VISITS.assign(patient_id=np.r_[np.nan, np.nan, THRICE[2:]]))
-    assert data.groups[2:].tolist() == THRICE[2:].tolist()
-    assert len(set(data.groups)) == 102
-
-
-@pytest.mark.parametrize("n_rows", [150, 300])
-def test_subjects_are_found_under_any_name(loaded, n_rows):
-    data = loaded(VISITS.assign(患者=[f"P{i:03}" for i in THRICE]).head(n_rows))
-    assert data.groups.tolist() == THRICE[:n_rows].tolist()
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize(("subjects", "each"), [(15, 20), (60, 6), (400, 2)])
+@pytest.mark.parametrize("spell", [int, "P{}".format])
+def test_subjects_are_found_under_any_name_and_order(roles, rng, task, subjects, each, spell):
+    table, who = visits(rng, subjects, each, task)
+    codes = rng.choice(9000, subjects, replace=False) + 1000
+    table = shuffled(rng, table.assign(患者=[spell(code) for code in codes[who]]))
+    data = roles(table)
+    assert same_parts(data.groups, table["患者"])
     assert data.ignored == ("患者",)
 
 
-def test_a_category_that_decides_the_target_stays_a_feature(loaded):
-    town = rng.integers(25, size=300)
-    table = pd.DataFrame({"a": rng.normal(size=300), "town": [f"T{i}" for i in town], "class": town % 2})
-    data = loaded(table)
-    assert data.names == ["a", "town"]
+def test_subjects_whose_target_varies_from_visit_to_visit(roles, rng):
+    table, who = visits(rng, 50, 6, "regression")
+    assert same_parts(roles(table.assign(code=who, y=table["y"] + rng.normal(size=300) / 2)).groups, who)
+
+
+def test_subjects_numbered_class_by_class_beside_a_row_number(roles, rng):
+    table, who = visits(rng, 60, 6)
+    data = roles(table.assign(n=range(360), code=who, y=who // 30))
+    assert same_parts(data.groups, who)
+    assert (set(data.ignored), data.times) == ({"n", "code"}, None)
+
+
+def test_a_subjects_own_measures_stay_features(roles, rng):
+    table, who = visits(rng, 60, 6)
+    table = table.assign(age=rng.integers(20, 80, 60)[who], income=rng.integers(10**5, size=60)[who])
+    assert roles(table.assign(code=who)).ignored == ("code",)
+    data = roles(table.drop(columns="income").assign(weight=rng.normal(70, 9, 60)[who]))
+    assert same_parts(data.groups, who)
+    assert not data.ignored
+
+
+def test_a_crossed_identifier_does_not_make_one_giant_group(roles, rng):
+    table, who = visits(rng, 60, 6)
+    data = roles(
+        table.assign(doctor_id=rng.integers(30, size=360), patient_id=who)[
+            ["doctor_id", "patient_id", *table]
+        ]
+    )
+    assert same_parts(data.groups, who)
+    assert data.ignored == ("doctor_id", "patient_id")
+
+
+def test_of_nested_identifiers_the_outer_one_groups(roles, rng):
+    table, who = visits(rng, 120, 3)
+    assert same_parts(roles(table.assign(patient_id=who, family_id=who // 3)).groups, who // 3)
+
+
+def test_a_given_group_stands_but_subjects_still_stay_together(roles, rng):
+    table, who = visits(rng, 120, 4)
+    assert same_parts(roles(table.assign(who=who, ward_id=who // 4), group="who").groups, who)
+    assert same_parts(roles(table.assign(who=who, stay=np.arange(480) // 2), group="stay").groups, who)
+
+
+def test_an_identifier_with_gaps_still_groups_the_other_rows(roles, rng):
+    table, who = visits(rng, 100, 3)
+    assert same_parts(
+        roles(table.assign(patient_id=np.r_[np.nan, np.nan, who[2:]])).groups, [-1, -2, *who[2:]]
+    )
+
+
+@pytest.mark.parametrize("key", ["ignore", "include", "categorical"])
+def test_the_user_can_decline_an_identifier(roles, rng, key):
+    table, who = visits(rng, 60, 6)
+    data = roles(table.assign(code=who), **{key: ["code"]})
     assert data.groups is None
+    assert ("code" in data.names) == (key != "ignore")
+
+
+def real_features(rng, n=600):
+    level, table = rng.integers(40, size=n), noise(rng, n)
+    effect, error = rng.normal(size=40)[level], rng.normal(size=n) / 4
+    place = {name: rng.normal(size=40)[level] + rng.normal(size=n) / 20 for name in ("north", "east")}
+    return {
+        "store": table.assign(store=level, area=rng.normal(size=40)[level], y=effect + table["a"] + error),
+        "postcode": table[["a"]].assign(postcode=[f"N{k}" for k in level], **place, y=effect + error),
+        "town": table.assign(town=[f"T{k}" for k in level], y=np.where(table["a"] > 9, 0, level % 2)),
+        "dose": table.add(level, axis=0).assign(dose=level, y=level > 20),
+        "year": table.assign(year=1980 + level, y=level / 10 + error).sort_values("year"),
+        "NO": table.assign(NO=level, y=level / 10 + error),
+        "pipe_ID": table.assign(pipe_ID=level, y=level / 10 + error),
+    }
+
+
+@pytest.mark.parametrize("name", ["store", "postcode", "town", "dose", "year", "NO", "pipe_ID"])
+def test_categories_and_quantities_that_repeat_stay_features(roles, rng, name):
+    data = roles(real_features(rng)[name])
+    assert (data.ignored, data.groups, data.times) == ((), None, None)
+
+
+def test_equal_rows_are_one_group_whatever_their_row_numbers(roles, rng):
+    rows = np.tile(np.arange(100), 3)
+    table = people(rng, 100).assign(income=rng.integers(10**5, size=100)).iloc[rows].assign(id=range(300))
+    data = roles(table)
+    assert (data.groups.tolist(), data.ignored) == (rows.tolist(), ("id",))
+    assert any("200 rows repeat" in note for note in data.notes)
+    assert roles(table.drop(columns="income"), duplicates="split").groups is None
+
+
+def test_a_few_copies_count_if_they_make_up_a_rare_class(roles, rng):
+    table = noise(rng, 1000).assign(y=np.arange(1000) < 7)
+    rare, common = (np.r_[np.arange(1000), np.tile(rows, 2)] for rows in (np.arange(7), np.arange(7, 14)))
+    assert roles(table.iloc[rare]).groups.tolist() == rare.tolist()
+    assert roles(table.iloc[common]).groups is None
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("stamps", [["exported"], ["batch"], ["exported", "file", "batch"]])
+@pytest.mark.parametrize("width", [4, 30])
+def test_copies_that_differ_in_a_stamp(roles, rng, task, stamps, width):
+    rows, second = np.tile(np.arange(150), 2), np.arange(300) >= 150
+    values = {"exported": np.where(second, "2024-06-01", "2024-05-01"), "file": np.where(second, "b", "a")}
+    values["batch"] = 7 + second
+    table = (
+        people(rng, 150, task, width).round(1).iloc[rows].assign(**{name: values[name] for name in stamps})
+    )
+    data = roles(table)
+    assert (data.groups.tolist(), data.ignored) == (rows.tolist(), ())
+    assert f"but for {stamps[0]!r}" in data.notes[0]
+
+
+def test_rows_that_are_equal_by_chance_are_unrelated_unless_asked(roles, rng):
+    opinion = rng.random((400, 1)) < 0.5
+    for answers in (rng.integers(2, size=(400, 4)), opinion ^ (rng.random((400, 16)) < 0.12)):
+        table = pd.DataFrame(answers.astype(int)).add_prefix("q").assign(y=opinion[:, 0])
+        assert roles(table).groups is None
+        assert same_parts(roles(table, duplicates="together").groups, [row.tobytes() for row in answers])
+
+
+@pytest.mark.parametrize("key", ["group", "time"])
+def test_duplicates_together_holds_beside_a_group_or_a_time(roles, rng, key):
+    rows = rng.permutation(np.r_[np.arange(200), np.arange(30)])
+    data = roles(
+        people(rng, 200).iloc[rows].assign(k=np.arange(230) // 2), duplicates="together", **{key: "k"}
+    )
+    for train, test in cross_validation(data, 5, seed=0):
+        assert len(train) and not set(rows[train]) & set(rows[test])
+        assert not set(train // 2) & set(test // 2)
+
+
+def test_copies_that_tie_all_groups_into_one_are_refused(roles, rng):
+    with pytest.raises(InputError, match="`duplicates: split`"):
+        roles(people(rng, 50).iloc[np.tile(np.arange(50), 2)].assign(site=np.arange(100) // 50), group="site")
+
+
+def test_bundled_sets_are_split_as_published_unless_asked():
+    assert load("iris").groups is None
+    assert len(set(load({"name": "iris", "duplicates": "together"}).groups)) == 149
 
 
 @pytest.mark.parametrize(
     ("name", "left_out"),
     [("Customer No.", True), ("account_number", True), ("Kundennummer", True), ("Reynolds number", False)],
 )
-def test_numbered_identifiers(loaded, name, left_out):
-    data = loaded(PEOPLE.assign(**{name: rng.permutation(9000)[:100] + 10_000}))
+def test_numbered_identifiers(roles, rng, name, left_out):
+    data = roles(people(rng, 100).assign(**{name: rng.permutation(9000)[:100] + 10_000}))
     assert (name in data.ignored) == left_out
 
 
-def test_a_column_known_for_only_some_of_one_class_is_left_out(loaded):
-    known = rng.random(100) < 0.6
-    reason = np.where(known & (PEOPLE["class"] == 1), "price", None)
-    assert loaded(PEOPLE.assign(reason=reason, gappy=PEOPLE["a"].where(known))).ignored == ("reason",)
-
-
-def test_a_target_that_drifts_with_a_date_is_pointed_out(loaded):
-    table = PEOPLE.assign(day=pd.date_range("2024-01-01", periods=100))
-    walk = table.assign(**{"class": np.arange(100) / 10 + PEOPLE["a"]}).sample(frac=1, random_state=0)
-    assert any("`time: day`" in note for note in loaded(walk).notes)
-    assert not loaded(table).notes + loaded(walk, time="day").notes
-
-
 @pytest.mark.parametrize(("yes", "no"), [("ja", "nein"), ("да", "нет")])
-def test_no_is_the_negative_class_in_other_languages(loaded, yes, no):
-    data = loaded(PEOPLE.assign(**{"class": np.where(PEOPLE["class"], yes, no)}))
+def test_no_is_the_negative_class_in_other_languages(roles, rng, yes, no):
+    data = roles(noise(rng, 100).assign(y=rng.choice([yes, no], 100)))
     assert data.classes[data.positive] == yes

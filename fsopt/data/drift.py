@@ -1,0 +1,248 @@
+"""Find the date or counter along which the target drifts.
+
+A model that is tested on shuffled rows of such a table has seen each test row's neighbours in time.
+A series *drifts* if each value is like the one before. It *wanders* if that still holds once a smooth
+curve is taken out: a dose moves its effect along a curve, but only time makes a series wander.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Literal, get_args
+
+import numpy as np
+import pandas as pd
+
+from fsopt.data.dataset import Dataset
+from fsopt.data.names import names_identifier, names_row, names_time
+from fsopt.data.pairs import CLEAR, SAMPLE, other_columns, scaled_ranks, spread_rows, target_columns, trend
+
+Verdict = Literal["time", "open", "feature"]  # the surest first
+
+_LEAST_MOMENTS = 10  # fewer are batches, too few to cut into folds
+_DRIFTS = 0.1  # the correlation between neighbours, which is about the R2 that knowing them would add
+_WANDERS = 0.3  # above what a curve that is fitted imperfectly leaves behind
+_CURVE = 5  # the degree of a polynomial that follows a threshold, a plateau or a peak
+_SERIES = 20_000  # rows of a long table that are looked at
+_SHORTLIST = 10  # columns that get the full test
+
+
+@dataclass(frozen=True)
+class Drift:
+    """A column along which the target drifts: as time, as an ordinary feature, or as either."""
+
+    column: int
+    verdict: Verdict
+
+
+def find_drift(data: Dataset, spared: Collection[int]) -> Drift | None:
+    """The column that is most surely time, of those that are not `spared`. Rows of one group count as one."""
+    axes = islice((j for j in _axes(data) if j not in spared), _SHORTLIST)
+    found = [drift for j in axes if (drift := _Axis(data, j).drift()) and drift.column not in spared]
+
+    def doubt(drift: Drift) -> tuple[object, ...]:
+        # The years come before a population that grows with them, and the days before the months.
+        j, feature = drift.column, data.features[drift.column]
+        signs = (feature.kind == "date", _is_clock(data, j), _is_regular(data.X[:, j]))
+        moments = len(pd.unique(data.X[:, j]))
+        return get_args(Verdict).index(drift.verdict), *(not sign for sign in signs), -moments, feature.name
+
+    return min(found, key=doubt, default=None)
+
+
+def is_sorted(values: np.ndarray) -> np.ndarray:
+    """For each column, whether it never falls or never rises from row to row."""
+    steps = np.diff(values, axis=0)
+    return ~(steps < 0).any(axis=0) | ~(steps > 0).any(axis=0)
+
+
+def sorts_target(data: Dataset, order: np.ndarray) -> bool:
+    """Whether the rows, in this order, are sorted by the target: each class in one piece."""
+    y = data.y[order]
+    return bool(np.count_nonzero(np.diff(y)) < data.n_classes if data.n_classes else is_sorted(y))
+
+
+def _axes(data: Dataset) -> Iterator[int]:
+    """The columns that could be time: dates, then numbers that are named so, sorted or evenly spaced."""
+    sample = data.X[spread_rows(data.n_rows, SAMPLE)]
+    in_order = is_sorted(sample)
+    sample.sort(axis=0)
+    steps = np.diff(sample, axis=0)
+    distinct = (steps > 0).sum(axis=0) + 1
+    usable = (distinct >= _LEAST_MOMENTS) & ~data.categorical & (np.isnan(sample).mean(axis=0) < 0.1)
+    dates = np.array([feature.kind == "date" for feature in data.features])
+    named = np.array([names_time(name) for name in data.names])
+    whole = ~(sample % 1 > 0).any(axis=0)
+    yield from np.flatnonzero(usable & dates)
+    yield from np.flatnonzero(usable & ~dates & named)
+    usable &= ~dates & ~named & ~np.isnan(sample).any(axis=0)
+    yield from np.flatnonzero(usable & in_order)
+    spread = np.flatnonzero(usable & ~in_order & whole & _evenly_filled(sample))
+    yield from (j for j in spread if _is_regular(data.X[:, j]))
+    yield from (j for j in spread if distinct[j] > 0.9 * len(sample) and not _is_regular(data.X[:, j]))
+
+
+def _evenly_filled(ordered: np.ndarray) -> np.ndarray:
+    """For each sorted column, whether its quartiles lie within a tenth of its range of even steps."""
+    quartiles = ordered[np.arange(5) * (len(ordered) - 1) // 4]
+    even = np.linspace(quartiles[0], quartiles[-1], 5)
+    return (np.abs(quartiles - even) < (quartiles[-1] - quartiles[0]) / 10).all(axis=0)
+
+
+def _is_regular(values: np.ndarray) -> bool:
+    """Whether most values are one step apart and equally frequent, as a calendar's are."""
+    levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    steps = np.diff(levels)
+    even = np.isclose(steps, np.median(steps), rtol=0.11)  # months have 28 to 31 days
+    return bool(even.mean() >= 0.75 and (counts == np.median(counts)).mean() >= 0.75)
+
+
+class _Axis:
+    """The rows in the order of one column. Ties are in random order, so the file's own order has no say."""
+
+    def __init__(self, data: Dataset, j: int) -> None:
+        self.table, self.j, self.values = data, j, data.X[:, j]
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(self.values)))
+        self.order = rows[np.argsort(self.values[rows], kind="stable")]
+        rows = self.order[_stretches(len(rows))]
+        self.others = other_columns(data, j)
+        self.X, self.target = data.X[np.ix_(rows, self.others)], target_columns(data)[rows]
+        self.y = data.y[rows]
+        self.groups = np.arange(len(rows)) if data.groups is None else data.groups[rows]
+        self.moment = pd.factorize(self.values[rows])[0]
+        self.tied = self.moment[-1] + 1 < len(self.moment)
+        self.clock = _is_clock(data, j)
+
+    def drift(self) -> Drift | None:
+        """What the column is, if the target drifts along it."""
+        data = self.table
+        # No order of folds can score classes that each have their own stretch of time.
+        if sorts_target(data, self.order) and (data.n_classes or not self.clock):
+            return None
+        if self.tied and not self.clock and names_identifier(data.names[self.j]):
+            return None
+        key = self._series_key()
+        if key is not None and _is_clock(data, key):  # months within years: the years are the larger numbers
+            years = max(self.j, key, key=lambda j: np.nanmin(data.X[:, j]))
+            return Drift(years, "time") if self.clock else None
+        if key is not None:
+            return Drift(self.j, "time" if self.clock or self._counts() else "open")
+        if not self._drifts(self.target, _DRIFTS, pooled=True):
+            return None
+        verdict = self._as_clock() if self.clock else self._as_number()
+        return Drift(self.j, verdict) if verdict else None
+
+    def _as_clock(self) -> Verdict | None:
+        """The verdict on a date, or on a number that is named like a time."""
+        date, wanders = self.table.features[self.j].kind == "date", self._wanders(self.target, pooled=True)
+        # Classes also seem to wander about a sharp threshold, which the curve cannot follow.
+        if (wanders and not self.table.n_classes) or self._all_wander(wanders):
+            return "time"
+        # A date of birth is neither evenly spread nor sorted. A year of building may be, but repeats.
+        if (date or not self.tied) and (_is_regular(self.values) or is_sorted(self.values)):
+            return "time"
+        return "feature" if date else None
+
+    def _as_number(self) -> Verdict | None:
+        """The verdict on a number whose name does not say that it is time."""
+        if self._follows_a_feature():
+            return None
+        wanders = self._wanders(self.target, pooled=True)
+        if self._all_wander(wanders):
+            return "time"
+        company = self._drifts(self.features, _WANDERS)
+        # Classes in batches are no danger while no feature tells a row's batch.
+        if self.tied or not _is_regular(self.values) or (self.table.n_classes and not company):
+            return None
+        if names_row(self.table.names[self.j]) or (self._counts() and (wanders or company)):
+            return "time"
+        return "open" if self._counts() or wanders else None
+
+    def _counts(self) -> bool:
+        """Whether the column goes up by 1 from 0 or 1, further than a rating would."""
+        levels = np.unique(self.values[self.order])
+        return bool(levels[0] in (0, 1) and levels[1] == levels[0] + 1 and len(levels) >= 2 * _LEAST_MOMENTS)
+
+    def _drifts(self, series: np.ndarray, least: float, *, pooled: bool = False) -> bool:
+        return _persists(series, self.groups[1:] != self.groups[:-1], least, pooled=pooled)
+
+    def _all_wander(self, target_wanders: bool) -> bool:
+        """Whether a feature wanders too. Rows that share a year may share its figures, so then both must."""
+        return (target_wanders or not self.tied) and self._wanders(self.features)
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        """The ranks of other features, less their class's mean: classes in batches move no feature."""
+        ranks = scaled_ranks(self.X)
+        return _centred(ranks, self.y) if self.table.n_classes else ranks
+
+    def _follows_a_feature(self) -> bool:
+        """Whether the rows were sorted by a feature before they were numbered, and that is all the drift."""
+        for k, values in zip(self.others, self.X.T, strict=True):
+            level = pd.factorize(values, use_na_sentinel=False)[0]
+            if _is_clock(self.table, k) or not level.any():
+                continue
+            if level.max() < len(level) / 3:  # blocks, such as sites, in any order
+                if is_sorted(level) and not self._drifts(_centred(self.target, level), _WANDERS, pooled=True):
+                    return True
+            elif is_sorted(values) and not self._wanders(self.target, pooled=True):
+                return not names_row(self.table.names[k])
+        return False
+
+    def _wanders(self, series: np.ndarray, *, pooled: bool = False) -> bool:
+        means = pd.DataFrame(series).groupby(self.moment).mean().to_numpy()
+        groups = pd.Series(self.groups).groupby(self.moment).agg(["min", "max"]).to_numpy()
+        apart = (groups[1:] != groups[:-1, ::-1]).any(axis=1)
+        rest = means - trend(means, _CURVE)
+        # Of a feature that rises with the column, only the error of the curve is left.
+        rest[:, is_sorted(means)] = 0
+        return _persists(rest, apart, _WANDERS, pooled=pooled)
+
+    def _series_key(self) -> int | None:
+        """The column, such as a shop's name, that parts the rows into series which drift their own ways."""
+        counts = np.bincount(self.moment)
+        fullest = np.sort(self.X[self.moment == counts.argmax()], axis=0)
+        keys = (
+            (np.diff(fullest, axis=0) > 0).all(axis=0) & (counts.max() > 1) & ~(fullest % 1 > 0).any(axis=0)
+        )
+        for key, values in zip(self.others[keys], self.X.T[keys], strict=True):
+            series = pd.factorize(values, use_na_sentinel=False)[0]
+            if series.max() >= 2 * counts.max():
+                continue
+            order = np.argsort(series, kind="stable")
+            pairs = (np.diff(series[order]) == 0) & (np.diff(self.groups[order]) != 0)
+            pairs &= np.diff(self.moment[order]) > 0
+            # What all series share is judged as one series is.
+            target, features = (
+                _centred(_centred(v, series), self.moment)[order] for v in (self.target, self.features)
+            )
+            if _persists(target, pairs, _WANDERS, pooled=True) and (
+                self.clock or _persists(features, pairs, _WANDERS)
+            ):
+                return int(key)
+        return None
+
+
+def _is_clock(data: Dataset, j: int) -> bool:
+    return data.features[j].kind == "date" or (names_time(data.names[j]) and not data.categorical[j])
+
+
+def _stretches(n_rows: int) -> np.ndarray:
+    """At most `_SERIES` positions from start to end, in stretches of 20 so that most have a neighbour."""
+    if n_rows <= _SERIES:
+        return np.arange(n_rows)
+    return (np.linspace(0, n_rows - 20, _SERIES // 20, dtype=int)[:, None] + np.arange(20)).ravel()
+
+
+def _centred(series: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    return series - pd.DataFrame(series).groupby(keys).transform("mean").to_numpy()
+
+
+def _persists(series: np.ndarray, pairs: np.ndarray, least: float, *, pooled: bool = False) -> bool:
+    """Whether in some column, or in all as one, the masked pairs of neighbouring rows clearly correlate."""
+    centred = np.round(series - series.mean(axis=0), 12)  # a constant leaves rounding errors
+    before, after = centred[:-1][pairs], centred[1:][pairs]
+    axis = None if pooled else 0
+    products, squares = (before * after).sum(axis=axis), (before**2 + after**2).sum(axis=axis) / 2
+    return bool(np.any(products > max(least, CLEAR / np.sqrt(max(len(before), 1))) * squares))
