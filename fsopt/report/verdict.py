@@ -54,14 +54,14 @@ class Design:
         """The least standard deviation that sampling the test rows gives to a split's difference.
 
         Splits can agree by luck, above all where scores move in steps. But two models that differ by `n`
-        rows disagree on at least `n`, and such a count has a variance of `n`. One more row allows for a
+        rows disagree on at least `n`, and such a count has a binomial's variance. One more row allows for a
         disagreement that did not show: in each split or, where the models tie, in the whole table.
         """
         if not (step := self.step(measure)):
             return 0
         gained = abs(gain) / step
         disjoint_splits = min(splits, self.rows / self.test_rows)
-        return step * sqrt(gained + np.clip(gained, 1 / disjoint_splits, 1))
+        return step * sqrt(gained * max(1 - abs(gain), 0) + np.clip(gained, 1 / disjoint_splits, 1))
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def test_the_tables_fit_an_ieee_page_without_shrinking(items, tmp_path):
 @pytest.mark.parametrize("name", ["box_plot_1_set_0", "convergence_1_set_0"])
 def test_a_pdf_is_a_column_wide_with_its_font_and_no_date(items, name):
     content = canvas.pdf(items[name])
-    assert re.search(rb"/MediaBox \[ 0 0 252 ", content)
+    assert re.search(rb"/MediaBox \[ 0 0 250\.", content)
     assert b"/FontFile2" in content
     assert not re.search(rb"/Type3|CreationDate|Matplotlib", content)
     assert canvas.pdf(items[name]) == content

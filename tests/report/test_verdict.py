@@ -1,8 +1,13 @@
+import re
+from html import unescape
+
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import fsopt
 from fsopt.report.verdict import Design, against_guessing, compare
 
 
@@ -81,8 +86,25 @@ def test_guessing_is_judged_by_the_same_interval():
     design, scores = Design(500, 100), np.c_[[0.52, 0.58, 0.5, 0.56, 0.54]]
     assert "not clearly better than guessing" in against_guessing("accuracy", scores, 0.5, design)[0]
     assert against_guessing("accuracy", scores + 0.2, 0.5, design) == [
-        "Against guessing: better (accuracy +0.240; 95% interval +0.174 to +0.306)."
+        "Against guessing: better (accuracy +0.240; 95% interval +0.181 to +0.299)."
     ]
+
+
+@pytest.mark.parametrize("metric", ["balanced_accuracy", "rmse"])
+def test_the_terminal_and_the_page_say_the_same_and_hold_no_row(tmp_path, metric):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(150, 4)), columns=list("abcd")).round(6)
+    signal = table.a + table.b + table.c
+    table["y"] = signal if metric == "rmse" else signal > 1.5
+    settings = {"algorithm": "anova", "size": 2, "learner": {"class": "sklearn.tree.ExtraTree"}, "folds": 3}
+    settings["learner"]["class"] += "Regressor" if metric == "rmse" else "Classifier"
+    said = " ".join(repr(fsopt.select(table, "y", tmp_path, metric=metric, jobs=1, **settings)).split())
+    page = unescape((tmp_path / "report.html").read_text(encoding="utf-8"))
+    verdicts = re.findall("<li>(Against .*?)</li>", page)
+    assert len(verdicts) == 2 and all(sentence in said for sentence in verdicts)
+    stored = " ".join(path.read_text(encoding="utf-8") for path in tmp_path.rglob("*.json"))
+    assert '"density"' in stored
+    cells = {f"{value:.6f}" for value in table[list("abcd")].to_numpy().ravel()}
+    assert not cells & set(re.findall(r"-?\d+\.\d+", stored))
 
 
 def cross_validated(rng, rows, folds, signal, subsets):

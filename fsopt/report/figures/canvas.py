@@ -30,7 +30,7 @@ DASHES = (
     (0, (5, 1.2, 1, 1.2)),
 )  # with markers, for print in grey
 _PAGE_WIDTH = 4.6  # inches: half of report.html, and still readable at a phone's width
-_COLUMN_WIDTH = 3.5  # inches: a column of a two-column journal
+_COLUMN_WIDTH = 3.48  # inches: just within a column of IEEE's two
 ROW = 0.19  # inches per line of labels
 _FONT_SIZE = 8  # points: a journal's captions
 _MAX_LEGEND = 22

@@ -114,6 +114,8 @@ def differences(study: Study) -> Iterator[Table]:
         metrics = " or ".join(dict.fromkeys(unnegated_title(gap.measure) for gap in found.values()))
         title = f"{capital(metrics)} against {study.baseline(cards).title}"
         notes = [*_test_notes(found), *caveats(cards)]
+        if any(len(card.by_split(gap.measure)) == 1 < len(card.records) for card, gap in found.items()):
+            notes.insert(0, "On one split, the difference is the median over all pairs of runs.")
         yield Table(study.stem("differences", protocol), title, columns, rows, notes, stubs=2)
 
 

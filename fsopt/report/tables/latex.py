@@ -103,6 +103,7 @@ def _heading(table: Table, column: int, width: float) -> str:
 def _figure(cell: str) -> str:
     """Set tight, with a verdict's mark in a box of one width, so that digits line up."""
     text = _escaped(_MARK.sub("", cell).replace(" ± ", "±"))
+    text = re.sub(r"(?<!\w)-(?=\d)", "$-$", text)
     if isinstance(cell, Best):
         text = rf"\textbf{{{text}}}"
     return rf"{text}\makebox[0.9em][r]{{${mark[1]}$}}" if (mark := _MARK.search(cell)) else text

@@ -34,7 +34,8 @@ def terms(cards: Sequence[Scorecard]) -> list[str]:
     budgets = {card.entry.settings.get("max_evaluations") for card in searching}
     if len(budgets) == 1 and (budget := budgets.pop()):
         notes.append(f"Each search may propose {budget:,} candidates.")
-        short = [card.title for card in searching if (card.values("evaluations") < budget).any()]
+        spending = [card for card in searching if card.entry.kind != "filter"]
+        short = [card.title for card in spending if (card.values("evaluations") < budget).any()]
         if short:
             notes.append(f"{some(short)} stopped sooner.")
         notes += dict.fromkeys(f"{card.title} {card.entry.remark}" for card in searching if card.entry.remark)
