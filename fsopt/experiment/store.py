@@ -33,14 +33,17 @@ def folder_name(name: str) -> str:
 def load(folder: str | Path) -> Results:
     """The folder's manifest and the records of its finished jobs, in the manifest's order."""
     folder = Path(folder)
+    no_records = InputError(
+        f"{folder} has no job records, so nothing was changed: none has finished yet, or jobs/ was left out, "
+        "as in a clone.\nTo compute them, repeat the `fsopt run` of its config. In a clone, `make reproduce` "
+        "runs the papers' configs."
+    )
+    if has_only_tables(folder) and not (folder / "manifest.json").exists():
+        raise no_records
     manifest = read_manifest(folder)
     records = [record for key in manifest.jobs if (record := read_record(folder, key))]
     if not (records or manifest.failures):  # tables made from this would replace real ones with gaps
-        raise InputError(
-            f"{folder} has no job records, so nothing was changed: none has finished yet, or jobs/ was left "
-            f"out, as in a clone.\nTo compute them, repeat the `fsopt run` of its config, {manifest.name!r}. "
-            "In a clone, `make reproduce` runs the papers' configs."
-        )
+        raise no_records
     return Results(manifest, records)
 
 

@@ -219,15 +219,18 @@ def test_a_folder_without_results_is_bad_input(command, tmp_path):
     assert "not a results folder" in done.stderr
 
 
-def test_a_folder_cloned_without_its_jobs_keeps_its_tables(iris, saved, tmp_path):
+@pytest.mark.parametrize("left_out", [[], ["manifest.json", "summary.csv", "folds.csv"]])
+def test_a_folder_cloned_without_its_jobs_keeps_its_tables(iris, saved, tmp_path, left_out):
     clone = saved(iris())
     fsopt("report", clone)
     shutil.rmtree(Path(clone, "jobs"))
+    for name in left_out:
+        Path(clone, name).unlink()
     before = contents(clone)
     joined = ["report", saved(iris(), "whole"), clone, "--out", tmp_path / "both"]
     for command in (["report", clone], ["check", clone], joined):
         done = fsopt(*command)
         assert done.exit_code == 2
-        assert "repeat the `fsopt run` of its config, 'test'" in done.stderr
+        assert "repeat the `fsopt run` of its config" in done.stderr
     assert contents(clone) == before
     assert not (tmp_path / "both").exists()
