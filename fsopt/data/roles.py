@@ -32,6 +32,7 @@ class Wishes:
 
     include: frozenset[str] = frozenset()  # features, whatever they look like
     categorical: frozenset[str] = frozenset()  # features, unless they copy the target
+    index: frozenset[str] = frozenset()  # no features, though they may group or order the rows
     duplicates: Duplicates | None = None
     timeless: bool = False  # `time: none`
     own_splits: bool = False  # the splits are given or published, so no groups or times are inferred
@@ -80,6 +81,7 @@ def assign_roles(data: Dataset, wishes: Wishes, place: str) -> Dataset:
     roles = _Roles(data, wishes, place)
     roles.leave_out_empty_columns()
     counters = identifiers(data, wishes.nameless_first)
+    counters |= {j: "is the table's index" for j, name in enumerate(data.names) if name in wishes.index}
     copies = {j: reason for j, reason in target_copies(data).items() if j not in counters}
     roles.group_copies(without=[*counters, *copies])
     roles.group_subjects(without=list(copies))

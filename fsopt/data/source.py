@@ -115,7 +115,7 @@ def from_table(table: RawTable, source: Source) -> Dataset:
     target = read_target(table, roles["target"], task, notes)
 
     withheld = table.unused | {table.position(name) for name in table.targets}
-    taken = ignored | set(roles.values()) | (withheld - included)
+    taken = ignored | set(roles.values()) | (withheld - included - table.index)
     positions = [i for i in range(len(table.names)) if i not in taken]
     X, features = _features(table, positions, nominal, target.labelled)
     positive = source.positive
@@ -142,6 +142,7 @@ def from_table(table: RawTable, source: Source) -> Dataset:
     wishes = Wishes(
         include=frozenset(table.names[i] for i in included),
         categorical=frozenset(table.names[i] for i in nominal),
+        index=frozenset(table.names[i] for i in table.index),
         duplicates=source.duplicates,
         timeless=timeless,
         own_splits=source.name is not None,

@@ -35,6 +35,7 @@ class RawTable:
     separator: str | None = None  # None where the format fixes the decimal mark as a point
     targets: list[str] = field(default_factory=list)  # the columns that the file itself calls targets
     unused: set[int] = field(default_factory=set)  # and those that it says are not features
+    index: set[int] = field(default_factory=set)  # those of them that may still group or order the rows
     declared: dict[int, Declared] = field(default_factory=dict)  # by position
     notes: list[str] = field(default_factory=list)
 
@@ -109,7 +110,8 @@ class RawTable:
             return self.reading.decimal if self.separator else "."
         rows = range(0, self.n_rows, self.n_rows // 100 + 1)
         votes = 0
-        for cells in self.columns[:: len(self.columns) // 100 + 1]:
+        texts = [cells for i, cells in enumerate(self.columns) if i not in self.declared]
+        for cells in texts[:: len(texts) // 100 + 1]:
             for text in {tidy(cells[row].as_py() or "") for row in rows}:
                 votes += bool(parse_number(text, ".")) - bool(parse_number(text, ","))
         if votes < 0:

@@ -228,14 +228,12 @@ def _positive_of_pair(labels: Sequence[str]) -> int | None:
     return denies.index(False) if sum(denies) == 1 else None
 
 
-def positive_class(
-    place: str, classes: np.ndarray | None, positive: object, y: np.ndarray | None = None
-) -> int:
+def positive_class(place: str, classes: np.ndarray | None, positive: object, y: np.ndarray) -> int:
     """The position of the positive class. By default it is the yes of a yes and a no, or else the rarer."""
     texts = [] if classes is None else [str(label) for label in classes]
     if positive is None:
-        if len(texts) != 2 or y is None:
-            return int(_positive_of_pair(texts) != 0)
+        if len(texts) != 2:
+            return 1
         named = _positive_of_pair(texts)
         return int(2 * y.sum() <= len(y)) if named is None else named
     if len(texts) != 2:

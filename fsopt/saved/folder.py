@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from sklearn.pipeline import Pipeline
 
 from fsopt.algorithms import driver
@@ -19,7 +20,7 @@ from fsopt.data.arrays import as_table
 from fsopt.data.dataset import Dataset, as_frame
 from fsopt.data.match import check_has, to_matrix, to_target
 from fsopt.data.reading import Reading
-from fsopt.data.source import Source, load, name_or_path, read_table
+from fsopt.data.source import Source, from_table, name_or_path, read_table
 from fsopt.data.table import RawTable, listed
 from fsopt.errors import InputError
 from fsopt.experiment import code
@@ -164,7 +165,13 @@ class SavedSelection:
         if not _names_a_class(record.model.settings):  # a pipeline may count on the other columns' positions
             needed = {cells.position(name) for name in (*self.features, record.target)}
             keys["ignore"] = [name for i, name in enumerate(cells.names) if i not in needed]
-        data = load(checked(Source, origin(table) | keys))
+        for column, values in zip(record.columns, self.matrix(cells)[0].T, strict=True):
+            if column.kind != "categorical":  # by the saved notation, as the rows to predict will be
+                i = cells.position(column.name)
+                cells.columns[i], cells.declared[i] = pa.array(values), "numeric"
+        data = from_table(cells, checked(Source, origin(table) | keys))
+        dates = {column.name: column for column in record.columns if column.kind == "date"}
+        data = replace(data, features=tuple(dates.get(feature.name, feature) for feature in data.features))
         if absent := set(self.features) - set(data.names):
             raise InputError(f"{cells.place} has no values, or another name, for {listed(sorted(absent))}.")
         if data.classes is None or record.classes is None:

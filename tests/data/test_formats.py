@@ -273,6 +273,13 @@ def test_an_index_from_pandas_is_no_feature(read):
     assert (dataset.names, dataset.ignored) == (["day", "town", "member"], ("size",))
 
 
+def test_an_index_still_keeps_a_subjects_rows_together(read):
+    rng, patient = np.random.default_rng(0), np.arange(120) // 4
+    frame = pd.DataFrame({"a": rng.normal(size=120), "class": rng.integers(2, size=30)[patient]})
+    dataset = read(written(frame.set_axis(pd.Index(patient, name="patient_id")).to_parquet))
+    assert (dataset.names, dataset.groups.tolist()) == (["a"], patient.tolist())
+
+
 def test_mat_labels_that_count_are_classes(read):
     rng = np.random.default_rng(0)
     people = np.repeat(np.arange(1, 36), rng.integers(2, 6, 35))

@@ -1,6 +1,7 @@
 """Labels come back as typed, and the positive class is the one that users mean."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from fsopt.data.source import from_arrays
@@ -66,3 +67,25 @@ def test_many_numbered_classes_of_one_size_are_no_quantity(labelled):
     assert from_arrays(np.eye(159), people[1:]).task == "regression"
     with pytest.raises(InputError, match="classes or a quantity"):
         labelled(people)
+
+
+@pytest.mark.parametrize("pair", [("fraud", "legit"), ("M", "F"), (2, 4)])
+@pytest.mark.parametrize("rare", [0, 1])
+def test_the_rarer_class_is_positive(labelled, pair, rare):
+    labels = [pair[rare]] * 8 + [pair[1 - rare]] * 20
+    for dataset in (labelled(labels), from_arrays(np.eye(28), labels)):
+        assert dataset.classes[dataset.positive] == pair[rare]
+
+
+def test_frames_keep_codes_and_refuse_extreme_numbers():
+    frame, labels = (
+        pd.DataFrame({"zip": ["02134", "94117", "60601"] * 4, "a": np.sin(range(12))}),
+        ["07", "7"] * 6,
+    )
+    dataset = from_arrays(frame, labels)
+    assert (dataset.features[0].categories[0], dataset.labels.tolist()) == ("02134", labels)
+    for size in (1e300, 1e-300):
+        with pytest.raises(InputError, match="column 'a' reaches"):
+            from_arrays(frame[["a"]] * size, labels)
+        with pytest.raises(InputError, match="y reaches"):
+            from_arrays(frame, np.cos(range(12)) * size, task="regression")

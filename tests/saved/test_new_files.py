@@ -166,3 +166,7 @@ def test_a_saved_selection_keeps_its_notation_and_range(quick, fsopt):
     assert "'v' has left its range" in result.stderr and result.stdout.count("low") == 60
     with pytest.warns(UserWarning, match="'v' has left its range"):
         selection.predict("small.csv")
+
+    large = values / 3 + 1  # all could be thousands
+    table(large).assign(risk=np.where(large > 1.7, "high", "low")).to_csv("later.csv", index=False)
+    assert selection.refit("later.csv").predict(table([1.6, 1.9])).tolist() == ["low", "high"]

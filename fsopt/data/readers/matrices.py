@@ -41,7 +41,7 @@ def read_parquet(path: Path, place: str, reading: Reading) -> RawTable:
     text = (pa.large_string(), pa.string_view())
     columns = [cells.cast(pa.string()) if cells.type in text else cells for cells in content.columns]
     table = _table(place, content.column_names, columns, reading)
-    table.unused = {i for i, name in enumerate(table.header) if name in index}
+    table.unused = table.index = {i for i, name in enumerate(table.header) if name in index}
     table.declared = {i: "text" for i, cells in enumerate(columns) if cells.type == pa.string()}
     return table
 
