@@ -130,15 +130,17 @@ def _boundary(
     model, _ = refit(settings, data, mask, outcome.params, rng)
     plane = data.columns(mask)
     extents = [_extent(column) for column in plane.X.T]
-    grid = np.stack(np.meshgrid(*(np.linspace(*ends, _GRID) for ends in extents)), axis=-1).reshape(-1, 2)
+    axes = [np.linspace(low, high, _GRID) for low, high in extents]
+    grid = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
     predicted = np.ravel(model.predict(settings.recipe(data).inputs(replace(plane, X=grid))))
     if data.classes is not None:
         predicted = np.searchsorted(data.classes, predicted)
         groups = [plane.X[plane.y == label] for label in range(data.n_classes)]
     else:
-        shades = np.linspace(*(_extent(data.y) or (0, 1)), _SHADES)
+        low, high = _extent(data.y) or _extent(predicted) or [0, 1]
+        shades = np.linspace(low, high, _SHADES)
         predicted, groups = shades[np.abs(predicted[:, None] - shades).argmin(axis=1)], [plane.X]
-    counts = np.array([np.histogram2d(*rows.T, _CELLS, extents)[0].T for rows in groups], dtype=int)
+    counts = np.array([np.histogramdd(rows, _CELLS, extents)[0].T for rows in groups]).astype(np.int64)
     return {
         "features": plane.names,
         "classes": [] if data.classes is None else [str(label) for label in data.classes],

@@ -74,7 +74,8 @@ class Difference:
     low: float  # the interval; NaN where a single figure gives none
     high: float
     digits: int
-    always_behind: bool = False  # in each of three or more splits
+    splits: int
+    always_behind: bool  # in each of three or more splits
 
     @property
     def amount(self) -> str:
@@ -96,6 +97,8 @@ class Difference:
         sentence = f"Against {reference}: {self.verdict} ({title} {self.amount}; {spread})."
         if self.verdict is Verdict.CANNOT_TELL and self.always_behind:
             return f"{sentence} It is behind in every fold, so the loss may well be real."
+        if self.splits == 1 and self.interval:
+            return f"{sentence} That speaks of this split alone."
         return sentence
 
 
@@ -132,7 +135,9 @@ def compare(measure: str, scores: np.ndarray, reference: np.ndarray, design: Des
     if is_amount(measure):
         gain, low, high = -gain, -high, -low
     digits = 1 if measure == "n_features" else decimals(measure, level)
-    return Difference(verdict, measure, gain, low, high, digits, splits > 2 and bool((gains < 0).all()))
+    return Difference(
+        verdict, measure, gain, low, high, digits, splits, splits > 2 and bool((gains < 0).all())
+    )
 
 
 def is_amount(measure: str) -> bool:
@@ -144,8 +149,10 @@ def against_guessing(metric: str, scores: np.ndarray, guessing: float | None, de
     """`guessing` is the score of one answer for all rows, where the metric has one."""
     if guessing is None or not (found := compare(metric, scores, np.full_like(scores, guessing), design)):
         return []
+    if found.splits == 1:  # the runs share the luck of its test rows
+        return [f"Against guessing: {Verdict.CANNOT_TELL} from one split; add `repeats` to test the gap."]
     sentence = found.sentence("guessing")
-    if found.verdict is Verdict.BETTER or not found.interval:
+    if found.verdict is Verdict.BETTER:
         return [sentence]
     doubt = "The score is not clearly better than guessing: these columns may say nothing of the target."
     return [f"{sentence} {doubt}"]

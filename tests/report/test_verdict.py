@@ -82,6 +82,12 @@ def test_more_runs_do_not_stand_in_for_more_splits():
     assert compare("accuracy", scores + luck, scores, Design(1000, 300)).verdict != "better"
 
 
+def test_runs_on_one_lucky_split_do_not_beat_guessing():
+    scores = np.random.default_rng(0).normal(0.56, 0.02, (1, 30))
+    assert "cannot tell" in against_guessing("accuracy", scores, 0.5, Design(200, 60))[0]
+    assert "this split alone" in compare("accuracy", scores, scores - 0.1, Design(200, 60)).sentence("BPSO")
+
+
 def test_guessing_is_judged_by_the_same_interval():
     design, scores = Design(500, 100), np.c_[[0.52, 0.58, 0.5, 0.56, 0.54]]
     assert "not clearly better than guessing" in against_guessing("accuracy", scores, 0.5, design)[0]

@@ -66,8 +66,8 @@ def pdf(chart: Chart) -> bytes:
 def _saved(chart: Chart, kind: str, inches: float, unstamped: dict[str, None]) -> bytes:
     import matplotlib
 
-    style = {**matplotlib.rcParamsDefault, **_STYLE, "figure.figsize": (inches, inches)}
-    del style["backend"]
+    style: dict[Any, Any] = {key: v for key, v in matplotlib.rcParamsDefault.items() if key != "backend"}
+    style |= _STYLE | {"figure.figsize": (inches, inches)}
     with warnings.catch_warnings(), matplotlib.rc_context(style):
         warnings.filterwarnings("ignore", "Glyph .* missing")  # in SVG, the viewer's fonts have it
         figure, file = chart.draw(), BytesIO()

@@ -114,7 +114,7 @@ def differences(study: Study) -> Iterator[Table]:
         metrics = " or ".join(dict.fromkeys(unnegated_title(gap.measure) for gap in found.values()))
         title = f"{capital(metrics)} against {study.baseline(cards).title}"
         notes = [*_test_notes(found), *caveats(cards)]
-        if any(len(card.by_split(gap.measure)) == 1 < len(card.records) for card, gap in found.items()):
+        if any(gap.splits == 1 and gap.interval for gap in found.values()):
             notes.insert(0, "On one split, the difference is the median over all pairs of runs.")
         yield Table(study.stem("differences", protocol), title, columns, rows, notes, stubs=2)
 
@@ -274,16 +274,15 @@ def _test_notes(found: Differences) -> list[str]:
     """Which tests gave these verdicts, and what they can speak of."""
     notes = []
     for card, gap in found.items():
-        splits, runs = card.by_split(gap.measure).shape
         if not gap.interval:
             notes.append("Too few folds or runs for a test: add `repeats`, `folds` or `runs`.")
-        elif splits == 1:
+        elif gap.splits == 1:
             notes.append(
                 f"Wilcoxon rank-sum test of the runs at {ALPHA}, each cell on its own. It speaks of this "
                 "split alone: another split of the rows may give another verdict."
             )
         else:
-            paired = "each split's mean over its runs" if runs > 1 else f"the {unit([card])}s"
+            paired = "each split's mean over its runs" if card.dataset.runs > 1 else f"the {unit([card])}s"
             notes.append(f"Corrected resampled t-test on {paired} at {ALPHA}, each cell on its own.")
     margins = [f"{RELATIVE_MARGIN:.0%}" if is_amount(gap.measure) else f"{MARGIN}" for gap in found.values()]
     notes += [f"As good: a loss of over {margin} is ruled out." for margin in margins]
