@@ -140,6 +140,7 @@ class _Roles:
 
     def leave_out_empty_columns(self) -> None:
         self.keep = ~np.isnan(np.fmax.reduce(self.data.X))
+        self.keep |= np.array([name in self.wishes.include for name in self.data.names], dtype=bool)
         if not self.keep.all():
             names = (self.data.names[j] for j in np.flatnonzero(~self.keep))
             self.notes.append(f"Empty columns are left out: {listed(names)}.")

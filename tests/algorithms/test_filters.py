@@ -24,7 +24,7 @@ def forest(data, rng):
 
 
 def weigh(ranking, X, y, **options):
-    return ranking(from_arrays(X, y), np.random.default_rng(0), **options)
+    return ranking(from_arrays(X, y, include=range(np.shape(X)[1])), np.random.default_rng(0), **options)
 
 
 @given(st.integers(0, 1000), st.sampled_from([0, 2, 4]))

@@ -49,14 +49,14 @@ def test_figure_1_of_the_paper():
 
 def test_radii_skip_missing_values_and_are_zero_for_categories():
     X = np.array([[1, 0, np.nan, 7], [3, 1, np.nan, 7], [np.nan, 2, np.nan, 7], [5, 3, np.nan, 7]])
-    data = from_arrays(X, [0, 1, 0, 1], categorical=[1])
+    data = from_arrays(X, [0, 1, 0, 1], categorical=[1], include=[2])
     assert radii_by_deviation(data, 4).tolist() == [0.5, 0, 0, 0]
     assert radii_by_range(data, 0.25).tolist() == [1, 0, 0, 0]
 
 
 @pytest.mark.parametrize("unit", [1, 0.1, 1e-7, 3e5])
 def test_a_difference_of_just_the_radius_makes_neighbours_in_any_unit(unit):
-    data = from_arrays(unit * np.arange(9.0)[:, None], np.arange(9) % 2)
+    data = from_arrays(unit * np.arange(9.0)[:, None], np.arange(9) % 2, include=[0])
     assert Neighbourhoods(data.X, data.y, radii_by_range(data, 0.125)).full_dependency == 0
 
 
