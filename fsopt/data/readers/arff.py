@@ -69,7 +69,7 @@ def read_arff(place: str, lines: Iterable[str], n_lines: int, reading: Reading) 
         table.unused.add(len(names))
         names.append(WEIGHTS)
         columns.append(weights)
-        table.notes.append(f"The rows' weights are the column {WEIGHTS!r}, which is no feature.")
+        table.notes.append(f"The file gives its rows weights, which count only with `weight: {WEIGHTS}`.")
     for i, text in enumerate(types):
         word, *pattern = text.replace("[", " [").split(None, 1)  # KEEL adds a range, as in real[0, 9]
         if i in nominal:
