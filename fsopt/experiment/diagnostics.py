@@ -129,7 +129,7 @@ def _boundary(
     mask = np.isin(np.arange(data.n_features), pair)
     model, _ = refit(settings, data, mask, outcome.params, rng)
     plane = data.columns(mask)
-    extents = [_extent(column) for column in plane.X.T]
+    extents = [ends for column in plane.X.T if (ends := _extent(column))]
     axes = [np.linspace(low, high, _GRID) for low, high in extents]
     grid = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
     predicted = np.ravel(model.predict(settings.recipe(data).inputs(replace(plane, X=grid))))
@@ -137,7 +137,7 @@ def _boundary(
         predicted = np.searchsorted(data.classes, predicted)
         groups = [plane.X[plane.y == label] for label in range(data.n_classes)]
     else:
-        low, high = _extent(data.y) or _extent(predicted) or [0, 1]
+        low, high = _extent(data.y) or _extent(predicted) or (0, 1)
         shades = np.linspace(low, high, _SHADES)
         predicted, groups = shades[np.abs(predicted[:, None] - shades).argmin(axis=1)], [plane.X]
     counts = np.array([np.histogramdd(rows, _CELLS, extents)[0].T for rows in groups]).astype(np.int64)
@@ -150,17 +150,17 @@ def _boundary(
     }
 
 
-def _extent(values: np.ndarray) -> list[float]:
-    """Round bounds that reach well past the bulk of the values; none if that bulk is one value."""
+def _extent(values: np.ndarray) -> tuple[float, float] | None:
+    """Round bounds that reach well past the bulk of the values; None if that bulk is one value."""
     present = values[np.isfinite(values)]
     low, high = np.quantile(present, _BULK) if len(present) >= 2 * _MIN_COUNT else (0, 0)
     if not high > low:
-        return []
+        return None
     margin = (high - low) / 3
     step = 10 ** np.floor(np.log10(margin))
     # Half a step off the round values that tables hold, so that no row lies on a bound.
-    ends = np.floor((low - margin) / step) - 0.5, np.ceil((high + margin) / step) + 0.5
-    return [float(f"{end * step:.12g}") for end in ends]
+    first, last = np.floor((low - margin) / step) - 0.5, np.ceil((high + margin) / step) + 0.5
+    return float(f"{first * step:.12g}"), float(f"{last * step:.12g}")
 
 
 def _rounded(value: float) -> float:

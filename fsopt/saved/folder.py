@@ -3,7 +3,6 @@
 import warnings
 from dataclasses import replace
 from functools import cached_property
-from html import escape
 from itertools import compress
 from os import PathLike
 from pathlib import Path
@@ -25,6 +24,7 @@ from fsopt.data.table import RawTable, listed
 from fsopt.errors import InputError
 from fsopt.experiment import code
 from fsopt.hashing import seeded
+from fsopt.report import notebook
 from fsopt.saved import model, text
 from fsopt.saved.record import FILE, SelectionRecord, read_record, table_hash
 from fsopt.saved.usual import departures, usual_values
@@ -52,7 +52,7 @@ class SavedSelection:
         return text.summary(self.record)
 
     def _repr_html_(self) -> str:
-        return f"<pre>{escape(repr(self))}</pre>"
+        return notebook.as_html(text.tables(self.record))
 
     @cached_property
     def model(self) -> Pipeline:
