@@ -55,7 +55,7 @@ class Progress(Watcher):
             return
         self.notice(f"Running {counted(self._total, 'job')} on {counted(workers, 'worker')}.")
         if sys.stderr.isatty():
-            columns = (progress.BarColumn(), progress.TextColumn("{assignment.description}"))
+            columns = (progress.BarColumn(), progress.TextColumn("{task.description}"))
             # Redrawn by tick(): a thread of its own would make forking a worker unsafe.
             self._bar = progress.Progress(
                 *columns,
