@@ -16,5 +16,6 @@ def test_a_terminal_gets_a_bar(monkeypatch):
     for name in ("stderr", "__stderr__"):
         monkeypatch.setattr(sys, name, terminal)
     with Progress() as progress:
-        progress.started([SimpleNamespace(jobs=[1, 2], entry=("forward",), cost=1.0)], 0, 1)
+        method = SimpleNamespace(entry=("forward",), cost=1.0)
+        progress.started([SimpleNamespace(jobs=[1, 2], method=method, cost=1.0)], 0, 1)
     assert "0/2 jobs" in terminal.getvalue()
