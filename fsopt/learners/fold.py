@@ -6,6 +6,12 @@ A compiled learner's module has one entry point:
 
 `estimator` is the unfitted scikit-learn estimator to stand in for, and `tuned` names the parameters that
 may vary by candidate. It returns None unless it computes the same model.
+
+It may have a second, which serves all the splits of leave-one-out at once:
+
+    def left_out_predictor(estimator, fold, left_out: LeftOut, response, tuned) -> Predictor | None
+
+Both sides of `fold` are then the whole table, and each row is predicted from the other groups' rows.
 """
 
 from collections.abc import Callable, Mapping
@@ -35,3 +41,11 @@ class Fold:
     classes: np.ndarray | None  # the sorted labels, by which a `class_weight` dict is keyed
     weights: np.ndarray | None = None  # of the training rows, if the estimator takes them
     categorical: np.ndarray | None = None  # for a learner that takes codes, their columns; gaps are then NaN
+
+
+@dataclass(frozen=True, eq=False)
+class LeftOut:
+    """How the splits of leave-one-out differ from the table that was prepared from all rows."""
+
+    groups: np.ndarray  # per row, a number that it shares with the rows that are left out with it
+    stretch: np.ndarray  # (rows, columns): how much wider the column would be if scaled without that group

@@ -34,7 +34,7 @@ def aligned_zeros(shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.n
     The system supplies a large array's pages only as they are used.
     """
     size = int(np.prod(shape))
-    spare = np.zeros(size + 16, dtype)
+    spare = np.zeros(size + 64, dtype)
     start = -spare.ctypes.data % 64 // spare.itemsize
     return spare[start : start + size].reshape(shape)
 
@@ -207,11 +207,55 @@ def where(typing: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
 @intrinsic(prefer_literal=True)
 def strided(typing: Any, lanes: Any, start: Any, step: Any) -> Any:
     """`lanes[start::step]`, for a constant start and step."""
-    chosen = list(range(start.literal_value, lanes.width, step.literal_value))
+    return _shuffled(lanes, list(range(start.literal_value, lanes.width, step.literal_value)), start, step)
+
+
+def _shuffled(lanes: _Lanes, chosen: list[int], *other_types: Any) -> Any:
+    """The signature and the code for a vector of the `chosen` lanes of the first argument."""
     positions = ir.VectorType(_INT32, len(chosen))(chosen)
-    return _Lanes(lanes.dtype, len(chosen))(
-        lanes, start, step
-    ), lambda _, builder, __, args: builder.shuffle_vector(args[0], args[0], positions)
+
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.shuffle_vector(args[0], args[0], positions)
+
+    return _Lanes(lanes.dtype, len(chosen))(lanes, *other_types), lower
+
+
+@intrinsic(prefer_literal=True)
+def repeat(typing: Any, lanes: Any, times: Any) -> Any:
+    """Each lane a constant number of times: a, a, b, b."""
+    return _shuffled(lanes, np.arange(lanes.width).repeat(times.literal_value).tolist(), times)
+
+
+@intrinsic(prefer_literal=True)
+def cycle(typing: Any, lanes: Any, times: Any) -> Any:
+    """All the lanes a constant number of times: a, b, a, b."""
+    return _shuffled(lanes, list(range(lanes.width)) * times.literal_value, times)
+
+
+@intrinsic
+def paired(typing: Any, first: Any, second: Any) -> Any:
+    """Two vectors of int16 as one of int32, for `pair_products`."""
+    width, result = first.width, _Lanes(types.int32, first.width)
+    positions = ir.VectorType(_INT32, 2 * width)([i // 2 + i % 2 * width for i in range(2 * width)])
+
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.bitcast(builder.shuffle_vector(*args, positions), context.get_value_type(result))
+
+    return result(first, second), lower
+
+
+@intrinsic
+def pair_products(typing: Any, left: Any, right: Any) -> Any:
+    """Lane by lane, the dot product of two pairs of int16. x86 has an instruction for it."""
+    count = 2 * left.width
+    narrow, wide = ir.VectorType(ir.IntType(16), count), ir.VectorType(_INT32, count)
+
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        products = builder.mul(*(builder.sext(builder.bitcast(arg, narrow), wide) for arg in args))
+        halves = (ir.VectorType(_INT32, left.width)(list(range(start, count, 2))) for start in (0, 1))
+        return builder.add(*(builder.shuffle_vector(products, products, half) for half in halves))
+
+    return left(left, right), lower
 
 
 @intrinsic

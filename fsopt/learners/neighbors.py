@@ -23,7 +23,9 @@ from fsopt.learners.lanes import (
 from fsopt.learners.structs import inline_kernel, inner_kernel
 
 BLOCK = 8  # points measured together: enough independent sums to keep the processor busy
-_SLOTS = BLOCK + 1  # vectors in a block of sums
+MOST_KEPT = 4_000_000  # distances that are worth keeping between calls; more would load too slowly
+SLOTS = BLOCK + 1  # vectors in a block of sums
+_MANY_PER_RANK = 2 * WIDTH  # a shortlist this long is made of ties, which are quicker to test than to rank
 _GROUPS_PER_RANK = 6  # with so many, the k nearest points seldom share a group
 
 
@@ -37,7 +39,7 @@ def tiled(X: np.ndarray, size: int = WIDTH) -> np.ndarray:
 
 def blank_sums(count: int, points: np.ndarray) -> np.ndarray:
     """Room for `count` tiles' distances to `points`: per block, each point's and then the least of them."""
-    return aligned_zeros((count, len(points), _SLOTS, WIDTH), points.dtype)
+    return aligned_zeros((count, len(points), SLOTS, WIDTH), points.dtype)
 
 
 @inner_kernel
@@ -54,9 +56,10 @@ def measure(
 ) -> None:
     """Set `sums` to `start` plus the squared or absolute differences in `added`, less those in `removed`.
 
-    `tile` is one of `tiled(queries)`, and `points` is `tiled(points, BLOCK)`. An empty `start` means zeros.
+    `tile` is one of `tiled(queries)`, and `points` is `tiled(points, BLOCK)`. An empty `start` is 0.
     `unknown` is None for plain numbers. Otherwise a difference counts as 1 at most, and as `unknown[column]`
-    if a value is missing. `stretch` is None, or a tile of factors for each query's differences.
+    if a value is missing. `stretch` is None, or how many columns further on the tile holds a factor for
+    each query's difference.
     """
     if squared:  # a constant argument takes the choice out of the innermost loop
         _measure(tile, points, added, removed, True, unknown, stretch, start, sums)
@@ -72,9 +75,12 @@ def rank_nearest(sums: np.ndarray, n_points: int, k: int, nearest: np.ndarray, r
     """
     # Ranking every point would cost more than measuring it. Few points are within the bound.
     bound, blocks, n_blocks, count = _bound(sums, k, nearest), room[n_points:], 0, 0
+    within = spread(0, sums)  # once a query has k points within the bound, it needs none that only reach it
     for block in range(len(sums)):
+        least = load(sums, (block * SLOTS + BLOCK) * WIDTH)
         blocks[np.uint64(n_blocks)] = block
-        n_blocks += any_lane(load(sums, (block * _SLOTS + BLOCK) * WIDTH) <= bound)
+        n_blocks += any_lane((least < bound) | ((least == bound) & (within < k)))
+        within = where(least <= bound, within + 1, within)
     for i in range(n_blocks):
         block = item(blocks, i)
         for point in range(block * BLOCK, min((block + 1) * BLOCK, n_points)):
@@ -86,6 +92,8 @@ def rank_nearest(sums: np.ndarray, n_points: int, k: int, nearest: np.ndarray, r
     for i in range(count):
         listed = item(room, i)
         distance, points = load(sums, (listed + listed // BLOCK) * WIDTH), spread(listed, sums)
+        if i > _MANY_PER_RANK * k and not any_lane(distance < load(nearest, 2 * (k - 1) * WIDTH)):
+            continue
         above = above_points = spread(-np.inf, sums)
         for rank in range(k):  # an insertion sort: what the new point beats moves down a rank
             at = 2 * rank * WIDTH
@@ -105,7 +113,7 @@ def _bound(sums: np.ndarray, k: int, nearest: np.ndarray) -> Any:
     for group in range(n_groups):
         least, above = spread(np.inf, sums), spread(-np.inf, sums)
         for block in range(group, len(sums), n_groups):  # far apart, as near rows often follow each other
-            least = minimum(least, load(sums, (block * _SLOTS + BLOCK) * WIDTH))
+            least = minimum(least, load(sums, (block * SLOTS + BLOCK) * WIDTH))
         for rank in range(k):
             held = load(nearest, 2 * rank * WIDTH)
             store(nearest, 2 * rank * WIDTH, maximum(above, minimum(least, held)))
@@ -127,7 +135,7 @@ def _measure(
 ) -> None:
     zeros = spread(0, tile)
     for block in range(len(points)):
-        first, at = block * points.shape[1] * BLOCK, block * _SLOTS * WIDTH
+        first, at = block * points.shape[1] * BLOCK, block * SLOTS * WIDTH
         d = (zeros, zeros, zeros, zeros, zeros, zeros, zeros, zeros)  # a tuple stays in registers
         if len(start):
             d = _load_block(start, at)
@@ -171,25 +179,32 @@ def _add_column(
     """A block's distances, with one column's share added or taken away."""
     queries, at = load(tile, column * WIDTH), first + column * BLOCK
     return (
-        _add(d[0], adding, queries - item(points, at), column, squared, unknown, stretch),
-        _add(d[1], adding, queries - item(points, at + 1), column, squared, unknown, stretch),
-        _add(d[2], adding, queries - item(points, at + 2), column, squared, unknown, stretch),
-        _add(d[3], adding, queries - item(points, at + 3), column, squared, unknown, stretch),
-        _add(d[4], adding, queries - item(points, at + 4), column, squared, unknown, stretch),
-        _add(d[5], adding, queries - item(points, at + 5), column, squared, unknown, stretch),
-        _add(d[6], adding, queries - item(points, at + 6), column, squared, unknown, stretch),
-        _add(d[7], adding, queries - item(points, at + 7), column, squared, unknown, stretch),
+        _add(d[0], adding, tile, queries - item(points, at), column, squared, unknown, stretch),
+        _add(d[1], adding, tile, queries - item(points, at + 1), column, squared, unknown, stretch),
+        _add(d[2], adding, tile, queries - item(points, at + 2), column, squared, unknown, stretch),
+        _add(d[3], adding, tile, queries - item(points, at + 3), column, squared, unknown, stretch),
+        _add(d[4], adding, tile, queries - item(points, at + 4), column, squared, unknown, stretch),
+        _add(d[5], adding, tile, queries - item(points, at + 5), column, squared, unknown, stretch),
+        _add(d[6], adding, tile, queries - item(points, at + 6), column, squared, unknown, stretch),
+        _add(d[7], adding, tile, queries - item(points, at + 7), column, squared, unknown, stretch),
     )
 
 
 @inline_kernel
 def _add(
-    total: Any, adding: bool, difference: Any, column: int, squared: bool, unknown: Any, stretch: Any
+    total: Any,
+    adding: bool,
+    tile: np.ndarray,
+    difference: Any,
+    column: int,
+    squared: bool,
+    unknown: Any,
+    stretch: Any,
 ) -> Any:
     if unknown is not None:
         capped = minimum(absolute(difference), 1)
         difference = where(difference == difference, capped, item(unknown, column))
     if stretch is not None:
-        difference = difference * load(stretch, column * WIDTH)
+        difference = difference * load(tile, (stretch + column) * WIDTH)
     share = difference * difference if squared else absolute(difference)
     return total + share if adding else total - share

@@ -1,11 +1,12 @@
 """The cross-validated scores of candidates: by a compiled learner if there is one, else by scikit-learn."""
 
 import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split
 from fsopt.errors import InputError
 from fsopt.learners.fold import Fold, Predictor
+from fsopt.learners.left_out import leave_out, left_out_groups
 from fsopt.learners.recipe import Recipe
 from fsopt.scoring.formulas import Truth
 from fsopt.scoring.metrics import Metric, by_scorer, respond
@@ -24,6 +26,7 @@ from fsopt.scoring.metrics import Metric, by_scorer, respond
 Params = Mapping[str, np.ndarray]  # each tuned parameter's value per candidate
 FAILED = -np.inf  # the score of a candidate whose fit raises
 _OUTPUTS_AT_ONCE = 4_000_000  # candidates times test rows, times classes for probabilities
+_MOST_PREPARED = 2**26  # cells, over all the splits of leave-one-out: half a gigabyte a copy
 
 
 class Validation:
@@ -108,6 +111,10 @@ class Validation:
             return None
         if self.metric.formula is None or (self.metric.response == "rank" and self.data.n_classes > 2):
             return None
+        if together := self._left_out_predictor():
+            return [together]
+        if not _fit_in_memory(self.data, self.splits):
+            return None
         predictors = []
         for split in self.splits:
             if (predictor := self._predictor(*split)) is None:
@@ -115,8 +122,27 @@ class Validation:
             predictors.append(predictor)
         return predictors
 
-    def _predictor(self, train: np.ndarray, test: np.ndarray) -> Predictor | None:
-        """A compiled predictor for one split, from masks of features to outputs in the target's units."""
+    @property
+    def _kernel(self) -> ModuleType:
+        return import_module(f"fsopt.learners.{self.recipe.kind.kernel}")
+
+    def _left_out_predictor(self) -> Predictor | None:
+        """One compiled predictor for all splits, if they leave one out and the learner has such a thing."""
+        rows, tested = np.arange(self.data.n_rows), np.concatenate([test for _, test in self.splits])
+        groups = (
+            left_out_groups(self.splits, len(rows)) if hasattr(self._kernel, "left_out_predictor") else None
+        )
+        if groups is None or (predict := self._predictor(rows, rows, groups)) is None:
+            return None
+        return lambda masks, params: predict(masks, params)[:, tested]
+
+    def _predictor(
+        self, train: np.ndarray, test: np.ndarray, groups: np.ndarray | None = None
+    ) -> Predictor | None:
+        """A compiled predictor for one split, from masks of features to outputs in the target's units.
+
+        With `groups`, the split is all rows against all, and each group is left out of its own prediction.
+        """
         data, recipe, y = self.data, self.recipe, self.data.y[train]
         X_train, X_test, owners = recipe.prepare(data, train, test)
         if recipe.encoding == "indicators" and not (np.isfinite(X_train).all() and np.isfinite(X_test).all()):
@@ -132,8 +158,12 @@ class Validation:
         )
         tuned = [name.removeprefix(recipe.prefix) for name in self.tuned]
         estimator = replace(recipe, scale_target=False).learner(replace(data, y=y), {})
-        module = import_module(f"fsopt.learners.{recipe.kind.kernel}")
-        compiled = module.predictor(estimator, fold, self.metric.response, tuned)
+        if groups is None:
+            compiled = self._kernel.predictor(estimator, fold, self.metric.response, tuned)
+        elif left_out := leave_out(recipe, X_train, ~data.categorical[owners], groups):
+            compiled = self._kernel.left_out_predictor(estimator, fold, left_out, self.metric.response, tuned)
+        else:
+            return None
         expand = not np.array_equal(owners, np.arange(data.n_features))
         if compiled is None or not (expand or recipe.prefix or recipe.scale_target):
             return compiled
@@ -159,19 +189,23 @@ class Judge:
         self.n_folds = 1 if self._pooled else len(tests)
 
     def __call__(self, outputs: Sequence[np.ndarray]) -> np.ndarray:
-        """The (candidates, folds) scores. For a user's scorer, the outputs are its scores already."""
+        """The (candidates, folds) scores, from the outputs of all test rows in any number of parts.
+
+        For a user's scorer, the outputs are its scores already, a part for each split.
+        """
         metric = self.metric
         if metric.formula is None:
             # It cannot be pooled, so folds of one class are left out, unless there are no others.
             return np.where(self._defined | ~self._defined.any(), np.stack(outputs, axis=1), np.nan)
+        joined = np.concatenate(outputs, axis=1)
         if self._pooled:
-            return metric(self.everything, np.concatenate(outputs, axis=1))[:, None]
+            return metric(self.everything, joined)[:, None]
         if metric.by_row and self.everything.weights is None:  # all at once: candidates may come singly
-            by_row = metric.formula(self.everything, np.concatenate(outputs, axis=1))
+            by_row = metric.formula(self.everything, joined)
             return np.add.reduceat(by_row, self._starts, axis=1) / self._lengths
         scores = np.full((len(outputs[0]), self.n_folds), np.nan)
         for k in self._defined.nonzero()[0].tolist():
-            found = metric.formula(self.truths[k], outputs[k])
+            found = metric.formula(self.truths[k], joined[:, self._starts[k] :][:, : self._lengths[k]])
             scores[:, k] = self.truths[k].mean(found) if metric.by_row else found
         return scores
 
@@ -181,7 +215,7 @@ class _Fitter:
 
     def __init__(self, data: Dataset, splits: list[Split], recipe: Recipe) -> None:
         self.data, self.splits, self.recipe = data, splits, recipe
-        self.prepared = [recipe.prepare(data, *split) for split in splits]
+        self.prepared = [recipe.prepare(data, *s) for s in splits] if _fit_in_memory(data, splits) else None
 
     def score_each(
         self, candidates: list[tuple[np.ndarray, dict[str, Any]]], judge: Judge
@@ -210,7 +244,11 @@ class _Fitter:
     def _models(self, mask: np.ndarray, params: Mapping[str, Any]) -> Iterator[tuple[BaseEstimator, Any]]:
         """For each split, the fitted estimator and its test inputs."""
         data, chosen = self.data, self.data.rows(np.arange(0)).columns(mask)
-        for (train, _), (X_train, X_test, owners) in zip(self.splits, self.prepared, strict=True):
+        prepared: Iterable[tuple[Any, Any, np.ndarray]] | None = self.prepared
+        if prepared is None:
+            data, mask = data.columns(mask), mask[mask]
+            prepared = (self.recipe.prepare(data, *split) for split in self.splits)
+        for (train, _), (X_train, X_test, owners) in zip(self.splits, prepared, strict=True):
             columns = mask[owners].nonzero()[0]
             known = replace(
                 chosen, y=data.y[train], weights=None if data.weights is None else data.weights[train]
@@ -218,6 +256,11 @@ class _Fitter:
             model = self.recipe.learner(known, params)
             self.recipe.fit(model, X_train.take(columns, axis=1), known)
             yield model, X_test.take(columns, axis=1)
+
+
+def _fit_in_memory(data: Dataset, splits: list[Split]) -> bool:
+    """Whether to keep a prepared table for each split. Leave-one-out has about as many splits as rows."""
+    return 2 * len(splits) <= data.n_rows or len(splits) * data.X.size <= _MOST_PREPARED
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The compiled naive Bayes against scikit-learn's."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from sklearn.naive_bayes import BernoulliNB, GaussianNB
 
 from fsopt.learners import bayes
 from fsopt.learners.fold import Fold
+from fsopt.scoring.metrics import respond
 
 # scikit-learn warns of the zero variances that some of these tables are made to have.
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -28,9 +30,9 @@ def assert_agrees(estimator, fold, masks=MASKS, response="prediction", **params)
     outputs = bayes.predictor(estimator, fold, response, params.keys())(masks, params)
     for i, mask in enumerate(masks):
         model = clone(estimator).set_params(**{key: values[i] for key, values in params.items()})
-        model.fit(fold.X_train[:, mask], fold.y_train)
+        model.fit(fold.X_train[:, mask], fold.y_train, fold.weights)
         X = fold.X_test[:, mask]
-        expected = model.predict_proba(X)[:, 1] if response == "rank" else model.predict(X)
+        expected = respond(model, X, response, fold.classes)
         np.testing.assert_allclose(outputs[i], expected, rtol=1e-8)
 
 
@@ -53,6 +55,14 @@ def test_predictions_equal_scikit_learns(seed, labels, scales, n_train, n_test, 
 def test_priors_and_tuned_smoothing(response, priors):
     fold = random_fold(np.random.default_rng(0), scales=(1, 30, 0.1))
     assert_agrees(GaussianNB(priors=priors), fold, MASKS, response, var_smoothing=np.logspace(-9, 1, 7))
+
+
+@pytest.mark.parametrize("response", ["prediction", "probability"])
+@pytest.mark.parametrize("labels", [(0, 1), (0, 2, 5)])
+def test_row_weights_and_probabilities(response, labels):
+    rng = np.random.default_rng(0)
+    fold = replace(random_fold(rng, labels), weights=rng.exponential(size=40))
+    assert_agrees(GaussianNB(var_smoothing=0.1), fold, MASKS, response)
 
 
 def test_certain_rows_tie_as_they_do_in_scikit_learn():

@@ -1,5 +1,7 @@
 """The compiled k-NN against scikit-learn's."""
 
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,6 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, RadiusN
 
 from fsopt.learners import knn
 from fsopt.learners.fold import Fold
+from fsopt.scoring.metrics import respond
 
 
 def random_fold(rng, n_train=70, n_test=37, n_columns=6, n_classes=3, transform=lambda X: X):
@@ -32,7 +35,7 @@ def assert_agrees(estimator, fold, masks, response="prediction", ks=None):
         model = clone(estimator).set_params(algorithm="kd_tree", **{key: v[i] for key, v in params.items()})
         model.fit(fold.X_train[:, mask], fold.y_train)
         X = fold.X_test[:, mask]
-        expected = model.predict_proba(X)[:, 1] if response == "rank" else model.predict(X)
+        expected = respond(model, X, response, fold.classes)
         np.testing.assert_allclose(outputs[i], expected, atol=2e-3 if model.weights == "distance" else 1e-12)
 
 
@@ -54,10 +57,11 @@ def test_predictions_equal_scikit_learns(seed, n_train, n_test, n_classes, k, we
 
 
 @pytest.mark.parametrize("weights", ["uniform", "distance"])
-def test_ranks_are_the_probability_of_class_one(weights):
+@pytest.mark.parametrize(("n_classes", "response"), [(2, "rank"), (2, "probability"), (30, "probability")])
+def test_ranks_and_probabilities(weights, n_classes, response):
     rng = np.random.default_rng(0)
-    fold = random_fold(rng, n_classes=2)
-    assert_agrees(KNeighborsClassifier(weights=weights), fold, random_masks(rng, fold), "rank")
+    fold = random_fold(rng, n_classes=n_classes)
+    assert_agrees(KNeighborsClassifier(weights=weights), fold, random_masks(rng, fold), response)
 
 
 def test_each_candidate_has_its_own_k():
@@ -108,6 +112,35 @@ def test_large_tables(shape):
     assert_agrees(KNeighborsClassifier(), fold, random_masks(rng, fold, 2))
 
 
+SHAPES = {
+    "normal": lambda X: X,
+    "heavy tails": lambda X: X**3,
+    "near copies": lambda X: X[np.arange(len(X)) % 7] + 1e-4 * X,
+    "copies": lambda X: X[np.arange(len(X)) % 7],
+    "mostly zeros": lambda X: X * (X > 1.7),
+    "whole numbers": np.round,
+    "one huge column": lambda X: X * np.r_[1e9, np.ones(X.shape[1] - 1)],
+}
+
+
+@pytest.mark.parametrize("shape", [(90, 21, 300), (1100, 40, 40)], ids=["wide", "long"])
+@pytest.mark.parametrize("name", SHAPES)
+def test_a_search_on_a_large_table_finds_the_exact_neighbours(shape, name):
+    """Batches and single masks that drift, so that the reference changes, some with many rows in doubt."""
+    rng = np.random.default_rng(0)
+    fold = random_fold(rng, *shape, n_classes=0, transform=SHAPES[name])
+    predict = knn.predictor(KNeighborsRegressor(algorithm="brute"), fold, "prediction", ["n_neighbors"])
+    squares, centre = (fold.X_test[:, None] - fold.X_train) ** 2, rng.random(shape[2]) < 0.6
+    for count, flipped in [(20, 0.2), (1, 0.1), (20, 0.02), (1, 0.0), (20, 0.3)]:
+        centre ^= rng.random(shape[2]) < 0.1
+        masks, ks = centre ^ (rng.random((count, shape[2])) < flipped), rng.integers(1, 9, count)
+        masks[:, 0], masks[-1, 0] = count > 1, False
+        output = predict(masks, {"n_neighbors": ks})[-1]
+        distances = squares[:, :, masks[-1]].sum(axis=2)
+        nearest = distances.argsort(stable=True)[:, : ks[-1]]
+        np.testing.assert_allclose(output, fold.y_train[nearest].mean(axis=1), atol=1e-12)
+
+
 def test_rows_equal_to_the_query_outvote_all_others():
     X = np.array([[0.1], [0.1], [0.1], [0.11], [0.12]])
     fold = Fold(X, np.array([1.0, 2, 6, 50, 50]), X[:1], None)
@@ -126,6 +159,21 @@ def test_of_equally_near_rows_the_earlier_are_taken(k):
         np.testing.assert_allclose(output, fold.y_train[distances.argsort(stable=True)[:, :k]].mean(axis=1))
 
 
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="other builds order a leaf's rows otherwise")
+
+
+@on_linux
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    seed=st.integers(0, 999), n_train=st.integers(60, 900), leaf_size=st.integers(1, 50), k=st.integers(1, 6)
+)
+def test_among_ties_the_very_rows_of_scikit_learns_tree_vote(seed, n_train, leaf_size, k):
+    rng = np.random.default_rng(seed)
+    fold = random_fold(rng, n_train, n_columns=11, n_classes=0, transform=lambda X: X.round(1) * (X > 1.5))
+    assert_agrees(KNeighborsRegressor(k, leaf_size=leaf_size), fold, random_masks(rng, fold))
+
+
+@on_linux
 @pytest.mark.parametrize(("n_classes", "response"), [(0, "prediction"), (3, "prediction"), (2, "rank")])
 @pytest.mark.parametrize(("weights", "p"), [("uniform", 2), ("distance", 1)])
 def test_where_ties_pick_the_neighbours_they_are_scikit_learns(n_classes, response, weights, p):

@@ -6,7 +6,6 @@ import numpy as np
 
 from fsopt.learners.lanes import (
     WIDTH,
-    arange,
     convert,
     item,
     load,
@@ -18,7 +17,7 @@ from fsopt.learners.lanes import (
     where,
     zeros,
 )
-from fsopt.learners.structs import Doubles, Struct, inline_kernel, inner_kernel
+from fsopt.learners.structs import Doubles, Ints, Struct, inline_kernel, inner_kernel
 
 
 class Ballot(Struct):
@@ -28,15 +27,17 @@ class Ballot(Struct):
     n_classes: int  # 0 for the mean of `y`
     weighted: int  # whether a vote counts by the inverse distance
     squared: int  # whether distances come squared
-    own: int  # 1 if the queries are the points themselves. Then one more is found, and none votes for itself
+    # Where the queries are the points themselves, a query's own group may not vote.
+    groups: Ints
+    spare: int  # so this many more neighbours are found: the size of the largest group, or else 0
     values: Doubles  # (ranks, WIDTH): the neighbours' `y`
     weights: Doubles  # (ranks, WIDTH)
     result: Doubles  # (WIDTH,)
 
 
-def new_ballot(y: np.ndarray, ranks: int, **rules: int) -> Ballot:
+def new_ballot(y: np.ndarray, groups: np.ndarray, ranks: int, **rules: int) -> Ballot:
     values, weights = np.zeros((2, ranks, WIDTH))
-    return Ballot(y=y, values=values, weights=weights, result=np.zeros(WIDTH), **rules)
+    return Ballot(y=y, groups=groups, values=values, weights=weights, result=np.zeros(WIDTH), **rules)
 
 
 @inner_kernel
@@ -49,7 +50,7 @@ def vote(ballot: Ballot, nearest: np.ndarray, first: int, output: np.ndarray) ->
     for rank in range(len(nearest)):
         for lane in range(len(output)):
             values[rank * WIDTH + lane] = y[np.int64(item(nearest, (2 * rank + 1) * WIDTH + lane))]
-    total, none = _weigh(ballot, nearest, first), zeros(np.float64, WIDTH)
+    total, none = _weigh(ballot, nearest, first, len(output)), zeros(np.float64, WIDTH)
     result = most = none
     if not ballot.n_classes:
         for at in range(0, size, WIDTH):
@@ -67,19 +68,21 @@ def vote(ballot: Ballot, nearest: np.ndarray, first: int, output: np.ndarray) ->
 
 
 @inline_kernel
-def _weigh(ballot: Ballot, nearest: np.ndarray, first: int) -> Any:
-    """Fill the ballot's weights, and return their sum."""
+def _weigh(ballot: Ballot, nearest: np.ndarray, first: int, count: int) -> Any:
+    """Fill the ballot's weights for `count` queries, and return their sum."""
     none, weights = zeros(np.float64, WIDTH), ballot.weights
-    barred = arange(np.float64, WIDTH) + first if ballot.own else none - 1
     voters, total, least = none, none, none + np.inf
     for rank in range(len(nearest)):
         distance = convert(load(nearest, 2 * rank * WIDTH), np.float64)
-        is_barred = convert(load(nearest, (2 * rank + 1) * WIDTH), np.float64) == barred
-        # A query may not find itself among many equal points. Then the last of them is one too many.
-        weight = where(is_barred, none, where(voters < len(nearest) - ballot.own, none + 1, 0))
-        voters += weight
+        weight = none + 1
+        if ballot.spare:
+            for lane in range(count):
+                point = np.int64(nearest[rank, 1, lane])
+                weights[rank * WIDTH + lane] = ballot.groups[point] != ballot.groups[first + lane]
+            weight = where(voters < len(nearest) - ballot.spare, load(weights, rank * WIDTH), 0)
+            voters += weight
         if ballot.weighted:  # by the inverse distance; but if some points equal the query, they alone count
-            least = where(is_barred, least, minimum(least, distance))
+            least = where(weight > 0, minimum(least, distance), least)
             inverse = 1 / (root(distance) if ballot.squared else distance)
             weight = where(distance <= 0, weight, where(least <= 0, none, weight * inverse))
         store(weights, rank * WIDTH, weight)
