@@ -135,8 +135,13 @@ def _build(X: np.ndarray, rows: np.ndarray, spans: np.ndarray, boxes: np.ndarray
 
 @inner_kernel
 def _select(values: np.ndarray, rows: np.ndarray, start: int, stop: int, middle: int) -> None:
-    """Hoare's selection, with the median of three as the pivot: put the lesser rows before `middle`."""
+    """Put the lesser rows before `middle`, by Musser's introselect: partitions, or a heap if those stall."""
+    rounds = 2 * int(np.log2(stop - start))
     while stop - start > _SORTED_WHOLE:
+        if not rounds:
+            _select_by_heap(values[start:stop], rows[start:stop], middle - start + 1)
+            return
+        rounds -= 1
         _swap(values, rows, start, _median(values, rows, start + 1, (start + stop) // 2, stop - 1))
         left, right = start + 1, stop - 1
         while True:
@@ -153,6 +158,30 @@ def _select(values: np.ndarray, rows: np.ndarray, start: int, stop: int, middle:
         for i in range(last, start, -1):
             if _precedes(values, rows, i, i - 1):
                 _swap(values, rows, i, i - 1)
+
+
+@inner_kernel
+def _select_by_heap(values: np.ndarray, rows: np.ndarray, count: int) -> None:
+    """Put the `count` least rows first, with the greatest of them last."""
+    top = np.int64(0)
+    for parent in range(count // 2 - 1, -1, -1):
+        _sink(values, rows, parent, count)
+    for i in range(count, len(rows)):
+        if _precedes(values, rows, i, top):
+            _swap(values, rows, i, top)
+            _sink(values, rows, top, count)
+    _swap(values, rows, top, count - 1)
+
+
+@inner_kernel
+def _sink(values: np.ndarray, rows: np.ndarray, at: int, count: int) -> None:
+    while 2 * at + 1 < count:
+        child = 2 * at + 1
+        child += child + 1 < count and _precedes(values, rows, child, child + 1)
+        if _precedes(values, rows, child, at):
+            return
+        _swap(values, rows, at, child)
+        at = child
 
 
 @inner_kernel
