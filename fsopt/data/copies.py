@@ -108,19 +108,16 @@ def _agreement(X: np.ndarray) -> np.ndarray:
 
 def _matching(X: np.ndarray, masks: Sequence[np.ndarray]) -> list[np.ndarray]:
     """For each mask of columns, a number for each row that is equal where the rows are equal in them."""
-    salts = np.random.default_rng(0).integers(2**63, size=X.shape[1], dtype=np.uint64) * np.uint64(
-        2
-    ) + np.uint64(1)
+    salts = np.random.default_rng(0).integers(2**64, size=(X.shape[1], 1), dtype=np.uint64)
+    salts |= np.uint64(1)  # an odd factor loses no bit
     hashes = np.empty((len(masks), len(X)), dtype=np.uint64)
     step = _CHUNK // X.shape[1] + 1
     for start in range(0, len(X), step):
-        chunk = X[start : start + step].T
-        cells = np.ascontiguousarray(np.where(np.isnan(chunk), np.inf, chunk + 0.0)).view(
-            np.uint64
-        )  # -0 is 0
+        chunk = X[start : start + step].T + 0.0  # so that -0 is 0
+        cells = np.ascontiguousarray(np.where(np.isnan(chunk), np.inf, chunk)).view(np.uint64)
         for _ in range(2):  # until each bit of a cell moves every bit of its hash
             cells ^= cells >> np.uint64(32)
-            cells *= salts[:, None]
+            cells *= salts
         total = cells.sum(axis=0)
         for k, mask in enumerate(masks):
             hashes[k, start : start + step] = total - cells[~mask].sum(axis=0)

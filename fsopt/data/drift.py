@@ -24,6 +24,7 @@ _LEAST_MOMENTS = 10  # fewer are batches, too few to cut into folds
 _DRIFTS = 0.1  # the correlation between neighbours, which is about the R2 that knowing them would add
 _WANDERS = 0.3  # above what a curve that is fitted imperfectly leaves behind
 _CURVE = 5  # the degree of a polynomial that follows a threshold, a plateau or a peak
+_FAR_APART = 50  # rows from all over the table, which show whether a likeness lasts
 _SERIES = 20_000  # rows of a long table that are looked at
 _SHORTLIST = 10  # columns that get the full test
 
@@ -54,13 +55,14 @@ def find_drift(data: Dataset, spared: Collection[int]) -> Drift | None:
 def is_sorted(values: np.ndarray) -> np.ndarray:
     """For each column, whether it never falls or never rises from row to row."""
     steps = np.diff(values, axis=0)
-    return ~(steps < 0).any(axis=0) | ~(steps > 0).any(axis=0)
+    return np.asarray(~(steps < 0).any(axis=0) | ~(steps > 0).any(axis=0))
 
 
 def sorts_target(data: Dataset, order: np.ndarray) -> bool:
-    """Whether the rows, in this order, are sorted by the target: each class in one piece."""
+    """Whether the rows, in this order, are sorted by the target: each class in one piece, or many in two."""
     y = data.y[order]
-    return bool(np.count_nonzero(np.diff(y)) < data.n_classes if data.n_classes else is_sorted(y))
+    pieces = np.count_nonzero(np.diff(y)) + 1
+    return bool(pieces <= 2 * data.n_classes - 2 if data.n_classes else is_sorted(y))
 
 
 def _axes(data: Dataset) -> Iterator[int]:
@@ -74,11 +76,11 @@ def _axes(data: Dataset) -> Iterator[int]:
     dates = np.array([feature.kind == "date" for feature in data.features])
     named = np.array([names_time(name) for name in data.names])
     whole = ~(sample % 1 > 0).any(axis=0)
-    yield from np.flatnonzero(usable & dates)
-    yield from np.flatnonzero(usable & ~dates & named)
+    yield from np.flatnonzero(usable & dates).tolist()
+    yield from np.flatnonzero(usable & ~dates & named).tolist()
     usable &= ~dates & ~named & ~np.isnan(sample).any(axis=0)
-    yield from np.flatnonzero(usable & in_order)
-    spread = np.flatnonzero(usable & ~in_order & whole & _evenly_filled(sample))
+    yield from np.flatnonzero(usable & in_order).tolist()
+    spread = np.flatnonzero(usable & ~in_order & whole & _evenly_filled(sample)).tolist()
     yield from (j for j in spread if _is_regular(data.X[:, j]))
     yield from (j for j in spread if distinct[j] > 0.9 * len(sample) and not _is_regular(data.X[:, j]))
 
@@ -135,9 +137,12 @@ class _Axis:
 
     def _as_clock(self) -> Verdict | None:
         """The verdict on a date, or on a number that is named like a time."""
-        date, wanders = self.table.features[self.j].kind == "date", self._wanders(self.target, pooled=True)
+        date, wanders = (
+            self.table.features[self.j].kind == "date",
+            self._wanders(self.target, pooled=True).any(),
+        )
         # Classes also seem to wander about a sharp threshold, which the curve cannot follow.
-        if (wanders and not self.table.n_classes) or self._all_wander(wanders):
+        if (wanders and not self.table.n_classes) or self._wandering_features(wanders):
             return "time"
         # A date of birth is neither evenly spread nor sorted. A year of building may be, but repeats.
         if (date or not self.tied) and (_is_regular(self.values) or is_sorted(self.values)):
@@ -148,14 +153,22 @@ class _Axis:
         """The verdict on a number whose name does not say that it is time."""
         if self._follows_a_feature():
             return None
-        wanders = self._wanders(self.target, pooled=True)
-        if self._all_wander(wanders):
+        wanders = self._wanders(self.target, pooled=True).any()
+        share = self._wandering_features(wanders)
+        if share >= 0.5:
             return "time"
+        if self.tied or not _is_regular(self.values):
+            return "open" if wanders and share and not self.tied else None
         company = self._drifts(self.features, _WANDERS)
         # Classes in batches are no danger while no feature tells a row's batch.
-        if self.tied or not _is_regular(self.values) or (self.table.n_classes and not company):
+        if self.table.n_classes and not company:
             return None
-        if names_row(self.table.names[self.j]) or (self._counts() and (wanders or company)):
+        # Neighbouring houses are alike too, but only time keeps rows alike that are far apart.
+        apart = self.target[:: max(1, len(self.target) // _FAR_APART)]
+        lasts = _persists(apart, np.ones(len(apart) - 1, dtype=bool), _WANDERS, pooled=True).any()
+        if names_row(self.table.names[self.j]):
+            return "time" if lasts else None
+        if lasts and (share or (self._counts() and (wanders or company))):
             return "time"
         return "open" if self._counts() or wanders else None
 
@@ -165,11 +178,14 @@ class _Axis:
         return bool(levels[0] in (0, 1) and levels[1] == levels[0] + 1 and len(levels) >= 2 * _LEAST_MOMENTS)
 
     def _drifts(self, series: np.ndarray, least: float, *, pooled: bool = False) -> bool:
-        return _persists(series, self.groups[1:] != self.groups[:-1], least, pooled=pooled)
+        return bool(_persists(series, self.groups[1:] != self.groups[:-1], least, pooled=pooled).any())
 
-    def _all_wander(self, target_wanders: bool) -> bool:
-        """Whether a feature wanders too. Rows that share a year may share its figures, so then both must."""
-        return (target_wanders or not self.tied) and self._wanders(self.features)
+    def _wandering_features(self, target_wanders: bool) -> float:
+        """The share of the features that wander. With ties, as in a year, the target must too."""
+        if self.tied and not target_wanders:
+            return 0
+        varied = self.features[:, self.features.std(axis=0) > 1e-9]
+        return float(self._wanders(varied).mean()) if varied.size else 0
 
     @cached_property
     def features(self) -> np.ndarray:
@@ -186,11 +202,11 @@ class _Axis:
             if level.max() < len(level) / 3:  # blocks, such as sites, in any order
                 if is_sorted(level) and not self._drifts(_centred(self.target, level), _WANDERS, pooled=True):
                     return True
-            elif is_sorted(values) and not self._wanders(self.target, pooled=True):
+            elif is_sorted(values) and not self._wanders(self.target, pooled=True).any():
                 return not names_row(self.table.names[k])
         return False
 
-    def _wanders(self, series: np.ndarray, *, pooled: bool = False) -> bool:
+    def _wanders(self, series: np.ndarray, *, pooled: bool = False) -> np.ndarray:
         means = pd.DataFrame(series).groupby(self.moment).mean().to_numpy()
         groups = pd.Series(self.groups).groupby(self.moment).agg(["min", "max"]).to_numpy()
         apart = (groups[1:] != groups[:-1, ::-1]).any(axis=1)
@@ -217,8 +233,8 @@ class _Axis:
             target, features = (
                 _centred(_centred(v, series), self.moment)[order] for v in (self.target, self.features)
             )
-            if _persists(target, pairs, _WANDERS, pooled=True) and (
-                self.clock or _persists(features, pairs, _WANDERS)
+            if _persists(target, pairs, _WANDERS, pooled=True).any() and (
+                self.clock or _persists(features, pairs, _WANDERS).any()
             ):
                 return int(key)
         return None
@@ -239,10 +255,10 @@ def _centred(series: np.ndarray, keys: np.ndarray) -> np.ndarray:
     return series - pd.DataFrame(series).groupby(keys).transform("mean").to_numpy()
 
 
-def _persists(series: np.ndarray, pairs: np.ndarray, least: float, *, pooled: bool = False) -> bool:
-    """Whether in some column, or in all as one, the masked pairs of neighbouring rows clearly correlate."""
+def _persists(series: np.ndarray, pairs: np.ndarray, least: float, *, pooled: bool = False) -> np.ndarray:
+    """For each column, or for all as one, whether the masked pairs of neighbouring rows clearly correlate."""
     centred = np.round(series - series.mean(axis=0), 12)  # a constant leaves rounding errors
     before, after = centred[:-1][pairs], centred[1:][pairs]
     axis = None if pooled else 0
     products, squares = (before * after).sum(axis=axis), (before**2 + after**2).sum(axis=axis) / 2
-    return bool(np.any(products > max(least, CLEAR / np.sqrt(max(len(before), 1))) * squares))
+    return np.asarray(products > max(least, CLEAR / np.sqrt(max(len(before), 1))) * squares)

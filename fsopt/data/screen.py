@@ -35,9 +35,9 @@ def placeholders(dataset: Dataset) -> dict[int, str]:
     for rows in sorted(samples, key=len)[-2:]:
         block = np.sort(dataset.X[rows], axis=0)
         usual = block[(~np.isnan(block)).sum(axis=0) // 2 % len(block), np.arange(dataset.n_features)]
-        for j in np.flatnonzero(((block != usual) & ~np.isnan(block)).mean(axis=0) <= _SLIPS):
+        for j in np.flatnonzero(((block != usual) & ~np.isnan(block)).mean(axis=0) <= _SLIPS).tolist():
             if reason := _filled_for_one(dataset, j, usual[j]):
-                found[int(j)] = reason
+                found[j] = reason
     return dict(sorted(found.items()))
 
 
@@ -95,8 +95,8 @@ def identifiers(dataset: Dataset, nameless_first: bool = False) -> dict[int, str
     distinct = (np.diff(sample, axis=0) > 0).sum(axis=0) + 1
     varied = ~(sample % 1 > 0).any(axis=0) & (distinct >= 0.9 * (~np.isnan(sample)).sum(axis=0))
     reasons = {
-        int(j): _text_identifies(dataset, j) or _number_identifies(dataset, j, nameless_first and j == 0)
-        for j in np.flatnonzero(varied | dataset.categorical)
+        j: _text_identifies(dataset, j) or _number_identifies(dataset, j, nameless_first and j == 0)
+        for j in np.flatnonzero(varied | dataset.categorical).tolist()
     }
     return {j: reason for j, reason in reasons.items() if reason}
 

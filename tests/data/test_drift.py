@@ -139,3 +139,9 @@ def test_a_row_number_in_a_table_sorted_by_site_is_not_time(roles, rng):
     table = noise(rng, 320).add(rng.normal(size=8)[site], axis=0)
     data = roles(table.assign(id=range(320), site=site, y=rng.normal(size=8)[site] + rng.normal(size=320)))
     assert (data.times, data.ignored) == (None, ("id",))
+
+
+def test_a_row_number_whose_neighbours_are_alike_only_in_short_runs_is_not_time(roles, rng):
+    street = np.repeat(rng.normal(size=(150, 2)), 6, axis=0) + rng.normal(size=(900, 2)) / 3
+    data = roles(noise(rng, 900).assign(Id=range(900), north=street[:, 0], y=street[:, 1]))
+    assert (data.times, data.ignored) == (None, ("Id",))
