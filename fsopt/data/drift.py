@@ -180,7 +180,7 @@ class _Axis:
     def _drifts(self, series: np.ndarray, least: float, *, pooled: bool = False) -> bool:
         return bool(_persists(series, self.groups[1:] != self.groups[:-1], least, pooled=pooled).any())
 
-    def _wandering_features(self, target_wanders: bool) -> float:
+    def _wandering_features(self, target_wanders: np.bool_) -> float:
         """The share of the features that wander. With ties, as in a year, the target must too."""
         if self.tied and not target_wanders:
             return 0
