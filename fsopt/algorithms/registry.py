@@ -89,6 +89,7 @@ ALGORITHMS = {
     "cluster": _own("filters.ranked:cluster", "Cluster", "filter"),
     "l1": _own("filters.ranked:l1", "L1", "filter"),
     "forest": _own("filters.ranked:forest", "Forest", "filter"),
+    "boruta": _own("boruta:boruta", "Boruta", "filter"),
     "chain": _own("combined.methods:chain", "Chain"),
     "blocks": _own("combined.methods:blocks", "Blocks"),
     "vote": _own("combined.methods:vote", "Vote"),

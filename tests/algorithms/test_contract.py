@@ -86,7 +86,7 @@ def test_a_tiny_budget_is_kept(name, budget):
 @pytest.mark.parametrize("columns", [1, 2, 3])
 def test_few_columns_and_a_heavy_penalty_never_give_an_empty_subset(name, columns):
     outcome = run(name, table(columns), wa=0.01, wf=10, max_evaluations=40)
-    if ALGORITHMS[name].kind != "reduct" and name not in ("all_features", "vote"):
+    if ALGORITHMS[name].kind != "reduct" and name not in ("all_features", "boruta", "vote"):
         assert outcome.mask.sum() == 1
 
 
