@@ -40,9 +40,9 @@ def random(problem: Problem, settings: PopulationSettings, rng: np.random.Genera
     """The best of as many random subsets as a swarm would propose."""
     size, encoding = settings.size(problem), Encoding(problem, settings.gene_bits)
     schedule = settings.schedule(problem, size)
-    encoding.merit(encoding.sample(size, rng))
+    encoding.evaluate(encoding.sample(size, rng))
     for _ in schedule:
-        encoding.merit(encoding.sample(size, rng))
+        encoding.evaluate(encoding.sample(size, rng))
     return problem.best()
 
 

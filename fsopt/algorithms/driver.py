@@ -60,9 +60,7 @@ class Posed:
     ) -> None:
         recipe, rows = settings.recipe(data), data.n_rows
         data, splits = sampled(data, splits, limit := settings.search_rows(data, recipe))
-        self.available, constraints = settings.constraints(
-            data
-        )  # the mask of the features that are not dropped
+        self.available, constraints = settings.constraints(data)
         data = data.columns(self.available)
         ranges, metric = settings.ranges(data, recipe), settings.find_metric(data)
         self.objective = settings.fitness(data.n_features, metric.unit(data))
@@ -95,10 +93,7 @@ def search(
         except NoCandidate as error:
             raise _no_score(posed.validation, str(error)) from error
         mask = as_masks(selection.mask)
-        if (
-            mask.shape != (problem.n_features,)
-            or not problem.constraints.allow(mask[None], mask.sum()[None])[0]
-        ):
+        if mask.shape != (problem.n_features,) or not problem.constraints.allow(mask[None])[0]:
             raise InputError(
                 f"{algorithm.title} chose a subset that breaks the constraints; use problem.repair."
             )
@@ -177,14 +172,14 @@ def sampled(data: Dataset, splits: list[Split], size: int) -> tuple[Dataset, lis
 
 def _confirmed(posed: Posed, mask: np.ndarray, params: dict[str, Any]) -> Assessment:
     """The chosen subset as scikit-learn scores it: compiled learners only steer."""
-    steering, sizes = posed.validation, mask.sum(keepdims=True)
+    steering = posed.validation
     values = {name: np.array([value]) for name, value in params.items()}
     check = Validation(steering.data.columns(mask), steering.splits, steering.recipe, steering.metric)
-    final = assessment(check.by_estimator(mask[None, mask], values), sizes, posed.objective)
+    final = assessment(check.by_estimator(mask[None, mask], values), mask[None], posed.objective)
     if final.score[0] == -inf:
         raise _no_score(check, "the chosen subset has no score")
     if posed.archive.distinct and steering.compiled:
-        steered = assessment(steering.by_kernel(mask[None], values), sizes, posed.objective)
+        steered = assessment(steering.by_kernel(mask[None], values), mask[None], posed.objective)
         if abs(steered.score[0] - final.score[0]) > _NOTABLE_GAP * steering.metric.unit(steering.data):
             posed.problem.notes.append(
                 "The compiled learner that steered the search scores the chosen subset unlike scikit-learn, "

@@ -10,12 +10,13 @@ from pydantic import Field
 from fsopt.algorithms.resolve import FEWEST_ITERATIONS
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
+from fsopt.scoring.constraints import sizes_of
 from fsopt.scoring.problem import Problem
 from fsopt.scoring.settings import Settings
 
 MAX_CELLS = 20_000_000  # candidates times features in one population
 BATCH_CELLS = 2_000_000  # the same, for a search that chooses its own batches
-_BARE_SHARE = 0.15  # see `Encoding.repair`
+_BARE_SHARE = 0.15  # of the masks over a cap, those that are not filled up to it again
 
 Size = Annotated[int | None, Field(ge=2, le=100_000)]
 Iterations = Annotated[int, Field(ge=1, le=10**9)]
@@ -27,7 +28,7 @@ class IterativeSettings(Settings):
     iterations: Iterations = 100
     """The most iterations, the first draw included. If only max_evaluations is set, that decides."""
     patience: Patience = None
-    """Stop after this many iterations without gain. The default lapses if max_evaluations is set."""
+    """Stop after this many iterations without gain. With max_evaluations, only if you set it."""
 
     def schedule(self, problem: Problem, size: int) -> "Schedule":
         """The iterations of a search that is about to start, and proposes `size` candidates in each."""
@@ -105,11 +106,10 @@ class Encoding:
         genes = bits[:, : self.start] @ self._places / self._top if self.start else None
         return np.ascontiguousarray(bits[:, self.start :]), genes
 
-    def merit(self, bits: np.ndarray) -> np.ndarray:
-        """Score a population. NumPy orders complex numbers by their real part first, so in
-        `fitness - 1j * size` ties go to fewer features."""
+    def evaluate(self, bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The fitness of each candidate, and its size, which settles ties."""
         masks, genes = self.decode(bits)
-        return self.problem.evaluate(masks, genes) - 1j * masks.sum(axis=1)
+        return self.problem.evaluate(masks, genes), sizes_of(masks)
 
     def repair(self, bits: np.ndarray, guides: np.ndarray, rng: np.random.Generator) -> None:
         """Make `bits` allowed, in place.
@@ -120,15 +120,18 @@ class Encoding:
         """
         masks, constraints = bits[:, self.start :], self.problem.constraints
         masks |= constraints.keep
-        sizes = masks.sum(axis=1)
-        wrong = (~constraints.allowed_sizes[sizes]).nonzero()[0]
+        wrong = (~constraints.allow(masks)).nonzero()[0]
         if len(wrong):
             shared = masks[wrong] & guides[wrong, self.start :] & ~constraints.keep
             rows, columns = shared.nonzero()
-            shared[rows, columns] = rng.random(len(rows)) * np.bincount(rows)[rows].clip(2) >= 1
-            bare = (sizes[wrong] > constraints.largest) & chance(_BARE_SHARE, wrong.shape, rng)
+            shared[rows, columns] = rng.random(len(rows)) >= 1 / np.bincount(rows)[rows].clip(2)
+            bare = (sizes_of(masks[wrong]) > constraints.largest) & chance(_BARE_SHARE, wrong.shape, rng)
             masks[wrong[bare]] = shared[bare]
             masks[wrong] = self.problem.repair(masks[wrong], rng, shared)
+
+
+def worst_first(fitness: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return np.lexsort((-sizes, fitness))
 
 
 def chance(probability: float | np.ndarray, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

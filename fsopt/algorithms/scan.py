@@ -8,10 +8,12 @@ import numpy as np
 from fsopt.scoring.problem import Problem, Selection
 from fsopt.scoring.space import grid
 
+_TUNING_SHARE = 1 / 4  # the most of a budget that goes to tuning; the rest compares subsets
+
 
 def tuning_budget(problem: Problem) -> int:
     """How much of the budget to leave for tuning the chosen subset."""
-    return int(min(len(grid(problem.n_genes)), problem.remaining / 4)) if problem.n_genes else 0
+    return int(min(len(grid(problem.n_genes)), problem.remaining * _TUNING_SHARE)) if problem.n_genes else 0
 
 
 class Scan:
@@ -34,7 +36,8 @@ class Scan:
 
     def retune(self, mask: np.ndarray) -> bool:
         """Go on with the best genes for this mask, if the budget has room. Returns whether it did."""
-        genes = self.problem.tune(mask) if self.remaining > 4 * len(grid(self.problem.n_genes)) else None
+        affordable = self.remaining * _TUNING_SHARE > len(grid(self.problem.n_genes))
+        genes = self.problem.tune(mask) if affordable else None
         if genes is not None:
             self.genes = genes
         return genes is not None

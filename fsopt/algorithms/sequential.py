@@ -18,7 +18,7 @@ class SequentialSettings(Settings):
     floating: bool = False
     """After each step, undo earlier ones while that gives the best subset yet of its size."""
     patience: Patience = None
-    """Stop after this many steps without gain. The default lapses if max_evaluations is set."""
+    """Stop after this many steps without gain. With max_evaluations, only if you set it."""
 
 
 class ForwardSettings(SequentialSettings):
@@ -48,11 +48,8 @@ def backward(problem: Problem, settings: BackwardSettings, rng: np.random.Genera
 def _walk(
     problem: Problem, settings: SequentialSettings, rng: np.random.Generator, adding: bool
 ) -> Selection:
-    keep, smallest, largest = (
-        problem.constraints.keep,
-        problem.constraints.smallest,
-        problem.constraints.largest,
-    )
+    constraints = problem.constraints
+    keep, smallest, largest = constraints.keep, constraints.smallest, constraints.largest
     everything = np.ones(problem.n_features, dtype=bool)
     # The way to an allowed size leads through others.
     scan = Scan(problem.narrow(everything, sizes=(1, largest) if adding else (smallest, len(keep)))[0])
@@ -83,9 +80,9 @@ def _walk(
         stalled = 0 if problem.best_fitness > before or gap > 0 else stalled + 1
     if mask.sum() != last_size and scan.remaining <= 0:
         problem.notes.append(f"max_evaluations ended the {'forward' if adding else 'backward'} search early.")
-    return (
-        tuned_best(problem) if problem.best_fitness > -inf else Selection(problem.repair(mask[None], rng)[0])
-    )
+    if problem.best_fitness == -inf:
+        return Selection(problem.repair(mask[None], rng)[0])
+    return tuned_best(problem)
 
 
 def _stride(gap: int, options: int, budget: float) -> int:

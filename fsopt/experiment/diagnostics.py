@@ -79,7 +79,7 @@ def _one_changed(
     masks[np.arange(1, len(masks)), changed] ^= True
     params = {name: np.full(len(masks), value) for name, value in outcome.params.items()}
     split_scores = validation(np.ascontiguousarray(masks[:, used]), params)
-    base, *scores = assessment(split_scores, masks.sum(axis=1), lambda score, _: score).score.tolist()
+    base, *scores = assessment(split_scores, masks, lambda score, _: score).score.tolist()
     found: dict[str, dict[str, float]] = {"drop_one": {}, "add_one": {}}
     for i, score in zip(changed, scores, strict=True):
         if np.isfinite(score - base):

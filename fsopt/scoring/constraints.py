@@ -14,14 +14,13 @@ class Constraints:
     smallest: int  # at least 1, and at least the number kept
     largest: int  # at most the number of features
 
-    def allow(self, masks: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """Whether each of the masks, whose sizes are given, is allowed."""
-        allowed = self.allowed_sizes[sizes]
+    def allow(self, masks: np.ndarray) -> np.ndarray:
+        """Whether each of the masks is allowed."""
+        allowed = self._allowed_sizes[sizes_of(masks)]
         return allowed & masks[:, self._kept].all(axis=1) if len(self._kept) else allowed
 
     @cached_property
-    def allowed_sizes(self) -> np.ndarray:
-        """Whether each size, from 0 to the number of features, is allowed."""
+    def _allowed_sizes(self) -> np.ndarray:
         sizes = np.arange(len(self.keep) + 1)
         return (sizes >= self.smallest) & (sizes <= self.largest)
 
@@ -37,8 +36,8 @@ class Constraints:
         `priority` is (features,) or (candidates, features); ties, or all if it is None, fall at random.
         """
         masks = masks | self.keep
-        sizes = masks.sum(axis=1)
-        wrong = (~self.allowed_sizes[sizes]).nonzero()[0]
+        sizes = sizes_of(masks)
+        wrong = (~self._allowed_sizes[sizes]).nonzero()[0]
         if len(wrong):
             merit = rng.random((len(wrong), masks.shape[1]))
             if priority is not None:
@@ -49,6 +48,13 @@ class Constraints:
             order = np.argpartition(-merit, np.unique(wanted) - 1, axis=1)
             masks[wrong[:, None], order] = np.arange(masks.shape[1]) < wanted[:, None]
         return masks
+
+
+def sizes_of(masks: np.ndarray) -> np.ndarray:
+    """`masks.sum(axis=1)`, several times as fast: a search's loop counts each candidate more than once."""
+    if len(masks) == 1:
+        return np.array([np.count_nonzero(masks)])
+    return (masks.astype(np.float32) @ np.ones(masks.shape[1], np.float32)).astype(np.intp)
 
 
 def _within_one(priority: np.ndarray) -> np.ndarray:

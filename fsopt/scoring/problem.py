@@ -10,11 +10,13 @@ import numpy as np
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
 from fsopt.learners.ranges import Range
-from fsopt.scoring.constraints import Constraints
+from fsopt.scoring.constraints import Constraints, sizes_of
 from fsopt.scoring.history import Recorder, Step
 from fsopt.scoring.pareto import Front
 from fsopt.scoring.space import decode, grid
 from fsopt.scoring.validation import Params
+
+Fitness = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from candidates' scores and masks
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,7 @@ class Problem:
         data: Dataset,
         constraints: Constraints,
         validate: Callable[[np.ndarray, Params], np.ndarray],
-        objective: Callable[[np.ndarray, np.ndarray], np.ndarray],
+        objective: Fitness,
         ranges: Mapping[str, Range] | None = None,
         budget: float = inf,
     ) -> None:
@@ -92,12 +94,11 @@ class Problem:
         if genes is not None and genes.shape != (len(masks), self.n_genes):
             raise ValueError(f"genes must have the shape ({len(masks)}, {self.n_genes}), not {genes.shape}")
         count = int(max(0, min(len(masks), self.remaining)))
-        sizes = masks.sum(axis=1)
-        wanted = self.constraints.allow(masks, sizes)
+        wanted = self.constraints.allow(masks)
         wanted[count:] = False
-        result = self._score(masks, genes, sizes, wanted)
+        result = self._score(masks, genes, wanted)
         if count:
-            self._book(masks, genes, sizes, result.fitness, result.score, count)
+            self._book(masks, genes, result.fitness, result.score, count)
         return result
 
     def spend(self, count: int) -> None:
@@ -153,21 +154,19 @@ class Problem:
         def validate(masks: np.ndarray, params: Params) -> np.ndarray:
             return self._validate(widen(masks, features), params)
 
+        def objective(score: np.ndarray, masks: np.ndarray) -> np.ndarray:
+            return self._objective(score, widen(masks, features))
+
         data = self.data.columns(features)
-        part = Problem(data, constraints, validate, self._objective, self.ranges, budget)
+        part = Problem(data, constraints, validate, objective, self.ranges, budget)
         part._parent, part.notes = (self, features), self.notes
         return part, lambda masks: widen(masks, features)
 
     def _book(
-        self,
-        masks: np.ndarray,
-        genes: np.ndarray | None,
-        sizes: np.ndarray,
-        fitness: np.ndarray,
-        score: np.ndarray,
-        count: int,
+        self, masks: np.ndarray, genes: np.ndarray | None, fitness: np.ndarray, score: np.ndarray, count: int
     ) -> None:
         """Count the first `count` candidates and note the best, here and in each wider problem."""
+        sizes = sizes_of(masks)
         self.recorder.proposed(masks[:count])
         self.front.offer(masks, genes, sizes, score)
         for i in (fitness >= self.best_fitness).nonzero()[0].tolist():
@@ -179,39 +178,31 @@ class Problem:
         self.evaluations += count
         if self._parent is not None:
             parent, masks = self._parent[0], widen(masks, self._parent[1])
-            allowed = parent.constraints.allow(masks, sizes)
-            fitness, score = np.where(allowed, [fitness, score], -inf)
-            parent._book(masks, genes, sizes, fitness, score, count)
+            fitness, score = np.where(parent.constraints.allow(masks), [fitness, score], -inf)
+            parent._book(masks, genes, fitness, score, count)
 
-    def _score(
-        self, masks: np.ndarray, genes: np.ndarray | None, sizes: np.ndarray, wanted: np.ndarray
-    ) -> Assessment:
+    def _score(self, masks: np.ndarray, genes: np.ndarray | None, wanted: np.ndarray) -> Assessment:
         if not (count := np.count_nonzero(wanted)):
             fitness, score = np.full((2, len(masks)), -inf)
             return Assessment(fitness, score, np.full((len(masks), 1), -inf))
         if count == len(masks):
-            return assessment(
-                self._validate(masks, decode(self.ranges, genes, sizes)), sizes, self._objective
-            )
-        scored = self._score(
-            masks[wanted], None if genes is None else genes[wanted], sizes[wanted], wanted[wanted]
-        )
+            params = {} if genes is None else decode(self.ranges, genes, sizes_of(masks))
+            return assessment(self._validate(masks, params), masks, self._objective)
+        scored = self._score(masks[wanted], None if genes is None else genes[wanted], wanted[wanted])
         result = Assessment(*(np.full((len(masks), *part.shape[1:]), -inf) for part in scored))
         for whole, part in zip(result, scored, strict=True):
             whole[wanted] = part
         return result
 
 
-def assessment(
-    split_scores: np.ndarray, sizes: np.ndarray, objective: Callable[[np.ndarray, np.ndarray], np.ndarray]
-) -> Assessment:
+def assessment(split_scores: np.ndarray, masks: np.ndarray, objective: Fitness) -> Assessment:
     """Average the splits that define the metric, and apply the objective."""
     score = split_scores.sum(axis=1) / split_scores.shape[1]
     if isfinite(sum(score.tolist())):
-        return Assessment(objective(score, sizes), score, split_scores)
+        return Assessment(objective(score, masks), score, split_scores)
     defined = (~np.isnan(split_scores)).sum(axis=1)
     score = np.where(defined, np.nansum(split_scores, axis=1) / np.maximum(defined, 1), -inf)
-    fitness = objective(np.where(score > -inf, score, 0), sizes)
+    fitness = objective(np.where(score > -inf, score, 0), masks)
     return Assessment(np.where(score > -inf, fitness, -inf), score, split_scores)
 
 
@@ -225,6 +216,8 @@ def as_masks(masks: Any) -> np.ndarray:
 
 def widen(masks: np.ndarray, features: np.ndarray) -> np.ndarray:
     """Masks over the features of the mask `features`, as masks over all features."""
+    if masks.shape[-1] == len(features):
+        return masks
     wide = np.zeros((*masks.shape[:-1], len(features)), dtype=bool)
     wide[..., features] = masks
     return wide

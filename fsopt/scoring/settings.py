@@ -22,7 +22,7 @@ from fsopt.errors import InputError, suggestion
 from fsopt.learners.ranges import Range, suited
 from fsopt.learners.recipe import Recipe, Scale, make_recipe, weights_classes
 from fsopt.learners.spec import Learner
-from fsopt.scoring.constraints import Constraints
+from fsopt.scoring.constraints import Constraints, sizes_of
 from fsopt.scoring.metrics import Metric, find_metric, metric_named
 from fsopt.scoring.space import grid
 
@@ -237,7 +237,7 @@ class Settings(BaseModel):
         return ~drop, Constraints(keep[~drop], smallest, min(self.max_features or available, available))
 
     def fitness(self, n_features: int, unit: float = 1) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-        """The objective, as a function of scores and subset sizes. Size is priced in the metric's `unit`."""
+        """The objective, as a function of scores and masks. Size is priced in the metric's `unit`."""
         sizes = np.arange(n_features + 1)
         weight, bonus = {
             "score": (1, np.zeros(len(sizes))),
@@ -245,8 +245,8 @@ class Settings(BaseModel):
             "reciprocal": (self.wa, self.wf / sizes.clip(1)),  # Ren et al., equation 12
             "adaptive": (1, -(0.3 + 0.5 * sizes / n_features) * sizes / n_features),
         }[self.objective]
-        # Rounded, so that the order of a sum cannot break a tie.
-        return lambda score, size: np.rint((weight / unit * score + bonus[size]) * 1e12) / (1e12 / unit)
+        weight, fine = weight / unit, 1e12  # rounded, so that the order of a sum cannot break a tie
+        return lambda score, masks: np.rint((weight * score + bonus[sizes_of(masks)]) * fine) / (fine / unit)
 
 
 def _mask_of(names: tuple[str, ...], data: Dataset, key: str) -> np.ndarray:

@@ -10,7 +10,7 @@ from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.naive_bayes import GaussianNB
 
 from fsopt.algorithms.driver import search
-from fsopt.algorithms.evolution.genetic import crowding
+from fsopt.algorithms.evolution.operators import crowding
 from fsopt.algorithms.registry import ALGORITHMS
 from fsopt.data.source import load
 from fsopt.data.splits import cross_validation

@@ -25,7 +25,7 @@ def test_bit_fields_decode_as_in_the_paper(planted):
 def test_velocity_update_has_the_guides_mean():
     """Halfway, inertia is 0.3 and the temperature 2.5; each pull averages half its factor."""
     x = np.tile([False, True], (20_000, 1))
-    swarm = Swarm(None, 50, x, np.zeros(len(x), complex))
+    swarm = Swarm(x, *np.zeros((2, len(x))), 50)
     swarm.pbest[:], swarm.gbest = [True, True], np.array([True, False])
     rule = Velocities(swarm, AdaptiveSettings(), np.random.default_rng(0))
     rule.v[:] = 1
@@ -35,7 +35,7 @@ def test_velocity_update_has_the_guides_mean():
 
 
 def test_each_particle_follows_the_best_as_it_is_when_it_moves():
-    swarm = Swarm(None, 50, np.zeros((3, 2), bool), np.zeros(3, complex))
+    swarm = Swarm(np.zeros((3, 2), bool), *np.zeros((2, 3)), 50)
     rule = Velocities(swarm, AdaptiveSettings(initial_velocity=0), np.random.default_rng(0))
     for i, best in enumerate([[True, False], [False, True], [False, False]]):
         swarm.gbest = np.array(best)

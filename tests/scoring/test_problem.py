@@ -39,10 +39,10 @@ def test_repair_gives_a_nearest_allowed_mask(seed):
     low, high = np.sort(rng.integers(max(1, keep.sum()), 7, size=2))
     constraints = Constraints(keep, low, high)
     allowed = np.array([low <= mask.sum() <= high and mask[keep].all() for mask in ALL])
-    assert (constraints.allow(ALL, ALL.sum(axis=1)) == allowed).all()
+    assert (constraints.allow(ALL) == allowed).all()
     priority = [None, rng.normal(size=6), rng.random(ALL.shape) < 0.5][seed % 3]
     repaired = constraints.repair(ALL, rng, priority)
-    assert constraints.allow(repaired, repaired.sum(axis=1)).all()
+    assert constraints.allow(repaired).all()
     assert ((repaired ^ ALL).sum(axis=1) == (ALL[:, None] ^ ALL[allowed]).sum(axis=2).min(axis=1)).all()
 
 
@@ -105,7 +105,7 @@ def test_failed_candidates_are_never_best():
 
 def test_splits_without_a_score_are_left_out_of_the_mean():
     scores = np.array([[0.2, np.nan, 0.4], [np.nan] * 3, [-inf] * 3])
-    assert assessment(scores, np.ones(3, int), Settings(wa=1, wf=0).fitness(4)).fitness.tolist() == [
+    assert assessment(scores, np.ones((3, 4), bool), Settings(wa=1, wf=0).fitness(4)).fitness.tolist() == [
         0.3,
         -inf,
         -inf,

@@ -1,5 +1,6 @@
 """Algorithms made of others: one after another, on blocks of features, or voting."""
 
+from dataclasses import replace
 from math import ceil, inf
 from typing import Annotated, Any
 
@@ -68,9 +69,7 @@ def blocks(problem: Problem, settings: BlocksSettings, rng: np.random.Generator)
     merged |= count < 2 or merged.sum() < constraints.smallest
     sizes = constraints.smallest, constraints.largest
     chosen = settings.search.run(problem, settings, merged, sizes, problem.remaining, rng)
-    return Selection(
-        chosen.mask, chosen.genes, {**chosen.details, "blocks": count, "merged": int(merged.sum())}
-    )
+    return replace(chosen, details={**chosen.details, "blocks": count, "merged": int(merged.sum())})
 
 
 class VoteSettings(Settings):
@@ -102,6 +101,5 @@ def vote(problem: Problem, settings: VoteSettings, rng: np.random.Generator) -> 
     shares = ballots / len(voters)
     mask = problem.repair((shares >= min(settings.quorum, shares.max()))[None], rng, shares)[0]
     leading = np.argsort(-shares, kind="stable")[:_MAX_LISTED]
-    return Selection(
-        mask, details={"votes": {problem.data.names[j]: float(shares[j]) for j in leading if shares[j]}}
-    )
+    votes = {problem.data.names[j]: float(shares[j]) for j in leading if shares[j]}
+    return Selection(mask, details={"votes": votes})

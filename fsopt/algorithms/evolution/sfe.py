@@ -10,7 +10,7 @@ from fsopt.scoring.problem import Problem, Selection
 from fsopt.scoring.settings import Share
 
 _TUNE_EVERY = 5  # iterations; the source has no parameters to tune
-_GENE_STEP = 0.15
+_GENE_STEP = 0.15  # of a range: about one step of the tuning grid
 
 
 class SfeSettings(IterativeSettings):

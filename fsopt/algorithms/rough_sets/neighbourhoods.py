@@ -91,9 +91,8 @@ class Neighbourhoods:
 
     def _cut(self) -> Iterator[_Block]:
         room = _CACHE_WORDS
-        for label, first, size in zip(
-            *np.unique(self._y, return_index=True, return_counts=True), strict=True
-        ):
+        labels, firsts, sizes = np.unique(self._y, return_index=True, return_counts=True)
+        for label, first, size in zip(labels, firsts, sizes, strict=True):
             row_words = max(1, self._words * (self.n_rows - size))
             step, foes = max(1, _BLOCK_WORDS // row_words), self._foes(label)
             for start in range(first, first + size, step):

@@ -24,6 +24,7 @@ from fsopt.scoring.settings import QuickSettings
 
 MAX_ANTS = 100
 GAIN_FLOOR = 0.01  # in rows: lets pheromone draw an ant to a feature that gains nothing yet
+_FIRST_PHEROMONE = 0.5  # on every edge, as in the paper
 _SETS_PER_FIND = 32  # of the sets that a find misses, the smallest few prune as well as all
 
 
@@ -91,7 +92,8 @@ def nrs_aco(problem: Problem, settings: AntSettings, rng: np.random.Generator) -
     """An ant colony that looks for a small neighbourhood rough-set reduct."""
     walker, reserved = _walker(problem, settings), tuning_budget(problem)
     best, starts = walker.start, (walker.table.varying & ~walker.keep).nonzero()[0]
-    pheromone = Pheromone(problem.n_features, 0.5)
+    pheromone = Pheromone(problem.n_features, _FIRST_PHEROMONE)
+    colony = settings.swarm_size or min(problem.n_features, MAX_ANTS)
     walked: set[int] = set()
 
     def choose(start: int, path: list[int], mask: np.ndarray, gains: np.ndarray) -> int:
@@ -106,9 +108,7 @@ def nrs_aco(problem: Problem, settings: AntSettings, rng: np.random.Generator) -
         return int(attraction.argmax())
 
     for _ in range(settings.iterations if best.left else 0):
-        ants = int(
-            min(settings.swarm_size or min(problem.n_features, MAX_ANTS), problem.remaining - reserved)
-        )
+        ants = int(min(colony, problem.remaining - reserved))
         problem.spend(ants)
         before = best
         for start in starts[rng.integers(len(starts), size=ants)].tolist():

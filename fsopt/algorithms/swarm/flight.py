@@ -1,12 +1,12 @@
 """The loop of every binary particle swarm. The variants differ by the rule that moves a particle."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from math import inf
 
 import numpy as np
 from pydantic import Field
 
-from fsopt.algorithms.population import Encoding, PopulationSettings, chance
+from fsopt.algorithms.population import Encoding, PopulationSettings, chance, worst_first
 from fsopt.scoring.problem import Problem, Selection
 from fsopt.scoring.settings import Share
 
@@ -28,31 +28,29 @@ class SwarmSettings(PopulationSettings):
     """What that temperature is multiplied by in each iteration."""
 
 
-@dataclass(eq=False)
 class Swarm:
-    """The particles, as (particles, bits) arrays, and their merits; see `Encoding.merit`."""
+    """The particles, as (particles, bits) arrays, with the best position of each and of all."""
 
-    encoding: Encoding
-    iterations: int
-    x: np.ndarray
-    merit: np.ndarray
-    pbest: np.ndarray = field(init=False)
-    pbest_merit: np.ndarray = field(init=False)
-    gbest: np.ndarray = field(init=False)
-    gbest_merit: complex = field(init=False)
+    def __init__(self, x: np.ndarray, fitness: np.ndarray, sizes: np.ndarray, iterations: int) -> None:
+        self.x, self.fitness, self.sizes, self.iterations = x, fitness, sizes, iterations
+        self.pbest, self._pbest_fitness, self._pbest_sizes = x.copy(), fitness.copy(), sizes.copy()
+        self._gbest_merit = (-inf, -inf)
+        self._follow_best(np.arange(len(x)))
 
-    def __post_init__(self) -> None:
-        self.pbest, self.pbest_merit = self.x.copy(), self.merit.copy()
-        self.gbest, self.gbest_merit = self.x[self.merit.argmax()].copy(), self.merit.max()
-
-    def remember(self, rows: slice) -> None:
-        """Update the bests from the particles of `rows`."""
-        better = rows.start + (self.merit[rows] > self.pbest_merit[rows]).nonzero()[0]
+    def settle(self, rows: slice, x: np.ndarray, fitness: np.ndarray, sizes: np.ndarray) -> None:
+        """Put some of the particles in new positions, and update the bests."""
+        self.x[rows], self.fitness[rows], self.sizes[rows] = x, fitness, sizes
+        smaller, before = sizes < self._pbest_sizes[rows], self._pbest_fitness[rows]
+        better = rows.start + np.where(smaller, fitness >= before, fitness > before).nonzero()[0]
         if len(better):
-            self.pbest[better], self.pbest_merit[better] = self.x[better], self.merit[better]
-            top = better[self.merit[better].argmax()]
-            if self.merit[top] > self.gbest_merit:
-                self.gbest, self.gbest_merit = self.x[top].copy(), self.merit[top]
+            self.pbest[better] = self.x[better]
+            self._pbest_fitness[better], self._pbest_sizes[better] = self.fitness[better], self.sizes[better]
+            self._follow_best(better)
+
+    def _follow_best(self, among: np.ndarray) -> None:
+        top = among[np.lexsort((self.sizes[among], -self.fitness[among]))[0]]
+        if (merit := (self.fitness[top], -self.sizes[top])) > self._gbest_merit:
+            self.gbest, self._gbest_merit = self.x[top].copy(), merit
 
 
 # Gives the next positions of some of the particles, when this share of the iterations has passed.
@@ -65,11 +63,12 @@ def fly(
     """Run a swarm. `rule` is called once, with the swarm as it starts."""
     size, encoding = settings.size(problem), Encoding(problem, settings.gene_bits)
     schedule, x = settings.schedule(problem, size), encoding.sample(size, rng)
-    swarm = Swarm(encoding, schedule.total, x, encoding.merit(x))
+    swarm = Swarm(x, *encoding.evaluate(x), schedule.total)
     move, batch = rule(swarm), settings.batch_size or size
     n_mutants, n_elite = round(settings.mutation * size), round(settings.elitism * size)
     for t in schedule:
-        rank = swarm.merit.argsort(kind="stable").argsort()  # 0 is the worst
+        if n_mutants or n_elite:
+            rank = worst_first(swarm.fitness, swarm.sizes).argsort()
         for start in range(0, size, batch):
             rows = slice(start, start + batch)
             x = move(rows, t / schedule.total)
@@ -81,11 +80,11 @@ def fly(
             if n_elite:
                 np.copyto(x, swarm.x[rows], where=rank[rows, None] >= size - n_elite)
             encoding.repair(x, swarm.pbest[rows] | swarm.gbest, rng)
-            merit = encoding.merit(x)
+            fitness, sizes = encoding.evaluate(x)
             if settings.annealing:
                 tolerated = settings.annealing * settings.cooling**t * rng.exponential(size=len(x))
-                refused = merit.real < swarm.merit[rows].real - tolerated
-                x[refused], merit[refused] = swarm.x[rows][refused], swarm.merit[rows][refused]
-            swarm.x[rows], swarm.merit[rows] = x, merit
-            swarm.remember(rows)
+                refused = fitness < swarm.fitness[rows] - tolerated
+                for new, old in ((x, swarm.x), (fitness, swarm.fitness), (sizes, swarm.sizes)):
+                    new[refused] = old[rows][refused]
+            swarm.settle(rows, x, fitness, sizes)
     return problem.best()

@@ -1,19 +1,17 @@
-"""The binary particle swarms: each is a rule for `swarm.fly`, and its source's defaults."""
+"""The velocity rule, and the three swarms that differ only in their sources' defaults for it."""
 
-from collections import deque
 from math import inf
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from fsopt.algorithms.filters.relieff import relieff
 from fsopt.algorithms.population import Iterations, Size, chance
 from fsopt.algorithms.ren2007 import RenSettings
-from fsopt.algorithms.swarm.flight import Move, Swarm, SwarmSettings, fly
+from fsopt.algorithms.swarm.flight import Swarm, SwarmSettings, fly
 from fsopt.learners.spec import Learner
 from fsopt.scoring.problem import Problem, Selection
-from fsopt.scoring.settings import AnyCase, Objective, OneOrMany, Share
+from fsopt.scoring.settings import Objective, OneOrMany, Share
 
 Factor = Annotated[float, Field(ge=0, le=100)]
 Speed = Annotated[float, Field(ge=0, le=80)]  # exp(80) still fits a float32
@@ -84,13 +82,8 @@ def bpso(problem: Problem, settings: BpsoSettings, rng: np.random.Generator) -> 
 
 
 class PsoSvmSettings(RenSettings, VelocitySettings):
-    sizes: ClassVar[dict[float, int]] = {
-        5: 50,
-        15: 100,
-        25: 150,
-        45: 200,
-        inf: 300,
-    }  # fits the paper's Table 2
+    # These fit the paper's Table 2.
+    sizes: ClassVar[dict[float, int]] = {5: 50, 15: 100, 25: 150, 45: 200, inf: 300}
 
     iterations: Iterations = 300
     max_velocity: Speed = 5
@@ -118,77 +111,3 @@ class AdaptiveSettings(VelocitySettings):
 def adaptive_pso(problem: Problem, settings: AdaptiveSettings, rng: np.random.Generator) -> Selection:
     """A swarm with falling inertia, rising temperature and a size penalty that grows with the subset."""
     return fly(problem, settings, rng, lambda swarm: Velocities(swarm, settings, rng))
-
-
-class ConfidenceSettings(BpsoSettings):
-    alpha: Share = 0.5
-    """The weight of ReliefF in a feature's confidence; the rest comes from the swarm's recent bests."""
-    memory: int = Field(10, ge=1, le=1000)
-    """How many of those bests count."""
-    neighbors: int = Field(10, ge=1, le=1000)
-    """ReliefF's nearest hits and misses."""
-    samples: int | None = Field(None, ge=1)
-    """Rows that ReliefF samples. Unset: all."""
-    rule: Annotated[Literal["shift", "product"], AnyCase] = "shift"
-    """A bit is 1 with probability sigmoid(v) + confidence - 0.5 (shift), or sigmoid(v) * confidence."""
-
-
-def confidence_pso(problem: Problem, settings: ConfidenceSettings, rng: np.random.Generator) -> Selection:
-    """A swarm steered towards features that ReliefF and its own recent bests trust (Wang and Chen)."""
-    weights = relieff(
-        problem.data, rng, neighbors=settings.neighbors, samples=settings.samples, distance="euclidean"
-    )
-    weights = (weights - weights.min()) / np.ptp(weights) if np.ptp(weights) else np.ones_like(weights)
-
-    def rule(swarm: Swarm) -> Move:
-        velocities, start = Velocities(swarm, settings, rng), swarm.encoding.start
-        recent: deque[np.ndarray] = deque(maxlen=settings.memory)
-        confidence = np.empty(problem.n_features, np.float32)
-
-        def move(rows: slice, progress: float) -> np.ndarray:
-            if not recent or recent[-1] is not swarm.gbest:
-                recent.append(swarm.gbest)
-                shares = np.mean(recent, axis=0)[start:]
-                confidence[:] = settings.alpha * weights + (1 - settings.alpha) * shares
-            probability = velocities.accelerate(rows, progress)
-            if settings.rule == "product":
-                probability[:, start:] *= confidence
-            else:
-                probability[:, start:] += confidence - 0.5
-            return chance(probability, probability.shape, rng)
-
-        return move
-
-    return fly(problem, settings, rng, rule)
-
-
-class StickySettings(SwarmSettings):
-    flips: float = Field(4, gt=0)
-    """The weight of stickiness is this over the number of bits, and at most a half."""
-    pbest_ratio: Factor = 2
-    """The weight of a particle's own best over that of the swarm's."""
-    life: float = Field(0.08, gt=0, le=1)
-    """The share of the iterations that a flipped bit takes to lose its stickiness."""
-
-
-def sticky_pso(problem: Problem, settings: StickySettings, rng: np.random.Generator) -> Selection:
-    """A swarm whose bits flip, and then stick for a while (Nguyen et al. 2021)."""
-
-    def rule(swarm: Swarm) -> Move:
-        i_s = min(settings.flips / swarm.encoding.length, 0.5)
-        i_g = (1 - i_s) / (1 + settings.pbest_ratio)
-        i_p, decay = 1 - i_s - i_g, 1 / (settings.life * swarm.iterations)
-        stickiness, last = np.ones(swarm.x.shape, np.float32), swarm.x.copy()
-
-        def move(rows: slice, progress: float) -> np.ndarray:
-            x = swarm.x[rows]
-            np.maximum(stickiness[rows] - decay, x != last[rows], out=stickiness[rows])
-            last[rows] = x
-            probability = i_s * (1 - stickiness[rows])
-            probability += np.float32(i_p) * (swarm.pbest[rows] ^ x)
-            probability += np.float32(i_g) * (swarm.gbest ^ x)
-            return x ^ chance(probability, x.shape, rng)
-
-        return move
-
-    return fly(problem, settings, rng, rule)

@@ -1,0 +1,48 @@
+"""GA-SVM: Huang and Wang, Expert Systems with Applications 31(2), 2006."""
+
+from math import ceil, inf
+
+import numpy as np
+
+from fsopt.algorithms.evolution.operators import bred
+from fsopt.algorithms.population import Encoding, Iterations, Size, worst_first
+from fsopt.algorithms.ren2007 import RenSettings
+from fsopt.scoring.problem import Problem, Selection
+from fsopt.scoring.settings import Share
+
+
+class GaSvmSettings(RenSettings):
+    swarm_size: Size = 500
+    iterations: Iterations = 600
+    crossover_rate: Share = 0.7
+    """The chance that a pair of parents is crossed."""
+    mutation_rate: Share = 0.02
+    """The chance that a child's bit flips."""
+    elitism: Share = 0.1
+    """The share of each generation, the best ones, that replace the worst children."""
+
+
+def ga_svm(problem: Problem, settings: GaSvmSettings, rng: np.random.Generator) -> Selection:
+    """A genetic algorithm that picks the features and an SVM's C and gamma together (Huang and Wang 2006)."""
+    settings.note_ranges(problem)
+    size, encoding = settings.size(problem), Encoding(problem, settings.gene_bits)
+    schedule, x = settings.schedule(problem, size), encoding.sample(size, rng)
+    fitness, sizes = encoding.evaluate(x)
+    positions, n_elite = np.arange(encoding.length, dtype=np.int32), ceil(settings.elitism * size)
+    for _ in schedule:
+        elite = worst_first(fitness, sizes)[::-1][:n_elite]
+        spared, parents = (x[elite], fitness[elite], sizes[elite]), x[_roulette(fitness, rng)]
+        cuts = rng.integers(encoding.length + 1, size=(2, size // 2, 1), dtype=np.int32)
+        between_cuts = (positions < cuts[0]) ^ (positions < cuts[1])
+        x = bred(encoding, parents, between_cuts, settings.crossover_rate, settings.mutation_rate, rng)
+        fitness, sizes = encoding.evaluate(x)
+        worst = worst_first(fitness, sizes)[:n_elite]
+        x[worst], fitness[worst], sizes[worst] = spared
+    return problem.best()
+
+
+def _roulette(fitness: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draws in proportion to fitness, counted from the lowest if any is negative."""
+    scored = fitness > -inf
+    weights = np.where(scored, fitness - fitness.min(initial=0, where=scored), 0)
+    return rng.choice(len(fitness), len(fitness), p=weights / weights.sum() if weights.any() else None)
