@@ -26,6 +26,11 @@ class AllFeaturesSettings(QuickSettings):
                 f"all_features keeps all {available.sum()} features of {data.name}, but max_features is "
                 f"{self.max_features}. Set max_features in the other algorithms' entries only."
             )
+        if constraints.exceed(everything := np.ones((1, available.sum()), dtype=bool))[0]:
+            raise InputError(
+                f"all_features costs {constraints.cost(everything)[0]:g} on {data.name}, but max_cost is "
+                f"{self.max_cost:g}. Set max_cost in the other algorithms' entries only."
+            )
 
 
 def all_features(problem: Problem, settings: AllFeaturesSettings, rng: np.random.Generator) -> Selection:
@@ -56,6 +61,8 @@ def exhaustive(problem: Problem, settings: ExhaustiveSettings, rng: np.random.Ge
     """Every allowed subset, the smallest first. With `tune`, each on a grid of the learner's parameters."""
     total, tried = _count_subsets(problem.constraints, problem.n_genes > 0, problem.data.name), 0
     batch = 1 if problem.n_genes else max(1, min(1024, BATCH_CELLS // problem.n_features))
+    if not problem.constraints.by_size_alone:
+        total = sum(map(len, _subsets(problem.constraints, max(1, BATCH_CELLS // problem.n_features))))
     for masks in _subsets(problem.constraints, batch):
         tried += int(min(len(masks), problem.remaining))
         if problem.n_genes:
@@ -72,11 +79,10 @@ def exhaustive(problem: Problem, settings: ExhaustiveSettings, rng: np.random.Ge
 
 
 def _count_subsets(constraints: Constraints, tuned: bool, name: str) -> int:
-    """The number of allowed subsets. Raises InputError if there are too many to try."""
-    kept, total = int(constraints.keep.sum()), 0
-    limit = MAX_TUNED_SUBSETS if tuned else MAX_SUBSETS
-    for size in range(constraints.smallest, constraints.largest + 1):
-        total += comb(len(constraints.keep) - kept, size - kept)
+    """The subsets to look through, some of which may cost too much. Raises InputError if too many."""
+    total, limit = 0, MAX_TUNED_SUBSETS if tuned else MAX_SUBSETS
+    for options, count in _choices(constraints):
+        total += comb(len(options), count)
         if total > limit:
             raise InputError(
                 f"exhaustive tries at most {limit:,} subsets{' with `tune`' if tuned else ''}, and the "
@@ -86,12 +92,25 @@ def _count_subsets(constraints: Constraints, tuned: bool, name: str) -> int:
     return total
 
 
+def _choices(constraints: Constraints) -> Iterator[tuple[np.ndarray, int]]:
+    """For each number of bundles that might join the kept ones, the first features of those that could."""
+    keep = constraints.keep
+    firsts = (constraints.additions(keep) & constraints.leads).nonzero()[0]
+    sizes, prices = np.sort(constraints.bundle_sizes[firsts]), constraints.bundle_prices[firsts]
+    fewest, most, cheapest = (np.append(0, part.cumsum()) for part in (sizes, sizes[::-1], np.sort(prices)))
+    money = constraints.purse - constraints.cost(keep[None])[0]
+    sized = (keep.sum() + most >= constraints.smallest) & (keep.sum() + fewest <= constraints.largest)
+    for count in (sized & (cheapest <= max(money, 0))).nonzero()[0].tolist():
+        yield firsts[prices + cheapest[max(count - 1, 0)] <= money], count
+
+
 def _subsets(constraints: Constraints, batch: int) -> Iterator[np.ndarray]:
     """The allowed masks, at most `batch` at a time."""
-    free, kept = (~constraints.keep).nonzero()[0].tolist(), int(constraints.keep.sum())
-    for size in range(constraints.smallest, constraints.largest + 1):
-        added = combinations(free, size - kept)
+    for options, count in _choices(constraints):
+        added = combinations(options.tolist(), count)
         while columns := list(islice(added, batch)):
             masks = np.tile(constraints.keep, (len(columns), 1))
             np.put_along_axis(masks, np.array(columns, dtype=np.intp), True, axis=1)
-            yield masks
+            masks = constraints.led(masks)
+            if (allowed := constraints.allow(masks)).any():
+                yield masks[allowed]

@@ -17,6 +17,7 @@ from fsopt.jit import cpu_seconds
 from fsopt.learners.spec import Learner
 from fsopt.scoring.archive import Archive
 from fsopt.scoring.history import History
+from fsopt.scoring.pareto import Candidate, first_front
 from fsopt.scoring.problem import Assessment, NoCandidate, Problem, Selection, as_masks, assessment, widen
 from fsopt.scoring.settings import Settings
 from fsopt.scoring.space import within_rows
@@ -32,6 +33,7 @@ class Point(NamedTuple):
     mask: np.ndarray  # over all of the table's features
     params: dict[str, Any]
     score: float
+    cost: float | None  # None without `costs`
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +44,7 @@ class Outcome:
     params: dict[str, Any]  # the tuned parameters
     fitness: float
     score: float  # on the search's own splits, and so optimistic
-    front: list[Point]  # the best subset at each size, where no smaller one is as good
+    front: list[Point]  # the best subset at each cost, where no cheaper one is as good
     evaluations: int
     distinct_evaluations: int
     failed_evaluations: int
@@ -63,7 +65,7 @@ class Posed:
         self.available, constraints = settings.constraints(data)
         data = data.columns(self.available)
         ranges, metric = settings.ranges(data, recipe), settings.find_metric(data)
-        self.objective = settings.fitness(data.n_features, metric.unit(data))
+        self.objective = settings.fitness(constraints, metric.unit(data))
         self.validation = Validation(data, splits, recipe, metric, ranges, n_jobs)
         ranges = within_rows(ranges, min(len(train) for train, _ in self.validation.splits))
         self.archive = Archive(self.validation)
@@ -104,7 +106,7 @@ def search(
         problem.notes.append(
             f"Some candidates could not be fitted and got the worst score ({posed.validation.first_error})."
         )
-    front = _front(posed, Point(widen(mask, posed.available), params, float(final.score[0])))
+    front = _front(posed, Candidate(mask, genes, float(final.score[0])))
     return Outcome(
         mask=widen(mask, posed.available),
         params=params,
@@ -115,9 +117,7 @@ def search(
         distinct_evaluations=archive.distinct,
         failed_evaluations=archive.failed,
         seconds=seconds[0],
-        history=problem.recorder.history(
-            problem.data.names, mask, [(int(p.mask.sum()), p.score) for p in front]
-        ),
+        history=problem.recorder.history(problem.data.names, mask, _by_size(front)),
         details=selection.details,
         notes=tuple(problem.notes),
     )
@@ -189,14 +189,29 @@ def _confirmed(posed: Posed, mask: np.ndarray, params: dict[str, Any]) -> Assess
     return final
 
 
-def _front(posed: Posed, chosen: Point) -> list[Point]:
+def _front(posed: Posed, chosen: Candidate) -> list[Point]:
     """The search's front, thinned if it is long; or the chosen subset, if the search scored none."""
-    found = posed.problem.front.candidates
+    problem, found = posed.problem, posed.problem.front.candidates or [chosen]
     spread = np.linspace(0, len(found) - 1, min(len(found), _MAX_FRONT)).astype(int)
+    priced = problem.constraints.prices is not None
     return [
-        Point(widen(mask, posed.available), posed.problem.params(Selection(mask, genes)), score)
+        Point(
+            widen(mask, posed.available),
+            problem.params(Selection(mask, genes)),
+            score,
+            float(problem.constraints.cost(mask[None])[0]) if priced else None,
+        )
         for mask, genes, score in (found[i] for i in spread)
-    ] or [chosen]
+    ]
+
+
+def _by_size(front: list[Point]) -> list[tuple[int, float]]:
+    """The sizes and scores of the points that no smaller one matches."""
+    sizes, scores = (
+        np.array([point.mask.sum() for point in front]),
+        np.array([point.score for point in front]),
+    )
+    return [(int(sizes[i]), float(scores[i])) for i in first_front(scores, sizes)]
 
 
 def _no_score(validation: Validation, problem: str) -> InputError:

@@ -10,7 +10,6 @@ from pydantic import Field
 from fsopt.algorithms.resolve import FEWEST_ITERATIONS
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
-from fsopt.scoring.constraints import sizes_of
 from fsopt.scoring.problem import Problem
 from fsopt.scoring.settings import Settings
 
@@ -107,9 +106,9 @@ class Encoding:
         return np.ascontiguousarray(bits[:, self.start :]), genes
 
     def evaluate(self, bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The fitness of each candidate, and its size, which settles ties."""
+        """The fitness of each candidate, and its cost, which settles ties."""
         masks, genes = self.decode(bits)
-        return self.problem.evaluate(masks, genes), sizes_of(masks)
+        return self.problem.evaluate(masks, genes), self.problem.constraints.cost(masks)
 
     def repair(self, bits: np.ndarray, guides: np.ndarray, rng: np.random.Generator) -> None:
         """Make `bits` allowed, in place.
@@ -119,19 +118,19 @@ class Encoding:
         then fill up to the cap from their other features; a few do not, or no subset could ever shrink.
         """
         masks, constraints = bits[:, self.start :], self.problem.constraints
-        masks |= constraints.keep
+        masks[:] = constraints.led(masks) | constraints.keep
         wrong = (~constraints.allow(masks)).nonzero()[0]
         if len(wrong):
             shared = masks[wrong] & guides[wrong, self.start :] & ~constraints.keep
             rows, columns = shared.nonzero()
             shared[rows, columns] = rng.random(len(rows)) >= 1 / np.bincount(rows)[rows].clip(2)
-            bare = (sizes_of(masks[wrong]) > constraints.largest) & chance(_BARE_SHARE, wrong.shape, rng)
+            bare = constraints.exceed(masks[wrong]) & chance(_BARE_SHARE, wrong.shape, rng)
             masks[wrong[bare]] = shared[bare]
             masks[wrong] = self.problem.repair(masks[wrong], rng, shared)
 
 
-def worst_first(fitness: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    return np.lexsort((-sizes, fitness))
+def worst_first(fitness: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    return np.lexsort((-costs, fitness))
 
 
 def chance(probability: float | np.ndarray, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

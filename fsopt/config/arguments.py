@@ -58,6 +58,10 @@ def read_arguments(
     data = read()
     if forced := [name for name in given.get("keep", ()) if name in data.ignored]:
         data = read(include=[*table.include, *forced])  # `keep` outranks a suspicion
+    if isinstance(costs := given.get("costs"), dict):
+        given["costs"] = dict(zip(_as_names([*costs], data.names), costs.values(), strict=True))
+    if isinstance(bundles := given.get("bundles"), dict):
+        given["bundles"] = {name: _as_names(columns, data.names) for name, columns in bundles.items()}
     return data, resolve(algorithm, checked(algorithm.settings, given), data, seed)
 
 

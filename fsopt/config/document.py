@@ -24,7 +24,8 @@ COMMAND_LINE = -1  # the line of a value from --set; 0 is no line at all
 # The values of these keys are names, which stay as typed: `007`, `1e5`, `true`.
 _NAMES = {"name", "label", "title", "path", "dataset", "datasets", "keep", "drop", "target", "positive"}
 _NAMES |= {"ignore", "include", "categorical", "group", "time", "missing", "not_missing"}
-_NAMES |= {"splits", "test", "weight", "baseline", "sheet"}
+_NAMES |= {"splits", "test", "weight", "baseline", "sheet", "bundles"}
+_BY_COLUMN = {"costs", "bundles"}  # below these, keys are the user's own names
 _PARAMETERS = {"learner", "evaluate_with", "tune"}  # below these, keys are scikit-learn's
 
 
@@ -204,9 +205,8 @@ class _Reader(yaml.BaseLoader):
             if not isinstance(name, str):
                 self._stop(name_node.start_mark, "a key must be a plain name.")
             self._characters += len(name)
-            value = self._value(
-                value_node, key if key is None or name == "<<" else plain_key(name), depth + 1
-            )
+            inner = key if key is None or key in _BY_COLUMN or name == "<<" else plain_key(name)
+            value = self._value(value_node, inner, depth + 1)
             if name == "<<" and all(isinstance(part, Section) for part in as_list(value)):
                 inherited += as_list(value)
                 continue

@@ -107,7 +107,9 @@ class Assignment:
             scores={},
             history=outcome.history,
             front=[
-                FrontPoint(size=int(p.mask.sum()), features=names[p.mask].tolist(), search_score=p.score)
+                FrontPoint(
+                    size=int(p.mask.sum()), features=names[p.mask].tolist(), search_score=p.score, cost=p.cost
+                )
                 for p in outcome.front
             ],
             details=plain(dict(outcome.details)),

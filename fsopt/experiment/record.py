@@ -19,6 +19,7 @@ class FrontPoint(BaseModel):
     features: list[str]
     search_score: float
     score: float | None = None  # on the test rows, by the search's learner and metric
+    cost: float | None = None  # under `costs`, where it takes the place of size in choosing the points
 
 
 class Record(BaseModel):

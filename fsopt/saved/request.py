@@ -27,7 +27,7 @@ from fsopt.scoring.settings import Settings
 _SOURCE_KEYS = [key for key in keys_of(Source) if key not in ("name", "path", "label")]
 _FRAME = "table"  # what a DataFrame is called
 _FEWEST_ROWS = 6
-_BASELINE_KEYS = ("drop", "inner_folds", "inner_repeats")  # besides those of the model
+_BASELINE_KEYS = ("drop", "costs", "bundles", "inner_folds", "inner_repeats")  # besides those of the model
 # The score must be that of the saved model on unseen rows of this table, so the user cannot set these.
 _FIXED_KEYS = ("protocol", "evaluate_with", "runs", "test")
 

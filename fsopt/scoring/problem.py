@@ -12,6 +12,7 @@ from fsopt.errors import InputError
 from fsopt.learners.ranges import Range
 from fsopt.scoring.constraints import Constraints, sizes_of
 from fsopt.scoring.history import Recorder, Step
+from fsopt.scoring.limits import refuse_impossible
 from fsopt.scoring.pareto import Front
 from fsopt.scoring.space import decode, grid
 from fsopt.scoring.validation import Params
@@ -44,7 +45,7 @@ class Problem:
     """The rows that selection may see, and the fitness of subsets of their features.
 
     A candidate is a boolean mask over the features and, optionally, `n_genes` numbers in [0, 1] for the
-    learner's parameters. Higher fitness is better; ties go to fewer features, then the earlier candidate.
+    learner's parameters. Higher fitness is better; ties go to the cheaper, smaller, earlier candidate.
     """
 
     def __init__(
@@ -61,11 +62,11 @@ class Problem:
         self.evaluations = 0  # candidates proposed, repeats included
         self.best_fitness = -inf
         self.recorder = Recorder(self.n_features)
-        self.front = Front()  # the best candidate at each size, where no smaller one is as good
+        self.front = Front()  # the best candidate at each cost, where no cheaper one is as good
         self.notes: list[str] = []  # an algorithm may add sentences for the user
         self._validate, self._objective = validate, objective
         self._best: Selection | None = None
-        self._best_size = 0
+        self._best_merit: tuple[Any, ...] = (-inf, -inf, -inf)  # fitness, minus cost, minus size
         self._parent: tuple[Problem, np.ndarray] | None = None
 
     @property
@@ -110,12 +111,12 @@ class Problem:
     def repair(
         self, masks: np.ndarray, rng: np.random.Generator, priority: np.ndarray | None = None
     ) -> np.ndarray:
-        """The nearest masks that the constraints allow; see `Constraints.repair`."""
+        """Masks near these that the constraints allow; see `Constraints.repair`."""
         return self.constraints.repair(as_masks(masks), rng, priority)
 
     def sample(self, count: int, rng: np.random.Generator, share: float = 0.5) -> np.ndarray:
-        """Random allowed masks that hold each feature with probability `share`, as far as sizes allow."""
-        share = min(share, self.constraints.largest / self.n_features)
+        """Random allowed masks that hold each feature with probability `share`, as far as limits allow."""
+        share = min(share, self.constraints.largest_share)
         return self.repair(rng.random((count, self.n_features)) < share, rng)
 
     def best(self, **details: Any) -> Selection:
@@ -138,18 +139,19 @@ class Problem:
         return {name: row[0].item() for name, row in decode(self.ranges, genes, selection.mask.sum()).items()}
 
     def narrow(
-        self, features: np.ndarray, *, sizes: tuple[int, int] | None = None, budget: float = inf
+        self, features: np.ndarray, limits: Constraints | None = None, budget: float = inf
     ) -> tuple["Problem", Callable[[np.ndarray], np.ndarray]]:
         """The same problem on the features of one mask and the kept ones, and a function to widen its masks.
 
         Its candidates count here too, with the same fitness, memo and history; `budget` caps its part.
-        `sizes` replaces the smallest and largest size, for a stage whose answer is not the last word.
+        `limits` replaces the constraints, for a stage whose answer is not the last word.
         """
-        features = features | self.constraints.keep
-        keep, available = self.constraints.keep[features], int(features.sum())
-        smallest, largest = sizes or (self.constraints.smallest, self.constraints.largest)
-        smallest = min(max(smallest, int(keep.sum()), 1), available)
-        constraints = Constraints(keep, smallest, min(max(largest, smallest), available))
+        limits = limits or self.constraints
+        features = limits.whole(features | limits.keep)
+        if not limits.by_size_alone:  # these features may allow no subset on their own
+            refuse_impossible(limits)
+            features |= limits.least(features)
+        constraints = limits.within(features)
 
         def validate(masks: np.ndarray, params: Params) -> np.ndarray:
             return self._validate(widen(masks, features), params)
@@ -166,14 +168,17 @@ class Problem:
         self, masks: np.ndarray, genes: np.ndarray | None, fitness: np.ndarray, score: np.ndarray, count: int
     ) -> None:
         """Count the first `count` candidates and note the best, here and in each wider problem."""
-        sizes = sizes_of(masks)
+        costs = self.constraints.cost(masks)
         self.recorder.proposed(masks[:count])
-        self.front.offer(masks, genes, sizes, score)
+        self.front.offer(masks, genes, costs, score)
         for i in (fitness >= self.best_fitness).nonzero()[0].tolist():
-            if (fitness[i], -sizes[i]) > (self.best_fitness, -self._best_size) and fitness[i] > -inf:
-                self.best_fitness, self._best_size = float(fitness[i]), int(sizes[i])
+            if (fitness[i], -costs[i]) < self._best_merit[:2] or fitness[i] == -inf:
+                continue
+            size = np.count_nonzero(masks[i])
+            if (merit := (fitness[i], -costs[i], -size)) > self._best_merit:
+                self.best_fitness, self._best_merit = float(fitness[i]), merit
                 self._best = Selection(masks[i].copy(), None if genes is None else genes[i].copy())
-                step = Step(self.evaluations + i + 1, self.best_fitness, float(score[i]), self._best_size)
+                step = Step(self.evaluations + i + 1, self.best_fitness, float(score[i]), int(size))
                 self.recorder.improved(step)
         self.evaluations += count
         if self._parent is not None:

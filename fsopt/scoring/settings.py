@@ -1,6 +1,7 @@
 """The settings that every algorithm takes: how a subset is scored, and which subsets are allowed."""
 
 from collections.abc import Callable
+from numbers import Real
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -17,17 +18,19 @@ from pydantic import PositiveInt as Count
 
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split, cross_validation, leave_one_out
-from fsopt.data.table import name_finder
 from fsopt.errors import InputError, suggestion
 from fsopt.learners.ranges import Range, suited
 from fsopt.learners.recipe import Recipe, Scale, make_recipe, weights_classes
 from fsopt.learners.spec import Learner
-from fsopt.scoring.constraints import Constraints, sizes_of
+from fsopt.scoring.constraints import Constraints
+from fsopt.scoring.limits import read_limits
 from fsopt.scoring.metrics import Metric, find_metric, metric_named
 from fsopt.scoring.space import grid
 
 _CANDIDATES_PER_FEATURE = 20  # about what a stepwise search proposes
 _MAX_INNER_FOLDS = 1000
+_FITNESS_STEPS = 1e12  # in a unit: rounding keeps the order of a sum from breaking a tie
+_MAX_PRICE = 1e15
 
 
 def _listed(value: Any) -> Any:
@@ -60,10 +63,28 @@ def _inner_folds(value: Any) -> Any:
     raise InputError(f"expected a number from 2 to {_MAX_INNER_FOLDS:,}, or loo; got {value!r}.")
 
 
+def _costs(value: Any) -> Any:
+    if value is not None and not hasattr(value, "items"):
+        raise InputError(f"expected a price for each column, such as {{age: 0, scan: 250}}; got {value!r}.")
+    prices = {} if value is None else dict(value.items())
+    for name, price in prices.items():
+        if isinstance(price, bool) or not isinstance(price, Real) or not 0 <= float(price) <= _MAX_PRICE:
+            raise InputError(f"{name!r} costs {price!r}; expected a number from 0 to {_MAX_PRICE:g}.")
+    return prices
+
+
+def _bundles(value: Any) -> Any:
+    if value is not None and not isinstance(value, dict):
+        raise InputError(f"expected named lists of columns, such as {{blood: [iron, sugar]}}; got {value!r}.")
+    return value or {}
+
+
 OneOrMany = BeforeValidator(_listed)
 AnyCase = BeforeValidator(_lowered)
 Share = Annotated[float, Field(ge=0, le=1)]
 Names = Annotated[tuple[str, ...], OneOrMany]
+Costs = Annotated[dict[str, float], BeforeValidator(_costs)]
+Bundles = Annotated[dict[str, Names], BeforeValidator(_bundles)]
 Objective = Annotated[Literal["score", "weighted", "reciprocal", "adaptive"], AnyCase]
 MetricName = Annotated[Any, AfterValidator(_checked_metric)]
 Scaling = Annotated[Scale | None, AnyCase]
@@ -119,6 +140,12 @@ class Settings(BaseModel):
     """The fewest features in a subset."""
     max_features: Count | None = None
     """The most features in a subset."""
+    costs: Costs = Field({})
+    """A price for each column, 1 if it is not named. Cost then takes the place of size in the objective."""
+    max_cost: float | None = Field(None, ge=0)
+    """The most that a subset may cost."""
+    bundles: Bundles = Field({})
+    """Named lists of columns that are kept or dropped together."""
 
     @model_validator(mode="after")
     def _sizes_agree(self) -> Self:
@@ -225,41 +252,29 @@ class Settings(BaseModel):
 
     def constraints(self, data: Dataset) -> tuple[np.ndarray, Constraints]:
         """The mask of the features that are not dropped, and the constraints on subsets of those."""
-        keep, drop = _mask_of(self.keep, data, "keep"), _mask_of(self.drop, data, "drop")
-        if (keep & drop).any():
-            raise InputError(f"{data.names[(keep & drop).argmax()]!r} is in both keep and drop.")
-        available = int((~drop).sum())
-        if self.min_features > available:
-            raise InputError(
-                f"min_features is {self.min_features}, but {data.name} has {available} to choose."
-            )
-        smallest = max(self.min_features, int(keep.sum()))
-        return ~drop, Constraints(keep[~drop], smallest, min(self.max_features or available, available))
+        return read_limits(self, data)
 
-    def fitness(self, n_features: int, unit: float = 1) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-        """The objective, as a function of scores and masks. Size is priced in the metric's `unit`."""
-        sizes = np.arange(n_features + 1)
+    def fitness(
+        self, constraints: Constraints, unit: float = 1
+    ) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        """The objective, as a function of scores and masks. Cost is priced in the metric's `unit`."""
+        prices = np.ones(len(constraints.keep)) if constraints.prices is None else constraints.prices
+        total, cheapest = prices.sum() or 1, prices.min(initial=np.inf, where=prices > 0)
+        bonus: Any
         weight, bonus = {
-            "score": (1, np.zeros(len(sizes))),
-            "weighted": (self.wa, self.wf * (1 - sizes / n_features)),
-            "reciprocal": (self.wa, self.wf / sizes.clip(1)),  # Ren et al., equation 12
-            "adaptive": (1, -(0.3 + 0.5 * sizes / n_features) * sizes / n_features),
+            "score": (1, np.zeros_like),
+            "weighted": (self.wa, lambda cost: self.wf * (1 - cost / total)),
+            "reciprocal": (self.wa, lambda cost: self.wf / (cost / cheapest).clip(1)),  # Ren et al., eq. 12
+            "adaptive": (1, lambda cost: -(0.3 + 0.5 * cost / total) * cost / total),
         }[self.objective]
-        weight, fine = weight / unit, 1e12  # rounded, so that the order of a sum cannot break a tie
-        return lambda score, masks: np.rint((weight * score + bonus[sizes_of(masks)]) * fine) / (fine / unit)
+        if constraints.prices is None:  # a cost is then a size, to look up
+            bonus = bonus(np.arange(len(prices) + 1.0)).__getitem__
 
+        def objective(score: np.ndarray, masks: np.ndarray) -> np.ndarray:
+            exact = weight / unit * score + bonus(constraints.cost(masks))
+            return np.rint(exact * _FITNESS_STEPS) / (_FITNESS_STEPS / unit)
 
-def _mask_of(names: tuple[str, ...], data: Dataset, key: str) -> np.ndarray:
-    mask, find = (
-        np.zeros(data.n_features, dtype=bool),
-        name_finder([*data.names, *data.ignored] if names else []),
-    )
-    for name in names:
-        if (position := find(name)) is not None and position < data.n_features:
-            mask[position] = True
-        elif position is None or key == "keep":  # to drop a column that is left out anyway is no mistake
-            raise InputError(f"{key}: {data.name} has no feature {name!r}. {suggestion(name, data.names)}")
-    return mask
+        return objective
 
 
 class QuickSettings(Settings):

@@ -26,7 +26,8 @@ class Planted:
         settings = within_budget(settings, settings.max_evaluations or inf)
         settings.check(self.data)
         self.batches = []
-        constraints, objective = settings.constraints(self.data)[1], settings.fitness(self.data.n_features)
+        constraints = settings.constraints(self.data)[1]
+        objective = settings.fitness(constraints)
         self.problem = Problem(
             self.data, constraints, self._validate, objective, ranges, settings.max_evaluations or inf
         )

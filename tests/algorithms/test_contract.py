@@ -112,6 +112,44 @@ def test_constraints_are_obeyed(name, limits):
     assert limits.get("min_features", 1) <= len(chosen) <= limits.get("max_features", 12)
 
 
+PRICES = {"x0": 6, "x1": 2.5, "x2": 0, "x3": 0.1, "x4": 0.2, "x9": 40}
+BUNDLES = {"a": ["x5", "x1", "x10"], "b": ["x6", "x7"]}
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [
+        {"costs": PRICES, "max_cost": 5},
+        {"costs": PRICES, "max_cost": 0.3, "min_features": 3},
+        {"bundles": BUNDLES, "drop": ["x7"]},
+        {"bundles": BUNDLES, "keep": ["x7"], "min_features": 5, "max_features": 5},
+        {"bundles": BUNDLES, "costs": PRICES, "max_cost": 4.6, "min_features": 4, "max_evaluations": 3},
+    ],
+    ids=["capped", "only the cheapest", "bundled", "bundled to a size", "both"],
+)
+def test_costs_and_bundles_are_obeyed(name, limits):
+    data, prices = table(), np.array([limits.get("costs", {}).get(f"x{j}", 1) for j in range(12)])
+    if name == "all_features" and limits.keys() & {"max_cost", "max_features"}:
+        with pytest.raises(InputError, match="other algorithms' entries"):
+            settings(name, **limits).check(data)
+        return
+    if name == "auto":
+        pytest.skip("auto does not follow costs and bundles yet")
+    outcome = run(name, data, **limits)
+    for mask in [outcome.mask, *(point.mask for point in outcome.front)]:
+        chosen = set(np.array(data.names)[mask])
+        assert prices @ mask <= limits.get("max_cost", np.inf) + 1e-9
+        assert all(set(one) <= chosen or not set(one) & chosen for one in limits.get("bundles", {}).values())
+        assert set(limits.get("keep", ())) <= chosen and not set(limits.get("drop", ())) & chosen
+        assert limits.get("min_features", 1) <= len(chosen) <= limits.get("max_features", 12)
+    if "drop" not in limits:
+        share = prices @ outcome.mask / prices.sum()
+        assert outcome.fitness == pytest.approx(0.9 * outcome.score + 0.1 * (1 - share))
+    if "costs" in limits:
+        costs = [point.cost for point in outcome.front]
+        assert costs == sorted(costs) == pytest.approx([prices @ point.mask for point in outcome.front])
+
+
 @pytest.mark.parametrize("task", ["classification", "regression"])
 def test_gaps_categories_and_constants(name, task):
     rng = np.random.default_rng(0)

@@ -25,10 +25,8 @@ def bits(*rows):
 
 def problem_of(score, largest=4, **more):
     data = Dataset("t", np.zeros((2, 4)), np.zeros(2), tuple(map(Feature, "abcd")))
-    constraints, objective = (
-        Constraints(np.zeros(4, bool), 1, largest),
-        Settings(objective="score").fitness(4),
-    )
+    constraints = Constraints(np.zeros(4, bool), 1, largest)
+    objective = Settings(objective="score").fitness(constraints)
     return Problem(data, constraints, lambda m, p: score(m, p)[:, None] * 1.0, objective, **more)
 
 
@@ -89,7 +87,7 @@ def test_candidates_past_the_budget_or_the_cap_never_win():
 
 def test_a_narrowed_problem_spends_the_whole_ones_budget_and_keeps_its_cap():
     problem = problem_of(lambda masks, _: masks @ [1, 2, 4, 8], largest=1, budget=3)
-    part, widen = problem.narrow(bits("0111")[0], sizes=(1, 3))
+    part, widen = problem.narrow(bits("0111")[0], Constraints(np.zeros(4, bool), 1, 3))
     assert part.evaluate(bits("100", "011", "010", "001")).tolist() == [2, 12, 4, -inf]
     assert (widen(part.best().mask) == bits("0011")).all()
     assert (problem.best().mask == bits("0010")).all()
@@ -105,7 +103,9 @@ def test_failed_candidates_are_never_best():
 
 def test_splits_without_a_score_are_left_out_of_the_mean():
     scores = np.array([[0.2, np.nan, 0.4], [np.nan] * 3, [-inf] * 3])
-    assert assessment(scores, np.ones((3, 4), bool), Settings(wa=1, wf=0).fitness(4)).fitness.tolist() == [
+    assert assessment(
+        scores, np.ones((3, 4), bool), lambda score, masks: score.round(9)
+    ).fitness.tolist() == [
         0.3,
         -inf,
         -inf,

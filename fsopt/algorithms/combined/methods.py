@@ -42,8 +42,9 @@ def chain(problem: Problem, settings: ChainSettings, rng: np.random.Generator) -
     for i, stage in enumerate(settings.stages):
         left = len(settings.stages) - i
         # Only the last stage is capped, or it would have nothing to choose from.
-        sizes = problem.constraints.smallest, problem.constraints.largest if left == 1 else int(mask.sum())
-        chosen = stage.run(problem, settings, mask, sizes, _share(problem.remaining, left), rng)
+        uncapped = replace(problem.constraints, largest=problem.n_features, max_cost=inf)
+        limits = problem.constraints if left == 1 else uncapped
+        chosen = stage.run(problem, settings, mask, limits, _share(problem.remaining, left), rng)
         mask = chosen.mask
         stages.append({"name": stage.name, "size": int(mask.sum())})
     return Selection(mask, chosen.genes, {**chosen.details, "stages": stages})
@@ -59,16 +60,16 @@ class BlocksSettings(Settings):
 def blocks(problem: Problem, settings: BlocksSettings, rng: np.random.Generator) -> Selection:
     """Searches random blocks of the features apart, and then all that they kept."""
     constraints, merged = problem.constraints, problem.constraints.keep.copy()
-    free = rng.permutation((~constraints.keep).nonzero()[0])
+    free = rng.permutation((constraints.leads & ~constraints.keep).nonzero()[0])
     count = ceil(len(free) / (settings.block_size or max(10, len(free) / 10)))
     budget = _share(problem.remaining, 2 * max(count, 1))  # the other half is for the last search
+    any_size = replace(constraints, smallest=1)
     for block in np.array_split(free, count) if count > 1 else ():
         features = np.isin(np.arange(problem.n_features), block)
-        merged |= settings.search.run(problem, settings, features, (1, constraints.largest), budget, rng).mask
+        merged |= settings.search.run(problem, settings, features, any_size, budget, rng).mask
     # With one block, or too few survivors to choose among, the last search gets every feature.
     merged |= count < 2 or merged.sum() < constraints.smallest
-    sizes = constraints.smallest, constraints.largest
-    chosen = settings.search.run(problem, settings, merged, sizes, problem.remaining, rng)
+    chosen = settings.search.run(problem, settings, merged, constraints, problem.remaining, rng)
     return replace(chosen, details={**chosen.details, "blocks": count, "merged": int(merged.sum())})
 
 
@@ -96,8 +97,7 @@ def vote(problem: Problem, settings: VoteSettings, rng: np.random.Generator) -> 
     reserved, ballots = tuning_budget(problem), np.zeros(problem.n_features)
     for i, voter in enumerate(voters):
         budget = _share(problem.remaining - reserved, len(voters) - i)
-        sizes = constraints.smallest, constraints.largest
-        ballots += voter.run(problem, settings, everything, sizes, budget, rng).mask
+        ballots += voter.run(problem, settings, everything, constraints, budget, rng).mask
     shares = ballots / len(voters)
     mask = problem.repair((shares >= min(settings.quorum, shares.max()))[None], rng, shares)[0]
     leading = np.argsort(-shares, kind="stable")[:_MAX_LISTED]

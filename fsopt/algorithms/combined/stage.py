@@ -1,5 +1,6 @@
 """An algorithm inside another: an entry of `stages`, `search` or `voters`."""
 
+from dataclasses import replace
 from math import inf
 from typing import Any
 
@@ -10,6 +11,8 @@ from fsopt.algorithms.registry import find_algorithm
 from fsopt.algorithms.resolve import within_budget
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError, suggestion
+from fsopt.scoring.constraints import Constraints
+from fsopt.scoring.limits import as_settings
 from fsopt.scoring.problem import NoCandidate, Problem, Selection
 from fsopt.scoring.settings import Settings
 
@@ -49,25 +52,22 @@ class Stage(BaseModel):
     def check(self, outer: Settings, data: Dataset, *, capped: bool = True) -> None:
         """Raise InputError if this stage cannot run on all of the table."""
         available, constraints = outer.constraints(data)
-        sizes = self._sizes(constraints.smallest, constraints.largest if capped else int(available.sum()))
-        self._within(outer, data.columns(available), constraints.keep, sizes).check(data.columns(available))
+        data = data.columns(available)
+        limits = constraints if capped else replace(constraints, largest=data.n_features, max_cost=inf)
+        self._within(outer, data, self._limited(limits)).check(data)
 
     def run(
         self,
         problem: Problem,
         outer: Settings,
         features: np.ndarray,
-        sizes: tuple[int, int],
+        limits: Constraints,
         budget: float,
         rng: np.random.Generator,
     ) -> Selection:
         """Choose among `features`. The stage's own max_evaluations replaces `budget`."""
-        part, widen = problem.narrow(
-            features, sizes=self._sizes(*sizes), budget=self.settings.max_evaluations or budget
-        )
-        allowed = part.constraints
-        settings = self._within(outer, part.data, allowed.keep, (allowed.smallest, allowed.largest))
-        settings = within_budget(settings, part.remaining)
+        part, widen = problem.narrow(features, self._limited(limits), self.settings.max_evaluations or budget)
+        settings = within_budget(self._within(outer, part.data, part.constraints), part.remaining)
         settings.check(part.data)
         self._note_presets(problem, outer)
         try:
@@ -78,18 +78,16 @@ class Stage(BaseModel):
             chosen = Selection(part.repair(np.ones((1, part.n_features), dtype=bool), rng)[0])  # no budget
         return Selection(widen(np.asarray(chosen.mask, dtype=bool)), chosen.genes, chosen.details)
 
-    def _sizes(self, smallest: int, largest: int) -> tuple[int, int]:
-        """The stage's own limits, as far as they lie within these."""
-        low, high = np.clip(
-            [self.settings.min_features, self.settings.max_features or largest], smallest, largest
-        )
-        return int(low), int(high)
+    def _limited(self, limits: Constraints) -> Constraints:
+        """With the stage's own sizes, as far as they lie within these limits."""
+        own = [self.settings.min_features, self.settings.max_features or limits.largest]
+        smallest, largest = np.clip(own, limits.smallest, limits.largest).tolist()
+        return replace(limits, smallest=smallest, largest=largest)
 
-    def _within(self, outer: Settings, data: Dataset, keep: np.ndarray, sizes: tuple[int, int]) -> Settings:
+    def _within(self, outer: Settings, data: Dataset, limits: Constraints) -> Settings:
         """The stage's settings, with those that it takes from around it."""
-        kept = tuple(data.names[j] for j in keep.nonzero()[0])
-        limits = {"keep": kept, "drop": (), "min_features": sizes[0], "max_features": sizes[1]}
-        return self.settings.model_copy(update={key: getattr(outer, key) for key in _SHARED} | limits)
+        shared = {key: getattr(outer, key) for key in _SHARED}
+        return self.settings.model_copy(update=shared | as_settings(limits, data.names))
 
     def _note_presets(self, problem: Problem, outer: Settings) -> None:
         presets = (

@@ -27,17 +27,17 @@ def ga_svm(problem: Problem, settings: GaSvmSettings, rng: np.random.Generator) 
     settings.note_ranges(problem)
     size, encoding = settings.size(problem), Encoding(problem, settings.gene_bits)
     schedule, x = settings.schedule(problem, size), encoding.sample(size, rng)
-    fitness, sizes = encoding.evaluate(x)
+    fitness, costs = encoding.evaluate(x)
     positions, n_elite = np.arange(encoding.length, dtype=np.int32), ceil(settings.elitism * size)
     for _ in schedule:
-        elite = worst_first(fitness, sizes)[::-1][:n_elite]
-        spared, parents = (x[elite], fitness[elite], sizes[elite]), x[_roulette(fitness, rng)]
+        elite = worst_first(fitness, costs)[::-1][:n_elite]
+        spared, parents = (x[elite], fitness[elite], costs[elite]), x[_roulette(fitness, rng)]
         cuts = rng.integers(encoding.length + 1, size=(2, size // 2, 1), dtype=np.int32)
         between_cuts = (positions < cuts[0]) ^ (positions < cuts[1])
         x = bred(encoding, parents, between_cuts, settings.crossover_rate, settings.mutation_rate, rng)
-        fitness, sizes = encoding.evaluate(x)
-        worst = worst_first(fitness, sizes)[:n_elite]
-        x[worst], fitness[worst], sizes[worst] = spared
+        fitness, costs = encoding.evaluate(x)
+        worst = worst_first(fitness, costs)[:n_elite]
+        x[worst], fitness[worst], costs[worst] = spared
     return problem.best()
 
 

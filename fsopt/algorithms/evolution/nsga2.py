@@ -24,7 +24,7 @@ def nsga2(problem: Problem, settings: Nsga2Settings, rng: np.random.Generator) -
     """Evolves the Pareto front of score against size (Deb et al. 2002); the objective picks one point."""
     size, encoding = settings.size(problem), Encoding(problem, settings.gene_bits)
     schedule, x = settings.schedule(problem, size), encoding.sample(size, rng)
-    shares = rng.random((size, 1)) * problem.constraints.largest / problem.n_features  # all along the front
+    shares = rng.random((size, 1)) * problem.constraints.largest_share  # all along the front
     x[:, encoding.start :] = problem.repair(chance(shares, (size, problem.n_features), rng), rng)
     survivors, mutation = Survivors(encoding, size), settings.mutation_flips / encoding.length
     survivors.admit(x)
@@ -35,7 +35,7 @@ def nsga2(problem: Problem, settings: Nsga2Settings, rng: np.random.Generator) -
 
 
 def _described(problem: Problem) -> list[dict[str, Any]]:
-    """The front as plain values, the smallest subset first; thinned if it would take too many names."""
+    """The front as plain values, the cheapest subset first; thinned if it would take too many names."""
     front = problem.front.candidates
     return [
         {

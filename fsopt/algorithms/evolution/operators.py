@@ -5,7 +5,6 @@ from math import inf
 import numpy as np
 
 from fsopt.algorithms.population import Encoding, chance
-from fsopt.scoring.constraints import sizes_of
 from fsopt.scoring.pareto import pareto_fronts
 
 
@@ -37,9 +36,9 @@ class Survivors:
         """Score the children, and let them compete with the others."""
         scored = self.encoding.problem.assess(*self.encoding.decode(children)).score
         x, scores = np.vstack([children, self.x]), np.concatenate([scored, self.scores])
-        sizes = sizes_of(x[:, self.encoding.start :])
-        fronts = pareto_fronts(scores, sizes)
-        order = np.lexsort((-crowding(scores, sizes, fronts), fronts))[: self.size]
+        costs = self.encoding.problem.constraints.cost(x[:, self.encoding.start :])
+        fronts = pareto_fronts(scores, costs)
+        order = np.lexsort((-crowding(scores, costs, fronts), fronts))[: self.size]
         self.x, self.scores = x[order], scores[order]
 
     def parents(self, rng: np.random.Generator) -> np.ndarray:
@@ -47,10 +46,10 @@ class Survivors:
         return self.x[rng.integers(len(self.x), size=(2, self.size)).min(axis=0)]
 
 
-def crowding(scores: np.ndarray, sizes: np.ndarray, fronts: np.ndarray) -> np.ndarray:
+def crowding(scores: np.ndarray, costs: np.ndarray, fronts: np.ndarray) -> np.ndarray:
     """The distance between each candidate's two neighbours on its front; infinite at the ends."""
-    order = np.lexsort((sizes, fronts))
-    points = np.stack([sizes, np.where(scores > -inf, scores, 0)], axis=1)[order]
+    order = np.lexsort((costs, fronts))
+    points = np.stack([costs, np.where(scores > -inf, scores, 0)], axis=1)[order]
     front = fronts[order]
     spans = points[front.searchsorted(front, "right") - 1] - points[front.searchsorted(front)]
     inner = (front[2:] == front[:-2]).nonzero()[0] + 1

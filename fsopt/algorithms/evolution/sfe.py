@@ -39,16 +39,17 @@ def sfe(problem: Problem, settings: SfeSettings, rng: np.random.Generator) -> Se
 
 def _step(mask: np.ndarray, draws: int, constraints: Constraints, rng: np.random.Generator) -> np.ndarray:
     """Switch off features drawn with replacement. If too few would be left, switch one on instead."""
-    changed, removable = mask.copy(), (mask & ~constraints.keep).nonzero()[0]
+    free = constraints.leads & ~constraints.keep  # a bundle goes in or out with its first feature
+    changed, removable = mask.copy(), (mask & free).nonzero()[0]
     if len(removable):
         changed[removable[rng.integers(len(removable), size=draws)]] = False
-        left = np.count_nonzero(changed)
+        left = np.count_nonzero(changed := constraints.led(changed))
         if left >= constraints.smallest and left > np.count_nonzero(constraints.keep):
             return changed
-    changed, absent = mask.copy(), (~mask).nonzero()[0]
-    full = len(mask) - len(absent) == constraints.largest
+    changed, absent = mask.copy(), (~mask & free).nonzero()[0]
+    full = np.count_nonzero(mask) == constraints.largest
     if len(absent) and (len(removable) or not full):
         changed[absent[rng.integers(len(absent))]] = True
         if full:
             changed[removable[rng.integers(len(removable))]] = False
-    return changed
+    return changed if constraints.by_size_alone else constraints.repair(changed[None], rng, ~mask)[0]

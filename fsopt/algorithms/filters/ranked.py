@@ -22,24 +22,24 @@ def keep_top(problem: Problem, settings: FilterSettings, weights: np.ndarray) ->
     """The features of the highest weights. Those at -inf come in only if a size demands it."""
     constraints, names = problem.constraints, problem.data.names
     order = np.lexsort((-weights, ~constraints.keep))
-    rank = order.argsort()
     listed = {names[j]: float(weights[j]) for j in order[:_MAX_LISTED] if np.isfinite(weights[j])}
-    useful = np.count_nonzero(np.isfinite(weights) | constraints.keep)
-    largest = int(np.clip(settings.size or useful, constraints.smallest, constraints.largest))
+    ladder = constraints.along(order)
+    useful = np.count_nonzero((constraints.whole(np.isfinite(weights)) | constraints.keep)[ladder.order])
+    sizes = ladder.sizes[: max(1, np.count_nonzero(ladder.sizes <= (settings.size or useful)))]
     if settings.size or problem.exhausted:
-        return Selection(rank < largest, details={"weights": listed})
+        return Selection(ladder.masks(sizes[-1:], problem.n_features)[0], details={"weights": listed})
     scan = Scan(problem)
-    masks = rank < _sizes(constraints.smallest, largest, int(min(_MAX_SIZES, scan.remaining)))[:, None]
+    masks = ladder.masks(_spread(sizes, int(min(_MAX_SIZES, scan.remaining))), problem.n_features)
     if scan.retune(masks[scan.evaluate(masks).argmax()]):
         scan.evaluate(masks)
     return tuned_best(problem, weights=listed)
 
 
-def _sizes(smallest: int, largest: int, count: int) -> np.ndarray:
-    """At most `count` sizes: every one if they fit, else further apart as they grow."""
-    if largest - smallest < count:
-        return np.arange(smallest, largest + 1)
-    return np.unique(np.geomspace(largest - smallest + 1, 1, count).round().astype(int)) + smallest - 1
+def _spread(sizes: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` of the sizes: every one if they fit, else further apart as they grow."""
+    if len(sizes) <= count:
+        return sizes
+    return sizes[np.unique(np.geomspace(len(sizes), 1, count).round().astype(int)) - 1]
 
 
 def variance(problem: Problem, settings: FilterSettings, rng: np.random.Generator) -> Selection:

@@ -16,10 +16,10 @@ def n_words(n_features: int) -> int:
 
 
 def pack(mask: np.ndarray) -> np.ndarray:
-    """A boolean mask as words."""
-    padded = np.zeros(64 * n_words(len(mask)), dtype=bool)
-    padded[: len(mask)] = mask
-    return np.packbits(padded, bitorder="little").view("<u8")
+    """A boolean mask, or each of several, as words."""
+    padded = np.zeros((*mask.shape[:-1], 64 * n_words(mask.shape[-1])), dtype=bool)
+    padded[..., : mask.shape[-1]] = mask
+    return np.packbits(padded, axis=-1, bitorder="little").view("<u8")
 
 
 def unpack(sets: np.ndarray, n_features: int) -> np.ndarray:

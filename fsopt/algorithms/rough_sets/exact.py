@@ -1,4 +1,4 @@
-"""Branch and bound for a smallest hitting set: the fewest features that meet each of many sets."""
+"""Branch and bound for a least hitting set: the cheapest features that meet each of many sets."""
 
 import numpy as np
 
@@ -10,14 +10,18 @@ _WORK = 2**23  # words read in one kernel call: some milliseconds
 
 
 class HittingSets:
-    """A depth-first search that can be paused, and given more sets or a lower size as it goes.
+    """A depth-first search that can be paused, and given more sets or less money as it goes.
 
     Neither change revives a branch that was cut, so the search never starts again.
     """
 
-    def __init__(self, sets: np.ndarray, allowed: np.ndarray, size: int) -> None:
-        """Look for at most `size` features of the mask `allowed`. There must be at least one set."""
-        self.size, self.nodes = size, 0
+    def __init__(
+        self, sets: np.ndarray, allowed: np.ndarray, size: int, sizes: np.ndarray, prices: np.ndarray
+    ) -> None:
+        """Look among `allowed` for features whose `sizes` sum to at most `size`. Give one set or more."""
+        self.nodes, self._most = 0, size  # the most features in a find
+        self._loads, self._limits = np.column_stack([sizes, prices]), np.array([size, np.inf])
+        self._cheapest = prices.min(initial=np.inf, where=allowed)
         self._sets, self._depth = sets.copy(), 0
         # By depth: the feature taken, those not yet ruled out, and those still to try.
         self._path = np.zeros(size + 1, np.int64)
@@ -29,16 +33,22 @@ class HittingSets:
     def finished(self) -> bool:
         return self._depth < 0
 
+    def spend_at_most(self, money: float) -> None:
+        """From now on, find only features whose prices sum to no more than this."""
+        self._limits[1] = money
+        if self._cheapest > 0 and money < np.inf:
+            self._most = min(self._most, int(money / self._cheapest))
+
     def add(self, sets: np.ndarray) -> None:
         """More sets to meet. Old ones may be forgotten: the caller sends back any that a find misses."""
         self._sets = np.concatenate([sets, self._sets[: _MAX_WORDS // sets.shape[1]]])
 
     def advance(self, max_nodes: float) -> np.ndarray | None:
-        """Search for a moment. After a find, which meets all sets, add one or lower the size."""
+        """Search for a moment. After a find, which meets all sets, add one or lower the money."""
         ends = np.full(len(self._path) + 1, len(self._sets))
         self._depth, nodes, found = _search(
-            self._sets, self._path, self._allowed, self._untried, ends, self._depth, self.size,
-            int(min(max_nodes, _WORK)),
+            self._sets, self._path, self._allowed, self._untried, ends, self._depth, self._most,
+            self._loads, self._limits, int(min(max_nodes, _WORK)),
         )  # fmt: skip
         self.nodes += nodes
         return self._path[: self._depth + 1].copy() if found else None
@@ -53,6 +63,8 @@ def _search(
     ends: np.ndarray,
     depth: int,
     size: int,
+    loads: np.ndarray,
+    limits: np.ndarray,
     max_nodes: int,
 ) -> tuple[int, int, bool]:
     """Go on from `depth`, mutating every array; return the depth, the nodes, and if the last is a find.
@@ -73,15 +85,27 @@ def _search(
         path[depth] = 64 * w + position
         ends[depth + 1] = _missed_first(sets, ends[depth], path[depth])
         nodes, work = nodes + 1, work + (ends[depth] + 1) * sets.shape[1]
-        if ends[depth + 1] == 0:
+        fits = _fits(path[: depth + 1], loads, limits)
+        if fits and ends[depth + 1] == 0:
             return depth, nodes, True  # still untried, in case more sets come
         untried[depth, w] ^= ONE << np.uint64(position)
         allowed[depth, w] ^= ONE << np.uint64(position)  # later branches leave it out: no subset comes twice
+        if not fits:
+            continue
         depth += 1
         for w in range(sets.shape[1]):
             allowed[depth, w] = allowed[depth - 1, w]
         _branches(sets, ends[depth], allowed[depth], size - depth, untried[depth])
     return depth, nodes, False
+
+
+@kernel
+def _fits(features: np.ndarray, loads: np.ndarray, limits: np.ndarray) -> bool:
+    """Whether the features' sizes and prices, the two columns of `loads`, sum to within the limits."""
+    size = cost = 0.0
+    for feature in features:
+        size, cost = size + loads[feature, 0], cost + loads[feature, 1]
+    return size <= limits[0] and cost <= limits[1]
 
 
 @kernel

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from fsopt.algorithms.rough_sets.bits import pack, unpack
 from fsopt.algorithms.rough_sets.exact import HittingSets
 from fsopt.algorithms.rough_sets.neighbourhoods import (
     Neighbourhoods,
@@ -25,6 +26,7 @@ from fsopt.scoring.settings import QuickSettings
 MAX_ANTS = 100
 GAIN_FLOOR = 0.01  # in rows: lets pheromone draw an ant to a feature that gains nothing yet
 _FIRST_PHEROMONE = 0.5  # on every edge, as in the paper
+_SAVING = 1e-9  # the least that counts as cheaper, beyond any rounding
 _SETS_PER_FIND = 32  # of the sets that a find misses, the smallest few prune as well as all
 
 
@@ -85,18 +87,19 @@ def nrs_greedy(problem: Problem, settings: GreedySettings, rng: np.random.Genera
     """Forward selection by gain in rough-set dependency, with a fixed radius (FSNMA)."""
     walker = _walker(problem, settings)
     walk = _greedy(problem, walker, tuning_budget(problem))
-    return _selection(problem, walker.table, walker.mask(walk), rng)
+    return _selection(problem, walker.table, walker.mask(walk.path), rng)
 
 
 def nrs_aco(problem: Problem, settings: AntSettings, rng: np.random.Generator) -> Selection:
     """An ant colony that looks for a small neighbourhood rough-set reduct."""
     walker, reserved = _walker(problem, settings), tuning_budget(problem)
-    best, starts = walker.start, (walker.table.varying & ~walker.keep).nonzero()[0]
+    best, constraints = walker.start, problem.constraints
+    starts = (walker.table.varying & constraints.additions(constraints.keep)).nonzero()[0]
     pheromone = Pheromone(problem.n_features, _FIRST_PHEROMONE)
     colony = settings.swarm_size or min(problem.n_features, MAX_ANTS)
     walked: set[int] = set()
 
-    def choose(start: int, path: list[int], mask: np.ndarray, gains: np.ndarray) -> int:
+    def choose(start: int, path: list[int], closed: np.ndarray, gains: np.ndarray) -> int:
         if not path:
             return start
         # The logarithm of tau^alpha * SIG^beta. With Gumbel noise, its argmax is a roulette draw.
@@ -104,10 +107,10 @@ def nrs_aco(problem: Problem, settings: AntSettings, rng: np.random.Generator) -
         attraction += settings.beta * np.log(np.maximum(gains, GAIN_FLOOR))
         if settings.choice == "roulette":
             attraction += rng.gumbel(size=len(gains))
-        attraction[mask] = -np.inf
+        attraction[closed] = -np.inf
         return int(attraction.argmax())
 
-    for _ in range(settings.iterations if best.left else 0):
+    for _ in range(settings.iterations if best.left and len(starts) else 0):
         ants = int(min(colony, problem.remaining - reserved))
         problem.spend(ants)
         before = best
@@ -115,35 +118,49 @@ def nrs_aco(problem: Problem, settings: AntSettings, rng: np.random.Generator) -
             # Evaporation changes no ranking, so until new pheromone is laid a start leads the same way.
             if settings.choice == "roulette" or start not in walked:
                 walked.add(start)
-                largest = problem.constraints.largest if best.left else best.size - 1
-                walk = walker.walk(partial(choose, start), largest)
-                best = walk if (walk.left, walk.size) < (best.left, best.size) else best
+                walk = walker.walk(partial(choose, start), below=np.inf if best.left else best.cost)
+                best = walk if (walk.left, walk.cost) < (best.left, best.cost) else best
         pheromone.evaporate(settings.rho)
         if best is not before:
             pheromone.reinforce(best.path, settings.q / best.size)
             walked.clear()
         if problem.remaining <= reserved:
             break
-    return _selection(problem, walker.table, walker.mask(best), rng)
+    return _selection(problem, walker.table, walker.mask(best.path), rng)
 
 
 def nrs_exact(problem: Problem, settings: ExactSettings, rng: np.random.Generator) -> Selection:
     """A provably smallest neighbourhood rough-set reduct, by branch and bound under a time limit."""
     walker, reserved = _walker(problem, settings), tuning_budget(problem)
-    table, keep, kept = walker.table, walker.keep, walker.start.size
+    table, constraints, keep = walker.table, problem.constraints, problem.constraints.keep
     greedy = _greedy(problem, walker, reserved)
-    best = walker.mask(greedy)
+    best = walker.mask(greedy.path)
     if not walker.start.left:
         return _selection(problem, table, best, rng, proven=True)
 
-    def room_below(reduct: np.ndarray) -> int:
-        """The most features that a better reduct may add to the kept ones."""
-        return int(reduct.sum()) - 1 - kept if reduct.sum() > problem.constraints.smallest else 0
+    def money_to_beat(reduct: np.ndarray) -> float:
+        """The most that a better reduct may spend besides the kept features."""
+        if constraints.prices is None and reduct.sum() <= constraints.smallest:
+            return 0
+        return constraints.cost(reduct[None])[0] * (1 - _SAVING) - _SAVING - walker.start.cost
+
+    def unmet_by(mask: np.ndarray) -> np.ndarray:
+        """The sets that a mask misses, with the first feature of a bundle standing for it."""
+        sets = table.unmet(mask)
+        if constraints.leaders is None:
+            return sets
+        return pack(constraints.whole(unpack(sets, len(mask))) & constraints.leads)
 
     # A reduct meets, for each row and foe, the set of features that tell them apart. Those sets are too many
     # to hold, so the search learns them as it goes: each find is checked against the whole table.
-    size = problem.constraints.largest - kept if greedy.left else room_below(best)
-    search = HittingSets(table.unmet(keep), ~keep, size)
+    search = HittingSets(
+        unmet_by(keep),
+        constraints.additions(keep),
+        constraints.largest - walker.start.size,
+        constraints.bundle_sizes,
+        constraints.bundle_prices,
+    )
+    search.spend_at_most(constraints.purse - walker.start.cost if greedy.left else money_to_beat(best))
     search.advance(0)  # compiles, off the clock
     deadline = time.thread_time() + settings.time_limit
     while not search.finished and problem.remaining > reserved and time.thread_time() < deadline:
@@ -152,12 +169,11 @@ def nrs_exact(problem: Problem, settings: ExactSettings, rng: np.random.Generato
         problem.spend(search.nodes - before)
         if found is None:
             continue
-        mask = keep.copy()
-        mask[found] = True
-        if len(unmet := table.unmet(mask)):
+        if len(unmet := unmet_by(mask := walker.mask(found))):
             search.add(unmet[np.bitwise_count(unmet).sum(axis=1).argsort(kind="stable")[:_SETS_PER_FIND]])
         else:
-            best, search.size = mask, room_below(mask)
+            best = mask
+            search.spend_at_most(money_to_beat(mask))
     if not search.finished:
         limit = "max_evaluations" if problem.remaining <= reserved else "time_limit"
         problem.notes.append(f"The proof did not finish within `{limit}`: a smaller reduct may exist.")
@@ -167,12 +183,12 @@ def nrs_exact(problem: Problem, settings: ExactSettings, rng: np.random.Generato
 
 def _walker(problem: Problem, settings: GreedySettings | DeviationSettings) -> Walker:
     data = problem.data
-    return Walker(Neighbourhoods(data.X, data.y, settings.radii(data)), problem.constraints.keep)
+    return Walker(Neighbourhoods(data.X, data.y, settings.radii(data)), problem.constraints)
 
 
 def _greedy(problem: Problem, walker: Walker, reserved: int) -> Walk:
-    largest = min(problem.constraints.largest, walker.start.size + problem.remaining - reserved)
-    walk = walker.walk(lambda path, mask, gains: int(gains.argmax()), largest)
+    steps = problem.remaining - reserved
+    walk = walker.walk(lambda path, closed, gains: int(np.where(closed, -1, gains).argmax()), steps)
     problem.spend(len(walk.path))
     return walk
 
@@ -185,8 +201,8 @@ def _selection(
     dependency, full = table.dependency(mask), table.full_dependency
     if dependency < full:
         problem.notes.append(
-            "The subset is no reduct: within `max_features` and `max_evaluations`, none was found with the "
-            "dependency of all features."
+            "The subset is no reduct: within `max_features`, `max_cost` and `max_evaluations`, none was "
+            "found with the dependency of all features."
         )
     if full < 0.5:
         problem.notes.append(

@@ -31,25 +31,25 @@ class SwarmSettings(PopulationSettings):
 class Swarm:
     """The particles, as (particles, bits) arrays, with the best position of each and of all."""
 
-    def __init__(self, x: np.ndarray, fitness: np.ndarray, sizes: np.ndarray, iterations: int) -> None:
-        self.x, self.fitness, self.sizes, self.iterations = x, fitness, sizes, iterations
-        self.pbest, self._pbest_fitness, self._pbest_sizes = x.copy(), fitness.copy(), sizes.copy()
+    def __init__(self, x: np.ndarray, fitness: np.ndarray, costs: np.ndarray, iterations: int) -> None:
+        self.x, self.fitness, self.costs, self.iterations = x, fitness, costs, iterations
+        self.pbest, self._pbest_fitness, self._pbest_costs = x.copy(), fitness.copy(), costs.copy()
         self._gbest_merit = (-inf, -inf)
         self._follow_best(np.arange(len(x)))
 
-    def settle(self, rows: slice, x: np.ndarray, fitness: np.ndarray, sizes: np.ndarray) -> None:
+    def settle(self, rows: slice, x: np.ndarray, fitness: np.ndarray, costs: np.ndarray) -> None:
         """Put some of the particles in new positions, and update the bests."""
-        self.x[rows], self.fitness[rows], self.sizes[rows] = x, fitness, sizes
-        smaller, before = sizes < self._pbest_sizes[rows], self._pbest_fitness[rows]
+        self.x[rows], self.fitness[rows], self.costs[rows] = x, fitness, costs
+        smaller, before = costs < self._pbest_costs[rows], self._pbest_fitness[rows]
         better = rows.start + np.where(smaller, fitness >= before, fitness > before).nonzero()[0]
         if len(better):
             self.pbest[better] = self.x[better]
-            self._pbest_fitness[better], self._pbest_sizes[better] = self.fitness[better], self.sizes[better]
+            self._pbest_fitness[better], self._pbest_costs[better] = self.fitness[better], self.costs[better]
             self._follow_best(better)
 
     def _follow_best(self, among: np.ndarray) -> None:
-        top = among[np.lexsort((self.sizes[among], -self.fitness[among]))[0]]
-        if (merit := (self.fitness[top], -self.sizes[top])) > self._gbest_merit:
+        top = among[np.lexsort((self.costs[among], -self.fitness[among]))[0]]
+        if (merit := (self.fitness[top], -self.costs[top])) > self._gbest_merit:
             self.gbest, self._gbest_merit = self.x[top].copy(), merit
 
 
@@ -68,7 +68,7 @@ def fly(
     n_mutants, n_elite = round(settings.mutation * size), round(settings.elitism * size)
     for t in schedule:
         if n_mutants or n_elite:
-            rank = worst_first(swarm.fitness, swarm.sizes).argsort()
+            rank = worst_first(swarm.fitness, swarm.costs).argsort()
         for start in range(0, size, batch):
             rows = slice(start, start + batch)
             x = move(rows, t / schedule.total)
@@ -80,11 +80,11 @@ def fly(
             if n_elite:
                 np.copyto(x, swarm.x[rows], where=rank[rows, None] >= size - n_elite)
             encoding.repair(x, swarm.pbest[rows] | swarm.gbest, rng)
-            fitness, sizes = encoding.evaluate(x)
+            fitness, costs = encoding.evaluate(x)
             if settings.annealing:
                 tolerated = settings.annealing * settings.cooling**t * rng.exponential(size=len(x))
                 refused = fitness < swarm.fitness[rows] - tolerated
-                for new, old in ((x, swarm.x), (fitness, swarm.fitness), (sizes, swarm.sizes)):
+                for new, old in ((x, swarm.x), (fitness, swarm.fitness), (costs, swarm.costs)):
                     new[refused] = old[rows][refused]
-            swarm.settle(rows, x, fitness, sizes)
+            swarm.settle(rows, x, fitness, costs)
     return problem.best()
