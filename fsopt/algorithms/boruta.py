@@ -19,15 +19,15 @@ from fsopt.scoring.problem import Problem, Selection
 from fsopt.scoring.settings import Settings
 
 # Boosting that stops well short of fitting the noise, which would credit the shadows. Each leaf sees only
-# some columns, so that those which stand in for each other all get a turn. Coarse bins halve the time.
+# some columns, so that those which stand in for each other all get a turn.
 _MODEL = {
     "learning_rate": 0.05,
     "max_leaf_nodes": 32,
     "max_features": 0.25,
-    "max_bins": 32,
     "early_stopping": False,
 }
-_LEAF_SHARE, _LEAF_ROWS = 0.05, (3, 20)  # a leaf's fewest rows: this share of the table, within these limits
+# Each is a tenth of the rows, within these limits. Anything finer costs time and finds no more.
+_LEAF_ROWS, _BINS = (3, 20), (8, 32)
 _FEWEST_SHUFFLES = 19  # fewer would leave the mean importances noisy
 _LOOK_EVERY = 10  # shuffles, to see whether any column can still be confirmed
 
@@ -78,9 +78,12 @@ def _booster(data: Dataset, trees: int, rng: np.random.Generator) -> tuple[Boost
     """Boosting on all rows, and the feature behind each of its columns."""
     recipe, rows = make_recipe(Learner(name="boosting"), data, None, False), np.arange(data.n_rows)
     X, _, owners = recipe.prepare(data, rows, rows[:1])
-    leaf_rows = int(np.clip(_LEAF_SHARE * data.n_rows, *_LEAF_ROWS))
     estimator = recipe.estimator.set_params(
-        **_MODEL, max_iter=trees, min_samples_leaf=leaf_rows, random_state=int(rng.integers(2**32))
+        **_MODEL,
+        max_iter=trees,
+        min_samples_leaf=int(np.clip(data.n_rows // 10, *_LEAF_ROWS)),
+        max_bins=int(np.clip(data.n_rows // 10, *_BINS)),
+        random_state=int(rng.integers(2**32)),
     )
     return Booster(
         estimator, Fold(X, data.y, X[:0], data.classes, data.weights, data.categorical[owners])
@@ -106,10 +109,11 @@ def _test(
 
 def _gains_beside_shadows(booster: Booster, columns: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The gains of some columns and then of their shadows, in one fit."""
-    codes, categorical = booster.bins.codes[columns], np.tile(booster.bins.categorical[columns], 2)
-    shadows = codes.take(rng.permutation(codes.shape[1]), axis=1)  # together, to keep their correlations
-    order = rng.permutation(2 * len(columns))  # as ties go to the first column
-    bins = Bins(np.concatenate([codes, shadows])[order], codes.shape[1], categorical[order])
+    table, order = booster.bins, rng.permutation(2 * len(columns))  # shuffled, as ties go to the first column
+    codes, sources = table.codes[columns], np.tile(columns, 2)[order]
+    shadows = codes.take(rng.permutation(table.n_train), axis=1)  # together, to keep their correlations
+    both = np.concatenate([codes, shadows])[order]
+    bins = Bins(both, table.n_train, table.categorical[sources], table.counts[sources])
     return booster.fit(np.ones(len(order), bool), bins=bins).importances[order.argsort()]
 
 

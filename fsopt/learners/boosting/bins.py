@@ -21,15 +21,25 @@ _EPSILON = float(np.finfo(np.float64).eps)
 
 
 class Bins:
-    """A binned table. `codes` is (columns, rows) uint8, with the `n_train` training rows first."""
+    """A binned table. `codes` is (columns, rows) uint8, with the `n_train` training rows first.
 
-    def __init__(self, codes: np.ndarray, n_train: int, categorical: np.ndarray) -> None:
+    `counts` is (columns, bins): the training rows in each, where they are known already.
+    """
+
+    def __init__(
+        self, codes: np.ndarray, n_train: int, categorical: np.ndarray, counts: np.ndarray | None = None
+    ) -> None:
         self.codes, self.n_train, self.categorical = codes, n_train, categorical
         self.heights = codes.max(axis=1).astype(np.int64) + 1  # bins per column, the gap's among them
-        counts = np.empty((len(codes), self.heights.max()), np.int32)
-        for count, column in zip(counts, codes[:, :n_train], strict=True):
-            count[:] = np.bincount(column, minlength=len(count))
-        self.gaps, self.commonest = counts[:, GAP].astype(np.int64), counts.argmax(axis=1)
+        if counts is None:
+            counts = np.empty((len(codes), self.heights.max()), np.int32)
+            for count, column in zip(counts, codes[:, :n_train], strict=True):
+                count[:] = np.bincount(column, minlength=len(count))
+        self.counts, self.gaps, self.commonest = (
+            counts,
+            counts[:, GAP].astype(np.int64),
+            counts.argmax(axis=1),
+        )
         self.uncommon = n_train - counts.max(axis=1)  # training rows outside the commonest bin
         self.sparse = (self.uncommon <= _SPARSE_SHARE * n_train) & (self.commonest != GAP)
 
