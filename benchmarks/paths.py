@@ -35,7 +35,9 @@ BRIEF = {
 def cases(data: Dataset, effort: float) -> Iterator[tuple[str, str, dict[str, Any]]]:
     """Each algorithm with k-NN, or with the SVM that it is named for, and each other learner with `bpso`."""
     pairs = [(name, "svm" if name.endswith("_svm") else "knn") for name in ALGORITHMS]
-    for algorithm, learner in pairs + [("bpso", name) for name in LEARNERS if name != "knn"]:
+    for algorithm, learner in pairs + [
+        ("bpso", name) for name, kind in LEARNERS.items() if name != "knn" and not kind.package
+    ]:
         budget = BUDGETS.get(learner, OTHER_BUDGET) * min(1, 200 / data.n_rows)
         settings: dict[str, Any] = {"learner": learner, "max_evaluations": ceil(effort * max(20, budget))}
         if learner == "forest":

@@ -151,13 +151,20 @@ def select(
 
 
 def problem(
-    X: Any, y: Any, *, groups: Any = None, times: Any = None, seed: int = 0, **settings: Any
+    X: Any,
+    y: Any,
+    *,
+    groups: Any = None,
+    times: Any = None,
+    sample_weight: Any = None,
+    seed: int = 0,
+    **settings: Any,
 ) -> Problem:
     """The `Problem` that an algorithm gets, to drive with an optimiser of your own.
 
     Parameters
     ----------
-    X, y, groups, times
+    X, y, groups, times, sample_weight
         As for `FeatureSelector.fit`. Give training rows only: the best fitness found is no estimate.
     seed : int, default=0
         Draws the folds that candidates are scored on.
@@ -170,7 +177,8 @@ def problem(
     >>> problem.evaluate(rng.random((30, problem.n_features)) > 0.5)
     >>> problem.best().mask
     """
-    data, setup = read_arguments(X, y, Algorithm(_yours, "Yours"), settings, seed, groups=groups, times=times)
+    by_row = {"groups": groups, "times": times, "weights": sample_weight}
+    data, setup = read_arguments(X, y, Algorithm(_yours, "Yours"), settings, seed, **by_row)
     posed = Posed(setup.settings, data, setup.inner_splits(data)).problem
     posed.notes[:0] = [*data.notes, *setup.notes]
     return posed

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from sklearn import config_context
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
@@ -17,16 +17,18 @@ from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fsopt.algorithms import driver
+from fsopt.algorithms.final import final_model
 from fsopt.algorithms.registry import find_algorithm
 from fsopt.config.arguments import read_arguments
 from fsopt.config.document import plain_key
 from fsopt.data.arrays import as_table, column_names
 from fsopt.data.dataset import Dataset, Feature, as_frame
+from fsopt.data.frames import as_array, as_pandas, like_frame
 from fsopt.data.match import to_matrix
 from fsopt.data.splits import Split
 from fsopt.errors import InputError
-from fsopt.hashing import seeded
-from fsopt.learners.recipe import first_column_transformer
+from fsopt.learners.parts import fresh
+from fsopt.learners.recipe import Recipe
 from fsopt.scoring.problem import Selection
 
 
@@ -41,8 +43,8 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         Keys as in a config, such as `max_features`; also `task`, `positive`, `categorical`, `ignore`,
         `include`, `group`, `time`, `weight` and `duplicates`. Identifiers and a time index are never kept.
     estimator : estimator or pipeline, optional
-        The learner that scores subsets; by default the algorithm's own. Gaps are filled and categories
-        encoded for it unless it does so itself, and columns are standardised unless it is a pipeline.
+        The learner that scores subsets; by default the algorithm's own. It gets the columns of `X` as it
+        would alone, unscaled. Gaps are filled and categories encoded only if it cannot take them.
     scoring : str or callable, optional
         A metric's name, or a scorer. By default accuracy; balanced accuracy if one class has over twice the
         rows of the next; R2 for regression.
@@ -58,7 +60,8 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
     support_ : ndarray of bool
         Which columns are kept.
     estimator_ : Pipeline
-        The tuned learner, fitted to the kept columns. It takes what `transform` gives.
+        The tuned learner, fitted to the kept columns. It takes what `transform` gives. Unless you gave
+        an `estimator`, its probabilities are calibrated.
     best_params_ : dict
         The tuned parameters, by scikit-learn's names.
     search_score_ : float
@@ -78,7 +81,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         What `fsopt select` would have told you about the table and the search.
     """
 
-    __metadata_request__fit: ClassVar = {"groups": True, "times": True}
+    __metadata_request__fit: ClassVar = {"groups": True, "times": True, "sample_weight": True}
 
     def __init__(
         self,
@@ -99,43 +102,34 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, groups: Any = None, times: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, times: Any = None, **params: Any) -> Self:
         """Search for the columns to keep.
 
         Rows that share a value of `groups` stay on one side of each split. With `times`, one for each row, a
-        fold learns only from rows that come before those it is scored on.
+        fold learns only from rows that come before those it is scored on. `sample_weight`, the only other
+        parameter, says how much each row counts in fitting and in scoring.
         """
+        if unknown := params.keys() - {"sample_weight"}:
+            raise TypeError(
+                f"FeatureSelector.fit takes groups, times and sample_weight, not {unknown.pop()!r}."
+            )
         if y is None:
             raise InputError("FeatureSelector requires y to be passed, but the target y is None.")
-        X = self._checked(X, reset=True)
-        if hasattr(self, "feature_names_in_") and not isinstance(X, pd.DataFrame):
-            X = pd.DataFrame(X, columns=self.feature_names_in_)  # it was another library's frame
-        algorithm, seed, own_splits = (
-            find_algorithm(self.algorithm),
-            _seed(self.random_state),
-            self._own_splits,
-        )
-        data, setup = read_arguments(
-            X, y, algorithm, self._given(X), seed, own_splits=own_splits, groups=groups, times=times
-        )
-        settings, splits = (
-            setup.settings,
-            self._splits(data, X, groups) if own_splits else setup.inner_splits(data),
-        )
+        X = self._checked(as_pandas(X), reset=True)
+        algorithm, seed = find_algorithm(self.algorithm), _seed(self.random_state)
+        by_row = {"groups": groups, "times": times, "weights": params.get("sample_weight")}
         with config_context(transform_output="default", enable_metadata_routing=False):
+            data, setup = read_arguments(
+                X, y, algorithm, self._given(), seed, own_splits=self._own_splits, **by_row
+            )
+            settings = setup.settings
+            splits = self._splits(data, X, groups) if self._own_splits else setup.inner_splits(data)
             outcome = driver.search(algorithm, settings, data, splits, setup.search_rng(), self.n_jobs)
-            model, _ = driver.refit(settings, data, outcome.mask, outcome.params, seeded(seed, "refit"))
-        form = {
-            "features": data.columns(outcome.mask).features,
-            "named": settings.recipe(data).encoding == "own",
-        }
-        self.estimator_ = Pipeline([("read", FunctionTransformer(_as_fitted, kw_args=form)), *model.steps])
-        self.estimator_[:-1].set_output(transform="default")  # whatever the global setting is
-        kept = set(data.columns(outcome.mask).names)
-        self.support_, self.best_params_ = (
-            np.array([name in kept for name in column_names(X)]),
-            outcome.params,
-        )
+            model, _ = final_model(settings, data, outcome.mask, outcome.params, seed)
+        chosen = data.columns(outcome.mask)
+        self.estimator_ = Pipeline([("read", _reader(settings.recipe(data), chosen)), *model.steps])
+        _ignore_output_setting(self.estimator_)
+        self.support_, self.best_params_ = np.isin(column_names(X), chosen.names), outcome.params
         self.search_score_, self.fitness_ = outcome.score, outcome.fitness
         self.metric_ = settings.find_metric(data).name
         self.history_, self.n_evaluations_ = outcome.history, outcome.evaluations
@@ -145,11 +139,27 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
     def transform(self, X: Any) -> Any:
         """The kept columns, with their values untouched."""
         check_is_fitted(self)
-        X = self._checked(X, reset=False)
+        wanted = _get_output_config("transform", self)["dense"]
+        if wanted == "polars" and type(X).__module__.startswith("polars."):
+            self._checked(as_pandas(X.head(0)), reset=False)
+            return X[:, self.get_support(indices=True).tolist()]
+        X = self._checked(as_pandas(X), reset=False)
         if not isinstance(X, pd.DataFrame):
             return X[:, self.support_]
         kept = X.iloc[:, self.support_]
-        return kept if _get_output_config("transform", self)["dense"] == "pandas" else kept.to_numpy()
+        if wanted == "polars":
+            import polars
+
+            return polars.from_pandas(kept.rename(columns=str))
+        return kept if wanted == "pandas" else as_array(kept)
+
+    def set_params(self, **params: Any) -> Self:
+        """As for any estimator; and `settings__max_features=3` changes one setting, for a grid search."""
+        nested = {key: params.pop(key) for key in list(params) if key.startswith("settings__")}
+        super().set_params(**params)
+        for key, value in nested.items():
+            self.settings = _with_value(self.settings, key.split("__")[1:], value)
+        return self
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The kept columns' names, as they were given."""
@@ -171,6 +181,8 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         if reset:
             self._odd_names: pd.Index | None = X.columns if odd else None
         if not isinstance(X, pd.DataFrame):
+            if isinstance(X, np.ndarray) and X.dtype.kind == "O" and X.ndim == 2:
+                X = as_array(pd.DataFrame(X, dtype=object))
             options = {"dtype": None, "accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
             return validate_data(self, X, reset=reset, ensure_min_samples=2 if reset else 1, **options)
         validate_data(self, np.empty((1, X.shape[1])) if odd else X, reset=reset, skip_check_array=True)
@@ -178,7 +190,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
             raise InputError("X must have the columns that it had in fit, in the same order.")
         return X
 
-    def _given(self, X: Any) -> dict[str, Any]:
+    def _given(self) -> dict[str, Any]:
         """The settings, with the parameters that stand for one."""
         if not isinstance(self.settings or {}, Mapping):
             raise InputError(
@@ -186,7 +198,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
             )
         given = {plain_key(str(key)): value for key, value in (self.settings or {}).items()}
         for parameter, key, value in (
-            ("estimator", "learner", _with_columns_resolved(self.estimator, X)),
+            ("estimator", "learner", self.estimator),
             ("scoring", "metric", self.scoring),
             ("cv", "inner_folds", None if self._own_splits else self.cv),
         ):
@@ -235,23 +247,47 @@ def _seed(random_state: Any) -> int:
     return int(np.random.default_rng(random_state).integers(2**31))
 
 
-def _with_columns_resolved(estimator: Any, X: Any) -> Any:
-    """A copy in which a ColumnTransformer's dtype selectors have chosen by the dtypes that X came with."""
-    if not (isinstance(estimator, Pipeline) and isinstance(X, pd.DataFrame)):
-        return estimator
-    estimator = clone(estimator)
-    if (first := first_column_transformer(estimator)) is not None:
-        first.transformers = [(n, step, c(X) if callable(c) else c) for n, step, c in first.transformers]
-    return estimator
+def _with_value(settings: Any, path: list[str], value: Any) -> Any:
+    """A copy of nested settings with one value changed. The path may pass through a learner."""
+    if not path:
+        return value
+    if hasattr(settings, "set_params"):
+        return fresh(settings).set_params(**{"__".join(path): value})
+    known = {"name": settings} if isinstance(settings, str) else dict(settings or {})
+    return known | {path[0]: _with_value(known.get(path[0]), path[1:], value)}
+
+
+def _reader(recipe: Recipe, chosen: Dataset) -> FunctionTransformer:
+    """The step from what `transform` gives to what the learner was fitted on."""
+    if recipe.inputs(empty := chosen.rows(np.arange(0))) is empty.given:
+        return FunctionTransformer(_as_given, kw_args={"example": empty.given})
+    form = {"features": chosen.features, "named": recipe.encoding == "own"}
+    return FunctionTransformer(_as_fitted, kw_args=form)
+
+
+def _ignore_output_setting(model: Pipeline) -> None:
+    """Have fsopt's own steps give what they gave in fitting, whatever the global setting is later."""
+    for _, step in model.steps[:-1]:
+        if hasattr(step, "set_output"):
+            step.set_output(transform="default")
+
+
+def _as_given(X: Any, example: Any) -> Any:
+    _check_width(X := as_pandas(X), example.shape[1])
+    if isinstance(example, pd.DataFrame):
+        return like_frame(X, example)
+    return as_array(X) if isinstance(X, pd.DataFrame) else X
 
 
 def _as_fitted(X: Any, features: tuple[Feature, ...], named: bool) -> Any:
-    """The kept columns, taken by position, in the form that the learner was fitted on."""
+    """The kept columns, taken by position, in the form of `Dataset.X` or of its frame."""
+    _check_width(X, len(features))
     table = as_table(X)
-    if len(table.header) != len(features):
-        raise InputError(
-            f"X has {len(table.header)} columns; estimator_ takes the {len(features)} that transform keeps."
-        )
     table.header = [feature.name for feature in features]
     matrix, _ = to_matrix(table, features)
     return as_frame(matrix, features) if named else matrix
+
+
+def _check_width(X: Any, kept: int) -> None:
+    if len(shape := np.shape(X)) == 2 and shape[1] != kept:
+        raise InputError(f"X has {shape[1]} columns; estimator_ takes the {kept} that transform keeps.")

@@ -4,10 +4,12 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import sklearn
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.dummy import DummyClassifier
 from sklearn.impute import SimpleImputer
@@ -22,13 +24,14 @@ from sklearn.model_selection import (
     cross_val_score,
     cross_validate,
 )
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsTransformer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 from sklearn.utils import estimator_checks
 
-from fsopt import FeatureSelector, InputError, Selection
+from fsopt import FeatureSelector, InputError, Selection, problem
 from fsopt.scoring.validation import Validation
 
 FOLDS = StratifiedKFold(3, shuffle=True, random_state=0)
@@ -101,9 +104,10 @@ def test_finds_planted_columns_and_exposes_the_tuned_model():
     assert set(selector.best_params_) == {"C", "gamma"}
     oracle = make_pipeline(StandardScaler(), SVC(**selector.best_params_))
     assert selector.search_score_ == pytest.approx(cross_val_score(oracle, X[:, [1, 3]], y, cv=FOLDS).mean())
-    assert selector.estimator_.decision_function(selector.transform(X)) == pytest.approx(
-        oracle.fit(X[:, [1, 3]], y).decision_function(X[:, [1, 3]])
-    )
+    assert (
+        selector.estimator_.predict(selector.transform(X))
+        == oracle.fit(X[:, [1, 3]], y).predict(X[:, [1, 3]])
+    ).all()
     assert selector.history_.steps and selector.n_evaluations_ >= selector.history_.steps[-1].evaluations
     with pytest.raises(InputError, match="that transform keeps"):
         selector.estimator_.predict(X)
@@ -126,9 +130,7 @@ def test_takes_the_compiled_path_whenever_it_is_the_same_model(estimator, compil
     X, y = planted(n_features=4)
     selector = FeatureSelector("forward", estimator=estimator, cv=FOLDS).fit(X, y)
     assert validations[0].compiled is compiled
-    oracle = (
-        estimator if isinstance(estimator, Pipeline) else make_pipeline(StandardScaler(), estimator or SVC())
-    )
+    oracle = make_pipeline(StandardScaler(), SVC()) if estimator is None else estimator
     expected = cross_val_score(oracle, selector.transform(X), y, cv=FOLDS).mean()
     assert selector.history_.steps[-1].score == pytest.approx(expected)
 
@@ -226,8 +228,9 @@ def test_sparse_input_stays_sparse():
 def test_any_scorer(scoring):
     X, y = planted(n_features=4)
     selector = FeatureSelector("anova", estimator=LogisticRegression(), scoring=scoring, cv=FOLDS).fit(X, y)
-    oracle = make_pipeline(StandardScaler(), LogisticRegression())
-    expected = cross_val_score(oracle, selector.transform(X), y, cv=FOLDS, scoring=scoring).mean()
+    expected = cross_val_score(
+        LogisticRegression(), selector.transform(X), y, cv=FOLDS, scoring=scoring
+    ).mean()
     assert selector.search_score_ == pytest.approx(expected)
 
 
@@ -343,3 +346,125 @@ def test_repeated_rows_stay_together_and_labels_may_be_objects():
     assert selector.fit(table[:, :-1], table[:, -1]).search_score_ < 0.7
     selector.settings["duplicates"] = "split"
     assert selector.fit(table[:, :-1], table[:, -1]).search_score_ > 0.9
+
+
+def weighted():
+    """Column 1 decides the heavy rows, and column 0 the many light ones."""
+    X, heavy = np.random.default_rng(0).normal(size=(200, 3)), np.arange(200) % 5 == 0
+    return X, np.where(heavy, X[:, 1] > 0, X[:, 0] > 0), np.where(heavy, 100.0, 1.0)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        None,
+        LogisticRegression(),
+        make_pipeline(StandardScaler(), LogisticRegression()),
+        GridSearchCV(make_pipeline(StandardScaler(), LogisticRegression()), {}, cv=2),
+    ],
+)
+def test_weights_decide_the_column(estimator):
+    X, y, weights = weighted()
+    selector = FeatureSelector("forward", estimator=estimator, settings={"max_features": 1}, cv=2)
+    assert selector.fit(X, y).support_[0] and selector.fit(X, y, sample_weight=weights).support_[1]
+    assert not any("no row weights" in note for note in selector.notes_)
+
+
+def test_weights_arrive_by_routing_by_a_column_and_in_a_problem():
+    X, y, weights = weighted()
+    selector = FeatureSelector(
+        "forward", estimator=LogisticRegression(), cv=FOLDS, settings={"max_features": 1}
+    )
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = LogisticRegression().set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+        make_pipeline(selector, model).fit(X, y, sample_weight=weights)
+        scores = cross_val_score(model, X[:, [1]], y, cv=FOLDS, params={"sample_weight": weights})
+    assert selector.support_[1] and selector.search_score_ == pytest.approx(scores.mean())
+    by_column = clone(selector).set_params(settings__weight=3).fit(np.c_[X, weights], y)
+    assert by_column.search_score_ == selector.search_score_ and len(by_column.support_) == 4
+    posed = problem(X, y, sample_weight=weights, learner="knn")
+    assert posed.evaluate(np.eye(3, dtype=bool)).argmax() == 1 and "no row weights" in " ".join(posed.notes)
+    with pytest.raises(TypeError, match="sample_weights"):
+        selector.fit(X, y, sample_weights=weights)
+
+
+@pytest.mark.parametrize("check", ["list", "not_an_array", "not_overwritten", "pandas_series", "shape"])
+def test_the_checks_of_weights(check):
+    getattr(estimator_checks, f"check_sample_weights_{check}")("FeatureSelector", FeatureSelector("forward"))
+
+
+def test_a_grid_varies_one_setting_and_leaves_the_others():
+    settings = {"keep": [0], "learner": "knn"}
+    pipeline = Pipeline([("select", FeatureSelector("forward", settings=settings)), ("model", SVC())])
+    grid = {"select__settings__max_features": [1, 3], "select__settings__learner__k": [3]}
+    best = GridSearchCV(pipeline, grid, cv=2).fit(*planted()).best_estimator_[0]
+    assert best.settings == {"keep": [0], "learner": {"name": "knn", "k": 3}, "max_features": 3}
+    assert best.support_[[0, 1, 3]].all() and settings == {"keep": [0], "learner": "knn"}
+
+
+@pytest.mark.parametrize("estimator", [None, make_pipeline(OneHotEncoder(handle_unknown="ignore"), SVC())])
+def test_polars_columns_come_back_untouched(estimator):
+    X, y = mixed()
+    X = pl.from_pandas(X[["plan", "town", "calls"]]).with_columns(
+        key=2**60 + pl.col("calls"), day=pl.col("calls").cast(pl.Date), calls=pl.col("calls").cast(pl.Float32)
+    )
+    kept = X.drop("town")
+    selector = FeatureSelector("all_features", estimator=estimator, settings={"drop": "town"}).fit(
+        X, pl.Series(y)
+    )
+    predicted = selector.estimator_.predict(selector.transform(X))
+    assert selector.set_output(transform="pandas").transform(X).equals(kept.to_pandas())
+    frame = selector.set_output(transform="polars").transform(X)
+    assert frame.equals(kept) and frame.schema == kept.schema
+    assert (selector.estimator_.predict(frame) == predicted).all() and (predicted == y).mean() > 0.7
+
+
+@pytest.mark.parametrize("columns", [["usage", "calls", "paid"], ["usage", "calls", "town"]])
+def test_nullable_columns_keep_their_types_and_are_nan_in_an_array(columns):
+    X, y = mixed()
+    X = X.assign(paid=X["calls"] > 2)[columns].convert_dtypes()
+    X.iloc[0] = pd.NA
+    selector = FeatureSelector("all_features", estimator=LogisticRegression()).fit(X, y)
+    array = selector.transform(X)
+    assert array.dtype == (object if "town" in columns else float) and np.isnan(array[0].astype(float)).all()
+    pd.testing.assert_frame_equal(
+        selector.set_output(transform="pandas").transform(X), X, check_column_type=False
+    )
+    assert (selector.estimator_.predict(array) == selector.estimator_.predict(X)).all()
+
+
+@pytest.mark.parametrize("estimator", [MultinomialNB(), Ridge()])
+def test_a_large_sparse_matrix_is_never_dense_in_full(estimator, monkeypatch):
+    monkeypatch.setattr("fsopt.data.arrays.room_for", lambda n_rows: 6)
+    y = np.arange(200) % 2
+    noise = sparse.random_array((200, 300), density=0.05, rng=0)
+    X = sparse.hstack([noise, np.eye(2)[y] * (np.arange(200) % 7)[:, None]], format="csc")
+    selector = FeatureSelector("forward", estimator=estimator, settings={"keep": [17]}).fit(X, y)
+    assert selector.support_[17] and selector.support_[300:].any() and "302 sparse" in selector.notes_[0]
+    assert selector.estimator_.score(selector.transform(X), y) > 0.5
+
+
+@pytest.mark.parametrize(
+    ("estimator", "y", "message"),
+    [
+        (None, np.zeros(120, dtype=[("event", "?"), ("time", "f8")]), "survival"),
+        (None, pd.DataFrame({"event": [True] * 120, "time": 1.5}), "survival"),
+        (Ridge(), np.ones((120, 3)), "multi-output"),
+        (None, sparse.eye_array(120, 3), "multilabel"),
+        (None, [[1, 2], [3]] * 60, "several targets"),
+        (SVC(kernel="precomputed"), None, "precomputed"),
+        (
+            CalibratedClassifierCV(make_pipeline(StandardScaler(), SVC(kernel="precomputed"))),
+            None,
+            "precomputed",
+        ),
+    ],
+)
+def test_what_has_no_columns_to_select_or_no_score_is_refused_by_name(estimator, y, message):
+    with pytest.raises(InputError, match=message):
+        FeatureSelector(estimator=estimator).fit(planted()[0], planted()[1] if y is None else y)
+
+
+def test_distances_that_a_pipeline_computes_itself_are_fine():
+    model = make_pipeline(KNeighborsTransformer(), KNeighborsClassifier(metric="precomputed"))
+    assert FeatureSelector("anova", estimator=model, cv=2).fit(*planted()).support_[[1, 3]].all()

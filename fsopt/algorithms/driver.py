@@ -101,6 +101,7 @@ def search(
             )
         genes = problem.tune(mask) if selection.genes is None else selection.genes
     params = problem.params(replace(selection, mask=mask, genes=genes))
+    posed.validation.check_most_fit()
     final = _confirmed(posed, mask, params)
     if archive.failed:
         problem.notes.append(

@@ -1,5 +1,6 @@
 """Settles, once, what settings leave to the table or the budget. Every entry point comes through here."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil, inf
 
@@ -9,6 +10,7 @@ from fsopt.algorithms.registry import Algorithm
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split
 from fsopt.hashing import seeded
+from fsopt.learners.own.trial import with_form
 from fsopt.learners.recipe import weights_classes
 from fsopt.scoring.settings import Settings
 
@@ -46,8 +48,30 @@ def resolve(algorithm: Algorithm, settings: Settings, data: Dataset, seed: int) 
     metric = settings.find_metric(data)
     settings = settings.model_copy(update={"metric": metric.scorer or metric.name})
     settings = within_budget(settings, settings.max_evaluations or inf)
+    settings = with_forms(settings, data, data.names)
     settings.check(data)
+    if data.weights is not None and not settings.recipe(data).takes_weights:
+        notes += (
+            f"Learner {settings.learner.label} takes no row weights, so they count in its scores only.",
+        )
     return Setup(algorithm, settings, seed, fair, notes)
+
+
+def with_forms(settings: Settings, data: Dataset, columns: Sequence[str]) -> Settings:
+    """The settings, with the form in which each of the user's own estimators takes this table."""
+    if not any(learner.is_own for learner in settings.learners):
+        return settings
+    own = with_form(settings.learner, data, settings.scale, columns)
+    others = tuple(
+        own if learner == settings.learner else with_form(learner, data, settings.scale, columns)
+        for learner in settings.evaluate_with
+    )
+    return settings.model_copy(update={"learner": own, "evaluate_with": others})
+
+
+def has_rare_class(data: Dataset) -> bool:
+    second, largest = np.sort(np.bincount(data.y, data.weights, minlength=2))[-2:]
+    return bool(largest > _IMBALANCE * second)
 
 
 def within_budget(settings: Settings, budget: float) -> Settings:
@@ -70,12 +94,9 @@ def _for_rare_classes(settings: Settings, data: Dataset) -> tuple[dict[str, str]
 
     An estimator that the user built is not altered.
     """
-    if data.classes is None:
+    if data.classes is None or not has_rare_class(data):
         return {}, ()
-    counts = np.bincount(data.y, data.weights, minlength=2)
-    second, largest = np.sort(counts)[-2:]
-    if largest <= _IMBALANCE * second:
-        return {}, ()
+    counts = np.bincount(data.y, data.weights)
     added = {"metric": "balanced_accuracy"} if settings.metric is None else {}
     fair = bool(added) or settings.find_metric(data).weighs_classes
     if (
@@ -86,7 +107,7 @@ def _for_rare_classes(settings: Settings, data: Dataset) -> tuple[dict[str, str]
     ):
         added["class_weight"] = "balanced"
     note = (
-        f"{largest / counts.sum():.0%} of the rows are {str(data.classes[counts.argmax()])!r}, so each "
+        f"{counts.max() / counts.sum():.0%} of the rows are {str(data.classes[counts.argmax()])!r}, so each "
         f"class is given equal weight ({', '.join(f'{key}={value}' for key, value in added.items())})."
     )
     return added, (note,) if added else ()

@@ -1,22 +1,27 @@
 """From arrays and plain settings to a dataset and its setup, for `FeatureSelector` and `fsopt.problem`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Annotated, Any
 
 import numpy as np
+import pandas as pd
 from pydantic import BaseModel
+from scipy.sparse import issparse
 from sklearn.base import is_classifier, is_regressor
 
 from fsopt.algorithms.registry import Algorithm
-from fsopt.algorithms.resolve import Setup, resolve
+from fsopt.algorithms.resolve import Setup, resolve, with_forms
 from fsopt.config.document import plain_key
 from fsopt.config.layers import checked
 from fsopt.data.arrays import column_names, from_arrays
-from fsopt.data.dataset import Dataset
+from fsopt.data.dataset import Dataset, columns_of
+from fsopt.data.frames import as_pandas
 from fsopt.data.roles import Duplicates
 from fsopt.data.target import Task
+from fsopt.learners.own.narrowing import CATEGORIES, LISTS, listed_columns
 from fsopt.scoring.settings import AnyCase, OneOrMany
 
 
@@ -51,18 +56,43 @@ def read_arguments(
     given = {plain_key(str(key)): value for key, value in keys.items()}
     table_keys = {key: given.pop(key) for key in _TableKeys.model_fields if key in given}
     table = checked(_TableKeys, {"task": _task_of(given.get("learner"))} | table_keys)
+    X, y = as_pandas(X), as_pandas(y)
     names = column_names(X)
     for key in given.keys() & {"keep", "drop"}:
         given[key] = _as_names(given[key], names)
-    read = partial(from_arrays, X, y, own_splits=own_splits, **by_row, **table.model_dump())
-    data = read()
-    if forced := [name for name in given.get("keep", ()) if name in data.ignored]:
-        data = read(include=[*table.include, *forced])  # `keep` outranks a suspicion
     if isinstance(costs := given.get("costs"), dict):
-        given["costs"] = dict(zip(_as_names([*costs], data.names), costs.values(), strict=True))
+        given["costs"] = dict(zip(_as_names([*costs], names), costs.values(), strict=True))
     if isinstance(bundles := given.get("bundles"), dict):
-        given["bundles"] = {name: _as_names(columns, data.names) for name, columns in bundles.items()}
-    return data, resolve(algorithm, checked(algorithm.settings, given), data, seed)
+        given["bundles"] = {name: _as_names(columns, names) for name, columns in bundles.items()}
+    settings = checked(algorithm.settings, given)
+    own = [learner.estimator("classification") for learner in settings.learners if learner.is_own]
+    # The columns that the user's estimator names are features, and categories if it says so.
+    listed = [name for estimator in own for name in listed_columns(estimator, LISTS, names)]
+    declared = [name for estimator in own for name in listed_columns(estimator, CATEGORIES, names)]
+    options = table.model_dump() | {"categorical": [*table.categorical, *declared]}
+    read = partial(from_arrays, X, y, own_splits=own_splits, **by_row, **options)
+    data = read(include=(include := [*table.include, *listed]))
+    if forced := [name for name in given.get("keep", ()) if name in data.ignored]:
+        data = read(include=[*include, *forced])  # `keep` outranks a suspicion
+    if own:
+        data = _with_given(data, X, names, declared)
+        settings = with_forms(settings, data, names)
+    return data, resolve(algorithm, settings, data, seed)
+
+
+def _with_given(data: Dataset, X: Any, names: list[str], declared: list[str]) -> Dataset:
+    """The dataset with its features as `X` has them; unless numbers in it stand for categories that the
+    estimator does not know of.
+    """
+    X = X if isinstance(X, pd.DataFrame) else X.tocsr() if issparse(X) else np.asarray(X)
+    given = X if data.n_features == len(names) else columns_of(X, np.isin(names, data.names).nonzero()[0])
+    types = given.dtypes if isinstance(given, pd.DataFrame) else [given.dtype] * data.n_features
+    features = zip(data.features, types, strict=True)
+    if any(
+        f.kind == "categorical" and dtype.kind in "iuf" and f.name not in declared for f, dtype in features
+    ):
+        return data
+    return replace(data, given=given)
 
 
 def _task_of(estimator: Any) -> Task | None:

@@ -7,12 +7,15 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from scipy.sparse import issparse
 
 from fsopt.data.columns import ranks, read_column, read_order
 from fsopt.data.dataset import Dataset, Feature
+from fsopt.data.frames import as_pandas
 from fsopt.data.limits import check_shape, extreme
 from fsopt.data.reading import Reading
 from fsopt.data.roles import Duplicates, Wishes, assign_roles, declines_time, role_values
+from fsopt.data.sparse import room_for, shortlist
 from fsopt.data.table import Cells, RawTable
 from fsopt.data.target import Task, class_positions, positive_class, regression_values, task_of
 from fsopt.errors import InputError, suggestion
@@ -45,7 +48,7 @@ def from_arrays(
     """
     if task not in (None, *get_args(Task)):
         raise InputError(f"task: {task!r} is not a choice. {suggestion(str(task), get_args(Task))}")
-    X = X if isinstance(X, pd.DataFrame) else _array(X)
+    X = X if isinstance(X, pd.DataFrame) else X.tocsr() if issparse(X) else _array(X)
     if 0 in X.shape:
         raise InputError(f"{name} is empty: its shape is {X.shape}.")
     header = RawTable(name, _header(X), [], np.arange(0))
@@ -61,10 +64,20 @@ def from_arrays(
         own_splits=own_splits,
         keep_copies=True,
     )
-    matrix, features = _matrix(
-        X, header, [i for i in range(X.shape[1]) if i not in taken], wishes.categorical
-    )
-    classes, values = _target(y, len(matrix), task)
+    classes, values = _target(y, X.shape[0], task)
+    weights = _role(X, header, "weight", roles.get("weight"), weights)
+    positions, notes = [i for i in range(X.shape[1]) if i not in taken], []
+    if issparse(X) and len(positions) > (room := room_for(X.shape[0])):
+        asked = [k for k, i in enumerate(positions) if header.names[i] in wishes.include]
+        best = shortlist(
+            X[:, positions], values, weights, classes=classes is not None, size=room, first=asked
+        )
+        notes.append(
+            f"Of the {len(positions):,} sparse columns, the search chooses among the {len(best):,} that go "
+            "most with the target, each taken alone. `include` adds others."
+        )
+        positions = [positions[k] for k in best]
+    matrix, features = _matrix(X, header, positions, wishes.categorical)
     dataset = Dataset(
         name,
         matrix,
@@ -75,7 +88,8 @@ def from_arrays(
         positive_class("y", classes, positive, values),
         groups=_role(X, header, "group", roles.get("group"), groups),
         times=_role(X, header, "time", roles.get("time"), times),
-        weights=_role(X, header, "weight", roles.get("weight"), weights),
+        weights=weights,
+        notes=tuple(notes),
     )
     dataset = assign_roles(dataset, wishes, name)
     used = set(dataset.names)
@@ -91,7 +105,7 @@ def column_names(X: Any) -> list[str]:
 
 def as_table(X: Any, place: str = "X") -> RawTable:
     """An array or a DataFrame as a table. An array's columns are x0, x1 and so on."""
-    if isinstance(X, pd.DataFrame):
+    if isinstance(X := as_pandas(X), pd.DataFrame):
         columns = [_cells(column) for _, column in X.items()]
     else:
         X = _array(X)
@@ -140,6 +154,8 @@ def _position(header: RawTable, column: str | int, key: str) -> int:
 
 
 def _part(X: Any, positions: list[int]) -> Any:
+    if issparse(X):
+        return _array(X[:, positions])
     if len(positions) == X.shape[1]:
         return X
     return X.iloc[:, positions] if isinstance(X, pd.DataFrame) else X[:, positions]
@@ -172,14 +188,14 @@ def _matrix(
 
 def _role(X: Any, header: RawTable, key: str, position: int | None, values: Any) -> np.ndarray | None:
     """The groups, times or weights, from a column of `X` or from `values`."""
-    every_row = np.ones(len(X), dtype=bool)
+    every_row = np.ones(X.shape[0], dtype=bool)
     if position is not None:
         if values is not None:
             raise InputError(f"`{key}` names a column, and the {key}s are passed too. Give only one.")
         return role_values(_part_table(X, header, [position]), 0, key, every_row)
     if values is None:
         return None
-    vector = _vector(f"{key}s", values, len(X))
+    vector = _vector(f"{key}s", values, X.shape[0])
     if key == "weight":
         return role_values(as_table(pd.DataFrame({"weights": vector}), "`weights`"), 0, key, every_row)
     return ranks(vector) if key == "group" else _times(vector)
@@ -187,6 +203,7 @@ def _role(X: Any, header: RawTable, key: str, position: int | None, values: Any)
 
 def _target(y: Any, n_rows: int, task: Task | None) -> tuple[np.ndarray | None, np.ndarray]:
     """The classes, if any, and each row's class or quantity."""
+    _check_one_target(y)
     labels = _labels(_vector("y", y, n_rows))
     if (
         task is None
@@ -204,6 +221,23 @@ def _target(y: Any, n_rows: int, task: Task | None) -> tuple[np.ndarray | None, 
             raise InputError("y is continuous, but the task is classification. Give its classes as text.")
         classes, values = class_positions("y", labels, stated=True)
     return classes, values
+
+
+def _check_one_target(y: Any) -> None:
+    fields = getattr(getattr(y, "dtype", None), "names", None) or ()
+    if len(fields) > 1:
+        raise InputError(
+            f"y has the fields {', '.join(fields)}, as a survival target does. fsopt cannot score censored "
+            "times: give one class or quantity for each row, such as whether the event came within a year."
+        )
+    several = isinstance(y, list | tuple) and any(
+        isinstance(row, set | list | tuple) and len(row) != 1 for row in y
+    )
+    if several or np.prod((y.shape if hasattr(y, "shape") else np.asarray(y).shape)[1:]) > 1:
+        raise InputError(
+            "y holds several targets for each row. fsopt selects for one target: multi-output, multilabel "
+            "and survival targets are not supported. Select for each column of y in turn."
+        )
 
 
 def _labels(y: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -45,6 +45,7 @@ class Dataset:
     ignored: tuple[str, ...] = ()  # columns of the table that are not features
     leaks: tuple[str, ...] = ()  # features that probably give the target away
     notes: tuple[str, ...] = ()  # sentences for the user on what reading found and did
+    given: Any = None  # the same rows and features as a caller passed them, if their own estimator is fitted
 
     @property
     def n_rows(self) -> int:
@@ -86,17 +87,34 @@ class Dataset:
             groups=None if self.groups is None else self.groups[index],
             times=None if self.times is None else self.times[index],
             weights=None if self.weights is None else self.weights[index],
+            given=None if self.given is None else rows_of(self.given, index),
         )
 
     def columns(self, mask: np.ndarray) -> Self:
         """The table with the features of this boolean mask only."""
         if mask.all():
             return self
-        return replace(self, X=self.X[:, mask], features=tuple(self.features[i] for i in mask.nonzero()[0]))
+        positions = mask.nonzero()[0]
+        return replace(
+            self,
+            X=self.X[:, mask],
+            features=tuple(self.features[i] for i in positions),
+            given=None if self.given is None else columns_of(self.given, positions),
+        )
 
     def frame(self) -> pd.DataFrame:
         """The features under their names, with categories as text."""
         return as_frame(self.X, self.features)
+
+
+def rows_of(X: Any, index: np.ndarray) -> Any:
+    """Some rows of a frame, an array or a sparse matrix."""
+    return X.iloc[index] if isinstance(X, pd.DataFrame) else X[index]
+
+
+def columns_of(X: Any, positions: np.ndarray) -> Any:
+    """Some columns of a frame, an array or a sparse matrix."""
+    return X.take(positions, axis=1) if isinstance(X, pd.DataFrame | np.ndarray) else X[:, positions]
 
 
 def as_frame(X: np.ndarray, features: tuple[Feature, ...]) -> pd.DataFrame:

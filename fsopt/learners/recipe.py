@@ -1,27 +1,28 @@
 """How a learner is fitted to a table: the preparation of its columns, then its estimator."""
 
-import inspect
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 from sklearn import preprocessing
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.utils import get_tags
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.utils.class_weight import compute_sample_weight
 
-from fsopt.data.dataset import Dataset
+from fsopt.data.dataset import Dataset, rows_of
 from fsopt.errors import InputError
+from fsopt.learners.own import boosters
+from fsopt.learners.own.forms import Encoding, Form, encodes, input_tags, per_column_steps
+from fsopt.learners.own.frames import TypedFrame, safe_name
+from fsopt.learners.own.narrowing import CATEGORIES, View, listed_columns, names_columns, narrow
+from fsopt.learners.parts import c_as_alpha, fresh, parts, weights_key
 from fsopt.learners.registry import LearnerKind, kind_of
 from fsopt.learners.spec import Learner
 
@@ -37,15 +38,6 @@ MAX_CATEGORIES = 50  # the rarer categories of a column share one indicator
 _SCARCE_SHARE = 1 / 2000
 _BELOW_ALL = -1e300  # fills such a column's gaps, which a split can then still set apart
 
-# Steps that treat each column alone, so that one fit per fold serves every subset.
-_PER_COLUMN = (
-    preprocessing.MaxAbsScaler,
-    preprocessing.MinMaxScaler,
-    preprocessing.RobustScaler,
-    preprocessing.StandardScaler,
-    SimpleImputer,
-)
-
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
@@ -53,12 +45,12 @@ class Recipe:
 
     estimator: BaseEstimator
     numeric_steps: list[BaseEstimator]
-    # "indicators": a column per category. "codes": the estimator takes a mask of the columns of codes.
-    # "own": the estimator is a pipeline that encodes for itself, and gets a DataFrame untouched.
-    encoding: Literal["indicators", "codes", "own"]
+    encoding: Encoding
     balanced: bool = False  # whether the classes have equal weight
     scale_target: bool = False
     prefix: str = ""  # what the user's pipeline puts before the names of the estimator's parameters
+    typed: bool = False  # with the encoding "own": whether a `TypedFrame` prepares the table
+    whole: View | None = None  # the table's columns, if the estimator's parameters speak of them
 
     @cached_property
     def kind(self) -> LearnerKind:
@@ -67,14 +59,18 @@ class Recipe:
     @cached_property
     def takes_weights(self) -> bool:
         """Whether the estimator can weight its rows."""
-        return has_fit_parameter(_last_step(self.estimator)[1], "sample_weight")
+        return weights_key(self.estimator) is not None
 
     def fit(self, model: BaseEstimator, X: Any, data: Dataset) -> None:
         """Fit what `pipeline` or `learner` gave to `X`, with the labels and the weights of `data`."""
-        weighted = data.weights is not None and self.takes_weights
-        weights = {f"{_last_step(model)[0]}sample_weight": data.weights} if weighted else {}
+        weights = data.weights if self.takes_weights else None
+        if self.balanced and boosters.lacks_class_weights(model):
+            weights = compute_sample_weight("balanced", data.y) * (1 if weights is None else weights)
         with empty_columns_allowed():
-            model.fit(X, data.labels, **weights)
+            if boosters.stops_early(model):
+                boosters.fit_stopping_early(model, X, replace(data, weights=weights))
+            else:
+                model.fit(X, data.labels, **{} if weights is None else {str(weights_key(model)): weights})
 
     def pipeline(self, data: Dataset, params: Mapping[str, Any]) -> Pipeline:
         """An unfitted scikit-learn pipeline for the features of `data`, to fit on `inputs(data)`.
@@ -83,14 +79,16 @@ class Recipe:
         """
         return Pipeline([("prepare", self.preparation(data)), ("learner", self.learner(data, params))])
 
-    def inputs(self, data: Dataset) -> np.ndarray | pd.DataFrame:
-        return data.frame() if self.encoding == "own" else data.X
+    def inputs(self, data: Dataset) -> Any:
+        if self.encoding != "own":
+            return data.X
+        return data.frame() if self.typed or data.given is None else data.given
 
     def preparation(self, data: Dataset, train: np.ndarray | slice = slice(None)) -> BaseEstimator | str:
         """The unfitted transformer that imputes, scales and encodes, to fit on the rows `train`."""
-        if self.encoding == "own":
-            return "passthrough"
         numeric = make_pipeline(*clone(self.numeric_steps)) if self.numeric_steps else "passthrough"
+        if self.encoding == "own":
+            return self._typed_frame(data, numeric) if self.typed else "passthrough"
         scarce = self._scarce(data, train)
         if not (data.categorical | scarce).any():
             return numeric
@@ -114,24 +112,42 @@ class Recipe:
             [(name, step, columns.nonzero()[0].tolist()) for name, step, columns in parts if columns.any()]
         )
 
+    def _typed_frame(self, data: Dataset, numeric: BaseEstimator | str) -> TypedFrame:
+        return TypedFrame(
+            self._categories(data),
+            None if isinstance(numeric, str) else numeric,
+            most=getattr(self.estimator, "max_bins", None),
+            as_text=boosters.booster_library(self.estimator) == "catboost",
+            rename=self._renames,
+        )
+
+    def _categories(self, data: Dataset) -> list[str]:
+        """The features that the table, or a parameter of the estimator, says are categories."""
+        listed = listed_columns(self.estimator, CATEGORIES, self.whole.whole or ()) if self.whole else ()
+        return [f.name for f in data.features if f.kind == "categorical" or f.name in listed]
+
+    @cached_property
+    def _renames(self) -> bool:
+        return self.typed and boosters.booster_library(self.estimator) is not None
+
     def _scarce(self, data: Dataset, train: np.ndarray | slice) -> np.ndarray:
         """The numeric features with too few values among these rows for the estimator to take as they are."""
-        if not self.kind.needs_values or any(map(_fills_nan, self.numeric_steps)):
+        if not self.kind.needs_values or self.encoding == "own" or any(map(_fills_nan, self.numeric_steps)):
             return np.zeros(data.n_features, bool)
         return np.asarray(~data.categorical & ((~np.isnan(data.X))[train].mean(axis=0) < _SCARCE_SHARE))
 
     def prepare(self, data: Dataset, train: np.ndarray, test: np.ndarray) -> tuple[Any, Any, np.ndarray]:
         """Both sides of a split, prepared from the training side, and the feature behind each column."""
         inputs, owners = self.inputs(data), np.lexsort((self._scarce(data, train), data.categorical))
-        if self.encoding == "own":
-            return inputs.take(train), inputs.take(test), np.arange(data.n_features)
+        owners = np.arange(data.n_features) if self.encoding == "own" else owners
+        X_train, X_test = rows_of(inputs, train), rows_of(inputs, test)
         complete = not np.isnan(data.X).any()  # then an imputer would only take time
         steps = [step for step in self.numeric_steps if not (complete and _fills_nan(step))]
         preparation = replace(self, numeric_steps=steps).preparation(data, train)
         if isinstance(preparation, str):
-            return inputs[train], inputs[test], owners
+            return X_train, X_test, owners
         with empty_columns_allowed():
-            X_train, X_test = preparation.fit_transform(inputs[train]), preparation.transform(inputs[test])
+            X_train, X_test = preparation.fit_transform(X_train), preparation.transform(X_test)
         if self.encoding == "indicators" and data.categorical.any():
             found = preparation.named_transformers_["categorical"].categories_
             widths = [min(len(categories), MAX_CATEGORIES) for categories in found]
@@ -140,63 +156,81 @@ class Recipe:
 
     def learner(self, data: Dataset, params: Mapping[str, Any]) -> BaseEstimator:
         """The unfitted estimator for the prepared features of `data`, and the classes among its rows."""
-        estimator = clone(self.estimator)
-        _c_as_alpha(estimator)
+        estimator = fresh(self.estimator)
+        c_as_alpha(estimator)
         if params:
             estimator.set_params(**{name.removeprefix(self.prefix): value for name, value in params.items()})
-            _c_as_alpha(estimator)
+            c_as_alpha(estimator)
         if self.balanced:
             _equalise_priors(estimator, data.y)
         if self.encoding == "codes":
             marked = np.sort(data.categorical).tolist()  # numeric columns lead
             estimator.set_params(**{str(self.kind.categories): marked})
-        if self.encoding == "own":
-            _narrow(estimator, data.names)
+        if self.whole is not None:
+            absent = set(self.whole.absent).difference(data.names)
+            rename = safe_name if self._renames else str
+            narrow(estimator, replace(self.whole, subset=data.names, absent=absent, rename=rename))
+        if self.typed:
+            _declare_categories(estimator, self._categories(data), renamed=self._renames)
         if self.scale_target:
             scaler = preprocessing.StandardScaler()
             return TransformedTargetRegressor(estimator, transformer=scaler, check_inverse=False)
-        return estimator
+        return boosters.tamed(estimator, data.labels) if self._has_booster else estimator
+
+    @cached_property
+    def _has_booster(self) -> bool:
+        return any(map(boosters.booster_library, parts(self.estimator)))
 
 
 def make_recipe(learner: Learner, data: Dataset, scale: Scale | None, balanced: bool) -> Recipe:
     """Work out the preparation that `learner` needs and does not do for itself.
 
-    With no `scale`, columns are standardised unless the learner is a pipeline or boosting. `balanced`
-    weights the classes wherever the estimator can; `weights_classes` tells whether it could.
+    A user's own estimator brings its form, from `own.trial.with_form`. With no `scale`, columns are
+    standardised only for the named learners that need it. `balanced` weights the classes wherever the
+    estimator can; `weights_classes` tells whether it could.
     """
-    estimator = learner.estimator(data.task)
+    estimator = learner.estimator(data.task) if learner.form is None else fresh(learner.form.estimator)
     if not (is_regressor if data.classes is None else is_classifier)(estimator):
         raise InputError(
             f"learner {learner.label} cannot do {data.task}, the task of {data.name}. "
             "Choose another learner, or set `task`."
         )
-    if balanced:
-        for part in _parts(estimator):
-            if getattr(part, "class_weight", ...) is None:
-                part.set_params(class_weight="balanced")
-    if not isinstance(estimator, Pipeline):
-        imputer = [] if get_tags(estimator).input_tags.allow_nan else [_imputer()]
+    if learner.form is not None:
+        recipe = _own_recipe(learner.form, estimator, scale or "none")
+    else:
         kind = kind_of(estimator)
+        imputer = [] if input_tags(estimator).allow_nan else [_imputer()]
         takes_codes = kind.categories is not None and kind.categories not in learner.chosen(estimator)
-        return Recipe(
+        recipe = Recipe(
             estimator,
             imputer + SCALERS[scale or ("standard" if kind.standardise else "none")],
             "codes" if takes_codes else "indicators",
-            balanced,
-            scale_target=learner.name is not None and data.classes is None and kind.scale_target,
+            scale_target=data.classes is None and kind.scale_target,
         )
-    parts = [type(part).__name__ for part in _parts(estimator)]
-    if any(name == "ColumnTransformer" or name.endswith("Encoder") for name in parts):
-        _name_columns(estimator, data.names)
-        return Recipe(estimator, [], "own", balanced)
-    imputer = [] if any(name.endswith("Imputer") for name in parts) else [_imputer()]
-    steps = imputer + SCALERS[scale or "none"]
-    *front, (last_name, last) = estimator.steps
-    if any(type(step) not in _PER_COLUMN or getattr(step, "add_indicator", False) for _, step in front):
-        return Recipe(estimator, steps, "indicators", balanced)
-    for _, step in front:
+    for part in parts(recipe.estimator) if balanced else ():
+        if getattr(part, "class_weight", ...) is None and not boosters.booster_library(part):
+            part.set_params(class_weight="balanced")
+    return replace(recipe, balanced=balanced)
+
+
+def _own_recipe(form: Form, estimator: BaseEstimator, scale: Scale) -> Recipe:
+    steps = [_imputer()] * form.filled + ([] if encodes(estimator) else SCALERS[scale])
+    whole = View(form.columns, None, (*form.columns, *form.ignored)) if names_columns(estimator) else None
+    if form.encoding == "own":
+        return Recipe(estimator, steps, "own", typed=form.typed or bool(steps), whole=whole)
+    front, last = per_column_steps(estimator)
+    for step in front:
         steps.append(step.set_params(keep_empty_features=True) if type(step) is SimpleImputer else step)
-    return Recipe(last, steps, "indicators", balanced, prefix=f"{last_name}__")
+    prefix = "" if last is estimator else f"{estimator.steps[-1][0]}__"
+    return Recipe(last, steps, form.encoding, prefix=prefix, whole=whole)
+
+
+def _declare_categories(estimator: BaseEstimator, names: list[str], *, renamed: bool) -> None:
+    """Have the estimator take the category columns of a `TypedFrame` as such."""
+    if names and hasattr(estimator, "categorical_features"):
+        estimator.set_params(categorical_features=names)
+    elif names:
+        boosters.declare_categories(estimator, list(map(safe_name, names)) if renamed else names)
 
 
 @contextmanager
@@ -209,33 +243,17 @@ def empty_columns_allowed() -> Iterator[None]:
 
 def weights_classes(estimator: BaseEstimator) -> bool:
     """Whether `class_weight: balanced` has a meaning for this estimator."""
-    return any(isinstance(part, GaussianNB) or hasattr(part, "class_weight") for part in _parts(estimator))
+    return boosters.final_booster(estimator) is not None or any(
+        isinstance(part, GaussianNB) or hasattr(part, "class_weight") for part in parts(estimator)
+    )
 
 
 def _equalise_priors(estimator: BaseEstimator, y: np.ndarray) -> None:
     """For naive Bayes, equal weight is an equal prior for each class that it is fitted to."""
-    for part in _parts(estimator):
+    for part in parts(estimator):
         if isinstance(part, GaussianNB) and part.priors is None:
             present = np.count_nonzero(np.bincount(y))
             part.set_params(priors=[1 / present] * present)
-
-
-def _c_as_alpha(estimator: BaseEstimator) -> None:
-    """From 1.10 on, scikit-learn warns of logistic regression's `C`, and wants `alpha`, its inverse."""
-    for part in _parts(estimator):
-        if hasattr(part, "alpha") and isinstance(getattr(part, "C", None), Real) and part.C > 0:
-            declared = inspect.signature(type(part)).parameters.get("C")
-            if declared is not None and declared.default == "deprecated":
-                part.set_params(alpha=1 / part.C, C="deprecated")
-
-
-def _last_step(model: BaseEstimator) -> tuple[str, BaseEstimator]:
-    """The estimator at the end of any pipelines, and what goes before the names of its parameters."""
-    if not isinstance(model, Pipeline):
-        return "", model
-    name, step = model.steps[-1]
-    prefix, last = _last_step(step)
-    return f"{name}__{prefix}", last
 
 
 def _imputer() -> SimpleImputer:
@@ -244,49 +262,3 @@ def _imputer() -> SimpleImputer:
 
 def _fills_nan(step: BaseEstimator) -> bool:
     return isinstance(step, SimpleImputer) and step.missing_values is np.nan
-
-
-def _parts(estimator: BaseEstimator) -> Iterator[BaseEstimator]:
-    """The estimator and every estimator inside it."""
-    yield estimator
-    yield from (value for value in estimator.get_params().values() if isinstance(value, BaseEstimator))
-
-
-def first_column_transformer(estimator: BaseEstimator) -> ColumnTransformer | None:
-    """The ColumnTransformer that sees the table's own columns; later ones see its output."""
-    return next((part for part in _parts(estimator) if isinstance(part, ColumnTransformer)), None)
-
-
-def _name_columns(estimator: BaseEstimator, names: list[str]) -> None:
-    """Rewrite a ColumnTransformer's positions, slices and masks as names, which hold in any subset."""
-    if (transformer := first_column_transformer(estimator)) is None:
-        return
-    table = pd.Series(names, index=names)
-
-    def named(columns: Any) -> Any:
-        if callable(columns):
-            return columns
-        keys = [columns.start, columns.stop] if isinstance(columns, slice) else np.ravel(columns).tolist()
-        try:
-            found = (table.loc if any(isinstance(key, str) for key in keys) else table.iloc)[columns]
-        except (KeyError, IndexError) as error:
-            raise InputError(f"the learner's ColumnTransformer asks for a missing column: {error}") from error
-        return found if isinstance(found, str) else found.tolist()
-
-    transformer.transformers = [
-        (name, step, named(columns)) for name, step, columns in transformer.transformers
-    ]
-
-
-def _narrow(estimator: BaseEstimator, names: list[str]) -> None:
-    """Take the columns that are not in `names` out of the estimator's ColumnTransformer."""
-    if (transformer := first_column_transformer(estimator)) is None:
-        return
-    present = set(names)
-
-    def narrowed(columns: Any) -> Any:
-        if isinstance(columns, str):
-            return columns if columns in present else []
-        return columns if callable(columns) else [name for name in columns if name in present]
-
-    transformer.transformers = [(name, step, narrowed(cols)) for name, step, cols in transformer.transformers]

@@ -27,6 +27,8 @@ class LearnerKind:
     refit_rows: int = 1_000_000  # that the final model learns from,
     test_rows: int | None = None  # and that it is scored on in one fold, if it is slow to predict
     kernel: str | None = None  # the module under `fsopt.learners` with its compiled `predictor`
+    calibrated: bool = False  # whether its probabilities need no calibrating
+    package: str | None = None  # an optional one that it comes from; it then gets the table as it came
 
 
 GAMMA = Range(low=2**-6, high=2**3, log=True, per_feature=True)
@@ -102,6 +104,13 @@ LEARNERS = {
         },
         search_rows=20_000,
         kernel="boosting",
+    ),
+    "lightgbm": LearnerKind(
+        "LightGBM", "lightgbm.LGBMClassifier", "lightgbm.LGBMRegressor", package="lightgbm"
+    ),
+    "xgboost": LearnerKind("XGBoost", "xgboost.XGBClassifier", "xgboost.XGBRegressor", package="xgboost"),
+    "catboost": LearnerKind(
+        "CatBoost", "catboost.CatBoostClassifier", "catboost.CatBoostRegressor", package="catboost"
     ),
 }
 

@@ -2,13 +2,17 @@
 
 import inspect
 import pkgutil
+from importlib.util import find_spec
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 
 from fsopt.errors import InputError, suggestion
+from fsopt.learners.parts import fresh, is_estimator
 from fsopt.learners.registry import LEARNERS
+
+_METHODS = ("fit", "get_params", "__sklearn_tags__")  # CatBoost has these, but not scikit-learn's base class
 
 
 class Learner(BaseModel):
@@ -20,13 +24,14 @@ class Learner(BaseModel):
     path: str | None = Field(None, alias="class")
     params: dict[str, Any] = {}
     instance: Any = Field(None, exclude=True)
+    form: Any = Field(None, exclude=True)  # how one table reaches it; see `own.trial.with_form`
 
     @model_validator(mode="before")
     @classmethod
     def _spell_out(cls, value: Any) -> Any:
         if isinstance(value, str):
             value = {"name": value}
-        if hasattr(value, "fit") and hasattr(value, "get_params"):
+        if is_estimator(value):
             return {"class": f"{type(value).__module__}.{type(value).__name__}", "instance": value}
         if not isinstance(value, dict) or not isinstance(value.get("params", {}), dict):
             raise InputError("a learner is a name, {name: knn, k: 3} or {class: some.Estimator, params: {}}.")
@@ -44,14 +49,21 @@ class Learner(BaseModel):
 
     @model_validator(mode="after")
     def _can_be_built(self) -> Self:
-        if self.path is not None:
-            self.estimator("classification")  # a class is the same for either task
+        if self.name and (package := LEARNERS[self.name].package) and find_spec(package) is None:
+            raise InputError(f"learner {self.name!r} needs its own package: pip install {package}")
+        if self.is_own:
+            self.estimator("classification")  # the parameters are the same for either task
         return self
 
     @property
     def label(self) -> str:
         """The learner's name in result files."""
         return self.name or str(self.path).rpartition(".")[2]
+
+    @property
+    def is_own(self) -> bool:
+        """Whether it gets the table as it would alone, and not as fsopt prepares it for its own learners."""
+        return self.name is None or LEARNERS[self.name].package is not None
 
     def parameter(self, name: str) -> str:
         """scikit-learn's name for one of this learner's parameters."""
@@ -69,7 +81,7 @@ class Learner(BaseModel):
     def estimator(self, task: str) -> BaseEstimator:
         """A new estimator that never draws from NumPy's global generator."""
         if self.instance is not None:
-            estimator = clone(self.instance)
+            estimator = fresh(self.instance)
         elif self.name is None:
             estimator = _construct(str(self.path), self.params)
         elif task == "classification":
@@ -91,7 +103,7 @@ def _construct(path: str, params: dict[str, Any]) -> BaseEstimator:
         kind = pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"cannot import class {path!r}: {error}") from error
-    if not (inspect.isclass(kind) and issubclass(kind, BaseEstimator) and hasattr(kind, "fit")):
+    if not (inspect.isclass(kind) and all(hasattr(kind, name) for name in _METHODS)):
         raise InputError(
             f"class {path!r} is not a scikit-learn estimator. Name one, such as sklearn.svm.SVC."
         )
@@ -117,5 +129,5 @@ def _with_estimators(value: Any) -> Any:
         return _construct(str(value["class"]), value.get("params", {}))
     if isinstance(value, list):
         items = [_with_estimators(item) for item in value]
-        return tuple(items) if any(isinstance(item, BaseEstimator) for item in items) else items
+        return tuple(items) if any(map(is_estimator, items)) else items
     return value

@@ -16,8 +16,17 @@ FILE = "model.skops"
 
 # What a file may hold besides scikit-learn's own estimators. Never extend this by what a file asks for.
 _ALLOWED = [
+    "catboost.core.CatBoostClassifier",  # a booster's trees are in its own format, which holds no code
+    "catboost.core.CatBoostRegressor",
+    "collections.OrderedDict",
     "fsopt.learners.c45.classifier.C45Classifier",
+    "fsopt.learners.calibration.Thresholded",
+    "fsopt.learners.own.boosters.CodedLabels",
+    "fsopt.learners.own.frames.TypedFrame",
     "functools.partial",  # boosting wraps check_array in one; its function must be allowed too
+    "lightgbm.basic.Booster",
+    "lightgbm.sklearn.LGBMClassifier",
+    "lightgbm.sklearn.LGBMRegressor",
     "numpy.dtype",
     "sklearn.compose._column_transformer.make_column_selector",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
@@ -27,7 +36,11 @@ _ALLOWED = [
     "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
     "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
     "sklearn.tree._tree.Tree",
+    "sklearn.utils._bunch.Bunch",
     "sklearn.utils.validation.check_array",
+    "xgboost.core.Booster",
+    "xgboost.sklearn.XGBClassifier",
+    "xgboost.sklearn.XGBRegressor",
 ]
 
 
@@ -41,7 +54,8 @@ def dump(pipeline: Pipeline) -> bytes:
 
     try:
         content = io.dumps(pipeline, compression=ZIP_DEFLATED)
-        foreign = set(io.get_untrusted_types(data=content)) - set(_ALLOWED)
+        if not (foreign := set(io.get_untrusted_types(data=content)) - set(_ALLOWED)):
+            io.loads(content, trusted=_ALLOWED)
     except Exception as error:  # raised by a custom class
         raise Unusable(f"skops cannot store it ({error})") from error
     if foreign:
@@ -71,6 +85,8 @@ def load(folder: Path, record: SelectionRecord) -> Pipeline:
             pipeline = io.loads(content, trusted=_ALLOWED)
     except UntrustedTypesFoundException as error:
         raise Unusable(f"{FILE} holds types that fsopt does not load from a file") from error
+    except ImportError as error:
+        raise Unusable(f"it needs the package {error.name}, which is not installed") from error
     except Exception as error:
         raise Unusable(f"{FILE} cannot be read ({type(error).__name__})") from error
     if not isinstance(pipeline, Pipeline):

@@ -1,6 +1,7 @@
 """The settings that every algorithm takes: how a subset is scored, and which subsets are allowed."""
 
 from collections.abc import Callable
+from inspect import signature
 from numbers import Real
 from typing import Annotated, Any, Literal, Self
 
@@ -19,6 +20,7 @@ from pydantic import PositiveInt as Count
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split, cross_validation, leave_one_out
 from fsopt.errors import InputError, suggestion
+from fsopt.learners.own.trial import with_form
 from fsopt.learners.ranges import Range, suited
 from fsopt.learners.recipe import Recipe, Scale, make_recipe, weights_classes
 from fsopt.learners.spec import Learner
@@ -191,7 +193,8 @@ class Settings(BaseModel):
     def recipe(self, data: Dataset, learner: Learner | None = None) -> Recipe:
         """How `learner`, by default the search's own, is fitted to this table."""
         balanced = self.class_weight == "balanced" and data.task == "classification"
-        return make_recipe(learner or self.learner, data, self.scale, balanced)
+        learner = with_form(learner or self.learner, data, self.scale, data.names)
+        return make_recipe(learner, data, self.scale, balanced)
 
     def find_metric(self, data: Dataset) -> Metric:
         if data.task == "regression" and (self.metric is None or self.is_default("metric")):
@@ -205,12 +208,15 @@ class Settings(BaseModel):
     def ranges(self, data: Dataset, recipe: Recipe) -> dict[str, Range]:
         """The parameters to tune. `tune: true` leaves alone those that the learner's entry sets."""
         if isinstance(self.tune, dict):
-            known, ranges = recipe.estimator.get_params(), {}
+            known, ranges = (
+                {*recipe.estimator.get_params(), *signature(type(recipe.estimator)).parameters},
+                {},
+            )
             for given, span in self.tune.items():
                 name = self.learner.parameter(given.removeprefix(recipe.prefix))
                 if name not in known:
                     raise InputError(
-                        f"tune: the learner has no parameter {given!r}. {suggestion(name, known)}"
+                        f"tune: the learner has no parameter {given!r}. {suggestion(name, sorted(known))}"
                     )
                 ranges[recipe.prefix + name] = suited(span, recipe.estimator, name)
             return ranges

@@ -14,7 +14,7 @@ import sklearn
 from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.base import BaseEstimator
 
-from fsopt.data.dataset import Dataset
+from fsopt.data.dataset import Dataset, columns_of
 from fsopt.data.splits import Split
 from fsopt.errors import InputError
 from fsopt.learners.fold import Fold, Predictor
@@ -25,6 +25,7 @@ from fsopt.scoring.metrics import Metric, by_scorer, respond
 
 Params = Mapping[str, np.ndarray]  # each tuned parameter's value per candidate
 FAILED = -np.inf  # the score of a candidate whose fit raises
+_TRIES_TO_JUDGE = 200  # before then, a search may yet leave the subsets that fail
 _OUTPUTS_AT_ONCE = 4_000_000  # candidates times test rows, times classes for probabilities
 _MOST_PREPARED = 2**26  # cells, over all the splits of leave-one-out: half a gigabyte a copy
 
@@ -44,6 +45,7 @@ class Validation:
         self.data, self.recipe, self.metric, self.tuned = data, recipe, metric, tuned
         self.n_jobs = effective_n_jobs(n_jobs or 1)
         self.first_error: str | None = None
+        self._tried = self._failed = 0  # candidates, by scikit-learn
         # A split that trains on one class, as the first ones in time order can, tells nothing about features.
         self.splits = [(a, b) for a, b in splits if len(a) > 1 and len(b) and np.ptp(data.y[a])]
         if not self.splits:
@@ -93,7 +95,20 @@ class Validation:
             score = delayed(self._fitter.score_each)
             results = Parallel(self.n_jobs)(score([candidates[i] for i in s], self.judge) for s in shares)
         self.first_error = self.first_error or next((error for _, error in results if error), None)
-        return np.concatenate([scores for scores, _ in results])
+        scores = np.concatenate([scores for scores, _ in results])
+        self._tried, self._failed = self._tried + len(scores), self._failed + (scores[:, 0] == FAILED).sum()
+        if self._tried >= _TRIES_TO_JUDGE:
+            self.check_most_fit()
+        return scores
+
+    def check_most_fit(self) -> None:
+        """Raise InputError if most fits have failed: what is left was not chosen on merit."""
+        if self._failed > self._tried / 2:
+            raise InputError(
+                f"The learner could not be fitted to {self._failed:,} of {self._tried:,} subsets: "
+                f"{self.first_error}\nIf it needs certain columns or a number of them, set `keep` or "
+                "`min_features`."
+            )
 
     def measure(self, metrics: Sequence[Metric], mask: np.ndarray, params: Mapping[str, Any]) -> list[float]:
         """One candidate's mean score by each of several metrics, from scikit-learn's estimator."""
@@ -250,12 +265,11 @@ class _Fitter:
             prepared = (self.recipe.prepare(data, *split) for split in self.splits)
         for (train, _), (X_train, X_test, owners) in zip(self.splits, prepared, strict=True):
             columns = mask[owners].nonzero()[0]
-            known = replace(
-                chosen, y=data.y[train], weights=None if data.weights is None else data.weights[train]
-            )
+            by_row = {key: getattr(data, key) for key in ("y", "weights", "groups", "times")}
+            known = replace(chosen, **{key: row[train] for key, row in by_row.items() if row is not None})
             model = self.recipe.learner(known, params)
-            self.recipe.fit(model, X_train.take(columns, axis=1), known)
-            yield model, X_test.take(columns, axis=1)
+            self.recipe.fit(model, columns_of(X_train, columns), known)
+            yield model, columns_of(X_test, columns)
 
 
 def _fit_in_memory(data: Dataset, splits: list[Split]) -> bool:

@@ -145,7 +145,7 @@ def test_noise_is_no_drop_and_a_real_fall_is(accuracy, n_rows, alarms):
 @pytest.mark.parametrize("name", LEARNERS)
 def test_every_named_learner_can_be_saved(name, customers):
     table = customers(40)
-    small = {"name": name, "n_estimators": 2} if name == "forest" else name
+    small = {"name": name, "n_estimators": 2} if name in ("forest", "catboost") else name
     for y in [table["left"], table["age"] / 7][: 1 + bool(LEARNERS[name].regressor)]:
         data = from_arrays(table[["plan", "usage"]], y)
         pipeline, _ = fit_model(Settings(learner=small), data, np.ones(2, dtype=bool), {}, 0)

@@ -1,0 +1,43 @@
+"""Other libraries' frames as pandas', and the way between a frame and an array."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+def as_pandas(X: Any) -> Any:
+    """A polars or Arrow table or column as pandas has it. Anything else stays as it is."""
+    if not hasattr(X, "to_pandas"):
+        return X
+    return X.to_pandas(date_as_object=False)
+
+
+def as_array(frame: pd.DataFrame) -> np.ndarray:
+    """The values, with NaN for `pd.NA`; as numbers, if every column holds numbers."""
+    if all(isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in frame.dtypes):
+        return frame.to_numpy()
+    if not all(dtype.kind in "biuf" for dtype in frame.dtypes):
+        values = frame.to_numpy(dtype=object, copy=True)
+        values[pd.isna(values)] = np.nan
+        return values
+    if frame.isna().to_numpy().any():
+        return frame.to_numpy(dtype=float, na_value=np.nan)
+    return frame.to_numpy(dtype=np.result_type(*(getattr(d, "numpy_dtype", d) for d in frame.dtypes)))
+
+
+def like_frame(X: Any, example: pd.DataFrame) -> pd.DataFrame:
+    """A frame with the example's names. An array's columns also get its types, where their values allow."""
+    if isinstance(X, pd.DataFrame):
+        return X.set_axis(example.columns, axis=1)
+    frame = pd.DataFrame(X).infer_objects()
+    for j, dtype in enumerate(example.dtypes):
+        column = frame[j]
+        if isinstance(dtype, pd.CategoricalDtype):
+            column = column.where(column.isin(dtype.categories))
+        with suppress(TypeError, ValueError):
+            typed = column.astype(dtype)
+            if dtype.kind not in "biu" or (typed == column)[column.notna()].all():
+                frame[j] = typed
+    return frame.set_axis(example.columns, axis=1)
