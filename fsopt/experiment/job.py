@@ -14,6 +14,7 @@ from fsopt.data import splits
 from fsopt.data.dataset import Dataset
 from fsopt.experiment.definition import Method
 from fsopt.experiment.diagnostics import diagnose
+from fsopt.experiment.questions import ask
 from fsopt.experiment.record import FrontPoint, Record
 from fsopt.hashing import seeded
 from fsopt.learners.spec import Learner
@@ -51,6 +52,7 @@ class Assignment:
     cost: float  # a guess at its time, in no unit
     jobs: tuple[Job, ...] = ()
     diagnose: bool = False  # whether its first record gets the report's checks of the subset
+    asks: bool = False  # whether its records answer the questions that follow a selection
 
     def setup(self, data: Dataset) -> Setup:
         return resolve(self.method.algorithm, self.method.settings, data, self.seed)
@@ -68,6 +70,10 @@ class Assignment:
         if self.diagnose:
             checks = diagnose(setup.settings, seen, inner, outcome, seeded(self.seed, "diagnostics"))
             records[0].diagnostics = plain(checks)
+        if self.asks and not self.jobs:
+            found.final_answers = ask.of_all_rows(
+                setup.settings, data, outcome, seeded(self.seed, "questions")
+            )
         return records
 
     def _view(
@@ -132,7 +138,7 @@ class Assignment:
             *(find_metric(m, data) for m in self.metrics),
         ]
         metrics, learners = {metric.name: metric for metric in wanted}, evaluators(settings)
-        notes, scores = list(found.notes), {}
+        notes, scores, answers = list(found.notes), {}, None
         if self.method.protocol == "all_rows":
             sizes, front = (data.n_rows, data.n_rows), [point.score for point in outcome.front]
             for label, learner in learners.items():
@@ -145,6 +151,12 @@ class Assignment:
                 shown = self._test_rows(settings, learner, data, data.rows(test), job, notes)
                 inputs = settings.recipe(data, learner).inputs(shown.columns(outcome.mask))
                 scores[label] = measure([*metrics.values()], model, inputs, Truth.of(shown))
+                if self.asks and learner == settings.learner:
+                    score = scores[label][list(metrics).index(settings.find_metric(data).name)]
+                    rng = seeded(self.seed, "questions", job.repeat, job.fold)
+                    answers = ask.of_fold(
+                        settings, data, outcome, ask.Tested(split, shown, model, score, front), rng
+                    )
         return found.model_copy(
             update={
                 "key": job.key,
@@ -161,6 +173,7 @@ class Assignment:
                     point.model_copy(update={"score": _finite(score)})
                     for point, score in zip(found.front, front, strict=True)
                 ],
+                "answers": answers,
                 "notes": notes,
             }
         )

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from fsopt.experiment.questions.record import FinalAnswers, FoldAnswers
 from fsopt.scoring.history import History
 
 FORMAT = 1
@@ -47,6 +48,8 @@ class Record(BaseModel):
     front: list[FrontPoint] = []  # the smallest first
     details: dict[str, Any] = {}  # what the algorithm adds, such as a reduct's dependency
     diagnostics: dict[str, Any] = {}  # checks of the chosen subset, for the report
+    answers: FoldAnswers | None = None  # from a fold of `select`
+    final_answers: FinalAnswers | None = None  # from its search of all rows
     notes: list[str] = []
 
 

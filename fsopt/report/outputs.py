@@ -9,7 +9,7 @@ from fsopt.experiment.record import Manifest, Results
 from fsopt.report.figures import canvas
 from fsopt.report.page.html import html, sections
 from fsopt.report.study import Study
-from fsopt.report.table import Chart, Table
+from fsopt.report.table import Chart, Sketch, Table
 from fsopt.report.tables import (
     comparison,
     convergence,
@@ -70,7 +70,10 @@ def write_outputs(
     }
     files |= {f"tables/{t.name}.{suffix}": write(t) for t in tables for suffix, write in _FORMATS.items()}
 
-    def saved(chart: Chart) -> bytes:
+    def saved(chart: Chart | Sketch) -> bytes:
+        if isinstance(chart, Sketch):
+            files.update({} if chart.small else {f"figures/details/{chart.name}.svg": chart.svg})
+            return chart.svg.encode()
         place = "figures" if chart in items else "figures/details"
         if chart in items and study.manifest.tables:
             files[f"figures/{chart.name}.pdf"] = canvas.pdf(chart)

@@ -44,6 +44,13 @@ def corrected_interval(
     return mean - reach, mean + reach
 
 
+def wilson_interval(shares: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of shares that were each counted among so many rows."""
+    extra = NORMAL_QUANTILE**2 / rows
+    centre, reach = shares + extra / 2, np.sqrt(extra * (shares * (1 - shares) + extra / 4))
+    return (centre - reach) / (1 + extra), (centre + reach) / (1 + extra)
+
+
 def rank_sum(first: np.ndarray, second: np.ndarray) -> Shift:
     """Wilcoxon's rank-sum test, with Hodges and Lehmann's estimate of the shift and its interval."""
     m, n = len(first), len(second)

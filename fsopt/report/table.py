@@ -131,3 +131,25 @@ class Chart:
     caption: str
     draw: Callable[[], "Figure"]
     caveat: str = ""  # printed on the figure itself, which may be shown without its caption
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """A figure for the page alone, already drawn."""
+
+    name: str  # the stem of its file
+    title: str
+    caption: str
+    svg: str
+    small: bool = False  # one of many side by side, which get no files
+
+
+@dataclass(frozen=True)
+class Section:
+    """A part of the page."""
+
+    anchor: str
+    title: str
+    intro: str
+    items: Sequence[Table | Chart | Sketch]
+    folded: bool = False

@@ -40,6 +40,10 @@ class Design:
     test_rows: float  # of a split, on average
     class_rows: Sequence[int] = ()  # of the table; none for a quantity
 
+    @property
+    def test_to_train(self) -> float:
+        return self.test_rows / max(self.rows - self.test_rows, 1)
+
     def step(self, measure: str) -> float:
         """What one test row can add to a split's score; 0 for a measure that does not move in steps."""
         if measure in _OF_ALL_ROWS:
@@ -116,8 +120,7 @@ def compare(measure: str, scores: np.ndarray, reference: np.ndarray, design: Des
     least_spread = design.least_spread(measure, gain, splits)
 
     if splits > 1:
-        test_to_train = design.test_rows / max(design.rows - design.test_rows, 1)
-        low, high = statistics.corrected_interval(gains, test_to_train, least_spread)
+        low, high = statistics.corrected_interval(gains, design.test_to_train, least_spread)
         direction = (low > 0) - (high < 0)
     elif np.ptp(own) or np.ptp(other):
         gain, low, high, direction = statistics.rank_sum(own[0], other[0])
@@ -138,6 +141,17 @@ def compare(measure: str, scores: np.ndarray, reference: np.ndarray, design: Des
     return Difference(
         verdict, measure, gain, low, high, digits, splits, splits > 2 and bool((gains < 0).all())
     )
+
+
+def score_interval(metric: str, scores: np.ndarray, design: Design) -> tuple[float, float] | None:
+    """Of the mean of the splits' scores, within what the metric can reach. None for a single split."""
+    if len(scores) < 2:
+        return None
+    least_spread = design.least_spread(metric, 1 - scores.mean(), len(scores))
+    low, high = statistics.corrected_interval(scores, design.test_to_train, least_spread)
+    if design.step(metric) and metric != "matthews_corrcoef":
+        low = max(low, 0)
+    return low, min(high, 0 if has_units(metric) else max(1, scores.max()))
 
 
 def is_amount(measure: str) -> bool:

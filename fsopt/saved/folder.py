@@ -44,6 +44,9 @@ class SavedSelection:
     def __init__(self, record: SelectionRecord, folder: Path | None, fitted: Pipeline | None = None) -> None:
         self.record, self.folder = record, folder
         self.features, self.params, self.estimate = record.features, record.params, record.estimate
+        self.sizes = [size.model_dump(exclude={"folds"}) for size in record.sizes]
+        self.stand_ins = record.stand_ins
+        self.importance = {name: found.model_dump() for name, found in record.importance.items()}
         self.table_hash, self._usual = record.model.table_hash, record.usual  # of the rows behind `model`
         if fitted is not None:
             self.model = fitted

@@ -5,7 +5,7 @@ import shutil
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,8 +22,12 @@ from fsopt.errors import InputError
 from fsopt.experiment import runner, store
 from fsopt.experiment.job import Assignment
 from fsopt.experiment.plan import make_plan
+from fsopt.experiment.questions import ask
 from fsopt.experiment.record import Record, Results
+from fsopt.hashing import seeded
+from fsopt.report.answers.selection import Answers
 from fsopt.report.outputs import write_outputs
+from fsopt.report.study import Study
 from fsopt.saved import model
 from fsopt.saved.folder import SavedSelection, fit_model, origin
 from fsopt.saved.record import FILE, Estimate, Model, SelectionRecord, table_hash
@@ -55,6 +59,9 @@ class _FinalSearch(Assignment):
         ranges = settings.ranges(data, settings.recipe(data))
         tuned = {name: value for name, value in found.params.items() if name in ranges}
         pipeline, rows = fit_model(settings, data, np.isin(data.names, found.features), tuned, self.seed)
+        if self.saving and (answers := found.final_answers):
+            rng = seeded(self.seed, "effects")
+            answers.effects = ask.of_model(settings, data, pipeline, list(answers.stand_ins), rng)
         try:
             content = model.dump(pipeline) if self.saving else None
         except model.Unusable as error:
@@ -88,8 +95,9 @@ def make_selection(
         watcher.notice(line)
     plan = make_plan(request.experiment, {request.data.name: request.data})
     first = plan.assignments[0]
-    cost = _FINAL_COST * first.cost
-    final = _FinalSearch(first.method, first.seed, (), cost, diagnose=bool(folder), saving=bool(folder))
+    folds = [replace(fold, diagnose=False, asks=fold.method is first.method) for fold in plan.assignments]
+    plan, cost = replace(plan, assignments=folds), _FINAL_COST * first.cost
+    final = _FinalSearch(first.method, first.seed, (), cost, asks=True, saving=bool(folder))
     with TemporaryDirectory(prefix="fsopt-") if folder is None else _staged(folder) as place:
         stage = Path(place)
         results, (done,) = runner.execute(plan, stage, watcher, workers, scheduler, extra=[final])
@@ -97,9 +105,9 @@ def make_selection(
             raise InputError(f"The search failed: {done.failure}")
         (fitted,) = done.records
         assert isinstance(fitted, _Fitted)
+        results.manifest.final = fitted
         record = _record(request, results, fitted)
         if folder is not None:
-            results.manifest.final = fitted
             store.save_manifest(stage, results.manifest)
             write_outputs(results, stage)
             if fitted.model_file is not None:
@@ -145,7 +153,7 @@ def _record(request: Request, results: Results, fitted: _Fitted) -> SelectionRec
     data, settings, manifest = request.data, request.setup.settings, results.manifest
     kept = data.columns(np.isin(data.names, fitted.features))
     folds = [record for record in results.records if record.algorithm == fitted.algorithm]
-    estimate = _estimate(results, fitted)
+    estimate, answers = _estimate(results, fitted), Answers.of(Study(results))
     chosen = Counter(name for record in folds for name in record.features)
     notes = [*fitted.notes, *(note for record in folds for note in record.notes)]
     if (lost := len(manifest.entries[0].jobs) - len(estimate.folds)) > 0:
@@ -158,6 +166,9 @@ def _record(request: Request, results: Results, fitted: _Fitted) -> SelectionRec
         params=fitted.params,
         estimate=estimate,
         frequency={name: round(times / len(folds), 4) for name, times in chosen.most_common()},
+        sizes=list(answers.curve.sizes) if answers else [],
+        stand_ins=answers.stand_ins if answers else {},
+        importance=answers.importance if answers else {},
         target=data.target,
         task=data.task,
         classes=None if data.classes is None else data.classes.tolist(),

@@ -10,6 +10,8 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from fsopt.data.dataset import Feature
 from fsopt.errors import InputError
+from fsopt.report.answers.columns import Importance
+from fsopt.report.answers.sizes import Size
 from fsopt.saved.usual import Usual
 
 FORMAT = 1
@@ -47,6 +49,9 @@ class SelectionRecord(BaseModel):
     params: dict[str, Any]  # the learner's set and tuned parameters, by scikit-learn's names
     estimate: Estimate
     frequency: dict[str, float]  # the share of the outer folds that chose each column, if any did
+    sizes: list[Size] = []  # the smallest or cheapest first, and last all columns
+    stand_ins: dict[str, list[str]] = {}  # by kept column: dropped ones that can replace it, the best first
+    importance: dict[str, Importance] = {}  # by kept column, as far as they were measured
     target: str
     task: Literal["classification", "regression"]
     classes: list[bool | int | float | str] | None
@@ -73,6 +78,8 @@ class SelectionRecord(BaseModel):
             raise ValueError(
                 "`features` and `columns` disagree; to change the columns, select again with `keep`"
             )
+        if self.sizes and self.features not in (size.features for size in self.sizes):
+            raise ValueError("`sizes` lacks the kept columns")
         return self
 
 

@@ -20,6 +20,7 @@ from fsopt.errors import InputError, suggestion
 from fsopt.experiment import code
 from fsopt.experiment.definition import DatasetEntry, Design, Experiment, Method, Options
 from fsopt.experiment.job import plain
+from fsopt.experiment.questions.probes import ranks_rows
 from fsopt.learners.recipe import weights_classes
 from fsopt.saved.folder import origin
 from fsopt.scoring.settings import Settings
@@ -27,6 +28,7 @@ from fsopt.scoring.settings import Settings
 _SOURCE_KEYS = [key for key in keys_of(Source) if key not in ("name", "path", "label")]
 _FRAME = "table"  # what a DataFrame is called
 _FEWEST_ROWS = 6
+_RANK_METRICS = ("roc_auc", "average_precision")  # shown for two classes
 _BASELINE_KEYS = ("drop", "costs", "bundles", "inner_folds", "inner_repeats")  # besides those of the model
 # The score must be that of the saved model on unseen rows of this table, so the user cannot set these.
 _FIXED_KEYS = ("protocol", "evaluate_with", "runs", "test")
@@ -57,6 +59,10 @@ def read_request(table: Any, name: Any, keys: dict[str, Any]) -> Request:
         data = _read(table, source)
     _check_size(data)
     setup = resolve(algorithm, settings, data, options.seed)
+
+    if data.n_classes == 2 and ranks_rows(setup.settings.recipe(data).estimator):
+        whole["metrics"] = list(dict.fromkeys([*options.metrics, *_RANK_METRICS]))
+        options = checked(Options, whole)
 
     splitting = splitting if splitting.keys() & {"folds", "test_size"} else _outer_loop(data) | splitting
     entries = [(algorithm, given | {"evaluate_with": []} if settings.evaluate_with else given)]

@@ -1,45 +1,51 @@
 """What the commands say about selections."""
 
 import json
+from dataclasses import replace
 from math import isnan
 
 import numpy as np
 
-from fsopt.data.table import listed
+from fsopt.report.answers.columns import CHOSEN, columns_table
+from fsopt.report.answers.scores import metric_name, scores_table, shown
+from fsopt.report.answers.sizes import Curve
 from fsopt.report.table import Column, Table
 from fsopt.report.tables.formats import as_terminal, wrap
 from fsopt.report.verdict import Design, against_guessing, compare, leak_warning
-from fsopt.report.words import capital, number, unnegated_title
 from fsopt.saved.monitor import MIN_ROWS, NewScore
 from fsopt.saved.record import Estimate, SelectionRecord
 
 _MAX_LISTED = 60
-_CHOSEN = (
-    "Chosen: the share of folds whose own search kept the column. A low share means luck, or a stand-in."
-)
 
 
 def summary(record: SelectionRecord) -> str:
-    """The kept columns, how often each was chosen, and the scores."""
+    """The kept columns, the size curve and the scores."""
     return "\n".join(map(as_terminal, tables(record)))
 
 
 def tables(record: SelectionRecord) -> list[Table]:
-    return [_columns(record), _scores(record)]
+    title = f"Keep {len(record.features):,} of {record.n_features:,} columns to predict {record.target}"
+    columns = columns_table(
+        title, record.features, record.importance, record.frequency, record.stand_ins, _MAX_LISTED
+    )
+    curve = Curve(
+        record.sizes, record.features, record.estimate.metric, record.estimate.score, _design(record)
+    )
+    return [columns, *([curve.table()] if len(record.sizes) > 1 else []), _scores(record)]
 
 
 def verdict(estimate: Estimate, check: NewScore) -> str:
     """The score on new labelled rows beside the estimate."""
     metric = estimate.metric
     if isnan(check.score):
-        return f"{_title(metric)} is not defined on these {check.rows:,} labelled rows."
+        return f"{metric_name(metric)} is not defined on these {check.rows:,} labelled rows."
     scores = (
-        f"{_title(metric)} on {check.rows:,} labelled rows: {_shown(metric, check.score)}; "
-        f"the saved estimate is {_shown(metric, estimate.score)}."
+        f"{metric_name(metric)} on {check.rows:,} labelled rows: {shown(metric, check.score)}; "
+        f"the saved estimate is {shown(metric, estimate.score)}."
     )
     if isnan(check.floor):
         return f"{scores} Telling a drop takes {MIN_ROWS} rows or more, with more than one label among them."
-    limit = f"sampling noise allows for {_shown(metric, check.floor)}"
+    limit = f"sampling noise allows for {shown(metric, check.floor)}"
     return (
         f"{scores} This is a clear drop: {limit}." if check.dropped else f"{scores} No clear drop: {limit}."
     )
@@ -62,7 +68,7 @@ def difference(a: SelectionRecord, b: SelectionRecord, names: tuple[str, str]) -
         f"{len(kept[1] - shared):,} only in B",
         [Column("Column"), Column("Kept", text=True), Column("A", heading), Column("B", heading)],
         rows,
-        [_CHOSEN],
+        [CHOSEN],
     )
     facts, notes = (_facts(a), _facts(b)), []
     if a.data_hash != b.data_hash:
@@ -82,37 +88,24 @@ def difference(a: SelectionRecord, b: SelectionRecord, names: tuple[str, str]) -
     return "\n".join([*legend, "", as_terminal(columns), as_terminal(details)])
 
 
-def _columns(record: SelectionRecord) -> Table:
-    names = sorted(record.features, key=lambda name: -record.frequency.get(name, 0))
-    notes = [_CHOSEN]
-    if len(names) > _MAX_LISTED:
-        notes.insert(0, f"{len(names) - _MAX_LISTED:,} more are listed in selection.json.")
-    if near := [name for name, share in record.frequency.items() if share >= 0.5 and name not in names]:
-        notes.append(f"Not kept, but often chosen: {listed(f'{n} ({_share(record, n)})' for n in near)}.")
-    title = f"Keep {len(names):,} of {record.n_features:,} columns to predict {record.target}"
-    rows = [[name, _share(record, name)] for name in names[:_MAX_LISTED]]
-    return Table("columns", title, [Column("Column"), Column("Chosen")], rows, notes)
-
-
 def _scores(record: SelectionRecord) -> Table:
     estimate, metric = record.estimate, record.estimate.metric
     scores = {metric: (estimate.score, estimate.all_features)} | estimate.others
-    rows = [[_title(name, record), *(_shown(name, value) for value in pair)] for name, pair in scores.items()]
-    columns = [Column(""), Column("Selected"), Column("All features")]
-    if estimate.guessing is not None:
-        columns.append(Column("Guessing"))
-        rows = [[*row, "" if i else _shown(metric, estimate.guessing)] for i, row in enumerate(rows)]
+    labels = [str(label) for label in record.classes or ()][:: -1 if record.positive else 1]
     own = (
-        f"The search's own score was {_shown(metric, estimate.search_score)}. It comes from the rows that "
+        f"The search's own score was {shown(metric, estimate.search_score)}. It comes from the rows that "
         "chose the columns, so it is no estimate: quote the table."
     )
-    title = f"Scores on unseen rows (means of {len(estimate.folds)} folds)"
-    return Table("scores", title, columns, rows, [*_verdict(record), own, *record.notes])
+    table = scores_table(scores, estimate.guessing, labels, len(estimate.folds))
+    return replace(table, notes=[*_verdict(record), own, *record.notes])
+
+
+def _design(record: SelectionRecord) -> Design:
+    return Design(record.n_rows, record.estimate.fold_rows, record.class_rows)
 
 
 def _verdict(record: SelectionRecord) -> list[str]:
-    estimate = record.estimate
-    design = Design(record.n_rows, estimate.fold_rows, record.class_rows)
+    estimate, design = record.estimate, _design(record)
     selected, all_features = np.c_[estimate.folds], np.c_[estimate.all_features_folds]
     gap = compare(estimate.metric, selected, all_features, design)
     return [
@@ -125,8 +118,8 @@ def _verdict(record: SelectionRecord) -> list[str]:
 def _facts(record: SelectionRecord) -> dict[str, str]:
     estimate, metric = record.estimate, record.estimate.metric
     facts = {
-        f"{_title(metric)} on unseen rows": _shown(metric, estimate.score),
-        f"{_title(metric)} on unseen rows, all features": _shown(metric, estimate.all_features),
+        f"{metric_name(metric)} on unseen rows": shown(metric, estimate.score),
+        f"{metric_name(metric)} on unseen rows, all features": shown(metric, estimate.all_features),
         "table": f"{record.name} ({record.n_rows:,} x {record.n_features:,})",
         "algorithm": record.algorithm,
         "seed": record.seed,
@@ -139,17 +132,3 @@ def _facts(record: SelectionRecord) -> dict[str, str]:
 
 def _share(record: SelectionRecord, name: str) -> str:
     return f"{record.frequency.get(name, 0):.0%}"
-
-
-def _title(metric: str, record: SelectionRecord | None = None) -> str:
-    if record and record.classes and metric.endswith("_hit_rate"):
-        label = record.classes[record.positive if metric.startswith("positive") else 1 - record.positive]
-        return f"Share of {listed([str(label)])!r} rows found"
-    return capital(unnegated_title(metric))
-
-
-def _shown(metric: str, value: float) -> str:
-    """An error is shown as such, not negated as a search has it."""
-    if not metric.startswith("neg_"):
-        return number(value)
-    return f"{-value:z#.3g}" if abs(value) < 0.1 else number(-value)

@@ -54,14 +54,19 @@ def charts(study: Study, cards: Sequence[Scorecard], stem: str) -> Iterator[Char
         return
     yield from _score_against_size(study, cards, focus, f"{stem}_pareto")
     yield from _frequency(focus.card, f"{stem}_frequency")
+    yield from courses(study, cards, stem)
+    yield from _network(focus.card, f"{stem}_co_selection")
+    yield from _boundary(focus, f"{stem}_boundary")
+
+
+def courses(study: Study, cards: Sequence[Scorecard], stem: str) -> Iterator[Chart]:
+    """How the searches went, for those with a swarm or a population."""
     if "convergence" not in study.manifest.tables:
         yield from progress(f"{stem}_convergence", swarms(cards), "fitness", "Convergence")
     yield from progress(f"{stem}_feature_count", swarms(cards), "size", "Subset size during the search")
     iterating = [card for card in swarms(cards) if len(card.records[0].history.periods) > 2]
     if iterated := Focus.of(study, iterating):
         yield from _heat_map(iterated, f"{stem}_heat_map")
-    yield from _network(focus.card, f"{stem}_co_selection")
-    yield from _boundary(focus, f"{stem}_boundary")
 
 
 def search_against_unseen(study: Study, cards: Sequence[Scorecard]) -> Iterator[Chart]:
@@ -146,7 +151,7 @@ def _score_against_size(study: Study, cards: Sequence[Scorecard], focus: Focus, 
     if len(front := first_front(points[1], points[0])) > 1:
         guides["Pareto front"] = _staircase(points[:, front])
         caption += " No method beats those on the Pareto front with as few features."
-    found = focus.record.history.front
+    found = [] if study.manifest.final else focus.record.history.front
     if len(found) > 1 and focus.card.entry.metric == metric and len(series) <= _MAX_BESIDE_FRONT:
         guides["Front of search scores"] = _staircase(np.array(found).T)
         caption += (

@@ -2,44 +2,36 @@
 
 from base64 import b64encode
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from fsopt.experiment.record import Manifest
+from fsopt.report.answers.selection import Answers
 from fsopt.report.check import check
 from fsopt.report.notices import failures, job_notes
-from fsopt.report.page import details
+from fsopt.report.page import details, selection
 from fsopt.report.page.conclusion import conclude, leading_cards
 from fsopt.report.page.details import Focus
 from fsopt.report.study import Scorecard, Study, by_dataset, missing
-from fsopt.report.table import Best, Chart, Table
+from fsopt.report.table import Best, Chart, Section, Sketch, Table
 from fsopt.report.tables.formats import plain
 from fsopt.report.words import slug
 
-_MAX_CHOSEN = 100  # rows of the table that leads a selection's page
 _MAX_NOTES = 20
 _MAX_DATASETS = 12  # that get a section of their own
 
 
-@dataclass(frozen=True)
-class Section:
-    anchor: str
-    title: str
-    intro: str
-    items: list[Table | Chart]
-    folded: bool = False
-
-
 def sections(study: Study, laid_out: Sequence[Table | Chart]) -> list[Section]:
-    """The body of the page: the config's tables, then each data set. A selection's columns come first."""
+    """The body of the page: the config's tables, then each data set. A selection has its own."""
+    if answers := Answers.of(study):
+        return [section for section in selection.sections(study, answers, laid_out) if section.items]
     cards = leading_cards(study)
     results = Section("results", "Results", "", [*laid_out, *details.search_against_unseen(study, cards)])
-    if study.manifest.final and (focus := Focus.of(study, cards)):
+    if study.manifest.final and (focus := Focus.of(study, cards)):  # saved without the answers
         charts = list(details.charts(study, cards, slug(1, cards[0].dataset.label)))
-        chosen = details.chosen_features(focus, "chosen", _MAX_CHOSEN)
+        chosen = details.chosen_features(focus, "chosen", selection.MAX_COLUMNS)
         found = [
             Section("columns", "The columns to keep", "", [chosen, *charts[:2]]),
             results,
@@ -73,7 +65,9 @@ def _datasets(study: Study, cards: Sequence[Scorecard]) -> Iterator[Section]:
         yield Section(f"set_{stem}", dataset.title, intro, items, folded=i > 1)
 
 
-def html(study: Study, body: list[Section], svg: Callable[[Chart], bytes], parts: Sequence[Manifest]) -> str:
+def html(
+    study: Study, body: list[Section], svg: Callable[[Chart | Sketch], bytes], parts: Sequence[Manifest]
+) -> str:
     """`parts` are the manifests of the folders behind the study."""
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),

@@ -1,0 +1,160 @@
+"""Subsets from the fewest columns to all: a search's front, with the sizes that it never met filled in."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from itertools import count, pairwise, takewhile
+from math import inf, nan
+
+import numpy as np
+
+from fsopt.algorithms import driver
+from fsopt.algorithms.driver import Outcome, Point
+from fsopt.data.dataset import Dataset
+from fsopt.data.splits import Split, sample_rows
+from fsopt.experiment.questions.record import Step
+from fsopt.learners.fold import Fold
+from fsopt.scoring.problem import widen
+from fsopt.scoring.settings import Settings
+
+_FIRST_RUNGS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 30, 50)  # then 100, 200, 500, 1000 and so on
+_PRICE_SPREAD = 10_000  # a column cheaper than this part of the total gets no rung of its own
+# A few small trees on a sample are enough to put columns in order.
+_TREES = {"max_iter": 40, "max_leaf_nodes": 8, "learning_rate": 0.2, "max_bins": 63}
+_ORDER_ROWS, _ORDER_CELLS = (300, 3000), 2_000_000
+
+
+class Path:
+    """The subsets of one search, the cheapest first. `data` holds only rows that the search saw.
+
+    They heed `keep`, `drop` and `bundles`, but no limit on size or cost, so that they show what it forgoes.
+    """
+
+    def __init__(self, settings: Settings, data: Dataset, outcome: Outcome, rng: np.random.Generator) -> None:
+        self._settings, self._data, self._outcome, self._rng = settings, data, outcome, rng
+        self._available, limits = settings.constraints(data)
+        self._limits = replace(limits, largest=len(limits.keep), max_cost=inf)
+        self._limits = replace(self._limits, smallest=max(1, int(limits.keep.sum())))
+        ranges = settings.ranges(data, settings.recipe(data))
+        self._per_feature = {name for name, span in ranges.items() if span.per_feature}
+
+        self._chosen = Point(outcome.mask, outcome.params, outcome.score, None)
+        met = [self._resized(self._chosen, point.mask, point.params) for point in outcome.front]
+        known = {self._price(point): point for point in [*met, self._chosen]}
+        everything = self._resized(known[max(known)], self._available)
+        self._rungs = _rungs(self._price(everything), self._limits.prices)
+        fillers = {self._price(point): point for point in self._fillers(known)}
+        self.points = [point for _, point in sorted((fillers | known).items())]
+        if self.points[-1].mask.sum() < everything.mask.sum():
+            self.points.append(everything)
+
+    def order(self) -> np.ndarray:
+        """The chosen features, by how early they join. Those of `keep` are first."""
+        joins = np.array([point.mask for point in self.points]).argmax(axis=0)
+        order = np.lexsort((joins, ~widen(self._limits.keep, self._available)))
+        return order[self._outcome.mask[order]]
+
+    def named(self) -> list[Step]:
+        """The chosen subset and the dearest at each rung, with their columns."""
+        by_rung = {int(self._rungs.searchsorted(self._price(point))): point for point in self.points}
+        shown, names = [self.points[0], self._chosen, *by_rung.values()], np.array(self._data.names, object)
+        return [
+            self._step(point, features=names[point.mask].tolist())
+            for point in self.points
+            if any(point is other for other in shown)
+        ]
+
+    def scored(self, table: Dataset, split: Split, front: list[float], chosen: float) -> list[Step]:
+        """Each subset's score on the test rows, given the front's and that of the chosen subset's own model.
+
+        A compiled learner scores them, on a sample of a long table. What the chosen subset's own model gains
+        over that is credited to the larger subsets in full, and to the smaller ones by their size.
+        """
+        outcome, points = self._outcome, [p for p in self.points[:-1] if p is not self._chosen]
+        points.append(self._chosen)
+        scores = {
+            _key(point._replace(params=outcome.params | point.params)): score
+            for point, score in zip(outcome.front, front, strict=True)
+        }
+        if new := [point for point in points if _key(point) not in scores]:
+            found = driver.front_scores(self._settings, table, split, replace(outcome, front=new))
+            scores |= zip(map(_key, new), found, strict=True)
+        gain = np.nan_to_num(chosen - scores[_key(self._chosen)], posinf=0)
+        steps = []
+        for point in self.points:
+            score = scores.get(_key(point), nan) + gain * min(1, point.mask.sum() / outcome.mask.sum())
+            steps.append(self._step(point, score=score if np.isfinite(score) else None))
+        return steps
+
+    def _fillers(self, known: dict[float, Point]) -> Iterator[Point]:
+        """A subset for each rung that has none: the next dearer one pruned, or the dearest added to."""
+        prices, limits = np.array(sorted(known)), self._limits
+
+        @cache
+        def nested(base: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            """An order of the features that passes through a known subset, its allowed sizes and prices."""
+            inside = known[base].mask[self._available]
+            merits = np.where(
+                inside, self._merits(inside), self._merits(~inside) if base == prices[-1] else 0
+            )
+            order, sizes = limits.along(np.lexsort((-merits, ~inside)))
+            return order, sizes, sizes if limits.prices is None else limits.prices[order].cumsum()[sizes - 1]
+
+        for low, high in pairwise([-1, *self._rungs[:-1]]):
+            if not ((low < prices) & (prices <= high)).any():
+                base = prices[min(prices.searchsorted(high), len(prices) - 1)]
+                order, sizes, costs = nested(base)
+                for size in sizes[(low < costs) & (costs <= high)][-1:]:
+                    mask = widen(np.isin(np.arange(len(order)), order[:size]), self._available)
+                    yield self._resized(known[base], mask)
+
+    def _merits(self, mask: np.ndarray) -> np.ndarray:
+        """What boosted trees gain from each available feature of this mask, for its price."""
+        merits = np.zeros(len(mask))
+        if mask.sum() > 1:
+            rows = sample_rows(self._data, int(np.clip(_ORDER_CELLS // mask.sum(), *_ORDER_ROWS)), self._rng)
+            merits[mask] = _gains(self._data.rows(rows).columns(widen(mask, self._available)))
+        prices = self._limits.prices
+        return merits if prices is None else merits / prices.clip(prices.sum() / _PRICE_SPREAD or 1)
+
+    def _resized(self, point: Point, mask: np.ndarray, own: dict | None = None) -> Point:  # type: ignore[type-arg]
+        """Another subset, with this one's parameters where it has none of its own."""
+        scale = float(point.mask.sum() / mask.sum())
+        params = {name: v * scale if name in self._per_feature else v for name, v in point.params.items()}
+        return Point(mask, params | (own or {}), nan, None)
+
+    def _price(self, point: Point) -> float:
+        return float(self._limits.cost(point.mask[None, self._available])[0])
+
+    def _step(self, point: Point, **fields: object) -> Step:
+        cost = None if self._limits.prices is None else self._price(point)
+        return Step.model_validate({"size": int(point.mask.sum()), "cost": cost, **fields})
+
+
+def _key(point: Point) -> tuple[bytes, str]:
+    return point.mask.tobytes(), repr(sorted(point.params.items()))
+
+
+def _rungs(total: float, prices: np.ndarray | None) -> np.ndarray:
+    """Round sizes, or as many times the lowest price, and last the total."""
+    unit = 1 if prices is None else max(prices[prices > 0].min(initial=1e300), total / _PRICE_SPREAD)
+    later = (first * 10**power for power in count(2) for first in (1, 2, 5))
+    multiples = [*_FIRST_RUNGS, *takewhile(lambda rung: rung * unit < total, later)]
+    return np.array([*(round(rung * unit, 9) for rung in multiples if rung * unit < total), total])
+
+
+def _gains(data: Dataset) -> np.ndarray:
+    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+    from fsopt.learners.boosting import Booster
+
+    X = data.X.copy()
+    for j in data.categorical.nonzero()[0]:  # the kernel takes a limited number of categories
+        codes, counts = np.unique(X[:, j], return_counts=True)
+        X[np.isin(X[:, j], codes[np.argsort(-counts, kind="stable")[_TREES["max_bins"] :]]), j] = nan
+    kind = HistGradientBoostingRegressor if data.classes is None else HistGradientBoostingClassifier
+    trees = kind(**_TREES, min_samples_leaf=int(np.clip(len(X) // 30, 2, 20)), l2_regularization=1.0)
+    y = (data.y - data.y.mean()) / (data.y.std() or 1) if data.classes is None else data.y
+    fold = Fold(X, y, X[:0], data.classes, data.weights, data.categorical)
+    booster = Booster(trees.set_params(early_stopping=False, random_state=0), fold)
+    return booster.fit(np.ones(data.n_features, bool)).importances

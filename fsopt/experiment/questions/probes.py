@@ -1,0 +1,51 @@
+"""Puts altered copies of some rows to a fitted model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from fsopt.data.dataset import Dataset
+from fsopt.learners.fold import Response
+from fsopt.scoring.metrics import respond
+
+MAX_COLUMNS = 50  # that are probed; nobody reads about more, one by one
+_MAX_CELLS = 20_000_000  # predicted in all
+_ROWS_AT_ONCE, _CELLS_AT_ONCE = 5000, 2_000_000  # a kernel model takes thousands of numbers for each row
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """A fitted model, and what it takes in place of a table of its own columns."""
+
+    model: BaseEstimator
+    inputs: Callable[[Dataset], Any]
+    most_rows: int  # that one question may have it predict
+
+    def budget(self, data: Dataset) -> int:
+        return min(self.most_rows, _MAX_CELLS // data.n_features)
+
+    def outputs(self, data: Dataset, response: Response) -> np.ndarray:
+        return self.altered(data, [(0, data.X[:, 0])], response)[0]
+
+    def altered(
+        self, data: Dataset, changes: Sequence[tuple[int, np.ndarray | float]], response: Response
+    ) -> np.ndarray:
+        """(changes, rows) outputs, with one column given other values in each change."""
+        columns = np.array([column for column, _ in changes]).repeat(data.n_rows)
+        values = np.concatenate([np.broadcast_to(new, data.n_rows) for _, new in changes])
+        step, parts = max(1, min(_ROWS_AT_ONCE, _CELLS_AT_ONCE // data.n_features)), []
+        for start in range(0, len(values), step):
+            cells = np.arange(start, min(start + step, len(values)))
+            block = replace(data, given=None).rows(cells % data.n_rows)
+            block.X[np.arange(len(cells)), columns[cells]] = values[cells]
+            parts.append(respond(self.model, self.inputs(block), response, data.classes))
+        outputs = np.concatenate(parts)
+        return outputs.reshape(len(changes), data.n_rows, *outputs.shape[1:])
+
+
+def ranks_rows(model: BaseEstimator) -> bool:
+    """Whether a classifier says how sure it is."""
+    return hasattr(model, "decision_function") or hasattr(model, "predict_proba")

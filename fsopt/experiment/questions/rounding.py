@@ -1,0 +1,15 @@
+"""Keeps single rows out of what is stored about a column."""
+
+import numpy as np
+
+FEW_ROWS = 5  # a value that fewer rows hold, or reach, could tell of one of them
+
+
+def bulk(values: np.ndarray) -> np.ndarray:
+    """The sorted values, without the few at each end."""
+    return np.sort(values)[FEW_ROWS - 1 : 1 - FEW_ROWS]
+
+
+def rounded(values: np.ndarray, step: float) -> np.ndarray:
+    """To the largest power of ten within `step`; as they are if that is 0."""
+    return values.round(-int(np.floor(np.log10(step)))) + 0.0 if step > 0 else values

@@ -1,0 +1,31 @@
+"""All the answers about one selection, from its records."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from fsopt.experiment.questions.record import Effect
+from fsopt.report.answers.columns import Importance, importances
+from fsopt.report.answers.sizes import Curve, size_curve
+from fsopt.report.study import Scorecard, Study
+
+
+@dataclass(frozen=True)
+class Answers:
+    card: Scorecard  # of the method
+    baseline: Scorecard  # of all columns
+    curve: Curve
+    importance: dict[str, Importance]
+    stand_ins: dict[str, list[str]]
+    effects: dict[str, Effect]
+
+    @classmethod
+    def of(cls, study: Study) -> Self | None:
+        """None but for a folder that `select` wrote, and for one from before it measured these."""
+        final, card, baseline = study.manifest.final, study.cards[0], study.cards[-1]
+        if final is None or (found := final.final_answers) is None:
+            return None
+        if not (sizes := size_curve(found.steps, card, baseline)):
+            return None
+        curve = Curve(sizes, final.features, card.entry.metric, card.mean(card.entry.metric), card.design)
+        stand_ins = {name: list(found.stand_ins[name]) for name in final.features}
+        return cls(card, baseline, curve, importances(stand_ins, card), stand_ins, found.effects)

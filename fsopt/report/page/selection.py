@@ -1,0 +1,67 @@
+"""The page of a selection: a section for each question that follows it."""
+
+from collections.abc import Sequence
+from math import isnan
+
+from fsopt.report.answers import figures
+from fsopt.report.answers.columns import by_importance, columns_table
+from fsopt.report.answers.scores import scores_table
+from fsopt.report.answers.selection import Answers
+from fsopt.report.page import details
+from fsopt.report.study import Study
+from fsopt.report.table import Chart, Section, Table
+from fsopt.report.words import counted
+
+MAX_COLUMNS = 100  # that are listed
+_OPEN_EFFECTS = 12  # the others are folded away
+_EFFECTS = (
+    "The saved model's average prediction when one column is set to each value, and the others stay as they "
+    "are. All share one scale, so a flat line is a small effect. This shows what the model does, not what "
+    "causes what."
+)
+
+
+def sections(study: Study, answers: Answers, laid_out: Sequence[Table | Chart]) -> list[Section]:
+    card, curve, dataset = answers.card, answers.curve, answers.card.dataset
+    guessing = dataset.guessing.get(curve.metric)
+    frequency = {name: count / len(card.records) for name, count in card.counts().most_common()}
+    columns = columns_table(
+        "The columns to keep", curve.features, answers.importance, frequency, answers.stand_ins, MAX_COLUMNS
+    )
+    names = by_importance(curve.features, answers.importance, frequency)
+    effects = {name: answers.effects[name] for name in names if name in answers.effects}
+    panels = list(figures.effect_panels(effects, answers.importance, dataset.target))
+    unseen = (
+        f"Scores come from unseen rows. In {counted(len(card.records), 'trial')}, called folds, columns were "
+        "chosen and a model was built on one part of the table, and tested on the rest."
+    )
+    sizes = [*figures.size_figures(curve, guessing), curve.table()] if len(curve.sizes) > 1 else []
+    return [
+        Section("sizes", "How many columns?", unseen, sizes),
+        Section("columns", "Why these columns?", "", [columns]),
+        Section("effects", "What does each do?", _EFFECTS, panels[:_OPEN_EFFECTS]),
+        Section("other_effects", "The other columns' effects", "", panels[_OPEN_EFFECTS:], folded=True),
+        Section(
+            "results",
+            "How good are the predictions?",
+            "",
+            [*figures.prediction_figures(card), _scores(answers)],
+        ),
+        Section(
+            "search",
+            "The search",
+            "",
+            [*laid_out, *details.courses(study, study.cards, "search")],
+            folded=True,
+        ),
+    ]
+
+
+def _scores(answers: Answers) -> Table:
+    card, dataset = answers.card, answers.card.dataset
+    names = dict.fromkeys([card.entry.metric, *card.records[0].scores[card.learner]])
+    scores = {
+        name: (card.mean(name), answers.baseline.mean(name)) for name in names if not isnan(card.mean(name))
+    }
+    labels = sorted(dataset.classes, key=lambda label: label != dataset.positive)
+    return scores_table(scores, dataset.guessing.get(card.entry.metric), labels, len(card.records))
