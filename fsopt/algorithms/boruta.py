@@ -45,7 +45,7 @@ def boruta(problem: Problem, settings: BorutaSettings, rng: np.random.Generator)
     """Keeps every feature that tells more about the target than noise does, stand-ins included."""
     data = problem.data
     confirmed, importances = relevant_features(data, settings, rng)
-    (mask,) = problem.repair(confirmed[None], rng, importances)
+    (mask,) = problem.repair(problem.constraints.whole(confirmed[None]), rng, importances)
     if not confirmed.any():
         problem.notes.append("boruta confirmed no feature: those that it kept cannot be told from noise.")
     elif (confirmed & ~mask).any():

@@ -130,6 +130,19 @@ def offset(typing: Any, pointer: Any, count: Any) -> Any:
     return pointer(pointer, types.int64), lambda context, builder, _, args: builder.gep(args[0], [args[1]])
 
 
+@intrinsic
+def prefetch(typing: Any, pointer: Any) -> Any:
+    """Ask for the memory there to be cached, as it will soon be read. Any address is safe."""
+
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> None:
+        address = builder.bitcast(args[0], cgutils.voidptr_t)
+        signature = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], signature)
+        builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])  # to read, in all caches, data
+
+    return types.none(pointer), lower
+
+
 def _address(context: Any, builder: Any, lanes: _Lanes, memory: Any, args: Any) -> Any:
     is_array = isinstance(memory, types.Array)
     pointer = context.make_array(memory)(context, builder, args[0]).data if is_array else args[0]

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from fsopt.learners.boosting.bins import Bins
-from fsopt.learners.lanes import WIDTH, aligned_zeros, load, offset, store, strided, where, zeros
+from fsopt.learners.lanes import WIDTH, aligned_zeros, load, offset, prefetch, store, strided, where, zeros
 from fsopt.learners.structs import Bytes, Ints, Ints32, Struct, inline_kernel, inner_kernel
 
 GRADIENT, HESSIAN, COUNT = range(3)
 CELL = 4  # numbers in a cell: the three sums, and a spare to fill a vector
 LINE = 3 * WIDTH  # numbers in a histogram's line
 _TALLY_LINE = CELL * WIDTH
+AHEAD = 32  # a leaf's rows lie scattered, so each is asked for this many rows before its turn
 _FEWEST_SPARSE = 16  # fewer do not repay the lists, nor the extra block of tall columns that they may make
 
 
@@ -104,6 +105,7 @@ def sum_rows(histograms: Histograms, rows: Ints32, count: int, sums: Ints32) -> 
     )
     has_sparse, summed = histograms.n_dense < histograms.n_lanes, zeros(np.int32, CELL)
     for k in range(count):
+        prefetch(offset(cells, rows[k + AHEAD] * CELL))
         cell = load(cells, rows[k] * CELL, CELL)
         summed += cell
         if has_sparse:
@@ -120,6 +122,8 @@ def tally_block(histograms: Histograms, block: int, rows: Ints32, count: int) ->
     cells, tally = histograms.cells, offset(histograms.tally, histograms.first_lines[block] * _TALLY_LINE)
     dense = offset(histograms.dense, block * histograms.n_train * WIDTH)
     for k in range(count if n_lanes > 0 else 0):
+        prefetch(offset(cells, rows[k + AHEAD] * CELL))
+        prefetch(offset(dense, rows[k + AHEAD] * WIDTH))
         cell, row_bins = load(cells, rows[k] * CELL, CELL), offset(dense, rows[k] * WIDTH)
         for lane in range(WIDTH):  # a fixed count, for the compiler to unroll
             if lane == n_lanes:

@@ -4,6 +4,7 @@ import numpy as np
 
 from fsopt.learners.boosting.bins import GAP, Bins
 from fsopt.learners.boosting.histograms import (
+    AHEAD,
     CELL,
     GRADIENT,
     HESSIAN,
@@ -82,7 +83,7 @@ def new_tree(
         n_drawn=np.ceil(share * len(offered)),
         random=seed,
         drawn=np.ones(2 * histograms.n_lanes, np.uint8),
-        rows=np.empty(n_rows, np.int32),
+        rows=np.zeros(n_rows + AHEAD, np.int32),
         spare=np.empty(n_rows, np.int32),
         sums=np.zeros(max_leaves * CELL),
         **{name: np.zeros(2 * max_leaves) for name in ("starts", "stops")},
