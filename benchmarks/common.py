@@ -36,6 +36,13 @@ def generated(n_rows: int, n_features: int) -> Dataset:
     return from_arrays(X, y, name="generated")
 
 
+def counts(n_rows: int, n_features: int) -> Dataset:
+    """Mostly zeros, as counts of words are, so that many rows are equal in any few columns."""
+    data = generated(n_rows, n_features)
+    standard = (data.X - data.X.mean(axis=0)) / data.X.std(axis=0)
+    return from_arrays(np.ceil(4 * (standard - 1)).clip(0), data.y, name="counts")
+
+
 def title(data: Dataset) -> str:
     return f"{data.name} ({data.n_rows:,} x {data.n_features:,})"
 
@@ -70,6 +77,7 @@ class Race:
     candidates: int  # repeats included
     distinct: int
     loop_each: float  # the loop's CPU seconds for one candidate
+    scoring_seconds: float  # the part of `seconds` that went to preparing the folds and scoring on them
 
     @property
     def ratio(self) -> float:
@@ -80,30 +88,47 @@ class Race:
         """The ratio if the loop, too, scored each candidate only once."""
         return self.loop_each * self.distinct / self.seconds
 
+    @property
+    def scoring_ratio(self) -> float:
+        """The ratio per distinct candidate, without the algorithm's own time and the last check."""
+        return self.loop_each * self.distinct / self.scoring_seconds
+
 
 def race(work: Callable[[], Any], samples: int) -> Race:
     """Time `work`, then time `cross_val_score` on an even sample of the candidates that it scored."""
     batches: list[tuple[Validation, np.ndarray, Params]] = []
     proposed: list[int] = []
+    scoring: list[float] = []
     validate, remember = Validation.__call__, Archive.__call__
 
     def recording(validation: Validation, masks: np.ndarray, params: Params) -> np.ndarray:
         batches.append((validation, masks, params))
-        return validate(validation, masks, params)
+        start = time.thread_time()
+        scores = validate(validation, masks, params)
+        scoring.append(time.thread_time() - start)
+        return scores
 
     def counting(archive: Archive, masks: np.ndarray, params: Params) -> np.ndarray:
         proposed.append(len(masks))
         return remember(archive, masks, params)
 
-    with patch.object(Validation, "__call__", recording), patch.object(Archive, "__call__", counting):
-        _, seconds = timed(work)
+    with (
+        patch.object(Validation, "__call__", recording),
+        patch.object(Archive, "__call__", counting),
+        threadpool_limits(1),
+        cpu_seconds() as seconds,
+    ):
+        start = time.thread_time()
+        work()
+        running = time.thread_time() - start
+    compiling = max(running - seconds[0], 0)
     scored = [
         (validation, mask, {name: values[i].item() for name, values in params.items()})
         for validation, masks, params in batches
         for i, mask in enumerate(masks)
     ]
     each = [_loop_seconds(*candidate) for candidate in _evenly(scored, samples)]
-    return Race(seconds, sum(proposed), len(scored), float(np.mean(each)) if each else 0.0)
+    return Race(seconds[0], sum(proposed), len(scored), float(np.mean(each or [0])), sum(scoring) - compiling)
 
 
 def _evenly(items: Sequence[Any], count: int) -> list[Any]:

@@ -5,34 +5,57 @@ import sys
 import time
 from functools import partial
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
 
-from benchmarks.common import effort_option, generated, print_table, race, tables_argument, timed, title
+from benchmarks.common import (
+    counts,
+    effort_option,
+    generated,
+    print_table,
+    race,
+    tables_argument,
+    timed,
+    title,
+)
 from fsopt.algorithms.driver import search
 from fsopt.algorithms.filters.relieff import relieff
 from fsopt.algorithms.registry import find_algorithm
 from fsopt.data.dataset import Dataset
 from fsopt.data.source import load
-from fsopt.data.splits import cross_validation
 
-LARGE = 1000  # rows
-# Learner: (candidates, those of them timed through scikit-learn, the ratio aimed at)
-SMALL_SEARCHES = {
-    "knn": (3000, 30, 100),
-    "bayes": (3000, 30, 100),
-    "tree": (90, 30, 1),
-    "logistic": (90, 30, 1),
-}
-LARGE_SEARCHES = {"svm": (60, 4, 5), "knn": (300, 10, 4), "bayes": (3000, 30, 100), "logistic": (60, 20, 1)}
+LONG, WIDE = 1000, 250  # rows; columns
 
 
-def search_row(data: Dataset, learner: str, budget: int, samples: int, target: int) -> dict[str, Any]:
-    algorithm = find_algorithm("bpso")
-    settings = algorithm.settings.model_validate({"learner": learner, "max_evaluations": budget})
-    run = partial(search, algorithm, data=data, splits=cross_validation(data, 5, 0))
+class Trial(NamedTuple):
+    learner: str
+    budget: int  # candidates
+    samples: int  # those of them that are timed through scikit-learn
+    target: int | None  # the ratio aimed at
+    algorithm: str = "bpso"
+    inner_folds: int | str = 5
+
+
+LINEAR = [Trial("linear", 3000, 10, 200), Trial("logistic", 1000, 10, 30)]
+ON_SMALL = [Trial("knn", 3000, 30, 100), Trial("bayes", 3000, 30, 100), *LINEAR, Trial("tree", 90, 30, 1)]
+ON_WIDE = [Trial("knn", 3000, 10, 150), Trial("bayes", 3000, 10, 100), *LINEAR]
+ON_LONG = [Trial("svm", 60, 4, 5), Trial("knn", 600, 10, 15), Trial("bayes", 3000, 10, 100), *LINEAR]
+AMONG_TIES = [Trial("knn", 600, 10, 10, algorithm) for algorithm in ("forward", "sfe")]
+LEFT_OUT = [Trial("knn", 3000, 2, None, inner_folds="loo")]
+
+
+def usual_trials(data: Dataset) -> list[Trial]:
+    return ON_LONG if data.n_rows >= LONG else ON_WIDE if data.n_features >= WIDE else ON_SMALL
+
+
+def search_row(data: Dataset, trial: Trial, effort: float) -> dict[str, Any]:
+    algorithm = find_algorithm(trial.algorithm)
+    budget, samples = (max(1, round(count * effort)) for count in (trial.budget, trial.samples))
+    given = {"learner": trial.learner, "max_evaluations": budget, "inner_folds": trial.inner_folds}
+    settings = algorithm.settings.model_validate(given)
+    run = partial(search, algorithm, data=data, splits=settings.inner_splits(data, 0))
     start = time.process_time()
     first = settings.model_copy(update={"max_evaluations": 1})
     _, running = timed(partial(run, first, rng=np.random.default_rng(0)))
@@ -40,15 +63,17 @@ def search_row(data: Dataset, learner: str, budget: int, samples: int, target: i
     result = race(partial(run, settings, rng=np.random.default_rng(0)), samples)
     return {
         "Table": title(data),
-        "Learner": learner,
+        "Learner": trial.learner,
+        "Search": trial.algorithm + (", leave one out" if trial.inner_folds == "loo" else ""),
         "Candidates": result.candidates,
         "Compiling, s": round(compiling, 1),
         "fsopt, s": result.seconds,
         "Loop, s": result.loop_each * result.candidates,
         "Ratio": result.ratio,
         "Per distinct": result.distinct_ratio,
-        "Target": target,
-        "Met": _verdict(result.ratio >= target),
+        "Scoring alone": result.scoring_ratio,
+        "Target": trial.target or "",
+        "Met": _verdict(result.distinct_ratio >= trial.target) if trial.target else "",
     }
 
 
@@ -111,23 +136,39 @@ def _wall_seconds(*arguments: str) -> float:
 @click.command()
 @tables_argument
 @effort_option
-def main(tables: tuple[str, ...], effort: float) -> None:
+@click.option("--learner", "learners", multiple=True, help="Only this learner; may be repeated.")
+@click.option("--ties", is_flag=True, help="On TABLES, k-NN with the searches that propose few columns.")
+@click.option("--loo", is_flag=True, help="On TABLES, k-NN with leave-one-out.")
+def main(tables: tuple[str, ...], effort: float, learners: tuple[str, ...], ties: bool, loo: bool) -> None:
     """Measure every target or, given TABLES (bundled names or paths), the searches on those."""
-    defaults = [load("sonar"), generated(500, 30), generated(5000, 40)]
+    if tables:
+        plan = [
+            (data, AMONG_TIES * ties + LEFT_OUT * loo or usual_trials(data)) for data in map(load, tables)
+        ]
+    else:
+        sonar, wide = load("sonar"), generated(60, 2000)
+        usual = [sonar, generated(500, 30), wide, generated(450, 280), generated(5000, 40)]
+        plan = [(data, usual_trials(data)) for data in usual]
+        plan += [
+            (load("soybean"), AMONG_TIES),
+            (counts(4000, 50), AMONG_TIES),
+            (sonar, LEFT_OUT),
+            (wide, LEFT_OUT),
+        ]
     rows = [
-        search_row(data, learner, max(1, round(budget * effort)), max(1, round(samples * effort)), target)
-        for data in [load(table) for table in tables] or defaults
-        for learner, (budget, samples, target) in (
-            LARGE_SEARCHES if data.n_rows >= LARGE else SMALL_SEARCHES
-        ).items()
+        search_row(data, trial, effort)
+        for data, trials in plan
+        for trial in trials
+        if not learners or trial.learner in learners
     ]
     note = (
-        "CPU time of a whole `bpso` search on five folds, set-up included. The loop is `cross_val_score` on "
-        "prepared columns, timed on an even sample of the search's own candidates. Per distinct is the "
-        "ratio if the loop also skipped repeats. Compiling is near 0 once a kernel is cached."
+        "CPU time of a whole search, set-up included, on five folds unless stated. The loop is "
+        "cross_val_score on prepared columns, timed on an even sample of the search's own candidates. Per "
+        "distinct is the ratio if the loop also skipped repeats; the targets are for that. Scoring alone "
+        "also leaves out the algorithm's own time. Compiling is near 0 once a kernel is cached."
     )
     print_table("Searches against the scikit-learn loop", rows, note)
-    if not tables:
+    if not (tables or learners):
         print_table(
             "Other targets",
             [relieff_row(), *(workers_row(round(n * effort)) for n in (10, 300)), help_row()],

@@ -14,6 +14,8 @@ from fsopt.learners.structs import inline_kernel, inner_kernel
 
 PANEL = 4  # rows of a symmetric matrix that are computed together; its height is a multiple of this
 _ROWS_IN_CACHE = 32  # outer products that are summed in one sweep, so that their rows stay in the first cache
+# A triangle of products is made in strips. A tall one reads the rows less often, but overlaps the diagonal.
+_STRIPS, _TALLEST_STRIP = 16, 16
 _LEAST_PIVOT = 16  # in rounding errors of the diagonal. Below it, a row is a combination of earlier ones
 
 # An inner kernel that makes arrays.
@@ -82,9 +84,10 @@ def combine(factors: np.ndarray, rows: np.ndarray, chosen: np.ndarray, start: in
 @allocating_kernel
 def inner_products(rows: np.ndarray, chosen: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     """Fill the upper triangle of `out` with the chosen rows' products, over the length of `weights`."""
-    weighted = blank(np.int64(2), len(weights), rows)
-    for i in range(0, len(chosen), 2):
-        count = min(2, len(chosen) - i)
+    strip = max(2, min(len(chosen) // _STRIPS, _TALLEST_STRIP) // 2 * 2)
+    weighted = blank(strip, len(weights), rows)
+    for i in range(0, len(chosen), strip):
+        count = min(strip, len(chosen) - i)
         for k in range(count):
             for j in range(0, len(weights), WIDTH):
                 row = load(rows, chosen[i + k] * rows.shape[1] + j)
@@ -122,7 +125,8 @@ def factorise(square: np.ndarray, size: int) -> None:
     for i in range(size):
         top, start = i - i % PANEL, i - i % WIDTH
         if i == top:
-            _add_to_panel(square, top, square, earlier[:top], -1.0)
+            for first in range(0, top, _ROWS_IN_CACHE):
+                _add_to_panel(square, top, square, earlier[first : min(first + _ROWS_IN_CACHE, top)], -1.0)
         pivot = square[i, i]
         for r in range(top, i):
             pivot -= square[r, i] * square[r, i]
