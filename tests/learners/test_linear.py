@@ -8,10 +8,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge, RidgeClassifier
+from sklearn.neighbors import KNeighborsClassifier
 
+from fsopt.data.source import from_arrays
+from fsopt.data.splits import cross_validation
 from fsopt.learners.fold import Fold
 from fsopt.learners.linear import logistic, ridge
-from fsopt.scoring.metrics import respond
+from fsopt.learners.recipe import make_recipe
+from fsopt.learners.spec import Learner
+from fsopt.scoring.metrics import find_metric, respond
+from fsopt.scoring.validation import Validation
 
 # Newer versions of scikit-learn warn of some parameters that these tests give it.
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -164,3 +170,45 @@ def test_columns_on_which_scikit_learn_would_stop_early_are_declined():
         logistic.predictor(LogisticRegression(), replace(fold, X_train=fold.X_train * 1e4), "rank", ())
         is None
     )
+
+
+def test_separable_classes_with_a_weak_penalty_reach_the_optimum():
+    """There the gradient is within scikit-learn's tolerance over a wide range of models."""
+    rng = np.random.default_rng(0)
+    fold = random_fold(rng, 30, 100)
+    masks = rng.random((6, 100)) < 0.6
+    assert_agrees(LogisticRegression(C=1000), fold, masks, "probability", 0.03, every=5)
+
+
+@pytest.mark.parametrize("estimator", [RidgeClassifier(), LogisticRegression(), KNeighborsClassifier()])
+def test_scores_are_the_same_on_any_number_of_threads(estimator):
+    rng = np.random.default_rng(0)
+    fold = random_fold(rng, 60, 120)
+    data, batches = from_arrays(fold.X_train, fold.y_train), [similar_masks(rng, fold, 20) for _ in range(3)]
+    recipe = make_recipe(Learner.model_validate(estimator), data, None, False)
+    scores = []
+    for n_jobs in (1, 2):
+        validation = Validation(
+            data, cross_validation(data, 3, 0), recipe, find_metric("auc", data), (), n_jobs
+        )
+        scores.append([validation.by_kernel(masks, {}) for masks in batches])
+    np.testing.assert_array_equal(*scores)
+
+
+class Renamed(LogisticRegression):
+    """The parameters of scikit-learn 1.10's logistic regression."""
+
+    def __init__(self, *, alpha=1.0, C="deprecated"):
+        self.alpha, self.C = alpha, C
+
+
+@pytest.mark.parametrize(("given", "tuned"), [({"C": 4}, {}), ({}, {"C": 4}), ({"C": 9}, {"alpha": 0.25})])
+def test_c_keeps_its_meaning_where_scikit_learn_wants_alpha(given, tuned):
+    fold = random_fold(np.random.default_rng(0))
+    data = from_arrays(fold.X_train, fold.y_train)
+    recipe = make_recipe(Learner.model_validate(Renamed(**given)), data, None, False)
+    assert recipe.learner(data, tuned).get_params() == {"alpha": 0.25, "C": "deprecated"}
+
+
+def test_tuning_leaves_a_given_alpha_alone():
+    assert "C" in Learner.model_validate(Renamed(alpha=3)).chosen(Renamed(alpha=3))

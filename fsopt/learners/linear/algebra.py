@@ -69,12 +69,15 @@ def dots(left: np.ndarray, rows: np.ndarray, chosen: np.ndarray, out: np.ndarray
 def combine(factors: np.ndarray, rows: np.ndarray, chosen: np.ndarray, start: int, out: np.ndarray) -> None:
     """Set `out[k]` to the sum of `factors[k, i] * rows[chosen[i], start:]`. Factors past `chosen` are 0."""
     width, stride, last = out.shape[1], rows.shape[1], len(chosen) - 1
-    for j in range(0, out.size, WIDTH):
+    whole = len(out) - len(out) % PANEL
+    for k in range(0, whole, PANEL):
+        _combine_panel(factors[k:], rows, chosen, start, out[k:])
+    for j in range(whole * width, out.size, WIDTH):
         store(out, j, spread(0, out))
     for i in range(0, len(chosen), 4):
         at0, at1 = chosen[i] * stride + start, chosen[min(i + 1, last)] * stride + start
         at2, at3 = chosen[min(i + 2, last)] * stride + start, chosen[min(i + 3, last)] * stride + start
-        for k in range(len(out)):
+        for k in range(whole, len(out)):
             f0, f1, f2, f3 = factors[k, i], factors[k, i + 1], factors[k, i + 2], factors[k, i + 3]
             for j in range(0, width, WIDTH):
                 part = load(out, k * width + j) + f0 * load(rows, at0 + j) + f1 * load(rows, at1 + j)
@@ -190,6 +193,24 @@ def mix(out: np.ndarray, first: np.ndarray, factor: float, second: np.ndarray) -
     """Set `out` to `first + factor * second`."""
     for j in range(0, out.size, WIDTH):
         store(out, j, load(first, j) + factor * load(second, j))
+
+
+@inner_kernel
+def _combine_panel(
+    factors: np.ndarray, rows: np.ndarray, chosen: np.ndarray, start: int, out: np.ndarray
+) -> None:
+    """`combine` for the first four outputs, which load each row only once."""
+    width, stride, length = out.shape[1], rows.shape[1], factors.shape[1]
+    for j in range(0, width, WIDTH):
+        sum0 = sum1 = sum2 = sum3 = spread(0, out)
+        for i in range(len(chosen)):
+            part = load(rows, chosen[i] * stride + start + j)
+            sum0 += part * item(factors, i)
+            sum1 += part * item(factors, i + length)
+            sum2 += part * item(factors, i + 2 * length)
+            sum3 += part * item(factors, i + 3 * length)
+        for k, part in enumerate((sum0, sum1, sum2, sum3)):
+            store(out, k * width + j, part)
 
 
 @inner_kernel

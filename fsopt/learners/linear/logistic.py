@@ -163,8 +163,10 @@ def _decide(
         else:
             model = quadratic_model(features, chosen, weights, targets, anchor)
         hessians, coefficients = model
+        # One element of the table's own gradient could gather all of a rotated one's.
+        within = tolerance / np.sqrt(n_rows) if rotated else tolerance
         steps = minimise(
-            features, chosen, weights, targets, penalties[i], tolerance, hessians, coefficients, margins
+            features, chosen, weights, targets, penalties[i], within, hessians, coefficients, margins
         )
         combine(coefficients, features, chosen, start, found)
         for k in range(len(found)):

@@ -9,7 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from fsopt.learners.lanes import WIDTH, absolute, load, maximum, minimum, recast, spread, store, total
+from fsopt.learners.lanes import (
+    WIDTH,
+    absolute,
+    largest,
+    load,
+    maximum,
+    minimum,
+    recast,
+    spread,
+    store,
+    total,
+)
 from fsopt.learners.linear.algebra import (
     PANEL,
     allocating_kernel,
@@ -39,6 +50,7 @@ _DAMPING = 1e-5  # of the diagonal. It outweighs rounding, which could make a He
 _MOST_MARGIN = 30  # past it, a probability is 0 or 1 to 13 digits
 _LEAST_RENEWAL = 4  # steps between Hessians
 _FEATURES_PER_STEP = 6  # a Hessian costs about a step for every so many features
+_PATIENCE = 3  # times longer with many outputs, whose interactions L-BFGS must then learn anew
 _LEAST_CURVATURE = 1e-6  # keeps the intercept's own from vanishing where every row is certain
 _ROUNDER = 1.5 * 2**23 + 127  # in float32, adding this rounds to a whole number and applies the exponent bias
 
@@ -121,6 +133,7 @@ def minimise(
     moves, turns = by_feature[3 : 3 + _HISTORY], by_feature[3 + _HISTORY :]
     inverses, remembered = np.empty(_HISTORY), zero
     penalties[:, : size - 1] = penalty
+    renewal = (_LEAST_RENEWAL + size // _FEATURES_PER_STEP) * (1 if n_outputs == 1 else _PATIENCE)
     _factorise_each(squares, size, penalty)
     _precondition(squares, size, coefficients)
     combine(coefficients, rows, chosen, zero, margins)
@@ -129,7 +142,7 @@ def minimise(
     for step in range(_MOST_STEPS):
         if _has_converged(gradient, errors, tolerance):
             return step
-        if len(squares) and remembered >= _LEAST_RENEWAL + size // _FEATURES_PER_STEP:
+        if len(squares) and remembered >= renewal:
             squares, remembered = quadratic_model(rows, chosen, weights, targets, margins)[0], zero
             _factorise_each(squares, size, penalty)
         _choose_direction(gradient, squares, size, moves, turns, inverses, remembered, direction)
@@ -253,19 +266,18 @@ def _gradient(
 
 @inner_kernel
 def _has_converged(gradient: np.ndarray, errors: np.ndarray, tolerance: float) -> bool:
-    """Whether each output's gradient is short. scikit-learn holds only each element to `tolerance`.
+    """Whether no element of the gradient exceeds `tolerance`, which is scikit-learn's test, and one more.
 
     Where the classes are separable, very different models all have tiny errors, and so a tiny gradient.
     """
-    longest = 0.0
-    for k in range(len(gradient)):
-        longest = max(longest, dot(gradient[k : k + 1], gradient[k : k + 1]))
-    if longest > tolerance**2:
+    steepest = sums = spread(0, errors)
+    for j in range(0, gradient.size, WIDTH):
+        steepest = maximum(steepest, absolute(load(gradient, j)))
+    if largest(steepest) > tolerance:
         return False
-    sums = spread(0, errors)
     for j in range(0, errors.size, WIDTH):
         sums += absolute(load(errors, j))
-    return np.sqrt(longest) <= max(_SHARE_OF_ERRORS * total(sums), _ROUNDING)
+    return np.sqrt(dot(gradient, gradient) / len(gradient)) <= max(_SHARE_OF_ERRORS * total(sums), _ROUNDING)
 
 
 @allocating_kernel
