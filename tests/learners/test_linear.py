@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -195,11 +195,14 @@ def test_scores_are_the_same_on_any_number_of_threads(estimator):
     np.testing.assert_array_equal(*scores)
 
 
-class Renamed(LogisticRegression):
+class Renamed(ClassifierMixin, BaseEstimator):
     """The parameters of scikit-learn 1.10's logistic regression."""
 
     def __init__(self, *, alpha=1.0, C="deprecated"):
         self.alpha, self.C = alpha, C
+
+    def fit(self, X, y):
+        return self
 
 
 @pytest.mark.parametrize(("given", "tuned"), [({"C": 4}, {}), ({}, {"C": 4}), ({"C": 9}, {"alpha": 0.25})])
