@@ -49,3 +49,11 @@ class LeftOut:
 
     groups: np.ndarray  # per row, a number that it shares with the rows that are left out with it
     stretch: np.ndarray  # (rows, columns): how much wider the column would be if scaled without that group
+
+
+def in_batches(
+    predict: Predictor, masks: np.ndarray, params: Mapping[str, np.ndarray], size: int
+) -> np.ndarray:
+    """The outputs of many candidates, `size` at a time."""
+    parts = (slice(start, start + size) for start in range(0, len(masks), size))
+    return np.concatenate([predict(masks[s], {name: row[s] for name, row in params.items()}) for s in parts])

@@ -119,7 +119,7 @@ def _pack(mask: np.ndarray, packed: Ints) -> None:
     if len(mask) % _WORD:
         bits = 0
         for bit in range(len(mask) % _WORD):
-            bits |= np.int64(flags[whole * _WORD + bit]) << bit
+            bits |= (1 << bit) * mask[whole * _WORD + bit]
         packed[whole] = bits
 
 

@@ -17,7 +17,7 @@ from sklearn.base import BaseEstimator
 from fsopt.data.dataset import Dataset, columns_of
 from fsopt.data.splits import Split
 from fsopt.errors import InputError
-from fsopt.learners.fold import Fold, Predictor
+from fsopt.learners.fold import Fold, Predictor, in_batches
 from fsopt.learners.left_out import leave_out, left_out_groups
 from fsopt.learners.recipe import Recipe
 from fsopt.scoring.formulas import Truth
@@ -74,10 +74,7 @@ class Validation:
             self.data.n_classes if self.metric.response == "probability" else 1
         )
         if len(masks) > (step := max(1, _OUTPUTS_AT_ONCE // width)):
-            parts = (slice(start, start + step) for start in range(0, len(masks), step))
-            return np.concatenate(
-                [self.by_kernel(masks[s], {name: row[s] for name, row in params.items()}) for s in parts]
-            )
+            return in_batches(self.by_kernel, masks, params, step)
         if self.n_jobs == 1 or len(masks) == 1:
             return self.judge([predict(masks, params) for predict in self._predictors])
         tasks = (delayed(predict)(masks, params) for predict in self._predictors)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
-from fsopt.learners.fold import Fold, LeftOut, Predictor, Response
+from fsopt.learners.fold import Fold, LeftOut, Predictor, Response, in_batches
 from fsopt.learners.knn.floats import float_search
 from fsopt.learners.knn.integers import integer_search
 from fsopt.learners.knn.ties import new_ties, predict_tied
@@ -47,6 +47,7 @@ def left_out_predictor(
     by_integers = integer_search(fold, ballot, ties, ranks) if squared and not (weighted or spare) else None
     floats = cache(lambda: float_search(fold, stretch, ballot, ties, ranks))  # many searches never need it
     own_ks = np.full(_BATCH, min(estimator.n_neighbors, most_k), np.int64)
+    n_test, width = len(fold.X_test), n_classes if response == "probability" else 1
 
     def by_floats(masks: np.ndarray, ks: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         for i in floats()(masks, ks, outputs):
@@ -54,19 +55,15 @@ def left_out_predictor(
         return outputs
 
     def predict(masks: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:
-        outputs = np.empty((len(masks), len(fold.X_test), n_classes if response == "probability" else 1))
-        for first in range(0, len(masks), _BATCH):
-            batch, output = masks[first : first + _BATCH], outputs[first : first + _BATCH]
-            ks = (
-                params["n_neighbors"][first : first + _BATCH].clip(1, most_k).astype(np.int64)
-                if params
-                else own_ks
-            )
-            if by_integers is None or len(left := by_integers(batch, ks, output)) == len(batch):
-                by_floats(batch, ks, output)
-            elif left:
-                output[left] = by_floats(batch[left], ks[left], output[left])
-        return outputs if response == "probability" else outputs[:, :, 0]
+        if len(masks) > _BATCH:
+            return in_batches(predict, masks, params, _BATCH)
+        ks = params["n_neighbors"].clip(1, most_k).astype(np.int64) if params else own_ks
+        outputs = np.empty((len(masks), n_test, width))
+        if by_integers is None or len(left := by_integers(masks, ks, outputs)) == len(masks):
+            by_floats(masks, ks, outputs)
+        elif left:
+            outputs[left] = by_floats(masks[left], ks[left], outputs[left])
+        return outputs if response == "probability" else outputs[..., 0]
 
     return predict
 
@@ -76,7 +73,7 @@ def _power(estimator: Any) -> Any:
 
 
 def _is_supported(estimator: Any, fold: Fold, tuned: Collection[str], most_k: int) -> bool:
-    return (
+    return bool(
         type(estimator) is (KNeighborsRegressor if fold.classes is None else KNeighborsClassifier)
         and _power(estimator) in (1, 2)
         and not estimator.metric_params

@@ -21,6 +21,7 @@ from fsopt.learners.masks import (
     selected,
 )
 from fsopt.learners.neighbors import BLOCK, MOST_KEPT, blank_sums, measure, rank_nearest, tiled
+from fsopt.learners.structs import Struct
 
 _CACHE_BYTES = 2**18  # of points that stay in the processor's second cache, beside a tile and its sums
 _GROUP = 16  # masks that measure the same points in turn, where a row has at least `_WIDE` columns
@@ -31,6 +32,14 @@ _LEAST_TO_SUBTRACT = 8  # columns. Subtracting leaves rounding errors, which wou
 Search = Callable[[np.ndarray, np.ndarray, np.ndarray], list[int]]
 
 
+class State(Struct):
+    """What a search's kernel needs besides arrays. As one argument, since each takes time to pass."""
+
+    ballot: Ballot
+    ties: Ties
+    reference: Reference
+
+
 def float_search(fold: Fold, stretch: np.ndarray | None, ballot: Ballot, ties: Ties, ranks: int) -> Search:
     """A search for up to `ranks` neighbours. It leaves the tied masks."""
     train, test, reach = _compact(fold.X_train, fold.X_test)
@@ -39,9 +48,8 @@ def float_search(fold: Fold, stretch: np.ndarray | None, ballot: Ballot, ties: T
     kept = blank_sums(len(tiles) if len(test) * len(train) <= MOST_KEPT else 1, points)
     sums = blank_sums(_GROUP if train.shape[1] >= _WIDE and train.nbytes > 2 * _CACHE_BYTES else 1, points)
     nearest = aligned_zeros((ranks, 2, WIDTH), train.dtype)
-    return partial(
-        _predict, tiles, points, factors_at, ballot, ties, new_reference(reach), kept, sums, nearest
-    )
+    state = State(ballot=ballot, ties=ties, reference=new_reference(reach))
+    return partial(_predict, tiles, points, factors_at, state, kept, sums, nearest)
 
 
 def _compact(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -67,9 +75,7 @@ def _predict(
     tiles: np.ndarray,
     points: np.ndarray,
     factors_at: Any,
-    ballot: Ballot,
-    ties: Ties,
-    reference: Reference,
+    state: State,
     kept: np.ndarray,
     sums: np.ndarray,
     nearest: np.ndarray,
@@ -81,6 +87,7 @@ def _predict(
 
     `kept` holds the reference's distances for every tile, or is workspace like `sums` and `nearest`.
     """
+    ballot, ties, reference = state.ballot, state.ties, state.reference
     lasting, squared = len(kept) == len(tiles), ballot.squared > 0
     renewed = revise(reference, masks, lasting)
     steps, columns, tied = _plan(reference, ties, masks, ks)

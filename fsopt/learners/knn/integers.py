@@ -12,7 +12,7 @@ import numpy as np
 
 from fsopt.jit import kernel
 from fsopt.learners.fold import Fold
-from fsopt.learners.knn.floats import Search
+from fsopt.learners.knn.floats import Search, State
 from fsopt.learners.knn.ties import Ties, is_tied
 from fsopt.learners.knn.vote import Ballot, vote
 from fsopt.learners.lanes import (
@@ -31,7 +31,6 @@ from fsopt.learners.lanes import (
     strided,
 )
 from fsopt.learners.masks import (
-    Reference,
     new_reference,
     reference_columns,
     revise,
@@ -72,9 +71,8 @@ def integer_search(fold: Fold, ballot: Ballot, ties: Ties, ranks: int) -> Search
         aligned_zeros((ranks + 1, 2, WIDTH), np.float32),
     )
     exact = np.ascontiguousarray(fold.X_train), np.ascontiguousarray(fold.X_test)
-    search = partial(
-        _predict, table, *exact, ballot, ties, new_reference(np.ones(n_columns)), sums[1:], *room
-    )
+    state = State(ballot=ballot, ties=ties, reference=new_reference(np.ones(n_columns)))
+    search = partial(_predict, table, *exact, state, sums[1:], *room)
     if is_kept:
         return search
     return lambda masks, ks, outputs: list(range(len(masks))) if _alike(masks) else search(masks, ks, outputs)
@@ -106,9 +104,7 @@ def _predict(
     table: np.ndarray,
     X_train: np.ndarray,
     X_test: np.ndarray,
-    ballot: Ballot,
-    ties: Ties,
-    reference: Reference,
+    state: State,
     kept: np.ndarray,
     pairs: np.ndarray,
     norms: np.ndarray,
@@ -122,6 +118,7 @@ def _predict(
 
     `kept` holds the reference's distances, if it has room. The four arrays after it are workspace.
     """
+    ballot, ties, reference = state.ballot, state.ties, state.reference
     n_points, n_tiles, left = len(X_train), -(-len(X_test) // WIDTH), []
     first_query = table.shape[1] - n_tiles * WIDTH
     room, chosen_room = np.empty(room_needed(reference), np.uint32), np.empty(masks.shape[1], np.uint32)
@@ -272,7 +269,7 @@ def _length(distance: int) -> float:
 
 @inline_kernel
 def _squared(length: float) -> int:
-    return np.int64(max(length, 0.0) ** 2) + _NORMAL
+    return int(max(length, 0.0) ** 2) + _NORMAL
 
 
 @kernel(fastmath={"reassoc"}, _nrt=False)

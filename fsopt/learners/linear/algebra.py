@@ -237,5 +237,5 @@ def _from(lane: int) -> Any:
 
 
 @inline_kernel
-def _inverse(pivot: float) -> float:
+def _inverse(pivot: Any) -> Any:
     return np.float32(pivot != 0) / (pivot + np.float32(pivot == 0))  # 0 for 0, in the pivot's own precision

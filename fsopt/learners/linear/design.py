@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from fsopt.jit import kernel
-from fsopt.learners.fold import Fold, Predictor, Response
+from fsopt.learners.fold import Fold, Predictor, Response, in_batches
 from fsopt.learners.linear.algebra import add_outer_products, allocating_kernel, blank_square, mix
 from fsopt.learners.masks import Reference, reference_columns, revise, room_needed, route
 
@@ -53,24 +53,17 @@ def responder(
     batch = max(1, min(_WORK_PER_CALL // work, _DECISIONS_PER_CALL // (n_outputs * n_test)))
     n_classes = 0 if fold.classes is None else len(fold.classes)
 
-    def respond(masks: np.ndarray, strengths: np.ndarray) -> np.ndarray:
-        decisions = np.empty((len(masks), n_outputs, n_test))
+    def predict(masks: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:
+        if len(masks) > batch:
+            return in_batches(predict, masks, params, batch)
+        strengths, decisions = np.empty(len(masks)), np.empty((len(masks), n_outputs, n_test))
+        strengths[:] = penalties(params)
         decide(masks, strengths, decisions)
         if present is None or response == "rank":
             return decisions[:, 0]
-        return (
-            _likeliest(decisions, present)
-            if response == "prediction"
-            else _probabilities(decisions, present, n_classes)
-        )
-
-    def predict(masks: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:
-        strengths = np.empty(len(masks))
-        strengths[:] = penalties(params)
-        if len(masks) <= batch:
-            return respond(masks, strengths)
-        starts = range(0, len(masks), batch)
-        return np.concatenate([respond(masks[i : i + batch], strengths[i : i + batch]) for i in starts])
+        if response == "prediction":
+            return _likeliest(decisions, present)
+        return _probabilities(decisions, present, n_classes)
 
     return predict
 
