@@ -9,6 +9,7 @@ from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
 from fsopt.data.dataset import Dataset
 from fsopt.data.source import from_arrays
+from fsopt.learners.own.trial import with_form
 from fsopt.learners.recipe import make_recipe
 from fsopt.learners.spec import Learner
 from fsopt.scoring import validation
@@ -16,7 +17,7 @@ from fsopt.scoring.metrics import find_metric
 
 
 def left_out(data: Dataset, model, metric, tuned=(), order=slice(None), groups=None):
-    recipe = make_recipe(Learner.model_validate(model), data, None, False)
+    recipe = make_recipe(with_form(Learner.model_validate(model), data), data, None, False)
     splits = list(
         LeaveOneGroupOut().split(data.X, groups=np.arange(data.n_rows) if groups is None else groups)
     )[order]
