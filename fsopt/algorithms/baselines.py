@@ -6,7 +6,9 @@ from math import comb
 
 import numpy as np
 
-from fsopt.algorithms.population import BATCH_CELLS, Encoding, PopulationSettings
+from fsopt.algorithms.population import Encoding, PopulationSettings
+from fsopt.algorithms.scan import BATCH_CELLS
+from fsopt.algorithms.start import FirstPopulation
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
 from fsopt.scoring.constraints import Constraints
@@ -44,10 +46,13 @@ def all_features(problem: Problem, settings: AllFeaturesSettings, rng: np.random
 def random(problem: Problem, settings: PopulationSettings, rng: np.random.Generator) -> Selection:
     """The best of as many random subsets as a swarm would propose."""
     size, encoding = settings.size(problem), Encoding(problem, settings.gene_bits)
-    schedule = settings.schedule(problem, size)
-    encoding.evaluate(encoding.sample(size, rng))
+    first, schedule = (
+        FirstPopulation(problem, settings.first_population, rng),
+        settings.schedule(problem, size),
+    )
+    encoding.evaluate(encoding.sample(size, first))
     for _ in schedule:
-        encoding.evaluate(encoding.sample(size, rng))
+        encoding.evaluate(encoding.sample(size, first))
     return problem.best()
 
 

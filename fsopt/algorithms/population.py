@@ -8,13 +8,13 @@ import numpy as np
 from pydantic import Field
 
 from fsopt.algorithms.resolve import FEWEST_ITERATIONS
+from fsopt.algorithms.start import FirstPopulation, Start
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
 from fsopt.scoring.problem import Problem
 from fsopt.scoring.settings import Settings
 
 MAX_CELLS = 20_000_000  # candidates times features in one population
-BATCH_CELLS = 2_000_000  # the same, for a search that chooses its own batches
 _BARE_SHARE = 0.15  # of the masks over a cap, those that are not filled up to it again
 
 Size = Annotated[int | None, Field(ge=2, le=100_000)]
@@ -28,6 +28,8 @@ class IterativeSettings(Settings):
     """The most iterations, the first draw included. If only max_evaluations is set, that decides."""
     patience: Patience = None
     """Stop after this many iterations without gain. With max_evaluations, only if you set it."""
+    first_population: Start = "half"
+    """half of the features each, sizes that are spread evenly, mostly sparse, or ranked by scores alone."""
 
     def schedule(self, problem: Problem, size: int) -> "Schedule":
         """The iterations of a search that is about to start, and proposes `size` candidates in each."""
@@ -70,6 +72,12 @@ class PopulationSettings(IterativeSettings):
                 f"{data.name}. Set at most {MAX_CELLS // data.n_features:,}."
             )
 
+    def begin(self, problem: Problem, rng: np.random.Generator) -> tuple["Encoding", np.ndarray, Schedule]:
+        """The encoding, the first population, yet to be scored, and the iterations after it."""
+        size, encoding = self.size(problem), Encoding(problem, self.gene_bits)
+        x = encoding.sample(size, FirstPopulation(problem, self.first_population, rng))
+        return encoding, x, self.schedule(problem, size)
+
     def size(self, problem: Problem) -> int:
         if self.swarm_size:
             return self.swarm_size
@@ -97,8 +105,9 @@ class Encoding:
         places = 2.0 ** np.arange(gene_bits)[::-1]
         self._places, self._top = np.kron(np.eye(problem.n_genes), places[:, None]), places.sum()
 
-    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return np.hstack([chance(0.5, (count, self.start), rng), self.problem.sample(count, rng)])
+    def sample(self, count: int, first: FirstPopulation) -> np.ndarray:
+        """Random genes, and masks by the rule of `first`."""
+        return np.hstack([chance(0.5, (count, self.start), first.rng), first.draw(count)])
 
     def decode(self, bits: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """The masks and genes. Ren et al., equation 11."""

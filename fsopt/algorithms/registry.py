@@ -43,7 +43,11 @@ class Algorithm:
 
     @property
     def run(self) -> Callable[..., Selection]:
-        return pkgutil.resolve_name(self.function) if isinstance(self.function, str) else self.function
+        if not isinstance(self.function, str):
+            return self.function
+        if _is_bridged(self.function):
+            return pkgutil.resolve_name("fsopt.algorithms.bridges.bridge:bridged")(self.function)
+        return pkgutil.resolve_name(self.function)
 
     @property
     def settings(self) -> type[Settings]:
@@ -53,6 +57,13 @@ class Algorithm:
     @property
     def summary(self) -> str:
         return (inspect.getdoc(self.run) or "").partition("\n")[0]
+
+
+BRIDGES = ("niapy", "pymoo")  # `LIBRARY:NAME` is that library's optimiser
+
+
+def _is_bridged(name: str) -> bool:
+    return name.lower().startswith(tuple(f"{library}:" for library in BRIDGES))
 
 
 def _own(path: str, title: str, kind: Any = "search", **traits: Any) -> Algorithm:
@@ -71,8 +82,10 @@ ALGORITHMS = {
     "confidence_pso": _own("swarm.confidence:confidence_pso", "Confidence PSO"),
     "adaptive_pso": _own("swarm.pso:adaptive_pso", "Adaptive PSO"),
     "sticky_pso": _own("swarm.sticky:sticky_pso", "Sticky PSO"),
+    "cso": _own("swarm.cso:cso", "CSO"),
     "ga_svm": _own("evolution.ga_svm:ga_svm", "GA-SVM"),
     "nsga2": _own("evolution.nsga2:nsga2", "NSGA-II"),
+    "sparse_ea": _own("evolution.sparse_ea:sparse_ea", "SparseEA"),
     "sfe": _own("evolution.sfe:sfe", "SFE"),
     "forward": _own("sequential:forward", "Forward"),
     "backward": _own("sequential:backward", "Backward"),
@@ -85,10 +98,14 @@ ALGORITHMS = {
     "variance": _own("filters.ranked:variance", "Variance", "filter"),
     "anova": _own("filters.ranked:anova", "ANOVA", "filter"),
     "mutual_info": _own("filters.ranked:mutual_info", "Mutual information", "filter"),
+    "mrmr": _own("filters.information:mrmr", "mRMR", "filter"),
+    "jmi": _own("filters.information:jmi", "JMI", "filter"),
+    "cfs": _own("filters.information:cfs", "CFS", "filter"),
     "relieff": _own("filters.ranked:relieff", "ReliefF", "filter"),
     "cluster": _own("filters.ranked:cluster", "Cluster", "filter"),
     "l1": _own("filters.ranked:l1", "L1", "filter"),
     "forest": _own("filters.ranked:forest", "Forest", "filter"),
+    "rfe": _own("filters.rfe:rfe", "RFE", "filter"),
     "boruta": _own("boruta:boruta", "Boruta", "filter"),
     "chain": _own("combined.methods:chain", "Chain"),
     "blocks": _own("combined.methods:blocks", "Blocks"),
@@ -97,11 +114,13 @@ ALGORITHMS = {
 
 
 def find_algorithm(name: str | Callable[..., Selection]) -> Algorithm:
-    """A registered algorithm, or a user's own: a function, or its path `package.module:function`."""
+    """A registered or bridged algorithm, or a user's own: a function, or its `package.module:function`."""
     if not isinstance(name, str) and not callable(name):
         raise InputError(f"unknown algorithm {name!r}. {suggestion(str(name), ALGORITHMS)}")
     if not isinstance(name, str):
         algorithm = Algorithm(name, getattr(name, "__name__", "algorithm"))
+    elif _is_bridged(name):
+        algorithm = Algorithm(name, name)
     elif "." in name or ":" in name:
         algorithm = Algorithm(name, name.replace(":", ".").rpartition(".")[2])
     elif (key := name.strip().lower().replace("-", "_")) in ALGORITHMS:
@@ -110,6 +129,8 @@ def find_algorithm(name: str | Callable[..., Selection]) -> Algorithm:
         raise InputError(f"unknown algorithm {name!r}. {suggestion(key, ALGORITHMS)}")
     try:
         function = algorithm.run
+    except InputError:
+        raise
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"cannot import algorithm {name!r}: {error}") from error
     if str(getattr(function, "__module__", "")).startswith("fsopt.") and algorithm.name in ALGORITHMS:

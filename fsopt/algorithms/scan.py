@@ -8,6 +8,7 @@ import numpy as np
 from fsopt.scoring.problem import Problem, Selection
 from fsopt.scoring.space import grid
 
+BATCH_CELLS = 2_000_000  # candidates times features in one call, for a search that chooses its batches
 _TUNING_SHARE = 1 / 4  # the most of a budget that goes to tuning; the rest compares subsets
 
 
@@ -32,6 +33,19 @@ class Scan:
         fitness, count = np.full(len(masks), -inf), int(min(len(masks), self.remaining))
         if count > 0:
             fitness[:count] = self.problem.evaluate(masks[:count], np.tile(self.genes, (count, 1)))
+        return fitness
+
+    def flip_each(self, mask: np.ndarray, options: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The fitness of `mask` with each of `options` flipped; with a random few if the budget is short."""
+        fitness, tried = np.full(len(options), -inf), np.arange(len(options))
+        if len(options) > self.remaining:
+            tried = rng.choice(tried, int(max(self.remaining, 0)), replace=False)
+        batch = max(1, BATCH_CELLS // len(mask))
+        for start in range(0, len(tried), batch):
+            part = tried[start : start + batch]
+            masks = np.tile(mask, (len(part), 1))
+            masks[np.arange(len(part)), options[part]] ^= True
+            fitness[part] = self.evaluate(self.problem.constraints.led(masks))
         return fitness
 
     def retune(self, mask: np.ndarray) -> bool:

@@ -5,7 +5,7 @@ from math import ceil, inf
 
 import numpy as np
 
-from fsopt.algorithms.population import BATCH_CELLS, Patience
+from fsopt.algorithms.population import Patience
 from fsopt.algorithms.scan import Scan, tuned_best
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
@@ -67,7 +67,7 @@ def _walk(
     while len(options := _steps(constraints, mask, adding)) and stalled < patience and scan.remaining > 0:
         before, gap = problem.best_fitness, _gap(constraints, mask, adding)
         stride = _stride(gap, len(options), scan.remaining)
-        fitness = _flip_each(scan, mask, options, rng)
+        fitness = scan.flip_each(mask, options, rng)
         moved = options[np.argsort(-fitness, kind="stable")[:stride]]
         mask[moved] = adding
         mask = constraints.led(mask)
@@ -75,7 +75,7 @@ def _walk(
         best_at[size] = max(best_at[size], fitness.max() if stride == 1 else scan.evaluate(mask[None])[0])
         while settings.floating and stride == 1:
             options = np.setdiff1d(((mask == adding) & ~keep & constraints.leads).nonzero()[0], moved)
-            fitness = _flip_each(scan, mask, options, rng)
+            fitness = scan.flip_each(mask, options, rng)
             sizes = mask.sum() + (-1 if adding else 1) * constraints.bundle_sizes[options]
             if not (records := fitness > best_at[sizes]).any():
                 break
@@ -112,17 +112,3 @@ def _stride(gap: int, options: int, budget: float) -> int:
     """Features to move at once: one, unless the budget would end `gap` steps short of an allowed size."""
     cost = gap * (options - (gap - 1) / 2)
     return 1 if gap < 2 or cost <= budget else min(gap, ceil(2 * cost / budget))
-
-
-def _flip_each(scan: Scan, mask: np.ndarray, options: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The fitness of `mask` with each of `options` flipped; with a random few if the budget is short."""
-    fitness, tried = np.full(len(options), -inf), np.arange(len(options))
-    if len(options) > scan.remaining:
-        tried = rng.choice(tried, int(max(scan.remaining, 0)), replace=False)
-    batch = max(1, BATCH_CELLS // len(mask))
-    for start in range(0, len(tried), batch):
-        part = tried[start : start + batch]
-        masks = np.tile(mask, (len(part), 1))
-        masks[np.arange(len(part)), options[part]] ^= True
-        fitness[part] = scan.evaluate(scan.problem.constraints.led(masks))
-    return fitness

@@ -12,14 +12,19 @@ def algorithms(name: str | None) -> None:
     """List the algorithms, or the settings of one with their defaults."""
     from pathlib import Path
 
-    from fsopt.algorithms.registry import ALGORITHMS, find_algorithm
+    from fsopt.algorithms.registry import ALGORITHMS, BRIDGES, find_algorithm
     from fsopt.experiment.code import look_in
     from fsopt.report.tables.formats import grid
     from fsopt.scoring.settings import Settings
 
     if name is None:
         listed = [(key, found.kind, found.summary) for key, found in ALGORITHMS.items()]
+        listed += [
+            (f"{one}:NAME", "search", f"An optimiser of the library {one}; see below.") for one in BRIDGES
+        ]
         click.echo(grid(["Name", "Kind", "What it is"], listed, texts=3))
+        for library in BRIDGES:
+            click.echo("\n" + click.wrap_text(_bridged(library), 100))
         click.echo("\n`fsopt algorithms NAME` shows the settings of one.")
         return
     look_in(Path.cwd())
@@ -34,6 +39,21 @@ def algorithms(name: str | None) -> None:
         if part:
             click.echo(f"\n{heading}\n")
             click.echo(grid(["Key", "Default", "What it is"], part, texts=3))
+
+
+def _bridged(library: str) -> str:
+    """A library's optimisers with their other names, or how to install it."""
+    from fsopt.algorithms.bridges.bridge import optimisers
+    from fsopt.errors import InputError
+
+    try:
+        known = optimisers(library)
+    except InputError as error:
+        return str(error)
+    names = (
+        "=".join(name for name in known if known[name] is kind) for kind in dict.fromkeys(known.values())
+    )
+    return f"{library}: {', '.join(names)}"
 
 
 def _describe(settings: Any, key: str) -> tuple[str, str]:

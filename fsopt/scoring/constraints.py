@@ -157,8 +157,11 @@ class Constraints:
     @cached_property
     def largest_share(self) -> float:
         """About the largest share of the features that a random subset may hold."""
-        total = float(self.bundle_prices @ self.leads)
-        return min(self.largest / len(self.keep), self.max_cost / total if total else 1)
+        return min(self.largest / len(self.keep), self.max_cost / self.total_cost if self.total_cost else 1)
+
+    @cached_property
+    def total_cost(self) -> float:
+        return float(len(self.keep) if self.prices is None else self.prices.sum())
 
     @cached_property
     def leads(self) -> np.ndarray:

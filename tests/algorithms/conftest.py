@@ -3,7 +3,7 @@ from math import inf
 import numpy as np
 import pytest
 
-from fsopt.algorithms.registry import ALGORITHMS
+from fsopt.algorithms.registry import find_algorithm
 from fsopt.algorithms.resolve import within_budget
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.scoring.problem import Problem
@@ -22,7 +22,7 @@ class Planted:
 
     def run(self, name, seed=0, ranges=None, **given):
         """The chosen features' numbers."""
-        settings = ALGORITHMS[name].settings(**{"objective": "weighted", "wa": 0.99, "wf": 0.01} | given)
+        settings = find_algorithm(name).settings(**{"objective": "weighted", "wa": 0.99, "wf": 0.01} | given)
         settings = within_budget(settings, settings.max_evaluations or inf)
         settings.check(self.data)
         self.batches = []
@@ -31,7 +31,7 @@ class Planted:
         self.problem = Problem(
             self.data, constraints, self._validate, objective, ranges, settings.max_evaluations or inf
         )
-        self.selection = ALGORITHMS[name].run(self.problem, settings, np.random.default_rng(seed))
+        self.selection = find_algorithm(name).run(self.problem, settings, np.random.default_rng(seed))
         return self.selection.mask.nonzero()[0].tolist()
 
     def _validate(self, masks, params):

@@ -11,12 +11,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fsopt.algorithms.driver import refit, search
-from fsopt.algorithms.registry import ALGORITHMS
+from fsopt.algorithms.registry import ALGORITHMS, find_algorithm
 from fsopt.data.source import from_arrays
 from fsopt.data.splits import cross_validation
 from fsopt.errors import InputError
 
-pytestmark = pytest.mark.parametrize("name", ALGORITHMS)
+pytestmark = pytest.mark.parametrize("name", [*ALGORITHMS, "niapy:GWO", "pymoo:SPEA2"])
 
 SCORING = {
     "learner": "knn",
@@ -28,7 +28,11 @@ SCORING = {
     "tune": False,
     "max_evaluations": 60,
 }
-QUICK = {"forest": {"trees": 10}, "vote": {"voters": ["sticky_pso", "anova", "l1"]}}
+QUICK = {
+    "niapy:GWO": {"swarm_size": 6},
+    "forest": {"trees": 10},
+    "vote": {"voters": ["sticky_pso", "anova", "l1"]},
+}
 
 
 def table(columns=12, rows=60):
@@ -39,12 +43,12 @@ def table(columns=12, rows=60):
 
 
 def settings(name, **given):
-    return ALGORITHMS[name].settings(**SCORING | QUICK.get(name, {}) | given)
+    return find_algorithm(name).settings(**SCORING | QUICK.get(name, {}) | given)
 
 
 def run(name, data, seed=0, **given):
     splits = cross_validation(data, 2, 0)
-    outcome = search(ALGORITHMS[name], settings(name, **given), data, splits, np.random.default_rng(seed))
+    outcome = search(find_algorithm(name), settings(name, **given), data, splits, np.random.default_rng(seed))
     json.dumps(outcome.details, allow_nan=False)
     assert outcome.mask.any()
     assert outcome.evaluations <= (SCORING | given)["max_evaluations"]
@@ -86,7 +90,7 @@ def test_a_tiny_budget_is_kept(name, budget):
 @pytest.mark.parametrize("columns", [1, 2, 3])
 def test_few_columns_and_a_heavy_penalty_never_give_an_empty_subset(name, columns):
     outcome = run(name, table(columns), wa=0.01, wf=10, max_evaluations=40)
-    if ALGORITHMS[name].kind != "reduct" and name not in ("all_features", "boruta", "vote"):
+    if find_algorithm(name).kind != "reduct" and name not in ("all_features", "boruta", "cfs", "vote"):
         assert outcome.mask.sum() == 1
 
 
@@ -163,7 +167,7 @@ def test_gaps_categories_and_constants(name, task):
     )
     y = level == 1 if task == "classification" else (level == 1) + rng.normal(0, 0.1, 60)
     data = from_arrays(frame, y, task=task)
-    if task == "regression" and ALGORITHMS[name].kind == "reduct":
+    if task == "regression" and find_algorithm(name).kind == "reduct":
         with pytest.raises(InputError, match="classes"):
             settings(name).check(data)
         return

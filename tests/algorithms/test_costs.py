@@ -114,7 +114,8 @@ def test_nrs_exact_finds_the_cheapest_allowed_reduct(seed):
 
 
 @pytest.mark.parametrize(
-    "name", ["bpso", "sticky_pso", "ga_svm", "nsga2", "sfe", "forward", "backward", "blocks"]
+    "name",
+    ["bpso", "sticky_pso", "ga_svm", "nsga2", "sparse_ea", "cso", "sfe", "forward", "backward", "blocks"],
 )
 def test_a_search_finds_a_planted_bundle_and_the_cheaper_twin(planted, name):
     task = planted(16, score=lambda masks, params: masks[:, 9] / 2 + (masks[:, 2] | masks[:, 12]) / 2)

@@ -65,7 +65,7 @@ def test_a_budget_replaces_the_default_stop_rules_but_not_given_ones(planted, na
     assert flat.problem.evaluations == 5 * size
 
 
-@pytest.mark.parametrize("name", [*POPULATIONS, "sfe", "forward", "random", "blocks"])
+@pytest.mark.parametrize("name", [*POPULATIONS, "cso", "sparse_ea", "sfe", "forward", "random", "blocks"])
 def test_twenty_thousand_features(planted, name):
     task = planted(20_000, [5])
     assert len(task.run(name, max_evaluations=40, max_features=10)) <= 10
@@ -87,7 +87,7 @@ def test_what_does_not_suit_a_wide_table_is_refused_before_any_work(planted, nam
         ALGORITHMS[name].settings(**given).check(planted(2000).data)
 
 
-@pytest.mark.parametrize("name", [*POPULATIONS, "sfe", "forward", "backward"])
+@pytest.mark.parametrize("name", [*POPULATIONS, "cso", "sparse_ea", "sfe", "forward", "backward"])
 def test_candidates_that_fail_do_not_stop_a_search(planted, name):
     task = planted(6, score=lambda masks, params: np.where(masks[:, 0], -np.inf, masks[:, 4] - 2.0))
     assert task.run(name, max_evaluations=400) == [4]

@@ -5,7 +5,7 @@ from math import ceil, inf
 import numpy as np
 
 from fsopt.algorithms.evolution.operators import bred
-from fsopt.algorithms.population import Encoding, Iterations, Size, worst_first
+from fsopt.algorithms.population import Iterations, Size, worst_first
 from fsopt.algorithms.ren2007 import RenSettings
 from fsopt.scoring.problem import Problem, Selection
 from fsopt.scoring.settings import Share
@@ -25,8 +25,8 @@ class GaSvmSettings(RenSettings):
 def ga_svm(problem: Problem, settings: GaSvmSettings, rng: np.random.Generator) -> Selection:
     """A genetic algorithm that picks the features and an SVM's C and gamma together (Huang and Wang 2006)."""
     settings.note_ranges(problem)
-    size, encoding = settings.size(problem), Encoding(problem, settings.gene_bits)
-    schedule, x = settings.schedule(problem, size), encoding.sample(size, rng)
+    encoding, x, schedule = settings.begin(problem, rng)
+    size = len(x)
     fitness, costs = encoding.evaluate(x)
     positions, n_elite = np.arange(encoding.length, dtype=np.int32), ceil(settings.elitism * size)
     for _ in schedule:

@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from fsopt.algorithms.evolution.operators import Survivors, bred
-from fsopt.algorithms.population import Encoding, PopulationSettings, chance
+from fsopt.algorithms.population import PopulationSettings, chance
+from fsopt.algorithms.start import Start
 from fsopt.scoring.problem import Problem, Selection
 from fsopt.scoring.settings import Share
 
@@ -14,6 +15,7 @@ _MAX_NAMES = 50_000  # in a saved front
 
 
 class Nsga2Settings(PopulationSettings):
+    first_population: Start = "spread"
     crossover_rate: Share = 0.9
     """The chance that a pair of parents is crossed."""
     mutation_flips: float = Field(1, gt=0)
@@ -22,10 +24,8 @@ class Nsga2Settings(PopulationSettings):
 
 def nsga2(problem: Problem, settings: Nsga2Settings, rng: np.random.Generator) -> Selection:
     """Evolves the Pareto front of score against size (Deb et al. 2002); the objective picks one point."""
-    size, encoding = settings.size(problem), Encoding(problem, settings.gene_bits)
-    schedule, x = settings.schedule(problem, size), encoding.sample(size, rng)
-    shares = rng.random((size, 1)) * problem.constraints.largest_share  # all along the front
-    x[:, encoding.start :] = problem.repair(chance(shares, (size, problem.n_features), rng), rng)
+    encoding, x, schedule = settings.begin(problem, rng)
+    size = len(x)
     survivors, mutation = Survivors(encoding, size), settings.mutation_flips / encoding.length
     survivors.admit(x)
     for _ in schedule:

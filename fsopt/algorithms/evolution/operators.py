@@ -28,8 +28,9 @@ def bred(
 class Survivors:
     """The `size` best candidates so far, by Pareto front and then crowding distance; the best first."""
 
-    def __init__(self, encoding: Encoding, size: int) -> None:
-        self.encoding, self.size = encoding, size
+    def __init__(self, encoding: Encoding, size: int, *, distinct: bool = False) -> None:
+        """With `distinct`, only the newest of the candidates with one score and cost can survive."""
+        self.encoding, self.size, self.distinct = encoding, size, distinct
         self.x, self.scores = np.empty((0, encoding.length), bool), np.empty(0)
 
     def admit(self, children: np.ndarray) -> None:
@@ -37,6 +38,9 @@ class Survivors:
         scored = self.encoding.problem.assess(*self.encoding.decode(children)).score
         x, scores = np.vstack([children, self.x]), np.concatenate([scored, self.scores])
         costs = self.encoding.problem.constraints.cost(x[:, self.encoding.start :])
+        if self.distinct:
+            newest = np.unique(np.column_stack([scores, costs]), axis=0, return_index=True)[1]
+            x, scores, costs = x[newest], scores[newest], costs[newest]
         fronts = pareto_fronts(scores, costs)
         order = np.lexsort((-crowding(scores, costs, fronts), fronts))[: self.size]
         self.x, self.scores = x[order], scores[order]

@@ -5,6 +5,7 @@ from math import ceil
 import numpy as np
 
 from fsopt.algorithms.population import Iterations, IterativeSettings
+from fsopt.algorithms.start import FirstPopulation
 from fsopt.scoring.constraints import Constraints
 from fsopt.scoring.problem import Problem, Selection
 from fsopt.scoring.settings import Share
@@ -23,8 +24,8 @@ class SfeSettings(IterativeSettings):
 
 def sfe(problem: Problem, settings: SfeSettings, rng: np.random.Generator) -> Selection:
     """One subset that sheds many features at a time, for very wide tables (Ahadzadeh et al. 2023)."""
-    schedule = settings.schedule(problem, 1)
-    mask, genes = problem.sample(1, rng)[0], np.full(problem.n_genes, 0.5)
+    (mask,) = FirstPopulation(problem, settings.first_population, rng).draw(1)
+    schedule, genes = settings.schedule(problem, 1), np.full(problem.n_genes, 0.5)
     fitness = problem.evaluate(mask[None], genes[None])[0]
     for t in schedule:
         if problem.n_genes and t % _TUNE_EVERY == 0:

@@ -35,6 +35,13 @@ def keep_top(problem: Problem, settings: FilterSettings, weights: np.ndarray) ->
     return tuned_best(problem, weights=listed)
 
 
+def keep_first(problem: Problem, settings: FilterSettings, order: np.ndarray) -> Selection:
+    """As `keep_top`, for a filter that gives an order. Weights then count down to 1."""
+    weights = np.full(problem.n_features, -np.inf)
+    weights[order] = np.arange(len(order), 0, -1)
+    return keep_top(problem, settings, weights)
+
+
 def _spread(sizes: np.ndarray, count: int) -> np.ndarray:
     """At most `count` of the sizes: every one if they fit, else further apart as they grow."""
     if len(sizes) <= count:

@@ -4,6 +4,7 @@ Each function takes missing values, categorical features (one weight each) and e
 """
 
 import warnings
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import gammaincc, gammaln, xlogy
@@ -55,18 +56,22 @@ def anova(data: Dataset, rng: np.random.Generator) -> np.ndarray:
 
 
 def mutual_info(data: Dataset, rng: np.random.Generator) -> np.ndarray:
-    """The mutual information with the target in nats, less Miller and Madow's estimate of its bias.
-
-    Numbers are cut into about the cube root of the row count of equally full bins. Missing is a value too.
-    """
-    bins = int(np.clip(round(np.cbrt(data.n_rows)), 2, 32))
-    target = _binned(data.y, bins) if data.classes is None else data.y
-    weights = np.empty(data.n_features)
-    for j, column in enumerate(data.X.T):
-        levels = _levels(column) if data.categorical[j] else _binned(column, bins)
+    """The mutual information with the target in nats, less Miller and Madow's estimate of its bias."""
+    (columns, target), weights = discretised(data), np.empty(data.n_features)
+    for j, levels in enumerate(columns):
         observed, expected, freedom = _contingency(levels, target)
         weights[j] = (xlogy(observed, _ratio(observed, expected)).sum() - freedom / 2) / data.n_rows
     return _unless_constant(weights, data)
+
+
+def discretised(data: Dataset, bins: int | None = None) -> tuple[Iterator[np.ndarray], np.ndarray]:
+    """Each feature and the target as codes from 0. Missing is a value too.
+
+    Numbers are cut into equally full bins, by default about the cube root of the row count of them.
+    """
+    bins = bins or int(np.clip(round(np.cbrt(data.n_rows)), 2, 32))
+    columns = (_levels(x) if data.categorical[j] else _binned(x, bins) for j, x in enumerate(data.X.T))
+    return columns, _binned(data.y, bins) if data.classes is None else data.y
 
 
 def l1(data: Dataset, rng: np.random.Generator) -> np.ndarray:

@@ -6,7 +6,7 @@ from math import inf
 import numpy as np
 from pydantic import Field
 
-from fsopt.algorithms.population import Encoding, PopulationSettings, chance, worst_first
+from fsopt.algorithms.population import PopulationSettings, chance, worst_first
 from fsopt.scoring.problem import Problem, Selection
 from fsopt.scoring.settings import Share
 
@@ -61,8 +61,8 @@ def fly(
     problem: Problem, settings: SwarmSettings, rng: np.random.Generator, rule: Callable[[Swarm], Move]
 ) -> Selection:
     """Run a swarm. `rule` is called once, with the swarm as it starts."""
-    size, encoding = settings.size(problem), Encoding(problem, settings.gene_bits)
-    schedule, x = settings.schedule(problem, size), encoding.sample(size, rng)
+    encoding, x, schedule = settings.begin(problem, rng)
+    size = len(x)
     swarm = Swarm(x, *encoding.evaluate(x), schedule.total)
     move, batch = rule(swarm), settings.batch_size or size
     n_mutants, n_elite = round(settings.mutation * size), round(settings.elitism * size)

@@ -9,6 +9,7 @@ from pydantic import Field
 from fsopt.algorithms.population import Iterations, Size, chance
 from fsopt.algorithms.ren2007 import RenSettings
 from fsopt.algorithms.swarm.flight import Swarm, SwarmSettings, fly
+from fsopt.algorithms.transfer import TRANSFERS, Transfer
 from fsopt.learners.spec import Learner
 from fsopt.scoring.problem import Problem, Selection
 from fsopt.scoring.settings import Objective, OneOrMany, Share
@@ -30,7 +31,9 @@ class VelocitySettings(SwarmSettings):
     initial_velocity: Speed | None = None
     """Velocities start uniform within plus or minus this. Unset: max_velocity."""
     heating: Factor = 0
-    """A bit is 1 with probability sigmoid(v / (1 + heating * t / T))."""
+    """Velocities are divided by 1 + heating * t / T before the transfer function."""
+    transfer: Transfer = "s2"
+    """From a velocity to the chance that the bit is 1 (s1 to s4; s2 is the sigmoid) or flips (v1 to v4)."""
 
 
 class Velocities:
@@ -67,7 +70,9 @@ class Velocities:
             v *= settings.c2
             v += self._own[rest]
             v.clip(-settings.max_velocity, settings.max_velocity, out=v)
-            np.divide(1, 1 + np.exp(v * (-1 / (1 + settings.heating * progress))), out=probability)
+            probability[:] = TRANSFERS[settings.transfer](v * (1 / (1 + settings.heating * progress)))
+            if settings.transfer.startswith("v"):  # that was the probability of a flip
+                np.subtract(1, probability, out=probability, where=swarm.x[rest])
         return self._probability[rows]
 
 

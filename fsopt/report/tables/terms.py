@@ -31,6 +31,7 @@ def terms(cards: Sequence[Scorecard]) -> list[str]:
         notes.append(f"Besides how they select, the methods differ in: {', '.join(aspects)}.")
     elif len(learners := {card.learner for card in cards}) == 1 and len({card.title for card in cards}) > 1:
         notes.append(f"Every method is scored with {learner_title(*learners)}.")
+    notes += _first_populations(searching)
     budgets = {card.entry.settings.get("max_evaluations") for card in searching}
     if len(budgets) == 1 and (budget := budgets.pop()):
         notes.append(f"Each search may propose {budget:,} candidates.")
@@ -42,6 +43,16 @@ def terms(cards: Sequence[Scorecard]) -> list[str]:
     return notes
 
 
+def _first_populations(cards: Sequence[Scorecard]) -> list[str]:
+    """Where searches start can matter more than how they move, above all on wide tables."""
+    titles: dict[str, list[str]] = {}
+    for card in cards:
+        if rule := card.entry.settings.get("first_population"):
+            titles.setdefault(rule, []).append(card.title)
+    starts = "; ".join(f"{rule} for {some(own)}" for rule, own in titles.items())
+    return [f"The searches differ in their first population: {starts}."] if len(titles) > 1 else []
+
+
 def _searching(cards: Sequence[Scorecard]) -> list[Scorecard]:
     return [card for card in cards if card.selects and card.entry.kind != "reduct"]
 
@@ -49,4 +60,5 @@ def _searching(cards: Sequence[Scorecard]) -> list[Scorecard]:
 def _objective(card: Scorecard) -> tuple[object, ...]:
     settings = card.entry.settings
     weighs = settings.get("objective") in ("weighted", "reciprocal")
-    return settings.get("objective"), *(settings.get(key) for key in ("wa", "wf") if weighs)
+    weights = [settings.get(key) for key in ("wa", "wf") if weighs]
+    return settings.get("objective"), *weights, settings.get("costs") or None

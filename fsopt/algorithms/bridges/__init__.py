@@ -1,0 +1,1 @@
+"""Other libraries' optimisers, on fsopt's scorer."""
