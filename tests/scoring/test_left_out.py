@@ -17,7 +17,7 @@ from fsopt.scoring.metrics import find_metric
 
 
 def left_out(data: Dataset, model, metric, tuned=(), order=slice(None), groups=None):
-    recipe = make_recipe(with_form(Learner.model_validate(model), data), data, None, False)
+    recipe = make_recipe(with_form(Learner.model_validate(model), data, None, data.names), data, None, False)
     splits = list(
         LeaveOneGroupOut().split(data.X, groups=np.arange(data.n_rows) if groups is None else groups)
     )[order]
