@@ -468,3 +468,12 @@ def test_what_has_no_columns_to_select_or_no_score_is_refused_by_name(estimator,
 def test_distances_that_a_pipeline_computes_itself_are_fine():
     model = make_pipeline(KNeighborsTransformer(), KNeighborsClassifier(metric="precomputed"))
     assert FeatureSelector("anova", estimator=model, cv=2).fit(*planted()).support_[[1, 3]].all()
+
+
+@pytest.mark.parametrize("learner", ["tree", {"name": "boosting", "max_iter": 30}])
+@pytest.mark.parametrize(("unit", "offset"), [(1e-12, 0), (1e-50, 0), (1e50, 0), (1, 1e9)])
+def test_the_unit_of_a_quantity_does_not_matter_to_trees(learner, unit, offset):
+    X, _ = planted(200, 4)
+    selector = FeatureSelector("forward", settings={"learner": learner, "max_features": 1}, cv=2)
+    usual = selector.fit(X, X[:, 2]).search_score_
+    assert selector.fit(X, X[:, 2] * unit + offset).search_score_ == pytest.approx(usual, abs=0.01)

@@ -1,5 +1,7 @@
 """`fsopt select`, `fsopt apply` and `fsopt diff`."""
 
+import os
+import re
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -49,6 +51,7 @@ def select(
     """
     from fsopt import api
     from fsopt.config.document import parse_overrides
+    from fsopt.saved.folder import names_a_class
     from fsopt.saved.make import free_folder
 
     keys = with_target(parse_overrides(overrides), targets)
@@ -60,7 +63,21 @@ def select(
     _notices("")
     click.echo(repr(selection))
     click.echo(f"Saved in {folder}; open its report.html for more. To use it:")
-    click.echo(f"  fsopt apply {shlex.quote(str(folder))} NEW_FILE --predict")
+    command = ["fsopt", "apply", _quoted(str(folder)), "NEW_FILE", "--predict"]
+    if selection.record.model.sha256 is None:
+        command += ["--refit", _quoted(file), *["--trust"] * names_a_class(selection.record.model.settings)]
+    click.echo(f"  {' '.join(command)}")
+
+
+def _quoted(path: str, windows: bool = os.name == "nt") -> str:
+    """A path as one word of the user's shell, which no one takes for an option."""
+    path = f".{os.sep}{path}" if path.startswith("-") else path
+    if not windows:
+        return shlex.quote(path)
+    if re.fullmatch(r"[\w./\\:-]+", path):
+        return path
+    # Double quotes suit cmd and PowerShell alike, but PowerShell expands $ and ` in them, and cmd %NAME%.
+    return "'{}'".format(path.replace("'", "''")) if re.search(r"[$`]|%.*%", path) else f'"{path}"'
 
 
 @click.command()
@@ -91,7 +108,7 @@ def apply(
     """
     from fsopt.config.document import parse_overrides
     from fsopt.experiment import store
-    from fsopt.saved import output
+    from fsopt.saved import output, text
     from fsopt.saved.folder import open_selection
 
     saved = open_selection(folder)
@@ -111,6 +128,8 @@ def apply(
         store.write(out.resolve(), output.as_text(frame, cells, out))
         _notices(f"Wrote {len(frame):,} rows to {out}.")
 
+    if predict:
+        _notices(*text.threshold(saved.record, saved.threshold))
     if alarms := saved.alarms(X):
         _notices(
             "These rows are unlike those that the model learnt from, so do not rely on it here:", *alarms

@@ -71,16 +71,14 @@ def with_thresholds(fitted: BaseEstimator, thresholds: Any) -> BaseEstimator:
     return model
 
 
-def thresholds_of(model: Pipeline) -> list[float]:
-    """The threshold of each class that a calibrated model knows. They sum to 1."""
+def threshold_of(model: Pipeline, positive: int) -> float | list[float]:
+    """A calibrated model's threshold for the positive one of two classes; with more, one for each."""
     last = model[-1]
     if isinstance(last, FixedThresholdClassifier):
-        return [1 - float(last.threshold), float(last.threshold)]
-    return (
-        list(last.thresholds)
-        if isinstance(last, Thresholded)
-        else [1 / len(last.classes_)] * len(last.classes_)
-    )
+        return float(last.threshold if positive else 1 - last.threshold)
+    if isinstance(last, Thresholded):
+        return list(last.thresholds)
+    return 0.5 if (count := len(last.classes_)) == 2 else [1 / count] * count
 
 
 def learner_of(model: Pipeline) -> BaseEstimator:

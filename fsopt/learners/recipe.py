@@ -36,6 +36,8 @@ SCALERS = {
 MAX_CATEGORIES = 50  # the rarer categories of a column share one indicator
 # Boosting bins a sample of a long table's rows, which may hold no value of a column that is this scarce.
 _SCARCE_SHARE = 1 / 2000
+# Trees take a variance under 2e-16, or lost beside the squared mean, for none. Boosting sums in float32.
+_USUAL_SPREAD = 1e5
 _BELOW_ALL = -1e300  # fills such a column's gaps, which a split can then still set apart
 
 
@@ -205,12 +207,17 @@ def make_recipe(learner: Learner, data: Dataset, scale: Scale | None, balanced: 
             estimator,
             imputer + SCALERS[scale or ("standard" if kind.standardise else "none")],
             "codes" if takes_codes else "indicators",
-            scale_target=data.classes is None and kind.scale_target,
+            scale_target=data.classes is None and (kind.scale_target or _needs_other_unit(estimator, data.y)),
         )
     for part in parts(recipe.estimator) if balanced else ():
         if getattr(part, "class_weight", ...) is None and not boosters.booster_library(part):
             part.set_params(class_weight="balanced")
     return replace(recipe, balanced=balanced)
+
+
+def _needs_other_unit(estimator: BaseEstimator, y: np.ndarray) -> bool:
+    usual = max(1, abs(y.mean())) / _USUAL_SPREAD < y.std() < _USUAL_SPREAD**3
+    return hasattr(estimator, "min_samples_leaf") and not usual
 
 
 def _own_recipe(form: Form, estimator: BaseEstimator, scale: Scale) -> Recipe:

@@ -1,7 +1,5 @@
 """A learner as a config or a caller gives it, and how it becomes a scikit-learn estimator."""
 
-import inspect
-import pkgutil
 from importlib.util import find_spec
 from typing import Any, Self
 
@@ -9,10 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from sklearn.base import BaseEstimator
 
 from fsopt.errors import InputError, suggestion
+from fsopt.learners.building import as_plain, changed_params, construct, describe
 from fsopt.learners.parts import fresh, is_estimator
 from fsopt.learners.registry import LEARNERS
-
-_METHODS = ("fit", "get_params", "__sklearn_tags__")  # CatBoost has these, but not scikit-learn's base class
 
 
 class Learner(BaseModel):
@@ -71,63 +68,29 @@ class Learner(BaseModel):
 
     def chosen(self, estimator: BaseEstimator) -> set[str]:
         """The parameters that the user set on `estimator`: this learner's own, or its pipeline's last."""
-        defaults = inspect.signature(type(estimator)).parameters
-        values = estimator.get_params(deep=False)
-        changed = (
-            key for key in defaults if key in values and repr(values[key]) != repr(defaults[key].default)
-        )
-        return {*self.params, *changed}
+        return {*self.params, *changed_params(estimator)}
+
+    def recorded(self) -> dict[str, Any] | None:
+        """The learner as a config would give it; None for an estimator that plain values cannot describe."""
+        if self.instance is not None:
+            return describe(self.instance)
+        spelt = self.model_copy(update={"params": as_plain(self.params)})
+        return spelt.model_dump(mode="json", by_alias=True, exclude_defaults=True)
 
     def estimator(self, task: str) -> BaseEstimator:
         """A new estimator that never draws from NumPy's global generator."""
         if self.instance is not None:
             estimator = fresh(self.instance)
         elif self.name is None:
-            estimator = _construct(str(self.path), self.params)
+            estimator = construct(str(self.path), self.params)
         elif task == "classification":
-            estimator = _construct(
+            estimator = construct(
                 str(LEARNERS[self.name].classifier), LEARNERS[self.name].params | self.params
             )
         elif regressor := LEARNERS[self.name].regressor:
-            estimator = _construct(regressor, self.params)
+            estimator = construct(regressor, self.params)
         else:
             able = ", ".join(name for name, kind in LEARNERS.items() if kind.regressor)
             raise InputError(f"learner {self.name!r} cannot do regression. Choose from: {able}.")
         unseeded = (k for k, v in estimator.get_params().items() if k.endswith("random_state") and v is None)
         return estimator.set_params(**dict.fromkeys(unseeded, 0))
-
-
-def _construct(path: str, params: dict[str, Any]) -> BaseEstimator:
-    """The estimator at an import path. Nothing is called until it is known to be an estimator class."""
-    try:
-        kind = pkgutil.resolve_name(path)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"cannot import class {path!r}: {error}") from error
-    if not (inspect.isclass(kind) and all(hasattr(kind, name) for name in _METHODS)):
-        raise InputError(
-            f"class {path!r} is not a scikit-learn estimator. Name one, such as sklearn.svm.SVC."
-        )
-    accepted = inspect.signature(kind).parameters
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
-        for key in params:
-            if key not in accepted:
-                raise InputError(
-                    f"{kind.__name__} has no parameter {key!r}. {suggestion(str(key), accepted)}"
-                )
-    try:
-        estimator: BaseEstimator = kind(**{key: _with_estimators(value) for key, value in params.items()})
-        if hasattr(estimator, "_parameter_constraints"):
-            estimator._validate_params()
-    except TypeError as error:
-        raise InputError(str(error)) from error
-    return estimator
-
-
-def _with_estimators(value: Any) -> Any:
-    """A parameter's value with each `{class: ...}` in it built, as a pipeline's steps need."""
-    if isinstance(value, dict) and "class" in value:
-        return _construct(str(value["class"]), value.get("params", {}))
-    if isinstance(value, list):
-        items = [_with_estimators(item) for item in value]
-        return tuple(items) if any(map(is_estimator, items)) else items
-    return value

@@ -1,8 +1,9 @@
 """Using a saved selection on new rows."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from os import PathLike
 from pathlib import Path
@@ -13,7 +14,8 @@ import pandas as pd
 import pyarrow as pa
 from sklearn.pipeline import Pipeline
 
-from fsopt.algorithms import driver
+from fsopt.algorithms.final import final_model
+from fsopt.algorithms.resolve import with_forms
 from fsopt.config.layers import checked
 from fsopt.data.arrays import as_table
 from fsopt.data.dataset import Dataset, as_frame
@@ -23,7 +25,7 @@ from fsopt.data.source import Source, from_table, name_or_path, read_table
 from fsopt.data.table import RawTable, listed
 from fsopt.errors import InputError
 from fsopt.experiment import code
-from fsopt.hashing import seeded
+from fsopt.learners.calibration import threshold_of
 from fsopt.report import notebook
 from fsopt.saved import model, text
 from fsopt.saved.record import FILE, SelectionRecord, read_record, table_hash
@@ -32,6 +34,7 @@ from fsopt.scoring.settings import Settings
 
 # The reading keys that hold for any file of these columns.
 _MEANINGS = ("missing", "not_missing", "case", "dates")
+_ROWS_AT_ONCE = 10_000  # a model may make thousands of features of each row
 
 
 class NoModel(InputError):
@@ -48,6 +51,7 @@ class SavedSelection:
         self.stand_ins = record.stand_ins
         self.importance = {name: found.model_dump() for name, found in record.importance.items()}
         self.table_hash, self._usual = record.model.table_hash, record.usual  # of the rows behind `model`
+        self.threshold = record.threshold
         if fitted is not None:
             self.model = fitted
 
@@ -79,26 +83,39 @@ class SavedSelection:
 
     def predict(self, table: Any) -> np.ndarray:
         """A prediction for each row. Warns of a column that is clearly unlike the one in training."""
+        return self.outputs(self._checked_matrix(table), "predict").ravel()
+
+    def predict_proba(self, table: Any) -> np.ndarray:
+        """Each row's probability of each class, in the order of `record.classes`. Warns as `predict` does."""
+        if not hasattr(self.model, "predict_proba"):
+            cause = (
+                "its learner has none; select with a named one"
+                if self.record.classes
+                else "it is a regression"
+            )
+            raise InputError(f"This selection's model gives no probabilities: {cause}.")
+        return self.outputs(self._checked_matrix(table), "predict_proba")
+
+    def outputs(self, X: np.ndarray, method: str) -> np.ndarray:
+        """What a method of the model gives for the rows of a `matrix`."""
+        blocks = (X[start : start + _ROWS_AT_ONCE] for start in range(0, max(len(X), 1), _ROWS_AT_ONCE))
+        return np.concatenate([getattr(self.model, method)(as_frame(b, self.record.columns)) for b in blocks])
+
+    def _checked_matrix(self, table: Any) -> np.ndarray:
         X, _ = self.matrix(self.read(table))
         for alarm in self.alarms(X):
-            warnings.warn(alarm, stacklevel=2)
-        return self.model.predict(as_frame(X, self.record.columns))
+            warnings.warn(alarm, stacklevel=3)
+        return X
 
-    def refit(self, table: str | PathLike[str], *, trust: bool = False) -> Self:
-        """Fit `model` afresh to a file like the one selected from. The folder stays as it is.
+    def refit(self, table: Any, *, trust: bool = False, learner: Any = None) -> Self:
+        """Fit `model` afresh to a table like the one selected from. The folder stays as it is.
 
-        A learner that the record names by its class is imported only if you `trust` the folder.
+        A learner that the record names by its class is imported only if you `trust` the folder. One that
+        it could not describe must be passed as `learner`.
         """
-        record, learner = self.record, self.record.model.settings.get("learner")
-        if _names_a_class(record.model.settings):
-            if not trust:
-                raise InputError(
-                    f"To refit, fsopt must import and run the learner that {FILE} names: "
-                    f"{learner!r}. If you trust it, add --trust (`trust=True` in Python)."
-                )
-            code.look_in(Path.cwd())
-        data, settings = self._training_rows(table), checked(Settings, record.model.settings)
-        mask = np.isin(data.names, self.features)
+        record, settings = self.record, self._model_settings(trust, learner)
+        data = self._training_rows(table, whole=settings.learner.is_own)
+        settings, mask = with_forms(settings, data, data.names), np.isin(data.names, self.features)
         order = data.columns(mask)
         if order.names != self.features:  # the file has them in another order
             positions = [order.names.index(name) for name in self.features]
@@ -106,9 +123,34 @@ class SavedSelection:
                 order, X=order.X[:, positions], features=tuple(order.features[i] for i in positions)
             )
             mask = np.ones(data.n_features, dtype=bool)
-        self.model, _ = fit_model(settings, data, mask, record.model.tuned, record.seed)
+        calibrated = bool(record.model.calibrated)
+        self.model, _ = final_model(
+            settings, data, mask, record.model.tuned, record.seed, named=True, calibrated=calibrated
+        )
+        self.threshold = threshold_of(self.model, record.positive) if calibrated else None
         self.table_hash, self._usual = table_hash(data.columns(mask).X), usual_values(data.columns(mask))
         return self
+
+    def _model_settings(self, trust: bool, learner: Any) -> Settings:
+        record, given = self.record.model, self.record.model.settings
+        if learner is not None:
+            return checked(Settings, given | {"learner": learner})
+        if not record.refittable:
+            raise InputError(
+                f"{FILE} could not describe the estimator that this selection was made with. To fit it "
+                "again, pass it in Python: `selection.refit(table, learner=...)`."
+            )
+        if names_a_class(given):
+            if not trust:
+                raise InputError(
+                    f"To refit, fsopt must import and run the learner that {FILE} names: "
+                    f"{given['learner']!r}. If you trust it, add --trust (`trust=True` in Python)."
+                )
+            code.look_in(Path.cwd())
+            bare = not isinstance(checked(Settings, given).learner.estimator(self.record.task), Pipeline)
+            if record.calibrated is None and bare:  # it was standardised then
+                given = {"scale": "standard"} | given
+        return checked(Settings, given)
 
     def read(self, table: Any, reading: dict[str, Any] | None = None) -> RawTable:
         """The cells of a table that has the kept columns. `reading` has keys such as `sheet`."""
@@ -152,27 +194,35 @@ class SavedSelection:
             cells.place, X[rows], y, record.columns, record.target, classes, record.positive
         ), notes
 
-    def _training_rows(self, table: str | PathLike[str]) -> Dataset:
-        """The file, read as the first one was."""
+    def _training_rows(self, table: Any, *, whole: bool) -> Dataset:
+        """The table, read as the first one was. Unless `whole`, with the kept columns only."""
         record = self.record
         keys = {key: value for key, value in record.source.items() if key not in ("name", "path")}
-        cells = self.read(table, {key: value for key, value in keys.items() if key in Reading.model_fields})
+        read = partial(self.read, table, {key: keys[key] for key in keys if key in Reading.model_fields})
+        cells = read()
+        keys |= origin(table) if isinstance(table, str | PathLike) else {"path": cells.place}
         keys |= {
-            "target": record.target,
-            "task": record.task,
-            "group": None,
-            "time": None,
-            "include": self.features,
+            key: None
+            for key in ("group", "time")
+            if keys.get(key) not in (None, "none") and str(keys[key]) not in cells
         }
+        keys |= {"target": record.target, "task": record.task}
+        as_first = checked(Source, keys)
+        keys["include"] = self.features
         keys["categorical"] = [column.name for column in record.columns if column.kind == "categorical"]
-        if not _names_a_class(record.model.settings):  # a pipeline may count on the other columns' positions
+        if whole:  # the learner may count on the other columns' positions
+            keys |= {key: [*getattr(as_first, key), *keys[key]] for key in ("include", "categorical")}
+        else:
             needed = {cells.position(name) for name in (*self.features, record.target)}
             keys["ignore"] = [name for i, name in enumerate(cells.names) if i not in needed]
         for column, values in zip(record.columns, self.matrix(cells)[0].T, strict=True):
             if column.kind != "categorical":  # by the saved notation, as the rows to predict will be
                 i = cells.position(column.name)
                 cells.columns[i], cells.declared[i] = pa.array(values), "numeric"
-        data = from_table(cells, checked(Source, origin(table) | keys))
+        data = from_table(cells, checked(Source, keys))
+        with suppress(InputError):  # a column that is not kept may be unreadable by now
+            first = from_table(read(), as_first)  # its other columns may tell the groups and the times
+            data = replace(data, groups=first.groups, times=first.times)
         dates = {column.name: column for column in record.columns if column.kind == "date"}
         data = replace(data, features=tuple(dates.get(feature.name, feature) for feature in data.features))
         if absent := set(self.features) - set(data.names):
@@ -193,20 +243,13 @@ def open_selection(folder: str | PathLike[str]) -> SavedSelection:
     return SavedSelection(read_record(path), path)
 
 
-def fit_model(
-    settings: Settings, data: Dataset, mask: np.ndarray, tuned: dict[str, Any], seed: int
-) -> tuple[Pipeline, int]:
-    """The final pipeline, and the number of rows that it learnt from."""
-    return driver.refit(settings, data, mask, tuned, seeded(seed, "refit"), named=True)
-
-
 def origin(table: str | PathLike[str]) -> dict[str, str]:
     """The dataset key for a file or, if there is no such file, for a name such as `sonar`."""
     return {"path": str(table)} if Path(table).is_file() else name_or_path(str(table))
 
 
-def _names_a_class(value: Any) -> bool:
+def names_a_class(value: Any) -> bool:
     """Whether there is an import path anywhere in these settings."""
     if isinstance(value, dict):
-        return bool({"class", "path"} & value.keys()) or any(map(_names_a_class, value.values()))
-    return isinstance(value, list) and any(map(_names_a_class, value))
+        return bool({"class", "path"} & value.keys()) or any(map(names_a_class, value.values()))
+    return isinstance(value, list) and any(map(names_a_class, value))

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from fsopt.algorithms.final import final_model, is_calibrated
 from fsopt.config.layers import checked
 from fsopt.data.dataset import Dataset
 from fsopt.data.source import Source
@@ -25,11 +26,12 @@ from fsopt.experiment.plan import make_plan
 from fsopt.experiment.questions import ask
 from fsopt.experiment.record import Record, Results
 from fsopt.hashing import seeded
+from fsopt.learners.calibration import threshold_of
 from fsopt.report.answers.selection import Answers
 from fsopt.report.outputs import write_outputs
 from fsopt.report.study import Study
 from fsopt.saved import model
-from fsopt.saved.folder import SavedSelection, fit_model, origin
+from fsopt.saved.folder import SavedSelection, origin
 from fsopt.saved.record import FILE, Estimate, Model, SelectionRecord, table_hash
 from fsopt.saved.request import Request, model_settings
 from fsopt.saved.usual import usual_values
@@ -58,7 +60,8 @@ class _FinalSearch(Assignment):
         (found,), settings = super().run(data), self.setup(data).settings
         ranges = settings.ranges(data, settings.recipe(data))
         tuned = {name: value for name, value in found.params.items() if name in ranges}
-        pipeline, rows = fit_model(settings, data, np.isin(data.names, found.features), tuned, self.seed)
+        mask = np.isin(data.names, found.features)
+        pipeline, rows = final_model(settings, data, mask, tuned, self.seed, named=True)
         if self.saving and (answers := found.final_answers):
             rng = seeded(self.seed, "effects")
             answers.effects = ask.of_model(settings, data, pipeline, list(answers.stand_ins), rng)
@@ -67,6 +70,11 @@ class _FinalSearch(Assignment):
         except model.Unusable as error:
             content = None
             found.notes.append(f"The model is not saved: {error}. `fsopt apply --refit TABLE` fits it anew.")
+        if self.saving and settings.learner.recorded() is None:
+            found.notes.append(
+                f"{FILE} cannot describe the learner, which holds more than plain values and importable "
+                "classes. To fit it again, pass it: `selection.refit(table, learner=...)`."
+            )
         return [_Fitted(**dict(found), tuned=tuned, model=pipeline, model_rows=rows, model_file=content)]
 
 
@@ -160,6 +168,8 @@ def _record(request: Request, results: Results, fitted: _Fitted) -> SelectionRec
         notes.append(
             f"{lost} of the folds gave no score and are left out of the estimate: {_why_lost(results)}"
         )
+    learner = settings.learner.recorded()
+    calibrated = is_calibrated(settings, data) and hasattr(fitted.model, "predict_proba")
     return SelectionRecord(
         name=data.name,
         features=fitted.features,
@@ -173,6 +183,7 @@ def _record(request: Request, results: Results, fitted: _Fitted) -> SelectionRec
         task=data.task,
         classes=None if data.classes is None else data.classes.tolist(),
         positive=data.positive,
+        threshold=threshold_of(fitted.model, data.positive) if calibrated else None,
         class_rows=list(manifest.datasets[0].classes.values()),
         leaks=list(data.leaks),
         columns=kept.features,
@@ -186,11 +197,13 @@ def _record(request: Request, results: Results, fitted: _Fitted) -> SelectionRec
         settings=request.changed,
         seed=manifest.seed,
         model=Model(
-            settings=model_settings(settings, data),
+            settings=model_settings(settings, data) | ({"learner": learner} if learner else {}),
             tuned=fitted.tuned,
             rows=fitted.model_rows,
             table_hash=table_hash(kept.X),
             sha256=None if fitted.model_file is None else hashlib.sha256(fitted.model_file).hexdigest(),
+            calibrated=calibrated,
+            refittable=learner is not None,
         ),
         notes=list(dict.fromkeys(notes)),
         versions=manifest.versions,

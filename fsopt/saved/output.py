@@ -6,12 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fsopt.data.dataset import as_frame
 from fsopt.data.table import RawTable
 from fsopt.errors import InputError
 from fsopt.report.tables.spreadsheet import csv_text
 from fsopt.saved.folder import SavedSelection
-from fsopt.scoring.metrics import respond
 
 
 def reduced(saved: SavedSelection, cells: RawTable, also: Sequence[str]) -> pd.DataFrame:
@@ -22,18 +20,20 @@ def reduced(saved: SavedSelection, cells: RawTable, also: Sequence[str]) -> pd.D
 
 
 def predictions(saved: SavedSelection, cells: RawTable, X: np.ndarray, also: Sequence[str]) -> pd.DataFrame:
-    """Each row's number in the file, its columns `also`, its prediction and, for two classes, a score."""
-    record, inputs = saved.record, as_frame(X, saved.record.columns)
+    """Each row's number in the file, its columns `also`, its prediction, and probabilities or a score."""
+    record, classes = saved.record, saved.record.classes or []
     parts = [pd.Series(cells.rows, name="row")]
     if also:
         parts.append(cells.as_typed([cells.names[i] for i in sorted(cells.positions(also, "--with"))]))
-    parts.append(pd.Series(saved.model.predict(inputs), name="prediction"))
-    if record.classes and len(record.classes) == 2:
-        if hasattr(saved.model, "predict_proba"):
-            parts.append(pd.Series(saved.model.predict_proba(inputs)[:, record.positive], name="probability"))
-        elif hasattr(saved.model, "decision_function"):
-            ranks = respond(saved.model, inputs, "rank", np.array(record.classes))
-            parts.append(pd.Series(ranks if record.positive else -ranks, name="score"))
+    parts.append(pd.Series(saved.outputs(X, "predict").ravel(), name="prediction"))
+    if len(classes) == 2 and hasattr(saved.model, "predict_proba"):
+        parts.append(pd.Series(saved.outputs(X, "predict_proba")[:, record.positive], name="probability"))
+    elif len(classes) == 2 and hasattr(saved.model, "decision_function"):
+        ranks = saved.outputs(X, "decision_function").ravel()
+        parts.append(pd.Series(ranks if record.positive else -ranks, name="score"))
+    elif classes and hasattr(saved.model, "predict_proba") and record.model.calibrated is not None:
+        names = [f"probability_{label}" for label in classes]
+        parts.append(pd.DataFrame(saved.outputs(X, "predict_proba"), columns=names))
     return pd.concat(parts, axis=1)
 
 

@@ -40,6 +40,8 @@ class Model(BaseModel):
     rows: int  # that it learnt from
     table_hash: str  # of the kept columns of the table that it was fitted to
     sha256: str | None  # of its file; None if it could not be saved
+    calibrated: bool | None = None  # whether its probabilities are; None in the records of 0.1.0
+    refittable: bool = True  # False if `settings` cannot hold all that the learner was given
 
 
 class SelectionRecord(BaseModel):
@@ -56,6 +58,9 @@ class SelectionRecord(BaseModel):
     task: Literal["classification", "regression"]
     classes: list[bool | int | float | str] | None
     positive: int  # with two classes, the position of the positive one
+    # For a calibrated model: the positive class's probability from which it is predicted. With more classes,
+    # one for each; the class whose probability is the largest multiple of its threshold is predicted.
+    threshold: float | list[float] | None = None
     class_rows: list[int] = []  # the rows of each class
     leaks: list[str] = []  # columns that probably give the target away
     columns: tuple[Feature, ...]  # the kept columns' kinds, categories and notation

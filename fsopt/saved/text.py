@@ -6,6 +6,7 @@ from math import isnan
 
 import numpy as np
 
+from fsopt.data.table import listed
 from fsopt.report.answers.columns import CHOSEN, columns_table
 from fsopt.report.answers.scores import metric_name, scores_table, shown
 from fsopt.report.answers.sizes import Curve
@@ -49,6 +50,21 @@ def verdict(estimate: Estimate, check: NewScore) -> str:
     return (
         f"{scores} This is a clear drop: {limit}." if check.dropped else f"{scores} No clear drop: {limit}."
     )
+
+
+def threshold(record: SelectionRecord, value: float | list[float] | None) -> list[str]:
+    """The sentence on how a calibrated model's probabilities decide its labels, if it is one."""
+    labels = [repr(listed([str(label)])) for label in record.classes or ()]
+    if value is None:
+        return []
+    if isinstance(value, float):
+        rule = f"{labels[record.positive]} where its probability is above the threshold of {value:.4g}"
+    elif min(value) == max(value):
+        rule = "the likeliest class"
+    else:
+        each = listed(f"{label} {share:.4g}" for label, share in zip(labels, value, strict=True))
+        rule = f"the class whose probability is the largest multiple of its threshold: {each}"
+    return [f"The model's probabilities are calibrated. It predicts {rule}."]
 
 
 def difference(a: SelectionRecord, b: SelectionRecord, names: tuple[str, str]) -> str:
@@ -97,7 +113,7 @@ def _scores(record: SelectionRecord) -> Table:
         "chose the columns, so it is no estimate: quote the table."
     )
     table = scores_table(scores, estimate.guessing, labels, len(estimate.folds))
-    return replace(table, notes=[*_verdict(record), own, *record.notes])
+    return replace(table, notes=[*_verdict(record), own, *threshold(record, record.threshold), *record.notes])
 
 
 def _design(record: SelectionRecord) -> Design:

@@ -103,8 +103,8 @@ class Validation:
         if self._failed > self._tried / 2:
             raise InputError(
                 f"The learner could not be fitted to {self._failed:,} of {self._tried:,} subsets: "
-                f"{self.first_error}\nIf it needs certain columns or a number of them, set `keep` or "
-                "`min_features`."
+                f"{self.first_error}\nIf it needs certain columns or a number of them, set `keep`, "
+                "`drop` or `min_features`."
             )
 
     def measure(self, metrics: Sequence[Metric], mask: np.ndarray, params: Mapping[str, Any]) -> list[float]:

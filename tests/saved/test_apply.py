@@ -16,10 +16,11 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
 from fsopt import InputError, open_selection
+from fsopt.algorithms.final import final_model
 from fsopt.data.source import from_arrays
+from fsopt.learners.calibration import learner_of
 from fsopt.learners.registry import LEARNERS
 from fsopt.saved import model
-from fsopt.saved.folder import fit_model
 from fsopt.saved.monitor import check_drop
 from fsopt.saved.record import Estimate
 from fsopt.scoring.settings import Settings
@@ -57,7 +58,8 @@ def test_the_model_is_the_tuned_scikit_learn_pipeline(saved, customers):
     assert selection.predict(test.iloc[:, ::-1]).tolist() == oracle.predict(test).tolist()
     kept = selection.transform(test)
     assert kept.equals(test[["plan", "usage"]])
-    assert selection.model.decision_function(kept) == pytest.approx(oracle.decision_function(test))
+    ranks = learner_of(selection.model).decision_function(selection.model[:-1].transform(kept))
+    assert ranks == pytest.approx(oracle.decision_function(test))
 
 
 def test_the_reduced_table_keeps_text_as_text(fsopt, saved, new, customers, tmp_path):
@@ -77,7 +79,7 @@ def test_predictions_stay_aligned_with_the_file(fsopt, saved, tmp_path):
     assert table["row"].tolist() == [3, 5, 6, 7] and "gold" in result.stderr
     frame = pd.DataFrame({"usage": [3.5, -3.5, None, -4], "plan": ["free", "free", "@pro", None]})
     assert table["prediction"].tolist() == open_selection(saved).predict(frame).tolist()
-    assert ((table["score"] > 0) == (table["prediction"] == "yes")).all()
+    assert ((table["probability"] > 0.5) == (table["prediction"] == "yes")).all()
 
 
 def test_nothing_is_overwritten_unasked(fsopt, saved, new, tmp_path):
@@ -148,7 +150,7 @@ def test_every_named_learner_can_be_saved(name, customers):
     small = {"name": name, "n_estimators": 2} if name in ("forest", "catboost") else name
     for y in [table["left"], table["age"] / 7][: 1 + bool(LEARNERS[name].regressor)]:
         data = from_arrays(table[["plan", "usage"]], y)
-        pipeline, _ = fit_model(Settings(learner=small), data, np.ones(2, dtype=bool), {}, 0)
+        pipeline, _ = final_model(Settings(learner=small), data, np.ones(2, dtype=bool), {}, 0, named=True)
         assert model.dump(pipeline).startswith(b"PK")
 
 

@@ -114,6 +114,8 @@ def declare_categories(estimator: BaseEstimator, names: list[str]) -> None:
         return
     if booster_library(booster) == "xgboost":
         booster.set_params(enable_categorical=True)
+    if booster_library(booster) == "lightgbm" and "categorical_feature" in booster.get_params():
+        booster.set_params(categorical_feature=None)  # it goes by the type, and cannot take names
     if booster_library(booster) == "catboost" and booster is estimator:
         texts = booster.get_params().get("text_features") or ()
         booster.set_params(cat_features=tuple(name for name in names if name not in texts))
@@ -154,15 +156,17 @@ def fit_stopping_early(model: BaseEstimator, X: Any, data: Dataset) -> None:
     split = validation_split(data, max(1, round(_WATCHED_SHARE * data.n_rows)), seed=0)
     unknown = ~np.isin(data.y[split[1]], data.y[split[0]]) & (data.classes is not None)
     train, watched = np.union1d(split[0], split[1][unknown]), split[1][~unknown]
-    X_train, X_watched, labels = rows_of(X, train), rows_of(X, watched), data.labels
+    X_train, X_watched, y_train = rows_of(X, train), rows_of(X, watched), data.labels[train]
     while isinstance(model, Pipeline):
         for _, step in model.steps[:-1]:
-            if step not in (None, "passthrough"):
-                X_train, X_watched = step.fit_transform(X_train, labels[train]), step.transform(X_watched)
+            if hasattr(step, "fit_resample"):  # imbalanced-learn's samplers change the training rows only
+                X_train, y_train = step.fit_resample(X_train, y_train)
+            elif step not in (None, "passthrough"):
+                X_train, X_watched = step.fit_transform(X_train, y_train), step.transform(X_watched)
         model = model.steps[-1][1]
     weights = (None, None) if data.weights is None else (data.weights[train], data.weights[watched])
-    arguments = _watching(final_booster(model), X_watched, labels[watched], weights[1])
-    model.fit(X_train, labels[train], sample_weight=weights[0], **arguments)
+    arguments = _watching(final_booster(model), X_watched, data.labels[watched], weights[1])
+    model.fit(X_train, y_train, sample_weight=weights[0], **arguments)
 
 
 def _watching(booster: BaseEstimator, X: Any, y: np.ndarray, weights: np.ndarray | None) -> dict[str, Any]:

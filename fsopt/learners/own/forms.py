@@ -65,7 +65,9 @@ def possible_forms(estimator: BaseEstimator, data: Dataset, columns: Sequence[st
     by_column = names_columns(estimator) or encodes(estimator)
     if by_column and data.categorical.any():
         matrices = []  # indicators would not be the columns that it counts on
-    if data.given is not None:
+    # LightGBM's constructor cannot take categories by name, and prints as much whatever its verbosity.
+    listed = np.ravel(getattr(estimator, "categorical_feature", ())).tolist()
+    if data.given is not None and not any(isinstance(name, str) and name != "auto" for name in listed):
         frames = typed if isinstance(data.given, pd.DataFrame) or data.categorical.any() else []
         return [as_given, *frames, *matrices]
     if booster_library(estimator):

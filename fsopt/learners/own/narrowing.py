@@ -190,7 +190,7 @@ def _nested_lists(values: Any) -> str:
 
 def _narrowed(key: str, value: Any, view: View) -> Any:
     """One parameter's value for the subset."""
-    value, restore = _parsed(value)
+    is_text, (value, restore) = isinstance(value, str), _parsed(value)
     found: Any
     if key in _GROUPS:
         found = [keys for keys in map(view.keys, value) if keys]
@@ -210,7 +210,7 @@ def _narrowed(key: str, value: Any, view: View) -> Any:
     else:
         by_name = dict(zip(view.whole, value, strict=True))
         found = [by_name[name] for name in view.subset]
-    return restore(found) if len(found) else type(found)()
+    return found if is_text and not found else restore(found)
 
 
 def _leaving(step: BaseEstimator, given: Mapping[str, Any], view: View) -> View:
