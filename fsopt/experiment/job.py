@@ -154,9 +154,8 @@ class Assignment:
                 if self.asks and learner == settings.learner:
                     score = scores[label][list(metrics).index(settings.find_metric(data).name)]
                     rng = seeded(self.seed, "questions", job.repeat, job.fold)
-                    answers = ask.of_fold(
-                        settings, data, outcome, ask.Tested(split, shown, model, score, front), rng
-                    )
+                    tested = ask.Tested(split, shown, model, score, front, job.fold * len(test))
+                    answers = ask.of_fold(settings, data, outcome, tested, rng)
         return found.model_copy(
             update={
                 "key": job.key,

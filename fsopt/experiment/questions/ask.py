@@ -3,12 +3,13 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
 from fsopt.algorithms.driver import Outcome
+from fsopt.algorithms.final import final_model, is_calibrated
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split
 from fsopt.experiment.questions import predictions
@@ -16,13 +17,15 @@ from fsopt.experiment.questions.effects import effects
 from fsopt.experiment.questions.losses import loss_metric, losses
 from fsopt.experiment.questions.path import Path
 from fsopt.experiment.questions.probes import Probe, ranks_rows
-from fsopt.experiment.questions.record import Effect, FinalAnswers, FoldAnswers
+from fsopt.experiment.questions.record import Effect, FinalAnswers, FoldAnswers, Ranking
 from fsopt.experiment.questions.stand_ins import stand_ins
 from fsopt.scoring.settings import Settings
 
 # Rows that a model may be asked to predict: for a fold's losses, and for the effects.
 _LOSS_ROWS, _EFFECT_ROWS = 30_000, 12_000
 _CURVE_ROWS = 20_000  # of a test fold
+# Calibrating a fold's model as the saved one is takes several fits, so it stops once so many rows are tested.
+_CALIBRATED_ROWS = 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,7 @@ class Tested:
     model: Pipeline  # of the chosen subset
     score: float
     front: list[float]  # the score of each point of the search's front
+    earlier_rows: int  # about how many the earlier folds of this repeat tested
 
 
 def of_fold(
@@ -43,7 +47,7 @@ def of_fold(
     probe = Probe(tested.model, recipe.inputs, min(_LOSS_ROWS, recipe.kind.test_rows or _LOSS_ROWS))
     metric = loss_metric(settings.find_metric(data), data, probe)
     with _quietly():
-        path = Path(settings, data.rows(tested.split[0]), outcome, rng)
+        path = Path(settings, train := data.rows(tested.split[0]), outcome, rng)
         found = FoldAnswers(
             steps=path.scored(data, tested.split, tested.front, tested.score),
             metric=metric.name,
@@ -54,9 +58,15 @@ def of_fold(
             found.density = predictions.density(data, test, probe.outputs(test, "prediction"))
         elif data.n_classes == 2 and ranks_rows(probe.model):
             test = predictions.sample(test, _CURVE_ROWS, rng)
-            chances = probe.outputs(test, "probability") if hasattr(probe.model, "predict_proba") else None
-            ranks = probe.outputs(test, "rank") if chances is None else chances[:, 1]
-            found.ranking = predictions.ranking(test, ranks, chances)
+            if not is_calibrated(settings, data) or recipe.kind.calibrated:
+                found.ranking = _ranking(probe, test, hasattr(probe.model, "predict_proba"))
+            elif tested.earlier_rows < _CALIBRATED_ROWS:
+                model, _ = final_model(
+                    settings, train, outcome.mask, outcome.params, int(rng.integers(2**32))
+                )
+                found.ranking = _ranking(replace(probe, model=model), test, with_chances=True)
+            else:
+                found.ranking = _ranking(probe, test, with_chances=False)
     return found
 
 
@@ -85,6 +95,13 @@ def of_model(
     with _quietly(), suppress(ValueError, IndexError):  # CategoricalNB refuses a rounded value
         return effects(probe, kept, [positions[name] for name in names], rng)
     return {}
+
+
+def _ranking(probe: Probe, test: Dataset, with_chances: bool) -> Ranking | None:
+    if not with_chances:
+        return predictions.ranking(test, probe.outputs(test, "rank"), None)
+    chances = probe.outputs(test, "probability")
+    return predictions.ranking(test, chances[:, 1], chances)
 
 
 def _among(mask: np.ndarray, features: np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from fsopt.data.dataset import Dataset
-from fsopt.data.splits import sample_rows
 from fsopt.experiment.questions.probes import MAX_COLUMNS, Probe
 from fsopt.experiment.questions.record import Effect
 from fsopt.experiment.questions.rounding import FEW_ROWS, bulk, rounded
@@ -23,10 +22,7 @@ def effects(probe: Probe, data: Dataset, order: list[int], rng: np.random.Genera
     if not changes:
         return {}
     size = int(np.clip(budget // len(changes), *_ROWS))
-    # Not `sample_rows` for classes: its extra rows of a rare one would raise that one's chance.
-    sample = data.rows(
-        rng.permutation(data.n_rows)[:size] if data.n_classes else sample_rows(data, size, rng)
-    )
+    sample = data.rows(rng.permutation(data.n_rows)[:size])
     if data.n_classes and hasattr(probe.model, "predict_proba"):
         outputs = probe.altered(sample, changes, "probability")
     else:

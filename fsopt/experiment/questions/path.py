@@ -1,23 +1,27 @@
 """Subsets from the fewest columns to all: a search's front, with the sizes that it never met filled in."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from itertools import count, pairwise, takewhile
 from math import inf, nan
+from typing import Any
 
 import numpy as np
 
 from fsopt.algorithms import driver
 from fsopt.algorithms.driver import Outcome, Point
 from fsopt.data.dataset import Dataset
-from fsopt.data.splits import Split, sample_rows
+from fsopt.data.splits import Split, cross_validation, sample_rows
+from fsopt.errors import InputError
 from fsopt.experiment.questions.record import Step
 from fsopt.learners.fold import Fold
+from fsopt.scoring.constraints import Ladder
 from fsopt.scoring.problem import widen
 from fsopt.scoring.settings import Settings
 
 _FIRST_RUNGS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 30, 50)  # then 100, 200, 500, 1000 and so on
+_FOLDS = 3  # on which a point of the front meets its rival
 _PRICE_SPREAD = 10_000  # a column cheaper than this part of the total gets no rung of its own
 # A few small trees on a sample are enough to put columns in order.
 _TREES = {"max_iter": 40, "max_leaf_nodes": 8, "learning_rate": 0.2, "max_bins": 63}
@@ -33,14 +37,15 @@ class Path:
     def __init__(self, settings: Settings, data: Dataset, outcome: Outcome, rng: np.random.Generator) -> None:
         self._settings, self._data, self._outcome, self._rng = settings, data, outcome, rng
         self._available, limits = settings.constraints(data)
-        self._limits = replace(limits, largest=len(limits.keep), max_cost=inf)
-        self._limits = replace(self._limits, smallest=max(1, int(limits.keep.sum())))
+        smallest = max(1, int(limits.keep.sum()))
+        self._limits = replace(limits, smallest=smallest, largest=len(limits.keep), max_cost=inf)
+        self._ladders: dict[bytes, Ladder] = {}
         ranges = settings.ranges(data, settings.recipe(data))
         self._per_feature = {name for name, span in ranges.items() if span.per_feature}
 
         self._chosen = Point(outcome.mask, outcome.params, outcome.score, None)
         met = [self._resized(self._chosen, point.mask, point.params) for point in outcome.front]
-        known = {self._price(point): point for point in [*met, self._chosen]}
+        known = {self._price(point): point for point in [*self._sound(met), self._chosen]}
         everything = self._resized(known[max(known)], self._available)
         self._rungs = _rungs(self._price(everything), self._limits.prices)
         fillers = {self._price(point): point for point in self._fillers(known)}
@@ -86,27 +91,46 @@ class Path:
             steps.append(self._step(point, score=score if np.isfinite(score) else None))
         return steps
 
+    def _sound(self, met: list[Point]) -> list[Point]:
+        """The front, without the points that the chosen subset beats when it is pruned to their price.
+
+        A swarm meets small subsets only in passing. A search that builds on each size in turn is trusted.
+        """
+        cheaper = [point for point in met if self._price(point) < self._price(self._chosen)]
+        is_chain = all((a.mask <= b.mask).all() for a, b in pairwise([*cheaper, self._chosen]))
+        if not cheaper or (is_chain and cheaper[0].mask.sum() == self._limits.smallest):
+            return met
+        pairs = [(p, rival) for p in cheaper if (rival := self._nested(self._chosen, self._price(p)))]
+        both = replace(self._outcome, front=[point for pair in pairs for point in pair])
+        leads = np.zeros(len(pairs))
+        for split in cross_validation(self._data, _FOLDS, int(self._rng.integers(2**32))) if pairs else ():
+            with suppress(InputError):  # its training rows have one class
+                scores = np.array(driver.front_scores(self._settings, self._data, split, both))
+                leads += np.nan_to_num(scores[::2] - scores[1::2], posinf=1, neginf=-1)
+        beaten = [point for (point, _), lead in zip(pairs, leads, strict=True) if lead < 0]
+        return [point for point in met if not any(point is other for other in beaten)]
+
     def _fillers(self, known: dict[float, Point]) -> Iterator[Point]:
         """A subset for each rung that has none: the next dearer one pruned, or the dearest added to."""
-        prices, limits = np.array(sorted(known)), self._limits
-
-        @cache
-        def nested(base: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            """An order of the features that passes through a known subset, its allowed sizes and prices."""
-            inside = known[base].mask[self._available]
-            merits = np.where(
-                inside, self._merits(inside), self._merits(~inside) if base == prices[-1] else 0
-            )
-            order, sizes = limits.along(np.lexsort((-merits, ~inside)))
-            return order, sizes, sizes if limits.prices is None else limits.prices[order].cumsum()[sizes - 1]
-
+        prices = np.array(sorted(known))
         for low, high in pairwise([-1, *self._rungs[:-1]]):
             if not ((low < prices) & (prices <= high)).any():
-                base = prices[min(prices.searchsorted(high), len(prices) - 1)]
-                order, sizes, costs = nested(base)
-                for size in sizes[(low < costs) & (costs <= high)][-1:]:
-                    mask = widen(np.isin(np.arange(len(order)), order[:size]), self._available)
-                    yield self._resized(known[base], mask)
+                base = known[prices[min(prices.searchsorted(high), len(prices) - 1)]]
+                if (point := self._nested(base, high)) and self._price(point) > low:
+                    yield point
+
+    def _nested(self, base: Point, most: float) -> Point | None:
+        """The dearest subset within a price that the base gives, pruned or added to in the order of merit."""
+        limits, inside = self._limits, base.mask[self._available]
+        grows = most > self._price(base)
+        if (key := inside.tobytes() + bytes(grows)) not in self._ladders:
+            merits = self._merits(~inside if grows else inside)
+            self._ladders[key] = limits.along(np.lexsort((-merits, ~inside)))
+        order, sizes = ladder = self._ladders[key]
+        prices = sizes if limits.prices is None else limits.prices[order].cumsum()[sizes - 1].round(9)
+        if not len(fitting := sizes[prices <= most]):
+            return None
+        return self._resized(base, widen(ladder.masks(fitting[-1:], len(inside))[0], self._available))
 
     def _merits(self, mask: np.ndarray) -> np.ndarray:
         """What boosted trees gain from each available feature of this mask, for its price."""
@@ -117,7 +141,7 @@ class Path:
         prices = self._limits.prices
         return merits if prices is None else merits / prices.clip(prices.sum() / _PRICE_SPREAD or 1)
 
-    def _resized(self, point: Point, mask: np.ndarray, own: dict | None = None) -> Point:  # type: ignore[type-arg]
+    def _resized(self, point: Point, mask: np.ndarray, own: dict[str, Any] | None = None) -> Point:
         """Another subset, with this one's parameters where it has none of its own."""
         scale = float(point.mask.sum() / mask.sum())
         params = {name: v * scale if name in self._per_feature else v for name, v in point.params.items()}

@@ -28,7 +28,7 @@ class Importance(BaseModel):
     noise: bool = True  # whether it cannot be told from noise
 
 
-def importances(stand_ins: Mapping[str, Mapping[str, float]], card: Scorecard) -> dict[str, Importance]:
+def importances(stand_ins: Mapping[str, Sequence[str]], card: Scorecard) -> dict[str, Importance]:
     """For the kept columns, which are the keys. One that folds chose but did not measure is left out.
 
     A column's loss is the mean over the folds whose own model had it, or else one of its stand-ins. The kept

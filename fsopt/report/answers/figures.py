@@ -15,7 +15,7 @@ from fsopt.report.table import Sketch
 from fsopt.report.words import capital, has_units, unnegated_title
 
 _PANEL = (250, 150)  # pixels
-_PANEL_LETTERS = 14  # of a category's name
+_PANEL_LETTERS = 18  # of a category's name
 _LABEL_LETTERS = 20  # of a class's name
 _LEAST_BIN = (20, 1 / 50)  # rows, and share of the rows, behind a point of the calibration plot
 _SOFT = "#55616e"
@@ -102,9 +102,9 @@ def prediction_figures(card: Scorecard) -> Iterator[Sketch]:
         )
         yield _roc(rankings, label, card.cell("roc_auc"))
         yield _precision(rankings, label, share, card.cell("average_precision"))
-        if rankings[0].calibration:
-            fresh = min(1, card.dataset.rows / sum(record.n_test for record in card.records))
-            yield _calibration(fresh * np.sum([each.calibration for each in rankings], axis=0), label)
+        if bins := [each.calibration for each in rankings if each.calibration]:
+            fresh = min(1, card.dataset.rows / (len(bins) * card.design.test_rows))  # repeats add no rows
+            yield _calibration(fresh * np.sum(bins, axis=0), label)
     if densities := [fold.density for fold in answers if fold.density]:
         yield _against_actual(densities, card.dataset.target)
 
@@ -181,9 +181,8 @@ def _against_actual(densities: Sequence[Density], target: str) -> Sketch:
 
 
 def _square(x: str, y: str, top: float = 1) -> Plot:
-    return Plot(
-        *(Axis.over([0, top], title, _percent, margin=0.01) for title in (x, y)), width=350, height=300
-    )
+    across, up = (Axis.over([0, top], title, _percent, margin=0.01) for title in (x, y))
+    return Plot(across, up, 350, 300)
 
 
 def _percent(share: float) -> str:

@@ -95,8 +95,8 @@ class Curve:
     def table(self) -> Table:
         title = capital(unnegated_title(self.metric))
         columns = [Column("Columns"), Column("Cost"), Column(title), Column(f"{CONFIDENCE} interval")]
-        columns += [Column("Against those kept", text=True), Column("Which: the row above, and", text=True)]
-        rows, before = [], list[str]()
+        columns += [Column("Against those kept", text=True), Column("Added to the row above", text=True)]
+        rows, before = list[list[str]](), list[str]()
         for size in self._listed():
             cost = "" if size.cost is None else f"{size.cost:,.10g}"
             ends = [] if size.low is None or size.high is None else [size.low, size.high]

@@ -18,7 +18,7 @@ from fsopt.report.tables.formats import plain
 Numbers = Sequence[float] | np.ndarray
 BLUE, ORANGE = COLOURS[:2]
 _FONT = 12  # pixels
-_LETTER = 0.62 * _FONT  # wider than most fonts set one
+_LETTER = 0.58 * _FONT  # a little more than the usual width of one
 _INK, _GRID = "#17212b", "#e6e9ed"
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from fsopt.experiment.record import DatasetInfo
 from fsopt.report import statistics
+from fsopt.report.answers.selection import Answers
 from fsopt.report.check import check
 from fsopt.report.study import SAW_TEST_ROWS, Scorecard, Study, by_dataset, grouped, score_title, unit
 from fsopt.report.tables.comparison import against_baseline, stability_of, tally
@@ -92,17 +93,22 @@ def _one_set(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
     if best.complete:
         sentences += against_guessing(metric, best.by_split(metric), _guessing(dataset, metric), best.design)
     figures.append((f"{size} of {total:,}", "Columns kept" if final else "Features kept, on average"))
+    if answers := Answers.of(study):
+        sentences += answers.curve.advice()
+        if any(found.value is not None for found in answers.importance.values()):
+            clear = sum(not found.noise for found in answers.importance.values())
+            figures.append((f"{clear} of {len(answers.importance)}", _clear_label(answers)))
     if best.selects and not isnan(steadiness := stability_of(best)):
-        figures.append(
-            (number(steadiness, 2), f"Stability: 1 if every {unit(cards)} picks the same, 0 if at random")
-        )
+        if not answers:
+            label = f"Stability: 1 if every {unit(cards)} picks the same, 0 if at random"
+            figures.append((number(steadiness, 2), label))
         if steadiness < _UNSTEADY:
             sentences.append(
                 f"The choice varies much between {unit(cards)}s: it is one workable subset among several."
             )
         elif steadiness > _STEADY:
             sentences.append(f"The {unit(cards)}s agree well on the choice.")
-    if best.unseen and best.selects:
+    if best.unseen and best.selects and not answers:
         own = best.cell("search_score")
         if final:
             own = number(final.search_score, decimals(best.entry.metric, final.search_score))
@@ -111,6 +117,11 @@ def _one_set(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
             f"scores above come from selecting anew in each {unit(cards)} and testing on the rows held out."
         )
     return Conclusion(headline, figures, sentences)
+
+
+def _clear_label(answers: Answers) -> str:
+    which = "Kept" if len(answers.importance) == len(answers.curve.features) else "Measured"
+    return f"{which} columns that clearly matter on their own"
 
 
 def _guessing(dataset: DatasetInfo, metric: str) -> float | None:

@@ -9,8 +9,9 @@ from fsopt.report.answers.scores import scores_table
 from fsopt.report.answers.selection import Answers
 from fsopt.report.page import details
 from fsopt.report.study import Study
-from fsopt.report.table import Chart, Section, Table
-from fsopt.report.words import counted
+from fsopt.report.table import Chart, Section, Sketch, Table
+from fsopt.report.tables.comparison import stability_of
+from fsopt.report.words import counted, number
 
 MAX_COLUMNS = 100  # that are listed
 _OPEN_EFFECTS = 12  # the others are folded away
@@ -35,7 +36,9 @@ def sections(study: Study, answers: Answers, laid_out: Sequence[Table | Chart]) 
         f"Scores come from unseen rows. In {counted(len(card.records), 'trial')}, called folds, columns were "
         "chosen and a model was built on one part of the table, and tested on the rest."
     )
-    sizes = [*figures.size_figures(curve, guessing), curve.table()] if len(curve.sizes) > 1 else []
+    sizes: list[Table | Sketch] = (
+        [*figures.size_figures(curve, guessing), curve.table()] if len(curve.sizes) > 1 else []
+    )
     return [
         Section("sizes", "How many columns?", unseen, sizes),
         Section("columns", "Why these columns?", "", [columns]),
@@ -50,11 +53,23 @@ def sections(study: Study, answers: Answers, laid_out: Sequence[Table | Chart]) 
         Section(
             "search",
             "The search",
-            "",
+            _search(study, answers),
             [*laid_out, *details.courses(study, study.cards, "search")],
             folded=True,
         ),
     ]
+
+
+def _search(study: Study, answers: Answers) -> str:
+    card, final = answers.card, study.manifest.final
+    assert final is not None
+    text = (
+        f"{card.title} chose the columns. Its own score, {answers.curve.shown(final.search_score)}, comes "
+        "from the rows that it chose them on, so it is no estimate."
+    )
+    if isnan(steadiness := stability_of(card)):
+        return text
+    return f"{text} Stability is {number(steadiness, 2)}: 1 if every fold picks the same, 0 if at random."
 
 
 def _scores(answers: Answers) -> Table:
