@@ -211,3 +211,7 @@ def test_c_keeps_its_meaning_where_scikit_learn_wants_alpha(given, tuned):
     data = from_arrays(fold.X_train, fold.y_train)
     recipe = make_recipe(Learner.model_validate(Renamed(**given)), data, None, False)
     assert recipe.learner(data, tuned).get_params() == {"alpha": 0.25, "C": "deprecated"}
+
+
+def test_tuning_leaves_a_given_alpha_alone():
+    assert "C" in Learner.model_validate(Renamed(alpha=3)).chosen(Renamed(alpha=3))
