@@ -171,15 +171,13 @@ class Problem:
         costs = self.constraints.cost(masks)
         self.recorder.proposed(masks[:count])
         self.front.offer(masks, genes, costs, score)
-        for i in (fitness >= self.best_fitness).nonzero()[0].tolist():
-            if (fitness[i], -costs[i]) < self._best_merit[:2] or fitness[i] == -inf:
-                continue
-            size = np.count_nonzero(masks[i])
-            if (merit := (fitness[i], -costs[i], -size)) > self._best_merit:
-                self.best_fitness, self._best_merit = float(fitness[i]), merit
-                self._best = Selection(masks[i].copy(), None if genes is None else genes[i].copy())
-                step = Step(self.evaluations + i + 1, self.best_fitness, float(score[i]), int(size))
-                self.recorder.improved(step)
+        if len(rivals := (fitness >= self.best_fitness).nonzero()[0]):  # most of a settled swarm, by ties
+            columns = rivals, fitness[rivals], costs[rivals], sizes_of(masks[rivals])
+            for i, value, cost, size in zip(*(column.tolist() for column in columns), strict=True):
+                if (value, -cost, -size) > self._best_merit and value > -inf:
+                    self.best_fitness, self._best_merit = value, (value, -cost, -size)
+                    self._best = Selection(masks[i].copy(), None if genes is None else genes[i].copy())
+                    self.recorder.improved(Step(self.evaluations + i + 1, value, float(score[i]), size))
         self.evaluations += count
         if self._parent is not None:
             parent, masks = self._parent[0], widen(masks, self._parent[1])
