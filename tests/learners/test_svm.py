@@ -129,6 +129,18 @@ def test_predictions_agree_with_svc_warm_and_cold(name, class_weight):
     assert agreement(cold, truth, estimator, fold, masks, params) >= 0.999
 
 
+@pytest.mark.parametrize("decimals", [0, 8])
+def test_a_settled_swarm_whose_solutions_replace_each_other(decimals):
+    X, y = table(n_classes=4)
+    fold, estimator = split(X.round(decimals), y), SVC(tol=1e-6)  # or one row on a boundary counts 8 times
+    masks, params = candidates(6)
+    masks, drift = np.tile(masks, (8, 1)), np.exp(np.arange(8).repeat(6) / 1000)
+    params = {name: np.tile(values, 8) * drift for name, values in params.items()}
+    ours, truth = outputs(estimator, fold, masks, params), expected(estimator, fold, masks, params)
+    assert len(np.unique(truth, axis=0)) >= 4
+    assert (ours == truth).all()
+
+
 @pytest.mark.parametrize("name", ["two classes", "duplicated rows", "constant columns"])
 def test_solutions_are_feasible_and_reach_the_dual_objective_of_svc(name, monkeypatch):
     machines = []
@@ -140,8 +152,8 @@ def test_solutions_are_feasible_and_reach_the_dual_objective_of_svc(name, monkey
     for call in one_by_one(masks, params):
         predict(*call)
     order = np.argsort(fold.y_train, kind="stable")
-    stored = machines[0].starts.solutions.reshape(-1, len(order))
-    for shares, mask, (model, _) in zip(stored, masks, fitted(estimator, fold, masks, params), strict=False):
+    stored = machines[0].starts.solutions[: len(masks) * len(order)].reshape(len(masks), -1)
+    for shares, mask, (model, _) in zip(stored, masks, fitted(estimator, fold, masks, params), strict=True):
         y = fold.y_train[order]
         sign = 2 * y - 1
         beta = sign * shares * model.C * model.class_weight_[y]

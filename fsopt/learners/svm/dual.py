@@ -12,6 +12,8 @@ from fsopt.learners.lanes import aligned_zeros, largest, load, maximum, total, w
 from fsopt.learners.structs import Doubles, Ints, Struct, inline_kernel, inner_kernel
 from fsopt.learners.svm.rbf import Kernel, deliver, request, subtract_rows, up_to_four
 
+ROUNDING = 1e-12  # of a variable's magnitude; see `place`
+
 
 class Dual(Struct):
     """Arrays have `kernel.width` entries. Those past `size` are held at 0 by their bounds."""
@@ -81,7 +83,7 @@ def assess(dual: Dual) -> None:
 @inline_kernel
 def place(dual: Dual, i: int, value: float) -> None:
     """Set a variable. One that only rounding keeps off a bound goes onto it, or it would decide the bias."""
-    margin = 1e-12 * max(abs(value), abs(dual.beta[i]))
+    margin = ROUNDING * max(abs(value), abs(dual.beta[i]))
     if value >= dual.high[i] - margin:
         value = dual.high[i]
     elif value <= dual.low[i] + margin:

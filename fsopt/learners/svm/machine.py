@@ -59,7 +59,7 @@ def new_machine(points: Points, tolerance: float, vote: bool, by_variance: bool)
 
 
 def workspace_shape(points: Points) -> Shape:
-    width = int(np.sort(np.diff(points.side_start))[-2:].sum())
+    width = int(np.sort(np.diff(points.side_start))[-2:].sum()) + 8  # a side is written in whole vectors
     return (
         width + -width % BLOCK,
         points.n_tests + -points.n_tests % BLOCK,

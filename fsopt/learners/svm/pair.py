@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from fsopt.learners.lanes import offset, store, zeros
-from fsopt.learners.structs import Doubles, inner_kernel
+from fsopt.learners.lanes import arange, largest, load, maximum, minimum, offset, store, where, zeros
+from fsopt.learners.structs import Doubles, inline_kernel, inner_kernel
 from fsopt.learners.svm.dual import Dual
 from fsopt.learners.svm.machine import Machine, Workspace
-from fsopt.learners.svm.points import lay_out
+from fsopt.learners.svm.points import Points, lay_out
 from fsopt.learners.svm.rbf import BLOCK, evaluate, reset_cache, subtract_rows, up_to_four
 
 
@@ -17,12 +17,14 @@ def pose(machine: Machine, work: Workspace, first: int, second: int) -> None:
     size = 0
     for side, sign in ((first, 1.0), (second, -1.0)):
         unit, margin = sign * machine.C * points.side_weight[side], sign * machine.epsilon
-        for point in range(points.point_start[side], points.point_start[side + 1]):
-            bound = unit * points.point_count[point]
-            work.rows[size] = points.point_row[point]
-            dual.low[size], dual.high[size] = min(bound, 0.0), max(bound, 0.0)
-            dual.gradient[size] = points.target[points.point_row[point]] - margin
-            size += 1
+        start, count = points.point_start[side], points.point_start[side + 1] - points.point_start[side]
+        for k in range(0, count, 8):
+            bound = unit * load(points.point_count, start + k, 8)
+            store(work.rows, size + k, load(points.point_row, start + k, 8))
+            store(dual.low, size + k, minimum(bound, 0))
+            store(dual.high, size + k, maximum(bound, 0))
+            store(dual.gradient, size + k, load(points.point_target, start + k, 8) - margin)
+        size += count
     width = size + -size % BLOCK
     for i in range(size, width):
         dual.low[i] = dual.high[i] = dual.gradient[i] = 0.0
@@ -38,42 +40,58 @@ def pose(machine: Machine, work: Workspace, first: int, second: int) -> None:
 def recall(machine: Machine, dual: Dual, first: int, second: int, shares: Doubles, C_ratio: float) -> None:
     """Set `beta` from a stored solution, whose C was `C_ratio` times the current one."""
     points, beta = machine.points, dual.beta
-    position = start = 0
-    fullest = 0.0
+    fullest = zeros(np.float64, 8)
     for side in (first, second):
-        shift = start - points.point_start[side]
-        for entry in range(points.side_start[side], points.side_start[side + 1]):
-            beta[points.point_of[entry] + shift] += shares[position]
-            fullest = max(fullest, shares[position])
-            position += 1
-        start = points.point_start[side + 1] + shift
+        entries, point_of = _entries(points, side)
+        for k in range(0, entries, 8):
+            fullest = maximum(fullest, where(arange(np.int64, 8) < entries - k, load(shares, k, 8), 0))
+        count = points.point_start[side + 1] - points.point_start[side]
+        if count == entries:  # none merged
+            for k in range(0, entries, 8):
+                store(beta, k, where(arange(np.int64, 8) < entries - k, load(shares, k, 8), 0))
+        else:
+            by_point = offset(beta, -points.point_start[side])
+            for k in range(entries):
+                by_point[point_of[k]] += shares[k]
+        beta, shares = offset(beta, count), offset(shares, entries)
     # Variables at their bounds follow C. Where there are none, C plays no part in the solution.
-    factor = 1.0 if fullest == 1 or fullest == 0 else min(C_ratio, 1 / fullest)
-    i = 0
-    for side, sign in ((first, 1.0), (second, -1.0)):
-        unit = sign * machine.C * points.side_weight[side]
-        for _ in range(points.point_start[side], points.point_start[side + 1]):
-            beta[i] = min(max(unit * (factor * beta[i]), dual.low[i]), dual.high[i])
-            i += 1
+    most = largest(fullest)
+    factor = 1.0 if most == 1 or most == 0 else min(C_ratio, 1 / most)
+    rising, falling = machine.C * points.side_weight[first], -machine.C * points.side_weight[second]
+    for k in range(0, dual.size, 8):
+        share, low, high = factor * load(dual.beta, k, 8), load(dual.low, k, 8), load(dual.high, k, 8)
+        store(dual.beta, k, where(high > 0, minimum(rising * share, high), maximum(falling * share, low)))
 
 
 @inner_kernel
 def remember(machine: Machine, dual: Dual, first: int, second: int, shares: Doubles) -> int:
     """Write the solution to `shares`, and return its length. A point fills its entries one by one."""
     points, left = machine.points, dual.applied  # free, now that the dual is solved
-    position = start = 0
+    for k in range(0, dual.size, 8):
+        store(left, k, load(dual.beta, k, 8) / (load(dual.low, k, 8) + load(dual.high, k, 8)))
+    length = 0
     for side in (first, second):
-        shift = start - points.point_start[side]
-        for point in range(points.point_start[side], points.point_start[side + 1]):
-            i = point + shift
-            left[i] = dual.beta[i] / (dual.low[i] + dual.high[i]) * points.point_count[point]
-        for entry in range(points.side_start[side], points.side_start[side + 1]):
-            i = points.point_of[entry] + shift
-            shares[position] = min(left[i], 1.0)
-            left[i] -= shares[position]
-            position += 1
-        start = points.point_start[side + 1] + shift
-    return position
+        entries, point_of = _entries(points, side)
+        start, count = points.point_start[side], points.point_start[side + 1] - points.point_start[side]
+        if count == entries:  # none merged
+            for k in range(entries):
+                shares[length + k] = left[k]
+        else:
+            for k in range(count):
+                left[k] *= points.point_count[start + k]
+            for k in range(entries):
+                shares[length + k] = share = min(left[point_of[k] - start], 1.0)
+                left[point_of[k] - start] -= share
+        left = offset(left, count)
+        length += entries
+    return length
+
+
+@inline_kernel
+def _entries(points: Points, side: int) -> tuple:
+    """How many entries a side has, and the point of each."""
+    start = points.side_start[side]
+    return points.side_start[side + 1] - start, offset(points.point_of, start)
 
 
 @inner_kernel
@@ -117,6 +135,6 @@ def decide(work: Workspace) -> None:
     rows = first, offset(first, width), offset(first, 2 * width), offset(first, 3 * width)
     for start in range(0, count, 4):
         a, b, c, d = up_to_four(support, start, count)
-        evaluate(dual.kernel, (a, b, c, d), work.test_points, width, rows)
+        evaluate(dual.kernel, (a, b, c, d), work.test_points, width, rows, 4)
         weights = -dual.beta[a], -dual.beta[b] * (b > a), -dual.beta[c] * (c > b), -dual.beta[d] * (d > c)
         subtract_rows(decisions, width, weights, rows)

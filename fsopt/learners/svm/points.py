@@ -49,6 +49,7 @@ class Points(Struct):
     point_of: Ints  # per entry
     point_row: Ints
     point_count: Doubles  # entries merged
+    point_target: Doubles
 
     # Scratch.
     spare: Ints  # for the next mask's columns
@@ -87,8 +88,9 @@ def new_points(
         selected=np.zeros(n_columns + 1, np.int64),
         point_start=np.zeros(len(sides) + 1, np.int64),
         point_of=np.zeros_like(row_of),
-        point_row=np.zeros_like(row_of),
-        point_count=np.zeros(len(row_of)),
+        point_row=np.zeros(len(row_of) + BLOCK, np.int64),
+        point_count=np.zeros(len(row_of) + BLOCK),
+        point_target=np.zeros(len(row_of) + BLOCK),
         spare=np.zeros(n_columns + 1, np.int64),
         hashes=np.zeros(n_rows + BLOCK, np.int64),
         buckets=np.zeros(2**bucket_bits, np.int64),
@@ -115,20 +117,26 @@ def merge_rows(points: Points) -> None:
         store(hashes, k, mixed)
     for bucket in range(0, last_bucket, 8):
         store(buckets, bucket, zeros(np.int64, 8) - 1)
+    # Fields are read once here, as the compiler would read them again after every write.
+    row_of, point_of, target = points.row_of, points.point_of, points.target
+    unused_bits = 64 - points.bucket_bits
+    point_row, point_count, point_target = points.point_row, points.point_count, points.point_target
     count = 0
     for side in range(points.n_sides):
         first = count  # a bucket that holds an earlier side's point counts as empty
         for entry in range(points.side_start[side], points.side_start[side + 1]):
-            row = points.row_of[entry]
-            bucket = hashes[row] >> (64 - points.bucket_bits) & last_bucket
-            while buckets[bucket] >= first and not _same(points, row, points.point_row[buckets[bucket]]):
+            row = row_of[entry]
+            bucket = hashes[row] >> unused_bits & last_bucket
+            while buckets[bucket] >= first and not _same(points, row, point_row[buckets[bucket]]):
                 bucket = (bucket + 1) & last_bucket
-            if buckets[bucket] < first:
-                buckets[bucket] = count
-                points.point_row[count], points.point_count[count] = row, 0.0
+            point = buckets[bucket]
+            if point < first:
+                point = buckets[bucket] = count
+                point_row[point], point_count[point], point_target[point] = row, 1.0, target[row]
                 count += 1
-            points.point_of[entry] = buckets[bucket]
-            points.point_count[buckets[bucket]] += 1
+            else:
+                point_count[point] += 1
+            point_of[entry] = point
         points.point_start[side + 1] = count
 
 

@@ -81,7 +81,7 @@ def _fit(machine: Machine, work: Workspace, gamma: float) -> None:
     describe(starts, points.selected, points.n_selected, machine.C, gamma)
     slot, distance = nearest(starts, points.n_selected)
     C_ratio = math.exp(starts.log_C[slot]) / machine.C
-    source, target = solution(starts, slot), solution(starts, claim(starts))
+    source, target = solution(starts, slot), solution(starts, claim(starts, slot, distance))
     smo_share = 1.0 if distance > _FARTHEST_START else 0.4 * max(distance - 0.05, 0.0)
     lay_out(points, points.test_rows, points.n_tests, machine.scale, dual.kernel, work.test_points)
     for k in range(0, points.n_sides * width, 8):

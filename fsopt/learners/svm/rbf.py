@@ -86,7 +86,7 @@ def request(kernel: Kernel, i: int) -> Floats:
 
 @inner_kernel
 def deliver(kernel: Kernel) -> None:
-    """Compute the requested rows. Four cost as much as one."""
+    """Compute the requested rows. Four cost little more than one."""
     if kernel.n_waiting:
         a, b, c, d = up_to_four(kernel.waiting, 0, kernel.n_waiting)
         rows, slot_of, width = kernel.rows, kernel.slot_of, kernel.width
@@ -96,7 +96,7 @@ def deliver(kernel: Kernel) -> None:
             offset(rows, slot_of[c] * width),
             offset(rows, slot_of[d] * width),
         )
-        evaluate(kernel, (a, b, c, d), kernel.points, width, outs)
+        evaluate(kernel, (a, b, c, d), kernel.points, width, outs, kernel.n_waiting)
         kernel.n_waiting = 0
 
 
@@ -124,8 +124,11 @@ def _assign_slot(kernel: Kernel, i: int) -> None:
 
 
 @inner_kernel
-def evaluate(kernel: Kernel, indices: tuple, others: Floats, width: int, outs: tuple) -> None:
-    """Write four points' kernel values with `others`, which are laid out like `kernel.points`."""
+def evaluate(kernel: Kernel, indices: tuple, others: Floats, width: int, outs: tuple, count: int) -> None:
+    """Write four points' kernel values with `others`, which are laid out like `kernel.points`.
+
+    Past the first `count`, the indices and `outs` must repeat the last of those.
+    """
     span, split, shift = kernel.depth * BLOCK, kernel.split, kernel.shift
     a, b, c, d = indices
     point0, point1, point2, point3 = (
@@ -148,11 +151,15 @@ def evaluate(kernel: Kernel, indices: tuple, others: Floats, width: int, outs: t
                 sum1 += _square(_difference(others, point1, f))
                 sum2 += _square(_difference(others, point2, f))
                 sum3 += _square(_difference(others, point3, f))
-        store(outs[0], k, _decay(sum0, shift))
-        store(outs[1], k, _decay(sum1, shift))
-        store(outs[2], k, _decay(sum2, shift))
-        store(outs[3], k, _decay(sum3, shift))
+        store(outs[0], k, sum0)
+        store(outs[1], k, sum1)
+        store(outs[2], k, sum2)
+        store(outs[3], k, sum3)
         others = offset(others, span)
+    for row in range(count):  # a loop of its own keeps the processor busier
+        out = outs[row]
+        for k in range(0, width, BLOCK):
+            store(out, k, _decay(load(out, k, BLOCK), shift))
 
 
 @inner_kernel
@@ -188,6 +195,8 @@ def _decay(distance: Any, shift: float) -> Any:
     distance = minimum(distance, 100)
     rounded = _ROUNDER - distance
     power, x = recast(recast(rounded) << 23), (_ROUNDER - rounded) - distance
-    series = (1.535336188319500e-4 * x + 1.339887440266574e-3) * x + 9.618437357674640e-3
-    series = ((series * x + 5.550332471162809e-2) * x + 2.402264791363012e-1) * x + 6.931472028550421e-1
-    return power * (series * x) + (power - shift)
+    square = x * x  # terms taken in pairs wait less for each other than in Horner's scheme
+    series = 1.535336188319500e-4 * x + 1.339887440266574e-3
+    series = series * square + (9.618437357674640e-3 * x + 5.550332471162809e-2)
+    series = series * square + (2.402264791363012e-1 * x + 6.931472028550421e-1)
+    return (power * x) * series + (power - shift)

@@ -22,11 +22,13 @@ from fsopt.learners.lanes import (
     zeros,
 )
 from fsopt.learners.structs import Floats, Struct, inline_kernel, inner_kernel
-from fsopt.learners.svm.dual import Dual, place
+from fsopt.learners.svm.dual import ROUNDING, Dual, place
 from fsopt.learners.svm.rbf import Kernel, deliver, request
 
 _BARRED = 1e30
-_FLATTEST = 1e-12  # the least curvature that a pair is taken to have, as in LIBSVM
+_FLATTEST = np.float32(1e-12)  # the least curvature that a pair is taken to have, as in LIBSVM
+# A step goes this far past the pair's optimum. It still gains 94% as much, and later steps zigzag less.
+_OVERSHOOT = 1.25
 
 
 class Smo(Struct):
@@ -37,6 +39,8 @@ class Smo(Struct):
     middle: float  # a running estimate of the bias
     drift: float  # the squares of the magnitudes that have been rounded into `gradient`
     rising: int  # the variable to raise next
+    violation: float  # the largest, before the last step
+    crossings: int  # counts moves onto a bound and off one
     steps: int  # on the current dual
     cycles: float  # what they have cost the processor, roughly
 
@@ -71,24 +75,30 @@ def finish_smo(smo: Smo, dual: Dual) -> None:
             store(dual.applied, k, load(dual.beta, k, WIDTH))
 
 
-@inner_kernel
+@inline_kernel
 def smo_step(smo: Smo, dual: Dual, gap: float) -> bool:
-    """Optimise one pair of variables, unless no pair violates by more than `gap`. Keeps `dual.free` true."""
+    """Move one pair of variables, unless no pair violates by more than `gap`. Keeps `dual.free` true."""
     kernel, gradient, beta, i = dual.kernel, smo.gradient, dual.beta, smo.rising
     row_i = _row(smo, kernel, i)
     j, violation = _partner(smo, kernel.width, gradient[i], row_i, row_i[i])
     if not violation > gap:
         return False
     row_j = _row(smo, kernel, j)
-    half_curvature = row_i[i] - row_i[j]
-    step = (gradient[i] - gradient[j]) / max(2.0 * half_curvature, _FLATTEST)
-    step = min(step, dual.high[i] - beta[i], beta[j] - dual.low[j])
-    _set(smo, dual, i, beta[i] + step)
-    _set(smo, dual, j, beta[j] - step)
-    # Variable j can now rise, so the next to be raised has a gradient no lower than j's.
-    floor = gradient[j] + step * half_curvature - violation
+    step = (gradient[i] - gradient[j]) * np.float32(_OVERSHOOT / 2) / max(row_i[i] - row_i[j], _FLATTEST)
+    room = min(dual.high[i] - beta[i], beta[j] - dual.low[j])
     smo.middle += 0.2 * (gradient[i] - violation / 2 - smo.middle)
-    _move_gradient(smo, kernel.width, step, row_i, row_j, floor)
+    floor = gradient[j] - violation  # i or j will be able to rise, with a gradient no lower than j's is now
+    if step < room - ROUNDING * (abs(beta[i]) + abs(beta[j]) + room):
+        # The bars change afterwards, as a vector that is loaded soon after a write to one lane stalls.
+        _move_gradient(smo, kernel.width, step, row_i, row_j, floor)
+        _move_inside(smo, dual, i, j, step)
+    else:
+        step = min(step, room)
+        _set(smo, dual, i, beta[i] + step)
+        _set(smo, dual, j, beta[j] - step)
+        smo.crossings += 1
+        _move_gradient(smo, kernel.width, step, row_i, row_j, floor)
+    smo.violation = violation
     smo.drift += step * violation + (dual.gap + 1) ** 2
     return True
 
@@ -117,6 +127,17 @@ def _request_likely(smo: Smo, kernel: Kernel) -> None:
         if top > smo.index_mask:
             request(kernel, top & smo.index_mask)
         best = where(best < top, best, 0)
+
+
+@inline_kernel
+def _move_inside(smo: Smo, dual: Dual, i: int, j: int, step: float) -> None:
+    """Raise i and lower j by a step that leaves both free."""
+    dual.beta[i] += step
+    dual.beta[j] -= step
+    freed = (smo.fall_bar[i] > 0) + (smo.rise_bar[j] > 0)
+    smo.fall_bar[i] = smo.rise_bar[j] = 0
+    dual.free += freed
+    smo.crossings += freed
 
 
 @inline_kernel

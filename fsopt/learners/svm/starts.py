@@ -19,15 +19,18 @@ from fsopt.learners.lanes import (
 )
 from fsopt.learners.structs import Doubles, Ints, Struct, inner_kernel
 
-_MOST_SLOTS = 1024
+_MOST_SLOTS = 4096  # enough for a swarm's masks to come round again; a power of two
 # What changing every column, or log C by 1, does to a solution, compared with changing log gamma by 1.
 _BY_MASK, _BY_C = 3.0, 0.3
+_TWIN_DISTANCE = (
+    0.002  # a solution replaces one this near, or a settled swarm would fill the store with twins
+)
 
 
 class Starts(Struct):
     slots: int
     stride: int  # slots, padded to a multiple of 8
-    stored: int  # solutions so far; each takes the oldest one's slot
+    stored: int  # slots claimed so far, in rotation
     n_words: int
     words: Ints  # (n_words, stride): the masks as bits
     log_C: Doubles  # infinite in an empty slot
@@ -43,7 +46,8 @@ class Starts(Struct):
 
 def new_starts(n_columns: int, length: int, budget_bytes: int) -> Starts:
     n_words = -(-n_columns // 64)
-    slots = int(np.clip(budget_bytes // (8 * (length + n_words)), 1, _MOST_SLOTS))
+    most = _MOST_SLOTS // min(n_words, 4)  # long masks are slower to compare, and seldom come round
+    slots = int(np.clip(budget_bytes // (8 * (length + n_words)), 1, most))
     stride = -(-slots // 8) * 8
     return Starts(
         slots=slots,
@@ -54,7 +58,7 @@ def new_starts(n_columns: int, length: int, budget_bytes: int) -> Starts:
         log_gamma=aligned_zeros(stride),
         own_words=np.zeros(n_words, np.int64),
         length=length,
-        solutions=aligned_zeros(slots * length),
+        solutions=aligned_zeros(slots * length + 8),  # whole vectors are read, also at the end
     )
 
 
@@ -90,10 +94,11 @@ def solution(starts: Starts, slot: int) -> Doubles:
 
 
 @inner_kernel
-def claim(starts: Starts) -> int:
-    """Label a slot for the current candidate, whose solution the caller will write."""
-    slot = starts.stored % starts.slots
-    starts.stored += 1
+def claim(starts: Starts, slot: int, distance: float) -> int:
+    """Label a slot for the current candidate, given its `nearest`. The caller will write the solution."""
+    if distance > _TWIN_DISTANCE:
+        slot = starts.stored % starts.slots
+        starts.stored += 1
     for word in range(starts.n_words):
         starts.words[word * starts.stride + slot] = starts.own_words[word]
     starts.log_C[slot], starts.log_gamma[slot] = starts.own_log_C, starts.own_log_gamma
