@@ -40,13 +40,14 @@ def losses(
     # The jackknife, which suits any metric.
     blocks = _blocks(sample, rng)
     without = np.array([lost((blocks != block).nonzero()[0]) for block in np.unique(blocks)])
-    without = without[np.isfinite(without).all(axis=1)]
-    if len(without) < 2:
-        return {}
     values, errors = lost(np.arange(sample.n_rows)), np.sqrt((len(without) - 1) * without.var(axis=0))
+    telling = len(without)
+    if metric.weighs_classes:  # the blocks without the rarest class say little
+        telling = min(len(np.unique(blocks[sample.y == k])) for k in np.unique(sample.y))
     return {
-        test.names[j]: Loss(value=value, error=error, blocks=len(without))
+        test.names[j]: Loss(value=value, error=error if telling > 1 and error >= 0 else None, blocks=telling)
         for j, value, error in zip(columns, values, errors, strict=True)
+        if np.isfinite(value)
     }
 
 

@@ -26,8 +26,8 @@ class Loss(BaseModel):
     """How far a fold's score falls when one column is shuffled among its test rows."""
 
     value: float
-    error: float  # its standard error
-    blocks: int  # of rows, from which that is estimated
+    error: float | None  # its standard error; None if the score hangs on one block of rows
+    blocks: int  # from which that is estimated
 
 
 class Ranking(BaseModel):

@@ -22,7 +22,7 @@ class Importance(BaseModel):
     """How far the score on unseen rows falls when a column is shuffled."""
 
     metric: str
-    value: float | None = None  # None where no fold chose the column or a stand-in
+    value: float | None = None  # None where no fold chose the column or a stand-in, or too few to tell
     low: float | None = None  # a 95% interval that holds for all of the table's columns at once
     high: float | None = None
     noise: bool = True  # whether it cannot be told from noise
@@ -43,11 +43,10 @@ def importances(stand_ins: Mapping[str, Sequence[str]], card: Scorecard) -> dict
     for name, others in stand_ins.items():
         used = [next((n for n in (name, *others) if n in chosen), "") for chosen, _ in folds]
         losses = [fold.losses[n] for n, (_, fold) in zip(used, folds, strict=True) if n in fold.losses]
-        if losses:
-            value, reach = _pooled(losses, fresh, ALPHA / len(card.dataset.features))
-            low, high = value - reach, value + reach
+        if pooled := _pooled(losses, fresh, ALPHA / len(card.dataset.features)):
+            value, low, high = pooled
             found[name] = Importance(metric=metric, value=value, low=low, high=high, noise=not low > 0)
-        elif not any(used):
+        elif losses or not any(used):
             found[name] = Importance(metric=metric)
     return found
 
@@ -115,11 +114,15 @@ def columns_table(
     return table.without_empty_columns()
 
 
-def _pooled(losses: Sequence[Loss], fresh: float, alpha: float) -> tuple[float, float]:
-    """The mean, and its interval's reach. `fresh` is the share of the folds that count as new rows."""
-    independent = max(1, fresh * len(losses))
-    variance = float(np.mean([loss.error**2 for loss in losses])) / independent
-    freedom = independent * float(np.mean([loss.blocks - 1 for loss in losses]))
-    return float(np.mean([loss.value for loss in losses])), float(stats.t.isf(alpha / 2, freedom)) * sqrt(
-        variance
-    )
+def _pooled(losses: Sequence[Loss], fresh: float, alpha: float) -> tuple[float, float, float] | None:
+    """The mean and its interval. `fresh` is the share of the folds that count as new rows."""
+    values, independent = np.array([loss.value for loss in losses]), max(1, fresh * len(losses))
+    errors = [loss.error for loss in losses if loss.error is not None]
+    if errors and len(errors) == len(losses):
+        variance, freedom = np.mean(np.square(errors)), independent * np.mean([x.blocks - 1 for x in losses])
+    elif independent >= 2:  # the folds are too small to tell their own errors
+        variance, freedom = values.var(ddof=1), independent - 1
+    else:
+        return None
+    mean, reach = values.mean(), stats.t.isf(alpha / 2, freedom) * sqrt(variance / independent)
+    return mean, mean - reach, mean + reach
