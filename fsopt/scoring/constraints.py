@@ -1,7 +1,7 @@
 """Which subsets are allowed, and what they cost."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import inf
 from typing import NamedTuple, Self
 
@@ -209,7 +209,12 @@ def sizes_of(masks: np.ndarray) -> np.ndarray:
     """`masks.sum(axis=1)`, several times as fast: a search's loop counts each candidate more than once."""
     if len(masks) == 1:
         return np.array([np.count_nonzero(masks)])
-    return (masks.astype(np.float32) @ np.ones(masks.shape[1], np.float32)).astype(np.intp)
+    return masks.astype(np.float32).dot(_ones(masks.shape[1])).astype(np.intp)
+
+
+@lru_cache(4)
+def _ones(count: int) -> np.ndarray:
+    return np.ones(count, np.float32)
 
 
 def _within_one(priority: np.ndarray) -> np.ndarray:
