@@ -12,6 +12,7 @@ from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import fbeta_score, make_scorer
@@ -122,6 +123,9 @@ def test_finds_planted_columns_and_exposes_the_tuned_model():
         (make_pipeline(MinMaxScaler(), SVC()), True),
         (KNeighborsClassifier(), True),
         (make_pipeline(SimpleImputer(), StandardScaler(), KNeighborsClassifier(3)), True),
+        (LogisticRegression(), True),
+        (HistGradientBoostingClassifier(max_iter=5), True),
+        (make_pipeline(StandardScaler(), HistGradientBoostingClassifier(max_iter=5)), True),
         (SVC(kernel="poly"), False),
         (KNeighborsClassifier(metric="cosine"), False),
     ],

@@ -69,7 +69,7 @@ def read_arguments(
     # The columns that the user's estimator names are features, and categories if it says so.
     listed = [name for estimator in own for name in listed_columns(estimator, LISTS, names)]
     declared = [name for estimator in own for name in listed_columns(estimator, CATEGORIES, names)]
-    options = table.model_dump() | {"categorical": [*table.categorical, *declared]}
+    options: dict[str, Any] = table.model_dump() | {"categorical": [*table.categorical, *declared]}
     read = partial(from_arrays, X, y, own_splits=own_splits, **by_row, **options)
     data = read(include=(include := [*table.include, *listed]))
     if forced := [name for name in given.get("keep", ()) if name in data.ignored]:

@@ -54,6 +54,8 @@ def possible_forms(estimator: BaseEstimator, data: Dataset, columns: Sequence[st
         return [coded]
     front, last = per_column_steps(estimator)
     sparse = issparse(data.given) and input_tags(estimator).sparse
+    if kind_of(last).kernel and not column_params(last) and (front or not data.categorical.any()):
+        return [matrix]
     if not inner(last) and not _reads_frames(last):  # scikit-learn's own, for which a matrix is as good
         return [as_given if sparse and not front and kind_of(last).kernel is None else matrix]
 

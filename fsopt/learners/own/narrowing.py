@@ -145,9 +145,9 @@ def pin_choices(estimator: BaseEstimator, fitted: BaseEstimator, columns: Collec
             for name, step, c in estimator.transformers
         ]
     elif getattr(estimator, "variables", ...) is None:
-        chosen = getattr(fitted, "variables_", None)
-        if chosen and _all_among(chosen, columns) and not _has_subjects(estimator):
-            estimator.set_params(variables=list(chosen))
+        variables = getattr(fitted, "variables_", None)
+        if variables and _all_among(variables, columns) and not _has_subjects(estimator):
+            estimator.set_params(variables=list(variables))
 
 
 def _all_among(chosen: Any, columns: Collection[str]) -> bool:
@@ -232,7 +232,7 @@ def _leaving(step: BaseEstimator, given: Mapping[str, Any], view: View) -> View:
 
 
 def _narrow_transformer(transformer: ColumnTransformer, view: View) -> View:
-    entries, leaving, used = [], [], set()
+    entries, leaving, used = [], [], set[str]()
     for name, step, columns in transformer.transformers:
         by_position = isinstance(columns, slice) or _is_mask(columns)
         if callable(columns) or (view.whole is None and by_position):
