@@ -137,3 +137,18 @@ def test_noise_that_a_group_shares_is_not_taken_for_importance(select):
         table.assign(person=table.index).reset_index(drop=True), group="person", min_features=3
     )
     assert all(found["noise"] for found in selection.importance.values())
+
+
+def test_columns_that_nearly_repeat_each_other_are_changed_only_by_their_difference(select, normal, tmp_path):
+    table, rng = normal(400, 4)
+    spectrum = table[["x1", "x2", "x3"]].add(20 * table["x0"], axis=0)
+    spectrum["y"] = table["x1"] - table["x2"] + rng.normal(size=400) / 4
+    selection = select(
+        spectrum, out=tmp_path / "s", min_features=3, learner={"name": "linear", "alpha": 1e-6}
+    )
+    for name in ("x1", "x2"):  # shuffled whole, each would lose about 400
+        assert selection.importance[name]["value"] == pytest.approx(1.45, abs=0.3)
+    assert [line.split()[0] for line in repr(selection).splitlines() if "may be redundant" in line] == ["x3"]
+    effects = store.load(tmp_path / "s").manifest.final.final_answers.effects
+    assert np.abs(effects["x1"].predictions).max() < spectrum["y"].abs().max()
+    assert np.polyfit(effects["x2"].values, effects["x2"].predictions, 1)[0] == pytest.approx(-1, abs=0.1)

@@ -51,7 +51,9 @@ def of_fold(
         found = FoldAnswers(
             steps=path.scored(data, tested.split, tested.front, tested.score),
             metric=metric.name,
-            losses=losses(probe, test, _among(outcome.mask, path.order()), metric, rng),
+            losses=losses(
+                probe, train.columns(outcome.mask), test, _among(outcome.mask, path.order()), metric, rng
+            ),
         )
         if data.classes is None:
             test = test.rows(rng.permutation(test.n_rows)[:_CURVE_ROWS])

@@ -4,8 +4,9 @@ import numpy as np
 
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import sample_rows
-from fsopt.experiment.questions.probes import MAX_COLUMNS, Probe, ranks_rows
+from fsopt.experiment.questions.probes import MAX_COLUMNS, Change, Probe, ranks_rows
 from fsopt.experiment.questions.record import Loss
+from fsopt.experiment.questions.ties import Ties
 from fsopt.scoring.formulas import Truth
 from fsopt.scoring.metrics import METRICS, Metric
 
@@ -22,15 +23,19 @@ def loss_metric(own: Metric, data: Dataset, probe: Probe) -> Metric:
 
 
 def losses(
-    probe: Probe, test: Dataset, order: np.ndarray, metric: Metric, rng: np.random.Generator
+    probe: Probe, train: Dataset, test: Dataset, order: np.ndarray, metric: Metric, rng: np.random.Generator
 ) -> dict[str, Loss]:
-    """For the first columns of `order`. `test` holds the model's columns of the test rows."""
+    """For the first columns of `order`. Both tables hold the model's columns."""
     budget = probe.budget(test)
     columns = order[: np.clip(budget // min(test.n_rows, _ROWS[0]), 1, MAX_COLUMNS)].tolist()
     sample = test.rows(_sample(test, int(np.clip(budget // len(columns), *_ROWS)), metric, rng))
     shuffles = np.clip(min(_SHUFFLED_ROWS, budget // len(columns)) // sample.n_rows, 1, _MAX_SHUFFLES)
     donors = [rng.choice(test.n_rows, sample.n_rows, replace=False) for _ in range(shuffles)]
-    changes = [(0, sample.X[:, 0]), *((j, test.X[rows, j]) for j in columns for rows in donors)]
+    changes: list[Change] = [(0, sample.X[:, 0])]
+    ties = Ties(train, columns)
+    for j in columns:
+        parts = ties.own_part(test.X, j)
+        changes += [(j, ties.with_part(sample.X, j, parts[rows])) for rows in donors]
     outputs = probe.altered(sample, changes, metric.response)
 
     def lost(rows: np.ndarray) -> np.ndarray:
@@ -45,7 +50,9 @@ def losses(
     if metric.weighs_classes:  # the blocks without the rarest class say little
         telling = min(len(np.unique(blocks[sample.y == k])) for k in np.unique(sample.y))
     return {
-        test.names[j]: Loss(value=value, error=error if telling > 1 and error >= 0 else None, blocks=telling)
+        test.names[j]: Loss(
+            value=value, error=error if telling > 1 and error >= 0 else None, blocks=telling, tied=j in ties
+        )
         for j, value, error in zip(columns, values, errors, strict=True)
         if np.isfinite(value)
     }

@@ -7,7 +7,7 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 
 from fsopt.data.dataset import Dataset
 from fsopt.experiment.questions.record import CHANCES, FALSE_ALARMS, RECALLS, Density, Ranking
-from fsopt.experiment.questions.rounding import bulk
+from fsopt.experiment.questions.values import bulk
 
 _SIDE = (12, 30)  # cells along an axis: about the root of the table's rows, within these limits
 _TAIL = 0.005  # the share of a long table's values that may lie beyond each end of the axes

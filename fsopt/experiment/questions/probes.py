@@ -11,6 +11,7 @@ from fsopt.data.dataset import Dataset
 from fsopt.learners.fold import Response
 from fsopt.scoring.metrics import respond
 
+Change = tuple[int, np.ndarray | float]  # a column, and its new values
 MAX_COLUMNS = 50  # that are probed; nobody reads about more, one by one
 _MAX_CELLS = 20_000_000  # predicted in all
 _ROWS_AT_ONCE, _CELLS_AT_ONCE = 5000, 2_000_000  # a kernel model takes thousands of numbers for each row
@@ -30,9 +31,7 @@ class Probe:
     def outputs(self, data: Dataset, response: Response) -> np.ndarray:
         return self.altered(data, [(0, data.X[:, 0])], response)[0]
 
-    def altered(
-        self, data: Dataset, changes: Sequence[tuple[int, np.ndarray | float]], response: Response
-    ) -> np.ndarray:
+    def altered(self, data: Dataset, changes: Sequence[Change], response: Response) -> np.ndarray:
         """(changes, rows) outputs, with one column given other values in each change."""
         columns = np.array([column for column, _ in changes]).repeat(data.n_rows)
         values = np.concatenate([np.broadcast_to(new, data.n_rows) for _, new in changes])

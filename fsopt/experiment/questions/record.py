@@ -28,6 +28,7 @@ class Loss(BaseModel):
     value: float
     error: float | None  # its standard error; None if the score hangs on one block of rows
     blocks: int  # from which that is estimated
+    tied: bool = False  # whether it nearly repeats another column, so that only its own part was shuffled
 
 
 class Ranking(BaseModel):
@@ -53,6 +54,7 @@ class Effect(BaseModel):
 
     values: list[float] | list[str]  # round numbers, or categories
     dates: bool = False  # whether the numbers are days since 1970
+    tied: bool = False  # whether they are departures from what the other columns imply
     predictions: list[float]
     label: str | None = None  # the class whose chance they are
 

@@ -16,6 +16,7 @@ from scipy.stats import rankdata
 
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import sample_rows
+from fsopt.experiment.questions.values import standard
 
 LEAST_LIKENESS = 0.8
 _CHANCE = 0.001  # that any of all the pairs passes by luck
@@ -115,7 +116,7 @@ class _Swaps:
 
     def __init__(self, kept: Dataset) -> None:
         self._kept = kept
-        self._targets = _standard(_indicators(kept.y) if kept.n_classes else kept.y[:, None])
+        self._targets = standard(_indicators(kept.y) if kept.n_classes else kept.y[:, None])
 
     @cached_property
     def _design(self) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
@@ -137,7 +138,7 @@ class _Swaps:
         if not is_category:  # it may bear on the kept column, and so on the target, by any curve
             codes = _codes(other, is_category=False)
             means = np.array([np.bincount(codes, column) for column in design[:, owners == j].T])
-            new = np.hstack([new, _standard((means / np.bincount(codes))[:, codes].T)])
+            new = np.hstack([new, standard((means / np.bincount(codes))[:, codes].T)])
         across = design.T @ new
         products = np.block([[products, across], [across.T, new.T @ new]])
         sides = np.vstack([design.T @ self._targets, new.T @ self._targets])
@@ -180,12 +181,4 @@ def _indicators(column: np.ndarray) -> np.ndarray:
 
 
 def _block(column: np.ndarray, is_category: bool) -> np.ndarray:
-    return _standard(_indicators(column) if is_category else column[:, None])
-
-
-def _standard(block: np.ndarray) -> np.ndarray:
-    """Centred columns of length 1, with 0 for gaps."""
-    known = ~np.isnan(block)
-    block = np.where(known, block, 0)
-    block = block - known * block.sum(axis=0) / known.sum(axis=0).clip(1)
-    return np.asarray(block / np.linalg.norm(block, axis=0).clip(np.finfo(float).tiny))
+    return standard(_indicators(column) if is_category else column[:, None])

@@ -15,7 +15,10 @@ from fsopt.report.table import Bar, Column, Table
 from fsopt.report.words import decimals, has_units, number, some, unnegated_title
 
 CHOSEN = "Chosen: the share of folds whose own search kept the column. A low share means luck, or a stand-in."
-NOISE = "may be noise"
+_MARKS = {
+    "may be noise": "these rows are too few, or its part too small, to tell it from chance",
+    "may be redundant": "it nearly repeats another kept column, and what it adds cannot be told from chance",
+}
 
 
 class Importance(BaseModel):
@@ -26,6 +29,11 @@ class Importance(BaseModel):
     low: float | None = None  # a 95% interval that holds for all of the table's columns at once
     high: float | None = None
     noise: bool = True  # whether it cannot be told from noise
+    tied: bool = False  # whether it nearly repeats another column, so that only its own part was shuffled
+
+    @property
+    def mark(self) -> str:
+        return list(_MARKS)[self.tied] if self.noise else ""
 
 
 def importances(stand_ins: Mapping[str, Sequence[str]], card: Scorecard) -> dict[str, Importance]:
@@ -45,7 +53,10 @@ def importances(stand_ins: Mapping[str, Sequence[str]], card: Scorecard) -> dict
         losses = [fold.losses[n] for n, (_, fold) in zip(used, folds, strict=True) if n in fold.losses]
         if pooled := _pooled(losses, fresh, ALPHA / len(card.dataset.features)):
             value, low, high = pooled
-            found[name] = Importance(metric=metric, value=value, low=low, high=high, noise=not low > 0)
+            tied = any(loss.tied for loss in losses)
+            found[name] = Importance(
+                metric=metric, value=value, low=low, high=high, noise=not low > 0, tied=tied
+            )
         elif losses or not any(used):
             found[name] = Importance(metric=metric)
     return found
@@ -70,7 +81,9 @@ def columns_table(
     frequency: Mapping[str, float],
     stand_ins: Mapping[str, Sequence[str]],
     limit: int,
+    named: int = 3,
 ) -> Table:
+    """With a row for up to `limit` columns, and the names of so many stand-ins for each."""
     names = by_importance(features, found, frequency)
     metric = next((own.metric for own in found.values()), "")
     top = max((own.value or 0 for own in found.values()), default=0)
@@ -80,8 +93,8 @@ def columns_table(
         if own and own.value is not None and own.low is not None and own.high is not None:
             value = Bar(number(own.value, digits), max(own.value, 0) / top if top > 0 else 0)
             interval = f"{number(own.low, digits)} to {number(own.high, digits)}"
-        mark, chosen = NOISE if own and own.noise else "", f"{frequency.get(name, 0):.0%}"
-        rows.append([name, value, interval, mark, chosen, some(stand_ins.get(name, ()))])
+        mark, chosen = own.mark if own else "", f"{frequency.get(name, 0):.0%}"
+        rows.append([name, value, interval, mark, chosen, some(stand_ins.get(name, ()), named)])
     columns = [
         Column("Column"),
         Column("Importance"),
@@ -94,10 +107,11 @@ def columns_table(
     if any(row[1] for row in rows):
         change = f"{unnegated_title(metric)} on unseen rows {'rises' if has_units(metric) else 'falls'}"
         notes.append(f"Importance: how far the {change} when the column is shuffled.")
-    if any(row[3] for row in rows):
-        notes.append(
-            f"{NOISE.capitalize()}: these rows are too few, or its part too small, to tell it from chance."
-        )
+    if any(own.tied for own in found.values()):
+        notes.append("Of a column that nearly repeats another, only the difference is shuffled.")
+    notes += [
+        f"{mark.capitalize()}: {why}." for mark, why in _MARKS.items() if any(row[3] == mark for row in rows)
+    ]
     if found and any(name not in found for name in names[:limit]):
         notes.append("Those without a figure or a mark were not measured, to bound the time.")
     notes.append(CHOSEN)

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from fsopt.experiment.questions.record import FALSE_ALARMS, RECALLS, Density, Effect, Ranking
-from fsopt.report.answers.columns import NOISE, Importance
+from fsopt.report.answers.columns import Importance
+from fsopt.report.answers.scores import meaning
 from fsopt.report.answers.sizes import Curve
 from fsopt.report.figures.canvas import GREY, tick
 from fsopt.report.figures.sketch import ORANGE, Axis, Plot, shortened
@@ -45,7 +46,7 @@ def _size_figure(curve: Curve, guessing: float | None, *, by_cost: bool) -> Sket
     title = capital(unnegated_title(curve.metric))
     x = Axis.of_amounts(xs, "Cost of the columns" if by_cost else "Number of columns", whole=not by_cost)
     y = Axis.over([*reach, sign * guessing] if near and guessing is not None else reach, title, margin=0.08)
-    plot = Plot(x, y)
+    plot = Plot(x, y, height=330)
     if near and guessing is not None:
         plot.line([x.low, x.high], [sign * guessing] * 2, GREY, 1.2, dashed=True)
         plot.label(x.high, sign * guessing, "Guessing", _SOFT)
@@ -58,8 +59,8 @@ def _size_figure(curve: Curve, guessing: float | None, *, by_cost: bool) -> Sket
     place = xs[sizes.index(kept)], sign * kept.score
     plot.dots([place[0]], [place[1]], ORANGE, 6)
     plot.label(*place, f"Kept: {kept.size:,}", ORANGE, below=sign > 0)
-    caption = f"{title} on rows that the search never saw; {'lower' if sign < 0 else 'higher'} is better."
-    caption += f" The band is its {CONFIDENCE} interval." if banded else " One split gives no interval."
+    caption = meaning(curve.metric) or f"{'Lower' if sign < 0 else 'Higher'} is better."
+    caption += f" The band is the {CONFIDENCE} interval." if banded else " One split gives no interval."
     amount = "cost" if by_cost else "size"
     return Sketch(f"score_by_{amount}", f"Score against {amount}", caption, plot.svg())
 
@@ -87,7 +88,8 @@ def effect_panels(
             plot.line(values, effect.predictions)
             plot.dots(values, effect.predictions, radius=2.5)
         what = f"Predicted {target}" if effect.label is None else f"Chance that {target} is {effect.label}"
-        caption = f"{what} ({NOISE})" if name in found and found[name].noise else what
+        what += ", as it departs from what like columns imply" if effect.tied else ""
+        caption = f"{what} ({found[name].mark})" if name in found and found[name].noise else what
         yield Sketch(f"effect_{i + 1}", name, caption, plot.svg(), small=True)
 
 

@@ -81,12 +81,13 @@ class Curve:
 
     def advice(self) -> list[str]:
         """Whether fewer columns would do, and whether more would help."""
-        place, found = self.sizes.index(self.kept), []
-        gaps = [(size, self.against_kept(size)) for size in self.sizes]
+        sizes = self._listed()
+        place, found = sizes.index(self.kept), []
+        gaps = [(size, self.against_kept(size)) for size in sizes]
         good = [gap is not None and gap.verdict in (Verdict.AS_GOOD, Verdict.BETTER) for _, gap in gaps]
         # The fewest from which on all are as good, as one size alone may be so by luck.
         if (fewest := next((i for i in range(place) if all(good[i:place])), None)) is not None:
-            found.append(f"{capital(self._amount(self.sizes[fewest]))} would do about as well as those kept.")
+            found.append(f"{capital(self._amount(sizes[fewest]))} would do about as well as those kept.")
         if better := [size for size, gap in gaps[place + 1 :] if gap and gap.verdict is Verdict.BETTER]:
             best = max(better, key=lambda size: size.score)
             found.append(f"{capital(self._amount(best))} would do better: {self.shown(best.score)}.")

@@ -121,7 +121,7 @@ def _one_set(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
 
 def _clear_label(answers: Answers) -> str:
     which = "Kept" if len(answers.importance) == len(answers.curve.features) else "Measured"
-    return f"{which} columns that clearly matter on their own"
+    return f"{which} columns that clearly matter"
 
 
 def _guessing(dataset: DatasetInfo, metric: str) -> float | None:

@@ -1,11 +1,12 @@
 """The page of a selection: a section for each question that follows it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import isnan
 
 from fsopt.report.answers import figures
 from fsopt.report.answers.columns import by_importance, columns_table
-from fsopt.report.answers.scores import scores_table
+from fsopt.report.answers.scores import meaning, scores_table
 from fsopt.report.answers.selection import Answers
 from fsopt.report.page import details
 from fsopt.report.study import Study
@@ -13,8 +14,9 @@ from fsopt.report.table import Chart, Section, Sketch, Table
 from fsopt.report.tables.comparison import stability_of
 from fsopt.report.words import counted, number
 
-MAX_COLUMNS = 100  # that are listed
-_OPEN_EFFECTS = 12  # the others are folded away
+MAX_COLUMNS = 60  # that are listed
+_NAMED = 5  # stand-ins
+_OPEN_EFFECTS = 8  # the others are folded away
 _EFFECTS = (
     "The saved model's average prediction when one column is set to each value, and the others stay as they "
     "are. All share one scale, so a flat line is a small effect. This shows what the model does, not what "
@@ -27,7 +29,13 @@ def sections(study: Study, answers: Answers, laid_out: Sequence[Table | Chart]) 
     guessing = dataset.guessing.get(curve.metric)
     frequency = {name: count / len(card.records) for name, count in card.counts().most_common()}
     columns = columns_table(
-        "The columns to keep", curve.features, answers.importance, frequency, answers.stand_ins, MAX_COLUMNS
+        "The columns to keep",
+        curve.features,
+        answers.importance,
+        frequency,
+        answers.stand_ins,
+        MAX_COLUMNS,
+        _NAMED,
     )
     names = by_importance(curve.features, answers.importance, frequency)
     effects = {name: answers.effects[name] for name in names if name in answers.effects}
@@ -43,7 +51,7 @@ def sections(study: Study, answers: Answers, laid_out: Sequence[Table | Chart]) 
         Section("sizes", "How many columns?", unseen, sizes),
         Section("columns", "Why these columns?", "", [columns]),
         Section("effects", "What does each do?", _EFFECTS, panels[:_OPEN_EFFECTS]),
-        Section("other_effects", "The other columns' effects", "", panels[_OPEN_EFFECTS:], folded=True),
+        Section("other_effects", "More effects", "", panels[_OPEN_EFFECTS:], folded=True),
         Section(
             "results",
             "How good are the predictions?",
@@ -79,4 +87,5 @@ def _scores(answers: Answers) -> Table:
         name: (card.mean(name), answers.baseline.mean(name)) for name in names if not isnan(card.mean(name))
     }
     labels = sorted(dataset.classes, key=lambda label: label != dataset.positive)
-    return scores_table(scores, dataset.guessing.get(card.entry.metric), labels, len(card.records))
+    table = scores_table(scores, dataset.guessing.get(card.entry.metric), labels, len(card.records))
+    return replace(table, notes=list(filter(None, map(meaning, scores))))
