@@ -152,3 +152,12 @@ def test_columns_that_nearly_repeat_each_other_are_changed_only_by_their_differe
     effects = store.load(tmp_path / "s").manifest.final.final_answers.effects
     assert np.abs(effects["x1"].predictions).max() < spectrum["y"].abs().max()
     assert np.polyfit(effects["x2"].values, effects["x2"].predictions, 1)[0] == pytest.approx(-1, abs=0.1)
+
+
+def test_the_luckiest_of_many_noise_columns_is_seldom_called_clear(select, normal):
+    fooled = 0
+    for seed in range(12):
+        table, rng = normal(150, 200, seed)
+        selection = select(table.assign(y=rng.normal(size=150)), algorithm="anova", max_features=4)
+        fooled += not all(found["noise"] for found in selection.importance.values())
+    assert fooled <= 2  # at the stated 5%, more happens once in 50 times
