@@ -54,6 +54,16 @@ class Source(Reading):
     def _from_text(cls, value: Any) -> Any:
         return name_or_path(value) if isinstance(value, str | Path) else value
 
+    @field_validator("target", mode="before")
+    @classmethod
+    def _one_target(cls, target: Any) -> Any:
+        if isinstance(target, list | tuple) and len(target) > 1:
+            raise ValueError(
+                "fsopt predicts one column, so it takes neither several targets nor a survival target. "
+                "Select for each in turn."
+            )
+        return target
+
     @field_validator("name")
     @classmethod
     def _known(cls, name: str | None) -> str | None:

@@ -18,6 +18,7 @@ import cloudpickle
 from fsopt import __version__, folders
 from fsopt.errors import InputError
 from fsopt.hashing import digest
+from fsopt.learners.registry import LEARNERS
 
 _COMPUTING = ("algorithms", "data", "experiment", "learners", "scoring")  # the packages behind a record
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "pandas")
@@ -55,6 +56,10 @@ def own_code(values: Any) -> tuple[dict[str, bytes], dict[str, str]]:
     leaves = list(_leaves(values))
     objects = [leaf for leaf in leaves if callable(leaf) or hasattr(leaf, "fit")]
     installed = {"objects": hashlib.sha256(cloudpickle.dumps(objects)).hexdigest()} if objects else {}
+    names = {leaf.lower() for leaf in leaves if isinstance(leaf, str)}
+    for package in filter(None, (kind.package for name, kind in LEARNERS.items() if name in names)):
+        if module := sys.modules.get(package):
+            installed[package] = module.__version__
     for path in (leaf for leaf in leaves if isinstance(leaf, str) and _IMPORT_PATH.fullmatch(leaf)):
         top = re.split("[.:]", path)[0]
         if top == "fsopt" or top in sys.stdlib_module_names or not (module := sys.modules.get(top)):

@@ -18,7 +18,7 @@ from skops.io import get_untrusted_types
 from fsopt import InputError, open_selection, select
 from fsopt.cli.select import _quoted
 
-QUICKLY = {"algorithm": "forward", "folds": 2, "repeats": 1, "inner_folds": 2, "jobs": 1}
+QUICKLY = {"algorithm": "anova", "max_features": 2, "folds": 2, "repeats": 1, "inner_folds": 2, "jobs": 1}
 
 
 def predicted(fsopt, *arguments):
@@ -60,7 +60,7 @@ def test_more_classes_get_a_column_each(cuts, quick, fsopt, customers):
 
 @pytest.mark.parametrize("keys", [["group=age"], ["time=joined"], ["weight=age", "duplicates=together"]])
 def test_refit_calibrates_on_the_same_splits(keys, quick, fsopt, customers):
-    quick(customers(), "learner=logistic", *keys)
+    quick(customers(), "learner=logistic", "algorithm=all_features", *keys)
     again, _ = predicted(fsopt, "apply", "selections/table", "table.csv", "--predict", "--refit", "table.csv")
     assert again.equals(predicted(fsopt)[0])
 
@@ -142,3 +142,8 @@ def test_an_estimator_that_cannot_be_recorded_says_so(customers, tmp_path, monke
         open_selection(tmp_path / "s").refit(table, trust=True)
     again = open_selection(tmp_path / "s").refit(table, learner=learner)
     assert (again.predict_proba(table) == made.predict_proba(table)).all()
+
+
+def test_several_targets_are_refused_by_name(customers):
+    with pytest.raises(InputError, match="several targets nor a survival target"):
+        select(customers(), ["left", "age"])
