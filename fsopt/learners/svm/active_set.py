@@ -26,6 +26,7 @@ from fsopt.learners.svm.inverse import Inverse, grow, multiply, new_inverse, shr
 from fsopt.learners.svm.rbf import deliver, request
 
 MOST_MEMBERS = 1000
+_FIRM_SHARE = 0.4  # of the members' mean distance from a bound; few that are further off are dismissed
 # A search for the largest value carries each index in the value's lowest bits.
 _MEMBER_MASK = 1023
 _INDEX_MASK = 2**32 - 1
@@ -75,8 +76,23 @@ def admit_free(active: ActiveSet, dual: Dual) -> None:
     for i in range(dual.size):
         active.members[count] = i
         count += (dual.low[i] < dual.beta[i]) & (dual.beta[i] < dual.high[i])
+    _put_firm_first(active, dual, count)
     while active.inverse.size < count:
         _admit(active, dual, min(8, count - active.inverse.size))
+
+
+@inner_kernel
+def _put_firm_first(active: ActiveSet, dual: Dual, count: int) -> None:
+    """Members near a bound are the likeliest to be dismissed, which costs less the later they stand."""
+    members, room, summed = active.members, active.column, 0.0
+    for a in range(count):
+        i = members[a]
+        room[a] = min(dual.beta[i] - dual.low[i], dual.high[i] - dual.beta[i])
+        summed += room[a]
+    least, firm = _FIRM_SHARE * summed / count, 0
+    for a in range(count):
+        members[a], members[firm] = members[firm], members[a]  # harmless if neither is firm
+        firm += room[a] >= least
 
 
 @inner_kernel

@@ -67,21 +67,30 @@ def grow(inverse: Inverse, border: Doubles, count: int, least_pivot: float) -> N
     for k in range(0, size + 8, 8):
         part = offset(rows, k * stride + k)
         _eight_sums(offset(border, 8 * k), 1, 8, part, stride, size - k, offset(new_rows, k), stride)
-    # What the old rows leave of the new corner is eliminated one row at a time.
     explained = offset(solved, 8 * size)
     _eight_sums(border, 1, 8, solved, 8, size, explained, 8)
     for j in range(count):
         store(corner, 8 * j, load(corner, 8 * j, 8) + load(explained, 8 * j, 8))
         new_rows[j * stride + size + j] = 1.0
-    for j in range(count):
-        weight[size + j] = 1 / max(corner[9 * j], least_pivot)
-        row = offset(new_rows, j * stride)
-        for later in range(j + 1, count):
-            factor, target = corner[8 * j + later] * weight[size + j], offset(new_rows, later * stride)
-            store(corner, 8 * later, load(corner, 8 * later, 8) - factor * load(corner, 8 * j, 8))
-            for k in range(0, size + j + 1, 8):
-                store(target, k, load(target, k, 8) - factor * load(row, k, 8))
+    # The row operations that eliminate what the old rows leave of the corner also finish the new rows.
+    _eliminate(corner, count, least_pivot, offset(weight, size), solved)
+    for k in range(0, size + count, 8):
+        _eight_sums(solved, 8, 1, offset(new_rows, k), stride, count, offset(new_rows, k), stride)
     inverse.size = size + count
+
+
+@inner_kernel
+def _eliminate(corner: Doubles, count: int, least_pivot: float, weight: Doubles, rows: Doubles) -> None:
+    """Write the `weight` and the (8, 8) `rows` of the inverse of `corner`, which is overwritten."""
+    for j in range(8):
+        store(rows, 8 * j, where(arange(np.int64, 8) == j, zeros(np.float64, 8) + 1, 0))
+    for j in range(count):
+        weight[j] = 1 / max(corner[9 * j], least_pivot)
+        pivot_row, row = load(corner, 8 * j, 8), load(rows, 8 * j, 8)
+        for later in range(j + 1, count):
+            factor = corner[8 * j + later] * weight[j]
+            store(corner, 8 * later, load(corner, 8 * later, 8) - factor * pivot_row)
+            store(rows, 8 * later, load(rows, 8 * later, 8) - factor * row)
 
 
 @inner_kernel
