@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 from scipy.stats import rankdata
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import average_precision_score, get_scorer, roc_auc_score
 
 from fsopt.data.dataset import Dataset
@@ -142,7 +142,7 @@ def average_precision(truth: Truth, ranks: np.ndarray) -> np.ndarray:
 
 def by_scikit_learn(name: str, truth: Truth, outputs: np.ndarray) -> np.ndarray:
     """Any of scikit-learn's named scorers. Of two classes, it is shown the positive one as 1."""
-    y, model = truth.y, _Echo()
+    y, model = truth.y, _QuantityEcho() if truth.classes is None else _ClassEcho()
     if truth.classes is not None:
         labels = truth.classes if len(truth.classes) > 2 else np.arange(2) == truth.positive
         y, model.classes_ = labels[y], np.sort(labels)
@@ -151,7 +151,7 @@ def by_scikit_learn(name: str, truth: Truth, outputs: np.ndarray) -> np.ndarray:
     return np.array([scorer(model, row, y, **weights) for row in outputs])
 
 
-class _Echo(ClassifierMixin, BaseEstimator):
+class _Echo(BaseEstimator):
     """A scorer wants a model and its inputs. This one's inputs are its outputs."""
 
     def predict(self, outputs: np.ndarray) -> np.ndarray:
@@ -159,6 +159,14 @@ class _Echo(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, outputs: np.ndarray) -> np.ndarray:
         return outputs
+
+
+class _ClassEcho(ClassifierMixin, _Echo):
+    pass
+
+
+class _QuantityEcho(RegressorMixin, _Echo):
+    pass
 
 
 def _hit_rate(truth: Truth, predicted: np.ndarray, label: int) -> np.ndarray:
