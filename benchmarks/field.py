@@ -228,7 +228,11 @@ def summary(results: pd.DataFrame) -> list[dict[str, Any]]:
 @click.option("--peer", "peers", multiple=True, type=click.Choice(list(PEERS)), help="By default all.")
 @click.option("--cache", type=Path, help="A folder that keeps the peers' results for later runs.")
 def main(
-    tables: tuple[str, ...], also: tuple[str, ...], seeds: tuple[int, ...], peers: tuple[str, ...], cache: Path | None
+    tables: tuple[str, ...],
+    also: tuple[str, ...],
+    seeds: tuple[int, ...],
+    peers: tuple[str, ...],
+    cache: Path | None,
 ) -> None:
     methods = {f"auto, seed {seed}": partial(auto, seed=seed) for seed in seeds}
     methods |= {name: PEERS[name] for name in (*YARDSTICK, *(peers or PEERS))}

@@ -134,6 +134,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         self.metric_ = settings.find_metric(data).name
         self.history_, self.n_evaluations_ = outcome.history, outcome.evaluations
         self.details_, self.notes_ = dict(outcome.details), [*data.notes, *setup.notes, *outcome.notes]
+        self.notes_ += driver.model_notes(settings.recipe(data), outcome.params)
         return self
 
     def transform(self, X: Any) -> Any:

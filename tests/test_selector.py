@@ -100,7 +100,7 @@ def test_checks_that_check_estimator_skips(check):
 
 def test_finds_planted_columns_and_exposes_the_tuned_model():
     X, y = planted()
-    selector = FeatureSelector(cv=FOLDS).fit(X, y)
+    selector = FeatureSelector(settings={"learner": "svm"}, cv=FOLDS).fit(X, y)
     assert selector.get_support(indices=True).tolist() == [1, 3]
     assert set(selector.best_params_) == {"C", "gamma"}
     oracle = make_pipeline(StandardScaler(), SVC(**selector.best_params_))

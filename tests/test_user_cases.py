@@ -75,7 +75,7 @@ def test_the_labels_of_a_test_fold_change_nothing_in_its_search(select):
     after, _ = select(table, f"splits={before.folder}/splits.csv")
     old, new = folds_of(before)[0], folds_of(after)[0]
     assert (old.features, old.params, old.fitness) == (new.features, new.params, new.fitness)
-    assert new.scores["svm"]["accuracy"] == pytest.approx(1 - old.scores["svm"]["accuracy"])
+    assert new.scores["blend"]["accuracy"] == pytest.approx(1 - old.scores["blend"]["accuracy"])
 
 
 def test_a_copy_of_the_target_and_a_row_number_are_named_first_and_left_out(select):
@@ -95,7 +95,7 @@ def test_few_columns_and_a_heavy_penalty_never_give_an_empty_subset(columns, sel
 def test_the_subset_has_the_reported_fitness_and_the_refit_has_the_tuned_values(select):
     table, cv = planted(), RepeatedStratifiedKFold(n_splits=3, n_repeats=1, random_state=0)
     X, y = table.drop(columns="y"), table["y"]
-    selector = FeatureSelector(settings={"objective": "weighted", "wa": 0.9, "wf": 0.1}, cv=cv).fit(X, y)
+    selector = FeatureSelector(settings={"learner": "svm", "wa": 0.9, "wf": 0.1}, cv=cv).fit(X, y)
     oracle = make_pipeline(StandardScaler(), SVC(**selector.best_params_))
     score = cross_val_score(oracle, selector.transform(X), y, cv=cv).mean()
     assert selector.fitness_ == pytest.approx(0.9 * score + 0.1 * (1 - selector.support_.mean()))

@@ -38,7 +38,8 @@ class AllFeaturesSettings(QuickSettings):
 def all_features(problem: Problem, settings: AllFeaturesSettings, rng: np.random.Generator) -> Selection:
     """No selection. With `tune`, the learner is tuned on the inner folds."""
     mask = np.ones(problem.n_features, dtype=bool)
-    if not problem.n_genes:
+    is_blend = problem.validation is not None and problem.validation.recipe.kind.blends
+    if not (problem.n_genes or is_blend):  # else it is scored once its parameters are chosen
         problem.evaluate(mask[None])
     return Selection(mask)
 

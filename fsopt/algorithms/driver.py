@@ -6,6 +6,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.compose import make_column_transformer
 from sklearn.pipeline import Pipeline
 
 from fsopt.algorithms.registry import Algorithm
@@ -14,8 +15,11 @@ from fsopt.data.splits import Split, sample_rows
 from fsopt.errors import InputError
 from fsopt.hashing import array_digest, seeded
 from fsopt.jit import cpu_seconds
+from fsopt.learners.blend.rules import describe
+from fsopt.learners.recipe import Recipe
 from fsopt.learners.spec import Learner
 from fsopt.scoring.archive import Archive
+from fsopt.scoring.blending import Blending
 from fsopt.scoring.history import History
 from fsopt.scoring.pareto import Candidate, first_front
 from fsopt.scoring.problem import Assessment, NoCandidate, Problem, Selection, as_masks, assessment, widen
@@ -70,7 +74,9 @@ class Posed:
         ranges = within_rows(ranges, min(len(train) for train, _ in self.validation.splits))
         self.archive = Archive(self.validation)
         budget = settings.max_evaluations or inf
-        self.problem = Problem(data, constraints, self.archive, self.objective, ranges, budget)
+        self.problem = Problem(
+            data, constraints, self.archive, self.objective, ranges, budget, self.validation
+        )
         if rows > limit:
             self.problem.notes.append(
                 f"The search used a sample of about {limit:,} rows; `max_rows` sets how many."
@@ -100,14 +106,17 @@ def search(
                 f"{algorithm.title} chose a subset that breaks the constraints; use problem.repair."
             )
         genes = problem.tune(mask) if selection.genes is None else selection.genes
-    params = problem.params(replace(selection, mask=mask, genes=genes))
+        selection = replace(selection, mask=mask, genes=genes)
+        if posed.validation.recipe.kind.blends and not selection.params:
+            selection = replace(selection, params=_blended(posed, selection, tune=settings.tune is True))
+    params = problem.params(selection)
     posed.validation.check_most_fit()
     final = _confirmed(posed, mask, params)
-    if archive.failed:
+    if failed := archive.failed + problem.self_scored.count(-inf):
         problem.notes.append(
             f"Some candidates could not be fitted and got the worst score ({posed.validation.first_error})."
         )
-    front = _front(posed, Candidate(mask, genes, float(final.score[0])))
+    front = _front(posed, selection, float(final.score[0]))
     return Outcome(
         mask=widen(mask, posed.available),
         params=params,
@@ -115,8 +124,8 @@ def search(
         score=float(final.score[0]),
         front=front,
         evaluations=problem.evaluations,
-        distinct_evaluations=archive.distinct,
-        failed_evaluations=archive.failed,
+        distinct_evaluations=archive.distinct + len(problem.self_scored),
+        failed_evaluations=failed,
         seconds=seconds[0],
         history=problem.recorder.history(problem.data.names, mask, _by_size(front)),
         details=selection.details,
@@ -156,8 +165,17 @@ def refit(
     chosen = data.columns(mask)
     chosen = chosen.rows(sample_rows(chosen, settings.refit_rows(recipe), rng))
     pipeline = recipe.pipeline(chosen, params if learner in (None, settings.learner) else {})
+    if recipe.kind.blends and pipeline[0] == "passthrough":  # its members take an array, never a frame
+        pipeline.set_params(prepare=make_column_transformer(("passthrough", list(range(chosen.n_features)))))
     recipe.fit(pipeline, chosen.frame() if named else recipe.inputs(chosen), chosen)
+    if recipe.kind.blends:
+        pipeline.set_params(learner=pipeline[-1].plain_)
     return pipeline, chosen.n_rows
+
+
+def model_notes(recipe: Recipe, params: Mapping[str, Any]) -> list[str]:
+    """Sentences on what the final model is made of, where the learner's name does not tell."""
+    return [describe(params)] if recipe.kind.blends else []
 
 
 def sampled(data: Dataset, splits: list[Split], size: int) -> tuple[Dataset, list[Split]]:
@@ -171,15 +189,28 @@ def sampled(data: Dataset, splits: list[Split], size: int) -> tuple[Dataset, lis
     return data.rows(rows), [(train[train >= 0], test[test >= 0]) for train, test in moved]
 
 
+def _blended(posed: Posed, selection: Selection, *, tune: bool) -> dict[str, Any]:
+    """The blend's parameters for a subset that was chosen without them."""
+    validation = posed.validation.columns(selection.mask)
+    blending = Blending(validation, posed.problem.params(selection), tune=tune)
+    return blending.fit(
+        np.ones((len(validation.splits), validation.data.n_features), bool), thorough=True
+    ).params
+
+
 def _confirmed(posed: Posed, mask: np.ndarray, params: dict[str, Any]) -> Assessment:
-    """The chosen subset as scikit-learn scores it: compiled learners only steer."""
+    """The chosen subset as scikit-learn scores it: compiled learners only steer.
+
+    The blend keeps its stand-in's score, as fitting it on every split would take longer than the search.
+    """
     steering = posed.validation
     values = {name: np.array([value]) for name, value in params.items()}
     check = Validation(steering.data.columns(mask), steering.splits, steering.recipe, steering.metric)
-    final = assessment(check.by_estimator(mask[None, mask], values), mask[None], posed.objective)
+    score = check if steering.recipe.kind.blends else check.by_estimator
+    final = assessment(score(mask[None, mask], values), mask[None], posed.objective)
     if final.score[0] == -inf:
         raise _no_score(check, "the chosen subset has no score")
-    if posed.archive.distinct and steering.compiled:
+    if score is not check and (posed.archive.distinct or posed.problem.self_scored) and steering.compiled:
         steered = assessment(steering.by_kernel(mask[None], values), mask[None], posed.objective)
         if abs(steered.score[0] - final.score[0]) > _NOTABLE_GAP * steering.metric.unit(steering.data):
             posed.problem.notes.append(
@@ -190,19 +221,20 @@ def _confirmed(posed: Posed, mask: np.ndarray, params: dict[str, Any]) -> Assess
     return final
 
 
-def _front(posed: Posed, chosen: Candidate) -> list[Point]:
+def _front(posed: Posed, chosen: Selection, score: float) -> list[Point]:
     """The search's front, thinned if it is long; or the chosen subset, if the search scored none."""
-    problem, found = posed.problem, posed.problem.front.candidates or [chosen]
+    problem = posed.problem
+    found = chosen.front or problem.front.candidates or [Candidate(chosen.mask, chosen.genes, score)]
     spread = np.linspace(0, len(found) - 1, min(len(found), _MAX_FRONT)).astype(int)
     priced = problem.constraints.prices is not None
     return [
         Point(
             widen(mask, posed.available),
-            problem.params(Selection(mask, genes)),
+            problem.params(Selection(mask, genes, params=params)),
             score,
             float(problem.constraints.cost(mask[None])[0]) if priced else None,
         )
-        for mask, genes, score in (found[i] for i in spread)
+        for mask, genes, score, params in (found[i] for i in spread)
     ]
 
 

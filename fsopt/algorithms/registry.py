@@ -74,8 +74,8 @@ ALGORITHMS = {
     "auto": _own(
         "auto:auto",
         "Auto",
-        remark="orders the features by models of its own, which counts as no evaluation, and asks more of "
-        "each feature than the objective does.",
+        remark="ranks the features by fits that count as no evaluation, and asks more of each feature than "
+        "the objective does.",
     ),
     "pso_svm": _own("swarm.pso:pso_svm", "PSO-SVM"),
     "bpso": _own("swarm.pso:bpso", "BPSO"),

@@ -12,6 +12,7 @@ from fsopt.data.splits import Split
 from fsopt.hashing import seeded
 from fsopt.learners.own.trial import with_form
 from fsopt.learners.recipe import weights_classes
+from fsopt.learners.registry import LEARNERS
 from fsopt.scoring.settings import Settings
 
 _IMBALANCE = 2  # a class with over this many times the rows of the next is hard to beat by accuracy
@@ -43,6 +44,7 @@ class Setup:
 def resolve(algorithm: Algorithm, settings: Settings, data: Dataset, seed: int) -> Setup:
     """Spell out the settings for this table, or raise InputError if they do not suit it."""
     settings = settings.model_copy(update=settings.defaults_for(data))
+    settings = _with_blend_tuned(settings)
     fair, notes = _for_rare_classes(settings, data)
     settings = settings.model_copy(update=fair)
     metric = settings.find_metric(data)
@@ -77,7 +79,7 @@ def has_rare_class(data: Dataset) -> bool:
 def within_budget(settings: Settings, budget: float) -> Settings:
     """The settings with the budget in place of their default limits, for any algorithm that has such keys.
 
-    This alone asks whether a value was typed: as the manual says, a limit that the user sets holds.
+    Only this module asks whether a value was typed: as the manual says, a limit that the user sets holds.
     """
     if budget == inf:
         return settings
@@ -87,6 +89,13 @@ def within_budget(settings: Settings, budget: float) -> Settings:
         limits["swarm_size"] = size = min(size, max(2, int(budget) // FEWEST_ITERATIONS))
     limits |= {"iterations": max(1, ceil(budget / (size or 1))), "patience": max(1, int(budget))}
     return settings.model_copy(update={key: value for key, value in limits.items() if key in unset})
+
+
+def _with_blend_tuned(settings: Settings) -> Settings:
+    """The blend is tuned unless the user says no: that costs little more than weighing its members."""
+    kind = LEARNERS.get(settings.learner.name or "")
+    is_open = kind is not None and kind.blends and "tune" not in settings.model_fields_set
+    return settings.model_copy(update={"tune": True}) if is_open else settings
 
 
 def _for_rare_classes(settings: Settings, data: Dataset) -> tuple[dict[str, str], tuple[str, ...]]:

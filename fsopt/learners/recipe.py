@@ -35,7 +35,7 @@ SCALERS = {
 }
 MAX_CATEGORIES = 50  # the rarer categories of a column share one indicator
 # Boosting bins a sample of a long table's rows, which may hold no value of a column that is this scarce.
-_SCARCE_SHARE = 1 / 2000
+SCARCE_SHARE = 1 / 2000
 # Trees take a variance under 2e-16, or lost beside the squared mean, for none. Boosting sums in float32.
 _USUAL_SPREAD = 1e5
 _BELOW_ALL = -1e300  # fills such a column's gaps, which a split can then still set apart
@@ -136,7 +136,7 @@ class Recipe:
         """The numeric features with too few values among these rows for the estimator to take as they are."""
         if not self.kind.needs_values or self.encoding == "own" or any(map(_fills_nan, self.numeric_steps)):
             return np.zeros(data.n_features, bool)
-        return np.asarray(~data.categorical & ((~np.isnan(data.X))[train].mean(axis=0) < _SCARCE_SHARE))
+        return np.asarray(~data.categorical & ((~np.isnan(data.X))[train].mean(axis=0) < SCARCE_SHARE))
 
     def prepare(self, data: Dataset, train: np.ndarray, test: np.ndarray) -> tuple[Any, Any, np.ndarray]:
         """Both sides of a split, prepared from the training side, and the feature behind each column."""

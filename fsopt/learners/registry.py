@@ -27,6 +27,7 @@ class LearnerKind:
     refit_rows: int = 1_000_000  # that the final model learns from,
     test_rows: int | None = None  # and that it is scored on in one fold, if it is slow to predict
     kernel: str | None = None  # the module under `fsopt.learners` with its compiled `predictor`
+    blends: bool = False  # whether `scoring.blending` chooses its parameters, in place of a grid
     calibrated: bool = False  # whether its probabilities need no calibrating
     package: str | None = None  # an optional one that it comes from; it then gets the table as it came
 
@@ -35,6 +36,17 @@ GAMMA = Range(low=2**-6, high=2**3, log=True, per_feature=True)
 _LEAF = {"min_samples_leaf": Range(low=1, high=32, log=True, integer=True)}
 
 LEARNERS = {
+    "blend": LearnerKind(
+        "blend",
+        "fsopt.learners.blend.model.BlendClassifier",
+        "fsopt.learners.blend.model.BlendRegressor",
+        categories="categorical",
+        standardise=False,
+        search_rows=20_000,
+        kernel="blend",
+        blends=True,
+        calibrated=True,
+    ),
     "svm": LearnerKind(
         "SVM",
         "sklearn.svm.SVC",

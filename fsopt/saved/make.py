@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from fsopt.algorithms.driver import model_notes
 from fsopt.algorithms.final import final_model, is_calibrated
 from fsopt.config.layers import checked
 from fsopt.data.dataset import Dataset
@@ -58,8 +59,10 @@ class _FinalSearch(Assignment):
 
     def run(self, data: Dataset) -> list[Record]:
         (found,), settings = super().run(data), self.setup(data).settings
-        ranges = settings.ranges(data, settings.recipe(data))
-        tuned = {name: value for name, value in found.params.items() if name in ranges}
+        recipe = settings.recipe(data)
+        ranges = settings.ranges(data, recipe)
+        tuned = {name: value for name, value in found.params.items() if name in ranges or recipe.kind.blends}
+        found.notes += model_notes(recipe, tuned)
         mask = np.isin(data.names, found.features)
         pipeline, rows = final_model(settings, data, mask, tuned, self.seed, named=True)
         if self.saving and (answers := found.final_answers):

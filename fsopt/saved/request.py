@@ -117,7 +117,9 @@ def _baseline(settings: Settings, data: Dataset, given: dict[str, Any]) -> dict[
     if ranges and not isinstance(settings.tune, dict):  # a paper's own ranges do not suit a grid
         tune: Any = bool(Settings.default_ranges(settings, data, recipe))
     else:
-        tune = {name: span.model_dump() for name, span in ranges.items()} or False
+        tune = {name: span.model_dump() for name, span in ranges.items()} or (
+            recipe.kind.blends and settings.tune
+        )
     shared = {key: value for key, value in given.items() if key in (*_BASELINE_KEYS, "learner")}
     return {
         "class_weight": "none",

@@ -1,7 +1,9 @@
 """The trade-off between a subset's score, which should be high, and its size, which should be low."""
 
 from bisect import bisect_right
-from typing import NamedTuple
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +36,7 @@ class Candidate(NamedTuple):
     mask: np.ndarray
     genes: np.ndarray | None
     score: float
+    params: Mapping[str, Any] = MappingProxyType({})  # the learner's, besides those of the genes
 
 
 class Front:

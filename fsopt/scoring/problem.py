@@ -1,6 +1,6 @@
 """What an algorithm is given, and what it gives back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import inf, isfinite
 from typing import Any, NamedTuple
@@ -13,9 +13,9 @@ from fsopt.learners.ranges import Range
 from fsopt.scoring.constraints import Constraints, sizes_of
 from fsopt.scoring.history import Recorder, Step
 from fsopt.scoring.limits import refuse_impossible
-from fsopt.scoring.pareto import Front
+from fsopt.scoring.pareto import Candidate, Front
 from fsopt.scoring.space import decode, grid
-from fsopt.scoring.validation import Params
+from fsopt.scoring.validation import Params, Validation
 
 Fitness = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from candidates' scores and masks
 
@@ -27,6 +27,8 @@ class Selection:
     mask: np.ndarray  # (features,) bool
     genes: np.ndarray | None = None  # (n_genes,) in [0, 1]
     details: Mapping[str, Any] = field(default_factory=dict)  # plain JSON values, saved in the record
+    params: Mapping[str, Any] = field(default_factory=dict)  # the learner's, besides those of the genes
+    front: Sequence[Candidate] = ()  # the cheapest first, if not the best of the candidates at each cost
 
 
 class Assessment(NamedTuple):
@@ -56,15 +58,18 @@ class Problem:
         objective: Fitness,
         ranges: Mapping[str, Range] | None = None,
         budget: float = inf,
+        validation: Validation | None = None,
     ) -> None:
         self.data, self.constraints, self.ranges, self.budget = data, constraints, ranges or {}, budget
         self.n_features, self.n_genes = data.n_features, len(self.ranges)
+        self.validation = validation  # the splits, learner and metric behind `validate`, if there are any
         self.evaluations = 0  # candidates proposed, repeats included
+        self.self_scored: list[float] = []  # the scores of those that were given to `record`
         self.best_fitness = -inf
         self.recorder = Recorder(self.n_features)
         self.front = Front()  # the best candidate at each cost, where no cheaper one is as good
         self.notes: list[str] = []  # an algorithm may add sentences for the user
-        self._validate, self._objective = validate, objective
+        self._validate, self.objective = validate, objective
         self._best: Selection | None = None
         self._best_merit: tuple[Any, ...] = (-inf, -inf, -inf)  # fitness, minus cost, minus size
         self._parent: tuple[Problem, np.ndarray] | None = None
@@ -108,6 +113,12 @@ class Problem:
         if self._parent is not None:
             self._parent[0].spend(count)
 
+    def record(self, mask: np.ndarray, genes: np.ndarray | None, score: float) -> None:
+        """Count an allowed candidate that an algorithm scored for itself, by the problem's metric."""
+        result = assessment(np.array([[score]]), mask[None], self.objective)
+        self.self_scored.append(score)
+        self._book(mask[None], None if genes is None else genes[None], result.fitness, result.score, 1)
+
     def repair(
         self, masks: np.ndarray, rng: np.random.Generator, priority: np.ndarray | None = None
     ) -> np.ndarray:
@@ -136,7 +147,8 @@ class Problem:
     def params(self, selection: Selection) -> dict[str, Any]:
         """The learner's tuned parameters, by scikit-learn's names and values."""
         genes = None if selection.genes is None else np.asarray(selection.genes, dtype=float)[None]
-        return {name: row[0].item() for name, row in decode(self.ranges, genes, selection.mask.sum()).items()}
+        decoded = decode(self.ranges, genes, selection.mask.sum())
+        return {**selection.params, **{name: row[0].item() for name, row in decoded.items()}}
 
     def narrow(
         self, features: np.ndarray, limits: Constraints | None = None, budget: float = inf
@@ -157,10 +169,11 @@ class Problem:
             return self._validate(widen(masks, features), params)
 
         def objective(score: np.ndarray, masks: np.ndarray) -> np.ndarray:
-            return self._objective(score, widen(masks, features))
+            return self.objective(score, widen(masks, features))
 
         data = self.data.columns(features)
-        part = Problem(data, constraints, validate, objective, self.ranges, budget)
+        validation = self.validation and self.validation.columns(features)
+        part = Problem(data, constraints, validate, objective, self.ranges, budget, validation)
         part._parent, part.notes = (self, features), self.notes
         return part, lambda masks: widen(masks, features)
 
@@ -190,7 +203,7 @@ class Problem:
             return Assessment(fitness, score, np.full((len(masks), 1), -inf))
         if count == len(masks):
             params = {} if genes is None else decode(self.ranges, genes, sizes_of(masks))
-            return assessment(self._validate(masks, params), masks, self._objective)
+            return assessment(self._validate(masks, params), masks, self.objective)
         scored = self._score(masks[wanted], None if genes is None else genes[wanted], wanted[wanted])
         result = Assessment(*(np.full((len(masks), *part.shape[1:]), -inf) for part in scored))
         for whole, part in zip(result, scored, strict=True):
@@ -203,10 +216,15 @@ def assessment(split_scores: np.ndarray, masks: np.ndarray, objective: Fitness) 
     score = split_scores.sum(axis=1) / split_scores.shape[1]
     if isfinite(sum(score.tolist())):
         return Assessment(objective(score, masks), score, split_scores)
-    defined = (~np.isnan(split_scores)).sum(axis=1)
-    score = np.where(defined, np.nansum(split_scores, axis=1) / np.maximum(defined, 1), -inf)
+    score = mean_scores(split_scores)
     fitness = objective(np.where(score > -inf, score, 0), masks)
     return Assessment(np.where(score > -inf, fitness, -inf), score, split_scores)
+
+
+def mean_scores(split_scores: np.ndarray) -> np.ndarray:
+    """Each candidate's mean over the splits that define the metric; -inf if none does."""
+    defined = (~np.isnan(split_scores)).sum(axis=1)
+    return np.where(defined, np.nansum(split_scores, axis=1) / np.maximum(defined, 1), -inf)
 
 
 def as_masks(masks: Any) -> np.ndarray:

@@ -223,7 +223,7 @@ class Settings(BaseModel):
         if not self.tune:
             return {}
         defaults = self.default_ranges(data, recipe)
-        if not defaults and not self.is_default("tune"):
+        if not (defaults or recipe.kind.blends or self.is_default("tune")):
             raise InputError(f"tune: give ranges for {self.learner.label}, such as {{alpha: [0.1, 10]}}.")
         chosen = self.learner.chosen(recipe.estimator)
         if getattr(recipe.estimator, "kernel", None) == "linear":

@@ -62,22 +62,33 @@ class Validation:
         """
         return self.by_kernel(masks, params) if self.compiled else self.by_estimator(masks, params)
 
+    def count_fit(self, error: Exception | None) -> None:
+        """Note how a candidate went that an algorithm fitted for itself."""
+        self._tried, self._failed = self._tried + 1, self._failed + (error is not None)
+        if error is not None:
+            self.first_error = self.first_error or f"{type(error).__name__}: {error}"
+
+    def columns(self, features: np.ndarray) -> "Validation":
+        """The same, on the features of this mask only."""
+        data = self.data.columns(features)
+        return Validation(data, self.splits, self.recipe, self.metric, self.tuned, self.n_jobs)
+
     @property
     def compiled(self) -> bool:
         """Whether a compiled learner does the scoring."""
-        return self._predictors is not None
+        return self.predictors is not None
 
     def by_kernel(self, masks: np.ndarray, params: Params) -> np.ndarray:
         """The scores from the compiled learner, where there is one."""
-        assert self._predictors is not None
+        assert self.predictors is not None
         width = len(self.judge.everything.y) * (
             self.data.n_classes if self.metric.response == "probability" else 1
         )
         if len(masks) > (step := max(1, _OUTPUTS_AT_ONCE // width)):
             return in_batches(self.by_kernel, masks, params, step)
         if self.n_jobs == 1 or len(masks) == 1:
-            return self.judge([predict(masks, params) for predict in self._predictors])
-        tasks = (delayed(predict)(masks, params) for predict in self._predictors)
+            return self.judge([predict(masks, params) for predict in self.predictors])
+        tasks = (delayed(predict)(masks, params) for predict in self.predictors)
         return self.judge(Parallel(self.n_jobs, require="sharedmem")(tasks))  # predictors keep warm starts
 
     def by_estimator(self, masks: np.ndarray, params: Params) -> np.ndarray:
@@ -110,7 +121,7 @@ class Validation:
     def measure(self, metrics: Sequence[Metric], mask: np.ndarray, params: Mapping[str, Any]) -> list[float]:
         """One candidate's mean score by each of several metrics, from scikit-learn's estimator."""
         judges = [Judge(metric, self.data, [test for _, test in self.splits]) for metric in metrics]
-        with _quietly():
+        with quietly():
             return [float(np.nanmean(scores)) for scores in self._fitter.score(mask, params, judges)]
 
     @cached_property
@@ -118,7 +129,7 @@ class Validation:
         return _Fitter(self.data, self.splits, self.recipe)
 
     @cached_property
-    def _predictors(self) -> list[Predictor] | None:
+    def predictors(self) -> list[Predictor] | None:
         if self.recipe.kind.kernel is None or self.recipe.encoding == "own":
             return None
         if self.metric.formula is None or (self.metric.response == "rank" and self.data.n_classes > 2):
@@ -234,7 +245,7 @@ class _Fitter:
     ) -> tuple[np.ndarray, str | None]:
         """The candidates' scores, and the first error that a fit raised."""
         scores, first_error = np.empty((len(candidates), judge.n_folds)), None
-        with _quietly():
+        with quietly():
             for i, (mask, params) in enumerate(candidates):
                 try:
                     (scores[i],) = self.score(mask, params, [judge])
@@ -275,7 +286,7 @@ def _fit_in_memory(data: Dataset, splits: list[Split]) -> bool:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     with warnings.catch_warnings(), sklearn.config_context(enable_metadata_routing=False):
         warnings.simplefilter("ignore")  # one line per fit that stops early would drown everything else
         yield

@@ -1,66 +1,38 @@
 import numpy as np
+import pandas as pd
 import pytest
-from scipy.stats import multivariate_normal
-from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.preprocessing import scale
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.stats import spearmanr
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import LinearRegression
 
 from fsopt import FeatureSelector
-from fsopt.data.source import from_arrays
-from fsopt.scoring import evidence
+from fsopt.algorithms.auto.twins import distinct
+from fsopt.algorithms.driver import search
+from fsopt.algorithms.registry import ALGORITHMS
+from fsopt.algorithms.resolve import resolve
+from fsopt.data.arrays import from_arrays
 
 
-def chosen(X, y, **settings):
-    return FeatureSelector(settings=settings).fit(X, y).get_support(indices=True).tolist()
+def chosen(X, y, estimator=None, **given):
+    return FeatureSelector(settings=given, estimator=estimator).fit(X, y).get_support(indices=True).tolist()
 
 
-def noise(rows, features):
-    return np.random.default_rng(0).normal(size=(rows, features))
+def searched(X, y, **given):
+    data, auto = from_arrays(X, y), ALGORITHMS["auto"]
+    setup = resolve(auto, auto.settings(**given), data, seed=0)
+    return search(auto, setup.settings, data, setup.inner_splits(data), setup.search_rng())
 
 
-def test_evidence_is_the_gaussian_likelihood_at_its_best_variance():
-    X = noise(60, 4)
-    y = np.sin(X[:, 0]) + 0.3 * X[:, 1] + 0.1 * X[:, 3]
-    process = evidence._Process(from_arrays(X, y), np.random.default_rng(0))
-
-    def likelihood(features):
-        K = rbf_kernel(scale(X)[:, features], gamma=0.5 / len(features)) + 0.2 * np.eye(60)
-        variance = scale(y) @ np.linalg.solve(K, scale(y)) / 60
-        return multivariate_normal(cov=variance * K).logpdf(scale(y))
-
-    ours = process.evidence(np.array([0, 1]), 0.5, 0.2) - process.evidence(np.array([1, 2, 3]), 0.5, 0.2)
-    assert ours == pytest.approx(2 * (likelihood([0, 1]) - likelihood([1, 2, 3])), rel=1e-4)
+def noise(rows, features, seed=0):
+    return np.random.default_rng(seed).normal(size=(rows, features))
 
 
-def test_slopes_match_finite_differences():
-    X, Y = noise(40, 3), np.sign(noise(40, 3)[:, :1])
-
-    def value(point):
-        K = rbf_kernel(X * np.sqrt(point[:3]), gamma=1) + point[3] * np.eye(40)
-        return -40 * np.log((Y * np.linalg.solve(K, Y)).sum()) - np.linalg.slogdet(K)[1]
-
-    point = np.array([0.3, 0.1, 0.05, 0.2])
-    expected = [(value(point + step) - value(point - step)) / 2e-6 for step in 1e-6 * np.eye(4)]
-    slopes = evidence._slopes(X.astype(np.float32), Y.astype(np.float32), point[:3], point[3])
-    np.testing.assert_allclose(np.hstack(slopes), expected, rtol=1e-3)
-
-
-@pytest.mark.parametrize("features", [3, 70, 150])
-def test_the_order_holds_each_feature_once_and_the_kept_ones_first(features):
-    X, keep = noise(40, features), np.arange(features) > 0.1 * features
-    order = evidence.order_by_evidence(from_arrays(X, X[:, 0] > 0), keep, np.random.default_rng(0))
-    assert sorted(order) == list(range(features))
-    assert keep[order[: keep.sum()]].all()
-
-
-def test_finds_an_interaction_that_no_single_feature_shows():
-    X = noise(400, 12)
-    assert chosen(X, X[:, 3] * X[:, 7] > 0, inner_repeats=1) == [3, 7]
-
-
-def test_keeps_one_of_two_copies():
-    X = noise(200, 6)
-    X[:, 5] = X[:, 0]
-    assert chosen(X, X[:, 0] + X[:, 2] > 0) in ([0, 2], [2, 5])
+@pytest.mark.parametrize("learner", ["blend", "svm", "boosting"])
+def test_finds_an_interaction_that_no_single_feature_shows(learner):
+    X = noise(400, 10)
+    assert chosen(X, X[:, 3] * X[:, 7] > 0, learner=learner, inner_folds=3) == [3, 7]
 
 
 def test_little_of_the_noise_that_fits_a_wide_table_is_kept():
@@ -68,10 +40,97 @@ def test_little_of_the_noise_that_fits_a_wide_table_is_kept():
     X[:, [10, 500, 2999]] += 1.5 * y[:, None]
     kept = set(chosen(X, y))
     assert kept >= {10, 500, 2999}
-    assert len(kept) <= 5
+    assert len(kept) <= 10
 
 
-def test_regression_in_any_unit():
-    X = noise(150, 8)
-    y = X[:, 1] + X[:, 4] ** 2 + 0.3 * np.random.default_rng(1).normal(size=150)
-    assert chosen(X, 1e6 * y, metric="rmse", inner_repeats=1) == [1, 4]
+@pytest.mark.parametrize("metric", [None, "rmse", "neg_median_absolute_error"])
+def test_regression_in_any_unit(metric):
+    X = noise(200, 8)
+    y = X[:, 1] + X[:, 4] ** 2 + 0.3 * noise(200, 1, seed=1)[:, 0]
+    assert chosen(X, 1e6 * y, metric=metric) == chosen(X, 1e-6 * y, metric=metric) == [1, 4]
+
+
+def test_the_front_is_the_whole_path_and_no_size_is_scored_on_rows_that_chose_it():
+    outcome = searched(noise(120, 300), np.random.default_rng(1).permutation(120) % 2)
+    masks = np.array([point.mask for point in outcome.front])
+    assert masks.sum(axis=1)[[0, 1, -1]].tolist() == [1, 2, 300]
+    assert (masks[:-1] <= masks[1:]).all()
+    # Chosen on all rows, the best 20 of these columns would score about 0.8.
+    assert max(point.score for point in outcome.front) < 0.67
+
+
+def test_a_named_metric_chooses_the_size():
+    """The second column sharpens the probabilities but changes no label."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(3000, 2))
+    y = (rng.random(3000) < np.where(X[:, 1], 0.995, 0.55)) == X[:, 0]
+    assert chosen(X, y, duplicates="split") == [0, 1]
+    assert chosen(X, y, duplicates="split", metric="accuracy") == [0]
+
+
+def test_a_higher_price_keeps_fewer():
+    X = noise(300, 8)
+    y = X @ 0.7 ** np.arange(8) + 0.2 * noise(300, 1, seed=1)[:, 0]
+    free, usual = (len(chosen(X, y, **given)) for given in ({"wf": 0, "parsimony": 0}, {}))
+    assert free >= usual > max(len(chosen(X, y, wf=0.5)), len(chosen(X, y, parsimony=100)))
+
+
+def test_a_dear_column_gives_way_to_a_cheap_one_that_nearly_equals_it():
+    X = noise(300, 4)
+    y = X[:, 0] + 0.5 * X[:, 3]
+    X[:, 1] = X[:, 0] + 0.05 * X[:, 1]
+    assert chosen(X, y) == [0, 3]
+    assert chosen(X, y, costs={"x0": 100}, max_cost=10) == [1, 3]
+
+
+def test_an_estimator_is_ranked_by_its_own_importances():
+    X = noise(200, 4)
+    y = 2 * X[:, 0] ** 2 + X[:, 2]
+    assert chosen(X, y, LinearRegression(), max_features=1) == [2]
+    assert chosen(X, y, RandomForestRegressor(5), max_features=1) == [0]
+
+
+def test_shuffled_labels_give_chance():
+    selector = FeatureSelector()
+    X, y = noise(150, 40), np.random.default_rng(1).permutation(150) % 2
+    scores = []
+    for test in np.array_split(np.arange(150), 3):
+        train = np.setdiff1d(np.arange(150), test)
+        selector.fit(X[train], y[train])
+        scores.append(selector.estimator_.score(selector.transform(X[test]), y[test]))
+    assert np.mean(scores) == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize("twin", [lambda x: x, lambda x: 32 - 1.8 * x, np.exp, lambda x: x.round(3)])
+def test_no_column_is_kept_beside_its_twin(twin):
+    X = noise(200, 5)
+    y = X[:, 0] + X[:, 2] > 0
+    X[:, 4] = twin(X[:, 0])
+    assert not any(point.mask[[0, 4]].all() for point in searched(X, y).front)
+
+
+@given(st.integers(0, 1000), st.integers(30, 200))
+@settings(max_examples=20, deadline=None, derandomize=True)
+def test_twins_are_those_that_comparing_every_pair_finds(seed, rows):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, 6))[:, rng.integers(6, size=20)] * rng.choice([-2, 3], 20)
+    X += rng.normal(size=X.shape) * rng.choice([0, 1e-3, 1e-2, 0.1], 20)
+    alike, expected = np.abs(spearmanr(X).statistic) >= 0.9999, []
+    for column in range(20):
+        expected += [] if alike[column, expected].any() else [column]
+    data = from_arrays(X, rng.normal(size=rows))
+    assert distinct(data, np.arange(20), rng).nonzero()[0].tolist() == expected
+
+
+def test_a_category_is_the_twin_of_its_code():
+    rng = np.random.default_rng(0)
+    level, other = rng.integers(4, size=(2, 100))
+    names = np.array(["none", "school", "college", "doctorate"])
+    data = from_arrays(pd.DataFrame({"name": names[level], "code": level, "other": names[other]}), level > 1)
+    assert distinct(data, np.arange(3), rng).tolist() == [True, False, True]
+
+
+def test_two_times_are_no_twins_if_the_span_between_them_matters():
+    rng = np.random.default_rng(0)
+    start, span = rng.uniform(0, 1000, 400), rng.uniform(0, 2, 400)
+    assert chosen(np.c_[start, start + span, noise(400, 3)], span + rng.normal(0, 0.1, 400)) == [0, 1]

@@ -137,8 +137,6 @@ def test_costs_and_bundles_are_obeyed(name, limits):
         with pytest.raises(InputError, match="other algorithms' entries"):
             settings(name, **limits).check(data)
         return
-    if name == "auto":
-        pytest.skip("auto does not follow costs and bundles yet")
     outcome = run(name, data, **limits)
     for mask in [outcome.mask, *(point.mask for point in outcome.front)]:
         chosen = set(np.array(data.names)[mask])

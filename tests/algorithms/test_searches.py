@@ -19,21 +19,19 @@ from fsopt.learners.ranges import Range
 from fsopt.scoring.pareto import pareto_fronts
 
 POPULATIONS = ["pso_svm", "bpso", "confidence_pso", "adaptive_pso", "sticky_pso", "ga_svm", "nsga2"]
-SEARCHES = [name for name, algorithm in ALGORITHMS.items() if algorithm.kind == "search"]
+# auto fits the learner itself, so it cannot run on a made-up score.
+SEARCHES = [name for name, algorithm in ALGORITHMS.items() if algorithm.kind == "search" and name != "auto"]
 # The made-up score has nothing to do with the table, so a filter would only mislead.
 BLIND = {"vote": {"voters": ["sticky_pso", "forward", "nsga2"]}, "chain": {"stages": ["forward", "bpso"]}}
-OWN = [name for name in SEARCHES if name != "auto"]
 
 
 @pytest.mark.parametrize("name", SEARCHES)
 def test_finds_a_planted_optimum(planted, name):
     problem = planted(12, [2, 5, 11])
-    if name == "auto":  # it orders the features by the table, which must then agree with the score
-        problem.data.X[:, problem.good] += problem.data.y[:, None]
     assert problem.run(name, max_evaluations=4095, **BLIND.get(name, {})) == [2, 5, 11]
 
 
-@pytest.mark.parametrize("name", [name for name in OWN if name != "exhaustive"])
+@pytest.mark.parametrize("name", [name for name in SEARCHES if name != "exhaustive"])
 @pytest.mark.parametrize(
     "limits", [{"max_features": 5}, {"min_features": 6, "max_features": 6, "keep": "x0"}]
 )
@@ -43,7 +41,7 @@ def test_searches_well_under_a_small_cap(planted, name, limits):
     assert {7, 90, 199} <= set(chosen)
 
 
-@pytest.mark.parametrize("name", [name for name in OWN if name != "vote"])
+@pytest.mark.parametrize("name", [name for name in SEARCHES if name != "vote"])
 def test_carries_the_learners_parameters(planted, name):
     task = planted(5, score=lambda masks, params: masks[:, 3] - 0.5 * abs(params["C"] - 8) / 10)
     # A spare feature must cost more than a slightly worse C, or which of the two wins is luck.

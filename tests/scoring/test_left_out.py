@@ -64,7 +64,7 @@ def test_classes_with_a_tuned_k_a_category_and_splits_in_another_order(metric):
 def test_a_row_never_votes_for_itself_among_equal_rows(algorithm):
     data = from_arrays(np.repeat([[0.0], [1.0]], 20, axis=0), np.random.default_rng(0).normal(size=40))
     scoring = left_out(data, KNeighborsRegressor(1, algorithm=algorithm), "mae")
-    (predict,) = scoring._predictors
+    (predict,) = scoring.predictors
     voters = (predict(np.ones((1, 1), bool), {})[0][:, None] == data.y).argmax(axis=1)
     assert (voters != np.arange(40)).all() and (voters // 20 == np.arange(40) // 20).all()
 
