@@ -62,7 +62,7 @@ def from_arrays(
         duplicates=duplicates,
         timeless=timeless,
         own_splits=own_splits,
-        keep_copies=True,
+        picked=True,
     )
     classes, values = _target(y, X.shape[0], task)
     weights = _role(X, header, "weight", roles.get("weight"), weights)

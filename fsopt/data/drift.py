@@ -27,6 +27,9 @@ _CURVE = 5  # the degree of a polynomial that follows a threshold, a plateau or 
 _FAR_APART = 50  # rows from all over the table, which show whether a likeness lasts
 _SERIES = 20_000  # rows of a long table that are looked at
 _SHORTLIST = 10  # columns that get the full test
+_SORT_KEYS = 2  # quantities that a table is sorted by; the curves of more could fit any drift
+_RESTARTS = 0.1  # of the steps, in which a column that is sorted within blocks may turn back
+_UNIX_TIME = 1e9  # seconds, reached in 2001; no duration is as long
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ def _axes(data: Dataset) -> Iterator[int]:
     distinct = (steps > 0).sum(axis=0) + 1
     usable = (distinct >= _LEAST_MOMENTS) & ~data.categorical & (np.isnan(sample).mean(axis=0) < 0.1)
     dates = np.array([feature.kind == "date" for feature in data.features])
-    named = np.array([names_time(name) for name in data.names])
+    named = np.array([_tells_time(*column) for column in zip(data.names, sample.T, strict=True)])
     whole = ~(sample % 1 > 0).any(axis=0)
     yield from np.flatnonzero(usable & dates).tolist()
     yield from np.flatnonzero(usable & ~dates & named).tolist()
@@ -121,7 +124,7 @@ class _Axis:
         data = self.table
         # No order of folds can score classes that each have their own stretch of time.
         if sorts_target(data, self.order) and (data.n_classes or not self.clock):
-            return None
+            return Drift(self.j, "feature") if not data.n_classes and self._is_curve() else None
         if self.tied and not self.clock and names_identifier(data.names[self.j]):
             return None
         key = self._series_key()
@@ -155,8 +158,10 @@ class _Axis:
             return None
         wanders = self._wanders(self.target, pooled=True).any()
         share = self._wandering_features(wanders)
+        # Fractions in even steps are more often a function's argument than a clock's.
+        time: Verdict = "open" if (self.values % 1 > 0).any() and not wanders else "time"
         if share >= 0.5:
-            return "time"
+            return time
         if self.tied or not _is_regular(self.values):
             return "open" if wanders and share and not self.tied else None
         company = self._drifts(self.features, _WANDERS)
@@ -169,8 +174,15 @@ class _Axis:
         if names_row(self.table.names[self.j]):
             return "time" if lasts else None
         if lasts and (share or (self._counts() and (wanders or company))):
-            return "time"
+            return time
         return "open" if self._counts() or wanders else None
+
+    def _is_curve(self) -> bool:
+        """Whether a quantity is a line or a parabola in the column. Sorted values would wander about one."""
+        y = self.table.y[self.order]
+        rest = np.round((y - trend(y, degree=2)) / np.ptp(y), 9)  # an exact curve leaves rounding errors
+        wanders = rest[1:] @ rest[:-1] > _WANDERS * (rest @ rest)
+        return not (wanders or names_row(self.table.names[self.j]))
 
     def _counts(self) -> bool:
         """Whether the column goes up by 1 from 0 or 1, further than a rating would."""
@@ -194,17 +206,25 @@ class _Axis:
         return _centred(ranks, self.y) if self.table.n_classes else ranks
 
     def _follows_a_feature(self) -> bool:
-        """Whether the rows were sorted by a feature before they were numbered, and that is all the drift."""
-        for k, values in zip(self.others, self.X.T, strict=True):
-            level = pd.factorize(values, use_na_sentinel=False)[0]
-            if _is_clock(self.table, k) or not level.any():
+        """Whether the rows were sorted by features before they were numbered, and that is all the drift."""
+        blocks, curves, keys = np.zeros(len(self.X), dtype=np.int64), [], []
+        for i, (k, values) in enumerate(zip(self.others, self.X.T, strict=True)):
+            level, steps = pd.factorize(values, use_na_sentinel=False)[0], np.diff(values)
+            if _is_clock(self.table, k) or names_row(self.table.names[k]) or not level.any():
                 continue
-            if level.max() < len(level) / 3:  # blocks, such as sites, in any order
-                if is_sorted(level) and not self._drifts(_centred(self.target, level), _WANDERS, pooled=True):
-                    return True
-            elif is_sorted(values) and not self._wanders(self.target, pooled=True).any():
-                return not names_row(self.table.names[k])
-        return False
+            if level.max() < len(level) / 3 and is_sorted(level):  # such as sites, in any order
+                blocks += level
+                keys.append(i)
+            elif min((steps > 0).sum(), (steps < 0).sum()) < _RESTARTS * np.count_nonzero(steps):
+                curves.append(np.polynomial.legendre.legvander(2 * scaled_ranks(values) - 1, _CURVE))
+                keys.append(i)
+        if not keys:
+            return False
+        rest = _centred(np.c_[self.target, np.delete(self.features, keys, axis=1)], blocks)
+        if curves:
+            basis = _centred(np.hstack(curves[:_SORT_KEYS]), blocks)
+            rest -= basis @ np.linalg.lstsq(basis, rest, rcond=None)[0]
+        return not self._drifts(rest, _WANDERS)
 
     def _wanders(self, series: np.ndarray, *, pooled: bool = False) -> np.ndarray:
         means = pd.DataFrame(series).groupby(self.moment).mean().to_numpy()
@@ -241,7 +261,20 @@ class _Axis:
 
 
 def _is_clock(data: Dataset, j: int) -> bool:
-    return data.features[j].kind == "date" or (names_time(data.names[j]) and not data.categorical[j])
+    return data.features[j].kind == "date" or (
+        not data.categorical[j] and _tells_time(data.names[j], data.X[:, j])
+    )
+
+
+def _tells_time(name: str, values: np.ndarray) -> bool:
+    """Whether numbers are named like a time, are Unix time called `log_time` or so, or spell dates."""
+    least = np.fmin.reduce(values)
+    if names_time(name) or (least > _UNIX_TIME and name.lower().endswith("time")):
+        return True
+    if not 1900_01_01 <= least < 2100_01_01:
+        return False
+    days = pd.Series(values).dropna().drop_duplicates().map("{:.10g}".format)
+    return bool(pd.to_datetime(days, format="%Y%m%d", errors="coerce").notna().all())
 
 
 def _stretches(n_rows: int) -> np.ndarray:

@@ -4,7 +4,7 @@ import re
 
 _NUMBERED = r"[\W_]*(id|no\.?|nr\.?|num|number|nummer|#)"
 _SUBJECT = re.compile(
-    rf"(patient|subject|participant|person|customer|user|client|employee|student)({_NUMBERED})?|mrn"
+    rf"(patient|subject|subj|participant|person|customer|user|client|employee|student)({_NUMBERED})?|mrn"
     rf"|(account|member|order|invoice|record|serial|kunden|patienten){_NUMBERED}",
     re.IGNORECASE,
 )
@@ -12,9 +12,9 @@ _ID = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*)|.*[a-z](Id|ID)|.*编�
 _ROW = re.compile(
     r"index|idx|row|row.?(num(ber)?|no|names?)|unnamed: ?\d+|no\.?|nr\.?|#|.*序号", re.IGNORECASE
 )
+_CALENDAR = "date|timestamp|datetime|day|week|month|quarter|year|period"
 _TIME = re.compile(
-    r"(.*[\W_])?(date|time|timestamp|datetime|day|week|month|quarter|year|period)([\W_](no|num|number|index|id))?"
-    r"|t|ts|step|tick",
+    rf"((?!.*(\b|_)per[\W_])(.*[\W_])?({_CALENDAR})|time)([\W_](no|num|number|index|id))?|t|ts|step|tick",
     re.IGNORECASE,
 )
 
@@ -35,5 +35,5 @@ def names_row(name: str) -> bool:
 
 
 def names_time(name: str) -> bool:
-    """Such as `week` or `order_day`."""
+    """Such as `week` or `order_day`, but not the rate `hours_per_week` or the duration `cooking_time`."""
     return bool(_TIME.fullmatch(name))

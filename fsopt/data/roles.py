@@ -36,7 +36,7 @@ class Wishes:
     duplicates: Duplicates | None = None
     timeless: bool = False  # `time: none`
     own_splits: bool = False  # the splits are given or published, so no groups or times are inferred
-    keep_copies: bool = False  # copies of the target are only named
+    picked: bool = False  # the columns were passed as features, so a doubt about one is only named
     nameless_first: bool = False  # the first feature is the file's first column, and has no name
 
 
@@ -82,15 +82,18 @@ def assign_roles(data: Dataset, wishes: Wishes, place: str) -> Dataset:
     roles.leave_out_empty_columns()
     counters = identifiers(data, wishes.nameless_first)
     counters |= {j: "is the table's index" for j, name in enumerate(data.names) if name in wishes.index}
-    copies = {j: reason for j, reason in target_copies(data).items() if j not in counters}
+    copies = target_copies(data)
+    spoilers = [j for j in copies if j not in counters]
     roles.group_copies(without=[*counters, *copies])
-    roles.group_subjects(without=list(copies))
+    roles.group_subjects(without=spoilers)
     # A counter, or a date with which the target only grows, may be time. So these are left out last.
-    roles.order_in_time(without=[j for j in copies if data.features[j].kind != "date"])
+    roles.order_in_time(without=[j for j in spoilers if data.features[j].kind != "date"])
     for j, reason in counters.items():
-        roles.leave_out(j, reason, asked=roles.asked(j))
+        if j != roles.quantity or data.names[j] in wishes.index:
+            roles.leave_out(j, reason, asked=roles.asked(j))
     for j, reason in copies.items():
-        roles.settle_copy(j, reason)
+        if j in spoilers or j == roles.quantity:
+            roles.settle_copy(j, reason)
     return roles.result()
 
 
@@ -104,6 +107,9 @@ class _Roles:
     notes: list[str] = field(default_factory=list)
     leaks: list[str] = field(default_factory=list)
     subjects_grouped: bool = False
+    quantity: int | None = (
+        None  # a column that the target follows, and that stays though it may count the rows
+    )
 
     def __post_init__(self) -> None:
         self.keep = np.ones(self.data.n_features, dtype=bool)
@@ -131,7 +137,7 @@ class _Roles:
     def settle_copy(self, j: int, reason: str) -> None:
         """Leave out a copy of the target, or else name it as a leak."""
         name = self.data.names[j]
-        if self.wishes.keep_copies and self.keep[j]:
+        if self.wishes.picked and self.keep[j]:
             self.notes.append(f"{name!r} {reason}; `ignore: [{name!r}]` leaves it out.")
         else:
             self.leave_out(j, reason, asked=name in self.wishes.include)
@@ -212,7 +218,8 @@ class _Roles:
             return
         name, times = self.data.names[drift.column], self.data.X[:, drift.column].copy()
         found = f"The target drifts with {name!r}"
-        if drift.verdict == "feature":
+        if drift.verdict == "feature" or (drift.verdict == "open" and self.wishes.picked):
+            self.quantity = drift.column
             self.notes.append(
                 f"{found}, which is a feature. If you will predict later rows, set `time: {name}`."
             )

@@ -92,7 +92,10 @@ def _is_named(data: Dataset, j: int) -> bool:
     name, values = data.names[j], data.X[:, j]
     if not names_identifier(name) or data.features[j].kind == "date" or (values % 1 > 0).any():
         return False
-    least = _FEW_SUBJECTS if names_subject(name) else 2 * _FEW_SUBJECTS + 1
+    if _fixes_target(data, j):
+        least = round(1 / LARGEST_GROUP)
+    else:
+        least = _FEW_SUBJECTS if names_subject(name) else 2 * _FEW_SUBJECTS + 1
     if not least <= len(_levels(values)) < _MOST_DISTINCT * (~np.isnan(values)).sum():
         return False
     if names_subject(name) or data.categorical[j]:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fsopt.data.arrays import from_arrays
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.data.splits import cross_validation
 from fsopt.errors import InputError
@@ -145,3 +146,47 @@ def test_a_row_number_whose_neighbours_are_alike_only_in_short_runs_is_not_time(
     street = np.repeat(rng.normal(size=(150, 2)), 6, axis=0) + rng.normal(size=(900, 2)) / 3
     data = roles(noise(rng, 900).assign(Id=range(900), north=street[:, 0], y=street[:, 1]))
     assert (data.times, data.ignored) == (None, ("Id",))
+
+
+@pytest.mark.parametrize("n", [40, 400])
+@pytest.mark.parametrize("spread", [0, 0.1, 1, 20])
+def test_a_count_that_is_passed_as_a_feature_stays_one(rng, n, spread):
+    X = noise(rng, n).assign(x=np.arange(n))
+    data = from_arrays(X, 3 * X["x"] + spread * rng.normal(size=n))
+    assert (data.times, data.ignored) == (None, ())
+    assert "`time: x`" in data.notes[0]
+    assert from_arrays(X, np.sort(rng.normal(size=n))).ignored == ("x",)
+
+
+def test_functions_of_an_evenly_spaced_argument_are_no_series(rng):
+    x = np.linspace(-3, 3, 200)
+    data = from_arrays(np.c_[x, x**2, np.sin(3 * x)], x**2 + rng.normal(size=200) / 3)
+    assert (data.times, data.ignored) == (None, ())
+
+
+@pytest.mark.parametrize("name", ["study_time", "hours_per_week", "Steps per day"])
+def test_a_duration_or_a_rate_is_no_time(roles, rng, name):
+    table = noise(rng, 150).assign(**{name: 5 * np.arange(150)}, y=np.arange(150) / 30 + rng.normal(size=150))
+    data = roles(table)
+    assert (data.times, data.ignored) == (None, ())
+
+
+def test_dates_and_stamps_that_are_written_as_numbers_are_time(roles, rng):
+    table = shuffled(rng, walks(rng, 200).assign(k=days(200).str.replace("-", "").astype(int)))
+    assert in_order_of(roles(table), table["k"])
+    table = noise(rng, 200).assign(log_time=1.7e9 + rng.integers(9**7, size=200))
+    table = table.sort_values("log_time").assign(y=walks(rng, 200)["y"].to_numpy())
+    assert in_order_of(roles(table), table["log_time"])
+
+
+def test_a_row_number_in_a_table_sorted_by_two_features_is_not_time(roles, rng):
+    table = noise(rng, 300).assign(town=rng.choice(list("pqrs"), 300)).sort_values(["town", "a"])
+    y = table["a"] + 2 * (table["town"] > "q") + rng.normal(size=300) / 2
+    data = roles(table.assign(id=range(300), y=y))
+    assert (data.times, data.ignored) == (None, ("id",))
+
+
+def test_a_running_total_does_not_hide_a_series(roles, rng):
+    table = walks(rng, 100).assign(k=range(100), total=rng.random(100).cumsum())
+    table["y"] += 2 * rng.normal(size=100)
+    assert in_order_of(roles(table), table["k"])

@@ -176,3 +176,9 @@ def test_numbered_identifiers(roles, rng, name, left_out):
 def test_no_is_the_negative_class_in_other_languages(roles, rng, yes, no):
     data = roles(noise(rng, 100).assign(y=rng.choice([yes, no], 100)))
     assert data.classes[data.positive] == yes
+
+
+def test_a_few_named_subjects_stay_together_if_each_has_one_target(roles, rng):
+    table, who = visits(rng, 6, 30)
+    assert same_parts(roles(table.assign(SUBJID=who + 100)).groups, who)
+    assert roles(table.assign(customer=who, y=rng.integers(2, size=180))).groups is None
