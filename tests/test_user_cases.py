@@ -18,6 +18,7 @@ from sklearn.svm import SVC
 from fsopt import FeatureSelector, open_selection
 from fsopt.cli import main
 from fsopt.experiment import store
+from fsopt.learners.calibration import learner_of
 
 
 def planted(n_rows=120, n_features=5):
@@ -100,9 +101,9 @@ def test_the_subset_has_the_reported_fitness_and_the_refit_has_the_tuned_values(
     score = cross_val_score(oracle, selector.transform(X), y, cv=cv).mean()
     assert selector.fitness_ == pytest.approx(0.9 * score + 0.1 * (1 - selector.support_.mean()))
 
-    saved, _ = select(table)
+    saved, _ = select(table, "learner=svm")
     first, (train, test) = folds_of(saved)[0], next(cv.split(X, y))
-    assert saved.params and saved.model[-1].get_params().items() >= saved.params.items()
+    assert saved.params and learner_of(saved.model).get_params().items() >= saved.params.items()
     oracle = make_pipeline(StandardScaler(), SVC(**first.params)).fit(X.loc[train, first.features], y[train])
     assert first.scores["svm"]["accuracy"] == pytest.approx(
         oracle.score(X.loc[test, first.features], y[test])

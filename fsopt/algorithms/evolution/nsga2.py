@@ -44,5 +44,5 @@ def _described(problem: Problem) -> list[dict[str, Any]]:
             "features": [problem.data.names[j] for j in mask.nonzero()[0]],
             "params": problem.params(Selection(mask, genes)),
         }
-        for mask, genes, score in front[:: 1 + sum(point.mask.sum() for point in front) // _MAX_NAMES]
+        for mask, genes, score, _ in front[:: 1 + sum(point.mask.sum() for point in front) // _MAX_NAMES]
     ]
