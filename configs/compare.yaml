@@ -7,8 +7,10 @@ algorithm:
   - confidence_pso
   - adaptive_pso
   - sticky_pso
+  - cso
   - ga_svm
   - nsga2
+  - sparse_ea
   - sfe
   - forward
   - backward

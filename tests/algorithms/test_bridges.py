@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -91,6 +92,12 @@ def test_mistakes_are_named(planted, monkeypatch):
         find_algorithm("pymoo:DE")
     listing = CliRunner().invoke(main, ["algorithms"]).output
     assert "pymoo is not installed" in listing and "GreyWolfOptimizer=GWO" in listing
+
+
+def test_niapy_hides_no_error_outside_the_main_thread(planted):
+    task = planted(5, score=lambda masks, params: 1 / 0)
+    with ThreadPoolExecutor(1) as pool, pytest.raises(InputError, match="ZeroDivisionError"):
+        pool.submit(proposed, task, "niapy:GWO").result()
 
 
 def test_settings_survive_pickling():
