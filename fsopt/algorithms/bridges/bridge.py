@@ -23,12 +23,16 @@ _TYPES = {
     str: str,
     tuple: tuple[float, ...] | float,
 }  # by the default's; any other takes a number
+_FEWEST = 10  # candidates by default, however small the budget: many optimisers draw five others for each
 _WORST = 1e30  # the loss of a candidate without a score: optimisers subtract losses, so it is finite
 
 
 class BridgeSettings(PositionSettings):
     called: ClassVar[str]
     parameters: ClassVar[dict[str, str]]  # the optimiser's own names, by ours
+
+    def size(self, problem: Problem) -> int:
+        return self.swarm_size or max(_FEWEST, super().size(problem))
 
     def arguments(self) -> dict[str, Any]:
         """For the optimiser, those of its parameters that differ from its defaults."""
