@@ -25,7 +25,9 @@ def optimisers() -> dict[str, type]:
         for family in (basic, modified, other)
         for member in inspect.getmembers(family, inspect.isclass)
     )
-    kinds = {name: kind for name, kind in members if issubclass(kind, Algorithm) and name != _FIXED_SIZE}
+    kinds: dict[str, Any] = {
+        name: kind for name, kind in members if issubclass(kind, Algorithm) and name != _FIXED_SIZE
+    }
     short = [
         (kind.Name[-1], kind) for kind in kinds.values() if "Name" in vars(kind) and "(" not in kind.Name[-1]
     ]
@@ -76,7 +78,8 @@ class _Task(Task):
         self._search, self._idle = search, 0
 
     def eval(self, x: np.ndarray) -> float:
-        self.evals, self._idle = self.evals + 1, 0
+        self.evals += 1
+        self._idle = 0
         loss = float(self._search.losses(np.asarray(x, dtype=float)[None])[0])
         self.x_f: float = min(self.x_f, loss)
         return loss
