@@ -16,8 +16,8 @@ from fsopt.data.dataset import Dataset
 from fsopt.data.source import load
 from fsopt.experiment.record import Record
 
-# Mean test hypervolumes of 30 runs on one split, from P. Wang, B. Xue, J. Liang and M. Zhang, "Feature selection
-# using diversity-based multi-objective binary differential evolution", Information Sciences 626 (2023).
+# Mean test hypervolumes of 30 runs on one split, from P. Wang, B. Xue, J. Liang and M. Zhang, "Feature
+# selection using diversity-based multi-objective binary differential evolution", Information Sciences 626.
 PUBLISHED = pd.DataFrame(
     {
         "SPEA2": [0.913, 0.832, 0.772, 0.691, 0.883, 0.926, 0.782],
@@ -93,7 +93,7 @@ def _print_times(records: list[Record], data: dict[str, Dataset]) -> None:
         loop = sum(found[0].evaluations * _loop_seconds(found[0], data[found[0].dataset]) for found in own)
         minutes = {"fsopt": PAPERS_RUNS * ours / 60, "scikit-learn loop": PAPERS_RUNS * loop / 60}
         rows.append({"Method": label, **minutes})
-    note = "The loop is one `cross_val_score` for each candidate, timed on subsets of the front, which are small."
+    note = "The loop is one `cross_val_score` for each candidate, timed on the small subsets of the front."
     print_table(f"CPU minutes for one split of all sets, with {PAPERS_RUNS} runs", rows, note)
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 from functools import cache
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -63,8 +64,12 @@ def optimise(kind: type, search: Search) -> None:
 
 
 class _Cube(Problem):
+    def __init__(self, search: Search) -> None:
+        super().__init__(search.positions.length, lower=0, upper=1)
+        self._search = search
+
     def _evaluate(self, x: np.ndarray) -> float:
-        raise NotImplementedError  # the task scores
+        return float(self._search.losses(x[None])[0])
 
 
 class _Task(Task):
@@ -72,20 +77,16 @@ class _Task(Task):
 
     def __init__(self, search: Search) -> None:
         left = search.total - search.spent
-        super().__init__(
-            _Cube(search.positions.length, 0, 1), max_evals=left, max_iters=-(-left // search.size)
-        )
-        self._search, self._idle = search, 0
+        super().__init__(_Cube(search), max_evals=left, max_iters=ceil(left / search.size))
+        self._size, self._idle = search.size, 0
 
     def eval(self, x: np.ndarray) -> float:
-        self.evals += 1
         self._idle = 0
-        loss = float(self._search.losses(np.asarray(x, dtype=float)[None])[0])
-        self.x_f: float = min(self.x_f, loss)
-        return loss
+        return super().eval(np.asarray(x, dtype=float))
 
     def next_iter(self) -> None:
-        self.iters, self._idle = max(0, self.evals // self._search.size - 1), self._idle + 1
+        self.iters, self._idle = max(0, self.evals // self._size - 1), self._idle + 1
 
     def stopping_condition(self) -> bool:
+        """The search itself stops an optimiser that goes on proposing."""
         return self._idle > _MAX_IDLE

@@ -4,6 +4,7 @@ import copy
 import inspect
 import pkgutil
 from functools import cache
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -69,7 +70,7 @@ def parameters(kind: type) -> dict[str, Any]:
 
 
 def optimise(kind: type, search: Search) -> None:
-    two, generations = ".moo." in kind.__module__, -(-(search.total - search.spent) // search.size)
+    two, generations = ".moo." in kind.__module__, ceil((search.total - search.spent) / search.size)
     arguments = {"sampling": search.first, **_population(kind, search.size, generations), **search.arguments}
     crossover_rate, mutation_rate = (arguments.pop(key, None) for key in ("crossover_rate", "mutation_rate"))
     optimiser = copy.deepcopy(kind(**arguments))  # its default operators are shared, and some hold state
