@@ -105,6 +105,7 @@ def test_settings_survive_pickling():
     assert pickle.loads(pickle.dumps(settings)) == settings
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")  # of a job that failed
 def test_a_config_names_them_as_typed_and_the_name_decides_the_seed():
     entries = [
         "niapy:GWO",
