@@ -481,3 +481,9 @@ def test_the_unit_of_a_quantity_does_not_matter_to_trees(learner, unit, offset):
     selector = FeatureSelector("forward", settings={"learner": learner, "max_features": 1}, cv=2)
     usual = selector.fit(X, X[:, 2]).search_score_
     assert selector.fit(X, X[:, 2] * unit + offset).search_score_ == pytest.approx(usual, abs=0.01)
+
+
+def test_cutting_a_sparse_matrix_does_not_pick_the_noise_that_fits(monkeypatch):
+    monkeypatch.setattr("fsopt.data.arrays.room_for", lambda n_rows: 100)
+    X, y = sparse.random_array((300, 5000), density=0.02, rng=0), np.arange(300) % 2
+    assert FeatureSelector("all_features", estimator=MultinomialNB()).fit(X, y).search_score_ < 0.6

@@ -73,8 +73,8 @@ def from_arrays(
             X[:, positions], values, weights, classes=classes is not None, size=room, first=asked
         )
         notes.append(
-            f"Of the {len(positions):,} sparse columns, the search chooses among the {len(best):,} that go "
-            "most with the target, each taken alone. `include` adds others."
+            f"Of the {len(positions):,} sparse columns, the search chooses among {len(best):,}: those that "
+            "clearly go with the target, then the fullest. `include` adds others."
         )
         positions = [positions[k] for k in best]
     matrix, features = _matrix(X, header, positions, wishes.categorical)

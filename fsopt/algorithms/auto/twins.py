@@ -15,8 +15,13 @@ _PROJECTED, _STRETCH = 8, 3  # dimensions, and a factor that no distance grows b
 _TELLING_SHARE, _TELLING_ERRORS = 0.25, 5
 
 
-def distinct(data: Dataset, preferred: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The mask of the features that vary and have no twin before them in the order `preferred`."""
+def distinct(
+    data: Dataset, preferred: np.ndarray, rng: np.random.Generator, *, mirrored: bool = True
+) -> np.ndarray:
+    """The mask of the features that vary and have no twin before them in the order `preferred`.
+
+    Unless `mirrored`, one that runs the other way is no twin: a model of counts needs both.
+    """
     ranks = _unit_ranks(data)
     kept = ranks.any(axis=1) & ~_regrouped(data, preferred)
     points = ranks @ rng.normal(0, _PROJECTED**-0.5, (data.n_rows, _PROJECTED)).astype(np.float32)
@@ -29,7 +34,8 @@ def distinct(data: Dataset, preferred: np.ndarray, rng: np.random.Generator) -> 
             unsettled[feature] = False
             near = np.unique(np.array(tree.query_ball_point(points[feature], reach)) % data.n_features)
             near = near[unsettled[near]]
-            alike = near[np.abs(ranks[near] @ ranks[feature]) >= _TWIN_CORRELATION]
+            agreement = ranks[near] @ ranks[feature]
+            alike = near[(np.abs(agreement) if mirrored else agreement) >= _TWIN_CORRELATION]
             twins = [other for other in alike if _are_twins(data, feature, other)]
             kept[twins] = unsettled[twins] = False
     return kept
