@@ -28,7 +28,7 @@ class InputError(ValueError):
 
 def suggestion(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the valid name nearest to `name`, or else lists the first few."""
-    names = list(valid)
+    names = list(dict.fromkeys(valid))
     if ours := [key for key in names if name.lower() in _OTHER_WORDS.get(key, "").split()]:
         return f"fsopt calls it {ours[0]!r}."
     by_lower = {candidate.lower(): candidate for candidate in names}

@@ -47,7 +47,7 @@ def _list_jobs(plan: Plan, folder: Path, progress: Progress, workers: int | None
     headers = ["Dataset", "Algorithm", "Protocol", "Jobs", "Finished", "CPU time to go"]
     click.echo(grid(headers, rows, texts=3))
     if guessed:
-        click.echo(f"\n?: its trial did not finish within {TRIAL_SECONDS} s, and it may take much longer.")
+        click.echo(f"\n?: its trial failed or took over {TRIAL_SECONDS} s, so it may take much longer.")
     to_run = counted(sum(len(assignment.jobs) for assignment in waiting), "job")
     click.echo(f"\n{to_run} to run; {len(records):,} finished in {folder}.")
     if times := [forecasts[assignment.method.entry].seconds for assignment in waiting if forecasts]:

@@ -45,6 +45,7 @@ class Dataset:
     ignored: tuple[str, ...] = ()  # columns of the table that are not features
     leaks: tuple[str, ...] = ()  # features that probably give the target away
     notes: tuple[str, ...] = ()  # sentences for the user on what reading found and did
+    target_notation: Notation | None = None  # how a quantity was written
     given: Any = None  # the same rows and features as a caller passed them, if their own estimator is fitted
 
     @property

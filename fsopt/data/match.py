@@ -62,15 +62,18 @@ def _check_unit(table: RawTable, i: int, column: TypedColumn, before: Notation) 
 
 
 def to_target(
-    table: RawTable, target: str, classes: Sequence[object] | np.ndarray | None
+    table: RawTable,
+    target: str,
+    classes: Sequence[object] | np.ndarray | None,
+    notation: Notation | None = None,
 ) -> tuple[np.ndarray, list[str]]:
-    """Each row's position in `classes`, or its value if there are none; and notes for the user.
+    """Each row's position in `classes`, or else its value, as read by `notation`; and notes for the user.
 
     A row with no label gets NaN, and one with a new label `len(classes)`.
     """
     i = table.position(target, "target")
     if classes is None:
-        return read_column(table, i, "numeric").values, []
+        return to_matrix(table, [Feature(target, notation=notation)])[0][:, 0], []
     known = [number_text(label) if isinstance(label, float) else str(label) for label in classes]
     column = read_column(table, i, "categorical", like=Feature(target, "categorical", tuple(known)))
     y, unseen = _positions(table, column, known, len(known))

@@ -142,6 +142,7 @@ def from_table(table: RawTable, source: Source) -> Dataset:
         groups=role_values(table, roles.get("group"), "group", target.labelled),
         times=role_values(table, roles.get("time"), "time", target.labelled),
         weights=role_values(table, roles.get("weight"), "weight", target.labelled),
+        target_notation=target.notation,
     )
 
     if ends_in_totals(dataset):

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from fsopt.data.columns import Kind, TypedColumn, read_column, recoded, settle_case
+from fsopt.data.dataset import Notation
 from fsopt.data.layout import TARGET_NAMES
 from fsopt.data.limits import check_magnitude
 from fsopt.data.table import RawTable, listed
@@ -37,6 +38,7 @@ class Target:
     y: np.ndarray  # as `Dataset.y`, for the labelled rows
     classes: np.ndarray | None
     labelled: np.ndarray  # the mask of those rows
+    notation: Notation | None = None  # of a quantity
 
 
 def find_target(table: RawTable, taken: set[int]) -> int:
@@ -108,7 +110,7 @@ def read_target(table: RawTable, i: int, task: Task | None, notes: list[str]) ->
                 "classes or a quantity. Set `task: classification` or `task: regression`."
             )
     if task == "regression":
-        return Target(regression_values(place, labels), None, labelled)
+        return Target(regression_values(place, labels), None, labelled, column.feature.notation)
     classes, y = class_positions(place, _whole_as_int(labels), stated=task is not None)
     return Target(y, classes, labelled)
 

@@ -94,7 +94,8 @@ def _with_test_rows(data: Dataset, source: Source, path: Path) -> Dataset:
     """The table, followed by the labelled rows of another file with its columns."""
     other = source.model_copy(update={"name": None, "path": path, "skip_rows": ()})
     cells = read_table(other, [*data.names, data.target])
-    (X, notes), (y, _) = to_matrix(cells, data.features), to_target(cells, data.target, data.classes)
+    X, notes = to_matrix(cells, data.features)
+    y, _ = to_target(cells, data.target, data.classes, data.target_notation)
     if data.n_classes and (new := y == data.n_classes).any():
         place = cells.at(int(new.argmax()), cells.position(data.target))
         raise InputError(

@@ -1,17 +1,21 @@
 """The numbers that papers published, from sources/*.toml or from a file of the user's in the same form."""
 
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, model_validator
 
 from fsopt.errors import InputError, suggestion
 from fsopt.experiment.record import Manifest, Protocol
 from fsopt.folders import names_file
-from fsopt.report.study import Scorecard, Study
-from fsopt.report.words import number
+from fsopt.report.fronts import FRONT_MEASURES
+from fsopt.report.study import SEARCH_MEASURES, Scorecard, Study
+from fsopt.report.words import has_units, number
+from fsopt.scoring.metrics import METRICS, metric_named
+
+T = TypeVar("T")
 
 _FOLDER = Path(__file__).with_name("sources")
 SOURCES = tuple(sorted(path.stem for path in _FOLDER.glob("*.toml")))
@@ -103,8 +107,52 @@ def with_paper(manifest: Manifest) -> Manifest:
     if not names_file("published", manifest.published):
         return manifest.model_copy(update={"published": manifest.published.lower()})
     path = Path(manifest.published)
-    paper = _read(path).model_dump(exclude_defaults=True)
+    paper = _in_our_words(_read(path), manifest, path).model_dump(exclude_defaults=True)
     return manifest.model_copy(update={"published": path.name, "paper": paper})
+
+
+def _in_our_words(paper: Paper, manifest: Manifest, path: Path) -> Paper:
+    """The paper with the run's labels for titles or other letter cases, and with its names of measures."""
+    algorithms = _labels({entry.algorithm: entry.title for entry in manifest.entries})
+    datasets = _labels({dataset.label: dataset.title for dataset in manifest.datasets})
+    measures = {name: _measure(name, manifest, path) for name in paper.tolerances}
+
+    def relabelled(table: dict[str, dict[str, T]]) -> dict[str, dict[str, T]]:
+        return {algorithms(a): {datasets(d): cell for d, cell in sets.items()} for a, sets in table.items()}
+
+    cells, known = relabelled(paper.cells), relabelled(paper.known)
+    for sets in cells.values():
+        for dataset, cell in sets.items():  # an error is negated in the results, but seldom in a paper
+            sets[dataset] = {measures[m]: -abs(v) if has_units(measures[m]) else v for m, v in cell.items()}
+    for causes in known.values():
+        for dataset, cause in causes.items():
+            causes[dataset] = {measures.get(name, name): text for name, text in cause.items()}
+    tolerances = {measures[name]: limit for name, limit in paper.tolerances.items()}
+    return paper.model_copy(
+        update={"cells": cells, "known": known, "floors": relabelled(paper.floors), "tolerances": tolerances}
+    )
+
+
+def _labels(titles: dict[str, str]) -> Callable[[str], str]:
+    """A function from a label or its title, in any letter case, to the label."""
+    labels = {name.casefold(): label for label, title in titles.items() for name in (title, label)}
+    return lambda name: name if name in titles else labels.get(name.casefold(), name)
+
+
+def _measure(name: str, manifest: Manifest, path: Path) -> str:
+    """Our name for a measure that the run takes."""
+    taken = [metric.name for metric in METRICS.values() if metric.standard]
+    taken += ["n_features", *SEARCH_MEASURES, *FRONT_MEASURES, *manifest.metrics]
+    taken += [entry.metric for entry in manifest.entries]
+    if name.lower() in taken:
+        return name.lower()
+    try:
+        metric = metric_named(name).name
+    except InputError:
+        raise InputError(f"published: {path}: unknown measure {name!r}. {suggestion(name, taken)}") from None
+    if metric not in taken:
+        raise InputError(f"published: {path} lists {name}, which is not measured. Add it to `metrics`.")
+    return metric
 
 
 def _read(path: Path) -> Paper:

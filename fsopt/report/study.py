@@ -72,6 +72,13 @@ class Scorecard:
         """The same, as if its learner were the entry's only one, so that its name is the algorithm's."""
         return replace(self, entry=self.entry.model_copy(update={"learners": [self.learner]}))
 
+    def on_folds_of(self, other: "Scorecard") -> "Scorecard":
+        """The same, as if its only jobs were those that `other` has finished too."""
+        shared = {(record.repeat, record.fold, record.run) for record in other.records}
+        records = [record for record in self.records if (record.repeat, record.fold, record.run) in shared]
+        entry = self.entry.model_copy(update={"jobs": [record.key for record in records]})
+        return replace(self, entry=entry, records=records)
+
     def values(self, measure: str) -> np.ndarray:
         """Per record; NaN where the measure is undefined."""
         return np.array([self.measured(record, measure) for record in self.records], dtype=float)
@@ -189,6 +196,12 @@ class Study:
         """The decimals that tell the scores on a data set apart."""
         metric = self.metric(dataset)
         return max(decimals(metric, card.mean(metric)) for card in self._by_dataset[dataset.label])
+
+    def selection_cards(self) -> tuple[Scorecard, Scorecard]:
+        """A selection's method and all features, on the folds that both finished, as in its estimate."""
+        method, baseline = self.cards[0], self.cards[-1]
+        paired = method.on_folds_of(baseline)
+        return paired, paired if baseline is method else baseline.on_folds_of(method)
 
     def baseline(self, cards: Sequence[Scorecard]) -> Scorecard:
         """The one to set the others against: the config's `baseline`, else all features, else the first."""

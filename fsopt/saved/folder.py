@@ -1,7 +1,6 @@
 """Using a saved selection on new rows."""
 
 import warnings
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import compress
@@ -11,7 +10,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from sklearn.pipeline import Pipeline
 
 from fsopt.algorithms.final import final_model
@@ -21,7 +19,7 @@ from fsopt.data.arrays import as_table
 from fsopt.data.dataset import Dataset, as_frame
 from fsopt.data.match import check_has, to_matrix, to_target
 from fsopt.data.reading import Reading
-from fsopt.data.source import Source, from_table, name_or_path, read_table
+from fsopt.data.source import Source, name_or_path, read_table
 from fsopt.data.table import RawTable, listed
 from fsopt.errors import InputError
 from fsopt.experiment import code
@@ -29,6 +27,7 @@ from fsopt.learners.calibration import threshold_of
 from fsopt.report import notebook
 from fsopt.saved import model, text
 from fsopt.saved.record import FILE, SelectionRecord, read_record, table_hash
+from fsopt.saved.training import training_rows
 from fsopt.saved.usual import departures, usual_values
 from fsopt.scoring.settings import Settings
 
@@ -186,7 +185,7 @@ class SavedSelection:
     def labelled(self, cells: RawTable, X: np.ndarray) -> tuple[Dataset, list[str]]:
         """The rows of `X` that have a label in `cells`, and notes. A new label follows the known ones."""
         record = self.record
-        y, notes = to_target(cells, record.target, record.classes)
+        y, notes = to_target(cells, record.target, record.classes, record.target_notation)
         rows = ~np.isnan(y)
         classes = None if record.classes is None else np.array(record.classes)
         y = y[rows] if classes is None else y[rows].astype(np.int64)
@@ -195,46 +194,10 @@ class SavedSelection:
         ), notes
 
     def _training_rows(self, table: Any, *, whole: bool) -> Dataset:
-        """The table, read as the first one was. Unless `whole`, with the kept columns only."""
-        record = self.record
-        keys = {key: value for key, value in record.source.items() if key not in ("name", "path")}
-        read = partial(self.read, table, {key: keys[key] for key in keys if key in Reading.model_fields})
-        cells = read()
-        keys |= origin(table) if isinstance(table, str | PathLike) else {"path": cells.place}
-        keys |= {
-            key: None
-            for key in ("group", "time")
-            if keys.get(key) not in (None, "none") and str(keys[key]) not in cells
-        }
-        keys |= {"target": record.target, "task": record.task}
-        as_first = checked(Source, keys)
-        keys["include"] = self.features
-        keys["categorical"] = [column.name for column in record.columns if column.kind == "categorical"]
-        if whole:  # the learner may count on the other columns' positions
-            keys |= {key: [*getattr(as_first, key), *keys[key]] for key in ("include", "categorical")}
-        else:
-            needed = {cells.position(name) for name in (*self.features, record.target)}
-            keys["ignore"] = [name for i, name in enumerate(cells.names) if i not in needed]
-        for column, values in zip(record.columns, self.matrix(cells)[0].T, strict=True):
-            if column.kind != "categorical":  # by the saved notation, as the rows to predict will be
-                i = cells.position(column.name)
-                cells.columns[i], cells.declared[i] = pa.array(values), "numeric"
-        data = from_table(cells, checked(Source, keys))
-        with suppress(InputError):  # a column that is not kept may be unreadable by now
-            first = from_table(read(), as_first)  # its other columns may tell the groups and the times
-            data = replace(data, groups=first.groups, times=first.times)
-        dates = {column.name: column for column in record.columns if column.kind == "date"}
-        data = replace(data, features=tuple(dates.get(feature.name, feature) for feature in data.features))
-        if absent := set(self.features) - set(data.names):
-            raise InputError(f"{cells.place} has no values, or another name, for {listed(sorted(absent))}.")
-        if data.classes is None or record.classes is None:
-            return data
-        if [str(label).casefold() for label in data.classes] != [str(c).casefold() for c in record.classes]:
-            raise InputError(
-                f"{cells.place} has the classes {listed(data.classes)}, but the selection was made for "
-                f"{listed(record.classes)}. Run `fsopt select` on it instead."
-            )
-        return replace(data, classes=np.array(record.classes))
+        keys = {key: value for key, value in self.record.source.items() if key not in ("name", "path")}
+        reading = {key: value for key, value in keys.items() if key in Reading.model_fields}
+        keys |= origin(table) if isinstance(table, str | PathLike) else {"path": "the table"}
+        return training_rows(self.record, partial(self.read, table, reading), keys, whole=whole)
 
 
 def open_selection(folder: str | PathLike[str]) -> SavedSelection:

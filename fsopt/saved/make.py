@@ -184,6 +184,7 @@ def _record(request: Request, results: Results, fitted: _Fitted) -> SelectionRec
         importance=answers.importance if answers else {},
         target=data.target,
         task=data.task,
+        target_notation=data.target_notation,
         classes=None if data.classes is None else data.classes.tolist(),
         positive=data.positive,
         threshold=threshold_of(fitted.model, data.positive) if calibrated else None,

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from fsopt.data.dataset import Feature
+from fsopt.data.dataset import Feature, Notation
 from fsopt.errors import InputError
 from fsopt.report.answers.columns import Importance
 from fsopt.report.answers.sizes import Size
@@ -56,6 +56,7 @@ class SelectionRecord(BaseModel):
     importance: dict[str, Importance] = {}  # by kept column, as far as they were measured
     target: str
     task: Literal["classification", "regression"]
+    target_notation: Notation | None = None  # how a quantity was written
     classes: list[bool | int | float | str] | None
     positive: int  # with two classes, the position of the positive one
     # For a calibrated model: the positive class's probability from which it is predicted. With more classes,

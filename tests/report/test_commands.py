@@ -1,6 +1,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -131,11 +132,23 @@ def test_check_guards_the_users_own_paper_from_the_folder_alone(own_paper, tmp_p
     assert (done.exit_code, "labels of: anova on irsi" in done.output) == (1, True)
 
 
+def test_a_paper_may_use_titles_and_give_an_error_as_such(own_paper):
+    x = np.random.default_rng(0).normal(size=(60, 3))
+    np.savetxt("Paper/Rents.csv", np.c_[x, x[:, 0] + x[:, 1] / 10], delimiter=",")
+    config = "algorithm: {name: anova, size: 1}\ndataset: Rents.csv\nlearner: linear\npublished: Mine.toml"
+    Path("Paper/c.yaml").write_text(config)
+    numbers = "tolerances = {RMSE = 0.03}\n[cells.ANOVA]\nrents = {RMSE = %s}"
+    assert "1 are reproduced" in own_paper(numbers % 0.1).output
+    assert own_paper(numbers % 0.01).exit_code == 1
+
+
 @pytest.mark.parametrize(
     ("numbers", "said"),
     [
         ("[cells.anova]\niris = {accuracy = 0.9}", "'accuracy' has no tolerance"),
         ("[cells.anova]\niris = {accuracy = 'high'}", "cells.anova.iris.accuracy"),
+        ("tolerances = {acuracy = 1}\n[cells.anova]\niris = {acuracy = 0.9}", "Did you mean 'accuracy'"),
+        ("tolerances = {auc = 1}\n[cells.anova]\niris = {auc = 0.9}", "Add it to `metrics`"),
         ("tolerances = {accuracy = -1}", "tolerances.accuracy"),
         ("[cell.anova]", "cell: Extra"),
         ("iris,0.9", "line 1"),

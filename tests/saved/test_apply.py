@@ -209,6 +209,26 @@ def test_a_stored_selection_of_format_1_still_opens_and_refits(customers, tmp_pa
     assert selection.model[-1].get_params().items() >= selection.params.items()
 
 
+def test_labels_that_an_earlier_release_read_as_numbers_still_refit(quick, customers):
+    table = customers().replace({"left": {"no": "007", "yes": "010"}})
+    quick(table, "learner=knn")
+    edit(Path("selections/table"), lambda record: record.update(classes=[7, 10]))
+    table.loc[0, "left"] = "NA"
+    table.to_csv("table.csv", index=False)
+    predicted = open_selection("selections/table").refit("table.csv").predict(table)
+    assert (predicted[1:] == table["left"][1:].astype(int)).mean() > 0.85
+
+
+def test_a_quantity_is_read_as_it_was_written_in_training(quick, fsopt):
+    x = np.random.default_rng(0).uniform(0.2, 3, 80).round(3)
+    table = pd.DataFrame({"x": x, "y": [f"{value:.3f} kg".replace(".", ",") for value in x * 1.1]})
+    quick(table, "learner=linear", "include=x")
+    table[x > 1].to_csv("new.csv", index=False)
+    assert "rows: 1.000" in fsopt("apply", "selections/table", "new.csv").stderr
+    table.assign(y=table["y"].str.replace("kg", "lb")).to_csv("new.csv", index=False)
+    assert "in 'lb'" in fsopt("apply", "selections/table", "new.csv", code=2).stderr
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -12,6 +12,8 @@ from sklearn.svm import SVC
 from fsopt import FeatureSelector, open_selection
 from fsopt.experiment import store
 from fsopt.experiment.plan import make_plan
+from fsopt.report.page.conclusion import conclude
+from fsopt.report.study import Study
 from fsopt.saved.make import make_selection
 from fsopt.saved.request import read_request
 
@@ -145,6 +147,11 @@ def test_a_fold_that_cannot_run_is_left_out_and_named(quick):
     result = quick(table, "time=day", "folds=3")
     assert "1 of the folds gave no score" in result.stdout
     assert len(open_selection("selections/table").estimate.folds) == 2
+    on_the_page = [
+        line for line in conclude(Study(store.load(Path("selections/table")))).sentences if "Against" in line
+    ]
+    assert len(on_the_page) == 2
+    assert all(line in " ".join(result.stdout.split()) for line in on_the_page)
 
 
 def test_a_fold_of_one_class_does_not_flatter_the_estimate(quick):

@@ -35,7 +35,7 @@ def leading_cards(study: Study) -> list[Scorecard]:
 
 
 def conclude(study: Study) -> Conclusion:
-    cards = leading_cards(study)
+    cards = list(dict.fromkeys(study.selection_cards())) if study.manifest.final else leading_cards(study)
     if not any(card.records for card in cards):
         return Conclusion("No job has finished")
     found = _one_set(study, cards) if len(by_dataset(cards)) == 1 else _many_sets(study, cards)

@@ -9,7 +9,7 @@ from fsopt.report.answers.columns import by_importance, columns_table
 from fsopt.report.answers.scores import meaning, scores_table
 from fsopt.report.answers.selection import Answers
 from fsopt.report.page import details
-from fsopt.report.study import Study
+from fsopt.report.study import Scorecard, Study
 from fsopt.report.table import Chart, Section, Sketch, Table
 from fsopt.report.tables.comparison import stability_of
 from fsopt.report.words import counted, number
@@ -56,7 +56,7 @@ def sections(study: Study, answers: Answers, laid_out: Sequence[Table | Chart]) 
             "results",
             "How good are the predictions?",
             "",
-            [*figures.prediction_figures(card), _scores(answers)],
+            [*figures.prediction_figures(card), _scores(*study.selection_cards())],
         ),
         Section(
             "search",
@@ -80,12 +80,10 @@ def _search(study: Study, answers: Answers) -> str:
     return f"{text} Stability is {number(steadiness, 2)}: 1 if every fold picks the same, 0 if at random."
 
 
-def _scores(answers: Answers) -> Table:
-    card, dataset = answers.card, answers.card.dataset
+def _scores(card: Scorecard, baseline: Scorecard) -> Table:
+    dataset = card.dataset
     names = dict.fromkeys([card.entry.metric, *card.records[0].scores[card.learner]])
-    scores = {
-        name: (card.mean(name), answers.baseline.mean(name)) for name in names if not isnan(card.mean(name))
-    }
+    scores = {name: (card.mean(name), baseline.mean(name)) for name in names if not isnan(card.mean(name))}
     labels = sorted(dataset.classes, key=lambda label: label != dataset.positive)
     table = scores_table(scores, dataset.guessing.get(card.entry.metric), labels, len(card.records))
     return replace(table, notes=list(filter(None, map(meaning, scores))))
