@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import spearmanr
+from sklearn.datasets import load_iris
 
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.experiment.questions.stand_ins import stand_ins
@@ -80,3 +81,11 @@ def test_a_monotone_twin_is_always_first(seed, n_rows, curve):
     x, other, y = np.random.default_rng(seed).normal(size=(3, n_rows))
     result = found({"near": x + other / 10, "x": x, "twin": curve(x)}, x + y, ["x"])
     assert next(iter(result["x"].items())) == ("twin", 1)
+
+
+def test_a_like_column_that_tells_the_classes_apart_much_worse_is_no_stand_in():
+    iris = load_iris()
+    features = tuple(map(Feature, ["sepal_length", "sepal_width", "petal_length", "petal_width"]))
+    data, kept = Dataset("iris", iris.data, iris.target, features, classes=np.arange(3)), np.arange(4) == 3
+    assert spearmanr(iris.data[:, 0], iris.data[:, 3])[0] > 0.8
+    assert list(stand_ins(data, kept, ~kept, np.random.default_rng(0))["petal_width"]) == ["petal_length"]

@@ -68,6 +68,6 @@ def _effect(data: Dataset, j: int, grid: np.ndarray, means: np.ndarray, *, tied:
         values=[feature.categories[int(code)] for code in grid] if data.categorical[j] else grid.tolist(),
         dates=feature.kind == "date" and not tied,
         tied=tied,
-        predictions=rounded(means[:, k], 1e-4 if data.n_classes else data.y.std() / 50).tolist(),
+        predictions=rounded(means[:, k], 1e-4 if data.n_classes else data.y.std() / 200).tolist(),
         label=None if data.classes is None else str(data.classes[k]),
     )

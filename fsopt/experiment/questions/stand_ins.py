@@ -26,7 +26,7 @@ _KEPT_AT_ONCE = 200
 _LEVELS = 50  # of a column's categories or values; more are merged, or cut into _BINS
 _BINS = 20
 _MAX_DESIGN = 300  # numbers and indicators that a swap is tested among
-_RECOVERED = 0.7  # of what least squares loses without the kept column
+_RECOVERED = 0.8  # of what least squares loses without the kept column
 _NEGLIGIBLE = 0.005  # of the target's variance
 _RIDGE = 1e-10  # lets a singular matrix be factorised
 
@@ -134,15 +134,19 @@ class _Swaps:
         if self._design is None:
             return True
         design, owners, products = self._design
-        new = _block(other, is_category)
-        if not is_category:  # it may bear on the kept column, and so on the target, by any curve
+        own, theirs = design[:, owners == j], _block(other, is_category)
+        if not is_category:  # it may bear on the kept column by any curve
             codes = _codes(other, is_category=False)
-            means = np.array([np.bincount(codes, column) for column in design[:, owners == j].T])
-            new = np.hstack([new, standard((means / np.bincount(codes))[:, codes].T)])
+            means = np.array([np.bincount(codes, column) for column in own.T]) / np.bincount(codes)
+            theirs = np.hstack([theirs, standard(means[:, codes].T)])
+        # Squares let either side bear on the target by a curve, as it must to find the middle class of three.
+        bent = own[:, :0] if self._kept.categorical[j] else standard(own**2)
+        theirs = theirs if is_category or not bent.size else np.hstack([theirs, standard(theirs**2)])
+        new = np.hstack([bent, theirs])
         across = design.T @ new
         products = np.block([[products, across], [across.T, new.T @ new]])
         sides = np.vstack([design.T @ self._targets, new.T @ self._targets])
-        owners = np.concatenate([owners, np.full(new.shape[1], -1)])
+        owners = np.concatenate([owners, np.full(bent.shape[1], j), np.full(theirs.shape[1], -1)])
 
         def explained(used: np.ndarray) -> float:
             if not used.any():

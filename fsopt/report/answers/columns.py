@@ -15,8 +15,9 @@ from fsopt.report.table import Bar, Column, Table
 from fsopt.report.words import decimals, has_units, number, some, unnegated_title
 
 CHOSEN = "Chosen: the share of folds whose own search kept the column. A low share means luck, or a stand-in."
+_SMALL = 0.01  # a loss that takes a fourth decimal to show
 _MARKS = {
-    "may be noise": "these rows are too few, or its part too small, to tell it from chance",
+    "may be noise": "its part is too small to tell from chance here, though many such parts can add up",
     "may be redundant": "it nearly repeats another kept column, and what it adds cannot be told from chance",
 }
 
@@ -87,7 +88,8 @@ def columns_table(
     names = by_importance(features, found, frequency)
     metric = next((own.metric for own in found.values()), "")
     top = max((own.value or 0 for own in found.values()), default=0)
-    digits, rows = decimals(metric, top / 10), []
+    middle = np.median([own.value or 0 for own in found.values()] or 0)
+    digits, rows = decimals(metric, top / 10, 4 if middle < _SMALL else 3), []
     for name in names[:limit]:
         own, value, interval = found.get(name), "", ""
         if own and own.value is not None and own.low is not None and own.high is not None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from fsopt.experiment.questions.record import Effect
-from fsopt.report.answers.columns import Importance, importances
+from fsopt.report.answers.columns import Importance, by_importance, importances
 from fsopt.report.answers.sizes import Curve, size_curve
 from fsopt.report.study import Scorecard, Study
 
@@ -17,6 +17,16 @@ class Answers:
     importance: dict[str, Importance]
     stand_ins: dict[str, list[str]]
     effects: dict[str, Effect]
+
+    @property
+    def frequency(self) -> dict[str, float]:
+        """The share of the folds that chose each column."""
+        return {name: count / len(self.card.records) for name, count in self.card.counts().most_common()}
+
+    @property
+    def ranked(self) -> list[str]:
+        """The kept columns, the most important first."""
+        return by_importance(self.curve.features, self.importance, self.frequency)
 
     @classmethod
     def of(cls, study: Study) -> Self | None:

@@ -125,9 +125,10 @@ class Curve:
         return notes
 
     def _listed(self) -> list[Size]:
-        """At most _MAX_ROWS: the first five, the kept one, the last, and others evenly."""
+        """At most _MAX_ROWS: the first five, ten columns, the kept ones, the last, and others evenly."""
         last = len(self.sizes) - 1
-        places = {*range(min(5, last)), self.sizes.index(self.kept), last}
+        ten = [i for i, size in enumerate(self.sizes) if size.size == 10][:1]
+        places = {*range(min(5, last)), *ten, self.sizes.index(self.kept), last}
         others = [i for i in range(last) if i not in places]
         spread = np.linspace(0, len(others) - 1, min(len(others), _MAX_ROWS - len(places))).round()
         return [self.sizes[i] for i in sorted(places.union(others[int(k)] for k in spread))]

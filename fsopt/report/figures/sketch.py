@@ -85,9 +85,12 @@ class Plot:
         self._right = width - max(8, _width([*x.ticks.values(), ""][len(x.ticks) - 1]) / 2)
         self._top, self._bottom = 10, height - 22 - 20 * bool(x.title)
         self._parts: list[str] = []
+        free = -np.inf  # where the next label may start
         for at, label in x.ticks.items():
             self.line([at, at], [y.low, y.high], _GRID, 1)
-            self._text(self._across([at])[0], self._bottom + 16, label)
+            if (across := self._across([at])[0]) - _width(label) / 2 >= free:
+                self._text(across, self._bottom + 16, label)
+                free = across + _width(label) / 2 + _LETTER
         for at, label in y.ticks.items():
             self.line([x.low, x.high], [at, at], _GRID, 1)
             self._text(self._left - 6, self._up([at])[0] + 4, label, "end")

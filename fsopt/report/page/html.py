@@ -84,14 +84,14 @@ def html(
     environment.filters["yaml"] = lambda config: yaml.safe_dump(
         config, sort_keys=False, allow_unicode=True, default_flow_style=None
     )
-    final = study.manifest.final
+    final, answers = study.manifest.final, Answers.of(study)
     notes = [f"{dataset.title}: {note}" for dataset in study.manifest.datasets for note in dataset.notes]
     notes += job_notes(study)
     notes += final.notes if final else []
     return environment.get_template("page.html.jinja").render(
         manifest=study.manifest,
         conclusion=conclude(study),
-        chosen=final.features if final else [],
+        chosen=answers.ranked if answers else final.features if final else [],
         missing=missing(study.cards),
         failures=failures(study)[:_MAX_NOTES],
         sections=body,

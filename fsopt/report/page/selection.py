@@ -5,7 +5,7 @@ from dataclasses import replace
 from math import isnan
 
 from fsopt.report.answers import figures
-from fsopt.report.answers.columns import by_importance, columns_table
+from fsopt.report.answers.columns import columns_table
 from fsopt.report.answers.scores import meaning, scores_table
 from fsopt.report.answers.selection import Answers
 from fsopt.report.page import details
@@ -27,18 +27,16 @@ _EFFECTS = (
 def sections(study: Study, answers: Answers, laid_out: Sequence[Table | Chart]) -> list[Section]:
     card, curve, dataset = answers.card, answers.curve, answers.card.dataset
     guessing = dataset.guessing.get(curve.metric)
-    frequency = {name: count / len(card.records) for name, count in card.counts().most_common()}
     columns = columns_table(
         "The columns to keep",
         curve.features,
         answers.importance,
-        frequency,
+        answers.frequency,
         answers.stand_ins,
         MAX_COLUMNS,
         _NAMED,
     )
-    names = by_importance(curve.features, answers.importance, frequency)
-    effects = {name: answers.effects[name] for name in names if name in answers.effects}
+    effects = {name: answers.effects[name] for name in answers.ranked if name in answers.effects}
     panels = list(figures.effect_panels(effects, answers.importance, dataset.target))
     unseen = (
         f"Scores come from unseen rows. In {counted(len(card.records), 'trial')}, called folds, columns were "
