@@ -16,6 +16,7 @@ from fsopt.data.dataset import Dataset, Feature
 from fsopt.experiment import store
 from fsopt.experiment.questions import predictions
 from fsopt.experiment.questions.record import FALSE_ALARMS
+from fsopt.experiment.questions.ties import Ties
 from fsopt.report.outputs import write_outputs
 
 AWKWARD = "</text><script>$a&b$"
@@ -149,6 +150,7 @@ def test_columns_that_nearly_repeat_each_other_are_changed_only_by_their_differe
     for name in ("x1", "x2"):  # shuffled whole, each would lose about 400
         assert selection.importance[name]["value"] == pytest.approx(1.45, abs=0.3)
     assert [line.split()[0] for line in repr(selection).splitlines() if "may be redundant" in line] == ["x3"]
+    assert abs(selection.importance["x3"]["value"]) < 0.01
     effects = store.load(tmp_path / "s").manifest.final.final_answers.effects
     assert np.abs(effects["x1"].predictions).max() < spectrum["y"].abs().max()
     assert np.polyfit(effects["x2"].values, effects["x2"].predictions, 1)[0] == pytest.approx(-1, abs=0.1)
@@ -161,3 +163,10 @@ def test_the_luckiest_of_many_noise_columns_is_seldom_called_clear(select, norma
         selection = select(table.assign(y=rng.normal(size=150)), algorithm="anova", max_features=4)
         fooled += not all(found["noise"] for found in selection.importance.values())
     assert fooled <= 2  # at the stated 5%, more happens once in 50 times
+
+
+def test_a_tied_column_of_a_row_beyond_the_training_range_stays_with_the_others():
+    level, own = np.random.default_rng(0).random((2, 200))
+    X = np.c_[level, level + own / 1000]
+    ties, far = Ties(Dataset("t", X, own, (Feature("a"), Feature("b"))), [0]), np.array([[5, 5.0005]])
+    assert ties.with_part(far, 0, 0.0) == pytest.approx(5, abs=0.002)

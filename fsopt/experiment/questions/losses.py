@@ -11,7 +11,7 @@ from fsopt.scoring.formulas import Truth
 from fsopt.scoring.metrics import METRICS, Metric
 
 _ROWS = (200, 4000)  # tested for each column: fewer columns are measured before there are fewer rows
-_SHUFFLED_ROWS, _MAX_SHUFFLES = 400, 5  # a small fold is shuffled several times, to average that luck out
+_SHUFFLED_ROWS, _MAX_SHUFFLES = 900, 5  # a small fold is shuffled several times, to average that luck out
 _BLOCKS = 12  # left out in turn for the standard error
 
 

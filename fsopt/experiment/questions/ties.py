@@ -57,8 +57,11 @@ class Ties:
         return X[:, j] - self._implied(X, j) if j in self else X[:, j]
 
     def with_part(self, X: np.ndarray, j: int, part: np.ndarray | float) -> np.ndarray | float:
-        """Column `j` of these rows, with another `own_part`."""
-        return (self._implied(X, j) + part).clip(*self._lines[j].ends) if j in self else part
+        """Column `j` of these rows, with another `own_part`. No value moves further out of its range."""
+        if j not in self:
+            return part
+        low, high = self._lines[j].ends
+        return np.asarray(self._implied(X, j) + part).clip(np.fmin(low, X[:, j]), np.fmax(high, X[:, j]))
 
     def _implied(self, X: np.ndarray, j: int) -> np.ndarray:
         line = self._lines[j]

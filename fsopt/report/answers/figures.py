@@ -41,6 +41,8 @@ def _size_figure(curve: Curve, guessing: float | None, *, by_cost: bool) -> Sket
     reach = [*scores, *ends.ravel()] if banded else [*scores]
     # A wild interval, as of one poor fold, must not flatten the curve.
     room = max(np.ptp(scores), abs(ends[sizes.index(kept)] - sign * kept.score).max() if banded else 0)
+    worst = min(*(sign * scores), guessing) if guessing is not None else -np.inf
+    reach = [value for value in reach if sign * value >= worst - room / 4]
     reach = np.clip(reach, scores.min() - 2 * room, scores.max() + 2 * room).tolist()
     near = guessing is not None and min(abs(np.array(reach) - sign * guessing)) <= np.ptp(reach) / 2
     title = capital(unnegated_title(curve.metric))
