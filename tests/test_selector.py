@@ -487,3 +487,9 @@ def test_cutting_a_sparse_matrix_does_not_pick_the_noise_that_fits(monkeypatch):
     monkeypatch.setattr("fsopt.data.arrays.room_for", lambda n_rows: 100)
     X, y = sparse.random_array((300, 5000), density=0.02, rng=0), np.arange(300) % 2
     assert FeatureSelector("all_features", estimator=MultinomialNB()).fit(X, y).search_score_ < 0.6
+
+
+def test_a_model_of_counts_keeps_both_of_two_words_that_exclude_each_other():
+    y = np.arange(200) % 2
+    X = sparse.hstack([sparse.random_array((200, 50), density=0.1, rng=0), np.eye(2)[y] * 2], format="csr")
+    assert FeatureSelector(estimator=MultinomialNB()).fit(X, y).get_support(indices=True).tolist() == [50, 51]

@@ -11,6 +11,8 @@ from fsopt.algorithms.auto.trials import Trial, Trials
 from fsopt.algorithms.auto.twins import distinct
 from fsopt.algorithms.filters.rankings import anova
 from fsopt.data.dataset import Dataset
+from fsopt.learners.own.forms import input_tags
+from fsopt.learners.parts import parts
 from fsopt.learners.recipe import Recipe
 from fsopt.learners.spec import Learner
 from fsopt.scoring.constraints import Constraints
@@ -91,10 +93,9 @@ def _eliminate(
     """
     data, constraints = problem.data, problem.constraints
     assert problem.validation is not None
-    useful = (
-        distinct(data, np.lexsort((-anova(data, rng), constraints.bundle_prices, ~constraints.keep)), rng)
-        | constraints.keep
-    )
+    preferred = np.lexsort((-anova(data, rng), constraints.bundle_prices, ~constraints.keep))
+    takes_counts = any(input_tags(part).positive_only for part in parts(problem.validation.recipe.estimator))
+    useful = distinct(data, preferred, rng, mirrored=not takes_counts) | constraints.keep
     sizes = _sizes(max(int(useful.sum()), constraints.smallest), constraints.smallest, constraints.largest)
     scored = [size for size in sizes if size <= constraints.largest]
     scored = [
