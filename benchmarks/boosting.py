@@ -16,8 +16,9 @@ from sklearn.impute import SimpleImputer
 
 from benchmarks.common import effort_option, generated, print_table, tables_argument, timed, title
 from fsopt.algorithms.boruta import BorutaSettings, relevant_features
+from fsopt.data.arrays import from_arrays
 from fsopt.data.dataset import Dataset
-from fsopt.data.source import from_arrays, load
+from fsopt.data.source import load
 from fsopt.learners.boosting import Booster
 from fsopt.learners.fold import Fold
 from fsopt.scoring.settings import Settings

@@ -13,8 +13,8 @@ from sklearn.datasets import make_classification
 from sklearn.model_selection import cross_val_score
 from threadpoolctl import threadpool_limits
 
+from fsopt.data.arrays import from_arrays
 from fsopt.data.dataset import Dataset
-from fsopt.data.source import from_arrays
 from fsopt.jit import cpu_seconds
 from fsopt.report.table import Column, Table
 from fsopt.report.tables.formats import as_markdown

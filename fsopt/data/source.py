@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 from pydantic import field_validator, model_validator
 
-from fsopt.data.arrays import from_arrays
 from fsopt.data.catalog import BUNDLED, bundled_file
 from fsopt.data.columns import TypedColumn, read_column, settle_case
 from fsopt.data.dataset import Dataset, Feature
@@ -18,12 +17,9 @@ from fsopt.data.download import REMOTE_NAME, read_remote
 from fsopt.data.readers import read_file
 from fsopt.data.reading import Reading, Text, Texts
 from fsopt.data.roles import Duplicates, Wishes, assign_roles, declines_time, role_values
-from fsopt.data.screen import ends_in_totals
 from fsopt.data.table import RawTable, listed
 from fsopt.data.target import Task, find_target, positive_class, read_target
 from fsopt.errors import InputError, suggestion
-
-__all__ = ["Source", "from_arrays", "from_table", "load", "name_or_path", "read_table"]
 
 
 def name_or_path(source: str | Path) -> dict[str, Any]:
@@ -145,7 +141,7 @@ def from_table(table: RawTable, source: Source) -> Dataset:
         target_notation=target.notation,
     )
 
-    if ends_in_totals(dataset):
+    if _ends_in_totals(dataset):
         row = table.rows[target.labelled][-1]
         raise InputError(f"{table.place}, row {row} holds the columns' sums. Set `skip_rows: [{row}]`.")
     if renamed := [n for n, typed in zip(table.names, table.header, strict=True) if _renamed(n, typed)]:
@@ -168,6 +164,15 @@ def from_table(table: RawTable, source: Source) -> Dataset:
         ignored=tuple(name for name in table.names if name not in used),
         notes=(*dataset.notes, *merged),
     )
+
+
+def _ends_in_totals(dataset: Dataset) -> bool:
+    """Whether the last row holds the sums of the target and of most numeric features."""
+    y, X = dataset.labels, dataset.X
+    if y.dtype.kind not in "if" or len(y) < 5 or y[-1] <= y[:-1].max() or not np.isclose(y[-1], y[:-1].sum()):
+        return False
+    summed = np.isclose(X[-1], np.nansum(X[:-1], axis=0)) | np.isnan(X[-1]) | dataset.categorical
+    return bool(summed.mean() > 0.5)
 
 
 def _renamed(name: str, typed: str) -> bool:

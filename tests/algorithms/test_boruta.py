@@ -8,7 +8,7 @@ from scipy.stats import binom
 from fsopt.algorithms.boruta import BorutaSettings, relevant_features
 from fsopt.algorithms.driver import search
 from fsopt.algorithms.registry import ALGORITHMS
-from fsopt.data.source import from_arrays
+from fsopt.data.arrays import from_arrays
 from fsopt.data.splits import cross_validation
 
 

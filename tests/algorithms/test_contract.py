@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from fsopt.algorithms.driver import refit, search
 from fsopt.algorithms.registry import ALGORITHMS, find_algorithm
-from fsopt.data.source import from_arrays
+from fsopt.data.arrays import from_arrays
 from fsopt.data.splits import cross_validation
 from fsopt.errors import InputError
 

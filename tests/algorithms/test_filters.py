@@ -12,8 +12,9 @@ from sklearn.metrics import mutual_info_score
 
 from fsopt.algorithms.filters import rankings
 from fsopt.algorithms.filters.ranked import FilterSettings, keep_top
+from fsopt.data.arrays import from_arrays
 from fsopt.data.dataset import Dataset, Feature
-from fsopt.data.source import from_arrays, load
+from fsopt.data.source import load
 
 LETTERS = np.array(list("abcdefghijklmnopqrst"))
 SUPERVISED = [rankings.anova, rankings.mutual_info, rankings.l1, rankings.cluster]

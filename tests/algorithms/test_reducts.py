@@ -12,7 +12,8 @@ from fsopt.algorithms.registry import ALGORITHMS
 from fsopt.algorithms.rough_sets import exact as reducts_exact
 from fsopt.algorithms.rough_sets.neighbourhoods import Neighbourhoods
 from fsopt.algorithms.rough_sets.walks import Pheromone
-from fsopt.data.source import from_arrays, load
+from fsopt.data.arrays import from_arrays
+from fsopt.data.source import load
 from fsopt.errors import InputError
 from fsopt.learners.spec import Learner
 from fsopt.scoring.problem import Problem

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from fsopt.algorithms.rough_sets import neighbourhoods as roughset
 from fsopt.algorithms.rough_sets.bits import unpack
 from fsopt.algorithms.rough_sets.neighbourhoods import Neighbourhoods, radii_by_deviation, radii_by_range
-from fsopt.data.source import from_arrays, load
+from fsopt.data.arrays import from_arrays
+from fsopt.data.source import load
 
 
 def positive(X, y, radii, mask):

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fsopt.data.arrays import as_table
+from fsopt.data.arrays import as_table, from_arrays
 from fsopt.data.dataset import Feature
 from fsopt.data.match import to_matrix, to_target
-from fsopt.data.source import from_arrays, read_table
+from fsopt.data.source import read_table
 from fsopt.errors import InputError
 
 FRAME = pd.DataFrame(

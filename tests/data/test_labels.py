@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fsopt.data.source import from_arrays
+from fsopt.data.arrays import from_arrays
 from fsopt.errors import InputError
 
 

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier
 
-from fsopt.data.source import from_arrays
+from fsopt.data.arrays import from_arrays
 from fsopt.data.splits import cross_validation
 from fsopt.learners.fold import Fold
 from fsopt.learners.linear import logistic, ridge

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fsopt.algorithms.driver import Outcome
-from fsopt.data.source import from_arrays
+from fsopt.data.arrays import from_arrays
 from fsopt.data.splits import cross_validation
 from fsopt.experiment.diagnostics import diagnose
 from fsopt.report.figures import canvas, plots

@@ -17,7 +17,7 @@ from sklearn.svm import SVC
 
 from fsopt import InputError, open_selection
 from fsopt.algorithms.final import final_model
-from fsopt.data.source import from_arrays
+from fsopt.data.arrays import from_arrays
 from fsopt.learners.calibration import learner_of
 from fsopt.learners.registry import LEARNERS
 from fsopt.saved import model

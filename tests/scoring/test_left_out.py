@@ -7,8 +7,8 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
+from fsopt.data.arrays import from_arrays
 from fsopt.data.dataset import Dataset
-from fsopt.data.source import from_arrays
 from fsopt.learners.own.trial import with_form
 from fsopt.learners.recipe import make_recipe
 from fsopt.learners.spec import Learner

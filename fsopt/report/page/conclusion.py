@@ -11,7 +11,8 @@ from fsopt.report import statistics
 from fsopt.report.answers.selection import Answers
 from fsopt.report.check import check
 from fsopt.report.study import SAW_TEST_ROWS, Scorecard, Study, by_dataset, grouped, score_title, unit
-from fsopt.report.tables.comparison import against_baseline, stability_of, tally
+from fsopt.report.tables.comparison import stability_of
+from fsopt.report.tables.grid import against_baseline, tally
 from fsopt.report.tables.hit_rates import WHY_THEY_DIFFER
 from fsopt.report.tables.ranks import Ranking
 from fsopt.report.verdict import against_guessing, leak_warning

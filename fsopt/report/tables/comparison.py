@@ -1,7 +1,6 @@
-"""Tables with a row per data set and a column per method, tested against the baseline."""
+"""The layouts that set methods side by side: by score, size, fitness, cost and stability."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from math import isnan
@@ -10,7 +9,7 @@ import numpy as np
 
 from fsopt.report import statistics
 from fsopt.report.figures import plots
-from fsopt.report.statistics import ALPHA, CONFIDENCE
+from fsopt.report.statistics import CONFIDENCE
 from fsopt.report.study import (
     Scorecard,
     Study,
@@ -23,16 +22,22 @@ from fsopt.report.study import (
     stamp,
     unit,
 )
-from fsopt.report.table import Best, Chart, Column, Table
+from fsopt.report.table import Chart, Column, Table
+from fsopt.report.tables.grid import (
+    NO_MARK,
+    Differences,
+    against_baseline,
+    by_method,
+    dataset_rows,
+    legend,
+    method_columns,
+    notes_on_tests,
+    tested,
+    totals_row,
+    with_marks,
+)
 from fsopt.report.tables.terms import differing, terms
-from fsopt.report.verdict import LOWER_IS_BETTER, MARGIN, RELATIVE_MARGIN, Difference, Verdict, is_amount
 from fsopt.report.words import capital, has_units, metric_title, number, slug, unnegated_title
-
-_MARKS = {Verdict.BETTER: "+", Verdict.AS_GOOD: "=", Verdict.CANNOT_TELL: "?", Verdict.WORSE: "-"}
-_NO_MARK = " "  # keeps the figures of a column in line
-
-Measures = Mapping[str, str]  # what to compare by, for each data set's label
-Differences = Mapping[Scorecard, Difference]
 
 
 def comparison(study: Study) -> Iterator[Table]:
@@ -55,7 +60,7 @@ def sizes(study: Study) -> Iterator[Table]:
         table = tested(study, cards, measures, stem, "Features selected", caveats(cards), 1)
         shares = [
             f"{np.mean(list(map(_share_kept, own))):.0%}" if all(card.complete for card in own) else "NA"
-            for own in _by_method(cards).values()
+            for own in by_method(cards).values()
         ]
         yield replace(table, rows=[*table.rows, ["Mean share", *shares]])
 
@@ -75,26 +80,28 @@ def fitness(study: Study) -> Iterator[Table]:
         else:
             found = against_baseline(study, cards, dict.fromkeys(study.metrics, "fitness"))
             merits = {card: round(card.mean("fitness"), digits) for card in cards}
-            notes += ["The highest mean on each data set is marked.", *_legend(study, cards, found)]
+            notes += ["The highest mean on each data set is marked.", *legend(study, cards, found)]
 
         lines: dict[str, dict[Scorecard, str]] = {
             "Best": {},
-            "Mean": _marked(means, found),
+            "Mean": with_marks(means, found),
             "SD": {},
             "Worst": {},
         }
         for card in cards:
             ordered = np.sort(card.values("fitness")) if card.records else [np.nan]
             for name, value in {"Best": ordered[-1], "SD": card.sd("fitness"), "Worst": ordered[0]}.items():
-                lines[name][card] = card.marked(number(value, digits)) + (f" {_NO_MARK}" if found else "")
-        grids = [_rows(cards, cells, merits if name == "Mean" else None) for name, cells in lines.items()]
+                lines[name][card] = card.marked(number(value, digits)) + (f" {NO_MARK}" if found else "")
+        grids = [
+            dataset_rows(cards, cells, merits if name == "Mean" else None) for name, cells in lines.items()
+        ]
         rows = [
             [dataset, name, *cells]
             for same_set in zip(*grids, strict=True)
             for name, (dataset, *cells) in zip(lines, same_set, strict=True)
         ]
-        rows += [[label, "", *cells] for label, *cells in _totals(cards, found)]
-        columns = _columns(cards)
+        rows += [[label, "", *cells] for label, *cells in totals_row(cards, found)]
+        columns = method_columns(cards)
         columns.insert(1, Column("Fitness"))
         yield Table(
             study.stem("fitness", protocol), "Fitness", columns, rows, notes + cautions(cards), stubs=2
@@ -113,7 +120,7 @@ def differences(study: Study) -> Iterator[Table]:
         columns.append(Column("Verdict", text=True))
         metrics = " or ".join(dict.fromkeys(unnegated_title(gap.measure) for gap in found.values()))
         title = f"{capital(metrics)} against {study.baseline(cards).title}"
-        notes = [*_test_notes(found), *caveats(cards)]
+        notes = [*notes_on_tests(found), *caveats(cards)]
         if any(gap.splits == 1 and gap.interval for gap in found.values()):
             notes.insert(0, "On one split, the difference is the median over all pairs of runs.")
         yield Table(study.stem("differences", protocol), title, columns, rows, notes, stubs=2)
@@ -127,11 +134,11 @@ def metrics(study: Study) -> Iterator[Table]:
         names = list(dict.fromkeys(study.manifest.metrics or taken))
         found = {name: against_baseline(study, cards, dict.fromkeys(study.metrics, name)) for name in names}
         columns = [
-            _marked({card: card.cell(name, spread=True) for card in cards}, found[name]) for name in names
+            with_marks({card: card.cell(name, spread=True) for card in cards}, found[name]) for name in names
         ]
         rows = [[card.dataset.title, card.method, *(cells[card] for cells in columns)] for card in cards]
         notes = [f"Mean ± one standard deviation over the {unit(cards)}s."]
-        notes += [note for name in names for note in _legend(study, cards, found[name])]
+        notes += [note for name in names for note in legend(study, cards, found[name])]
         labels = ["Data set", "Method", *(capital(metric_title(name)) for name in names)]
         yield Table(
             study.stem("metrics", protocol),
@@ -206,112 +213,8 @@ def stability(study: Study) -> Iterator[Table]:
                 f"random; NA for a single {each}, or when all features are kept. The highest is marked.",
                 *caveats(cards),
             ]
-            stem, rows = study.stem("stability", protocol), _rows(cards, cells, values)
-            yield Table(stem, "Stability of the selection", _columns(cards), rows, notes)
-
-
-def tested(
-    study: Study,
-    cards: Sequence[Scorecard],
-    measures: Measures,
-    name: str,
-    title: str,
-    notes: Sequence[str],
-    digits: int = 3,
-) -> Table:
-    """Mean and spread of a measure, the best marked, each with the mark of its verdict."""
-    found, cells, merits = against_baseline(study, cards, measures), {}, {}
-    for card in cards:
-        measure = measures[card.dataset.label]
-        cells[card] = card.cell(measure, digits, spread=True)
-        mean = round(card.mean(measure), study.digits(card.dataset) if has_units(measure) else digits)
-        merits[card] = -mean if measure in LOWER_IS_BETTER else mean
-    rows = _rows(cards, _marked(cells, found), merits) + _totals(cards, found)
-    spread = f"Mean ± one standard deviation over the {unit(cards)}s; the best on each data set is marked."
-    return Table(name, title, _columns(cards), rows, [spread, *_legend(study, cards, found), *notes])
-
-
-def against_baseline(study: Study, cards: Sequence[Scorecard], measures: Measures) -> Differences:
-    """Wherever both have finished. The baseline is taken with the same learner if it has that one."""
-    baseline, found = study.baseline(cards).entry.algorithm, {}
-    for own in by_dataset(cards):
-        controls = {card.learner: card for card in own if card.entry.algorithm == baseline}
-        for card in own if controls else ():
-            control = controls.get(card.learner, next(iter(controls.values())))
-            if card is not control and (gap := card.against(control, measures[card.dataset.label])):
-                found[card] = gap
-    return found
-
-
-def tally(found: Iterable[Difference]) -> dict[Verdict, int]:
-    counts = Counter(gap.verdict for gap in found)
-    return {verdict: counts[verdict] for verdict in Verdict}
-
-
-def _marked(cells: dict[Scorecard, str], found: Differences) -> dict[Scorecard, str]:
-    marks = {card: _MARKS[gap.verdict] for card, gap in found.items()}
-    return {card: f"{cell} {marks.get(card, _NO_MARK)}" for card, cell in cells.items()} if found else cells
-
-
-def _totals(cards: Sequence[Scorecard], found: Differences) -> list[list[str]]:
-    """A row that counts each method's verdicts, if there are several data sets."""
-    if not found or len(by_dataset(cards)) == 1:
-        return []
-    tallies = (tally(found[card] for card in own if card in found) for own in _by_method(cards).values())
-    counts = ["/".join(map(str, counts.values())) if any(counts.values()) else "" for counts in tallies]
-    return [["Total " + "/".join(_MARKS.values()), *counts]]
-
-
-def _legend(study: Study, cards: Sequence[Scorecard], found: Differences) -> list[str]:
-    baseline, marks = study.baseline(cards).title, ", ".join(f"{m} {word}" for word, m in _MARKS.items())
-    notes = [f"Against {baseline}: {marks}.", *_test_notes(found)] if found else []
-    if any(card not in found and card.title != baseline for card in cards):
-        notes.append(f"A verdict takes a figure from all jobs of a method and of {baseline}.")
-    return notes
-
-
-def _test_notes(found: Differences) -> list[str]:
-    """Which tests gave these verdicts, and what they can speak of."""
-    notes = []
-    for card, gap in found.items():
-        if not gap.interval:
-            notes.append("Too few folds or runs for a test: add `repeats`, `folds` or `runs`.")
-        elif gap.splits == 1:
-            notes.append(
-                f"Wilcoxon rank-sum test of the runs at {ALPHA}, each cell on its own. It speaks of this "
-                "split alone: another split of the rows may give another verdict."
-            )
-        else:
-            paired = "each split's mean over its runs" if card.dataset.runs > 1 else f"the {unit([card])}s"
-            notes.append(f"Corrected resampled t-test on {paired} at {ALPHA}, each cell on its own.")
-    margins = [f"{RELATIVE_MARGIN:.0%}" if is_amount(gap.measure) else f"{MARGIN}" for gap in found.values()]
-    notes += [f"As good: a loss of over {margin} is ruled out." for margin in margins]
-    return list(dict.fromkeys(notes))
-
-
-def _by_method(cards: Sequence[Scorecard]) -> dict[str, list[Scorecard]]:
-    return grouped(cards, [card.method for card in cards])
-
-
-def _columns(cards: Sequence[Scorecard]) -> list[Column]:
-    return [Column(label) for label in ("Data set", *_by_method(cards))]
-
-
-def _rows(
-    cards: Sequence[Scorecard],
-    cells: Mapping[Scorecard, str],
-    merits: Mapping[Scorecard, float] | None = None,
-) -> list[list[str]]:
-    """A row per data set, in which the finished methods of most merit are marked."""
-    methods, rows = _by_method(cards), []
-    for own in by_dataset(cards):
-        placed = {card.method: cells[card] for card in own}
-        rivals = {card: merits[card] for card in own if merits and card.complete and not isnan(merits[card])}
-        if len(methods) > 1:
-            most = max(rivals.values(), default=None)
-            placed |= {card.method: Best(cells[card]) for card, merit in rivals.items() if merit == most}
-        rows.append([own[0].dataset.title, *(placed.get(method, "") for method in methods)])
-    return rows
+            stem, rows = study.stem("stability", protocol), dataset_rows(cards, cells, values)
+            yield Table(stem, "Stability of the selection", method_columns(cards), rows, notes)
 
 
 def _share_kept(card: Scorecard) -> float:

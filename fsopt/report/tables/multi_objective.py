@@ -10,7 +10,7 @@ from fsopt.experiment.record import Record
 from fsopt.report.figures import plots
 from fsopt.report.study import Scorecard, Study, by_dataset, cautions, caveats, per_search, stamp, unit
 from fsopt.report.table import Chart, Table
-from fsopt.report.tables.comparison import tested
+from fsopt.report.tables.grid import tested
 from fsopt.report.tables.terms import terms
 from fsopt.report.words import metric_title, slug
 

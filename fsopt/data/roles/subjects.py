@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from fsopt.data.dataset import Dataset
-from fsopt.data.drift import is_sorted
-from fsopt.data.names import names_identifier, names_subject
-from fsopt.data.pairs import (
+from fsopt.data.roles.names import names_identifier, names_subject
+from fsopt.data.roles.pairs import (
     CLEAR,
     by_target,
     follows_size,
+    is_sorted,
     other_columns,
     scaled_ranks,
     spread_rows,

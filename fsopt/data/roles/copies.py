@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fsopt.data.dataset import Dataset
-from fsopt.data.pairs import SAMPLE, spread_rows, target_kinship
+from fsopt.data.roles.pairs import SAMPLE, spread_rows, target_kinship
 
 _BLOCKS = 8  # of columns, each set aside in turn; a narrow table has one column in each
 _LEAST_SHARE = 0.02  # of a class, or of a quantity's variance; less cannot move a score by much

@@ -1,4 +1,4 @@
-"""Compare pairs of rows: the statistics that the searches for copies, subjects and drift share."""
+"""The samples and statistics that the searches for copies, subjects and drift share."""
 
 from dataclasses import dataclass
 
@@ -93,3 +93,16 @@ def trend(series: np.ndarray, degree: int) -> np.ndarray:
     """The polynomial that best fits each column of `series`, whose rows are in order."""
     basis = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(series)), degree)
     return basis @ np.linalg.lstsq(basis.T @ basis, basis.T @ series, rcond=None)[0]
+
+
+def is_sorted(values: np.ndarray) -> np.ndarray:
+    """For each column, whether it never falls or never rises from row to row."""
+    steps = np.diff(values, axis=0)
+    return np.asarray(~(steps < 0).any(axis=0) | ~(steps > 0).any(axis=0))
+
+
+def sorts_target(data: Dataset, order: np.ndarray) -> bool:
+    """Whether the rows, in this order, are sorted by the target: each class in one piece, or many in two."""
+    y = data.y[order]
+    pieces = np.count_nonzero(np.diff(y)) + 1
+    return bool(pieces <= 2 * data.n_classes - 2 if data.n_classes else is_sorted(y))

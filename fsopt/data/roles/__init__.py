@@ -13,11 +13,12 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from fsopt.data.columns import read_column, read_order, settle_case
-from fsopt.data.copies import equal_rows, find_copies
 from fsopt.data.dataset import Dataset
-from fsopt.data.drift import find_drift
-from fsopt.data.screen import identifiers, placeholders, remarks, target_copies
-from fsopt.data.subjects import LARGEST_GROUP, adds_to, find_subjects, is_label
+from fsopt.data.roles.copies import equal_rows, find_copies
+from fsopt.data.roles.drift import find_drift
+from fsopt.data.roles.identifiers import find_identifiers
+from fsopt.data.roles.leaks import placeholders, separates, target_copies
+from fsopt.data.roles.subjects import LARGEST_GROUP, adds_to, find_subjects, is_label
 from fsopt.data.table import RawTable, listed
 from fsopt.errors import InputError
 
@@ -80,7 +81,7 @@ def assign_roles(data: Dataset, wishes: Wishes, place: str) -> Dataset:
     """The dataset without the columns that would flatter a model, and with its groups, times and notes."""
     roles = _Roles(data, wishes, place)
     roles.leave_out_empty_columns()
-    counters = identifiers(data, wishes.nameless_first)
+    counters = find_identifiers(data, wishes.nameless_first)
     counters |= {j: "is the table's index" for j, name in enumerate(data.names) if name in wishes.index}
     copies = target_copies(data)
     spoilers = [j for j in copies if j not in counters]
@@ -260,8 +261,26 @@ class _Roles:
             # Numbered as they first appear, groups give the same folds however they were spelt.
             groups=None if data.groups is None else _joined(None, data.groups),
             leaks=tuple(self.leaks),
-            notes=(*data.notes, *self.notes, *remarks(data)),
+            notes=(*data.notes, *self.notes, *_remarks(data)),
         )
+
+
+def _remarks(dataset: Dataset) -> list[str]:
+    """Sentences on what works, but may surprise."""
+    X, names, notes = dataset.X, np.array(dataset.names, dtype=object), []
+    if (constant := ~(np.fmin.reduce(X) < np.fmax.reduce(X))).any():
+        notes.append(f"Constant columns, which cannot help: {listed(names[constant])}.")
+    if dataset.classes is not None and (tiny := np.bincount(dataset.y) < 5).any():
+        notes.append(
+            f"Classes of fewer than 5 rows are kept, but some folds lack them: "
+            f"{listed(dataset.classes[tiny])}."
+        )
+    if dataset.n_classes and dataset.n_rows >= 30 and (perfect := separates(dataset)).any():
+        notes.append(
+            f"Each of these alone gives every row's class: {listed(names[perfect])}. "
+            "If it was made from the target, or the target from it, list it under `ignore`."
+        )
+    return notes
 
 
 def _grouping_note(name: str, *, label: bool) -> str:

@@ -1,16 +1,13 @@
-"""Find the columns that would flatter a model: identifiers, and copies of the target."""
+"""Find the columns that give the target away."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from fsopt.data.dataset import Dataset
-from fsopt.data.drift import is_sorted, sorts_target
-from fsopt.data.names import names_identifier, names_row
-from fsopt.data.pairs import SAMPLE, follows_size, spread_rows
+from fsopt.data.roles.pairs import SAMPLE, spread_rows
 from fsopt.data.table import listed
 
-MAX_CATEGORIES = 1000
 _SLIPS = 0.02  # of the rows, which may break a rule that was kept by hand
 
 
@@ -60,81 +57,6 @@ def _filled_for_one(dataset: Dataset, j: int, placeholder: float) -> str | None:
     return f"it is filled for the class {listed([dataset.classes[k]])} and holds {shown} otherwise"
 
 
-def remarks(dataset: Dataset) -> list[str]:
-    """Sentences on what works, but may surprise."""
-    X, names, notes = dataset.X, np.array(dataset.names, dtype=object), []
-    if (constant := ~(np.fmin.reduce(X) < np.fmax.reduce(X))).any():
-        notes.append(f"Constant columns, which cannot help: {listed(names[constant])}.")
-    if dataset.classes is not None and (tiny := np.bincount(dataset.y) < 5).any():
-        notes.append(
-            f"Classes of fewer than 5 rows are kept, but some folds lack them: "
-            f"{listed(dataset.classes[tiny])}."
-        )
-    if dataset.n_classes and dataset.n_rows >= 30 and (perfect := _separates(dataset)).any():
-        notes.append(
-            f"Each of these alone gives every row's class: {listed(names[perfect])}. "
-            "If it was made from the target, or the target from it, list it under `ignore`."
-        )
-    return notes
-
-
-def ends_in_totals(dataset: Dataset) -> bool:
-    """Whether the last row holds the sums of the target and of most numeric features."""
-    y, X = dataset.labels, dataset.X
-    if y.dtype.kind not in "if" or len(y) < 5 or y[-1] <= y[:-1].max() or not np.isclose(y[-1], y[:-1].sum()):
-        return False
-    summed = np.isclose(X[-1], np.nansum(X[:-1], axis=0)) | np.isnan(X[-1]) | dataset.categorical
-    return bool(summed.mean() > 0.5)
-
-
-def identifiers(dataset: Dataset, nameless_first: bool = False) -> dict[int, str]:
-    """The features that tell most rows apart and measure nothing, each with the reason."""
-    if dataset.n_rows < 5:
-        return {}
-    sample = np.sort(dataset.X[spread_rows(dataset.n_rows, SAMPLE)], axis=0)
-    distinct = (np.diff(sample, axis=0) > 0).sum(axis=0) + 1
-    varied = ~(sample % 1 > 0).any(axis=0) & (distinct >= 0.9 * (~np.isnan(sample)).sum(axis=0))
-    reasons = {
-        j: _text_identifies(dataset, j) or _number_identifies(dataset, j, nameless_first and j == 0)
-        for j in np.flatnonzero(varied | dataset.categorical).tolist()
-    }
-    return {j: reason for j, reason in reasons.items() if reason}
-
-
-def _text_identifies(dataset: Dataset, j: int) -> str | None:
-    distinct, n = len(dataset.features[j].categories), dataset.n_rows
-    if distinct == n or (distinct > 20 and distinct > (~np.isnan(dataset.X[:, j])).sum() / 2):
-        return f"has {distinct:,} different texts in {n:,} rows, like an identifier"
-    return f"has more than {MAX_CATEGORIES:,} categories" if distinct > MAX_CATEGORIES else None
-
-
-def _number_identifies(dataset: Dataset, j: int, nameless: bool) -> str | None:
-    name, column = dataset.names[j], dataset.X[:, j]
-    values = column[~np.isnan(column)]
-    distinct = len(np.unique(values))
-    if dataset.features[j].kind == "date" or distinct < max(5, 0.9 * len(values)):
-        return None
-    if distinct == dataset.n_rows and not dataset.categorical[j] and _counts_rows(dataset, values, name):
-        return "numbers the rows"
-    if names_identifier(name) or (nameless and values.min() > 9999):
-        return "looks like an identifier"
-    return "looks like an identifier" if names_row(name) and not follows_size(dataset, column) else None
-
-
-def _counts_rows(dataset: Dataset, values: np.ndarray, name: str) -> bool:
-    """Whether distinct whole numbers count the rows: in order, with some rows deleted, or shuffled."""
-    n, in_order = len(values), is_sorted(values)
-    dense = np.ptp(values) < (2 * n if in_order and n >= 20 else n) and (in_order or n >= 20)
-    if not (dense or in_order):
-        return False
-    if names_row(name) or (dense and values.min() <= 1):
-        return True
-    # What is left may be a quantity that the table was sorted by, or ages one year apart.
-    if sorts_target(dataset, np.argsort(values)):
-        return bool(dense or dataset.n_classes)
-    return bool(dense and not follows_size(dataset, values))
-
-
 def _by_class(dataset: Dataset) -> list[np.ndarray]:
     """For each class, its rows."""
     return np.split(np.argsort(dataset.y, kind="stable"), np.bincount(dataset.y).cumsum()[:-1])
@@ -177,7 +99,7 @@ def _value_copies(dataset: Dataset) -> Iterator[tuple[int, str]]:
         yield int(j), "copies the target"
 
 
-def _separates(dataset: Dataset) -> np.ndarray:
+def separates(dataset: Dataset) -> np.ndarray:
     """The mask of features in which the classes' ranges do not overlap."""
     classes, mask = _by_class(dataset), np.ones(dataset.n_features, dtype=bool)
     if sorted(map(len, classes))[-2] < 10:

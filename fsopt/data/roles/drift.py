@@ -5,7 +5,7 @@ A series *drifts* if each value is like the one before. It *wanders* if that sti
 curve is taken out: a dose moves its effect along a curve, but only time makes a series wander.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -15,12 +15,20 @@ import numpy as np
 import pandas as pd
 
 from fsopt.data.dataset import Dataset
-from fsopt.data.names import names_identifier, names_row, names_time
-from fsopt.data.pairs import CLEAR, SAMPLE, other_columns, scaled_ranks, spread_rows, target_columns, trend
+from fsopt.data.roles.clocks import LEAST_MOMENTS, is_clock, is_regular, possible_times
+from fsopt.data.roles.names import names_identifier, names_row
+from fsopt.data.roles.pairs import (
+    CLEAR,
+    is_sorted,
+    other_columns,
+    scaled_ranks,
+    sorts_target,
+    target_columns,
+    trend,
+)
 
 Verdict = Literal["time", "open", "feature"]  # the surest first
 
-_LEAST_MOMENTS = 10  # fewer are batches, too few to cut into folds
 _DRIFTS = 0.1  # the correlation between neighbours, which is about the R2 that knowing them would add
 _WANDERS = 0.3  # above what a curve that is fitted imperfectly leaves behind
 _CURVE = 5  # the degree of a polynomial that follows a threshold, a plateau or a peak
@@ -29,7 +37,6 @@ _SERIES = 20_000  # rows of a long table that are looked at
 _SHORTLIST = 10  # columns that get the full test
 _SORT_KEYS = 2  # quantities that a table is sorted by; the curves of more could fit any drift
 _RESTARTS = 0.1  # of the steps, in which a column that is sorted within blocks may turn back
-_UNIX_TIME = 1e9  # seconds, reached in 2001; no duration is as long
 
 
 @dataclass(frozen=True)
@@ -42,65 +49,17 @@ class Drift:
 
 def find_drift(data: Dataset, spared: Collection[int]) -> Drift | None:
     """The column that is most surely time, of those that are not `spared`. Rows of one group count as one."""
-    axes = islice((j for j in _axes(data) if j not in spared), _SHORTLIST)
+    axes = islice((j for j in possible_times(data) if j not in spared), _SHORTLIST)
     found = [drift for j in axes if (drift := _Axis(data, j).drift()) and drift.column not in spared]
 
     def doubt(drift: Drift) -> tuple[object, ...]:
         # The years come before a population that grows with them, and the days before the months.
         j, feature = drift.column, data.features[drift.column]
-        signs = (feature.kind == "date", _is_clock(data, j), _is_regular(data.X[:, j]))
+        signs = (feature.kind == "date", is_clock(data, j), is_regular(data.X[:, j]))
         moments = len(pd.unique(data.X[:, j]))
         return get_args(Verdict).index(drift.verdict), *(not sign for sign in signs), -moments, feature.name
 
     return min(found, key=doubt, default=None)
-
-
-def is_sorted(values: np.ndarray) -> np.ndarray:
-    """For each column, whether it never falls or never rises from row to row."""
-    steps = np.diff(values, axis=0)
-    return np.asarray(~(steps < 0).any(axis=0) | ~(steps > 0).any(axis=0))
-
-
-def sorts_target(data: Dataset, order: np.ndarray) -> bool:
-    """Whether the rows, in this order, are sorted by the target: each class in one piece, or many in two."""
-    y = data.y[order]
-    pieces = np.count_nonzero(np.diff(y)) + 1
-    return bool(pieces <= 2 * data.n_classes - 2 if data.n_classes else is_sorted(y))
-
-
-def _axes(data: Dataset) -> Iterator[int]:
-    """The columns that could be time: dates, then numbers that are named so, sorted or evenly spaced."""
-    sample = data.X[spread_rows(data.n_rows, SAMPLE)]
-    in_order = is_sorted(sample)
-    sample.sort(axis=0)
-    steps = np.diff(sample, axis=0)
-    distinct = (steps > 0).sum(axis=0) + 1
-    usable = (distinct >= _LEAST_MOMENTS) & ~data.categorical & (np.isnan(sample).mean(axis=0) < 0.1)
-    dates = np.array([feature.kind == "date" for feature in data.features])
-    named = np.array([_tells_time(*column) for column in zip(data.names, sample.T, strict=True)])
-    whole = ~(sample % 1 > 0).any(axis=0)
-    yield from np.flatnonzero(usable & dates).tolist()
-    yield from np.flatnonzero(usable & ~dates & named).tolist()
-    usable &= ~dates & ~named & ~np.isnan(sample).any(axis=0)
-    yield from np.flatnonzero(usable & in_order).tolist()
-    spread = np.flatnonzero(usable & ~in_order & whole & _evenly_filled(sample)).tolist()
-    yield from (j for j in spread if _is_regular(data.X[:, j]))
-    yield from (j for j in spread if distinct[j] > 0.9 * len(sample) and not _is_regular(data.X[:, j]))
-
-
-def _evenly_filled(ordered: np.ndarray) -> np.ndarray:
-    """For each sorted column, whether its quartiles lie within a tenth of its range of even steps."""
-    quartiles = ordered[np.arange(5) * (len(ordered) - 1) // 4]
-    even = np.linspace(quartiles[0], quartiles[-1], 5)
-    return (np.abs(quartiles - even) < (quartiles[-1] - quartiles[0]) / 10).all(axis=0)
-
-
-def _is_regular(values: np.ndarray) -> bool:
-    """Whether most values are one step apart and equally frequent, as a calendar's are."""
-    levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    steps = np.diff(levels)
-    even = np.isclose(steps, np.median(steps), rtol=0.11)  # months have 28 to 31 days
-    return bool(even.mean() >= 0.75 and (counts == np.median(counts)).mean() >= 0.75)
 
 
 class _Axis:
@@ -117,7 +76,7 @@ class _Axis:
         self.groups = np.arange(len(rows)) if data.groups is None else data.groups[rows]
         self.moment = pd.factorize(self.values[rows])[0]
         self.tied = self.moment[-1] + 1 < len(self.moment)
-        self.clock = _is_clock(data, j)
+        self.clock = is_clock(data, j)
 
     def drift(self) -> Drift | None:
         """What the column is, if the target drifts along it."""
@@ -128,7 +87,7 @@ class _Axis:
         if self.tied and not self.clock and names_identifier(data.names[self.j]):
             return None
         key = self._series_key()
-        if key is not None and _is_clock(data, key):  # months within years: the years are the larger numbers
+        if key is not None and is_clock(data, key):  # months within years: the years are the larger numbers
             years = max(self.j, key, key=lambda j: np.nanmin(data.X[:, j]))
             return Drift(years, "time") if self.clock else None
         if key is not None:
@@ -140,15 +99,12 @@ class _Axis:
 
     def _as_clock(self) -> Verdict | None:
         """The verdict on a date, or on a number that is named like a time."""
-        date, wanders = (
-            self.table.features[self.j].kind == "date",
-            self._wanders(self.target, pooled=True).any(),
-        )
+        date, wanders = self.table.features[self.j].kind == "date", self.target_wanders
         # Classes also seem to wander about a sharp threshold, which the curve cannot follow.
-        if (wanders and not self.table.n_classes) or self._wandering_features(wanders):
+        if (wanders and not self.table.n_classes) or self._wandering_features():
             return "time"
         # A date of birth is neither evenly spread nor sorted. A year of building may be, but repeats.
-        if (date or not self.tied) and (_is_regular(self.values) or is_sorted(self.values)):
+        if (date or not self.tied) and (is_regular(self.values) or is_sorted(self.values)):
             return "time"
         return "feature" if date else None
 
@@ -156,13 +112,12 @@ class _Axis:
         """The verdict on a number whose name does not say that it is time."""
         if self._follows_a_feature():
             return None
-        wanders = self._wanders(self.target, pooled=True).any()
-        share = self._wandering_features(wanders)
+        wanders, share = self.target_wanders, self._wandering_features()
         # Fractions in even steps are more often a function's argument than a clock's.
         time: Verdict = "open" if (self.values % 1 > 0).any() and not wanders else "time"
         if share >= 0.5:
             return time
-        if self.tied or not _is_regular(self.values):
+        if self.tied or not is_regular(self.values):
             return "open" if wanders and share and not self.tied else None
         company = self._drifts(self.features, _WANDERS)
         # Classes in batches are no danger while no feature tells a row's batch.
@@ -187,14 +142,18 @@ class _Axis:
     def _counts(self) -> bool:
         """Whether the column goes up by 1 from 0 or 1, further than a rating would."""
         levels = np.unique(self.values[self.order])
-        return bool(levels[0] in (0, 1) and levels[1] == levels[0] + 1 and len(levels) >= 2 * _LEAST_MOMENTS)
+        return bool(levels[0] in (0, 1) and levels[1] == levels[0] + 1 and len(levels) >= 2 * LEAST_MOMENTS)
 
     def _drifts(self, series: np.ndarray, least: float, *, pooled: bool = False) -> bool:
         return bool(_persists(series, self.groups[1:] != self.groups[:-1], least, pooled=pooled).any())
 
-    def _wandering_features(self, target_wanders: np.bool_) -> float:
+    @cached_property
+    def target_wanders(self) -> bool:
+        return bool(self._wanders(self.target, pooled=True).any())
+
+    def _wandering_features(self) -> float:
         """The share of the features that wander. With ties, as in a year, the target must too."""
-        if self.tied and not target_wanders:
+        if self.tied and not self.target_wanders:
             return 0
         varied = self.features[:, self.features.std(axis=0) > 1e-9]
         return float(self._wanders(varied).mean()) if varied.size else 0
@@ -210,7 +169,7 @@ class _Axis:
         blocks, curves, keys = np.zeros(len(self.X), dtype=np.int64), [], []
         for i, (k, values) in enumerate(zip(self.others, self.X.T, strict=True)):
             level, steps = pd.factorize(values, use_na_sentinel=False)[0], np.diff(values)
-            if _is_clock(self.table, k) or names_row(self.table.names[k]) or not level.any():
+            if is_clock(self.table, k) or names_row(self.table.names[k]) or not level.any():
                 continue
             if level.max() < len(level) / 3 and is_sorted(level):  # such as sites, in any order
                 blocks += level
@@ -258,23 +217,6 @@ class _Axis:
             ):
                 return int(key)
         return None
-
-
-def _is_clock(data: Dataset, j: int) -> bool:
-    return data.features[j].kind == "date" or (
-        not data.categorical[j] and _tells_time(data.names[j], data.X[:, j])
-    )
-
-
-def _tells_time(name: str, values: np.ndarray) -> bool:
-    """Whether numbers are named like a time, are Unix time called `log_time` or so, or spell dates."""
-    least = np.fmin.reduce(values)
-    if names_time(name) or (least > _UNIX_TIME and name.lower().endswith("time")):
-        return True
-    if not 1900_01_01 <= least < 2100_01_01:
-        return False
-    days = pd.Series(values).dropna().drop_duplicates().map("{:.10g}".format)
-    return bool(pd.to_datetime(days, format="%Y%m%d", errors="coerce").notna().all())
 
 
 def _stretches(n_rows: int) -> np.ndarray:
