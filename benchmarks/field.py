@@ -97,7 +97,8 @@ Method = Callable[[Rows, Rows], tuple[float, int]]
 
 def auto(train: Rows, test: Rows, seed: int) -> tuple[float, int]:
     task = "classification" if train.n_classes else "regression"
-    selector = FeatureSelector(settings={"task": task}, random_state=seed).set_output(transform="pandas")
+    settings = {"task": task, "time": "none"}  # the folds are shuffled, even where rows are in time order
+    selector = FeatureSelector(settings=settings, random_state=seed).set_output(transform="pandas")
     selector.fit(train.X, train.y)
     return test.score(selector.estimator_, selector.transform(test.X)), int(selector.support_.sum())
 

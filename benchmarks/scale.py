@@ -28,9 +28,9 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "typical": [Case(100, 50), Case(1_000, 50, "60 s")],
-    "long": [Case(50_000, 58), Case(500_000, 58, "300 s, 3,000 MB")],
-    "wide": [Case(100, 2_000), Case(100, 20_000, "120 s, 1,000 MB")],
+    "typical": [Case(100, 50), Case(1_000, 50, "6 s")],
+    "long": [Case(50_000, 58), Case(500_000, 58, "120 s, 3,000 MB")],
+    "wide": [Case(100, 2_000), Case(100, 20_000, "30 s, 1,000 MB")],
 }
 
 

@@ -218,7 +218,9 @@ class Blending:
                 weights /= weights.sum()
                 if weights.min() > 0 and (cost := weights @ part @ weights + size * price) < best:
                     best, chosen = cost, {names[i]: w for i, w in zip(members, weights.tolist(), strict=True)}
-        return {member: round(chosen.get(member, 0.0), 3) for member in rules.MEMBERS}
+        # Whole percentages, which still sum to 100.
+        reached = np.cumsum([0, *(chosen.get(member, 0) for member in rules.MEMBERS)]).round(2)
+        return dict(zip(rules.MEMBERS, np.diff(reached).round(2).tolist(), strict=True))
 
 
 def fold_of(validation: Validation, train: np.ndarray, test: np.ndarray) -> tuple[Fold, np.ndarray]:

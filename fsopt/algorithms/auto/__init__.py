@@ -119,7 +119,7 @@ def _eliminate(
             if trial := trials.run(allowed, max(1, problem.remaining / (len(scored) - scored.index(size)))):
                 yield trial
         if size > sizes[-1]:
-            found = ranking.merits(masks)
+            found = ranking.merits(masks) + ranking.merits_alone(masks)
             found[-1] += _SPLITS_SAY * found[:-1].mean(axis=0)
             merits = np.where(masks, _MEMORY * merits + found, merits)
 

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fsopt.algorithms.filters.rankings import anova
 from fsopt.learners.boosting import Booster
 from fsopt.learners.importances import importances
 from fsopt.learners.recipe import make_recipe
@@ -12,6 +13,7 @@ from fsopt.learners.spec import Learner
 from fsopt.scoring.blending import Blended, Blending, fold_of
 from fsopt.scoring.validation import Validation
 
+_STRONGEST = 8  # features; if more are significant alone, they mostly repeat each other
 _LEAST_SAY = 0.05  # added to each member's weight, so that the order stands if the kernel model has it all
 
 
@@ -49,6 +51,21 @@ class Ranking:
         for member, found in blended.importances.items():
             merits += (blended.params[member] + _LEAST_SAY) * _merits(np.array(found))
         return merits
+
+    def merits_alone(self, masks: np.ndarray) -> np.ndarray:
+        """With more features than rows, merits for the strongest of those that are significant alone.
+
+        Among so many, some noise fits any target, and a model cannot tell it from the real thing.
+        """
+        data = self._validation.data
+        return _merits(self._significance * masks) if data.n_features > data.n_rows else np.zeros(masks.shape)
+
+    @cached_property
+    def _significance(self) -> np.ndarray:
+        """Minus the logarithm of how many features would do as well by chance, where that is below one."""
+        data, rng = self._validation.data, np.random.default_rng(0)
+        found = np.array([anova(data.rows(train), rng) for train in self._trains]) - np.log(data.n_features)
+        return np.where((-found).argsort().argsort() < _STRONGEST, found.clip(0), 0)
 
     @cached_property
     def _trains(self) -> list[np.ndarray]:
