@@ -20,7 +20,7 @@ BUNDLED = ("wine", "heart", "pima", "ionosphere", "sonar", "vehicle")
 
 def compared(tables: list[str], scratch: Path, **options: int) -> pd.DataFrame:
     """Run both methods through `fsopt run`, and give a row per table."""
-    methods = ["auto", {"name": "all_features", "tune": True}]
+    methods = ["auto", {"name": "all_features", "learner": "svm", "tune": True}]
     config, out = scratch / "auto.yaml", scratch / f"seed{options['seed']}"
     config.write_text(json.dumps({"algorithm": methods, "dataset": tables, **options}))
     command = [sys.executable, "-m", "fsopt", "run", str(config), f"--out={out}"]

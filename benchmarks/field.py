@@ -46,6 +46,7 @@ TABLES = {
     "permeability": ("modeldata", "permeability_qsar", "permeability", ()),
     "wa_churn": ("modeldata", "wa_churn", "churn", ()),
 }
+HELD_OUT = ("attrition", "deliveries", "leaves", "prostate")  # they had no part in the design
 YARDSTICK = ("lightgbm", "linear")
 CPU_UNIT = "elimination"  # the peer whose time the others' is divided by
 LOST = 2  # points below the yardstick
@@ -249,6 +250,9 @@ def main(
     print_table("Each table", by_table, "Score (columns kept; CPU seconds), as means over the folds.")
     note = f"CPU is the geometric mean of the time, with that of `{CPU_UNIT}` as 1."
     print_table("All tables", summary(results), note)
+    if (held_out := results.index.get_level_values(0).isin(HELD_OUT)).any() and not held_out.all():
+        print_table("Tables that shaped the design", summary(results[~held_out]))
+        print_table("Held-out tables", summary(results[held_out]))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Finds the features that add nothing: constant ones, and those that repeat another."""
 
+from math import ceil
+
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
@@ -7,6 +9,7 @@ from scipy.stats import rankdata
 
 from fsopt.data.dataset import Dataset
 
+_CELLS_AT_ONCE = 200_000  # bounds the copies that ranking makes
 _TWIN_CORRELATION = 0.9999  # of ranks. Neighbouring channels of a spectrum can be worth having up to here
 # Only features that lie close in a random projection are compared, as a wide table has too many pairs.
 _PROJECTED, _STRETCH = 8, 3  # dimensions, and a factor that no distance grows by in so many
@@ -22,7 +25,8 @@ def distinct(
 
     Unless `mirrored`, one that runs the other way is no twin: a model of counts needs both.
     """
-    ranks = _unit_ranks(data)
+    blocks = np.array_split(data.X.T, min(data.n_features, ceil(data.X.size / _CELLS_AT_ONCE)))
+    ranks = np.concatenate([_unit_ranks(block) for block in blocks])
     kept = ranks.any(axis=1) & ~_regrouped(data, preferred)
     points = ranks @ rng.normal(0, _PROJECTED**-0.5, (data.n_rows, _PROJECTED)).astype(np.float32)
     tree = KDTree(np.concatenate([points, -points]))  # a twin may run the other way
@@ -52,12 +56,11 @@ def _regrouped(data: Dataset, preferred: np.ndarray) -> np.ndarray:
     return repeats
 
 
-def _unit_ranks(data: Dataset) -> np.ndarray:
+def _unit_ranks(columns: np.ndarray) -> np.ndarray:
     """(features, rows) centred ranks of length 1, or 0 if constant."""
-    columns = data.X.T
     gaps = np.isnan(columns)
     ranks = rankdata(np.where(gaps, np.inf, columns), axis=1).astype(np.float32)
-    ranks -= (data.n_rows - gaps.sum(axis=1, keepdims=True) + 1) / 2
+    ranks -= (columns.shape[1] - gaps.sum(axis=1, keepdims=True) + 1) / 2
     ranks[gaps] = 0
     flags = ~ranks.any(axis=1)  # one value, but perhaps not in every row
     ranks[flags] = gaps[flags] - gaps[flags].mean(axis=1, keepdims=True)

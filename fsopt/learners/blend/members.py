@@ -45,9 +45,12 @@ class Members:
         targets = as_targets(fold.y_train, fold.classes)
         self.prior = self.weights @ targets / self.n_rows  # the classes' shares, or the mean
         self.centred = targets - self.prior
+        self.design, self.owners = self._design()
+        if not (self.codes.any() or np.isnan(fold.X_train).any() or np.isnan(fold.X_test).any()):
+            # Trees split the design just as well, so a wide table need not be held twice.
+            self.fold = replace(fold, X_train=self.design[: self.n_rows], X_test=self.design[self.n_rows :])
 
-    @cached_property
-    def design(self) -> tuple[np.ndarray, np.ndarray]:
+    def _design(self) -> tuple[np.ndarray, np.ndarray]:
         """The training and then the test rows as standardised numbers and indicators; each one's column."""
         X, n_rows = np.concatenate([self.fold.X_train, self.fold.X_test]), self.n_rows
         numbers = X[:, ~self.codes]
@@ -64,8 +67,7 @@ class Members:
 
     def columns(self, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The part of the design for these columns."""
-        design, owners = self.design
-        return design[:, mask[owners]], owners[mask[owners]]
+        return self.design[:, mask[self.owners]], self.owners[mask[self.owners]]
 
     @cached_property
     def kernel_rows(self) -> np.ndarray:
@@ -110,7 +112,7 @@ class Linear:
         members = self._members
         coefficients, factor = self._ridge(penalty / self._scale / (_CURVATURE if members.classifies else 1))
         if self._factor is None:
-            owners = members.design[1][self._mask[members.design[1]]]
+            owners = members.owners[self._mask[members.owners]]
             variances = np.square(lapack.dtrtri(factor, lower=True)[0]).sum(axis=0)
         else:  # few rows say little about any one coefficient, so all are about equally uncertain
             (X, owners), variances = self._centred(), 1
