@@ -99,7 +99,7 @@ class _Blend(BaseEstimator):
 
     def _design(self, X: np.ndarray) -> BaseEstimator:
         """The unfitted transformer to standardised numbers and an indicator for each category."""
-        numbers = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler())
+        numbers = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(copy=False))
         if not (codes := self._codes(X)).any():
             return numbers
         indicators = OneHotEncoder(
