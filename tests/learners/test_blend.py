@@ -4,6 +4,7 @@ import pytest
 from scipy.optimize import minimize
 from sklearn.base import clone
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LinearRegression
 from sklearn.metrics import balanced_accuracy_score, brier_score_loss
 from skops import io
 
@@ -12,7 +13,7 @@ from fsopt import FeatureSelector
 from fsopt.data.arrays import from_arrays
 from fsopt.errors import InputError
 from fsopt.learners.blend import predictor
-from fsopt.learners.blend.members import Kernel, Members, link_terms, linked
+from fsopt.learners.blend.members import Kernel, Linear, Members, link_terms, linked
 from fsopt.learners.blend.model import BlendClassifier, BlendRegressor
 from fsopt.learners.blend.rules import MEMBERS
 from fsopt.learners.fold import Fold
@@ -67,6 +68,21 @@ def test_the_kernel_member_is_kernel_ridge_regression():
     kernel += 1e6  # a free intercept
     expected = KernelRidge(0.3, kernel="precomputed").fit(kernel[:100], y[:100]).predict(kernel[100:])
     np.testing.assert_allclose(found[:, 0], expected, atol=1e-3)
+
+
+def test_a_columns_linear_importance_is_what_the_fit_loses_without_it():
+    rng, codes = np.random.default_rng(0), np.array([False, False, True, True])
+    X = np.c_[rng.normal(size=(500, 2)), rng.integers(2, size=500), rng.integers(5, size=500)]
+    X[:, 1] += X[:, 0]
+    y = X @ [1, 0.5, 3, 0] + (X[:, 3] == 2) + rng.normal(0, 0.1, 500)
+    blocks = [X[:, [0]], X[:, [1]], X[:, [2]], X[:, [3]] == np.arange(1, 5)]
+
+    def misfit(parts):
+        return np.square(LinearRegression().fit(np.hstack(parts), y).predict(np.hstack(parts)) - y).sum()
+
+    expected = [misfit(blocks[:j] + blocks[j + 1 :]) - misfit(blocks) for j in range(4)]
+    members = Members(Fold(X, y, X[:1], None, None, codes), 0)
+    np.testing.assert_allclose(Linear(members, np.ones(4, bool)).importances(1e-3), expected, rtol=0.01)
 
 
 def test_the_link_is_the_likeliest():

@@ -110,14 +110,25 @@ class Linear:
     def importances(self, penalty: float) -> np.ndarray:
         """For each of the fold's columns, how much the least-squares fit would lose without it."""
         members = self._members
-        coefficients, factor = self._ridge(penalty / self._scale / (_CURVATURE if members.classifies else 1))
-        if self._factor is None:
-            owners = members.owners[self._mask[members.owners]]
-            variances = np.square(lapack.dtrtri(factor, lower=True)[0]).sum(axis=0)
-        else:  # few rows say little about any one coefficient, so all are about equally uncertain
-            (X, owners), variances = self._centred(), 1
+        penalty /= self._scale * (_CURVATURE if members.classifies else 1)
+        coefficients, factor = self._ridge(penalty)
+        if self._factor is not None:  # on so few rows, all coefficients are about equally uncertain
+            X, owners = self._centred()
             coefficients = X[: members.n_rows].T @ _solve_lower(self._factor, coefficients, trans="T")
-        return np.bincount(owners, np.square(coefficients).sum(axis=1) / variances, members.n_columns)
+            return np.bincount(owners, np.square(coefficients).sum(axis=1), members.n_columns)
+        owners, inverse = members.owners[self._mask[members.owners]], lapack.dtrtri(factor, lower=True)[0]
+        alone = np.square(coefficients).sum(axis=1) / np.square(inverse).sum(axis=0)
+        losses = np.bincount(owners, alone, members.n_columns)
+        explained = (coefficients * self._normal_equations[1]).sum()
+        noise = (members.weights @ np.square(members.centred).sum(axis=1) - explained) / members.n_rows
+        # A category's indicators go together, and each free one after the first has fitted some noise.
+        for column in (self._mask & members.codes).nonzero()[0]:
+            part, own = inverse[:, owners == column], coefficients[owners == column]
+            covariance = part.T @ part
+            free = len(covariance) - penalty * covariance.trace()
+            loss = (own * np.linalg.lstsq(covariance, own)[0]).sum()
+            losses[column] = max(0, loss - noise * max(0, free - 1))
+        return losses
 
     def _centred(self) -> tuple[np.ndarray, np.ndarray]:
         members = self._members
