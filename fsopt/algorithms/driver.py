@@ -165,7 +165,7 @@ def refit(
     chosen = data.columns(mask)
     chosen = chosen.rows(sample_rows(chosen, settings.refit_rows(recipe), rng))
     pipeline = recipe.pipeline(chosen, params if learner in (None, settings.learner) else {})
-    if recipe.kind.blends and pipeline[0] == "passthrough":  # its members take an array, never a frame
+    if named and recipe.kind.blends and pipeline[0] == "passthrough":  # its members take no frame
         pipeline.set_params(prepare=make_column_transformer(("passthrough", list(range(chosen.n_features)))))
     recipe.fit(pipeline, chosen.frame() if named else recipe.inputs(chosen), chosen)
     if recipe.kind.blends:
