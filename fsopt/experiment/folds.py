@@ -15,7 +15,7 @@ from fsopt.data.dataset import Dataset, Feature
 from fsopt.data.match import to_matrix, to_target
 from fsopt.data.source import Source, read_table
 from fsopt.errors import InputError, suggestion
-from fsopt.experiment.definition import MAX_JOBS, DatasetEntry
+from fsopt.experiment.definition import MAX_JOBS, DatasetEntry, Design
 from fsopt.scoring.formulas import Truth
 from fsopt.scoring.metrics import Metric
 
@@ -53,16 +53,10 @@ def outer_folds(data: Dataset, entry: DatasetEntry, seed: int, others: Collectio
         return OuterFolds(whole, {(0, 0): np.arange(data.n_rows, whole.n_rows)}, as_given=True)
     if design.splits is not None:
         outer = _given(data, entry.source, _from_file(design.splits, label, data, others))
-    elif min(design.folds, data.n_rows) * design.repeats > MAX_JOBS:
-        raise InputError(f"{label}: `folds` times `repeats` is past the limit of {MAX_JOBS:,} jobs.")
-    elif data.n_rows * design.repeats > MAX_TEST_ROWS:
-        raise InputError(f"{label}: rows times `repeats` is past the limit of {MAX_TEST_ROWS:,}.")
-    elif design.test_size is None:
-        return OuterFolds(data, _numbered(splits.held_out_rows(data, design.folds, design.repeats, seed)))
     else:
-        outer = OuterFolds(
-            data, _numbered(splits.held_out_share(data, design.test_size, design.repeats, seed))
-        )
+        outer = _drawn(data, design, label, seed)
+        if design.test_size is None:  # a fold that cannot run fails alone
+            return outer
     for (repeat, fold), test in outer.tests.items():
         if not (len(test) and len(outer.training_rows(test))):
             key = f"splits: {design.splits}" if design.splits else f"test_size: {label}"
@@ -70,6 +64,22 @@ def outer_folds(data: Dataset, entry: DatasetEntry, seed: int, others: Collectio
                 f"{key}: fold {fold} of repeat {repeat} leaves no rows to learn from, or to test."
             )
     return outer
+
+
+def _drawn(data: Dataset, design: Design, label: str, seed: int) -> OuterFolds:
+    repeats, notes = design.repeats, []
+    if data.times is not None and repeats > 1:  # a test would take copies of one split for new evidence
+        repeats = 1
+        notes.append("Time is cut in one way only, so `repeats` is 1. `runs` repeats the searches.")
+    if min(design.folds, data.n_rows) * repeats > MAX_JOBS:
+        raise InputError(f"{label}: `folds` times `repeats` is past the limit of {MAX_JOBS:,} jobs.")
+    if data.n_rows * repeats > MAX_TEST_ROWS:
+        raise InputError(f"{label}: rows times `repeats` is past the limit of {MAX_TEST_ROWS:,}.")
+    if design.test_size is None:
+        tests = splits.held_out_rows(data, design.folds, repeats, seed)
+    else:
+        tests = splits.held_out_share(data, design.test_size, repeats, seed)
+    return OuterFolds(data, _numbered(tests), notes=tuple(notes))
 
 
 def _numbered(repeats: list[list[np.ndarray]]) -> Tests:

@@ -44,6 +44,14 @@ def test_one_split_keeps_groups_whole_and_the_future_out(lab):
     assert set(by_time % 12) == {9, 10, 11}
 
 
+@pytest.mark.parametrize(("design", "splits"), [("test_size: 0.25", 1), ("folds: 3", 3)])
+def test_splits_in_time_order_are_not_repeated(lab, design, splits):
+    lab.table.assign(day=range(60)).to_csv("table.csv", index=False)
+    config = f"algorithm: anova\ndataset: table.csv\ntarget: class\ntime: day\nrepeats: 4\n{design}"
+    outer = lab.plan(config).folds["table"]
+    assert len(outer.tests) == splits and "`runs`" in outer.notes[0]
+
+
 def test_a_given_test_file_is_read_as_the_training_file_is(lab):
     train, test = lab.table[:40], lab.table[40:]
     train.to_csv("table.csv", index=False)
