@@ -14,7 +14,7 @@ from fsopt.learners.fold import Fold
 from fsopt.scoring.validation import Validation
 
 # The values that a parameter steps through.
-_LADDERS = {
+_LADDERS: dict[str, list[float]] = {
     "linear_penalty": [float(f"{10 ** (half / 2):.3g}") for half in range(-12, 11)],
     "kernel_penalty": [float(f"{10 ** (half / 2):.3g}") for half in range(-6, 3)],
     "kernel_gamma": [2.0**power for power in range(-5, 3)],

@@ -150,6 +150,17 @@ def test_balanced_classes_change_the_labels_and_not_the_probabilities():
     assert (fair.predict(X) == 2).sum() > (plain.predict(X) == 2).sum()
 
 
+@pytest.mark.parametrize("unit", [1e-60, 1e60])
+def test_the_targets_unit_changes_nothing(unit):
+    X, y = table(150)
+    usual, scaled = (FeatureSelector().fit(X, y * factor) for factor in (1, unit))
+    assert scaled.best_params_ == usual.best_params_
+    kept = usual.transform(X)
+    np.testing.assert_allclose(
+        scaled.estimator_.predict(kept) / unit, usual.estimator_.predict(kept), atol=0.05
+    )
+
+
 def test_row_weights_decide_which_rows_count():
     X = np.random.default_rng(0).normal(size=(400, 3))
     heavy = np.arange(400) % 2 == 0

@@ -47,7 +47,8 @@ def distinct(
 
 def _regrouped(data: Dataset, preferred: np.ndarray) -> np.ndarray:
     """The features that group the rows just as an earlier one does, where either holds categories."""
-    repeats, firsts = np.zeros(data.n_features, bool), {}
+    repeats = np.zeros(data.n_features, bool)
+    firsts: dict[bytes, int] = {}
     for feature in preferred if data.categorical.any() else ():
         groups, values = pd.factorize(data.X[:, feature])  # numbered in order of appearance
         if 2 * len(values) <= data.n_rows:  # any two features of distinct values group the rows alike

@@ -22,6 +22,7 @@ STAGE = 10  # trees between the predictions that a boosted fit keeps
 _CURVATURE = 1 / 8  # about p(1 - p): a logistic penalty, divided by it, shrinks least squares as much
 _JITTER = 1e-9  # of the diagonal: lets a singular matrix of products be factorised
 _LOWEST_EXPONENT = -20  # any lower, and the kernel's products turn subnormal and slow
+_FARTHEST = 1e30  # standard deviations that a test row may lie out; single precision holds little more
 _ABSENT = -1e3  # the logit of a class that the training rows lack
 
 
@@ -59,6 +60,7 @@ class Members:
         numbers -= known * (numbers[:n_rows].sum(axis=0) / known[:n_rows].sum(axis=0).clip(1))
         varies = np.ptp(np.where(known[:n_rows], numbers[:n_rows], 0), axis=0) > 0
         numbers /= np.where(varies, numbers[:n_rows].std(axis=0), np.inf)
+        numbers.clip(-_FARTHEST, _FARTHEST, out=numbers)
         blocks, owners = [numbers], [(~self.codes).nonzero()[0]]
         for column in self.codes.nonzero()[0]:
             blocks.append(_indicators(np.nan_to_num(X[:, column], nan=-1), n_rows))
@@ -170,7 +172,8 @@ class Kernel:
             np.hstack([X, squares, ones]),
             np.hstack([2 * X, -ones, -squares])[: len(rows)],
         )
-        self._sides = np.hstack([members.centred[rows], ones[: len(rows)]]).astype(np.float32)
+        self._unit = members.centred.std() or 1  # keeps any target within single precision
+        self._sides = np.hstack([members.centred[rows] / self._unit, ones[: len(rows)]]).astype(np.float32)
 
     def predict(self, penalty: float, gamma: float) -> np.ndarray:
         """The least-squares fit. For classes, `linked` makes probabilities of it."""
@@ -183,7 +186,8 @@ class Kernel:
         if failed:
             return np.tile(members.prior, (len(new), 1))
         intercept = solved[:, :-1].sum(axis=0) / solved[:, -1].sum()
-        return new @ (solved[:, :-1] - solved[:, -1:] * intercept) + intercept + members.prior
+        fit = new @ (solved[:, :-1] - solved[:, -1:] * intercept) + intercept
+        return fit.astype(float) * self._unit + members.prior
 
 
 def link_terms(fit: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.compose import ColumnTransformer
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.ensemble import VotingClassifier, VotingRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_approximation import RBFSampler
@@ -25,6 +25,7 @@ from fsopt.learners.recipe import MAX_CATEGORIES, SCARCE_SHARE
 # long table gets fewer, as the work grows with the rows times their square.
 _FEWEST_FEATURES, _MOST_FEATURES, _FEATURE_CELLS = 500, 2_000, 2_000_000
 _MOST_KERNEL_ROWS = 20_000
+_SINGLE_RANGE = 1e15  # scikit-learn's boosting holds gradients in single precision
 _ITERATIONS = 2_000  # of logistic regression: a light penalty on correlated columns takes many
 
 _AT_LEAST_0, _ABOVE_0 = Interval(Real, 0, None, closed="left"), Interval(Real, 0, None, closed="neither")
@@ -122,9 +123,12 @@ class _Blend(BaseEstimator):
             return self._linear(X, y, weights, params)
         model = rules.boosting(X, self._codes(X), is_classifier(self), self.random_state)
         model.set_params(max_iter=params["trees"], max_leaf_nodes=params["leaves"])
+        if not valued.all():
+            model.set_params(categorical_features=self._codes(X)[valued].tolist())
+        if not is_classifier(self) and not 1 / _SINGLE_RANGE < y.std() < _SINGLE_RANGE:
+            model = TransformedTargetRegressor(model, transformer=StandardScaler(), check_inverse=False)
         if valued.all():
             return model.fit(X, y, sample_weight=weights)
-        model.set_params(categorical_features=self._codes(X)[valued].tolist())
         columns = ColumnTransformer([("valued", "passthrough", valued.nonzero()[0].tolist())])
         return Pipeline([("columns", columns), ("model", model)]).fit(X, y, model__sample_weight=weights)
 
