@@ -94,6 +94,20 @@ def test_with_costs_the_curve_follows_them_and_keeps_bundles_whole(select, grade
     assert page.index("Score against cost") < page.index("Score against size")
 
 
+def test_a_dearer_subset_that_the_search_found_worse_is_left_off_the_curve(select, graded):
+    selection = select(graded, algorithm="auto", costs={"x0": 5}, max_cost=10, folds=3)
+    assert all(point["score"] > 0.6 for point in selection.sizes if point["cost"] >= 8)
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_a_larger_size_adds_what_is_new_before_what_repeats_a_kept_column(select, graded, classes):
+    table = graded.assign(
+        twin=graded["x0"] + graded["x13"] / 10, y=graded["y"] > 0 if classes else graded["y"]
+    )
+    selection = select(table, max_features=1, folds=3)
+    assert set(selection.sizes[1]["features"]) - set(selection.features) == {"x1"}
+
+
 def test_one_split_has_no_interval_and_errors_are_shown_as_such(select, graded):
     selection = select(graded, folds=None, test_size=0.3, metric="rmse")
     assert all(point["low"] is None and point["score"] < 0 for point in selection.sizes)

@@ -65,7 +65,13 @@ def test_a_like_column_is_no_stand_in_where_a_difference_carries_the_signal():
 
 @pytest.mark.parametrize(
     ("n_rows", "n_features", "kind"),
-    [(100, 20_000, "normal"), (15, 3000, "normal"), (100, 5000, "rare"), (30, 600, "categories")],
+    [
+        (100, 20_000, "normal"),
+        (15, 3000, "normal"),
+        (6, 3000, "normal"),
+        (100, 5000, "rare"),
+        (30, 600, "categories"),
+    ],
 )
 def test_independent_columns_have_none(n_rows, n_features, kind):
     rng, shape = np.random.default_rng(1), (n_features, n_rows)

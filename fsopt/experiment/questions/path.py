@@ -14,17 +14,16 @@ from fsopt.algorithms.driver import Outcome, Point
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split, cross_validation, sample_rows
 from fsopt.errors import InputError
+from fsopt.experiment.questions.gains import gains
 from fsopt.experiment.questions.record import Step
-from fsopt.learners.fold import Fold
 from fsopt.scoring.constraints import Ladder
+from fsopt.scoring.pareto import first_front
 from fsopt.scoring.problem import widen
 from fsopt.scoring.settings import Settings
 
 _FIRST_RUNGS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 30, 50)  # then 100, 200, 500, 1000 and so on
 _FOLDS = 3  # on which a point of the front meets its rival
 _PRICE_SPREAD = 10_000  # a column cheaper than this part of the total gets no rung of its own
-# A few small trees on a sample are enough to put columns in order.
-_TREES = {"max_iter": 40, "max_leaf_nodes": 8, "learning_rate": 0.2, "max_bins": 63}
 _ORDER_ROWS, _ORDER_CELLS = (300, 3000), 2_000_000
 
 
@@ -44,7 +43,11 @@ class Path:
         self._per_feature = {name for name, span in ranges.items() if span.per_feature}
 
         self._chosen = Point(outcome.mask, outcome.params, outcome.score, None)
-        met = [self._resized(self._chosen, point.mask, point.params) for point in outcome.front]
+        front = outcome.front
+        if limits.prices is not None:  # a search that goes by size also meets dear subsets that do worse
+            scores, prices = np.transpose([(point.score, self._price(point)) for point in front])
+            front = [front[i] for i in first_front(scores, prices)]
+        met = [self._resized(self._chosen, point.mask, point.params) for point in front]
         known = {self._price(point): point for point in [*self._sound(met), self._chosen]}
         everything = self._resized(known[max(known)], self._available)
         self._rungs = _rungs(self._price(everything), self._limits.prices)
@@ -124,7 +127,7 @@ class Path:
         limits, inside = self._limits, base.mask[self._available]
         grows = most > self._price(base)
         if (key := inside.tobytes() + bytes(grows)) not in self._ladders:
-            merits = self._merits(~inside if grows else inside)
+            merits = self._merits(inside, grows=grows)
             self._ladders[key] = limits.along(np.lexsort((-merits, ~inside)))
         order, sizes = ladder = self._ladders[key]
         prices = sizes if limits.prices is None else limits.prices[order].cumsum()[sizes - 1].round(9)
@@ -132,14 +135,17 @@ class Path:
             return None
         return self._resized(base, widen(ladder.masks(fitting[-1:], len(inside))[0], self._available))
 
-    def _merits(self, mask: np.ndarray) -> np.ndarray:
-        """What boosted trees gain from each available feature of this mask, for its price."""
-        merits = np.zeros(len(mask))
-        if mask.sum() > 1:
-            rows = sample_rows(self._data, int(np.clip(_ORDER_CELLS // mask.sum(), *_ORDER_ROWS)), self._rng)
-            merits[mask] = _gains(self._data.rows(rows).columns(widen(mask, self._available)))
-        prices = self._limits.prices
-        return merits if prices is None else merits / prices.clip(prices.sum() / _PRICE_SPREAD or 1)
+    def _merits(self, base: np.ndarray, *, grows: bool) -> np.ndarray:
+        """For their prices: what the base's features are worth or, if it `grows`, what the others add."""
+        merits, judged = np.zeros(len(base)), base | grows
+        if judged.sum() > 1:
+            size = int(np.clip(_ORDER_CELLS // judged.sum(), *_ORDER_ROWS))
+            data = self._data.rows(sample_rows(self._data, size, self._rng))
+            merits[judged] = gains(data.columns(widen(judged, self._available)), base if grows else None)
+        if (prices := self._limits.prices) is None:
+            return merits
+        # Squared, or what chance gives to cheap columns would outrank a dear one's real gain.
+        return np.asarray(merits**2 / prices.clip(prices.sum() / _PRICE_SPREAD or 1))
 
     def _resized(self, point: Point, mask: np.ndarray, own: dict[str, Any] | None = None) -> Point:
         """Another subset, with this one's parameters where it has none of its own."""
@@ -165,20 +171,3 @@ def _rungs(total: float, prices: np.ndarray | None) -> np.ndarray:
     later = (first * 10**power for power in count(2) for first in (1, 2, 5))
     multiples = [*_FIRST_RUNGS, *takewhile(lambda rung: rung * unit < total, later)]
     return np.array([*(round(rung * unit, 9) for rung in multiples if rung * unit < total), total])
-
-
-def _gains(data: Dataset) -> np.ndarray:
-    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-
-    from fsopt.learners.boosting import Booster
-
-    X = data.X.copy()
-    for j in data.categorical.nonzero()[0]:  # the kernel takes a limited number of categories
-        codes, counts = np.unique(X[:, j], return_counts=True)
-        X[np.isin(X[:, j], codes[np.argsort(-counts, kind="stable")[_TREES["max_bins"] :]]), j] = nan
-    kind = HistGradientBoostingRegressor if data.classes is None else HistGradientBoostingClassifier
-    trees = kind(**_TREES, min_samples_leaf=int(np.clip(len(X) // 30, 2, 20)), l2_regularization=1.0)
-    y = (data.y - data.y.mean()) / (data.y.std() or 1) if data.classes is None else data.y
-    fold = Fold(X, y, X[:0], data.classes, data.weights, data.categorical)
-    booster = Booster(trees.set_params(early_stopping=False, random_state=0), fold)
-    return booster.fit(np.ones(data.n_features, bool)).importances

@@ -43,7 +43,7 @@ def density(table: Dataset, test: Dataset, predictions: np.ndarray) -> Density |
     """The axes come from the whole table, so that the folds' counts add up. None if it is too short."""
     if len(inner := bulk(table.y)) < 2 or not np.ptp(ends := np.quantile(inner, [_TAIL, 1 - _TAIL])):
         return None
-    step = 10 ** np.floor(np.log10(np.ptp(ends) / 4))
+    step = 10 ** np.floor(np.log10(np.ptp(ends) / 15))
     low, high = (float(f"{end * step:.12g}") for end in (ends[0] // step - 0.5, ends[1] // step + 1.5))
     side = int(np.clip(np.sqrt(table.n_rows), *_SIDE))
     pairs = np.c_[test.y, predictions][np.isfinite(predictions)]

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
-from scipy.special import betaincc, betaln
+from scipy.special import betaincc, betaln, gammaln
 from scipy.stats import rankdata
 
 from fsopt.data.dataset import Dataset
@@ -77,10 +77,10 @@ def _likeness(kept: Dataset, others: Dataset) -> Iterator[np.ndarray]:
 
 
 def _coincidence(column: np.ndarray, explained: np.ndarray) -> np.ndarray:
-    """The chance that another column is unusual in the same rows, which is large for two rare words."""
+    """The chance that another column is unusual in the same rows, as rare words are, or in one order."""
     unusual = len(column) - np.unique(column, return_counts=True)[1].max()
     if 2 * unusual > len(column):
-        return np.zeros(len(explained))
+        return np.full(len(explained), 2 * np.exp(-gammaln(len(column) + 1)))
     shared = np.ceil(unusual * explained.clip(0, 1).round(5))
 
     def log_ways(total: int) -> np.ndarray:

@@ -40,7 +40,7 @@ class Ties:
             correlations[j] = 0
             if correlations.max() < _CORRELATION or len(np.unique(X[:, j])) <= _FEW_VALUES:
                 continue
-            count = min(_NEIGHBOURS, len(X) // _ROWS_EACH, np.count_nonzero(correlations))
+            count = min(_NEIGHBOURS, len(X) // _ROWS_EACH, int(np.count_nonzero(correlations)))
             others = np.argsort(-correlations, kind="stable")[:count]
             near = Z[:, others]
             slopes = np.linalg.solve(near.T @ near + _RIDGE * np.eye(count), near.T @ Z[:, j])

@@ -60,7 +60,7 @@ def _size_figure(curve: Curve, guessing: float | None, *, by_cost: bool) -> Sket
     plot.dots(xs, scores)
     place = xs[sizes.index(kept)], sign * kept.score
     plot.dots([place[0]], [place[1]], ORANGE, 6)
-    plot.label(*place, f"Kept: {kept.size:,}", ORANGE, below=sign > 0)
+    plot.label(*place, "Kept" if by_cost else f"Kept: {kept.size:,}", ORANGE, below=sign > 0)
     caption = meaning(curve.metric) or f"{'Lower' if sign < 0 else 'Higher'} is better."
     caption += f" The band is the {CONFIDENCE} interval." if banded else " One split gives no interval."
     amount = "cost" if by_cost else "size"

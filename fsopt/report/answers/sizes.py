@@ -102,15 +102,24 @@ class Curve:
             cost = "" if size.cost is None else f"{size.cost:,.10g}"
             ends = [] if size.low is None or size.high is None else [size.low, size.high]
             interval = " to ".join(map(self.shown, ends[::-1] if has_units(self.metric) else ends))
-            gap = self.against_kept(size)
-            against = "kept" if size is self.kept else f"{gap.amount} {gap.verdict}" if gap else ""
             which = "all the rest" if size is self.sizes[-1] and rows else _change(before, size.features)
-            rows.append([f"{size.size:,}", cost, self.shown(size.score), interval, against, which])
+            rows.append(
+                [f"{size.size:,}", cost, self.shown(size.score), interval, self._against(size), which]
+            )
             before = size.features
         heading = f"Score on unseen rows at each {'cost' if self.priced else 'size'}"
         return Table(
             "sizes", heading, columns, rows, [*self.advice(), *self._notes()]
         ).without_empty_columns()
+
+    def _against(self, size: Size) -> str:
+        if size is self.kept:
+            return "kept"
+        if (gap := self.against_kept(size)) is None:
+            return ""
+        is_dearer = self.sizes.index(size) > self.sizes.index(self.kept)
+        is_clear = gap.verdict in (Verdict.BETTER, Verdict.WORSE)
+        return f"{gap.amount} {gap.verdict if is_clear or not is_dearer else 'no clear gain'}"
 
     def _notes(self) -> list[str]:
         amount = "cost" if self.priced else "size"

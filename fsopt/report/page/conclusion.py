@@ -96,8 +96,13 @@ def _one_set(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
     figures.append((f"{size} of {total:,}", "Columns kept" if final else "Features kept, on average"))
     if answers := Answers.of(study):
         sentences += answers.curve.advice()
-        if any(found.value is not None for found in answers.importance.values()):
-            clear = sum(not found.noise for found in answers.importance.values())
+        measured = [found for found in answers.importance.values() if found.value is not None]
+        if 2 * sum(found.tied for found in measured) > len(measured):
+            sentences.append(
+                "The kept columns nearly repeat each other, so they matter as a set more than singly."
+            )
+        elif measured:
+            clear = sum(not found.noise for found in measured)
             figures.append((f"{clear} of {len(answers.importance)}", _clear_label(answers)))
     if best.selects and not isnan(steadiness := stability_of(best)):
         if not answers:
