@@ -9,7 +9,7 @@ from importlib.metadata import version
 import click
 
 DEFAULT_PARTS = ("pso_svm", "rough_sets", "learners", "peers", "paths")
-LONG_PARTS = ("auto", "scale", "boosting")
+LONG_PARTS = ("auto", "field", "scale", "boosting")
 
 
 @click.command()
