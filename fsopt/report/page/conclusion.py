@@ -86,15 +86,16 @@ def _one_set(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
         figures.append((baseline.cell(metric), f"The same with {other}"))
         if gap := best.against(baseline, metric):
             sentences.append(gap.sentence(baseline.method if baseline.selects else "all features"))
+    answers = Answers.of(study)
     if final and abs(len(final.features) - (usual := best.mean("n_features"))) > max(1, usual / 4):
-        sentences.append(
-            f"The folds kept {number(usual, 1)} columns on average, so the score is a rough guide "
-            f"for these {size}."
-        )
+        then = f", so the score is a rough guide for these {size}"
+        if answers and not answers.curve.priced:
+            then = f"; held to {size}, they score {answers.curve.shown(answers.curve.kept.score)}"
+        sentences.append(f"The folds kept {number(usual, 1)} columns on average{then}.")
     if best.complete:
         sentences += against_guessing(metric, best.by_split(metric), _guessing(dataset, metric), best.design)
     figures.append((f"{size} of {total:,}", "Columns kept" if final else "Features kept, on average"))
-    if answers := Answers.of(study):
+    if answers:
         sentences += answers.curve.advice()
         measured = [found for found in answers.importance.values() if found.value is not None]
         if 2 * sum(found.tied for found in measured) > len(measured):

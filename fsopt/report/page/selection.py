@@ -39,8 +39,8 @@ def sections(study: Study, answers: Answers, laid_out: Sequence[Table | Chart]) 
     effects = {name: answers.effects[name] for name in answers.ranked if name in answers.effects}
     panels = list(figures.effect_panels(effects, answers.importance, dataset.target))
     unseen = (
-        f"Scores come from unseen rows. In {counted(len(card.records), 'trial')}, called folds, columns were "
-        "chosen and a model was built on one part of the table, and tested on the rest."
+        f"In {counted(len(card.records), 'trial')}, called folds, columns were "
+        "chosen and a model was built on one part of the table, and tested on the unseen rest."
     )
     sizes: list[Table | Sketch] = (
         [*figures.size_figures(curve, guessing), curve.table()] if len(curve.sizes) > 1 else []
