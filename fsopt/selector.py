@@ -17,7 +17,7 @@ from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fsopt.algorithms import driver
-from fsopt.algorithms.final import final_model
+from fsopt.algorithms.final import final_model, model_notes
 from fsopt.algorithms.registry import find_algorithm
 from fsopt.config.arguments import read_arguments
 from fsopt.config.document import plain_key
@@ -134,7 +134,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         self.metric_ = settings.find_metric(data).name
         self.history_, self.n_evaluations_ = outcome.history, outcome.evaluations
         self.details_, self.notes_ = dict(outcome.details), [*data.notes, *setup.notes, *outcome.notes]
-        self.notes_ += driver.model_notes(settings.recipe(data), outcome.params)
+        self.notes_ += model_notes(settings.recipe(data), outcome.params)
         return self
 
     def transform(self, X: Any) -> Any:

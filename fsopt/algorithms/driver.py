@@ -6,8 +6,6 @@ from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.compose import make_column_transformer
-from sklearn.pipeline import Pipeline
 
 from fsopt.algorithms.registry import Algorithm
 from fsopt.data.dataset import Dataset
@@ -15,9 +13,6 @@ from fsopt.data.splits import Split, sample_rows
 from fsopt.errors import InputError
 from fsopt.hashing import array_digest, seeded
 from fsopt.jit import cpu_seconds
-from fsopt.learners.blend.rules import describe
-from fsopt.learners.recipe import Recipe
-from fsopt.learners.spec import Learner
 from fsopt.scoring.archive import Archive
 from fsopt.scoring.blending import Blending
 from fsopt.scoring.history import History
@@ -146,38 +141,6 @@ def front_scores(settings: Settings, data: Dataset, split: Split, outcome: Outco
     return validation(np.ascontiguousarray(masks[:, used]), params)[:, 0].tolist()
 
 
-def refit(
-    settings: Settings,
-    data: Dataset,
-    mask: np.ndarray,
-    params: Mapping[str, Any],
-    rng: np.random.Generator,
-    learner: Learner | None = None,
-    *,
-    named: bool = False,
-) -> tuple[Pipeline, int]:
-    """A scikit-learn pipeline fitted to the features of `mask`, and the number of rows that it learnt from.
-
-    `params` apply to the search's own learner only. The pipeline takes `recipe.inputs(...)` of the selected
-    features or, if `named`, their `frame()`.
-    """
-    recipe = settings.recipe(data, learner)
-    chosen = data.columns(mask)
-    chosen = chosen.rows(sample_rows(chosen, settings.refit_rows(recipe), rng))
-    pipeline = recipe.pipeline(chosen, params if learner in (None, settings.learner) else {})
-    if named and recipe.kind.blends and pipeline[0] == "passthrough":  # its members take no frame
-        pipeline.set_params(prepare=make_column_transformer(("passthrough", list(range(chosen.n_features)))))
-    recipe.fit(pipeline, chosen.frame() if named else recipe.inputs(chosen), chosen)
-    if recipe.kind.blends:
-        pipeline.set_params(learner=pipeline[-1].plain_)
-    return pipeline, chosen.n_rows
-
-
-def model_notes(recipe: Recipe, params: Mapping[str, Any]) -> list[str]:
-    """Sentences on what the final model is made of, where the learner's name does not tell."""
-    return [describe(params)] if recipe.kind.blends else []
-
-
 def sampled(data: Dataset, splits: list[Split], size: int) -> tuple[Dataset, list[Split]]:
     """About `size` of the rows, and the splits with those only. The same splits give the same sample."""
     if data.n_rows <= size:
@@ -193,9 +156,8 @@ def _blended(posed: Posed, selection: Selection, *, tune: bool) -> dict[str, Any
     """The blend's parameters for a subset that was chosen without them."""
     validation = posed.validation.columns(selection.mask)
     blending = Blending(validation, posed.problem.params(selection), tune=tune)
-    return blending.fit(
-        np.ones((len(validation.splits), validation.data.n_features), bool), thorough=True
-    ).params
+    everything = np.ones((len(validation.splits), validation.data.n_features), bool)
+    return blending.fit(everything, thorough=True).params
 
 
 def _confirmed(posed: Posed, mask: np.ndarray, params: dict[str, Any]) -> Assessment:
@@ -206,11 +168,13 @@ def _confirmed(posed: Posed, mask: np.ndarray, params: dict[str, Any]) -> Assess
     steering = posed.validation
     values = {name: np.array([value]) for name, value in params.items()}
     check = Validation(steering.data.columns(mask), steering.splits, steering.recipe, steering.metric)
-    score = check if steering.recipe.kind.blends else check.by_estimator
+    is_blend = steering.recipe.kind.blends
+    score = check if is_blend else check.by_estimator
     final = assessment(score(mask[None, mask], values), mask[None], posed.objective)
     if final.score[0] == -inf:
         raise _no_score(check, "the chosen subset has no score")
-    if score is not check and (posed.archive.distinct or posed.problem.self_scored) and steering.compiled:
+    has_scored = posed.archive.distinct or posed.problem.self_scored
+    if has_scored and not is_blend and steering.compiled:
         steered = assessment(steering.by_kernel(mask[None], values), mask[None], posed.objective)
         if abs(steered.score[0] - final.score[0]) > _NOTABLE_GAP * steering.metric.unit(steering.data):
             posed.problem.notes.append(
@@ -240,10 +204,8 @@ def _front(posed: Posed, chosen: Selection, score: float) -> list[Point]:
 
 def _by_size(front: list[Point]) -> list[tuple[int, float]]:
     """The sizes and scores of the points that no smaller one matches."""
-    sizes, scores = (
-        np.array([point.mask.sum() for point in front]),
-        np.array([point.score for point in front]),
-    )
+    sizes = np.array([point.mask.sum() for point in front])
+    scores = np.array([point.score for point in front])
     return [(int(sizes[i]), float(scores[i])) for i in first_front(scores, sizes)]
 
 

@@ -1,4 +1,4 @@
-"""The model that a user is handed: the learner on the chosen features, with calibrated probabilities."""
+"""The learner fitted to the chosen features: as it is scored, and calibrated as a user is handed it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,14 +6,42 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from fsopt.algorithms.driver import refit
 from fsopt.algorithms.resolve import has_rare_class
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import sample_rows
 from fsopt.hashing import seeded
+from fsopt.learners.blend.rules import describe
 from fsopt.learners.calibration import calibrate
-from fsopt.learners.recipe import weights_classes
+from fsopt.learners.recipe import Recipe, weights_classes
+from fsopt.learners.spec import Learner
 from fsopt.scoring.settings import Settings
+
+
+def refit(
+    settings: Settings,
+    data: Dataset,
+    mask: np.ndarray,
+    params: Mapping[str, Any],
+    rng: np.random.Generator,
+    learner: Learner | None = None,
+    *,
+    named: bool = False,
+) -> tuple[Pipeline, int]:
+    """A scikit-learn pipeline fitted to the features of `mask`, and the number of rows that it learnt from.
+
+    `params` apply to the search's own learner only. The pipeline takes `recipe.inputs(...)` of the selected
+    features or, if `named`, their `frame()`.
+    """
+    recipe = settings.recipe(data, learner)
+    chosen = data.columns(mask)
+    chosen = chosen.rows(sample_rows(chosen, settings.refit_rows(recipe), rng))
+    own_params = params if learner in (None, settings.learner) else {}
+    return recipe.fitted(chosen, own_params, named=named), chosen.n_rows
+
+
+def model_notes(recipe: Recipe, params: Mapping[str, Any]) -> list[str]:
+    """Sentences on what the final model is made of, where the learner's name does not tell."""
+    return [describe(params)] if recipe.kind.blends else []
 
 
 def is_calibrated(settings: Settings, data: Dataset) -> bool:
@@ -31,7 +59,7 @@ def final_model(
     named: bool = False,
     calibrated: bool = True,
 ) -> tuple[Pipeline, int]:
-    """As `driver.refit`, and with the same labels; but calibrated, from folds of `data` alone."""
+    """As `refit`, and with the same labels; but calibrated, from folds of `data` alone."""
     model, n_rows = refit(settings, data, mask, params, seeded(seed, "refit"), named=named)
     recipe = settings.recipe(data)
     scores = hasattr(model, "decision_function") or hasattr(model, "predict_proba")

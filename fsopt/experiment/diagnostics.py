@@ -12,7 +12,8 @@ import numpy as np
 from scipy.linalg import orth, svdvals
 from scipy.stats import rankdata
 
-from fsopt.algorithms.driver import Outcome, refit, sampled
+from fsopt.algorithms.driver import Outcome, sampled
+from fsopt.algorithms.final import refit
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split
 from fsopt.errors import InputError

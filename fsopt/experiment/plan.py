@@ -17,8 +17,9 @@ from fsopt.errors import InputError
 from fsopt.experiment import code
 from fsopt.experiment.definition import MAX_JOBS, DatasetEntry, Experiment, Method, Options
 from fsopt.experiment.folds import OuterFolds, outer_folds
-from fsopt.experiment.job import Assignment, Job, evaluators, plain, selects_once
+from fsopt.experiment.job import Assignment, Job, plain, selects_once
 from fsopt.experiment.record import FORMAT, DatasetInfo, Entry, Manifest
+from fsopt.experiment.scores import evaluators
 from fsopt.hashing import array_digest, digest
 from fsopt.scoring.metrics import find_metric
 
@@ -73,14 +74,11 @@ def make_plan(experiment: Experiment, loaded: Mapping[str, Dataset] | None = Non
         sources, others = code.own_code([method.algorithm.function, method.given])
         modules |= sources
         settings = plain(setup.settings.model_dump(by_alias=True))
+        gene_order = list(setup.settings.tune) if isinstance(setup.settings.tune, dict) else []
         common = digest(
             [FORMAT, code.fingerprint(), sources, others],
             [options.seed, options.metrics, info.data_hash, outer.as_given, method.entry],
-            [
-                method.name,
-                settings,
-                isinstance(tune := setup.settings.tune, dict) and [*tune],
-            ],  # genes' order
+            [method.name, settings, gene_order],
         )
         jobs = _jobs(common, method, outer, info.runs)
         entries.append(_entry(method, setup, outer.data, settings, jobs))

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from sklearn import preprocessing
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
-from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor, make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -80,6 +80,19 @@ class Recipe:
         It fits on `data.frame()` as well, and is then a model that needs nothing from fsopt's readers.
         """
         return Pipeline([("prepare", self.preparation(data)), ("learner", self.learner(data, params))])
+
+    def fitted(self, data: Dataset, params: Mapping[str, Any], *, named: bool = False) -> Pipeline:
+        """The pipeline, fitted to `inputs(data)` or, if `named`, to `data.frame()`."""
+        model = self.pipeline(data, params)
+        X = data.frame() if named else self.inputs(data)
+        if not self.kind.blends:
+            self.fit(model, X, data)
+            return model
+        # The blend makes way for the plain scikit-learn model that it assembles, which takes no frame.
+        if named and model[0] == "passthrough":
+            model.set_params(prepare=make_column_transformer(("passthrough", list(range(data.n_features)))))
+        self.fit(model, X, data)
+        return model.set_params(learner=model[-1].plain_)
 
     def inputs(self, data: Dataset) -> Any:
         if self.encoding != "own":

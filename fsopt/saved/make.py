@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from fsopt.algorithms.driver import model_notes
-from fsopt.algorithms.final import final_model, is_calibrated
+from fsopt.algorithms.final import final_model, is_calibrated, model_notes
 from fsopt.config.layers import checked
 from fsopt.data.dataset import Dataset
 from fsopt.data.source import Source

@@ -10,7 +10,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fsopt.algorithms.driver import refit, search
+from fsopt.algorithms.driver import search
+from fsopt.algorithms.final import refit
 from fsopt.algorithms.registry import ALGORITHMS, find_algorithm
 from fsopt.data.arrays import from_arrays
 from fsopt.data.splits import cross_validation

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from fsopt.errors import InputError
-from fsopt.experiment import job, runner
+from fsopt.experiment import job, runner, scores
 from fsopt.learners.registry import LEARNERS
 
 SWARM = "dataset: table.csv\nlearner: bayes\nswarm_size: 8\niterations: 4\nfolds: 3\n"
@@ -151,11 +151,11 @@ def test_bad_splits(lab, rows, cause):
 
 def test_samples_are_declared(lab, monkeypatch):
     monkeypatch.setitem(LEARNERS, "svm", replace(LEARNERS["svm"], test_rows=10))
-    monkeypatch.setattr(job.Settings, "refit_rows", lambda self, recipe: 20)
+    monkeypatch.setattr(scores.Settings, "refit_rows", lambda self, recipe: 20)
     record = run_here(lab.plan("algorithm: all_features\ndataset: table.csv\nfolds: 2"))[0]
     assert "about 20 rows" in record.notes[0] and "sample of 10 rows of each test fold" in record.notes[1]
     y = np.arange(1000) // 900
-    assert y[job._even_sample(y, 100, np.random.default_rng(0))].sum() == 10
+    assert y[scores._even_sample(y, 100, np.random.default_rng(0))].sum() == 10
 
 
 def test_regression(lab):

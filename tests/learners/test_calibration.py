@@ -9,8 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, log_loss
 
 from fsopt import FeatureSelector
-from fsopt.algorithms.driver import refit
-from fsopt.algorithms.final import final_model
+from fsopt.algorithms.final import final_model, refit
 from fsopt.algorithms.registry import find_algorithm
 from fsopt.config.arguments import read_arguments
 from fsopt.hashing import seeded

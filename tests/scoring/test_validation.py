@@ -19,7 +19,8 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_random_state
 
-from fsopt.algorithms.driver import refit, search
+from fsopt.algorithms.driver import search
+from fsopt.algorithms.final import refit
 from fsopt.algorithms.registry import find_algorithm
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.data.splits import cross_validation

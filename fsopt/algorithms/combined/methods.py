@@ -31,6 +31,9 @@ class ChainSettings(Settings):
     stages: Stages = _stages({"name": "anova", "size": 100}, "sticky_pso")
     """Algorithms, each of which chooses among what the one before it kept."""
 
+    def defaults_for(self, data: Dataset) -> dict[str, Any]:
+        return {"stages": tuple(stage.with_defaults(self, data) for stage in self.stages)}
+
     def check(self, data: Dataset) -> None:
         super().check(data)
         self.stages[0].check(self, data, capped=len(self.stages) == 1)
@@ -47,7 +50,7 @@ def chain(problem: Problem, settings: ChainSettings, rng: np.random.Generator) -
         chosen = stage.run(problem, settings, mask, limits, _share(problem.remaining, left), rng)
         mask = chosen.mask
         stages.append({"name": stage.name, "size": int(mask.sum())})
-    return Selection(mask, chosen.genes, {**chosen.details, "stages": stages})
+    return replace(chosen, details={**chosen.details, "stages": stages})
 
 
 class BlocksSettings(Settings):
@@ -55,6 +58,9 @@ class BlocksSettings(Settings):
     """The algorithm that runs on each block, and then on what the blocks kept."""
     block_size: int | None = Field(None, ge=2)
     """The most features in a block. Unset: a tenth of them, and at least 10."""
+
+    def defaults_for(self, data: Dataset) -> dict[str, Any]:
+        return {"search": self.search.with_defaults(self, data)}
 
 
 def blocks(problem: Problem, settings: BlocksSettings, rng: np.random.Generator) -> Selection:
@@ -80,6 +86,9 @@ class VoteSettings(Settings):
     """Times that each voter runs."""
     quorum: float = Field(0.5, gt=0, le=1)
     """The share of the votes that a feature needs. If none has it, those with the most votes stay."""
+
+    def defaults_for(self, data: Dataset) -> dict[str, Any]:
+        return {"voters": tuple(voter.with_defaults(self, data) for voter in self.voters)}
 
     def check(self, data: Dataset) -> None:
         super().check(data)

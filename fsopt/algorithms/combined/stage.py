@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from math import inf
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, SerializationInfo, model_serializer, model_validator
@@ -13,7 +13,7 @@ from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError, suggestion
 from fsopt.scoring.constraints import Constraints
 from fsopt.scoring.limits import as_settings
-from fsopt.scoring.problem import NoCandidate, Problem, Selection
+from fsopt.scoring.problem import NoCandidate, Problem, Selection, as_masks
 from fsopt.scoring.settings import Settings
 
 # All stages share one memo and one history, so they must score alike.
@@ -49,6 +49,12 @@ class Stage(BaseModel):
     def _as_written(self, info: SerializationInfo) -> dict[str, Any]:
         return {"name": self.name, **self.settings.model_dump(mode=info.mode, exclude_unset=True)}
 
+    def with_defaults(self, outer: Settings, data: Dataset) -> Self:
+        """The stage with the values of its own that it would derive from the table if it ran alone."""
+        derived = self.settings.model_copy(update=_shared(outer)).defaults_for(data)
+        own = {key: value for key, value in derived.items() if key not in _SHARED}
+        return self.model_copy(update={"settings": self.settings.model_copy(update=own)})
+
     def check(self, outer: Settings, data: Dataset, *, capped: bool = True) -> None:
         """Raise InputError if this stage cannot run on all of the table."""
         available, constraints = outer.constraints(data)
@@ -76,7 +82,7 @@ class Stage(BaseModel):
             if part.evaluations or part.remaining == inf:
                 raise
             chosen = Selection(part.repair(np.ones((1, part.n_features), dtype=bool), rng)[0])  # no budget
-        return Selection(widen(np.asarray(chosen.mask, dtype=bool)), chosen.genes, chosen.details)
+        return replace(chosen, mask=widen(as_masks(chosen.mask)), front=())
 
     def _limited(self, limits: Constraints) -> Constraints:
         """With the stage's own sizes, as far as they lie within these limits."""
@@ -86,8 +92,7 @@ class Stage(BaseModel):
 
     def _within(self, outer: Settings, data: Dataset, limits: Constraints) -> Settings:
         """The stage's settings, with those that it takes from around it."""
-        shared = {key: getattr(outer, key) for key in _SHARED}
-        return self.settings.model_copy(update=shared | as_settings(limits, data.names))
+        return self.settings.model_copy(update=_shared(outer) | as_settings(limits, data.names))
 
     def _note_presets(self, problem: Problem, outer: Settings) -> None:
         presets = (
@@ -97,3 +102,7 @@ class Stage(BaseModel):
             note = f"{self.name}'s defaults for {', '.join(lapsed)} do not apply inside another algorithm."
             if note not in problem.notes:
                 problem.notes.append(note)
+
+
+def _shared(outer: Settings) -> dict[str, Any]:
+    return {key: getattr(outer, key) for key in _SHARED}

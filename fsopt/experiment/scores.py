@@ -1,0 +1,133 @@
+"""Scores what a search chose: each evaluating learner is fitted anew, and measured by each metric."""
+
+import warnings
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import Pipeline
+
+from fsopt.algorithms.driver import Outcome, front_scores, sampled
+from fsopt.algorithms.final import refit
+from fsopt.algorithms.resolve import Setup
+from fsopt.data.dataset import Dataset
+from fsopt.data.splits import Split
+from fsopt.experiment.questions import ask
+from fsopt.experiment.questions.record import FoldAnswers
+from fsopt.hashing import seeded
+from fsopt.learners.spec import Learner
+from fsopt.scoring.formulas import Truth
+from fsopt.scoring.metrics import find_metric, measure, standard_metrics
+from fsopt.scoring.settings import Settings
+from fsopt.scoring.validation import Validation
+
+
+class Scored(NamedTuple):
+    """One job's part of a record. A score is None where the metric is undefined."""
+
+    n_train: int
+    n_test: int
+    scores: dict[str, dict[str, float | None]]  # by learner and metric
+    front: list[float | None]
+    notes: list[str]
+    answers: FoldAnswers | None = None
+
+
+class Scorer:
+    """Measures one search's outcome by the usual metrics, the search's own and `metrics`."""
+
+    def __init__(self, setup: Setup, data: Dataset, outcome: Outcome, metrics: Iterable[str]) -> None:
+        self.data, self._outcome, self._settings, self._seed = data, outcome, setup.settings, setup.seed
+        self._pursued = setup.settings.find_metric(data)
+        wanted = [*standard_metrics(data), self._pursued, *(find_metric(name, data) for name in metrics)]
+        self._metrics = list({metric.name: metric for metric in wanted}.values())
+
+    def on_test_rows(self, split: Split, repeat: int, fold: int, *, asks: bool) -> Scored:
+        """On an outer split. With `asks`, the questions that follow a selection are put to it too."""
+        settings, data, outcome, (train, test) = self._settings, self.data, self._outcome, split
+        front = front_scores(settings, data, split, outcome)
+        notes: list[str] = []
+        scores, answers = {}, None
+        for label, learner in evaluators(settings).items():
+            model = self._refitted(learner, train, seeded(self._seed, "refit", repeat, fold), notes)
+            shown = self._shown(learner, test, seeded(self._seed, "test rows", repeat, fold), notes)
+            inputs = settings.recipe(data, learner).inputs(shown.columns(outcome.mask))
+            scores[label] = self._by_name(measure(self._metrics, model, inputs, Truth.of(shown)))
+            if asks and learner == settings.learner:
+                score = scores[label][self._pursued.name]
+                tested = ask.Tested(split, shown, model, score, front, fold * len(test))
+                rng = seeded(self._seed, "questions", repeat, fold)
+                answers = ask.of_fold(settings, data, outcome, tested, rng)
+        return Scored(len(train), len(test), _stored(scores), list(map(_finite, front)), notes, answers)
+
+    def on_own_splits(self, inner: list[Split]) -> Scored:
+        """On the splits that the search scored on, for `protocol: all_rows`."""
+        settings, data, outcome, scores = self._settings, self.data, self._outcome, {}
+        for label, learner in evaluators(settings).items():
+            recipe = settings.recipe(data, learner)
+            chosen, splits = sampled(data.columns(outcome.mask), inner, settings.search_rows(data, recipe))
+            params = outcome.params if learner == settings.learner else {}
+            validation = Validation(chosen, splits, recipe, self._metrics[0])
+            everything = np.ones(chosen.n_features, bool)
+            scores[label] = self._by_name(validation.measure(self._metrics, everything, params))
+        front = [_finite(point.score) for point in outcome.front]
+        return Scored(data.n_rows, data.n_rows, _stored(scores), front, [])
+
+    def _by_name(self, scores: Iterable[float]) -> dict[str, float]:
+        return {metric.name: score for metric, score in zip(self._metrics, scores, strict=True)}
+
+    def _refitted(
+        self, learner: Learner, train: np.ndarray, rng: np.random.Generator, notes: list[str]
+    ) -> Pipeline:
+        """One learner, fitted to the chosen features of the training rows. Adds to `notes`."""
+        settings, outcome = self._settings, self._outcome
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ConvergenceWarning)
+            model, rows = refit(settings, self.data.rows(train), outcome.mask, outcome.params, rng, learner)
+        if any(issubclass(warning.category, ConvergenceWarning) for warning in caught):
+            notes.append(f"The final {learner.label} model stopped before it converged.")
+        if rows < len(train):
+            limit = settings.refit_rows(settings.recipe(self.data, learner))
+            notes.append(
+                f"The final {learner.label} model learnt from a sample of about {limit:,} rows; "
+                "a larger `max_rows` raises that."
+            )
+        return model
+
+    def _shown(
+        self, learner: Learner, test: np.ndarray, rng: np.random.Generator, notes: list[str]
+    ) -> Dataset:
+        """The test rows, or a sample if they are over twice what the learner scores. Adds to `notes`."""
+        most = self._settings.recipe(self.data, learner).kind.test_rows or len(test)
+        limit = max(most, self._settings.max_rows or 0)
+        if len(test) > 2 * limit:
+            test = test[_even_sample(self.data.y[test], limit, rng)]
+            notes.append(
+                f"The {learner.label} model was scored on a sample of {limit:,} rows of each test fold; "
+                "a larger `max_rows` raises that."
+            )
+        return self.data.rows(test)
+
+
+def evaluators(settings: Settings) -> dict[str, Learner]:
+    """The learners that score the chosen subset, by label. Namesakes are told apart by their parameters."""
+    learners = sorted(settings.evaluate_with or [settings.learner], key=lambda one: one != settings.learner)
+    labels, by_label = [learner.label for learner in learners], {}
+    for label, learner in zip(labels, learners, strict=True):
+        params = "".join(f" {key}={value}" for key, value in learner.params.items())
+        by_label[label + params if labels.count(label) > 1 else label] = learner
+    return by_label
+
+
+def _stored(scores: dict[str, dict[str, float]]) -> dict[str, dict[str, float | None]]:
+    return {label: {name: _finite(score) for name, score in row.items()} for label, row in scores.items()}
+
+
+def _finite(score: float) -> float | None:
+    return score if np.isfinite(score) else None
+
+
+def _even_sample(y: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Rows at even steps through the sorted target, so that each class keeps its share."""
+    return np.sort(np.lexsort((rng.random(len(y)), y))[np.linspace(0, len(y) - 1, size).astype(int)])
