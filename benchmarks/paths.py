@@ -21,7 +21,7 @@ from fsopt.experiment import runner, workers
 from fsopt.learners.registry import LEARNERS
 
 # Candidates per search on a table of 200 rows. Larger tables get fewer, in proportion.
-BUDGETS = {"knn": 3000, "bayes": 3000, "svm": 300}
+BUDGETS = {"knn": 3000, "bayes": 3000, "linear": 3000, "logistic": 1000, "svm": 300, "boosting": 100}
 OTHER_BUDGET = 30
 # Settings that keep the work which no budget covers to a second or so.
 BRIEF = {
@@ -51,7 +51,7 @@ def through_selector(data: Dataset, algorithm: str, settings: dict[str, Any]) ->
 
 def in_this_process(tasks: Any, datasets: Any, _: int) -> Iterator[workers.Event]:
     """Takes the place of the one worker, so that its candidates can be recorded."""
-    return ((task, workers.attempt(task, datasets[task.dataset])) for task in tasks)
+    return ((task, workers.attempt(task, datasets[task.method.dataset])) for task in tasks)
 
 
 def through_cli(table: Path, algorithm: str, settings: dict[str, Any]) -> None:
