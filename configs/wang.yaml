@@ -15,6 +15,7 @@ dataset:
   - {name: wine, swarm_size: 13, max_evaluations: 1300}
 
 test_size: 0.3
+duplicates: split # as in a plain random split, a test row may have a copy among the training rows
 runs: 30
 learner: {name: knn, k: 5}
 inner_folds: 5
