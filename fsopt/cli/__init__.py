@@ -1,8 +1,10 @@
 """The `fsopt` command. Commands import what they need when they run, so that `--help` is instant."""
 
 import io
+import os
 import pkgutil
 import re
+import shlex
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from typing import Any, TextIO
@@ -84,6 +86,17 @@ def with_target(keys: dict[str, Any], targets: tuple[str, ...]) -> dict[str, Any
             "fsopt predicts one column, so run it once for each."
         )
     return keys | {"target": targets[0]} if targets else keys
+
+
+def quoted(path: str, windows: bool = os.name == "nt") -> str:
+    """A path as one word of the user's shell, which no one takes for an option."""
+    path = f".{os.sep}{path}" if path.startswith("-") else path
+    if not windows:
+        return shlex.quote(path)
+    if re.fullmatch(r"[\w./\\:-]+", path):
+        return path
+    # Double quotes suit cmd and PowerShell alike, but PowerShell expands $ and ` in them, and cmd %NAME%.
+    return "'{}'".format(path.replace("'", "''")) if re.search(r"[$`]|%.*%", path) else f'"{path}"'
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

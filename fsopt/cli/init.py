@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from fsopt.cli import quoted
 from fsopt.errors import InputError
 
 _STARTER = """\
@@ -24,7 +25,7 @@ learner: svm          # or knn, bayes, c45, tree, logistic, forest, boosting; or
 objective: weighted   # wa * score + wf * (1 - the share of features selected)
 wa: 0.99
 wf: 0.01
-# metric: balanced_accuracy   # the default is accuracy, or R2 for regression
+# metric: balanced_accuracy   # unset: accuracy (balanced if a class is rare), or R2 for regression
 # tune: true                  # search the learner's parameters along with the features
 # max_features: 5             # also min_features, keep: [...] and drop: [...]
 
@@ -50,4 +51,4 @@ def init(path: Path) -> None:
         raise InputError(
             f"{path} exists already. Give another name, as in `fsopt init other.yaml`."
         ) from None
-    click.echo(f"Wrote {path}. Edit it, then: fsopt run {path}")
+    click.echo(f"Wrote {path}. Edit it, then: fsopt run {quoted(str(path))}")

@@ -1,14 +1,11 @@
 """`fsopt select`, `fsopt apply` and `fsopt diff`."""
 
-import os
-import re
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from fsopt.cli import with_target
+from fsopt.cli import quoted, with_target
 from fsopt.errors import InputError
 
 if TYPE_CHECKING:
@@ -63,21 +60,10 @@ def select(
     _notices("")
     click.echo(repr(selection))
     click.echo(f"Saved in {folder}; open its report.html for more. To use it:")
-    command = ["fsopt", "apply", _quoted(str(folder)), "NEW_FILE", "--predict"]
+    command = ["fsopt", "apply", quoted(str(folder)), "NEW_FILE", "--predict"]
     if selection.record.model.sha256 is None:
-        command += ["--refit", _quoted(file), *["--trust"] * names_a_class(selection.record.model.settings)]
+        command += ["--refit", quoted(file), *["--trust"] * names_a_class(selection.record.model.settings)]
     click.echo(f"  {' '.join(command)}")
-
-
-def _quoted(path: str, windows: bool = os.name == "nt") -> str:
-    """A path as one word of the user's shell, which no one takes for an option."""
-    path = f".{os.sep}{path}" if path.startswith("-") else path
-    if not windows:
-        return shlex.quote(path)
-    if re.fullmatch(r"[\w./\\:-]+", path):
-        return path
-    # Double quotes suit cmd and PowerShell alike, but PowerShell expands $ and ` in them, and cmd %NAME%.
-    return "'{}'".format(path.replace("'", "''")) if re.search(r"[$`]|%.*%", path) else f'"{path}"'
 
 
 @click.command()

@@ -88,7 +88,7 @@ def test_mistakes_are_named(planted, monkeypatch):
         proposed(planted(5, [2]), "pymoo:DE", variant="best")
     monkeypatch.setitem(sys.modules, "pymoo", None)
     bridged.cache_clear()
-    with pytest.raises(InputError, match=r"pip install 'fsopt\[pymoo\]'"):
+    with pytest.raises(InputError, match="pip install pymoo"):
         find_algorithm("pymoo:DE")
     listing = CliRunner().invoke(main, ["algorithms"]).output
     assert "pymoo is not installed" in listing and "GreyWolfOptimizer=GWO" in listing

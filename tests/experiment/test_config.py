@@ -1,4 +1,5 @@
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -298,6 +299,15 @@ def test_init_writes_a_config_that_runs_and_overwrites_nothing(lab):
     lab.write("mine")
     assert CliRunner().invoke(main, ["init"]).exit_code == 2
     assert Path("config.yaml").read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", ["my study.yaml", "it's $HOME; a&b.yaml", "-first.yaml"])
+def test_init_prints_a_command_that_a_shell_reads_back(lab, name):
+    printed = CliRunner().invoke(main, ["init", "--", name]).stdout
+    program, command, path = shlex.split(printed.rpartition("then: ")[2])
+    assert (program, command) == ("fsopt", "run")
+    assert not path.startswith("-")
+    assert Path(path).samefile(name)
 
 
 def test_algorithms_lists_each_with_its_settings():

@@ -86,7 +86,7 @@ def optimisers(library: str) -> dict[str, type]:
     try:
         import_module(library)
     except ImportError:
-        raise InputError(f"{library} is not installed. Run: pip install 'fsopt[{library}]'") from None
+        raise InputError(f"{library} is not installed. Run: pip install {library}") from None
     return import_module(f"fsopt.algorithms.bridges.{library}").optimisers()
 
 
