@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_wine
+from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -178,3 +180,66 @@ def test_no_stored_file_names_a_folder_of_the_machine(tmp_path, monkeypatch):
     for path in (path for path in Path().rglob("*") if path.is_file()):
         assert not any(name.encode() in path.read_bytes() for name in (private.name, tmp_path.name)), path
     assert json.loads(Path("saved/selection.json").read_text())["source"]["path"] == "t.csv"
+
+
+def with_identifier():
+    table = patients().round(1).assign(y=lambda t: t.a + t.b).drop(columns="ill")
+    return pd.concat([pd.Series([f"P{i}" for i in range(len(table))], name="id"), table], axis=1)
+
+
+def test_an_estimators_positions_count_a_frames_columns_also_when_it_is_fitted_again():
+    table = with_identifier()
+    model = make_pipeline(make_column_transformer(("passthrough", [1, 2])), LinearRegression())
+    keys = {"algorithm": "all_features", "learner": model, "folds": 2, "inner_folds": 2}
+    assert fsopt.select(table, "y", "saved", jobs=1, **keys).estimate.score == pytest.approx(1)
+    reordered = fsopt.open_selection("saved").refit(table.iloc[:, ::-1], trust=True)
+    assert reordered.predict(table) == pytest.approx(table.y, abs=1e-9)
+
+
+@pytest.mark.parametrize("form", [set, pd.Index, np.array, pd.Series])
+def test_columns_can_be_given_in_any_collection(form):
+    table = patients()
+    X, keys = table.iloc[:, :-1], QUICK | {"keep": form(["f", "g"]), "max_features": 2}
+    assert fsopt.select(table, "ill", jobs=1, folds=2, **keys).features == ["f", "g"]
+    assert fsopt.FeatureSelector(settings=keys).fit(X, table.ill).support_.tolist() == [0] * 5 + [1] * 2
+
+
+def test_a_mask_of_columns_is_no_list_of_positions():
+    table = with_identifier()
+    X = table.drop(columns="y")
+    assert fsopt.problem(X, table.y, drop=X.columns > "c").data.names == ["a", "b", "c"]
+    assert "id" in fsopt.problem(X, table.y, keep="ID").data.names
+    with pytest.raises(fsopt.InputError, match="each of the 8 columns; got 2"):
+        fsopt.problem(X, table.y, drop=[True, False])
+
+
+def test_estimators_of_one_class_are_each_scored():
+    with_identifier().to_csv("table.csv", index=False)
+    config = {"algorithm": "all_features", "dataset": "table.csv", "target": "y", "folds": 2}
+    results = fsopt.run(config, jobs=1, evaluate_with=[Ridge(1e-9), Ridge(1e9)])
+    scores = {label: found["r2"] for label, found in results.records[0].scores.items()}
+    assert scores == pytest.approx({"Ridge": 1, "Ridge 2": 0}, abs=0.2)
+
+
+def test_a_frame_in_a_config_is_refused_with_the_way_out():
+    with pytest.raises(fsopt.InputError, match=r"give its path, or use `fsopt\.select`"):
+        fsopt.run({"algorithm": "anova", "dataset": patients()})
+
+
+def test_a_selection_keeps_a_polars_frame_in_polars():
+    polars = pytest.importorskip("polars")
+    table = polars.from_pandas(patients())
+    selection = fsopt.select(table, "ill", jobs=1, folds=2, **QUICK)
+    assert selection.transform(table).equals(table.select(selection.features))
+
+
+@pytest.mark.parametrize(("outer", "key"), [("chain", "stages"), ("vote", "voters"), ("blocks", "search")])
+@pytest.mark.parametrize("metric", [None, "roc_auc"])
+def test_auto_inside_another_algorithm_chooses_as_it_does_alone(outer, key, metric):
+    table = patients(rows=60)
+    X, keys = table.iloc[:, :-1], {"learner": "bayes", "tune": False, "metric": metric}
+    for column in "cdefg":
+        y = X.a + X[column] / 2 + X.b.to_numpy()[::-1] > 0
+        alone = fsopt.FeatureSelector("auto", settings=keys).fit(X, y)
+        inside = fsopt.FeatureSelector(outer, settings=keys | {key: "auto"}).fit(X, y)
+        assert inside.support_.tolist() == alone.support_.tolist()

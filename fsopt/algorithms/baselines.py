@@ -47,10 +47,8 @@ def all_features(problem: Problem, settings: AllFeaturesSettings, rng: np.random
 def random(problem: Problem, settings: PopulationSettings, rng: np.random.Generator) -> Selection:
     """The best of as many random subsets as a swarm would propose."""
     size, encoding = settings.size(problem), Encoding(problem, settings.gene_bits)
-    first, schedule = (
-        FirstPopulation(problem, settings.first_population, rng),
-        settings.schedule(problem, size),
-    )
+    first = FirstPopulation(problem, settings.first_population, rng)
+    schedule = settings.schedule(problem, size)
     encoding.evaluate(encoding.sample(size, first))
     for _ in schedule:
         encoding.evaluate(encoding.sample(size, first))

@@ -124,7 +124,7 @@ def search(
         seconds=seconds[0],
         history=problem.recorder.history(problem.data.names, mask, _by_size(front)),
         details=selection.details,
-        notes=tuple(problem.notes),
+        notes=tuple(dict.fromkeys(problem.notes)),
     )
 
 

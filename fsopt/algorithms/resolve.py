@@ -41,8 +41,13 @@ class Setup:
         return seeded(self.seed, "search", self.algorithm.name, *where, *(["run", run] if run else []))
 
 
-def resolve(algorithm: Algorithm, settings: Settings, data: Dataset, seed: int) -> Setup:
-    """Spell out the settings for this table, or raise InputError if they do not suit it."""
+def resolve(
+    algorithm: Algorithm, settings: Settings, data: Dataset, seed: int, columns: Sequence[str] = ()
+) -> Setup:
+    """Spell out the settings for this table, or raise InputError if they do not suit it.
+
+    `columns` are those that the positions in a user's estimator count; by default the features.
+    """
     settings = settings.model_copy(update=settings.defaults_for(data))
     settings = _with_blend_tuned(settings)
     fair, notes = _for_rare_classes(settings, data)
@@ -50,7 +55,7 @@ def resolve(algorithm: Algorithm, settings: Settings, data: Dataset, seed: int) 
     metric = settings.find_metric(data)
     settings = settings.model_copy(update={"metric": metric.scorer or metric.name})
     settings = within_budget(settings, settings.max_evaluations or inf)
-    settings = with_forms(settings, data, data.names)
+    settings = with_forms(settings, data, columns or data.names)
     settings.check(data)
     if data.weights is not None and not settings.recipe(data).takes_weights:
         notes += (

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from numbers import Integral
 from typing import Annotated, Any
 
@@ -13,7 +14,7 @@ from scipy.sparse import issparse
 from sklearn.base import is_classifier, is_regressor
 
 from fsopt.algorithms.registry import Algorithm
-from fsopt.algorithms.resolve import Setup, resolve, with_forms
+from fsopt.algorithms.resolve import Setup, resolve
 from fsopt.config.document import plain_key
 from fsopt.config.layers import checked
 from fsopt.data.arrays import column_names, from_arrays
@@ -21,8 +22,10 @@ from fsopt.data.dataset import Dataset, columns_of
 from fsopt.data.frames import as_pandas
 from fsopt.data.roles import Duplicates
 from fsopt.data.target import Task
+from fsopt.errors import InputError
 from fsopt.learners.own.narrowing import CATEGORIES, LISTS, listed_columns
-from fsopt.scoring.settings import AnyCase, OneOrMany
+from fsopt.scoring.limits import left_out
+from fsopt.scoring.settings import AnyCase, OneOrMany, one_or_many
 
 
 class _TableKeys(BaseModel):
@@ -60,8 +63,8 @@ def read_arguments(
     names = column_names(X)
     for key in given.keys() & {"keep", "drop"}:
         given[key] = _as_names(given[key], names)
-    if isinstance(costs := given.get("costs"), dict):
-        given["costs"] = dict(zip(_as_names([*costs], names), costs.values(), strict=True))
+    if isinstance(costs := given.get("costs"), dict | pd.Series):
+        given["costs"] = {_as_name(column, names): price for column, price in costs.items()}
     if isinstance(bundles := given.get("bundles"), dict):
         given["bundles"] = {name: _as_names(columns, names) for name, columns in bundles.items()}
     settings = checked(algorithm.settings, given)
@@ -72,12 +75,11 @@ def read_arguments(
     options: dict[str, Any] = table.model_dump() | {"categorical": [*table.categorical, *declared]}
     read = partial(from_arrays, X, y, own_splits=own_splits, **by_row, **options)
     data = read(include=(include := [*table.include, *listed]))
-    if forced := [name for name in given.get("keep", ()) if name in data.ignored]:
+    if forced := left_out(data, settings.keep):
         data = read(include=[*include, *forced])  # `keep` outranks a suspicion
     if own:
         data = _with_given(data, X, names, declared)
-        settings = with_forms(settings, data, names)
-    return data, resolve(algorithm, settings, data, seed)
+    return data, resolve(algorithm, settings, data, seed, names)
 
 
 def _with_given(data: Dataset, X: Any, names: list[str], declared: list[str]) -> Dataset:
@@ -104,10 +106,16 @@ def _task_of(estimator: Any) -> Task | None:
 
 
 def _as_names(columns: Any, names: list[str]) -> list[str]:
+    """The names of some columns, which may be given as a mask."""
+    columns = one_or_many(columns)
+    if not any(isinstance(column, bool | np.bool_) for column in columns):
+        return [_as_name(column, names) for column in columns]
+    if len(columns) != len(names):
+        raise InputError(f"a mask needs a value for each of the {len(names)} columns; got {len(columns)}.")
+    return list(compress(names, columns))
+
+
+def _as_name(column: Any, names: list[str]) -> str:
     """A whole number is a column's name if one has that name, and otherwise its position."""
-
-    def named(column: Any) -> str:
-        is_position = isinstance(column, Integral) and -len(names) <= int(column) < len(names)
-        return names[column] if is_position and str(column) not in names else str(column)
-
-    return [named(column) for column in np.ravel(np.asarray(columns, dtype=object)).tolist()]
+    is_position = isinstance(column, Integral) and -len(names) <= int(column) < len(names)
+    return names[column] if is_position and str(column) not in names else str(column)

@@ -60,6 +60,8 @@ def _spelt_out(document: Document, kind: str, listed: Given) -> list[Layer]:
             value = {"name": value}
         if isinstance(value, dict) and value:
             entries.append(read_layer(document, value, line))
+        elif hasattr(value, "shape"):
+            document.complain(line, f"{kind}: save the table and give its path, or use `fsopt.select`.")
         else:
             got = "nothing" if value in (None, [], {}) else repr(value)[:50]
             document.complain(line, f"{kind}: expected a name or a mapping with `name`; got {got}.")

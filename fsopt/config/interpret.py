@@ -65,9 +65,8 @@ _OWN = ("name", "path", "label")  # keys of a Source that only its own entry can
 _READING = [key for key in keys_of(Source) if key not in _OWN]
 _PER_DATASET = [*keys_of(Design), "protocol", *_READING]
 _TOP = ["algorithm", "dataset", *keys_of(Options), *_PER_DATASET]
-_COMMON = [
-    key for key in _TOP if key not in ("algorithm", "dataset", "name", "protocol")
-]  # to all algorithms
+# The keys that are the same for all algorithms.
+_COMMON = [key for key in _TOP if key not in ("algorithm", "dataset", "name", "protocol")]
 
 
 def plan_config(
@@ -96,10 +95,8 @@ def interpret(
     code.look_in(document.folder)
     if document.overrides:
         code.look_in(Path.cwd())
-    top, overrides = (
-        read_layer(document, document.values, 0),
-        read_layer(document, document.overrides, COMMAND_LINE),
-    )
+    top = read_layer(document, document.values, 0)
+    overrides = read_layer(document, document.overrides, COMMAND_LINE)
     datasets = read_entries(document, "dataset", top, overrides)
     entries = read_entries(document, "algorithm", top, overrides, spared=_COMMON)
     listed = len(entries)
@@ -212,9 +209,8 @@ def _methods(
             document.complain(line, f"the config is past {limit}. Shorten its sweeps, or split it.")
             document.raise_errors()
         for dataset, layer in layers.items():
-            for method, whole in _swept(
-                document, naming, algorithm, dataset, without(layer, _COMMON) | entry, line
-            ):
+            own = without(layer, _COMMON) | entry
+            for method, whole in _swept(document, naming, algorithm, dataset, own, line):
                 places[method] = _Place(whole, line)
                 if methods.setdefault(method.entry, method) is not method:
                     document.complain(
@@ -240,10 +236,8 @@ def _swept(
             document.complain(line, f"{label}: {code.cause(error)}")
             return
         suffix = "".join(f" {key}={_as_text(value)}" for key, value in swept.items())
-        names, given = (
-            (dataset, label + suffix, title + suffix, algorithm.reference),
-            fields(algorithm.settings, whole),
-        )
+        names = dataset, label + suffix, title + suffix, algorithm.reference
+        given = fields(algorithm.settings, whole)
         for protocol in dict.fromkeys(protocols.protocol) if settings else ():
             yield Method(*names, algorithm, protocol, given, swept), whole
 

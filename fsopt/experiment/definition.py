@@ -7,6 +7,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from fsopt.algorithms.registry import Algorithm
+from fsopt.algorithms.resolve import Setup, resolve
+from fsopt.data.dataset import Dataset
 from fsopt.data.source import Source
 from fsopt.experiment.record import Protocol
 from fsopt.scoring.metrics import metric_named
@@ -62,10 +64,14 @@ class Method:
     # As plain values: a class of the user's own would have to be imported before it could reach a worker.
     given: dict[str, Any]
     swept: dict[str, Any] = field(default_factory=dict)
+    columns: tuple[str, ...] = ()  # as for `resolve`
 
     @property
     def settings(self) -> Settings:
         return self.algorithm.settings.model_validate(self.given)
+
+    def setup(self, data: Dataset, seed: int) -> Setup:
+        return resolve(self.algorithm, self.settings, data, seed, self.columns)
 
     @property
     def entry(self) -> tuple[str, str, Protocol]:

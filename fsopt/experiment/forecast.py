@@ -29,7 +29,7 @@ def forecast(
     """A forecast for each entry among the assignments; none at all if no trial finishes in time."""
     first = {assignment.method.entry: assignment for assignment in reversed(assignments)}
     planned = {
-        entry: assignment.setup(plan.datasets[entry[0]]).settings.proposals()
+        entry: assignment.method.setup(plan.datasets[entry[0]], assignment.seed).settings.proposals()
         for entry, assignment in first.items()
     }
     trials = sorted(

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic_core import to_jsonable_python
 
 from fsopt.algorithms import driver
-from fsopt.algorithms.resolve import Setup, resolve
+from fsopt.algorithms.resolve import Setup
 from fsopt.data import splits
 from fsopt.data.dataset import Dataset
 from fsopt.experiment.definition import Method
@@ -49,12 +49,10 @@ class Assignment:
     diagnose: bool = False  # whether its first record gets the report's checks of the subset
     asks: bool = False  # whether its records answer the questions that follow a selection
 
-    def setup(self, data: Dataset) -> Setup:
-        return resolve(self.method.algorithm, self.method.settings, data, self.seed)
-
     def run(self, data: Dataset) -> list[Record]:
         """The jobs' records or, with no jobs, one record without scores."""
-        setup, job = self.setup(data), self.jobs[0] if self.jobs else None
+        setup = self.method.setup(data, self.seed)
+        job = self.jobs[0] if self.jobs else None
         seen, inner, where = self._view(setup, data, None if selects_once(self.method) else job)
         rng = setup.search_rng(*where, run=job.run if job else 0)
         outcome = driver.search(setup.algorithm, setup.settings, seen, inner, rng)
@@ -113,7 +111,7 @@ class Assignment:
                 for p in outcome.front
             ],
             details=plain(dict(outcome.details)),
-            notes=list(dict.fromkeys(outcome.notes)),
+            notes=list(outcome.notes),
         )
 
     def _tested(self, found: Record, scorer: Scorer, inner: list[splits.Split], job: Job) -> Record:

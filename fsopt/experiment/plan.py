@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fsopt import folders
-from fsopt.algorithms.resolve import Setup, resolve
+from fsopt.algorithms.resolve import Setup
 from fsopt.data.catalog import BUNDLED
 from fsopt.data.dataset import Dataset
 from fsopt.data.source import load
@@ -78,7 +78,7 @@ def make_plan(experiment: Experiment, loaded: Mapping[str, Dataset] | None = Non
         common = digest(
             [FORMAT, code.fingerprint(), sources, others],
             [options.seed, options.metrics, info.data_hash, outer.as_given, method.entry],
-            [method.name, settings, gene_order],
+            [method.name, settings, gene_order, method.columns],
         )
         jobs = _jobs(common, method, outer, info.runs)
         entries.append(_entry(method, setup, outer.data, settings, jobs))
@@ -132,11 +132,11 @@ def _resolve(
     """The methods that suit their tables. Adds to `faults`."""
     setups = {}
     for method in (method for method in experiment.methods if method.dataset in folds):
-        data, settings, keys = folds[method.dataset].data, method.settings, "learner"
+        data, keys = folds[method.dataset].data, "learner"
         try:
-            settings.recipe(data)
+            method.settings.recipe(data)
             keys = "evaluate_with"
-            setups[method] = setup = resolve(method.algorithm, settings, data, experiment.options.seed)
+            setups[method] = setup = method.setup(data, experiment.options.seed)
             for name in experiment.options.metrics:
                 setup.settings.check_metric(find_metric(name, data), data)
         except InputError as error:

@@ -111,12 +111,15 @@ class Scorer:
 
 
 def evaluators(settings: Settings) -> dict[str, Learner]:
-    """The learners that score the chosen subset, by label. Namesakes are told apart by their parameters."""
+    """The learners that score the chosen subset, by label. Namesakes get their parameters, or a number."""
     learners = sorted(settings.evaluate_with or [settings.learner], key=lambda one: one != settings.learner)
     labels, by_label = [learner.label for learner in learners], {}
     for label, learner in zip(labels, learners, strict=True):
         params = "".join(f" {key}={value}" for key, value in learner.params.items())
-        by_label[label + params if labels.count(label) > 1 else label] = learner
+        name = label + params if labels.count(label) > 1 else label
+        if by_label.get(name, learner) != learner:  # estimators that came as objects
+            name = f"{name} {len(by_label) + 1}"
+        by_label[name] = learner
     return by_label
 
 

@@ -73,11 +73,14 @@ class SavedSelection:
                 "`refit` in Python."
             ) from error
 
-    def transform(self, table: Any) -> pd.DataFrame:
-        """The kept columns, found by name, with their cells as they are."""
+    def transform(self, table: Any) -> Any:
+        """The kept columns, found by name, with their cells as they are; a frame's in its own library."""
         cells = self.read(table)
+        positions = [cells.position(name) for name in self.features]
         if isinstance(table, pd.DataFrame):
-            return table.iloc[:, [cells.position(name) for name in self.features]]
+            return table.iloc[:, positions]
+        if type(table).__module__.startswith("polars."):
+            return table[:, positions]
         return cells.as_typed(self.features)
 
     def predict(self, table: Any) -> np.ndarray:
@@ -114,7 +117,8 @@ class SavedSelection:
         """
         record, settings = self.record, self._model_settings(trust, learner)
         data = self._training_rows(table, whole=settings.learner.is_own)
-        settings, mask = with_forms(settings, data, data.names), np.isin(data.names, self.features)
+        settings = with_forms(settings, data, record.model.columns or data.names)
+        mask = np.isin(data.names, self.features)
         order = data.columns(mask)
         if order.names != self.features:  # the file has them in another order
             positions = [order.names.index(name) for name in self.features]

@@ -57,7 +57,8 @@ class _FinalSearch(Assignment):
     saving: bool = True
 
     def run(self, data: Dataset) -> list[Record]:
-        (found,), settings = super().run(data), self.setup(data).settings
+        (found,) = super().run(data)
+        settings = self.method.setup(data, self.seed).settings
         recipe = settings.recipe(data)
         ranges = settings.ranges(data, recipe)
         tuned = {name: value for name, value in found.params.items() if name in ranges or recipe.kind.blends}
@@ -170,7 +171,7 @@ def _record(request: Request, results: Results, fitted: _Fitted) -> SelectionRec
         notes.append(
             f"{lost} of the folds gave no score and are left out of the estimate: {_why_lost(results)}"
         )
-    learner = settings.learner.recorded()
+    learner, counted = settings.learner.recorded(), settings.recipe(data).whole
     calibrated = is_calibrated(settings, data) and hasattr(fitted.model, "predict_proba")
     return SelectionRecord(
         name=data.name,
@@ -207,6 +208,7 @@ def _record(request: Request, results: Results, fitted: _Fitted) -> SelectionRec
             sha256=None if fitted.model_file is None else hashlib.sha256(fitted.model_file).hexdigest(),
             calibrated=calibrated,
             refittable=learner is not None,
+            columns=list(counted.whole or ()) if counted else [],
         ),
         notes=list(dict.fromkeys(notes)),
         versions=manifest.versions,

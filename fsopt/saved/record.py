@@ -42,6 +42,7 @@ class Model(BaseModel):
     sha256: str | None  # of its file; None if it could not be saved
     calibrated: bool | None = None  # whether its probabilities are; None in the records of 0.1.0
     refittable: bool = True  # False if `settings` cannot hold all that the learner was given
+    columns: list[str] = []  # those that the positions in its parameters count, if it has such parameters
 
 
 class SelectionRecord(BaseModel):

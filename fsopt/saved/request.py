@@ -12,10 +12,10 @@ from fsopt.algorithms.registry import Algorithm, find_algorithm
 from fsopt.algorithms.resolve import Setup, resolve
 from fsopt.config.document import plain_key
 from fsopt.config.layers import checked, keys_of
-from fsopt.data.arrays import as_table
+from fsopt.data.arrays import as_table, column_names
 from fsopt.data.dataset import Dataset
+from fsopt.data.frames import as_pandas
 from fsopt.data.source import Source, from_table, load
-from fsopt.data.values import folded
 from fsopt.errors import InputError, suggestion
 from fsopt.experiment import code
 from fsopt.experiment.definition import DatasetEntry, Design, Experiment, Method, Options
@@ -23,6 +23,7 @@ from fsopt.experiment.job import plain
 from fsopt.experiment.questions.probes import ranks_rows
 from fsopt.learners.recipe import weights_classes
 from fsopt.saved.folder import origin
+from fsopt.scoring.limits import left_out
 from fsopt.scoring.settings import Settings
 
 _SOURCE_KEYS = [key for key in keys_of(Source) if key not in ("name", "path", "label")]
@@ -53,12 +54,12 @@ def read_request(table: Any, name: Any, keys: dict[str, Any]) -> Request:
     settings, options = checked(algorithm.settings, given), checked(Options, whole)
     source = (origin(table) if isinstance(table, str | PathLike) else {"path": _FRAME}) | reading
     data = _read(table, source)
-    left_out = {folded(name): name for name in data.ignored}
-    if forced := [left_out[key] for key in map(folded, settings.keep) if key in left_out]:
+    if forced := left_out(data, settings.keep):
         source["include"] = [*checked(Source, source).include, *forced]  # `keep` outranks a suspicion
         data = _read(table, source)
     _check_size(data)
-    setup = resolve(algorithm, settings, data, options.seed)
+    columns = _counted(table, data)
+    setup = resolve(algorithm, settings, data, options.seed, columns)
 
     if data.n_classes == 2 and ranks_rows(setup.settings.recipe(data).estimator):
         whole["metrics"] = list(dict.fromkeys([*options.metrics, *_RANK_METRICS]))
@@ -68,7 +69,10 @@ def read_request(table: Any, name: Any, keys: dict[str, Any]) -> Request:
     entries = [(algorithm, given | {"evaluate_with": []} if settings.evaluate_with else given)]
     if algorithm.selects:
         entries.append((find_algorithm("all_features"), _baseline(setup.settings, data, given)))
-    methods = [Method(data.name, a.label, a.title, a.reference, a, "nested", own) for a, own in entries]
+    methods = [
+        Method(data.name, a.label, a.title, a.reference, a, "nested", own, columns=columns)
+        for a, own in entries
+    ]
     stored = plain(folders.without_places(source | {"target": data.target}))
     config = {"name": data.name, "dataset": stored, **whole, **folders.without_places(splitting)}
     config["algorithm"] = [{"name": method.name, **method.given} for method in methods]
@@ -108,6 +112,13 @@ def _read(table: Any, source: dict[str, Any]) -> Dataset:
     cells = as_table(table, "the table")
     cells.reading = entry
     return from_table(cells, entry)
+
+
+def _counted(table: Any, data: Dataset) -> tuple[str, ...]:
+    """The columns that an estimator's positions count: a frame's but for the target, or a file's features."""
+    if isinstance(table, str | PathLike):
+        return tuple(data.names)
+    return tuple(name for name in column_names(as_pandas(table)) if name != data.target)
 
 
 def _baseline(settings: Settings, data: Dataset, given: dict[str, Any]) -> dict[str, Any]:

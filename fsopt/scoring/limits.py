@@ -49,6 +49,13 @@ def read_limits(settings: "Settings", data: Dataset) -> tuple[np.ndarray, Constr
     return ~drop, constraints
 
 
+def left_out(data: Dataset, names: Iterable[str]) -> list[str]:
+    """The columns of these names that are no features, such as identifiers."""
+    columns = [*data.names, *data.ignored]
+    positions = map(name_finder(columns), names)
+    return [columns[i] for i in positions if i is not None and i >= data.n_features]
+
+
 def as_settings(constraints: Constraints, names: list[str]) -> dict[str, Any]:
     """The settings that `read_limits` turns into these constraints, on a table of these features."""
     bundles: dict[str, list[str]] = {}

@@ -35,8 +35,13 @@ _FITNESS_STEPS = 1e12  # in a unit: rounding keeps the order of a sum from break
 _MAX_PRICE = 1e15
 
 
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
+def one_or_many(value: Any) -> Any:
+    """The items of a collection, such as `X.columns[:3]`; or the one value."""
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)  # its own order differs between processes
+    if hasattr(value, "tolist"):  # NumPy's and pandas'
+        value = value.tolist()
+    return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
 def _lowered(value: Any) -> Any:
@@ -81,7 +86,7 @@ def _bundles(value: Any) -> Any:
     return value or {}
 
 
-OneOrMany = BeforeValidator(_listed)
+OneOrMany = BeforeValidator(one_or_many)
 AnyCase = BeforeValidator(_lowered)
 Share = Annotated[float, Field(ge=0, le=1)]
 Names = Annotated[tuple[str, ...], OneOrMany]
@@ -208,10 +213,8 @@ class Settings(BaseModel):
     def ranges(self, data: Dataset, recipe: Recipe) -> dict[str, Range]:
         """The parameters to tune. `tune: true` leaves alone those that the learner's entry sets."""
         if isinstance(self.tune, dict):
-            known, ranges = (
-                {*recipe.estimator.get_params(), *signature(type(recipe.estimator)).parameters},
-                {},
-            )
+            known = {*recipe.estimator.get_params(), *signature(type(recipe.estimator)).parameters}
+            ranges = {}
             for given, span in self.tune.items():
                 name = self.learner.parameter(given.removeprefix(recipe.prefix))
                 if name not in known:
