@@ -49,7 +49,8 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         A metric's name, or a scorer. By default accuracy; balanced accuracy if one class has over twice the
         rows of the next; R2 for regression.
     cv : int, "loo", splitter or iterable of (train, test), optional
-        The folds that the search scores on; by default five, shuffled and stratified.
+        The folds that the search scores on; by default five, shuffled and stratified (three for
+        `auto` on over 600 rows).
     n_jobs : int, optional
         Cores to score on. It changes no result.
     random_state : int, generator or None, default=0

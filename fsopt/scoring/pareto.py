@@ -58,10 +58,8 @@ class Front:
             Candidate(masks[i].copy(), None if genes is None else genes[i].copy(), float(scores[i]))
             for i in new
         ]
-        sizes, scores = (
-            np.concatenate([self._sizes, sizes[new]]),
-            np.concatenate([self._bars[1:], scores[new]]),
-        )
+        sizes = np.concatenate([self._sizes, sizes[new]])
+        scores = np.concatenate([self._bars[1:], scores[new]])
         first = first_front(scores, sizes)
         self.candidates = [both[i] for i in first]
         self._sizes, self._bars = sizes[first], np.concatenate([[-np.inf], scores[first]])
