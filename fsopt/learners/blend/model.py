@@ -23,7 +23,7 @@ from fsopt.learners.recipe import MAX_CATEGORIES, SCARCE_SHARE
 
 # Random features stand in for the kernel, so that the model holds no row. More of them come closer to it; a
 # long table gets fewer, as the work grows with the rows times their square.
-_FEWEST_FEATURES, _MOST_FEATURES, _FEATURE_CELLS = 500, 2_000, 2_000_000
+_FEWEST_FEATURES, _MOST_FEATURES, _FEATURE_CELLS = 500, 4_000, 8_000_000
 _MOST_KERNEL_ROWS = 20_000
 _SINGLE_RANGE = 1e15  # scikit-learn's boosting holds gradients in single precision
 _ITERATIONS = 2_000  # of logistic regression: a light penalty on correlated columns takes many
