@@ -243,3 +243,10 @@ def test_auto_inside_another_algorithm_chooses_as_it_does_alone(outer, key, metr
         alone = fsopt.FeatureSelector("auto", settings=keys).fit(X, y)
         inside = fsopt.FeatureSelector(outer, settings=keys | {key: "auto"}).fit(X, y)
         assert inside.support_.tolist() == alone.support_.tolist()
+
+
+@pytest.mark.parametrize("learner", ["blend", "svm"])
+def test_a_class_without_weight_is_refused_by_name(learner):
+    table = patients().assign(ill=["no", "maybe", "yes"] * 50, w=[1, 0, 2] * 50)
+    with pytest.raises(fsopt.InputError, match="every row of the class 'maybe' has the weight 0"):
+        fsopt.select(table, "ill", weight="w", learner=learner, jobs=1)

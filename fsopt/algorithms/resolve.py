@@ -9,6 +9,7 @@ import numpy as np
 from fsopt.algorithms.registry import Algorithm
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split
+from fsopt.errors import InputError
 from fsopt.hashing import seeded
 from fsopt.learners.own.trial import with_form
 from fsopt.learners.recipe import weights_classes
@@ -48,6 +49,7 @@ def resolve(
 
     `columns` are those that the positions in a user's estimator count; by default the features.
     """
+    _check_classes_count(data)
     settings = settings.model_copy(update=settings.defaults_for(data))
     settings = _with_blend_tuned(settings)
     fair, notes = _for_rare_classes(settings, data)
@@ -94,6 +96,17 @@ def within_budget(settings: Settings, budget: float) -> Settings:
         limits["swarm_size"] = size = min(size, max(2, int(budget) // FEWEST_ITERATIONS))
     limits |= {"iterations": max(1, ceil(budget / (size or 1))), "patience": max(1, int(budget))}
     return settings.model_copy(update={key: value for key, value in limits.items() if key in unset})
+
+
+def _check_classes_count(data: Dataset) -> None:
+    """Learners disagree on a class that weighs nothing: some leave it out, some keep it, and an SVM fails."""
+    if data.classes is None or data.weights is None:
+        return
+    if not (totals := np.bincount(data.y, data.weights)).all():
+        raise InputError(
+            f"{data.name}: every row of the class {str(data.classes[totals.argmin()])!r} has the weight 0. "
+            "Remove those rows, or give them weight."
+        )
 
 
 def _with_blend_tuned(settings: Settings) -> Settings:

@@ -113,7 +113,7 @@ class Scorer:
 def evaluators(settings: Settings) -> dict[str, Learner]:
     """The learners that score the chosen subset, by label. Namesakes get their parameters, or a number."""
     learners = sorted(settings.evaluate_with or [settings.learner], key=lambda one: one != settings.learner)
-    labels, by_label = [learner.label for learner in learners], {}
+    labels, by_label = [learner.label for learner in learners], dict[str, Learner]()
     for label, learner in zip(labels, learners, strict=True):
         params = "".join(f" {key}={value}" for key, value in learner.params.items())
         name = label + params if labels.count(label) > 1 else label

@@ -173,9 +173,8 @@ def _fit_softmax(
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
         logs = log_softmax(point[0] / unit * centred + point[1:], axis=1)
         errors = shares[:, None] * (np.exp(logs) - targets)
-        return -shares @ (targets * logs).sum(axis=1), np.r_[
-            (errors * centred).sum() / unit, errors.sum(axis=0)
-        ]
+        gradient = np.r_[(errors * centred).sum() / unit, errors.sum(axis=0)]
+        return -shares @ (targets * logs).sum(axis=1), gradient
 
     bounds = [_SLOPES, *[(None, None) if offsets else (0, 0)] * n_classes]
     found = minimize(loss, np.r_[1.0, np.zeros(n_classes)], jac=True, bounds=bounds, tol=1e-12)

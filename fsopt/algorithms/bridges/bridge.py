@@ -18,11 +18,8 @@ from fsopt.algorithms.positions import Positions, PositionSettings
 from fsopt.errors import InputError, suggestion
 from fsopt.scoring.problem import Problem, Selection
 
-_TYPES = {
-    bool: bool,
-    str: str,
-    tuple: tuple[float, ...] | float,
-}  # by the default's; any other takes a number
+# A setting's type, by that of the parameter's default. Any other takes a number.
+_TYPES = {bool: bool, str: str, tuple: tuple[float, ...] | float}
 _FEWEST = 10  # candidates by default, however small the budget: many optimisers draw five others for each
 _WORST = 1e30  # the loss of a candidate without a score: optimisers subtract losses, so it is finite
 
