@@ -86,7 +86,10 @@ def read_config(config: str | PathLike[str], overrides: Iterable[str] = ()) -> D
         text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
         line = content[: error.start].count(b"\n") + 1
-        raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+        raise InputError(
+            f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8 or, if it is a table, "
+            "give it to `fsopt select`."
+        ) from None
     # YAML forbids tabs and no-break spaces between its tokens. Those inside quotes are the user's own.
     text = re.sub(r"(?m)^[^'\"\n]+", lambda match: match[0].expandtabs(2).replace("\xa0", " "), text)
     document.values = _Reader(text, document).read()
@@ -99,13 +102,16 @@ def read_config(config: str | PathLike[str], overrides: Iterable[str] = ()) -> D
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
-    """The values of `KEY=VALUE` texts, read as in a config. The last of a key wins."""
+    """The values of `KEY=VALUE` texts, read as in a config. The last of a key wins.
+
+    `KEY: VALUE` is read too, since that is how messages spell a setting.
+    """
     values, document = {}, Document({})
     for assignment in assignments:
-        key, equals, text = assignment.partition("=")
-        key, text = plain_key(key), text.strip(" ")
-        if not (key and equals):
+        key, *value = re.split("=|: ", assignment, maxsplit=1)
+        if not (plain_key(key) and value):
             raise InputError(f"--set {assignment}: expected KEY=VALUE, such as iterations=50.")
+        key, text = plain_key(key), value[0].strip(" ")
         if text.startswith(("[", "{", '"', "'")):
             values[key] = _Reader(text, document, COMMAND_LINE).read(key)
         else:

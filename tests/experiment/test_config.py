@@ -249,6 +249,11 @@ def test_overrides_are_read_like_a_config():
             parse_overrides([wrong])
 
 
+def test_set_takes_a_setting_as_messages_spell_it():
+    typed = ["time: none", "ignore: ['a=b', 'c: d']", "target=Q1: age"]
+    assert parse_overrides(typed) == {"time": "none", "ignore": ["a=b", "c: d"], "target": "Q1: age"}
+
+
 def test_paths_start_from_the_config(lab, monkeypatch):
     lab.write("algorithm: mine:draw\ndataset: table.csv")
     (lab.folder / "elsewhere").mkdir()
