@@ -14,7 +14,7 @@ from rich.console import Console
 
 from fsopt.experiment.job import Assignment
 from fsopt.experiment.runner import Watcher
-from fsopt.experiment.workers import TICK, Done
+from fsopt.experiment.workers import COMPILING, TICK, Done
 from fsopt.report.tables.formats import plain
 from fsopt.report.words import counted
 
@@ -108,7 +108,9 @@ class Progress(Watcher):
 
     def _status(self) -> str:
         status = f"{self._ended}/{self._total} jobs, {duration(time.monotonic() - self._start)} so far"
-        return status + (f", ETA {duration(self._remaining())}" if self._seconds else "")
+        # First jobs wait for the compiler, so the median misleads until later ones outnumber them.
+        too_soon = COMPILING in self._said and self._ended <= 2 * self._workers
+        return status + (f", ETA {duration(self._remaining())}" if self._seconds and not too_soon else "")
 
     def _remaining(self) -> float:
         """Seconds to go: by each entry's own finished work or, before it has any, by its guessed cost."""

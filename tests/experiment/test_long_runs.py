@@ -276,6 +276,17 @@ def test_the_eta_comes_from_the_finished_jobs(lab, monkeypatch, capsys):
     assert capsys.readouterr().err.endswith("1/3 jobs, 10 min so far, ETA 20 min\n")
 
 
+def test_no_eta_is_drawn_from_a_job_that_compiled(lab, monkeypatch, capsys):
+    clock, tasks, watcher = [0], lab.plan(DRAW).assignments, progress.Progress()
+    monkeypatch.setattr(progress.time, "monotonic", lambda: clock[0])
+    watcher.started(tasks, 0, 1)
+    watcher.notice(progress.COMPILING)
+    clock[0] = 20
+    watcher.ended(tasks[0], Done(seconds=20))
+    watcher.tick()
+    assert capsys.readouterr().err.endswith("1/3 jobs, 20 s so far\n")
+
+
 def test_records_of_a_wide_table_stay_small(lab):
     wide = pd.DataFrame(np.random.default_rng(0).integers(0, 9, (20, 20_000))).add_prefix("x")
     wide.assign(**{"class": ["a", "b"] * 10}).to_csv("table.csv", index=False)
