@@ -250,3 +250,12 @@ def test_a_class_without_weight_is_refused_by_name(learner):
     table = patients().assign(ill=["no", "maybe", "yes"] * 50, w=[1, 0, 2] * 50)
     with pytest.raises(fsopt.InputError, match="every row of the class 'maybe' has the weight 0"):
         fsopt.select(table, "ill", weight="w", learner=learner, jobs=1)
+
+
+def test_an_svm_bears_a_fold_in_which_a_class_has_no_weight(capfd):
+    table = patients()
+    table = table.assign(ill=np.select([table.a < -1, table.a < 0], ["low", "mid"], "top"))
+    table["w"] = ((table.ill != "low") | (table.index == table.a.idxmin())).astype(int)
+    found = fsopt.select(table, "ill", weight="w", learner="svm", tune=False, jobs=1, folds=2)
+    assert "a" in found.features and found.predict_proba(table).shape == (150, 3)
+    assert len(found.estimate.folds) == 2 and not "".join(capfd.readouterr())

@@ -175,7 +175,7 @@ def test_a_continuous_target_is_regression(select):
     table = planted()
     saved, said = select(table.assign(y=1000 * (table["x0"] + table["x2"]) + 5000.5))
     assert (saved.record.task, saved.estimate.metric, saved.features) == ("regression", "r2", ["x0", "x2"])
-    assert saved.estimate.score > 0.85 and "Mean absolute error" in said
+    assert saved.estimate.score > 0.85 and "MAE" in said
 
 
 def test_both_loops_keep_a_patients_rows_together(select):

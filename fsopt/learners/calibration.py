@@ -131,7 +131,8 @@ def _out_of_fold(
     """Rows, and their scores from models of other groups or of earlier rows. The latest rows come first."""
     rows, scores, counts = np.arange(0), [], np.bincount(data.y)
     for train, test in cross_validation(data, _FOLDS, seed)[::-1]:
-        if len(test) and len(np.unique(data.y[train])) == np.count_nonzero(counts):
+        learnt = train if data.weights is None else train[data.weights[train] > 0]
+        if len(test) and len(np.unique(data.y[learnt])) == np.count_nonzero(counts):
             try:
                 scores.append(score(data.rows(train), data.rows(test)))
             except ValueError:  # fewer rows than neighbours, say

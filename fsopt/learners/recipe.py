@@ -14,6 +14,7 @@ from sklearn.compose import ColumnTransformer, TransformedTargetRegressor, make_
 from sklearn.impute import SimpleImputer
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.svm import SVC, NuSVC
 from sklearn.utils.class_weight import compute_sample_weight
 
 from fsopt.data.dataset import Dataset, rows_of
@@ -22,7 +23,7 @@ from fsopt.learners.own import boosters
 from fsopt.learners.own.forms import Encoding, Form, encodes, input_tags, per_column_steps
 from fsopt.learners.own.frames import TypedFrame, safe_name
 from fsopt.learners.own.narrowing import CATEGORIES, View, listed_columns, names_columns, narrow
-from fsopt.learners.parts import c_as_alpha, fresh, parts, weights_key
+from fsopt.learners.parts import c_as_alpha, fresh, last_step, parts, weights_key
 from fsopt.learners.registry import LearnerKind, kind_of
 from fsopt.learners.spec import Learner
 
@@ -68,6 +69,10 @@ class Recipe:
         weights = data.weights if self.takes_weights else None
         if self.balanced and boosters.lacks_class_weights(model):
             weights = compute_sample_weight("balanced", data.y) * (1 if weights is None else weights)
+        if weights is not None and isinstance(last_step(model), SVC | NuSVC):
+            # libsvm garbles its model if it is given a class whose rows all have the weight 0.
+            rows = np.bincount(data.y, weights)[data.y].nonzero()[0]
+            X, data, weights = rows_of(X, rows), replace(data, y=data.y[rows]), weights[rows]
         with empty_columns_allowed():
             if boosters.stops_early(model):
                 boosters.fit_stopping_early(model, X, replace(data, weights=weights))
