@@ -1,6 +1,7 @@
 """Which rows are held out, for the outer and the inner loop alike."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 from sklearn.model_selection import (
@@ -99,6 +100,14 @@ def sample_rows(data: Dataset, size: int, rng: np.random.Generator) -> np.ndarra
     quotas = np.minimum(counts, np.maximum(floor, counts * size // data.n_rows))
     drawn = [rng.choice((data.y == k).nonzero()[0], quota, replace=False) for k, quota in enumerate(quotas)]
     return np.sort(np.concatenate(drawn))
+
+
+def even_sample(y: np.ndarray, size: int, seed: Any) -> np.ndarray:
+    """Up to `size` rows at even steps through the sorted target, so that each class keeps its share."""
+    if len(y) <= size:
+        return np.arange(len(y))
+    order = np.lexsort((np.random.default_rng(seed).random(len(y)), y))
+    return order[((np.arange(size) + 0.5) * len(y) / size).astype(int)]
 
 
 def _shuffled_folds(data: Dataset, folds: int, state: np.random.RandomState) -> list[np.ndarray]:

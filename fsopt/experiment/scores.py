@@ -12,7 +12,7 @@ from fsopt.algorithms.driver import Outcome, front_scores, sampled
 from fsopt.algorithms.final import refit
 from fsopt.algorithms.resolve import Setup
 from fsopt.data.dataset import Dataset
-from fsopt.data.splits import Split
+from fsopt.data.splits import Split, even_sample
 from fsopt.experiment.questions import ask
 from fsopt.experiment.questions.record import FoldAnswers
 from fsopt.hashing import seeded
@@ -102,7 +102,7 @@ class Scorer:
         most = self._settings.recipe(self.data, learner).kind.test_rows or len(test)
         limit = max(most, self._settings.max_rows or 0)
         if len(test) > 2 * limit:
-            test = test[_even_sample(self.data.y[test], limit, rng)]
+            test = np.sort(test[even_sample(self.data.y[test], limit, rng)])
             notes.append(
                 f"The {learner.label} model was scored on a sample of {limit:,} rows of each test fold; "
                 "a larger `max_rows` raises that."
@@ -129,8 +129,3 @@ def _stored(scores: dict[str, dict[str, float]]) -> dict[str, dict[str, float | 
 
 def _finite(score: float) -> float | None:
     return score if np.isfinite(score) else None
-
-
-def _even_sample(y: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Rows at even steps through the sorted target, so that each class keeps its share."""
-    return np.sort(np.lexsort((rng.random(len(y)), y))[np.linspace(0, len(y) - 1, size).astype(int)])

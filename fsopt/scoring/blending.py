@@ -10,7 +10,6 @@ from scipy.special import log_softmax
 
 from fsopt.learners.blend import rules
 from fsopt.learners.blend.members import STAGE, Kernel, Linear, Members, as_targets, link_terms, linked
-from fsopt.learners.fold import Fold
 from fsopt.scoring.validation import Validation
 
 # The values that a parameter steps through.
@@ -60,7 +59,7 @@ class Blending:
         whole = [(np.arange(data.n_rows), np.arange(1))] if ranks else []
         self._sides, self._ranks, self._n_jobs = [], ranks, validation.n_jobs
         for train, test in validation.splits + whole:
-            fold, self._owners = fold_of(validation, train, test)
+            fold, self._owners = validation.fold(train, test)
             self._sides.append(Members(fold, given["random_state"]))
         self._inner = self._sides[: len(validation.splits)]
         self._given = {name: given[name] for name in rules.DEFAULTS if given[name] is not None}
@@ -221,15 +220,6 @@ class Blending:
         # Whole percentages, which still sum to 100.
         reached = np.cumsum([0, *(chosen.get(member, 0) for member in rules.MEMBERS)]).round(2)
         return dict(zip(rules.MEMBERS, np.diff(reached).round(2).tolist(), strict=True))
-
-
-def fold_of(validation: Validation, train: np.ndarray, test: np.ndarray) -> tuple[Fold, np.ndarray]:
-    """A split as a compiled learner gets it, and the feature behind each column."""
-    data = validation.data
-    X_train, X_test, owners = validation.recipe.prepare(data, train, test)
-    weights = None if data.weights is None else data.weights[train]
-    codes = data.categorical[owners] if validation.recipe.encoding == "codes" else None
-    return Fold(X_train, data.y[train], X_test, data.classes, weights, codes), owners
 
 
 def _fitted_link(terms: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> tuple[float, float]:

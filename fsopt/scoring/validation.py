@@ -159,6 +159,14 @@ class Validation:
             return None
         return lambda masks, params: predict(masks, params)[:, tested]
 
+    def fold(self, train: np.ndarray, test: np.ndarray) -> tuple[Fold, np.ndarray]:
+        """A split as a compiled learner gets it, and the feature behind each column."""
+        data, recipe = self.data, self.recipe
+        X_train, X_test, owners = recipe.prepare(data, train, test)
+        weights = data.weights[train] if data.weights is not None and recipe.takes_weights else None
+        codes = data.categorical[owners] if recipe.encoding == "codes" else None
+        return Fold(X_train, data.y[train], X_test, data.classes, weights, codes), owners
+
     def _predictor(
         self, train: np.ndarray, test: np.ndarray, groups: np.ndarray | None = None
     ) -> Predictor | None:
@@ -167,23 +175,19 @@ class Validation:
         With `groups`, the split is all rows against all, and each group is left out of its own prediction.
         """
         data, recipe, y = self.data, self.recipe, self.data.y[train]
-        X_train, X_test, owners = recipe.prepare(data, train, test)
-        if recipe.encoding == "indicators" and not (np.isfinite(X_train).all() and np.isfinite(X_test).all()):
+        fold, owners = self.fold(train, test)
+        if recipe.encoding == "indicators" and not all(
+            np.isfinite(X).all() for X in (fold.X_train, fold.X_test)
+        ):
             return None
         mean, spread = (y.mean(), y.std()) if recipe.scale_target else (0, 1)
-        fold = Fold(
-            X_train,
-            (y - mean) / spread if recipe.scale_target else y,
-            X_test,
-            data.classes,
-            data.weights[train] if data.weights is not None and recipe.takes_weights else None,
-            data.categorical[owners] if recipe.encoding == "codes" else None,
-        )
+        if recipe.scale_target:
+            fold = replace(fold, y_train=(y - mean) / spread)
         tuned = [name.removeprefix(recipe.prefix) for name in self.tuned]
         estimator = replace(recipe, scale_target=False).learner(replace(data, y=y), {})
         if groups is None:
             compiled = self._kernel.predictor(estimator, fold, self.metric.response, tuned)
-        elif left_out := leave_out(recipe, X_train, ~data.categorical[owners], groups):
+        elif left_out := leave_out(recipe, fold.X_train, ~data.categorical[owners], groups):
             compiled = self._kernel.left_out_predictor(estimator, fold, left_out, self.metric.response, tuned)
         else:
             return None

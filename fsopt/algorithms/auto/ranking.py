@@ -10,7 +10,7 @@ from fsopt.learners.importances import importances
 from fsopt.learners.recipe import make_recipe
 from fsopt.learners.registry import LEARNERS
 from fsopt.learners.spec import Learner
-from fsopt.scoring.blending import Blended, Blending, fold_of
+from fsopt.scoring.blending import Blended, Blending
 from fsopt.scoring.validation import Validation
 
 _STRONGEST = 8  # features; if more are significant alone, they mostly repeat each other
@@ -77,7 +77,7 @@ class Ranking:
         validation, recipe = self._validation, self._validation.recipe
         if recipe.kind is not LEARNERS["boosting"] or not validation.compiled:
             return []
-        folds = (fold_of(validation, train, train[:1]) for train in self._trains)
+        folds = (validation.fold(train, train[:1]) for train in self._trains)
         return [(Booster(recipe.estimator, fold), owners) for fold, owners in folds]
 
     def _own(self, masks: np.ndarray) -> np.ndarray | None:

@@ -15,6 +15,7 @@ from sklearn.preprocessing import FunctionTransformer, LabelEncoder, OneHotEncod
 from sklearn.utils import Bunch, Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from fsopt.data.splits import even_sample
 from fsopt.errors import InputError
 from fsopt.learners.blend import rules
 from fsopt.learners.calibration import with_thresholds
@@ -136,7 +137,7 @@ class _Blend(BaseEstimator):
         """Ridge regression on random Fourier features (Rahimi and Recht 2007)."""
         design = self._design(X).fit(X)
         classes, targets = np.unique(y, return_inverse=True) if is_classifier(self) else (None, y)
-        rows = rules.even_sample(targets, _MOST_KERNEL_ROWS, self.random_state)
+        rows = even_sample(targets, _MOST_KERNEL_ROWS, self.random_state)
         tame = FunctionTransformer(np.arcsinh, kw_args={"dtype": "float32"})
         tamed = tame.fit_transform(design.transform(X[rows]))
         sampler = RBFSampler(

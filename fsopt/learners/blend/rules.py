@@ -52,7 +52,7 @@ def describe(params: Mapping[str, Any]) -> str:
         ((params[member], title) for member, title in MEMBERS.items() if params[member]), reverse=True
     )
     if len(used) == 1:
-        return f"The blend uses {used[0][1]} alone: the others added nothing."
+        return f"The blend uses {used[0][1]} alone."
     *first, last = (f"{title} ({weight:.0%})" for weight, title in used)
     return f"The blend uses {', '.join(first)} and {last}."
 
@@ -69,11 +69,3 @@ def boosting(X: np.ndarray, categorical: np.ndarray, classifies: bool, seed: Any
         early_stopping=False,
         random_state=seed,
     )
-
-
-def even_sample(y: np.ndarray, size: int, seed: Any) -> np.ndarray:
-    """Up to `size` rows at even steps through the sorted target, so that each class keeps its share."""
-    if len(y) <= size:
-        return np.arange(len(y))
-    order = np.lexsort((np.random.default_rng(seed).random(len(y)), y))
-    return order[((np.arange(size) + 0.5) * len(y) / size).astype(int)]
