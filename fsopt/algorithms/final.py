@@ -25,16 +25,18 @@ def refit(
     rng: np.random.Generator,
     learner: Learner | None = None,
     *,
+    rows: np.ndarray | None = None,
     named: bool = False,
 ) -> tuple[Pipeline, int]:
     """A scikit-learn pipeline fitted to the features of `mask`, and the number of rows that it learnt from.
 
-    `params` apply to the search's own learner only. The pipeline takes `recipe.inputs(...)` of the selected
-    features or, if `named`, their `frame()`.
+    It learns from `rows`, by default all. `params` apply to the search's own learner only. The pipeline takes
+    `recipe.inputs(...)` of the selected features or, if `named`, their `frame()`.
     """
     recipe = settings.recipe(data, learner)
-    chosen = data.columns(mask)
-    chosen = chosen.rows(sample_rows(chosen, settings.refit_rows(recipe), rng))
+    rows = np.arange(data.n_rows) if rows is None else rows
+    targets = data.columns(np.zeros_like(mask)).rows(rows)  # so that a long table is copied only once
+    chosen = data.columns(mask).rows(rows[sample_rows(targets, settings.refit_rows(recipe), rng)])
     own_params = params if learner in (None, settings.learner) else {}
     return recipe.fitted(chosen, own_params, named=named), chosen.n_rows
 

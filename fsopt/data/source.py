@@ -99,7 +99,9 @@ def read_table(source: Source | str | Path, expected: Collection[str] = ()) -> R
 def load(source: Source | str | Path) -> Dataset:
     """Read a source, find its target and its columns' types, and leave out what would flatter a model."""
     source = Source.model_validate(source)
-    return from_table(read_table(source), source)
+    dataset = from_table(read_table(source), source)
+    pa.default_memory_pool().release_unused()  # or a long file's text takes up room for the whole run
+    return dataset
 
 
 def from_table(table: RawTable, source: Source) -> Dataset:

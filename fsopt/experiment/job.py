@@ -57,11 +57,13 @@ class Assignment:
         rng = setup.search_rng(*where, run=job.run if job else 0)
         outcome = driver.search(setup.algorithm, setup.settings, seen, inner, rng)
         found = self._record(setup.settings, data, outcome)
-        scorer = Scorer(setup, data, outcome, self.metrics)
-        records = [self._tested(found, scorer, inner, job) for job in self.jobs] or [found]
+        checks = {}
         if self.diagnose:
             checks = diagnose(setup.settings, seen, inner, outcome, seeded(self.seed, "diagnostics"))
-            records[0].diagnostics = plain(checks)
+        del seen  # a copy of the training rows, whose room the refit needs
+        scorer = Scorer(setup, data, outcome, self.metrics)
+        records = [self._tested(found, scorer, inner, job) for job in self.jobs] or [found]
+        records[0].diagnostics = plain(checks)
         if self.asks and not self.jobs:
             found.final_answers = ask.of_all_rows(
                 setup.settings, data, outcome, seeded(self.seed, "questions")

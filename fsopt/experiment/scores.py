@@ -84,7 +84,7 @@ class Scorer:
         settings, outcome = self._settings, self._outcome
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ConvergenceWarning)
-            model, rows = refit(settings, self.data.rows(train), outcome.mask, outcome.params, rng, learner)
+            model, rows = refit(settings, self.data, outcome.mask, outcome.params, rng, learner, rows=train)
         if any(issubclass(warning.category, ConvergenceWarning) for warning in caught):
             notes.append(f"The final {learner.label} model stopped before it converged.")
         if rows < len(train):

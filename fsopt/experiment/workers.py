@@ -25,6 +25,7 @@ import cloudpickle
 from filelock import FileLock
 from joblib.externals.loky.backend import get_context
 from numba.core import event
+from numba.core.registry import cpu_target
 from threadpoolctl import threadpool_limits
 
 from fsopt.data.dataset import Dataset
@@ -172,9 +173,12 @@ class _Turns(event.Listener):
     """Workers take turns at the compiler: the first compiles a kernel, and the rest find it in the cache."""
 
     def __init__(self, lock: Any) -> None:
-        self._lock = lock
+        self._lock, self._is_ready = lock, False
 
     def on_start(self, _: event.Event) -> None:
+        if not self._is_ready:  # Numba sets itself up on first use, and for that no worker need wait
+            self._is_ready = True
+            cpu_target.target_context.refresh()
         self._lock.acquire(poll_interval=0.01)
 
     def on_end(self, _: event.Event) -> None:

@@ -68,7 +68,7 @@ class Learner(BaseModel):
 
     def chosen(self, estimator: BaseEstimator) -> set[str]:
         """The parameters that the user set on `estimator`: this learner's own, or its pipeline's last."""
-        names = {*self.params, *changed_params(estimator)}
+        names = {*self.params} if self.name else {*self.params, *changed_params(estimator)}
         # From scikit-learn 1.10 on, logistic regression's `alpha` is another way to set `C`.
         return names | {"C"} if "alpha" in names and hasattr(estimator, "C") else names
 
