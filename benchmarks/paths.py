@@ -1,6 +1,7 @@
-"""Every algorithm and every learner, through `fsopt run` and through `FeatureSelector`."""
+"""Every algorithm and every learner, through `FeatureSelector`, `fsopt.run` and the command."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from math import ceil
 from pathlib import Path
@@ -13,8 +14,9 @@ import yaml
 from click.testing import CliRunner
 
 from benchmarks.common import effort_option, generated, print_table, race, tables_argument, title
-from fsopt import FeatureSelector, cli
+from fsopt import FeatureSelector, InputError, cli, run
 from fsopt.algorithms.registry import ALGORITHMS
+from fsopt.algorithms.resolve import resolve
 from fsopt.data.dataset import Dataset
 from fsopt.data.source import load
 from fsopt.experiment import runner, workers
@@ -42,7 +44,10 @@ def cases(data: Dataset, effort: float) -> Iterator[tuple[str, str, dict[str, An
         settings: dict[str, Any] = {"learner": learner, "max_evaluations": ceil(effort * max(20, budget))}
         if learner == "forest":
             settings["learner"] = {"name": learner, "n_estimators": 5}
-        yield algorithm, learner, settings | BRIEF.get(algorithm, {})
+        settings |= BRIEF.get(algorithm, {})
+        with suppress(InputError):  # as `backward` refuses a wide table
+            resolve(ALGORITHMS[algorithm], ALGORITHMS[algorithm].settings(**settings), data, seed=0)
+            yield algorithm, learner, settings
 
 
 def through_selector(data: Dataset, algorithm: str, settings: dict[str, Any]) -> None:
@@ -54,11 +59,19 @@ def in_this_process(tasks: Any, datasets: Any, _: int) -> Iterator[workers.Event
     return ((task, workers.attempt(task, datasets[task.method.dataset])) for task in tasks)
 
 
+def config_of(table: Path, algorithm: str, settings: dict[str, Any]) -> dict[str, Any]:
+    return {"algorithm": algorithm, "dataset": {"path": str(table), "target": "class"}, "folds": 2} | settings
+
+
+def through_run(table: Path, algorithm: str, settings: dict[str, Any]) -> None:
+    with patch.object(runner, "run_locally", in_this_process):
+        run(config_of(table, algorithm, settings), jobs=1)
+
+
 def through_cli(table: Path, algorithm: str, settings: dict[str, Any]) -> None:
     with TemporaryDirectory() as folder, patch.object(runner, "run_locally", in_this_process):
         config = Path(folder, "path.yaml")
-        entries = {"algorithm": algorithm, "dataset": {"path": str(table), "target": "class"}, "folds": 2}
-        config.write_text(yaml.safe_dump(entries | settings), encoding="utf-8")
+        config.write_text(yaml.safe_dump(config_of(table, algorithm, settings)), encoding="utf-8")
         result = CliRunner().invoke(cli.main, ["run", str(config), "--jobs", "1", "--out", f"{folder}/out"])
     if result.exit_code:
         raise click.ClickException(f"{algorithm}: {result.output}") from result.exception
@@ -69,7 +82,11 @@ def measure(data: Dataset, effort: float, only: tuple[str, ...]) -> list[dict[st
     with TemporaryDirectory() as folder:
         table = Path(folder, "table.csv")
         data.frame().assign(**{"class": data.labels}).to_csv(table, index=False)
-        paths = {"Selector": partial(through_selector, data), "CLI": partial(through_cli, table)}
+        paths = {
+            "Selector": partial(through_selector, data),
+            "run": partial(through_run, table),
+            "CLI": partial(through_cli, table),
+        }
         for path in paths.values():
             path("all_features", {"learner": "bayes"})  # imports
         for algorithm, learner, settings in cases(data, effort):
@@ -79,7 +96,7 @@ def measure(data: Dataset, effort: float, only: tuple[str, ...]) -> list[dict[st
             for name, path in paths.items():
                 result = race(partial(path, algorithm, settings), samples=10 if data.n_rows < 1000 else 2)
                 row[f"{name} candidates"], row[f"{name}, s"] = result.candidates, result.seconds
-                row[f"{name} ratio"] = result.ratio or None
+                row[f"{name} ratio"] = result.ratio or ""
             rows.append(row)
     return sorted(rows, key=lambda row: min(row[f"{name} ratio"] or float("inf") for name in paths))
 
