@@ -15,7 +15,7 @@ LONG_PARTS = ("auto", "field", "scale", "boosting")
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice([*DEFAULT_PARTS, *LONG_PARTS]))
 def main(parts: tuple[str, ...]) -> None:
-    """Print each part's tables as Markdown. `auto`, `scale` and `boosting` run only when named.
+    """Print each part's tables as Markdown. `auto`, `field`, `scale` and `boosting` run only when named.
 
     Each part also runs alone, with options: python -m benchmarks.peers --help
     """
