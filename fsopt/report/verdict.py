@@ -10,19 +10,12 @@ import numpy as np
 from fsopt.report import statistics
 from fsopt.report.statistics import CONFIDENCE, NORMAL_QUANTILE
 from fsopt.report.words import decimals, has_units, signed, some, unnegated_title
+from fsopt.scoring.metrics import METRICS
 
 # The most that a method may lose and still be as good: two points of a score, or a twentieth of an amount.
 MARGIN = 0.02
 RELATIVE_MARGIN = 0.05
 LOWER_IS_BETTER = ("n_features", "igd", "training_igd", "evaluations", "distinct_evaluations", "seconds")
-
-# Scores that count right rows in the whole fold, within each class, and within one class.
-_OF_ALL_ROWS = ("accuracy", "roc_auc", "average_precision")
-_OF_EACH_CLASS = ("balanced_accuracy", "f1_macro")
-_OF_ONE_CLASS = (
-    *("f1", "precision", "recall", "matthews_corrcoef"),
-    *("positive_hit_rate", "negative_hit_rate", "hit_product"),
-)
 
 
 class Verdict(StrEnum):
@@ -46,12 +39,13 @@ class Design:
 
     def step(self, measure: str) -> float:
         """What one test row can add to a split's score; 0 for a measure that does not move in steps."""
-        if measure in _OF_ALL_ROWS:
+        counts = METRICS[measure].counts if measure in METRICS else None
+        if counts == "all rows":
             return 1 / self.test_rows
-        if measure not in _OF_EACH_CLASS + _OF_ONE_CLASS:
+        if counts is None:
             return 0
         rarest = min(self.class_rows, default=self.rows) / self.rows * self.test_rows
-        averaged = measure in _OF_EACH_CLASS or len(self.class_rows) > 2
+        averaged = counts == "each class" or len(self.class_rows) > 2
         return 1 / max(rarest, 1) / (max(len(self.class_rows), 1) if averaged else 1)
 
     def least_spread(self, measure: str, gain: float, splits: int) -> float:
@@ -149,7 +143,7 @@ def score_interval(metric: str, scores: np.ndarray, design: Design) -> tuple[flo
         return None
     least_spread = design.least_spread(metric, 1 - scores.mean(), len(scores))
     low, high = statistics.corrected_interval(scores, design.test_to_train, least_spread)
-    if design.step(metric) and metric != "matthews_corrcoef":
+    if design.step(metric) and not METRICS[metric].signed:
         low = max(low, 0)
     return low, min(high, 0 if has_units(metric) else max(1, scores.max()))
 

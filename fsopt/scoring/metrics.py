@@ -47,6 +47,11 @@ class Metric:
     power: int = 0  # of the target's units, in which it is measured
     weighs_classes: bool = False  # whether it gives a rare class its due, so that class weights help it
     standard: bool = False  # whether every model is scored by it
+    # Where it counts right rows: in the whole fold, within each class or within one. That tells how far one
+    # row moves it, and so the least noise that a test must allow for.
+    counts: Literal["all rows", "each class", "one class"] | None = None
+    signed: bool = False  # whether such a count can fall below 0
+    meaning: str = ""  # for a reader who is no statistician
     alias: str = ""
     scorer: Scorer | None = None
 
@@ -94,8 +99,22 @@ class Metric:
 _mean_of = partial(Metric, by_row=True, defined=_any_rows)
 _fair = partial(Metric, weighs_classes=True)
 _ENTRIES = (
-    _mean_of("accuracy", "accuracy", formulas.hits, standard=True),
-    _fair("balanced_accuracy", "balanced accuracy", formulas.balanced_accuracy, standard=True),
+    _mean_of(
+        "accuracy",
+        "accuracy",
+        formulas.hits,
+        standard=True,
+        counts="all rows",
+        meaning="the share of the rows that are given the right class",
+    ),
+    _fair(
+        "balanced_accuracy",
+        "balanced accuracy",
+        formulas.balanced_accuracy,
+        standard=True,
+        counts="each class",
+        meaning="the share of each class's rows that are found, averaged over the classes",
+    ),
     Metric(
         "positive_hit_rate",
         "positive hit rate",
@@ -103,6 +122,7 @@ _ENTRIES = (
         "two classes",
         defined=lambda truth: truth.counts[truth.positive] > 0,
         standard=True,
+        counts="one class",
     ),
     Metric(
         "negative_hit_rate",
@@ -111,18 +131,42 @@ _ENTRIES = (
         "two classes",
         defined=lambda truth: truth.counts[1 - truth.positive] > 0,
         standard=True,
+        counts="one class",
     ),
-    Metric("hit_product", "hit-rate product", formulas.hit_product),
-    _fair("f1", "F1", formulas.f1),
-    _fair("f1_macro", "macro F1", partial(formulas.f1, macro=True)),
-    Metric("precision", "precision", formulas.precision),
-    _fair("recall", "recall", formulas.recall),
-    _fair("matthews_corrcoef", "MCC", formulas.matthews, alias="mcc"),
-    _fair("roc_auc", "AUC", formulas.auc, response="rank", alias="auc"),
-    _fair("average_precision", "average precision", formulas.average_precision, "two classes", "rank"),
+    Metric("hit_product", "hit-rate product", formulas.hit_product, counts="one class"),
+    _fair("f1", "F1", formulas.f1, counts="one class"),
+    _fair("f1_macro", "macro F1", partial(formulas.f1, macro=True), counts="each class"),
+    Metric("precision", "precision", formulas.precision, counts="one class"),
+    _fair("recall", "recall", formulas.recall, counts="one class"),
+    _fair("matthews_corrcoef", "MCC", formulas.matthews, alias="mcc", counts="one class", signed=True),
+    _fair(
+        "roc_auc",
+        "AUC",
+        formulas.auc,
+        response="rank",
+        alias="auc",
+        counts="all rows",
+        meaning="how often a row of a class is ranked above one of another: 0.5 is guessing, and 1 perfect",
+    ),
+    _fair(
+        "average_precision",
+        "average precision",
+        formulas.average_precision,
+        "two classes",
+        "rank",
+        counts="all rows",
+        meaning="the share of the flags that are right, averaged from strict flagging to generous",
+    ),
     _mean_of("neg_log_loss", "negative log loss", formulas.log_losses, response="probability"),
     _mean_of("neg_brier_score", "negative Brier score", formulas.brier_losses, response="probability"),
-    Metric("r2", "R²", formulas.r2, "quantity", standard=True),
+    Metric(
+        "r2",
+        "R²",
+        formulas.r2,
+        "quantity",
+        standard=True,
+        meaning="the share of the target's variation that is predicted: 0 is guessing, and 1 perfect",
+    ),
     Metric(
         "neg_root_mean_squared_error",
         "negative RMSE",
@@ -132,6 +176,7 @@ _ENTRIES = (
         power=1,
         standard=True,
         alias="rmse",
+        meaning="the typical error in the target's units, with large ones counting more",
     ),
     _mean_of(
         "neg_mean_absolute_error",
@@ -141,6 +186,7 @@ _ENTRIES = (
         power=1,
         standard=True,
         alias="mae",
+        meaning="the average error, in the target's units",
     ),
     _mean_of(
         "neg_mean_squared_error", "negative MSE", formulas.squared_errors, "quantity", power=2, alias="mse"

@@ -5,21 +5,13 @@ from collections.abc import Mapping, Sequence
 from fsopt.data.table import listed
 from fsopt.report.table import Column, Table
 from fsopt.report.words import capital, has_units, number, unnegated_title
-
-_MEANINGS = {
-    "accuracy": "the share of the rows that are given the right class",
-    "balanced_accuracy": "the share of each class's rows that are found, averaged over the classes",
-    "roc_auc": "how often a row of a class is ranked above one of another: 0.5 is guessing, and 1 perfect",
-    "average_precision": "the share of the flags that are right, averaged from strict flagging to generous",
-    "r2": "the share of the target's variation that is predicted: 0 is guessing, and 1 perfect",
-    "neg_root_mean_squared_error": "the typical error in the target's units, with large ones counting more",
-    "neg_mean_absolute_error": "the average error, in the target's units",
-}
+from fsopt.scoring.metrics import METRICS
 
 
 def meaning(metric: str) -> str:
     """A sentence for a reader who is no statistician, or nothing."""
-    return f"{metric_name(metric)} is {_MEANINGS[metric]}." if metric in _MEANINGS else ""
+    words = METRICS[metric].meaning if metric in METRICS else ""
+    return words and f"{metric_name(metric)} is {words}."
 
 
 def scores_table(
