@@ -1,10 +1,10 @@
-"""The one error that users are meant to see."""
+"""The exception for invalid user input, and "did you mean" suggestions for its messages."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-# What papers and other libraries call our keys.
-_OTHER_WORDS = {
+# For each config key, the names that papers and other libraries use for it.
+_SYNONYMS = {
     "swarm_size": "population population_size pop pop_size popsize particles agents ants individuals",
     "iterations": "generations n_generations n_gen max_gen max_iter max_iters n_iter epochs",
     "max_evaluations": "budget evaluations max_evals n_eval max_fes max_fe nfe fes function_evaluations",
@@ -27,10 +27,10 @@ class InputError(ValueError):
 
 
 def suggestion(name: str, valid: Iterable[str]) -> str:
-    """A sentence that offers the valid name nearest to `name`, or else lists the first few."""
+    """A sentence that suggests the valid name closest to `name`, or else lists the valid names."""
     names = list(dict.fromkeys(valid))
-    if ours := [key for key in names if name.lower() in _OTHER_WORDS.get(key, "").split()]:
-        return f"fsopt calls it {ours[0]!r}."
+    if matches := [key for key in names if name.lower() in _SYNONYMS.get(key, "").split()]:
+        return f"fsopt calls it {matches[0]!r}."
     by_lower = {candidate.lower(): candidate for candidate in names}
     if nearest := get_close_matches(name.lower(), by_lower, n=1):
         return f"Did you mean {by_lower[nearest[0]]!r}?"

@@ -1,4 +1,4 @@
-"""Where fsopt finds its own files, and how it names the user's."""
+"""The locations of fsopt's data files and cache, and how paths are written in stored results."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 from platformdirs import user_cache_path
 
 PACKAGE = Path(__file__).parent
-_PATH_KEYS = ("path", "splits", "test")  # of a config
+_PATH_KEYS = ("path", "splits", "test")  # the config keys whose values are paths
 
 
 def shipped(name: str) -> Path:
@@ -16,22 +16,22 @@ def shipped(name: str) -> Path:
 
 
 def cache() -> Path:
-    """The user's cache of downloads and compiled kernels; FSOPT_CACHE moves it."""
+    """The folder that caches downloads and compiled Numba kernels. FSOPT_CACHE overrides it."""
     return Path(os.environ.get("FSOPT_CACHE") or user_cache_path("fsopt"))
 
 
 def shown(path: Path) -> str:
-    """A file as stored results name it: from the working folder, so that they tell nothing of the machine."""
-    path, here = Path(os.path.abspath(path.expanduser())), Path.cwd()  # noqa: PTH100 (a link keeps its name)
-    return path.relative_to(here).as_posix() if here.name and path.is_relative_to(here) else path.name
+    """The path from the working folder, or else the file name, so that results reveal no private folders."""
+    path, cwd = Path(os.path.abspath(path.expanduser())), Path.cwd()  # noqa: PTH100 (keeps symlinks)
+    return path.relative_to(cwd).as_posix() if cwd.name and path.is_relative_to(cwd) else path.name
 
 
 def names_file(key: str, value: Any) -> bool:
-    """Whether a config's key holds a path. `published` may hold a shipped paper's name instead."""
-    own_paper = key == "published" and str(value).lower().endswith(".toml")
-    return isinstance(value, str | Path) and (key in _PATH_KEYS or own_paper)
+    """Whether this config entry is a path. `published` is either a TOML file or a bundled paper's name."""
+    is_paper_file = key == "published" and str(value).lower().endswith(".toml")
+    return isinstance(value, str | Path) and (key in _PATH_KEYS or is_paper_file)
 
 
 def without_places(keys: dict[str, Any]) -> dict[str, Any]:
-    """A config's keys, with each file as `shown`."""
+    """The config entries, with each path shortened by `display_path`."""
     return {key: shown(Path(value)) if names_file(key, value) else value for key, value in keys.items()}

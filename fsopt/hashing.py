@@ -1,4 +1,4 @@
-"""Hashes that name jobs and seed them."""
+"""SHA-256 hashes that identify jobs and derive their random seeds."""
 
 import hashlib
 import json
@@ -8,7 +8,7 @@ import numpy as np
 
 
 def digest(*parts: Any) -> str:
-    """A hash of plain values."""
+    """A short hash of JSON-serialisable values. Other values are hashed by their `str`."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:24]
 
 
@@ -17,5 +17,5 @@ def array_digest(array: np.ndarray) -> str:
 
 
 def seeded(seed: int, *names: Any) -> np.random.Generator:
-    """A generator of its own for each purpose and job of a run."""
+    """An independent, reproducible random generator for each combination of `seed` and `names`."""
     return np.random.default_rng(int(digest(seed, *names), 16))

@@ -1,1 +1,1 @@
-"""Tables, where they come from, and how their rows are split."""
+"""Reading tables from files, servers and memory, and splitting their rows for validation."""

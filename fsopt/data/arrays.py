@@ -1,4 +1,4 @@
-"""Tables that are already in memory: arrays and DataFrames."""
+"""Build a `Dataset` from an array, a sparse matrix or a DataFrame."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -40,44 +40,43 @@ def from_arrays(
     own_splits: bool = False,
     name: str = "X",
 ) -> Dataset:
-    """A dataset with every row of `X` in place, and the labels of `y` as they are.
+    """A dataset that keeps all rows of `X` in their order, and the labels of `y` unchanged.
 
-    `groups`, `times` and `weights` hold a value for each row. The other keys are a dataset entry's, and give
-    columns by name or by position, counted from 0. Columns get the roles that they would get in a file, but
-    a copy of the target is only named. With `own_splits`, no groups or times are inferred.
+    `groups`, `times` and `weights` hold a value for each row. The other options are those of `Source`, and
+    refer to columns by name or by position from 0. Columns get the same roles as in a file, except that one
+    that leaks the target is reported, not dropped. With `fixed_splits`, no groups or times are inferred.
     """
     if task not in (None, *get_args(Task)):
         raise InputError(f"task: {task!r} is not a choice. {suggestion(str(task), get_args(Task))}")
     X = X if isinstance(X, pd.DataFrame) else X.tocsr() if issparse(X) else _array(X)
     if 0 in X.shape:
         raise InputError(f"{name} is empty: its shape is {X.shape}.")
-    header = RawTable(name, _header(X), [], np.arange(0))
-    timeless = declines_time(header, time)
-    given = {"group": group, "time": None if timeless else time, "weight": weight}
-    roles = {key: _position(header, column, key) for key, column in given.items() if column is not None}
+    header = RawTable(name, _raw_names(X), [], np.arange(0))
+    no_time = declines_time(header, time)
+    named = {"group": group, "time": None if no_time else time, "weight": weight}
+    roles = {key: _position(header, column, key) for key, column in named.items() if column is not None}
     taken = {*roles.values(), *(_position(header, column, "ignore") for column in ignore)}
-    wishes = Wishes(
+    options = Wishes(
         include=frozenset(header.names[_position(header, column, "include")] for column in include),
         categorical=frozenset(header.names[_position(header, c, "categorical")] for c in categorical),
         duplicates=duplicates,
-        timeless=timeless,
+        timeless=no_time,
         own_splits=own_splits,
         picked=True,
     )
-    classes, values = _target(y, X.shape[0], task)
-    weights = _role(X, header, "weight", roles.get("weight"), weights)
+    classes, values = _encode_target(y, X.shape[0], task)
+    weights = _role_vector(X, header, "weight", roles.get("weight"), weights)
     positions, notes = [i for i in range(X.shape[1]) if i not in taken], []
-    if issparse(X) and len(positions) > (room := room_for(X.shape[0])):
-        asked = [k for k, i in enumerate(positions) if header.names[i] in wishes.include]
-        best = shortlist(
-            X[:, positions], values, weights, classes=classes is not None, size=room, first=asked
-        )
+    if issparse(X) and len(positions) > (max_columns := room_for(X.shape[0])):
+        included = [k for k, i in enumerate(positions) if header.names[i] in options.include]
+        screened = shortlist(X[:, positions], values, weights, classes is not None, max_columns, included)
         notes.append(
-            f"Of the {len(positions):,} sparse columns, the search chooses among {len(best):,}: those that "
-            "clearly go with the target, then the fullest. `include` adds others."
+            f"Of the {len(positions):,} sparse columns, the search chooses among {len(screened):,}: first "
+            "those significantly associated with the target, then those with the most non-zero values. "
+            "`include` adds others."
         )
-        positions = [positions[k] for k in best]
-    matrix, features = _matrix(X, header, positions, wishes.categorical)
+        positions = [positions[k] for k in screened]
+    matrix, features = _encode_features(X, header, positions, options.categorical)
     dataset = Dataset(
         name,
         matrix,
@@ -86,31 +85,31 @@ def from_arrays(
         "y" if getattr(y, "name", None) is None else str(y.name),
         classes,
         positive_class("y", classes, positive, values),
-        groups=_role(X, header, "group", roles.get("group"), groups),
-        times=_role(X, header, "time", roles.get("time"), times),
+        groups=_role_vector(X, header, "group", roles.get("group"), groups),
+        times=_role_vector(X, header, "time", roles.get("time"), times),
         weights=weights,
         notes=tuple(notes),
     )
-    dataset = assign_roles(dataset, wishes, name)
+    dataset = assign_roles(dataset, options, name)
     used = set(dataset.names)
     return replace(dataset, ignored=tuple(column for column in header.names if column not in used))
 
 
 def column_names(X: Any) -> list[str]:
-    """A distinct name for each column of `X`, as a dataset's `names` and `ignored` have them."""
+    """A unique name for each column of `X`, as used in `Dataset.names` and `Dataset.ignored`."""
     if len(np.shape(X)) != 2:
         raise InputError(f"X must have rows and columns, but its shape is {np.shape(X)}.")
-    return RawTable("X", _header(X), [], np.arange(0)).names
+    return RawTable("X", _raw_names(X), [], np.arange(0)).names
 
 
 def as_table(X: Any, place: str = "X") -> RawTable:
-    """An array or a DataFrame as a table. An array's columns are x0, x1 and so on."""
+    """An array or a DataFrame as a `RawTable`. An array's columns are named x0, x1 and so on."""
     if isinstance(X := as_pandas(X), pd.DataFrame):
-        columns = [_cells(column) for _, column in X.items()]
+        columns = [_to_arrow(column) for _, column in X.items()]
     else:
         X = _array(X)
-        columns = [_cells(column) for column in X.T]
-    return RawTable(place, _header(X), columns, np.arange(len(X)), Reading(case="keep"))
+        columns = [_to_arrow(column) for column in X.T]
+    return RawTable(place, _raw_names(X), columns, np.arange(len(X)), Reading(case="keep"))
 
 
 def _array(X: Any) -> np.ndarray:
@@ -123,13 +122,13 @@ def _array(X: Any) -> np.ndarray:
     return X
 
 
-def _header(X: Any) -> list[str]:
+def _raw_names(X: Any) -> list[str]:
     return (
         list(map(str, X.columns)) if isinstance(X, pd.DataFrame) else [f"x{j}" for j in range(np.shape(X)[1])]
     )
 
 
-def _cells(column: np.ndarray | pd.Series) -> Cells:
+def _to_arrow(column: np.ndarray | pd.Series) -> Cells:
     if isinstance(getattr(column.dtype, "categories", None), pd.IntervalIndex):  # from pd.cut
         column = pd.Series(column).cat.rename_categories(str)
     if isinstance(column.dtype, pd.PeriodDtype):
@@ -153,7 +152,7 @@ def _position(header: RawTable, column: str | int, key: str) -> int:
     return int(column)
 
 
-def _part(X: Any, positions: list[int]) -> Any:
+def _take_columns(X: Any, positions: list[int]) -> Any:
     if issparse(X):
         return _array(X[:, positions])
     if len(positions) == X.shape[1]:
@@ -161,24 +160,26 @@ def _part(X: Any, positions: list[int]) -> Any:
     return X.iloc[:, positions] if isinstance(X, pd.DataFrame) else X[:, positions]
 
 
-def _part_table(X: Any, header: RawTable, positions: list[int]) -> RawTable:
-    """Some columns as a table, under the names that they have in the whole."""
-    return replace(as_table(_part(X, positions), header.place), header=[header.names[i] for i in positions])
+def _subtable(X: Any, header: RawTable, positions: list[int]) -> RawTable:
+    """The columns at `positions` as a table, under the names that they have in `X`."""
+    return replace(
+        as_table(_take_columns(X, positions), header.place), header=[header.names[i] for i in positions]
+    )
 
 
-def _matrix(
+def _encode_features(
     X: Any, header: RawTable, positions: list[int], categorical: frozenset[str]
 ) -> tuple[np.ndarray, tuple[Feature, ...]]:
-    """The columns at `positions`, as numbers."""
+    """The columns at `positions` encoded as in `Dataset.X`, and their features."""
     if not positions:
         raise InputError(f"{header.place} has no column left to select from.")
-    part = _part(X, positions)
+    part = _take_columns(X, positions)
     dtypes = {part.dtype} if isinstance(part, np.ndarray) else set(part.dtypes)
     if not categorical and all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes):
         matrix = np.ascontiguousarray(part, dtype=float)
-        if not extreme(matrix).any():  # else the long way names the cell
+        if not extreme(matrix).any():  # otherwise `read_column` raises an error that names the column
             return matrix, tuple(Feature(header.names[i]) for i in positions)
-    table = _part_table(X, header, positions)
+    table = _subtable(X, header, positions)
     columns = [
         read_column(table, j, "categorical" if name in categorical else None)
         for j, name in enumerate(table.names)
@@ -186,25 +187,25 @@ def _matrix(
     return np.column_stack([c.values for c in columns]), tuple(c.feature for c in columns)
 
 
-def _role(X: Any, header: RawTable, key: str, position: int | None, values: Any) -> np.ndarray | None:
+def _role_vector(X: Any, header: RawTable, key: str, position: int | None, values: Any) -> np.ndarray | None:
     """The groups, times or weights, from a column of `X` or from `values`."""
     every_row = np.ones(X.shape[0], dtype=bool)
     if position is not None:
         if values is not None:
             raise InputError(f"`{key}` names a column, and the {key}s are passed too. Give only one.")
-        return role_values(_part_table(X, header, [position]), 0, key, every_row)
+        return role_values(_subtable(X, header, [position]), 0, key, every_row)
     if values is None:
         return None
-    vector = _vector(f"{key}s", values, X.shape[0])
+    vector = _check_vector(f"{key}s", values, X.shape[0])
     if key == "weight":
         return role_values(as_table(pd.DataFrame({"weights": vector}), "`weights`"), 0, key, every_row)
-    return ranks(vector) if key == "group" else _times(vector)
+    return ranks(vector) if key == "group" else _time_ranks(vector)
 
 
-def _target(y: Any, n_rows: int, task: Task | None) -> tuple[np.ndarray | None, np.ndarray]:
-    """The classes, if any, and each row's class or quantity."""
+def _encode_target(y: Any, n_rows: int, task: Task | None) -> tuple[np.ndarray | None, np.ndarray]:
+    """The classes (None for regression), and the target encoded as in `Dataset.y`."""
     _check_one_target(y)
-    labels = _labels(_vector("y", y, n_rows))
+    labels = _convert_object_labels(_check_vector("y", y, n_rows))
     if (
         task is None
         and labels.dtype.kind in "iuf"
@@ -228,28 +229,28 @@ def _check_one_target(y: Any) -> None:
     if len(fields) > 1:
         raise InputError(
             f"y has the fields {', '.join(fields)}, as a survival target does. fsopt cannot score censored "
-            "times: give one class or quantity for each row, such as whether the event came within a year."
+            "times: give one class or number for each row, such as whether the event occurred within a year."
         )
-    several = isinstance(y, list | tuple) and any(
+    multilabel = isinstance(y, list | tuple) and any(
         isinstance(row, set | list | tuple) and len(row) != 1 for row in y
     )
-    if several or np.prod((y.shape if hasattr(y, "shape") else np.asarray(y).shape)[1:]) > 1:
+    if multilabel or np.prod((y.shape if hasattr(y, "shape") else np.asarray(y).shape)[1:]) > 1:
         raise InputError(
             "y holds several targets for each row. fsopt selects for one target: multi-output, multilabel "
             "and survival targets are not supported. Select for each column of y in turn."
         )
 
 
-def _labels(y: np.ndarray) -> np.ndarray:
-    """Objects that scikit-learn would refuse, as the numbers or the text that they are."""
+def _convert_object_labels(y: np.ndarray) -> np.ndarray:
+    """Convert labels of dtype object to numbers or strings, since scikit-learn rejects other objects."""
     if y.dtype != object or (kind := pd.api.types.infer_dtype(y)) == "string":
         return y
     numbers = {"boolean": bool, "integer": np.int64, "floating": float, "mixed-integer-float": float}
-    return _vector("y", y.astype((numbers | {"decimal": float}).get(kind, str)), len(y))
+    return _check_vector("y", y.astype((numbers | {"decimal": float}).get(kind, str)), len(y))
 
 
-def _times(times: np.ndarray) -> np.ndarray:
-    """Each row's rank in time. Text is read as dates or numbers, as 10/1/2024 sorts before 9/1/2024."""
+def _time_ranks(times: np.ndarray) -> np.ndarray:
+    """Each row's rank in time. Text is parsed first, since as text 10/1/2024 sorts before 9/1/2024."""
     if pd.api.types.infer_dtype(times) == "string":
         table = as_table(pd.DataFrame({"times": times}), "`times`")
         column = read_order(table, 0)
@@ -259,15 +260,15 @@ def _times(times: np.ndarray) -> np.ndarray:
     return ranks(times).astype(float)
 
 
-def _vector(name: str, values: Any, n_rows: int) -> np.ndarray:
+def _check_vector(name: str, values: Any, n_rows: int) -> np.ndarray:
     values = np.asarray(values)
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise InputError(
             f"{name} needs one value for each of the {n_rows} rows; its shape is {values.shape}."
         )
     values = values.ravel()
-    if (absent := ~np.isfinite(values) if values.dtype.kind == "f" else pd.isna(values)).any():
-        raise InputError(f"{name} is NaN, infinity or None in row {absent.argmax()}. Drop such rows first.")
+    if (missing := ~np.isfinite(values) if values.dtype.kind == "f" else pd.isna(values)).any():
+        raise InputError(f"{name} is NaN, infinity or None in row {missing.argmax()}. Drop such rows first.")
     if values.dtype == object and len({isinstance(value, str) for value in values}) > 1:
         raise InputError(f"{name} mixes text and numbers. Convert it to one type.")
     return values

@@ -31,10 +31,10 @@ BUNDLED = {
 
 
 def bundled_file(name: str) -> Path:
-    """The file of a bundled set, checked against its checksum."""
+    """The file of a bundled data set, verified against its checksum."""
     path = shipped("datasets") / f"{name}.csv"
     expected = (path.parent / "SHA256SUMS").read_text(encoding="ascii")
-    # Git on Windows may check text files out with other line ends.
+    # Git on Windows may check text files out with CRLF line endings.
     content = path.read_bytes().replace(b"\r\n", b"\n") if path.is_file() else b""
     if f"{hashlib.sha256(content).hexdigest()}  {path.name}" not in expected:
         raise InputError(f"{path} is missing or has been changed. Reinstall fsopt to restore it.")

@@ -1,4 +1,4 @@
-"""Find what a column holds, and turn it into numbers. Files and DataFrames all come through here."""
+"""Infer a column's type (numeric, date or categorical) and encode it as floats, for files and DataFrames."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -13,17 +13,13 @@ from fsopt.data.dataset import Feature, Notation
 from fsopt.data.distinct import DistinctTexts, Mark, likeliest_mark, looked_up
 from fsopt.data.limits import MAX_MAGNITUDE, check_magnitude
 from fsopt.data.table import Cells, RawTable, listed
-from fsopt.data.values import (
-    PADDING,
-    folded,
-    parse_number,
-)
+from fsopt.data.values import PADDING, folded, parse_number
 from fsopt.errors import InputError
 
 Kind = Literal["numeric", "categorical", "date"]
 
 
-_NO_TEXT = pa.scalar(None, pa.string())
+_NULL_STRING = pa.scalar(None, pa.string())
 _TO_FLOAT = pc.CastOptions.unsafe(pa.float64())
 
 
@@ -34,32 +30,37 @@ class TypedColumn:
 
 
 def read_column(
-    table: RawTable, i: int, kind: Kind | None = None, *, as_text: str = "", like: Feature | None = None
+    table: RawTable,
+    i: int,
+    kind: Kind | None = None,
+    *,
+    text_setting: str = "",
+    reference: Feature | None = None,
 ) -> TypedColumn:
-    """Column `i` as `kind`, or as the kind that its format declares or its cells show.
+    """Read column `i` as `kind`. By default, use the type that the file declares, or infer it from the cells.
 
-    `as_text` is the setting that would read it as categories, for the message on a stray word.
-    `like` is the same column in an earlier table, which settles what these cells leave open.
+    `text_setting` is the setting that an error message suggests for reading the column as categories.
+    `reference` is the same column in the training table. It resolves ambiguous number and date formats.
     """
     cells, name, declared = table.columns[i], table.names[i], table.declared.get(i)
     if kind is None and declared != "text":
         kind = "categorical" if pa.types.is_dictionary(cells.type) else declared
     numeric = kind == "numeric" or (kind is None and declared != "text")
     if kind != "categorical" and (pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)):
-        return TypedColumn(Feature(name, "date"), _days(cells))
-    if numeric and (plain := _plain_column(table, i, like, may_be_codes=kind is None)):
+        return TypedColumn(Feature(name, "date"), _days_since_epoch(cells))
+    if numeric and (plain := _plain_column(table, i, reference, may_be_codes=kind is None)):
         return plain
-    texts = DistinctTexts(table, i, like, as_words=not numeric)
+    texts = DistinctTexts(table, i, reference, as_words=not numeric)
     numeric = numeric and (kind is not None or not texts.are_codes())
-    if numeric and (found := texts.numbers(kind is not None, as_text)) is not None:
-        return TypedColumn(Feature(name, notation=found[1]), _finite(table, i, found[0], like))
-    if kind != "categorical" and (found := texts.dates(kind is not None, as_text)) is not None:
-        return TypedColumn(Feature(name, "date", notation=found[1]), found[0])
+    if numeric and (parsed := texts.numbers(kind is not None, text_setting)) is not None:
+        return TypedColumn(Feature(name, notation=parsed[1]), _check_values(table, i, parsed[0], reference))
+    if kind != "categorical" and (parsed := texts.dates(kind is not None, text_setting)) is not None:
+        return TypedColumn(Feature(name, "date", notation=parsed[1]), parsed[0])
     return recoded(TypedColumn(Feature(name, "categorical"), texts.codes), texts.spellings())
 
 
 def read_order(table: RawTable, i: int) -> TypedColumn:
-    """A column that is meant to order the rows, so that 0007 is a number in it."""
+    """Read a column of times or weights. Zero-padded values such as 0007 are numbers here, not categories."""
     column = read_column(table, i)
     if column.feature.kind == "categorical":
         with suppress(InputError):
@@ -68,7 +69,7 @@ def read_order(table: RawTable, i: int) -> TypedColumn:
 
 
 def recoded(column: TypedColumn, texts: list[str]) -> TypedColumn:
-    """The column with `texts[code]` for each code: equal texts become one category, and all are sorted."""
+    """Rename each category `code` to `texts[code]`. Equal names are merged, and the categories are sorted."""
     categories = tuple(sorted(set(texts)))
     codes = {text: code for code, text in enumerate(categories)}
     values = looked_up(column.values, [codes[text] for text in texts])
@@ -76,14 +77,14 @@ def recoded(column: TypedColumn, texts: list[str]) -> TypedColumn:
 
 
 def ranks(values: np.ndarray) -> np.ndarray:
-    """Each value's position among the distinct ones."""
+    """Each value's index among the sorted unique values."""
     return np.unique(values, return_inverse=True)[1].astype(np.int64)
 
 
 def settle_case(
     table: RawTable, column: TypedColumn, notes: list[str], *, labels: bool = False
 ) -> TypedColumn:
-    """Merge or keep categories that differ only by case, or stop where either could be meant."""
+    """Merge or keep categories that differ only by case. Raises if that is unclear. Adds to `notes`."""
     spellings = defaultdict(list)
     for text in column.feature.categories:
         spellings[folded(text)].append(text)
@@ -97,13 +98,13 @@ def settle_case(
         return column
     found = listed(" / ".join(map(repr, texts)) for texts in clashes)
     # Paris and paris are one town, but Aa and AA are two genotypes.
-    words = all(
+    are_words = all(
         text in (text.lower(), text.upper(), text.title(), text.capitalize())
         and (len(text) > 2 or text.lower() == "no")
         for texts in clashes
         for text in texts
     )
-    if table.reading.case is None and (labels or not words):
+    if table.reading.case is None and (labels or not are_words):
         raise InputError(
             f"{table.place}, column {column.feature.name!r} has values that differ only by case or "
             f"punctuation: {found}. Set `case: merge` if they mean the same, or `case: keep` if they do not."
@@ -112,23 +113,25 @@ def settle_case(
     return recoded(column, [spellings[folded(text)][0] for text in column.feature.categories])
 
 
-def _days(cells: Cells) -> np.ndarray:
-    moments = cells.to_numpy(zero_copy_only=False).astype("datetime64[us]")
-    return (moments - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+def _days_since_epoch(cells: Cells) -> np.ndarray:
+    timestamps = cells.to_numpy(zero_copy_only=False).astype("datetime64[us]")
+    return (timestamps - np.datetime64(0, "us")) / np.timedelta64(1, "D")
 
 
-def _floats(cells: Cells) -> np.ndarray | None:
+def _to_floats(cells: Cells) -> np.ndarray | None:
     try:
         return pc.cast(cells, options=_TO_FLOAT).to_numpy(zero_copy_only=False)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None
 
 
-def _plain_column(table: RawTable, i: int, like: Feature | None, *, may_be_codes: bool) -> TypedColumn | None:
-    """The fast way for the usual column. None where its texts need a closer look."""
-    cells, before = table.columns[i], like.notation if like else None
-    decimal = likeliest_mark(table, before)
-    if table.separator and before and before.decimal not in (None, decimal):
+def _plain_column(
+    table: RawTable, i: int, reference: Feature | None, *, may_be_codes: bool
+) -> TypedColumn | None:
+    """The fast path for a column of plain numbers. Returns None if the cells have to be parsed one by one."""
+    cells, previous = table.columns[i], reference.notation if reference else None
+    decimal = likeliest_mark(table, previous)
+    if table.separator and previous and previous.decimal not in (None, decimal):
         return None
     if (values := _plain_numbers(table, cells, decimal)) is None:
         return None
@@ -137,31 +140,31 @@ def _plain_column(table: RawTable, i: int, like: Feature | None, *, may_be_codes
         if np.logical_and(starts_with_zero, values > 0).any():
             return None
     feature = Feature(table.names[i], notation=Notation(decimal=decimal, separator=table.separator))
-    return TypedColumn(feature, _finite(table, i, values, like))
+    return TypedColumn(feature, _check_values(table, i, values, reference))
 
 
 def _plain_numbers(table: RawTable, cells: Cells, decimal: Mark | None) -> np.ndarray | None:
-    """The values, if the cells are plain numbers, perhaps padded, and missing markers."""
+    """The values if every cell is a plain number or a missing-value marker, ignoring padding; else None."""
     if not pa.types.is_string(cells.type):
         if pa.types.is_duration(cells.type):
             return cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "h")
-        return None if cells.type == pa.bool_() or pa.types.is_dictionary(cells.type) else _floats(cells)
-    # Failing is slow, as Arrow words an error for each cell, so a long column's start is tried first.
+        return None if cells.type == pa.bool_() or pa.types.is_dictionary(cells.type) else _to_floats(cells)
+    # A failed cast is slow, as Arrow builds an error message for each cell, so try the first cells first.
     if len(cells) > 2000 and _plain_numbers(table, cells[:200], decimal) is None:
         return None
     point = decimal == "." or (decimal is None and table.separator != ";")
-    if point and (values := _floats(cells)) is not None:
+    if point and (values := _to_floats(cells)) is not None:
         return values
     cells = pc.utf8_trim(cells, PADDING)
-    absent = pc.is_in(pc.ascii_lower(cells), pa.array(table.markers, pa.string()))
-    cells = pc.if_else(absent, _NO_TEXT, cells)
+    missing = pc.is_in(pc.ascii_lower(cells), pa.array(table.markers, pa.string()))
+    cells = pc.if_else(missing, _NULL_STRING, cells)
     if not point and pc.any(pc.match_substring(cells, ".")).as_py():
         return None
-    return _floats(pc.replace_substring(cells, ",", ".") if decimal == "," else cells)
+    return _to_floats(pc.replace_substring(cells, ",", ".") if decimal == "," else cells)
 
 
-def _finite(table: RawTable, i: int, values: np.ndarray, like: Feature | None) -> np.ndarray:
-    """The values without the numbers that `missing` lists; infinity is an error unless it is one."""
+def _check_values(table: RawTable, i: int, values: np.ndarray, reference: Feature | None) -> np.ndarray:
+    """Replace the numbers listed in `missing` by NaN, and reject infinite or extreme values that remain."""
     for marker in table.reading.missing:
         if marker.lower().lstrip("+-") in ("inf", "infinity"):
             values = np.where(np.isinf(values), np.nan, values)
@@ -172,6 +175,6 @@ def _finite(table: RawTable, i: int, values: np.ndarray, like: Feature | None) -
             f"{table.at(int(infinite.argmax()), i)}: the value is infinity. Correct it, or set "
             "`missing: [inf]` to read it as missing."
         )
-    if like is None or (np.abs(values) > MAX_MAGNITUDE).any():  # a few new rows may all be near zero
+    if reference is None or (np.abs(values) > MAX_MAGNITUDE).any():  # a few new rows may all be near zero
         check_magnitude(f"{table.place}, column {table.names[i]!r}", values)
     return values

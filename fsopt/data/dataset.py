@@ -1,4 +1,4 @@
-"""A table as the rest of fsopt sees it."""
+"""`Dataset`: the encoded feature matrix and target that the rest of fsopt works with."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,8 +14,8 @@ class Notation:
 
     unit: str = ""  # such as %, $ or kg; h:mm or m:ss for a time
     decimal: Literal[".", ","] | None = None
-    separator: str | None = None  # of the text file in which that was the decimal mark
-    dates: Literal["dmy", "mdy", "ymd"] | None = None  # where the spelling leaves the order open
+    separator: str | None = None  # the field separator, if the column came from a delimited text file
+    dates: Literal["dmy", "mdy", "ymd"] | None = None  # set only for ambiguous formats, such as 01/02/2024
 
 
 @dataclass(frozen=True)
@@ -24,29 +24,29 @@ class Feature:
 
     name: str
     kind: Literal["numeric", "categorical", "date"] = "numeric"
-    categories: tuple[str, ...] = ()  # sorted; a cell of X holds a position in this tuple
+    categories: tuple[str, ...] = ()  # sorted; a cell of X holds an index into this tuple
     notation: Notation | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Rows to learn from. Nothing in it has been imputed, scaled or otherwise fitted."""
+    """Features and target. Nothing has been imputed, scaled or otherwise fitted."""
 
     name: str
     X: np.ndarray  # (rows, features) float64: numbers, category codes or days since 1970; NaN is missing
-    y: np.ndarray  # (rows,) int64 positions in `classes`, or float64 values for regression
+    y: np.ndarray  # (rows,) int64 indices into `classes`, or float64 values for regression
     features: tuple[Feature, ...]
     target: str = "class"
     classes: np.ndarray | None = None  # the labels as `np.unique` orders them; None for regression
-    positive: int = 1  # with two classes, the position of the positive one
+    positive: int = 1  # with two classes, the index of the positive class
     groups: np.ndarray | None = None  # (rows,) int64: rows of one group stay on one side of a split
     times: np.ndarray | None = None  # (rows,) float64: training rows come before test rows
-    weights: np.ndarray | None = None  # (rows,) float64: how much each row counts, in fitting and scoring
+    weights: np.ndarray | None = None  # (rows,) float64: sample weights, for fitting and scoring
     ignored: tuple[str, ...] = ()  # columns of the table that are not features
-    leaks: tuple[str, ...] = ()  # features that probably give the target away
-    notes: tuple[str, ...] = ()  # sentences for the user on what reading found and did
-    target_notation: Notation | None = None  # how a quantity was written
-    given: Any = None  # the same rows and features as a caller passed them, if their own estimator is fitted
+    leaks: tuple[str, ...] = ()  # features that probably leak the target
+    notes: tuple[str, ...] = ()  # messages for the user on how the table was read
+    target_notation: Notation | None = None  # how a regression target was written
+    given: Any = None  # X as the caller passed it, kept only for fitting an external estimator
 
     @property
     def n_rows(self) -> int:
@@ -67,7 +67,7 @@ class Dataset:
 
     @property
     def labels(self) -> np.ndarray:
-        """The target as the user wrote it."""
+        """The target, with the original class labels instead of their indices."""
         return self.y if self.classes is None else self.classes[self.y]
 
     @cached_property
@@ -80,7 +80,7 @@ class Dataset:
         return np.array([feature.kind == "categorical" for feature in self.features], dtype=bool)
 
     def rows(self, index: np.ndarray) -> Self:
-        """The table with these rows only."""
+        """The dataset restricted to these rows."""
         return replace(
             self,
             X=self.X[index],
@@ -92,7 +92,7 @@ class Dataset:
         )
 
     def columns(self, mask: np.ndarray) -> Self:
-        """The table with the features of this boolean mask only."""
+        """The dataset restricted to the features in this boolean mask."""
         if mask.all():
             return self
         positions = mask.nonzero()[0]
@@ -104,7 +104,7 @@ class Dataset:
         )
 
     def frame(self) -> pd.DataFrame:
-        """The features under their names, with categories as text."""
+        """The features as a DataFrame, with categories as text."""
         return as_frame(self.X, self.features)
 
 
@@ -119,7 +119,7 @@ def columns_of(X: Any, positions: np.ndarray) -> Any:
 
 
 def as_frame(X: np.ndarray, features: tuple[Feature, ...]) -> pd.DataFrame:
-    """A matrix in the form of `Dataset.X` under its features' names, with categories as text."""
+    """A matrix encoded like `Dataset.X` as a DataFrame with named columns, and categories as text."""
     frame = pd.DataFrame(X, columns=[feature.name for feature in features])
     for i, feature in enumerate(features):
         if feature.kind == "categorical":

@@ -1,4 +1,4 @@
-"""Read a column of text as numbers or dates, by one convention for all its cells."""
+"""Parse a text column as numbers or dates, inferring one decimal mark, unit or date order for all cells."""
 
 import re
 from collections import Counter
@@ -29,37 +29,37 @@ from fsopt.errors import InputError
 Mark = Literal[".", ","]
 
 _DIGIT = re.compile(r"\d")
-_OPEN_ORDER = re.compile(r"\d\d?[-/]\d")  # as in 01/02/2024; with points, the day always comes first
+_AMBIGUOUS_DATE = re.compile(r"\d\d?[-/]\d")  # as in 01/02/2024; with points, the day always comes first
 _FULL_YEAR = re.compile(r"\d{4}")
 _SIGNED_OR_FRACTION = re.compile(r"[-+]\d+|[-+]?\d*[.,]\d+")
-_SLIPS = 0.05  # fewer leading zeros than this share, among numbers of several lengths, are slips of typing
+_TYPO_SHARE = 0.05  # among numbers of varying length, leading zeros that are rarer than this are typos
 
 
 def looked_up(codes: np.ndarray, values: list[float] | list[int] | np.ndarray) -> np.ndarray:
-    """`values[code]` for each of the float codes, and NaN for NaN."""
+    """`values[code]` for each code. The codes are floats, and NaN stays NaN."""
     return np.append(values, np.nan)[np.where(np.isnan(codes), -1, codes).astype(np.intp)]
 
 
-def likeliest_mark(table: RawTable, before: Notation | None) -> Mark | None:
-    """The mark to try first: the earlier column's, if this file is of its kind; else the table's."""
-    if before and before.decimal and before.separator == table.separator and not table.reading.decimal:
-        return before.decimal if table.separator else "."
+def likeliest_mark(table: RawTable, previous: Notation | None) -> Mark | None:
+    """The decimal mark to try first: the training column's if the separators match, else the table's."""
+    if previous and previous.decimal and previous.separator == table.separator and not table.reading.decimal:
+        return previous.decimal if table.separator else "."
     return table.decimal
 
 
 class DistinctTexts:
-    """A column as its distinct texts, so that each is parsed once."""
+    """A text column stored as its unique strings and a code per row, so that each string is parsed once."""
 
-    def __init__(self, table: RawTable, i: int, like: Feature | None, *, as_words: bool) -> None:
-        """`like` is the column in an earlier table. Declared text that is read `as_words` keeps its NA."""
-        self.table, self.i, self.like = table, i, like
-        self.before = like.notation if like else None
-        cells, given = table.columns[i], {"", *map(str.lower, table.reading.missing)}
-        markers = set(table.markers) - {text.lower() for text in (like.categories if like else ())}
-        if pa.types.is_dictionary(cells.type):  # then NA is one of the listed values
-            markers = given
-        elif table.declared.get(i) == "text" and as_words and like is None:
-            markers -= WORDLIKE_MISSING - given
+    def __init__(self, table: RawTable, i: int, reference: Feature | None, *, as_words: bool) -> None:
+        """`reference` is the column in the training table. With `as_words`, NA in declared text is kept."""
+        self.table, self.i, self.reference = table, i, reference
+        self.previous = reference.notation if reference else None
+        cells, user_markers = table.columns[i], {"", *map(str.lower, table.reading.missing)}
+        markers = set(table.markers) - {text.lower() for text in (reference.categories if reference else ())}
+        if pa.types.is_dictionary(cells.type):  # a declared category named NA is a real value
+            markers = user_markers
+        elif table.declared.get(i) == "text" and as_words and reference is None:
+            markers -= WORDLIKE_MISSING - user_markers
         try:
             cells = cells.cast(pa.string())
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
@@ -73,67 +73,67 @@ class DistinctTexts:
         self.counts = np.bincount(codes, minlength=len(texts))[present]
 
     def spellings(self) -> list[str]:
-        """The texts, spelled one way where all are whole numbers: 2.0 is 2."""
+        """The unique strings. If all are integers, they are normalised, so that 2.0 becomes 2."""
         if self.table.declared.get(self.i) == "text":
             return self.texts
         values = whole_numbers(self.texts, self.table.decimal or ".")
         return self.texts if values is None else list(map(str, values))
 
     def are_codes(self) -> bool:
-        """Whether leading zeros show that the digits are names, as postal codes are."""
+        """Whether leading zeros show that the values are codes, such as postal codes, not numbers."""
         padded = np.array([is_code(text) for text in self.texts])
         if not padded.any() or any(map(_SIGNED_OR_FRACTION.fullmatch, self.texts)):
             return False
         lengths = np.array([len(text) for text in self.texts])
         others = self.counts[~np.isin(lengths, lengths[padded])].sum()
-        slips = _SLIPS * self.counts.sum()
-        return bool(self.counts[padded].sum() >= slips or (others < slips and lengths[padded].min() > 2))
+        limit = _TYPO_SHARE * self.counts.sum()
+        return bool(self.counts[padded].sum() >= limit or (others < limit and lengths[padded].min() > 2))
 
-    def numbers(self, required: bool, as_text: str) -> tuple[np.ndarray, Notation] | None:
+    def numbers(self, required: bool, text_setting: str) -> tuple[np.ndarray, Notation] | None:
         if not required and self.texts and not any(map(_DIGIT.search, self.texts)):
             return None
-        clock = MINUTES if self.before and self.before.unit == MINUTES else clock_of(self.texts)
+        clock = MINUTES if self.previous and self.previous.unit == MINUTES else clock_of(self.texts)
 
         @cache
         def parsed(mark: Mark) -> tuple[np.ndarray, str]:
-            return self._parsed_numbers(mark, clock, required)
+            return self._parse_with_mark(mark, clock, required)
 
-        mark, mixed = self._mark(lambda mark: parsed(mark)[0])
+        mark, mixed = self._infer_mark(lambda mark: parsed(mark)[0])
         values, unit = parsed(mark or ".")
-        accepted = self._accepted(values, "number", required or mixed, as_text)
+        accepted = self._row_values(values, "number", required or mixed, text_setting)
         return None if accepted is None else (accepted, Notation(unit, mark, self.table.separator))
 
-    def _mark(self, parsed: Callable[[Mark], np.ndarray]) -> tuple[Mark | None, bool]:
-        """The column's decimal mark, if it shows one; and whether its cells disagree on it."""
-        decimal, stated = likeliest_mark(self.table, self.before), self.table.reading.decimal
-        earlier = self.before.decimal if self.before and not stated else None
-        if self.table.separator is None:  # its own numbers have points, but its text may not
+    def _infer_mark(self, parsed: Callable[[Mark], np.ndarray]) -> tuple[Mark | None, bool]:
+        """The column's decimal mark (None if the cells do not reveal it), and whether they mix both marks."""
+        decimal, explicit = likeliest_mark(self.table, self.previous), self.table.reading.decimal
+        earlier = self.previous.decimal if self.previous and not explicit else None
+        if self.table.separator is None:  # in a workbook, numeric cells use a point but text cells may not
             points = any("." in text and "," not in text for text in self.texts)
-            decimal = decimal if points else stated or earlier or decimal
+            decimal = decimal if points else explicit or earlier or decimal
             earlier = None
         mark: Mark = decimal or "."
         values = parsed(mark)
-        failed, doubtful = np.isnan(values).sum(), decimal is None or earlier not in (None, decimal)
-        if stated or not (failed or doubtful):
+        failed, uncertain = np.isnan(values).sum(), decimal is None or earlier not in (None, decimal)
+        if explicit or not (failed or uncertain):
             return mark, False
         other_mark: Mark = "." if mark == "," else ","
         other = parsed(other_mark)
         other_failed = np.isnan(other).sum()
         if not failed and not other_failed:
-            self._check_same(values, other, "a decimal or thousands", "`decimal: point` or `decimal: comma`")
+            self._check_agree(values, other, "a decimal or thousands", "`decimal: point` or `decimal: comma`")
             return decimal, False
         if other_failed >= failed:
             return mark, False
-        # One column may use the other mark, but one cell's slip must not turn 1.234 into 1234.
+        # A column's mark may differ from its table's, but a typo in one cell must not turn 1.234 into 1234.
         unchanged = (np.isnan(values) | (values == other)).all()
-        grouped = any("." in self.texts[j] and "," in self.texts[j] for j in np.isnan(values).nonzero()[0])
-        one_sign = not other_failed and not any(mark in text for text in self.texts)  # 0,452 and 1,283
-        if decimal is None or unchanged or ((grouped or one_sign) and failed > 1):
+        has_both = any("." in self.texts[j] and "," in self.texts[j] for j in np.isnan(values).nonzero()[0])
+        only_other_mark = not other_failed and not any(mark in text for text in self.texts)  # 0,452 and 1,283
+        if decimal is None or unchanged or ((has_both or only_other_mark) and failed > 1):
             return other_mark, False
         return mark, bool(2 * other_failed < len(other))
 
-    def _parsed_numbers(self, decimal: str, clock: str, required: bool) -> tuple[np.ndarray, str]:
-        """Each text's value, NaN unless it has the column's unit; and that unit."""
+    def _parse_with_mark(self, decimal: str, clock: str, required: bool) -> tuple[np.ndarray, str]:
+        """The value of each unique string (NaN if it is no number in the column's unit), and that unit."""
         numbers = [parse_number(text, decimal, clock) for text in self.texts]
         units = [unit for unit, _ in Counter(n.unit for n in numbers if n).most_common()]
         if not required and len(numbers) <= 10:  # "1 year" and "2 years" are categories
@@ -143,13 +143,13 @@ class DistinctTexts:
         allowed = money if money.issuperset(units[:1]) else set(units[:1])
         return np.array([n.value if n and n.unit in allowed else np.nan for n in numbers]), max(allowed)
 
-    def dates(self, required: bool, as_text: str) -> tuple[np.ndarray, Notation] | None:
-        tried = self.texts[:: len(self.texts) // 200 + 1]
-        if not required and all(parse_date(text, order) is None for text in tried for order in DATE_ORDERS):
+    def dates(self, required: bool, text_setting: str) -> tuple[np.ndarray, Notation] | None:
+        sample = self.texts[:: len(self.texts) // 200 + 1]
+        if not required and all(parse_date(text, order) is None for text in sample for order in DATE_ORDERS):
             return None
-        is_open = any(map(_OPEN_ORDER.match, self.texts))
-        known = self.table.reading.dates or (self.before.dates if self.before and is_open else None)
-        orders = [known] if known else DATE_ORDERS if is_open else DATE_ORDERS[:1]
+        ambiguous = any(map(_AMBIGUOUS_DATE.match, self.texts))
+        known = self.table.reading.dates or (self.previous.dates if self.previous and ambiguous else None)
+        orders = [known] if known else DATE_ORDERS if ambiguous else DATE_ORDERS[:1]
         readings = [
             np.array([parse_date(text, order) for text in self.texts], dtype=float) for order in orders
         ]
@@ -164,52 +164,54 @@ class DistinctTexts:
             for order in DATE_ORDERS:
                 if all(parse_date(text, order) is not None for text in self.texts):
                     raise InputError(
-                        f"{self._first(np.isnan(values))} is no date in the order that this column had so "
-                        f"far, {known}. If this file has another, set `dates: {order}`."
+                        f"{self._first_cell(np.isnan(values))} is not a date in this column's order so far, "
+                        f"{known}. If this file uses another order, set `dates: {order}`."
                     )
-        if (accepted := self._accepted(values, "date", required, as_text)) is None:
+        if (accepted := self._row_values(values, "date", required, text_setting)) is None:
             return None
-        # Any 31/01/24 could have the year first. That is likely only if it brings the dates closer together.
+        # A date like 31/01/24 can also be read year first. Consider that only if it gives a narrower range.
         if "ymd" in best and len(best) > 1 and len(values) and np.ptp(best["ymd"]) >= np.ptp(values):
             del best["ymd"]
         for other in best.values():
-            self._check_same(values, other, "more than one date", " or ".join(f"`dates: {o}`" for o in best))
+            self._check_agree(values, other, "more than one date", " or ".join(f"`dates: {o}`" for o in best))
         if len(values) and np.ptp(values) > 85 * 365 and not any(map(_FULL_YEAR.search, self.texts)):
             raise InputError(
-                f"{self._first(values == values.max())} could be in either of two centuries. "
+                f"{self._first_cell(values == values.max())} could be in either of two centuries. "
                 "Save the years with four digits."
             )
-        return accepted, Notation(dates=next(iter(best)) if is_open and len(best) == 1 else None)
+        return accepted, Notation(dates=next(iter(best)) if ambiguous and len(best) == 1 else None)
 
-    def _check_same(self, one: np.ndarray, other: np.ndarray, readings: str, fix: str) -> None:
+    def _check_agree(self, one: np.ndarray, other: np.ndarray, readings: str, fix: str) -> None:
         if (differ := one != other).any():
-            raise InputError(f"{self._first(differ)} could be {readings}. Set {fix}.")
+            raise InputError(f"{self._first_cell(differ)} could be {readings}. Set {fix}.")
 
-    def _accepted(self, values: np.ndarray, what: str, required: bool, as_text: str) -> np.ndarray | None:
-        """The values by row; None for a column of words; an error for a few words among the values."""
-        stray = np.isnan(values)
-        if not stray.any():
+    def _row_values(
+        self, values: np.ndarray, what: str, required: bool, text_setting: str
+    ) -> np.ndarray | None:
+        """The value of each row, or None for a column of words. Raises if only a few cells did not parse."""
+        unparsed = np.isnan(values)
+        if not unparsed.any():
             return looked_up(self.codes, values)
-        most_cells = 2 * self.counts[stray].sum() <= self.counts.sum()
-        most_texts = (~stray).sum() > 5 * stray.sum()
+        most_cells = 2 * self.counts[unparsed].sum() <= self.counts.sum()
+        most_texts = (~unparsed).sum() > 5 * unparsed.sum()
         if not (required or most_cells or most_texts):
             return None
-        words = [self.texts[j] for j in stray.nonzero()[0]]
-        others = int(self.counts[stray].sum()) - 1
+        words = [self.texts[j] for j in unparsed.nonzero()[0]]
+        others = int(self.counts[unparsed].sum()) - 1
         name = self.table.names[self.i]
-        fixes = [f"`missing: {words}` for no value"] if len(words) <= 3 else []
-        if not fixes and self.like is None:  # a saved model cannot do without its column
+        fixes = [f"`missing: {words}` to read that as missing"] if len(words) <= 3 else []
+        if not fixes and self.reference is None:  # a saved model cannot do without its column
             fixes.append(f"`ignore: [{name!r}]`")
         if not required:
-            fixes.append(f"`{as_text or f'categorical: [{name!r}]'}` if the values are categories")
+            fixes.append(f"`{text_setting or f'categorical: [{name!r}]'}` if the values are categories")
         raise InputError(
-            f"{self._first(stray)} is not a {what}"
+            f"{self._first_cell(unparsed)} is not a {what}"
             + ("" if required else " like others in the column")
             + (f", nor are {others:,} more cells ({listed(words, 4)})" if others else "")
             + (f". Correct it, or set {', or '.join(fixes)}." if fixes else f". Save the column as {what}s.")
         )
 
-    def _first(self, mask: np.ndarray) -> str:
-        """The place and text of the first cell that holds one of the masked texts."""
+    def _first_cell(self, mask: np.ndarray) -> str:
+        """The place and text of the first cell that holds one of the strings in `mask`."""
         j = int(mask.argmax())
         return f"{self.table.at(int((self.codes == j).argmax()), self.i)}: {self.texts[j][:60]!r}"

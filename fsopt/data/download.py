@@ -1,7 +1,7 @@
-"""Data sets from UCI and OpenML, kept in the user's cache.
+"""Download data sets from UCI and OpenML, and cache them.
 
-A set's folder holds the file as it was served, `data`, and its columns' roles, `about.json`. The folder
-appears in one step, once the download is whole.
+Each cached data set is a folder with the file as it was served (`data`) and its metadata (`about.json`).
+The folder is moved into place atomically, once the download is complete.
 """
 
 import hashlib
@@ -22,29 +22,29 @@ from fsopt.folders import cache
 
 REMOTE_NAME = re.compile(r"(uci|openml):([0-9]{1,9})")
 SERVERS = {"uci": "https://archive.ics.uci.edu", "openml": "https://www.openml.org"}
-TIMEOUT = 30  # seconds of silence
+TIMEOUT = 30  # seconds without a response
 ATTEMPTS = 4
 FIRST_WAIT = 1.0  # seconds; each later wait is twice as long
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
-_OPENML_BUSY = re.compile(rb'code"?\s*[:>]\s*"?107\b')  # comes with status 412, as "unknown set" does
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
+_OPENML_BUSY = re.compile(rb'code"?\s*[:>]\s*"?107\b')  # sent with status 412, like "unknown data set"
 
 
 @dataclass(frozen=True)
-class About:
+class Metadata:
     title: str
     targets: list[str]
-    unused: list[str]  # identifiers and the like
+    unused: list[str]  # columns that are neither features nor targets, such as identifiers
     nominal: list[str]
     deactivated: bool = False
     format: int = 1
 
 
-class _Unusable(Exception):
-    """The server answered, but not with the set."""
+class _DownloadError(Exception):
+    """The server answered, but not with the data set."""
 
 
-class _Passing(_Unusable):
-    """A fault that may be gone in a moment."""
+class _TransientError(_DownloadError):
+    """A transient failure that is worth a retry."""
 
 
 def downloads() -> Path:
@@ -52,28 +52,28 @@ def downloads() -> Path:
 
 
 def downloaded() -> dict[str, str]:
-    """The title of each set in the cache, by name."""
+    """The title of each data set in the cache, by name."""
     names = (folder.name.replace("-", ":") for folder in sorted(downloads().glob("*")))
-    return {name: _about(fetch(name)).title for name in names if REMOTE_NAME.fullmatch(name)}
+    return {name: _read_metadata(fetch(name)).title for name in names if REMOTE_NAME.fullmatch(name)}
 
 
-def read_remote(name: str, reading: Reading) -> RawTable:
-    """The table of `uci:ID` or `openml:ID`, without the columns that are neither feature nor target."""
+def read_remote(name: str, options: Reading) -> RawTable:
+    """The table of `uci:ID` or `openml:ID`, with the column roles that the server's metadata gives."""
     folder = fetch(name)
-    about = _about(folder)
-    table = read_file(folder / "data", reading.model_copy(update={"header": True}), place=name)
-    unused, nominal = ({table.find(column) for column in names} for names in (about.unused, about.nominal))
+    meta = _read_metadata(folder)
+    table = read_file(folder / "data", options.model_copy(update={"header": True}), place=name)
+    unused, nominal = ({table.find(column) for column in names} for names in (meta.unused, meta.nominal))
     table.columns = [table.nominal(i) if i in nominal else cells for i, cells in enumerate(table.columns)]
-    table.targets = [target for target in about.targets if target in table]
+    table.targets = [target for target in meta.targets if target in table]
     table.unused = {i for i in unused if i is not None}
     table.notes += cautions(name)
     return table
 
 
 def cautions(name: str) -> list[str]:
-    """What to know about a set before using it."""
-    caution = f"OpenML has deactivated {name}, usually for a fault in it. Look there for a newer version."
-    return [caution] if _about(fetch(name)).deactivated else []
+    """Warnings to show whenever this data set is used."""
+    warning = f"OpenML has deactivated {name}, usually because of an error in it. Look for a newer version."
+    return [warning] if _read_metadata(fetch(name)).deactivated else []
 
 
 def fetch(name: str) -> Path:
@@ -85,20 +85,20 @@ def fetch(name: str) -> Path:
     server = os.environ.get(f"FSOPT_{site.upper()}_URL", SERVERS[site]).rstrip("/")
     try:
         downloads().mkdir(parents=True, exist_ok=True)
-        scratch = TemporaryDirectory(dir=downloads(), prefix=".partial-")
+        temporary = TemporaryDirectory(dir=downloads(), prefix=".partial-")
     except OSError as error:
         raise InputError(
             f"Cannot write to {downloads()}: {error}. Set FSOPT_CACHE to another folder."
         ) from None
     try:
-        with scratch:
-            new = Path(scratch.name) / "set"
+        with temporary:
+            new = Path(temporary.name) / "set"
             new.mkdir()
-            about = (_from_uci if site == "uci" else _from_openml)(server, number, new / "data")
-            (new / "about.json").write_text(json.dumps(asdict(about)), encoding="ascii")
+            meta = (_from_uci if site == "uci" else _from_openml)(server, number, new / "data")
+            (new / "about.json").write_text(json.dumps(asdict(meta)), encoding="ascii")
             new.rename(folder)
-    except (OSError, _Unusable) as error:
-        if not folder.is_dir():  # else another process was first
+    except (OSError, _DownloadError) as error:
+        if not folder.is_dir():  # otherwise another process has downloaded it meanwhile
             raise InputError(
                 f"Could not download {name} from {server}: {error}. Nothing was kept. Check the number and "
                 f"your connection, then run `fsopt datasets fetch {name}`; or download the file yourself "
@@ -107,59 +107,59 @@ def fetch(name: str) -> Path:
     return folder
 
 
-def _about(folder: Path) -> About:
+def _read_metadata(folder: Path) -> Metadata:
     try:
-        return About(**json.loads((folder / "about.json").read_bytes()))
+        return Metadata(**json.loads((folder / "about.json").read_bytes()))
     except (OSError, ValueError, TypeError):
         raise InputError(f"The download in {folder} is damaged. Delete that folder and try again.") from None
 
 
-def _from_uci(server: str, number: str, file: Path) -> About:
-    _save(f"{server}/api/dataset?id={number}", file)
+def _from_uci(server: str, number: str, file: Path) -> Metadata:
+    _download(f"{server}/api/dataset?id={number}", file)
     try:
-        answer = json.loads(file.read_bytes())
-        if answer["status"] != 200:
-            raise _Unusable(answer.get("message") or "the server knows no such set")
-        data = answer["data"]
+        response = json.loads(file.read_bytes())
+        if response["status"] != 200:
+            raise _DownloadError(response.get("message") or "the server has no such data set")
+        data = response["data"]
         url, columns = data["data_url"], data["variables"] or []
-        about = About(
+        meta = Metadata(
             title=str(data.get("name", "")),
             targets=[c["name"] for c in columns if c["role"] == "Target"],
             unused=[c["name"] for c in columns if c["role"] not in ("Feature", "Target")],
             nominal=[c["name"] for c in columns if c["type"] in ("Categorical", "Binary")],
         )
     except (ValueError, LookupError, TypeError):
-        raise _Unusable("its answer is not the description of a set") from None
+        raise _DownloadError("its response is not a data set description") from None
     if not url:
-        raise _Unusable("UCI offers this set as an archive only, not as a table")
-    measured = _save(url, file)
+        raise _DownloadError("UCI offers this data set as an archive only, not as a table")
+    length_known = _download(url, file)
     with file.open("rb") as lines:
         header, rows, last = lines.readline(), 0, b""
         for last in lines:
             rows += bool(last.strip())
     if not rows or header.lstrip().startswith(b"<"):
-        raise _Unusable("the file holds no table")
-    # Some proxies and mirrors state no length. UCI has no checksum, so a cut file would pass as a small set.
-    if not measured and (rows < (data.get("num_instances") or 0) or not last.endswith(b"\n")):
-        raise _Unusable("the download was cut off")
-    return about
+        raise _DownloadError("the file holds no table")
+    # Some proxies send no length, and UCI has no checksum, so a truncated file could go unnoticed.
+    if not length_known and (rows < (data.get("num_instances") or 0) or not last.endswith(b"\n")):
+        raise _DownloadError("the download was cut off")
+    return meta
 
 
-def _from_openml(server: str, number: str, file: Path) -> About:
-    _save(f"{server}/api/v1/json/data/{number}", file)
+def _from_openml(server: str, number: str, file: Path) -> Metadata:
+    _download(f"{server}/api/v1/json/data/{number}", file)
     try:
         data = json.loads(file.read_bytes())["data_set_description"]
         url, checksum = data["url"], data["md5_checksum"]
         unused = _names(data.get("row_id_attribute")) + _names(data.get("ignore_attribute"))
         targets = _names(data.get("default_target_attribute"))
-        about = About(str(data.get("name", "")), targets, unused, [], data.get("status") == "deactivated")
+        meta = Metadata(str(data.get("name", "")), targets, unused, [], data.get("status") == "deactivated")
     except (ValueError, LookupError, TypeError):
-        raise _Unusable("its answer is not the description of a set") from None
-    _save(url, file)
+        raise _DownloadError("its response is not a data set description") from None
+    _download(url, file)
     with file.open("rb") as content:
         if hashlib.file_digest(content, lambda: hashlib.md5(usedforsecurity=False)).hexdigest() != checksum:
-            raise _Unusable("the file does not match its checksum")
-    return about
+            raise _DownloadError("the file does not match its checksum")
+    return meta
 
 
 def _names(value: Any) -> list[str]:
@@ -167,12 +167,12 @@ def _names(value: Any) -> list[str]:
     return value.split(",") if isinstance(value, str) else list(value or [])
 
 
-def _save(url: str, file: Path) -> bool:
-    """Download to `file`, with retries. Returns whether the server marked the end, so that a cut shows."""
+def _download(url: str, file: Path) -> bool:
+    """Download to `file`, with retries. Returns whether the response's headers let truncation be detected."""
     from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
     attempts = Retrying(
-        retry=retry_if_exception_type(_Passing),
+        retry=retry_if_exception_type(_TransientError),
         stop=stop_after_attempt(ATTEMPTS),
         wait=wait_exponential(FIRST_WAIT),
         reraise=True,
@@ -186,10 +186,10 @@ def _transfer(url: str, file: Path) -> bool:
     try:
         with requests.get(url, stream=True, timeout=TIMEOUT) as response, file.open("wb") as out:
             status, blocks = response.status_code, response.iter_content(2**20)
-            if status in _PASSING_STATUSES or (status == 412 and _OPENML_BUSY.search(next(blocks, b""))):
-                raise _Passing(f"the server is busy (status {status}), so try again later")
+            if status in _TRANSIENT_STATUSES or (status == 412 and _OPENML_BUSY.search(next(blocks, b""))):
+                raise _TransientError(f"the server is busy (status {status}), so try again later")
             if status in (400, 404, 412):
-                raise _Unusable("the server knows no such set")
+                raise _DownloadError("the server has no such data set")
             response.raise_for_status()
             check_bytes(url, response.raw.length_remaining or 0)
             for block in blocks:
@@ -197,8 +197,8 @@ def _transfer(url: str, file: Path) -> bool:
                 out.write(block)
             return "Content-Length" in response.headers or "Transfer-Encoding" in response.headers
     except requests.exceptions.ChunkedEncodingError:
-        raise _Passing("the download was cut off") from None
+        raise _TransientError("the download was cut off") from None
     except requests.exceptions.SSLError:
-        raise  # waiting does not mend a certificate
+        raise  # a retry would not fix a certificate
     except (requests.ConnectionError, requests.Timeout):
-        raise _Passing("the server did not answer") from None
+        raise _TransientError("the server did not answer") from None

@@ -1,4 +1,4 @@
-"""Other libraries' frames as pandas', and the way between a frame and an array."""
+"""Conversions between pandas DataFrames, polars and Arrow tables, and NumPy arrays."""
 
 from contextlib import suppress
 from typing import Any
@@ -8,14 +8,14 @@ import pandas as pd
 
 
 def as_pandas(X: Any) -> Any:
-    """A polars or Arrow table or column as pandas has it. Anything else stays as it is."""
+    """Convert a polars or Arrow table or column to pandas. Anything else is returned unchanged."""
     if not hasattr(X, "to_pandas"):
         return X
     return X.to_pandas(date_as_object=False)
 
 
 def as_array(frame: pd.DataFrame) -> np.ndarray:
-    """The values, with NaN for `pd.NA`; as numbers, if every column holds numbers."""
+    """The frame as an array, with NaN for `pd.NA`. The dtype is numeric if every column is."""
     if all(isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in frame.dtypes):
         return frame.to_numpy()
     if not all(dtype.kind in "biuf" for dtype in frame.dtypes):
@@ -28,7 +28,7 @@ def as_array(frame: pd.DataFrame) -> np.ndarray:
 
 
 def like_frame(X: Any, example: pd.DataFrame) -> pd.DataFrame:
-    """A frame with the example's names. An array's columns also get its types, where their values allow."""
+    """`X` with the column names of `example`. An array also gets its dtypes, where the values allow."""
     if isinstance(X, pd.DataFrame):
         return X.set_axis(example.columns, axis=1)
     frame = pd.DataFrame(X).infer_objects()

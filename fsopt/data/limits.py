@@ -1,4 +1,4 @@
-"""The largest tables that fsopt reads. Readers check them before they spend the memory."""
+"""Limits on a table's size and on the magnitude of its values. Readers check sizes before allocating."""
 
 from collections.abc import Iterator
 from typing import IO
@@ -10,13 +10,13 @@ from fsopt.errors import InputError
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 200_000
 MAX_CELLS = 200_000_000  # 1.6 GB as float64
-MAX_SHEET_CELLS = 50_000_000  # a workbook's cell takes four times the room
+MAX_SHEET_CELLS = 50_000_000  # a workbook's cell takes four times the memory
 MAX_BYTES = 4 * 10**9  # of a file or a download, once unpacked
 MAX_LINE = 20_000_000  # bytes
 # The variance of a squared error is a fourth power, and must neither overflow nor vanish in float64.
 MAX_MAGNITUDE = 1e70
 
-_ADVICE = "Save a part of it and use that."
+_ADVICE = "Save a subset of it and use that."
 
 
 def check_shape(place: str, rows: int, columns: int, max_cells: int | None = None) -> None:
@@ -41,24 +41,24 @@ def extreme(X: np.ndarray) -> np.ndarray:
 def check_magnitude(place: str, values: np.ndarray) -> None:
     if extreme(values):
         raise InputError(
-            f"{place} reaches {values[np.nanargmax(np.abs(values))]:g}, but a column's largest number must "
-            f"lie between {1 / MAX_MAGNITUDE:g} and {MAX_MAGNITUDE:g} in size. Change its unit, or take "
-            "its logarithm; if that number means no value, list it under `missing`."
+            f"{place} reaches {values[np.nanargmax(np.abs(values))]:g}, but a column's largest absolute "
+            f"value must lie between {1 / MAX_MAGNITUDE:g} and {MAX_MAGNITUDE:g}. Change its unit, or take "
+            "its logarithm. If that number marks a missing value, list it under `missing`."
         )
 
 
 def checked_blocks(place: str, file: IO[bytes]) -> Iterator[tuple[bytes, int]]:
-    """The file's blocks, each with the number of lines so far, for as long as it is within the limits."""
-    size = lines = separators = unbroken = 0
+    """Yield the file's blocks, each with the number of lines so far. Raises once a limit is exceeded."""
+    size = lines = separators = line_length = 0
     while block := file.read(2**20):
-        ends = block.count(b"\n") or block.count(b"\r")
-        size, lines = size + len(block), lines + ends
+        line_ends = block.count(b"\n") or block.count(b"\r")
+        size, lines = size + len(block), lines + line_ends
         separators += max((block.count(sign) for sign in b",;\t" if sign in block), default=0)
-        unbroken = 0 if ends else unbroken + len(block)
+        line_length = 0 if line_ends else line_length + len(block)
         check_bytes(place, size)
         _check(place, lines, MAX_ROWS, "rows")
         _check(place, separators, MAX_CELLS, "cells")
-        _check(place, unbroken, MAX_LINE, "bytes in one line")
+        _check(place, line_length, MAX_LINE, "bytes in one line")
         yield block, lines
 
 

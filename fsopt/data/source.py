@@ -1,4 +1,4 @@
-"""A config's dataset entry, and the way from it to a `Dataset`."""
+"""`Source`, the dataset entry of a config, and loading it as a `Dataset`."""
 
 import re
 from collections.abc import Collection
@@ -23,27 +23,27 @@ from fsopt.errors import InputError, suggestion
 
 
 def name_or_path(source: str | Path) -> dict[str, Any]:
-    """The entry that bare text stands for."""
+    """Expand a plain string to a dataset entry: the `name` of a known data set, or else a `path`."""
     named = isinstance(source, str) and (source.lower() in BUNDLED or re.match("(?i)uci:|openml:", source))
     return {"name" if named else "path": source}
 
 
 class Source(Reading):
-    """Where a table comes from, and the roles of its columns. Bare text is a `name` or a `path`."""
+    """Where a table comes from, and the roles of its columns. A plain string is a `name` or a `path`."""
 
-    name: Text | None = None  # a bundled set, uci:ID or openml:ID
+    name: Text | None = None  # a bundled data set, uci:ID or openml:ID
     path: Path | None = None
     label: Text | None = None
     target: Text | None = None
     task: Task | None = None
     positive: Text | None = None
     ignore: Texts = ()
-    include: Texts = ()  # features, even if they look like identifiers or copies of the target
+    include: Texts = ()  # kept as features, even if they look like identifiers or leak the target
     categorical: Texts = ()
     group: Text | None = None
-    time: Text | None = None  # or "none": shuffle the rows although the target drifts
+    time: Text | None = None  # or "none": shuffle the rows even if the target is autocorrelated
     weight: Text | None = None
-    duplicates: Duplicates | None = None  # by default a file's copies stay together, where they are no chance
+    duplicates: Duplicates | None = None  # by default, duplicate rows are grouped unless chance explains them
 
     @model_validator(mode="before")
     @classmethod
@@ -52,7 +52,7 @@ class Source(Reading):
 
     @field_validator("target", mode="before")
     @classmethod
-    def _one_target(cls, target: Any) -> Any:
+    def _check_one_target(cls, target: Any) -> Any:
         if isinstance(target, list | tuple) and len(target) > 1:
             raise ValueError(
                 "fsopt predicts one column, so it takes neither several targets nor a survival target. "
@@ -62,16 +62,16 @@ class Source(Reading):
 
     @field_validator("name")
     @classmethod
-    def _known(cls, name: str | None) -> str | None:
+    def _check_name(cls, name: str | None) -> str | None:
         if name is None or name.lower() in BUNDLED or REMOTE_NAME.fullmatch(name.lower()):
             return name and name.lower()
         raise ValueError(
-            f"{name!r} is not a bundled set, uci:NUMBER or openml:NUMBER (a file goes under `path`). "
+            f"{name!r} is not a bundled data set, uci:NUMBER or openml:NUMBER (a file goes under `path`). "
             + suggestion(name, BUNDLED)
         )
 
     @model_validator(mode="after")
-    def _one_origin(self) -> Self:
+    def _check_name_or_path(self) -> Self:
         if (self.name is None) == (self.path is None):
             raise ValueError("a dataset takes either `name` or `path`; `label` renames it")
         return self
@@ -83,7 +83,7 @@ class Source(Reading):
 
 
 def read_table(source: Source | str | Path, expected: Collection[str] = ()) -> RawTable:
-    """The source's cells. No target is needed; `expected` are names to look for in the header."""
+    """Read the source's raw cells, which need no target. `expected` are names to look for in the header."""
     source = Source.model_validate(source)
     if source.path is not None:
         return read_file(source.path, source, [*expected, *filter(None, [source.target])])
@@ -97,20 +97,20 @@ def read_table(source: Source | str | Path, expected: Collection[str] = ()) -> R
 
 
 def load(source: Source | str | Path) -> Dataset:
-    """Read a source, find its target and its columns' types, and leave out what would flatter a model."""
+    """Read a source, infer its target and column types, and drop identifiers and columns that leak."""
     source = Source.model_validate(source)
     dataset = from_table(read_table(source), source)
-    pa.default_memory_pool().release_unused()  # or a long file's text takes up room for the whole run
+    pa.default_memory_pool().release_unused()  # otherwise Arrow holds the file's text for the whole run
     return dataset
 
 
 def from_table(table: RawTable, source: Source) -> Dataset:
-    """The dataset in a table's cells, with the roles that `source` gives its columns. Empties `table`."""
+    """Build a dataset from raw cells, with the column roles that `source` sets. Empties `table`."""
     notes = list(table.notes)
-    timeless = declines_time(table, source.time)
-    time = None if timeless else source.time
-    given = {"target": source.target, "group": source.group, "time": time, "weight": source.weight}
-    roles = {key: table.position(name, key) for key, name in given.items() if name is not None}
+    no_time = declines_time(table, source.time)
+    time = None if no_time else source.time
+    role_columns = {"target": source.target, "group": source.group, "time": time, "weight": source.weight}
+    roles = {key: table.position(name, key) for key, name in role_columns.items() if name is not None}
     ignored = table.positions(source.ignore, "ignore")
     if "target" not in roles:
         roles["target"] = find_target(table, ignored | table.unused | set(roles.values()))
@@ -125,7 +125,7 @@ def from_table(table: RawTable, source: Source) -> Dataset:
     withheld = table.unused | {table.position(name) for name in table.targets}
     taken = ignored | set(roles.values()) | (withheld - included - table.index)
     positions = [i for i in range(len(table.names)) if i not in taken]
-    X, features = _features(table, positions, nominal, target.labelled)
+    X, features = _encode_features(table, positions, nominal, target.labelled)
     positive = source.positive
     if source.name in BUNDLED and table.names[roles["target"]] == "class" and target.classes is not None:
         positive = positive or BUNDLED[source.name].positive
@@ -146,25 +146,25 @@ def from_table(table: RawTable, source: Source) -> Dataset:
     if _ends_in_totals(dataset):
         row = table.rows[target.labelled][-1]
         raise InputError(f"{table.place}, row {row} holds the columns' sums. Set `skip_rows: [{row}]`.")
-    if renamed := [n for n, typed in zip(table.names, table.header, strict=True) if _renamed(n, typed)]:
-        notes.append(f"Columns that repeat a name are told apart as {listed(map(repr, renamed))}.")
-    wishes = Wishes(
+    if renamed := [n for n, raw in zip(table.names, table.header, strict=True) if _was_renamed(n, raw)]:
+        notes.append(f"Columns with duplicate names were renamed to {listed(map(repr, renamed))}.")
+    options = Wishes(
         include=frozenset(table.names[i] for i in included),
         categorical=frozenset(table.names[i] for i in nominal),
         index=frozenset(table.names[i] for i in table.index),
         duplicates=source.duplicates,
-        timeless=timeless,
+        timeless=no_time,
         own_splits=source.name is not None,
         nameless_first=positions[:1] == [0] and not table.header[0],
     )
-    dataset = assign_roles(replace(dataset, notes=tuple(notes)), wishes, table.place)
-    merged: list[str] = []
-    dataset = _with_case_settled(table, dataset, merged)
+    dataset = assign_roles(replace(dataset, notes=tuple(notes)), options, table.place)
+    case_notes: list[str] = []
+    dataset = _resolve_category_case(table, dataset, case_notes)
     used = {dataset.target, *dataset.names}
     return replace(
         dataset,
         ignored=tuple(name for name in table.names if name not in used),
-        notes=(*dataset.notes, *merged),
+        notes=(*dataset.notes, *case_notes),
     )
 
 
@@ -177,14 +177,14 @@ def _ends_in_totals(dataset: Dataset) -> bool:
     return bool(summed.mean() > 0.5)
 
 
-def _renamed(name: str, typed: str) -> bool:
-    return name.endswith(")") and name.rpartition(" (")[0] == typed.strip()
+def _was_renamed(name: str, raw: str) -> bool:
+    return name.endswith(")") and name.rpartition(" (")[0] == raw.strip()
 
 
-def _features(
+def _encode_features(
     table: RawTable, positions: list[int], nominal: set[int], rows: np.ndarray
 ) -> tuple[np.ndarray, list[Feature]]:
-    """The columns at `positions` in the masked rows. Several columns' errors are raised as one."""
+    """Encode the columns at `positions`, for the rows in the mask. Reports up to five errors at once."""
     X, features, errors = np.empty((rows.sum(), len(positions))), [], []
     for j, i in enumerate(positions):
         try:
@@ -202,8 +202,8 @@ def _features(
     return X, features
 
 
-def _with_case_settled(table: RawTable, dataset: Dataset, notes: list[str]) -> Dataset:
-    """Mutates `dataset.X`."""
+def _resolve_category_case(table: RawTable, dataset: Dataset, notes: list[str]) -> Dataset:
+    """Apply `resolve_case` to each categorical feature. Mutates `dataset.X`."""
     features = list(dataset.features)
     for j in np.flatnonzero(dataset.categorical):
         column = settle_case(table, TypedColumn(features[j], dataset.X[:, j]), notes)

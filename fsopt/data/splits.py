@@ -1,4 +1,4 @@
-"""Which rows are held out, for the outer and the inner loop alike."""
+"""Outer and inner validation splits (k-fold, hold-out, leave-one-out, time series), and row subsampling."""
 
 import warnings
 from typing import Any
@@ -18,7 +18,7 @@ from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
 
 Split = tuple[np.ndarray, np.ndarray]  # training rows, test rows
-MAX_LEFT_OUT = 7000  # rows; the splits of leaving one out take memory for their square
+MAX_LOO_ROWS = 7000  # leave-one-out splits take memory quadratic in the number of rows
 
 
 def held_out_rows(data: Dataset, folds: int, repeats: int, seed: int) -> list[list[np.ndarray]]:
@@ -27,16 +27,16 @@ def held_out_rows(data: Dataset, folds: int, repeats: int, seed: int) -> list[li
     Without groups or times these are the folds of scikit-learn's `RepeatedStratifiedKFold`
     (`RepeatedKFold` for regression) with `random_state=seed`.
     """
-    state = np.random.RandomState(seed)
+    random_state = np.random.RandomState(seed)
     if data.times is not None:
-        return [_later_blocks(data, data.times, folds, state) for _ in range(repeats)]
-    return [_shuffled_folds(data, folds, state) for _ in range(repeats)]
+        return [_time_series_folds(data, data.times, folds, random_state) for _ in range(repeats)]
+    return [_shuffled_folds(data, folds, random_state) for _ in range(repeats)]
 
 
 def training_rows(data: Dataset, test: np.ndarray, *, all_others: bool = False) -> np.ndarray:
-    """The rows that a model tested on `test` may learn from: no test row, no test group, no future.
+    """The training rows for `test`: all other rows, except those of a test group and those not earlier.
 
-    With `all_others`, groups and times rule nothing out.
+    With `all_others`, groups and times are ignored.
     """
     allowed = np.ones(data.n_rows, dtype=bool)
     allowed[test] = False
@@ -48,17 +48,17 @@ def training_rows(data: Dataset, test: np.ndarray, *, all_others: bool = False) 
 
 
 def cross_validation(data: Dataset, folds: int, seed: int, repeats: int = 1) -> list[Split]:
-    """Splits for a search to score on."""
+    """The (training rows, test rows) of every fold of repeated k-fold cross-validation."""
     tests = (test for repeat in held_out_rows(data, folds, repeats, seed) for test in repeat)
     return [(training_rows(data, test), test) for test in tests]
 
 
 def leave_one_out(data: Dataset) -> list[Split]:
-    """A split for each row, or for each group. In time order, each learns from the rows before it."""
+    """A split for each row, or for each group. With times, each split trains on earlier rows only."""
     units = np.arange(data.n_rows) if data.groups is None else data.groups
-    if data.n_rows > MAX_LEFT_OUT:
+    if data.n_rows > MAX_LOO_ROWS:
         raise InputError(
-            f"inner_folds: loo takes at most {MAX_LEFT_OUT:,} rows, and {data.name} has {data.n_rows:,}. "
+            f"inner_folds: loo takes at most {MAX_LOO_ROWS:,} rows, and {data.name} has {data.n_rows:,}. "
             "Give a number of folds."
         )
     tests = ((units == unit).nonzero()[0] for unit in np.unique(units))
@@ -66,9 +66,9 @@ def leave_one_out(data: Dataset) -> list[Split]:
 
 
 def held_out_share(data: Dataset, share: float, repeats: int, seed: int) -> list[list[np.ndarray]]:
-    """As `held_out_rows`, with one fold that tests this share of the rows: the latest, where they have times.
+    """Like `kfold_test_rows`, with one test set of this share of the rows. With times, it is the latest rows.
 
-    Without groups or times, the first is that of `train_test_split` with `stratify` and `random_state=seed`.
+    Without groups or times, the first repeat equals `train_test_split` with `stratify` and the same seed.
     """
     if data.times is not None:
         return [[(data.times > np.quantile(data.times, 1 - share)).nonzero()[0]]] * repeats
@@ -96,21 +96,21 @@ def sample_rows(data: Dataset, size: int, rng: np.random.Generator) -> np.ndarra
     if data.task == "regression":
         return np.sort(rng.choice(data.n_rows, size, replace=False))
     counts = np.bincount(data.y)
-    floor = min(20, max(1, size // (2 * len(counts))))
-    quotas = np.minimum(counts, np.maximum(floor, counts * size // data.n_rows))
+    min_per_class = min(20, max(1, size // (2 * len(counts))))
+    quotas = np.minimum(counts, np.maximum(min_per_class, counts * size // data.n_rows))
     drawn = [rng.choice((data.y == k).nonzero()[0], quota, replace=False) for k, quota in enumerate(quotas)]
     return np.sort(np.concatenate(drawn))
 
 
 def even_sample(y: np.ndarray, size: int, seed: Any) -> np.ndarray:
-    """Up to `size` rows at even steps through the sorted target, so that each class keeps its share."""
+    """A systematic sample of up to `size` rows sorted by target, so that each class keeps its share."""
     if len(y) <= size:
         return np.arange(len(y))
     order = np.lexsort((np.random.default_rng(seed).random(len(y)), y))
     return order[((np.arange(size) + 0.5) * len(y) / size).astype(int)]
 
 
-def _shuffled_folds(data: Dataset, folds: int, state: np.random.RandomState) -> list[np.ndarray]:
+def _shuffled_folds(data: Dataset, folds: int, random_state: np.random.RandomState) -> list[np.ndarray]:
     units, unit = (data.n_rows, "row") if data.groups is None else (len(np.unique(data.groups)), "group")
     if units < 2:
         raise InputError(f"{data.name}: cannot cross-validate {units} {unit}; at least 2 are needed.")
@@ -122,25 +122,25 @@ def _shuffled_folds(data: Dataset, folds: int, state: np.random.RandomState) -> 
         # StratifiedGroupKFold loops over groups and folds in Python; with this many, chance balances them.
         splitter = StratifiedGroupKFold if stratify and units <= 2000 else GroupKFold
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The least populated class")  # reading the table has said so
-        splits = splitter(folds, shuffle=True, random_state=state).split(data.y, data.y, data.groups)
+        warnings.filterwarnings("ignore", "The least populated class")  # already noted on loading
+        splits = splitter(folds, shuffle=True, random_state=random_state).split(data.y, data.y, data.groups)
         return [test for _, test in splits if len(test)]
 
 
-def _later_blocks(
-    data: Dataset, times: np.ndarray, folds: int, state: np.random.RandomState
+def _time_series_folds(
+    data: Dataset, times: np.ndarray, folds: int, random_state: np.random.RandomState
 ) -> list[np.ndarray]:
-    """Cut time into `folds + 1` blocks, never between equal times. Each but the first is a test fold."""
-    moments, moment = np.unique(times, return_inverse=True)
-    if len(moments) < 2:
+    """Forward chaining: `folds + 1` time blocks, all but the first a test fold. Equal times stay together."""
+    unique_times, time_rank = np.unique(times, return_inverse=True)
+    if len(unique_times) < 2:
         raise InputError("The time column has one value, so no rows come before others. Remove `time`.")
-    blocks = min(folds + 1, len(moments))
-    block = moment * blocks // len(moments)
+    blocks = min(folds + 1, len(unique_times))
+    block = time_rank * blocks // len(unique_times)
     tests = [(block == k).nonzero()[0] for k in range(1, blocks)]
     if data.groups is not None:
-        # Where every group spans all of time, testing on all groups would leave none to learn from.
+        # If every group spans all times, testing all groups leaves none to train on, so test only half.
         for k, test in enumerate(tests):
             seen = np.intersect1d(data.groups[test], data.groups[block <= k])
-            tests[k] = test[~np.isin(data.groups[test], state.permutation(seen)[1::2])]
-    # A class may first appear late, and nothing can be learnt from one class.
+            tests[k] = test[~np.isin(data.groups[test], random_state.permutation(seen)[1::2])]
+    # A class may first appear late. Drop the folds whose training rows have only one class.
     return [test for test in tests if len(np.unique(data.y[training_rows(data, test)])) > 1] or tests

@@ -1,4 +1,4 @@
-"""Say what was understood of a table."""
+"""Summarise how a table was read: its shape, target, column types and notes."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from fsopt.data.table import listed
 
 
 def facts(dataset: Dataset) -> dict[str, Any]:
-    """What was understood, ready for JSON."""
+    """The summary as JSON-serialisable values."""
     labels = [] if dataset.classes is None else [str(label) for label in dataset.classes]
     counts = np.bincount(dataset.y, minlength=len(labels)).tolist() if labels else []
     return {
@@ -30,11 +30,11 @@ def facts(dataset: Dataset) -> dict[str, Any]:
 
 
 def describe(dataset: Dataset) -> list[str]:
-    """What was understood, in a few lines."""
-    known = facts(dataset)
+    """The summary as lines of text."""
+    info = facts(dataset)
     shape = f"{dataset.name}: {dataset.n_rows:,} rows, {dataset.n_features:,} features"
-    if known["missing"]:
-        shape += f", missing values: {known['missing']:,}"
+    if info["missing"]:
+        shape += f", missing values: {info['missing']:,}"
     if dataset.groups is not None:
         shape += f", {len(np.unique(dataset.groups)):,} groups"
     if dataset.times is not None:
@@ -42,9 +42,9 @@ def describe(dataset: Dataset) -> list[str]:
     if dataset.classes is None:
         task = f"regression, from {dataset.y.min():,.8g} to {dataset.y.max():,.8g}"
     else:
-        task = "classification; " + listed(f"{label}: {count:,}" for label, count in known["classes"].items())
-    if known["positive"] is not None:
-        task += f"; positive: {listed([known['positive']])}"
-    kinds = {"Categorical": known["categorical"], "Dates": known["dates"], "Not features": known["ignored"]}
+        task = "classification; " + listed(f"{label}: {count:,}" for label, count in info["classes"].items())
+    if info["positive"] is not None:
+        task += f"; positive: {listed([info['positive']])}"
+    kinds = {"Categorical": info["categorical"], "Dates": info["dates"], "Not features": info["ignored"]}
     lists = [f"{title}: {listed(names)}" for title, names in kinds.items() if names]
     return [shape, f"Target: {listed([dataset.target])} ({task})", *lists, *dataset.notes]

@@ -1,4 +1,4 @@
-"""A table's cells under their column names: what every reader returns, before types are found."""
+"""`RawTable`: the unparsed cells and column names that every reader returns, before type inference."""
 
 import re
 from collections import Counter
@@ -18,9 +18,9 @@ from fsopt.data.reading import Reading
 from fsopt.data.values import MISSING, folded, parse_number, tidy
 from fsopt.errors import InputError, suggestion
 
-# Text as typed, or a format's own types. A dictionary array holds declared categories.
+# Raw text, or the file format's native types. A dictionary array holds declared categories.
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
-# What a format says that a column holds. Categories are listed, and so are spelled as they were meant.
+# A column type that the file declares. Declared categories are taken to be spelled as intended.
 Declared = Literal["numeric", "date", "text", "categorical"]
 Row = tuple[int, list[str]]  # its number in the file, counted from 1, and its cells
 
@@ -28,15 +28,15 @@ Row = tuple[int, list[str]]  # its number in the file, counted from 1, and its c
 @dataclass(eq=False)
 class RawTable:
     place: str  # the file, for messages
-    header: list[str]  # as typed; "" where a column has no name
+    header: list[str]  # as in the file; "" where a column has no name
     columns: list[Cells]
     rows: np.ndarray  # each row's number in the file
     reading: Reading = field(default_factory=Reading)
-    separator: str | None = None  # None where the format fixes the decimal mark as a point
-    targets: list[str] = field(default_factory=list)  # the columns that the file itself calls targets
-    unused: set[int] = field(default_factory=set)  # and those that it says are not features
-    index: set[int] = field(default_factory=set)  # those of them that may still group or order the rows
-    declared: dict[int, Declared] = field(default_factory=dict)  # by position
+    separator: str | None = None  # of a delimited text file; other formats always have a decimal point
+    targets: list[str] = field(default_factory=list)  # columns that the file declares as targets
+    unused: set[int] = field(default_factory=set)  # columns that the file declares not to be features
+    index: set[int] = field(default_factory=set)  # unused columns that may still serve as groups or times
+    declared: dict[int, Declared] = field(default_factory=dict)  # the declared types, by column position
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -45,7 +45,7 @@ class RawTable:
 
     @cached_property
     def names(self) -> list[str]:
-        """A distinct name for each column: a second `a` is `a (2)`, a nameless third one `column_3`."""
+        """Unique column names: a second `a` becomes `a (2)`, and an unnamed third column `column_3`."""
         names = [tidy(name) or f"column_{i}" for i, name in enumerate(self.header, 1)]
         taken, seen = set(names), Counter[str]()
         for i, name in enumerate(names):
@@ -64,9 +64,9 @@ class RawTable:
         return self.find(name) is not None
 
     def position(self, name: str, key: str = "") -> int:
-        """The column that the setting `key` gives by its name or by its number, counted from 1."""
-        if (found := self.find(name)) is not None:
-            return found
+        """The position of a column given by name or by number (from 1). `key` is the setting, for errors."""
+        if (position := self.find(name)) is not None:
+            return position
         if name.isdecimal() and len(name) < 9 and 1 <= int(name) <= len(self.names):
             return int(name) - 1
         use = f" (given as `{key}`)" if key else ""
@@ -74,7 +74,7 @@ class RawTable:
         raise InputError(f"{self.place} has no column {name!r}{use}. {suggestion(name, self.names)}{hint}")
 
     def positions(self, names: Iterable[str], key: str) -> set[int]:
-        """The columns of a list setting, where `a,b` is two columns unless one has that name."""
+        """The positions of several columns. `a,b` means two columns, unless one has exactly that name."""
         parts = chain.from_iterable([name] if name in self else name.split(",") for name in names)
         return {self.position(part, key) for part in parts}
 
@@ -83,15 +83,14 @@ class RawTable:
         return f"{self.place}, row {self.rows[row]}, column {self.names[column]!r}"
 
     def nominal(self, i: int) -> Cells:
-        """A text column's cells, marked as categories."""
-        cells = pc.utf8_trim_whitespace(
-            self.columns[i]
-        )  # also a copy: older Arrows garble a slice in if_else
-        absent = pc.is_in(pc.ascii_lower(cells), pa.array(self.markers))
-        return pc.if_else(absent, None, cells).dictionary_encode()
+        """A text column as a dictionary array, which marks it as categorical."""
+        # Trimming also makes a copy, which matters: `if_else` corrupts sliced arrays in older pyarrow.
+        cells = pc.utf8_trim_whitespace(self.columns[i])
+        missing = pc.is_in(pc.ascii_lower(cells), pa.array(self.markers))
+        return pc.if_else(missing, None, cells).dictionary_encode()
 
     def as_typed(self, names: Sequence[str]) -> pd.DataFrame:
-        """These columns' cells and header as the file has them."""
+        """These columns as a DataFrame, with the cells and names exactly as they are in the file."""
         positions = [self.position(name) for name in names]
         cells = pa.table([self.columns[i] for i in positions], names=[str(i) for i in range(len(names))])
         frame = cells.to_pandas(integer_object_nulls=True)
@@ -99,13 +98,13 @@ class RawTable:
 
     @cached_property
     def markers(self) -> frozenset[str]:
-        """The texts that mean "no value", in lower case."""
-        extra, spared = self.reading.missing, self.reading.not_missing
-        return (MISSING | {tidy(m).lower() for m in extra}) - {m.lower() for m in spared} | {""}
+        """The strings that mark a missing value, in lower case."""
+        extra, excluded = self.reading.missing, self.reading.not_missing
+        return (MISSING | {tidy(m).lower() for m in extra}) - {m.lower() for m in excluded} | {""}
 
     @cached_property
     def decimal(self) -> Literal[".", ","] | None:
-        """The decimal mark that the format, the settings or a sample of the cells shows; else None."""
+        """The decimal mark according to the format, the options or a sample of cells; None if unknown."""
         if self.separator is None or self.reading.decimal:
             return self.reading.decimal if self.separator else "."
         rows = range(0, self.n_rows, self.n_rows // 100 + 1)
@@ -120,7 +119,7 @@ class RawTable:
 
 
 def name_finder(names: Sequence[str]) -> Callable[[str], int | None]:
-    """A function from a name to its position, in any letter case or spacing where that is unambiguous."""
+    """A function that looks up a name's position, ignoring case and spacing if that is unambiguous."""
     exact = {name: i for i, name in enumerate(names)}
     keys = [_name_key(name) for name in names]
     counts = Counter(keys)
@@ -133,7 +132,7 @@ def _name_key(name: str) -> str:
 
 
 def text_columns(place: str, rows: Iterable[Row], width: int) -> tuple[list[Cells], np.ndarray]:
-    """Store rows of `width` cells as compact columns, a block at a time; also give the rows' numbers."""
+    """Convert rows of `width` cells to Arrow columns, a block at a time. Also returns the row numbers."""
     chunks: list[list[pa.Array]] = [[] for _ in range(width)]
     numbers: list[int] = []
     rows = iter(rows)
@@ -150,7 +149,7 @@ def text_columns(place: str, rows: Iterable[Row], width: int) -> tuple[list[Cell
 
 
 def listed(names: Iterable[object], limit: int = 8) -> str:
-    """Names for a message, the first few of many."""
+    """Join names with commas for a message. Those beyond `limit` become "and N more"."""
     texts = [str(name) for name in names]
     shown = [text if text.isprintable() and len(text) <= 60 else repr(text[:60]) for text in texts[:limit]]
     return ", ".join(shown) + (f" and {len(texts) - limit:,} more" if len(texts) > limit else "")

@@ -1,4 +1,4 @@
-"""Find the target column, the task and the classes."""
+"""Infer the target column, the task (classification or regression), the classes and the positive class."""
 
 import re
 from collections.abc import Sequence
@@ -18,19 +18,19 @@ from fsopt.errors import InputError, suggestion
 
 Task = Literal["classification", "regression"]
 
-FEW = 10  # this many whole numbers are classes
-MANY = 30  # more than this many are a quantity; in between, only the user knows
+_FEW_VALUES = 10  # a target with up to this many distinct integers is a classification target
+_MANY_VALUES = 30  # with more than this many it is a regression target; in between, the user must say
 MAX_CLASSES = 1000
 _KINDS: dict[Task, Kind] = {"classification": "categorical", "regression": "numeric"}
-# A label with one of these words denies the other label, as in "not sick" or "tested_negative".
-_DENIALS = frozenset(
+# A label with one of these words is the negative class, as in "not sick" or "tested_negative".
+_NEGATIONS = frozenset(
     {"no", "non", "not", "none", "without", "false", "neg", "negative", "absent"}
     | {"nein", "falsch", "faux", "nee", "nej", "nie", "não", "нет", "否"}
 )
 _SIGN_PAIRS = (("n", "y"), ("n", "j"), ("n", "p"), ("f", "t"), ("-", "+"))  # negative, positive
 _CAPITALS = re.compile(r"[A-Z]{2,6}")
-_CLASS_SHARE = 0.1  # labels are seldom missing from more of the rows than this
-_ROWS_PER_STRAY = 50  # a number among words is a fault only where it is rarer than one in this many rows
+_CLASS_SHARE = 0.1  # an NA label in this share of the rows is more likely a class than missing
+_ROWS_PER_STRAY = 50  # numbers among text labels are errors only if rarer than one in this many rows
 
 
 @dataclass(frozen=True)
@@ -38,26 +38,28 @@ class Target:
     y: np.ndarray  # as `Dataset.y`, for the labelled rows
     classes: np.ndarray | None
     labelled: np.ndarray  # the mask of those rows
-    notation: Notation | None = None  # of a quantity
+    notation: Notation | None = None  # of a regression target
 
 
 def find_target(table: RawTable, taken: set[int]) -> int:
-    """The target, where the file leaves little doubt. `taken` are the columns with another role."""
+    """The position of the target column; raises if it is unclear. `taken` are columns with another role."""
     free = [i for i in range(len(table.names)) if i not in taken]
     if len(free) < 2:
         raise InputError(f"{table.place} needs a target and at least one other column. Is `separator` right?")
     first, last = free[0], free[-1]
     declared = [table.position(name) for name in table.targets]
-    usual = TARGET_NAMES - {"y"} if "x" in table else TARGET_NAMES  # x and y are coordinates
-    named = [i for i in free if table.names[i].casefold() in usual]
+    common_names = TARGET_NAMES - {"y"} if "x" in table else TARGET_NAMES  # x and y are coordinates
+    named = [i for i in free if table.names[i].casefold() in common_names]
     if len(declared) == 1:
         return declared[0]
     if not declared and len(named) == 1 and named[0] in (first, last):
         return named[0]
 
-    sizes = {i: _distinct(table, i) for i in free}
-    few = sorted((i for i in free if 2 <= sizes[i] <= min(MANY, table.n_rows / 2)), key=sizes.__getitem__)
-    # Amid other columns, `class` may be a passenger's; it is the target only if nothing else is as likely.
+    sizes = {i: _n_unique(table, i) for i in free}
+    few = sorted(
+        (i for i in free if 2 <= sizes[i] <= min(_MANY_VALUES, table.n_rows / 2)), key=sizes.__getitem__
+    )
+    # A `class` column in the middle may be a feature (a travel class), so the end columns must be unlikely.
     if not declared and len(named) == 1 and named[0] in few and first not in few and last not in few:
         return named[0]
     if not declared and not named:
@@ -65,19 +67,19 @@ def find_target(table: RawTable, taken: set[int]) -> int:
         if alone or not few or pa.types.is_dictionary(table.columns[last].type):
             return last
     candidates = declared or dict.fromkeys([*named, *(i for i in (last, first) if i in few), *few[:6], last])
-    found = listed((f"{table.names[i]!r} ({_distinct(table, i):,} values)" for i in candidates), 10)
+    choices = listed((f"{table.names[i]!r} ({_n_unique(table, i):,} values)" for i in candidates), 10)
     raise InputError(
-        f"{table.place}: which column is the target? The likeliest are {found}. "
+        f"{table.place}: which column is the target? The most likely are {choices}. "
         "Name it with `--target COLUMN`, or with `target: COLUMN` in a config."
     )
 
 
-def _distinct(table: RawTable, i: int) -> int:
-    """The number of a column's values, not counting missing ones where that could matter."""
+def _n_unique(table: RawTable, i: int) -> int:
+    """The number of distinct values in a column. Missing values are excluded only if the count is small."""
     cells = table.columns[i]
     if pa.types.is_nested(cells.type):
         return len(cells)
-    if len(distinct := cells.unique()) > 2 * MANY:
+    if len(distinct := cells.unique()) > 2 * _MANY_VALUES:
         return len(distinct)
     return len({str(cell).strip().lower() for cell in distinct.drop_null().to_pylist()} - table.markers)
 
@@ -85,7 +87,7 @@ def _distinct(table: RawTable, i: int) -> int:
 def read_target(table: RawTable, i: int, task: Task | None, notes: list[str]) -> Target:
     """Column `i` as a target. Adds to `notes`."""
     place = f"{table.place}, target {table.names[i]!r}"
-    column = read_column(table, i, task and _KINDS[task], as_text="task: classification")
+    column = read_column(table, i, task and _KINDS[task], text_setting="task: classification")
     if task is None and column.feature.kind == "numeric" and _are_versions(table, i, column):
         column = read_column(table, i, "categorical")
     if np.isnan(column.values).all():
@@ -93,21 +95,21 @@ def read_target(table: RawTable, i: int, task: Task | None, notes: list[str]) ->
     if column.feature.kind == "date":
         raise InputError(f"{place} holds dates. Choose another `target`, or set `task: classification`.")
     if len(rows := table.rows[np.isnan(column.values)]):
-        _check_gaps(place, table, i, column)
+        _check_missing_labels(place, table, i, column)
         notes.append(f"Rows with no label are left out ({len(rows):,}): row {listed(rows, 5)}.")
     if column.feature.kind == "categorical":
-        column = settle_case(table, _without_strays(table, column, notes), notes, labels=True)
+        column = settle_case(table, _drop_stray_numbers(table, column, notes), notes, labels=True)
     labelled = ~np.isnan(column.values)
     labels = column.values[labelled]
     if column.feature.kind == "categorical":
-        labels = _labels(column.feature.categories)[labels.astype(np.intp)]
+        labels = _typed_labels(column.feature.categories)[labels.astype(np.intp)]
     elif task is None:
         values = np.unique(labels)
-        declared = table.declared.get(i) == "numeric" and len(values) > 2  # two values are a yes and a no
+        declared = table.declared.get(i) == "numeric" and len(values) > 2  # two values are always classes
         if (task := "regression" if declared else task_of(labels, table.names[i])) is None:
             raise InputError(
                 f"{place} has {len(values)} values from {values[0]:g} to {values[-1]:g}, which could be "
-                "classes or a quantity. Set `task: classification` or `task: regression`."
+                "classes or a regression target. Set `task: classification` or `task: regression`."
             )
     if task == "regression":
         return Target(regression_values(place, labels), None, labelled, column.feature.notation)
@@ -116,35 +118,35 @@ def read_target(table: RawTable, i: int, task: Task | None, notes: list[str]) ->
 
 
 def _are_versions(table: RawTable, i: int, column: TypedColumn) -> bool:
-    """Whether a few labels look like decimals, but tell 3.1 from 3.10."""
+    """Whether the labels look like decimals but are version numbers, where 3.1 differs from 3.10."""
     values = np.unique(column.values[~np.isnan(column.values)])
-    if len(values) > min(MANY, table.n_rows / 2) or not (values % 1).any() or i in table.declared:
+    if len(values) > min(_MANY_VALUES, table.n_rows / 2) or not (values % 1).any() or i in table.declared:
         return False
     texts = read_column(table, i, "categorical")
     spellings = np.unique(np.column_stack([column.values, texts.values])[column.values % 1 > 0], axis=0)
     counts = np.bincount(texts.values[~np.isnan(texts.values)].astype(np.intp))
-    repeated = spellings[counts[spellings[:, 1].astype(np.intp)] > 1, 0]  # a lone 3.10 is a slip
+    repeated = spellings[counts[spellings[:, 1].astype(np.intp)] > 1, 0]  # a lone 3.10 is a typo
     return len(np.unique(repeated)) < len(repeated)
 
 
-def _check_gaps(place: str, table: RawTable, i: int, column: TypedColumn) -> None:
-    """Stop where NA may be a class: among codes such as EMEA, or in as many rows as a class has."""
+def _check_missing_labels(place: str, table: RawTable, i: int, column: TypedColumn) -> None:
+    """Raise if NA may be a class, not a missing label: it is frequent, or among codes such as EMEA."""
     labels = column.feature.categories
     if not labels or _positive_of_pair(labels) is not None or whole_numbers(labels):
         return
-    gaps = table.columns[i].filter(np.isnan(column.values)).to_pylist()
-    doubtful = WORDLIKE_MISSING - {marker.lower() for marker in table.reading.missing}
-    words = [tidy(text) for text in gaps if isinstance(text, str) and tidy(text).lower() in doubtful]
+    missing = table.columns[i].filter(np.isnan(column.values)).to_pylist()
+    ambiguous = WORDLIKE_MISSING - {marker.lower() for marker in table.reading.missing}
+    words = [tidy(text) for text in missing if isinstance(text, str) and tidy(text).lower() in ambiguous]
     if words and (all(map(_CAPITALS.fullmatch, labels)) or len(words) >= _CLASS_SHARE * table.n_rows):
         raise InputError(
-            f"{place} is {words[0]!r} in {len(words):,} rows, which could be no label, or a class like "
+            f"{place} is {words[0]!r} in {len(words):,} rows, which could be a missing label or a class like "
             f"{listed(labels, 3)}. Set `not_missing: ['{words[0]}']` for a class, or "
             f"`missing: ['{words[0]}']` to leave those rows out."
         )
 
 
-def _without_strays(table: RawTable, column: TypedColumn, notes: list[str]) -> TypedColumn:
-    """The labels without a lone number among words, which shows that its row's cells have shifted."""
+def _drop_stray_numbers(table: RawTable, column: TypedColumn, notes: list[str]) -> TypedColumn:
+    """Mark an isolated number among text labels as missing: it shows that the row's cells have shifted."""
     texts, codes = column.feature.categories, column.values
     counts = np.bincount(codes[~np.isnan(codes)].astype(np.intp), minlength=len(texts))
     stray = np.array([parse_number(text, ".") is not None for text in texts])
@@ -161,8 +163,8 @@ def _without_strays(table: RawTable, column: TypedColumn, notes: list[str]) -> T
     return recoded(kept, [words[0] if number else text for text, number in zip(texts, stray, strict=True)])
 
 
-def _labels(texts: tuple[str, ...]) -> np.ndarray:
-    """The labels as typed: as numbers where that spells them the same, so that 10 sorts after 9."""
+def _typed_labels(texts: tuple[str, ...]) -> np.ndarray:
+    """The labels as integers if that keeps their spelling, so that 10 sorts after 9; else as text."""
     values = whole_numbers(texts)
     return np.array(values if values and tuple(map(str, values)) == texts else texts)
 
@@ -180,19 +182,19 @@ def task_of(values: np.ndarray, name: str = "") -> Task | None:
     distinct, counts = np.unique(values, return_counts=True)
     repeated = len(distinct) <= len(values) / 2
     if (distinct % 1).any():
-        return None if repeated and len(distinct) <= FEW else "regression"
-    if len(distinct) <= FEW or (repeated and name.casefold() in ("class", "classes")):
+        return None if repeated and len(distinct) <= _FEW_VALUES else "regression"
+    if len(distinct) <= _FEW_VALUES or (repeated and name.casefold() in ("class", "classes")):
         return "classification"
     balanced = numbers_classes(values) and not np.ptp(counts)  # ten pictures of each of 40 people
-    doubtful = len(distinct) <= MANY or balanced or name.casefold() in ("label", "labels")
-    return None if repeated and doubtful else "regression"
+    ambiguous = len(distinct) <= _MANY_VALUES or balanced or name.casefold() in ("label", "labels")
+    return None if repeated and ambiguous else "regression"
 
 
 def numbers_classes(values: np.ndarray) -> bool:
-    """Whether the values count from 0 or 1 without a gap, each in several rows."""
+    """Whether the values are consecutive integers from 0 or 1, each of which occurs more than once."""
     distinct, counts = np.unique(values, return_counts=True)
-    counted = distinct[0] in (0, 1) and (np.diff(distinct) == 1).all()
-    return bool(counted and counts.min() > 1 and len(distinct) <= MAX_CLASSES)
+    consecutive = distinct[0] in (0, 1) and (np.diff(distinct) == 1).all()
+    return bool(consecutive and counts.min() > 1 and len(distinct) <= MAX_CLASSES)
 
 
 def regression_values(place: str, values: np.ndarray) -> np.ndarray:
@@ -203,11 +205,11 @@ def regression_values(place: str, values: np.ndarray) -> np.ndarray:
 
 
 def class_positions(place: str, labels: np.ndarray, *, stated: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The classes, and each row's position in them. `stated` says that the task is known."""
+    """The classes, and each row's index into them. `stated` means that the task is certain, not guessed."""
     classes, y = np.unique(labels, return_inverse=True)
     if len(classes) < 2:
         raise InputError(f"{place} has one class only, {listed(classes)}. At least two are needed.")
-    if len(classes) > MAX_CLASSES or (not stated and len(classes) > max(FEW, len(y) / 2)):
+    if len(classes) > MAX_CLASSES or (not stated and len(classes) > max(_FEW_VALUES, len(y) / 2)):
         raise InputError(
             f"{place} has {len(classes):,} different values in {len(y):,} rows ({listed(classes, 3)}), too "
             f"many for classes. Choose another `target`, or set `task` (at most {MAX_CLASSES:,} classes)."
@@ -216,22 +218,22 @@ def class_positions(place: str, labels: np.ndarray, *, stated: bool) -> tuple[np
 
 
 def _positive_of_pair(labels: Sequence[str]) -> int | None:
-    """The position of the yes, if the labels are a yes and a no."""
+    """The index of the affirmative label in a pair such as yes/no, 1/0 or sick/not sick; else None."""
     if len(labels) != 2:
         return None
     texts = [label.casefold() for label in labels]
     numbers = [number.value for text in texts if (number := parse_number(text, "."))]
     if len(numbers) == 2:
-        denies = [value <= 0 for value in numbers]
+        is_negative = [value <= 0 for value in numbers]
     elif pair := next((pair for pair in _SIGN_PAIRS if set(pair) == set(texts)), None):
-        denies = [text == pair[0] for text in texts]
+        is_negative = [text == pair[0] for text in texts]
     else:
-        denies = [bool(_DENIALS.intersection(re.split(r"[\W_]+", text))) for text in texts]
-    return denies.index(False) if sum(denies) == 1 else None
+        is_negative = [bool(_NEGATIONS.intersection(re.split(r"[\W_]+", text))) for text in texts]
+    return is_negative.index(False) if sum(is_negative) == 1 else None
 
 
 def positive_class(place: str, classes: np.ndarray | None, positive: object, y: np.ndarray) -> int:
-    """The position of the positive class. By default it is the yes of a yes and a no, or else the rarer."""
+    """The index of the positive class: by default the affirmative label (as in yes/no), else the rarer."""
     texts = [] if classes is None else [str(label) for label in classes]
     if positive is None:
         if len(texts) != 2:

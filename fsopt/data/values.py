@@ -1,4 +1,4 @@
-"""What the text of one cell means: a number, a date or nothing."""
+"""Parse the text of a single cell as a number, a time or a date, and list the missing-value markers."""
 
 import re
 import unicodedata
@@ -17,15 +17,14 @@ PADDING = " \t\r\n\0\xa0\u202f\u3000\u200b\ufeff"
 
 
 def tidy(text: str) -> str:
-    """The text without padding, with accents in one form."""
+    """The text without surrounding whitespace, in Unicode normal form NFC."""
     return unicodedata.normalize("NFC", text.strip(PADDING))
 
 
 def folded(text: str) -> str:
-    """What spellings of one word share: Yes, YES, `yes.` and so on; or first_name and First Name."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("_", " ").split()).removesuffix(
-        "."
-    )
+    """A comparison key that ignores case, spacing and a final full stop: first_name matches First Name."""
+    words = unicodedata.normalize("NFKC", text).casefold().replace("_", " ").split()
+    return " ".join(words).removesuffix(".")
 
 
 class Number(NamedTuple):
@@ -34,8 +33,8 @@ class Number(NamedTuple):
 
 
 _MONEY = rf"[A-Z]{{0,2}}[{CURRENCIES}]|(?:USD|EUR|GBP|CHF|CNY|RMB|JPY|INR|CAD|AUD|Rs\.?|kr\.?)(?=[-\ \d])"
-# A unit may touch its number only if it cannot be taken for a code, such as the seat 12A.
-_TOUCHING_UNIT = r"[kmμ]?g|[kcm]?m[23]?|ml|lbs?|min|ms|[kMGT]B|kWh?|°[CF]?|[万亿]?元|万|[円원岁歳]"
+# The units that may follow a number without a space. Others could be part of a code, as in seat 12A.
+_ATTACHED_UNIT = r"[kmμ]?g|[kcm]?m[23]?|ml|lbs?|min|ms|[kMGT]B|kWh?|°[CF]?|[万亿]?元|万|[円원岁歳]"
 _ACCOUNTING_ZERO = re.compile(rf"([{CURRENCIES}]) *-|- *([{CURRENCIES}])")
 
 
@@ -44,7 +43,7 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
         rf"""(?P<sign>[-+]?)\ ?(?P<money>{_MONEY}|)\ ?(?P<inner_sign>-?)
         (?P<whole>[1-9]\d{{0,2}}(?:(?:[{thousands} '’]\d{{2}})*[{thousands} '’]\d{{3}})+|\d*)
         (?:[{decimal}](?P<fraction>\d*))?(?P<exponent>[eE][-+]?\d+)?(?P<last_sign>-?)
-        (?:\ ?(?P<symbol>[%{CURRENCIES}])|\ ?(?P<unit>{_TOUCHING_UNIT})
+        (?:\ ?(?P<symbol>[%{CURRENCIES}])|\ ?(?P<unit>{_ATTACHED_UNIT})
            |\ (?P<word>[a-zA-Zμ°/łč]{{1,7}}[23]?))?""",
         re.VERBOSE | re.ASCII,
     )
@@ -53,8 +52,8 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))? ?([ap]m)?", re.IGNORECASE)
 _MINUTES = re.compile(r"(\d{1,3}):([0-5]\d(?:[.,]\d+)?)")
-HOURS, MINUTES = "h:mm", "m:ss"  # the units of a time, by what 58:03 means
-_LONG_DURATION = 6  # hours. Columns that write 58:03 for minutes seldom have most of their hours beyond it
+HOURS, MINUTES = "h:mm", "m:ss"  # the two ways to read a time such as 58:03
+_LONG_DURATION = 6  # hours; if the median h:mm:ss value is this long, 58:03 is unlikely to be minutes
 _NO_DIGITS = re.compile(r"\D")
 
 
@@ -65,7 +64,7 @@ def parse_number(text: str, decimal: str, clock: str = HOURS) -> Number | None:
     if ":" in text:
         if (short := _MINUTES.fullmatch(text)) and (clock == MINUTES or not short[2].isdigit()):
             return Number(int(short[1]) / 60 + float(short[2].replace(",", ".")) / 3600, MINUTES)
-        return None if (hours := _hours(text)) is None else Number(hours, clock)
+        return None if (hours := _parse_hours(text)) is None else Number(hours, clock)
     if zero := _ACCOUNTING_ZERO.fullmatch(text):
         return Number(0.0, zero[1] or zero[2])
     bracketed = text.startswith("(") and text.endswith(")")
@@ -82,7 +81,7 @@ def parse_number(text: str, decimal: str, clock: str = HOURS) -> Number | None:
 
 
 def clock_of(texts: list[str]) -> str:
-    """Whether 58:03 is hours or minutes in this column. Beside 1:03:24 or 59:10.5 it is minutes."""
+    """Whether 58:03 means h:mm or m:ss in this column. Next to 1:03:24 or 59:10.5 it is minutes."""
     times = [text for text in texts if ":" in text]
     short = [match for match in map(_MINUTES.fullmatch, times) if match]
     if any(not match[2].isdigit() for match in short):
@@ -101,7 +100,7 @@ def is_money(unit: str) -> bool:
 
 
 def is_code(text: str) -> bool:
-    """Whether the text is digits that a number would not be written with, such as 007."""
+    """Whether the text is digits with a leading zero, such as 007."""
     return len(text) > 1 and text[0] == "0" and text.isdigit()
 
 
@@ -121,7 +120,7 @@ def number_text(value: float) -> str:
     return repr(float(value) + 0.0).removesuffix(".0")
 
 
-def _hours(text: str) -> float | None:
+def _parse_hours(text: str) -> float | None:
     if not (match := _CLOCK.fullmatch(text)):
         return None
     hour, minute, second, half = match.groups()
@@ -131,7 +130,7 @@ def _hours(text: str) -> float | None:
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:end]: i for i, name in enumerate(_MONTH_NAMES.split(), 1) for end in (3, 4, None)}
-_MOMENT = re.compile(
+_DATETIME = re.compile(
     r"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\ )?(?P<day>.{6,24}?)
     (?:(?:t|,?\ +)(?P<clock>\d\d?:\d\d(?::[\d.,]+)?(?:\ ?[ap]m)?)
        \ ?(?:z|utc|gmt)?(?:(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d)?)?)?""",
@@ -155,8 +154,8 @@ _EPOCH = date(1970, 1, 1).toordinal()
 
 
 def parse_date(text: str, order: str) -> float | None:
-    """Days since 1970. `order` settles spellings such as 01/02/2024. A time with a zone is taken to UTC."""
-    if not (moment := _MOMENT.fullmatch(text.lower())) or not (parts := _date_parts(moment["day"], order)):
+    """Days since 1970. `order` resolves dates such as 01/02/2024. A time with a zone is converted to UTC."""
+    if not (match := _DATETIME.fullmatch(text.lower())) or not (parts := _date_parts(match["day"], order)):
         return None
     year = int(parts["y"])
     if len(parts["y"]) == 2:
@@ -165,10 +164,10 @@ def parse_date(text: str, order: str) -> float | None:
         day = date(year, int(_MONTHS.get(parts["m"], parts["m"])), int(parts.get("d") or 1))
     except ValueError:
         return None
-    if (hours := _hours(moment["clock"] or "0:00")) is None:
+    if (hours := _parse_hours(match["clock"] or "0:00")) is None:
         return None
-    if zone := moment["zone"]:
-        hours -= int(zone) + int(zone[0] + (moment["zone_minutes"] or "0")) / 60
+    if zone := match["zone"]:
+        hours -= int(zone) + int(zone[0] + (match["zone_minutes"] or "0")) / 60
     return day.toordinal() - _EPOCH + hours / 24
 
 
@@ -186,7 +185,7 @@ def _date_parts(text: str, order: str) -> dict[str, str] | None:
 
 
 def is_quantity(text: str) -> bool:
-    """Whether the text is a number or a date by any convention."""
+    """Whether the text is a number or a date with any decimal mark or date order."""
     return any(parse_number(text, mark) for mark in ".,") or any(
         parse_date(text, order) is not None for order in DATE_ORDERS
     )

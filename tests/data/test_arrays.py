@@ -98,7 +98,7 @@ def test_one_row_one_column_and_repeated_names(save):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("body_size,towns,day\n1,Bern,?\n", "lacks the kept columns 'town'. Did you mean 'towns'"),
+        ("body_size,towns,day\n1,Bern,?\n", "lacks the selected columns 'town'. Did you mean 'towns'"),
         ("body_size,town,day\nbig,Bern,?\n", "row 2, column 'body_size': 'big' is not a number"),
         ("body_size,town,day\n1,Bern,45000\n", "row 2, column 'day': '45000' is not a date"),
     ],

@@ -108,9 +108,9 @@ def test_downloads_work_offline_afterwards(pages):
 @pytest.mark.parametrize(
     ("name", "path", "page", "message"),
     [
-        ("uci:91", UCI, None, "knows no such set"),
+        ("uci:91", UCI, None, "has no such data set"),
         ("uci:91", UCI, {"status": 404, "message": "No such id"}, "No such id"),
-        ("uci:91", UCI, b"<html>Sign in</html>", "not the description of a set"),
+        ("uci:91", UCI, b"<html>Sign in</html>", "not a data set description"),
         ("uci:91", UCI, {"status": 200, "data": {"data_url": None, "variables": []}}, "archive only"),
         ("uci:91", "/data.csv", b"", "holds no table"),
         ("uci:91", "/data.csv", (CSV[:-5], len(CSV)), "cut off"),
@@ -137,12 +137,12 @@ def openml_error(code):
 
 
 @pytest.mark.parametrize("fault", [openml_error(107), (b"", 0, 503), (b"{", 99), "hang up"])
-def test_passing_faults_are_retried(pages, fault):
+def test_transient_failures_are_retried(pages, fault):
     pages[OPENML] = [fault, fault, pages[OPENML]]
     assert load("openml:37").target == "kind"
 
 
-@pytest.mark.parametrize(("code", "message", "asked"), [(107, "is busy", 4), (111, "no such set", 1)])
+@pytest.mark.parametrize(("code", "message", "asked"), [(107, "is busy", 4), (111, "no such data set", 1)])
 def test_a_busy_server_is_told_from_an_unknown_set(pages, code, message, asked):
     pages[OPENML] = [openml_error(code)] * 9
     assert message in fsopt("fetch", "openml:37").stderr

@@ -123,7 +123,7 @@ def test_ambiguous_dates_must_be_settled(column, cells, order, first):
 
 
 @given(st.datetimes(datetime(1800, 1, 1), datetime(2200, 1, 1)), st.sampled_from(["Z", "+05:30", "-03:30"]))
-def test_moments_agree_with_the_standard_library(moment, zone):
+def test_timestamps_agree_with_the_standard_library(moment, zone):
     text = moment.isoformat() + zone
     seconds = datetime.fromisoformat(text).astimezone(UTC).timestamp()
     assert parse_date(text, "dmy") * 86400 == pytest.approx(seconds, abs=1e-3)

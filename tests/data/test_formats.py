@@ -280,7 +280,7 @@ def test_an_index_still_keeps_a_subjects_rows_together(read):
     assert (dataset.names, dataset.groups.tolist()) == (["a"], patient.tolist())
 
 
-def test_mat_labels_that_count_are_classes(read):
+def test_mat_consecutive_integer_labels_are_classes(read):
     rng = np.random.default_rng(0)
     people = np.repeat(np.arange(1, 36), rng.integers(2, 6, 35))
     features = rng.normal(size=(len(people), 3))
@@ -290,7 +290,7 @@ def test_mat_labels_that_count_are_classes(read):
 
 
 @pytest.mark.parametrize("turn", [np.asarray, np.transpose])
-def test_mat_with_one_column_for_each_class_and_names(read, turn):
+def test_mat_with_one_hot_labels_and_names(read, turn):
     names = np.array(["u", "v", "w"], dtype=object)
     dataset = read(written(savemat, {"X": turn(X), "Y": turn(np.eye(2)[[0, 1, 1, 0]]), "genes": names}))
     assert (dataset.names, dataset.labels.tolist()) == (["u", "v", "w"], [1, 2, 2, 1])

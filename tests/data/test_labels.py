@@ -24,7 +24,7 @@ def test_labels_come_back_as_typed(labelled, labels, task):
     assert labelled(labels * 8, task=task).labels.tolist() == labels * 8
 
 
-def test_a_quantity_may_be_spelled_in_two_ways(labelled):
+def test_a_regression_target_may_be_spelled_in_two_ways(labelled):
     assert labelled([*(f"{i / 8}" for i in range(40)), "2.50", "2.50", "2.5"]).task == "regression"
     assert labelled(["3.1", "3.10", "3.9"] * 8, task="regression").y[:3].tolist() == [3.1, 3.1, 3.9]
 
@@ -61,11 +61,11 @@ def test_the_yes_of_a_pair_is_positive_however_common(labelled, no, yes):
     assert dataset.classes[dataset.positive] == yes
 
 
-def test_many_numbered_classes_of_one_size_are_no_quantity(labelled):
+def test_many_numbered_classes_of_one_size_are_no_regression_target(labelled):
     people = np.repeat(np.arange(1, 41), 4)
     assert from_arrays(np.eye(160), people).n_classes == 40
     assert from_arrays(np.eye(159), people[1:]).task == "regression"
-    with pytest.raises(InputError, match="classes or a quantity"):
+    with pytest.raises(InputError, match="classes or a regression target"):
         labelled(people)
 
 

@@ -142,10 +142,10 @@ def test_names_come_back_as_typed(read, names):
     assert (dataset.names, dataset.target, dataset.n_rows) == (features, target, 8)
 
 
-def test_duplicate_names_are_told_apart(read):
+def test_duplicate_names_are_made_unique(read):
     dataset = read("a,a,a (2),class\n" + BODY)
     assert dataset.names == ["a", "a (3)", "a (2)"]
-    assert "repeat a name" in dataset.notes[0]
+    assert "duplicate names" in dataset.notes[0]
 
 
 def test_table_of_words(read):
@@ -154,7 +154,7 @@ def test_table_of_words(read):
     assert read(body, target="3").n_rows == 6
 
 
-def test_doubtful_header_stops_until_it_is_settled(read):
+def test_ambiguous_header_stops_until_it_is_settled(read):
     text = "17,4,9,a\n" + "3,8,1,0\n5,2,6,1\n" * 4
     with pytest.raises(InputError, match=r"row 1 .* could be a header or data"):
         read(text)

@@ -1,4 +1,4 @@
-"""Excel workbooks."""
+"""Read Excel workbooks with calamine."""
 
 import re
 import zipfile
@@ -8,13 +8,7 @@ from datetime import timedelta
 from itertools import islice
 from pathlib import Path
 
-from python_calamine import (
-    CalamineError,
-    CalamineSheet,
-    CalamineWorkbook,
-    SheetTypeEnum,
-    SheetVisibleEnum,
-)
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from fsopt.data.layout import lay_out
 from fsopt.data.limits import MAX_SHEET_CELLS, check_shape
@@ -26,30 +20,30 @@ from fsopt.errors import InputError, suggestion
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>/]*>')
 
 
-def read_excel(path: Path, place: str, reading: Reading, expected: Collection[str]) -> RawTable:
+def read_excel(path: Path, place: str, options: Reading, expected: Collection[str]) -> RawTable:
     if zipfile.is_zipfile(path):
         _check_extent(path, place)
     try:
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
-        sheet = _sheet(book, place, reading.sheet, expected)
+        sheet = _choose_sheet(book, place, options.sheet, expected)
     except CalamineError as error:
         raise InputError(
             f"Cannot read {place} as a workbook ({error}). Save it again, without a password, or as CSV."
         ) from None
-    table = lay_out(place, _rows(sheet), reading, expected)
+    table = lay_out(place, _rows(sheet), options, expected)
     if len(book.sheet_names) > 1:
         table.notes.insert(0, f"Read the sheet {sheet.name!r}.")
     return table
 
 
 def _check_extent(path: Path, place: str) -> None:
-    """Refuse a sheet with a stray cell in a far corner, as a slip of Ctrl+Down leaves.
+    """Reject a sheet that is huge because of a stray cell in a far corner, as Ctrl+Down can leave.
 
-    calamine allocates the full grid before it tells its size, and aborts the process if that fails.
+    calamine allocates the full grid before it reports the size, and aborts the process if that fails.
     """
     with zipfile.ZipFile(path) as archive:
-        if {"mimetype", "xl/workbook.bin"} & set(archive.namelist()):  # their extent is not known ahead
+        if {"mimetype", "xl/workbook.bin"} & set(archive.namelist()):  # size unknown before loading
             raise InputError(f"{place} is an OpenDocument or .xlsb file. Save it as .xlsx or CSV.")
         for name in archive.namelist():
             if not name.startswith("xl/worksheets/"):
@@ -65,7 +59,7 @@ def _check_extent(path: Path, place: str) -> None:
                         check_shape(f"A sheet of {place}", rows, columns, MAX_SHEET_CELLS)
 
 
-def _sheet(
+def _choose_sheet(
     book: CalamineWorkbook, place: str, wanted: str | None, expected: Collection[str]
 ) -> CalamineSheet:
     """The sheet of that name or number; else the only one with a table, or with the expected names."""
@@ -74,16 +68,16 @@ def _sheet(
         by_key = {str(i): name for i, name in enumerate(names, 1)} | {tidy(n).casefold(): n for n in names}
         if (name := by_key.get(tidy(wanted).casefold())) is None:
             raise InputError(f"{place} has no sheet {wanted!r}. {suggestion(wanted, names)}")
-        return _loaded(book, name)
+        return _load_sheet(book, name)
     sheets = [
-        _loaded(book, about.name)
-        for about in book.sheets_metadata
-        if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
+        _load_sheet(book, metadata.name)
+        for metadata in book.sheets_metadata
+        if metadata.typ == SheetTypeEnum.WorkSheet and metadata.visible == SheetVisibleEnum.Visible
     ]
     if not (sheets := [sheet for sheet in sheets if sheet.height]):
         raise InputError(f"{place} is empty.")
     sheets = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1] or sheets
-    sheets = [sheet for sheet in sheets if _mentions(sheet, expected)] or sheets
+    sheets = [sheet for sheet in sheets if _contains_names(sheet, expected)] or sheets
     if len(sheets) > 1:
         raise InputError(
             f"{place} has several sheets with a table: {listed(repr(sheet.name) for sheet in sheets)}. "
@@ -92,18 +86,18 @@ def _sheet(
     return sheets[0]
 
 
-def _loaded(book: CalamineWorkbook, name: str) -> CalamineSheet:
+def _load_sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
     return book.get_sheet_by_name(name, load_merged_cells=True)
 
 
-def _mentions(sheet: CalamineSheet, names: Collection[str]) -> bool:
-    """Whether one of the first rows holds some of the names, among others."""
+def _contains_names(sheet: CalamineSheet, names: Collection[str]) -> bool:
+    """Whether one of the first rows contains any of the names."""
     wanted = {tidy(name).casefold() for name in names}
     return any(wanted & {tidy(cell).casefold() for cell in cells} for _, cells in islice(_rows(sheet), 10))
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[Row]:
-    """The rows as text. A cell that is merged down over several rows counts for each."""
+    """The rows as text. A vertically merged cell is repeated in each of its rows."""
     if sheet.start is None:
         return
     merges = defaultdict(list)  # by first row: the column, and the last row
@@ -111,7 +105,7 @@ def _rows(sheet: CalamineSheet) -> Iterator[Row]:
         merges[top].append((left - sheet.start[1], bottom))
     carried: list[tuple[int, int, str]] = []
     for i, cells in enumerate(sheet.iter_rows()):
-        texts = [_text(cell) for cell in cells]
+        texts = [_cell_text(cell) for cell in cells]
         carried += [(j, bottom, texts[j]) for j, bottom in merges.get(i, ()) if 0 <= j < len(texts)]
         carried = [merge for merge in carried if merge[1] >= i]
         for j, _, text in carried:
@@ -119,7 +113,7 @@ def _rows(sheet: CalamineSheet) -> Iterator[Row]:
         yield i + 1, texts
 
 
-def _text(cell: object) -> str:
+def _cell_text(cell: object) -> str:
     if isinstance(cell, timedelta):
         return number_text(cell / timedelta(hours=1))
     return number_text(cell) if isinstance(cell, float) else str(cell)

@@ -1,4 +1,4 @@
-"""Text files: CSV and its kin here, and the way to ARFF and LIBSVM."""
+"""Read text files: detect the encoding and separator, parse CSV, and dispatch ARFF and LIBSVM."""
 
 import csv
 import re
@@ -17,7 +17,7 @@ from fsopt.data.reading import Reading
 from fsopt.data.table import RawTable, Row
 from fsopt.errors import InputError
 
-# What spreadsheets and editors write. Rarer encodings would win on tables with one accented word.
+# The encodings that spreadsheets and editors write. Rarer ones would be misdetected from one accented word.
 ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "koi8-r"),
@@ -26,36 +26,36 @@ ENCODINGS = (
 SEPARATORS = "\t;|,"  # on a tie the earlier wins, as commas also turn up inside numbers
 
 
-def read_text(path: Path, place: str, reading: Reading, expected: Collection[str]) -> RawTable:
+def read_text(path: Path, place: str, options: Reading, expected: Collection[str]) -> RawTable:
     with path.open("rb") as raw:
         n_lines = max((lines for _, lines in checked_blocks(place, raw)), default=0)
     encoding = (
-        reading.encoding
+        options.encoding
         or (chardet.detect(path.read_bytes(), max_bytes=MAX_BYTES, include_encodings=ENCODINGS)["encoding"])
     )
     if encoding is None:
         raise InputError(f"{place} is not text, Excel, Parquet or MATLAB. Save it as CSV, or set `encoding`.")
     try:
         with path.open(encoding=encoding) as file:
-            lines = (line.removeprefix("\ufeff") for line in file)  # joined files have several marks
-            head = _head(lines)
+            lines = (line.removeprefix("\ufeff") for line in file)  # concatenated files have several BOMs
+            head = _read_head(lines)
             if is_arff(head):
-                table = read_arff(place, chain(head, lines), n_lines, reading)
+                table = read_arff(place, chain(head, lines), n_lines, options)
             elif is_libsvm(head):
-                table = read_libsvm(place, chain(head, lines), reading, expected)
+                table = read_libsvm(place, chain(head, lines), options, expected)
             else:
-                separator = reading.separator or _separator(head)
-                check_shape(place, n_lines, _agreement(head, separator)[1])
-                table = lay_out(place, _rows(place, chain(head, lines), separator), reading, expected)
+                separator = options.separator or _detect_separator(head)
+                check_shape(place, n_lines, _most_common_width(head, separator)[1])
+                table = lay_out(place, _rows(place, chain(head, lines), separator), options, expected)
                 table.separator = separator
     except UnicodeError:
         raise InputError(f"{place} is not {encoding} text. Set `encoding`, or save it as UTF-8.") from None
-    if not reading.encoding and not encoding.lower().startswith(("ascii", "utf")):
+    if not options.encoding and not encoding.lower().startswith(("ascii", "utf")):
         table.notes.append(f"The text was read as {encoding}; if names look wrong, set `encoding`.")
     return table
 
 
-def _head(lines: Iterator[str]) -> list[str]:
+def _read_head(lines: Iterator[str]) -> list[str]:
     """Enough lines to tell the format: 200 after any comments, or fewer where they are long."""
     head, filled, size = [], 0, 0
     for line in islice(lines, 10_000):
@@ -67,23 +67,23 @@ def _head(lines: Iterator[str]) -> list[str]:
     return head
 
 
-def _separator(head: list[str]) -> str:
-    """The separator that cuts the most lines into the same number of cells."""
-    if head and (stated := re.fullmatch(r'"?sep=(.)"?\n', head[0])):
-        return stated[1]
-    agreeing = {separator: _agreement(head, separator)[0] for separator in SEPARATORS}
+def _detect_separator(head: list[str]) -> str:
+    """The separator that splits the most lines into the same number of cells."""
+    if head and (declared := re.fullmatch(r'"?sep=(.)"?\n', head[0])):
+        return declared[1]
+    agreeing = {separator: _most_common_width(head, separator)[0] for separator in SEPARATORS}
     best = max(agreeing, key=agreeing.__getitem__)
     filled = sum(bool(line.strip()) for line in head)
-    if agreeing[best] < filled / 2 and _agreement(head, " ")[0] > max(agreeing[best], 0.8 * filled):
+    if agreeing[best] < filled / 2 and _most_common_width(head, " ")[0] > max(agreeing[best], 0.8 * filled):
         return " "
     return best if agreeing[best] else ","
 
 
-def _agreement(head: list[str], separator: str) -> tuple[int, int]:
-    """How many lines have the commonest number of cells above one, and that number."""
+def _most_common_width(head: list[str], separator: str) -> tuple[int, int]:
+    """How many lines have the most common number of cells (of at least two), and that number."""
     widths = Counter[int]()
     try:
-        for cells in _reader(head, separator, strict=False):
+        for cells in _csv_reader(head, separator, strict=False):
             if len(cells) > 2 or (len(cells) == 2 and cells[1].strip()):
                 widths[len(cells)] += 1
     except csv.Error:  # a cell too long, so not this separator
@@ -91,7 +91,7 @@ def _agreement(head: list[str], separator: str) -> tuple[int, int]:
     return max(((count, width) for width, count in widths.items()), default=(0, 1))
 
 
-def _reader(lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[list[str]]:
+def _csv_reader(lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[list[str]]:
     if separator == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
     else:
@@ -104,7 +104,7 @@ def _rows(place: str, lines: Iterable[str], separator: str) -> Iterator[Row]:
     """The rows, numbered as a spreadsheet would show them."""
     number = 0
     try:
-        for number, cells in enumerate(_reader(lines, separator, strict=True), 1):
+        for number, cells in enumerate(_csv_reader(lines, separator, strict=True), 1):
             if number > 1 or not (cells and cells[0].startswith("sep=")):
                 yield number, cells
     except csv.Error as error:
