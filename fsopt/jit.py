@@ -1,4 +1,4 @@
-"""The decorator that every compiled kernel uses, and a clock that leaves compiling out."""
+"""The `@kernel` decorator for Numba functions, their disk cache, and a CPU timer that excludes compiling."""
 
 import hashlib
 import pickle
@@ -19,21 +19,21 @@ from fsopt import folders
 
 
 def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
-    """Compile on first call, without the GIL, and keep the result in the user's cache.
+    """Compile a function with Numba on its first call, release the GIL, and cache the code on disk.
 
     Use as `@kernel` or `@kernel(fastmath=True)`; options go to `numba.njit`.
     """
     if function is None:
         return partial(kernel, **options)
     compiled = numba.njit(**{"nogil": True, "error_model": "numpy", **options})(function)
-    # Numba notices only edits to a kernel's own file. A folder named after every file that the kernel
-    # can call into keeps a cached caller from outliving an edit to its callee.
+    # Numba invalidates its cache only when the kernel's file changes. Naming the cache folder after a hash of
+    # every file that the kernel can call into also invalidates it when a callee changes.
     configured = numba.config.CACHE_DIR
     root = Path(configured or folders.cache())
     numba.config.CACHE_DIR = str(root / "kernels" / _source_digest(function.__module__))
     try:
         compiled._cache = _Cache(function)
-    except RuntimeError:  # nowhere to write: compile in each process
+    except RuntimeError:  # no cache folder is writable, so each process compiles again
         pass
     finally:
         numba.config.CACHE_DIR = configured
@@ -41,7 +41,7 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
 
 
 class _Cache(FunctionCache):
-    """A cache only saves time, so a damaged file or a full disk must not stop a search."""
+    """Numba's disk cache, but a damaged file or a full disk only causes recompiling, never an error."""
 
     def load_overload(self, *signature: Any) -> Any:
         try:
@@ -58,16 +58,16 @@ class _Cache(FunctionCache):
 
 @cache
 def _source_digest(module: str) -> str:
-    """A hash of the source of `module` and of each fsopt module that it has imported from, at any depth."""
-    reached, waiting = {module}, [module]
-    while waiting:
-        for value in list(vars(sys.modules[waiting.pop()]).values()):
+    """Hash the source of `module` and of every fsopt module that it imports from, directly or not."""
+    visited, stack = {module}, [module]
+    while stack:
+        for value in list(vars(sys.modules[stack.pop()]).values()):
             name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
-            if isinstance(name, str) and name.startswith("fsopt.") and name not in reached:
-                reached.add(name)
+            if isinstance(name, str) and name.startswith("fsopt.") and name not in visited:
+                visited.add(name)
                 if not hasattr(sys.modules[name], "__path__"):  # a package's members vary with import order
-                    waiting.append(name)
-    sources = (Path(str(sys.modules[name].__file__)).read_bytes() for name in sorted(reached))
+                    stack.append(name)
+    sources = (Path(str(sys.modules[name].__file__)).read_bytes() for name in sorted(visited))
     return hashlib.sha256(b"".join(sources)).hexdigest()[:16]
 
 

@@ -1,6 +1,7 @@
 """Gaussian naive Bayes for a population of masks: scikit-learn's `GaussianNB`, compiled.
 
-A column's means and variances do not depend on the mask, so they are fitted once. Only the smoothing does.
+A column's means and variances do not depend on the mask, so they are fitted once. Only the smoothing term,
+`var_smoothing` times the largest variance among the selected columns, is computed for each mask.
 """
 
 from collections.abc import Collection, Mapping
@@ -17,7 +18,7 @@ from fsopt.learners.neighbors import tiled
 
 
 def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor | None:
-    """Stand in for `GaussianNB`, with `var_smoothing` tunable."""
+    """The compiled learner for `GaussianNB` (see `fsopt.learners.fold`). `var_smoothing` may be tuned."""
     if type(estimator) is not GaussianNB or fold.classes is None or set(tuned) - {"var_smoothing"}:
         return None
     if not (isinstance(estimator.var_smoothing, int | float) and estimator.var_smoothing >= 0):
@@ -26,13 +27,13 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
         fitted = GaussianNB(priors=estimator.priors, var_smoothing=0).fit(
             fold.X_train, fold.y_train, fold.weights
         )
-    except ValueError:  # the priors do not suit this fold
+    except ValueError:  # the priors do not match this fold's classes
         return None
     with np.errstate(divide="ignore"):
         log_priors = np.log(fitted.class_prior_)
     model = (fitted.classes_, log_priors, fitted.theta_, fitted.var_, fold.X_train.var(axis=0))
     tiles = tiled(fold.X_test)
-    # A rank is the second class's probability, so that rows tie where scikit-learn's do.
+    # The ranking score is the second class's probability, so that rows tie exactly as in scikit-learn.
     n_classes = 0 if response == "prediction" else len(fold.classes)
 
     def predict(masks: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -53,40 +54,41 @@ def _predict(
     variances: np.ndarray,
     overall_variances: np.ndarray,
     tiles: np.ndarray,
-    probable: bool,
+    proba: bool,
     masks: np.ndarray,
     smoothing: np.ndarray,
     outputs: np.ndarray,
 ) -> None:
-    """Fill `outputs` with each row's likeliest of `labels` or, if `probable`, the probability of each."""
-    room, factors, peaks = np.empty(masks.shape[1], np.uint32), np.empty_like(means), np.empty(len(labels))
+    """Fill `outputs` with each row's most probable label or, if `proba`, the probability of each label."""
+    buffer = np.empty(masks.shape[1], np.uint32)
+    factors, intercepts = np.empty_like(means), np.empty(len(labels))
     joint, winners = np.empty((len(labels), WIDTH)), np.empty((len(tiles), WIDTH))
     for candidate in range(len(masks)):
-        columns = selected(masks[candidate], room)
+        columns = selected(masks[candidate], buffer)
         epsilon = 0.0
         for column in columns:
             epsilon = max(epsilon, smoothing[candidate] * overall_variances[column])
         for c in range(len(labels)):
-            peaks[c] = log_priors[c] + _normalise(variances[c], epsilon, columns, factors[c])
+            intercepts[c] = log_priors[c] + _log_normaliser(variances[c], epsilon, columns, factors[c])
         for tile in range(len(tiles)):
-            _log_likelihoods(tiles[tile], columns, means, factors, peaks, joint)
-            if probable:
+            _joint_log_likelihood(tiles[tile], columns, means, factors, intercepts, joint)
+            if proba:
                 _probabilities(joint, labels, outputs[candidate, tile * WIDTH : (tile + 1) * WIDTH])
             else:
-                _likeliest(joint, labels, winners[tile])
-        if not probable:
+                _argmax_labels(joint, labels, winners[tile])
+        if not proba:
             for row in range(outputs.shape[1]):
                 outputs[candidate, row, 0] = winners.flat[row]
 
 
 @kernel
-def _normalise(variances: np.ndarray, epsilon: float, columns: np.ndarray, factors: np.ndarray) -> float:
-    """The log of one class's density at its mean. Fills `factors` with -1 / (2 variance)."""
+def _log_normaliser(variances: np.ndarray, epsilon: float, columns: np.ndarray, factors: np.ndarray) -> float:
+    """The log of one class's Gaussian normalising constant. Also fills `factors` with -1 / (2 variance)."""
     total, product = 0.0, 1.0
     for i in range(len(columns)):
         variance = variances[columns[i]] + epsilon
         factors[i] = -0.5 / variance
-        # Logarithms are slow, so take one of a product, as late as its range allows.
+        # Logarithms are slow, so multiply the variances until the product would overflow or underflow.
         if 1e-290 < product * variance < 1e290:
             product *= variance
         else:
@@ -95,26 +97,26 @@ def _normalise(variances: np.ndarray, epsilon: float, columns: np.ndarray, facto
 
 
 @kernel(forceinline=True)
-def _log_likelihoods(
+def _joint_log_likelihood(
     tile: np.ndarray,
     columns: np.ndarray,
     means: np.ndarray,
     factors: np.ndarray,
-    peaks: np.ndarray,
+    intercepts: np.ndarray,
     joint: np.ndarray,
 ) -> None:
-    """Fill `joint`, (classes, WIDTH), with the log-likelihoods of one tile of rows."""
+    """Fill `joint`, (classes, WIDTH), with the joint log-likelihoods of one tile of rows."""
     for c in range(len(joint)):
         total = spread(0, tile)
         for i in range(len(columns)):
             deviation = load(tile, columns[i] * WIDTH) - spread(means[c, columns[i]], tile)
             total = total + deviation * deviation * spread(factors[c, i], tile)
-        store(joint, c * WIDTH, total + spread(peaks[c], tile))
+        store(joint, c * WIDTH, total + spread(intercepts[c], tile))
 
 
 @kernel(forceinline=True)
-def _likeliest(joint: np.ndarray, labels: np.ndarray, output: np.ndarray) -> None:
-    """Fill `output` with each lane's best label. As in `np.argmax`, the NaN of a zero variance wins."""
+def _argmax_labels(joint: np.ndarray, labels: np.ndarray, output: np.ndarray) -> None:
+    """Fill `output` with each lane's best label. As in `np.argmax`, NaN (from a zero variance) wins."""
     best, winner = spread(-np.inf, joint), spread(labels[0], joint)
     for c in range(len(labels)):
         value = load(joint, c * WIDTH)
@@ -125,7 +127,7 @@ def _likeliest(joint: np.ndarray, labels: np.ndarray, output: np.ndarray) -> Non
 
 @kernel
 def _probabilities(joint: np.ndarray, labels: np.ndarray, output: np.ndarray) -> None:
-    """Fill `output`, (rows, classes), rounding as scikit-learn does: rows that it ties at 1 stay tied."""
+    """Fill `output`, (rows, classes), by softmax. It rounds like scikit-learn, so the same rows tie at 1."""
     for row in range(len(output)):
         best, others = 0, 0.0
         for c in range(len(labels)):

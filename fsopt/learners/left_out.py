@@ -1,4 +1,4 @@
-"""Leave-one-out on a table that is prepared once: what each row's absence would do to the scaling."""
+"""Fast leave-one-out: preprocess the table once, and correct the scaling for each held-out row."""
 
 import numpy as np
 from sklearn.impute import SimpleImputer
@@ -8,12 +8,12 @@ from fsopt.data.splits import Split
 from fsopt.learners.fold import LeftOut
 from fsopt.learners.recipe import Recipe
 
-_LARGEST_GROUP = 100  # copies of a row are left out together, and each takes a place among the neighbours
-_CONSTANT = 1e-10  # a column that keeps less of its variance or range than this has only rounding errors left
+_LARGEST_GROUP = 100  # duplicate rows are held out together, and each enlarges the neighbour search by one
+_CONSTANT = 1e-10  # a column left with less than this fraction of its variance or range counts as constant
 
 
 def left_out_groups(splits: list[Split], n_rows: int) -> np.ndarray | None:
-    """Each row's group, if the splits leave out one row each or, here and there, a few. Otherwise None."""
+    """Each row's group if `splits` are leave-one-out, possibly with a few small groups. Otherwise None."""
     groups, sizes = np.arange(n_rows), [len(test) for _, test in splits]
     if sum(sizes) >= 2 * len(splits) or max(sizes) > _LARGEST_GROUP:
         return None
@@ -25,42 +25,42 @@ def left_out_groups(splits: list[Split], n_rows: int) -> np.ndarray | None:
 
 
 def leave_out(recipe: Recipe, X: np.ndarray, numeric: np.ndarray, groups: np.ndarray) -> LeftOut | None:
-    """What it does to the prepared table `X` to leave each group out; None if its scaler has no formula.
+    """How holding out each group would rescale the preprocessed `X`; None if the scaler is unsupported.
 
-    Gaps stay filled as they are from all rows.
+    Missing values keep the imputation that was fitted on all rows.
     """
     stretch = np.ones_like(X)
     scalers = [step for step in recipe.numeric_steps if not isinstance(step, SimpleImputer)]
     if scalers:
-        last = scalers[-1]  # it undoes whatever the others did
+        last = scalers[-1]  # the last scaler overrides the earlier ones
         if type(last) is StandardScaler and last.with_std:
-            left = _variance_left(X[:, numeric], groups)
-            stretch[:, numeric] = 1 / np.sqrt(np.where(left > _CONSTANT, left, 1))
+            ratio = _variance_ratio(X[:, numeric], groups)
+            stretch[:, numeric] = 1 / np.sqrt(np.where(ratio > _CONSTANT, ratio, 1))
         elif type(last) is MinMaxScaler and not last.clip:
-            left = _range_left(X[:, numeric], groups)
-            stretch[:, numeric] = 1 / np.where(left > _CONSTANT, left, 1)
+            ratio = _range_ratio(X[:, numeric], groups)
+            stretch[:, numeric] = 1 / np.where(ratio > _CONSTANT, ratio, 1)
         else:
             return None
     return LeftOut(groups, stretch)
 
 
-def _variance_left(X: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """For each row, the variance of the other groups' rows, as a share of that of all."""
+def _variance_ratio(X: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each row, the variance without its group, as a fraction of the variance of all rows."""
     variances, counts = X.var(axis=0), np.bincount(groups)[:, None]
     standard = (X - X.mean(axis=0)) / np.sqrt(np.where(variances > 0, variances, 1))
     sums, squares = np.zeros((2, len(counts), X.shape[1]))
     np.add.at(sums, groups, standard)
     np.add.at(squares, groups, standard**2)
-    others = len(X) - counts
-    return ((len(X) - squares) / others - (sums / others) ** 2)[groups]
+    n_others = len(X) - counts
+    return ((len(X) - squares) / n_others - (sums / n_others) ** 2)[groups]
 
 
-def _range_left(X: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """For each row, the range of the other groups' rows, as a share of that of all."""
+def _range_ratio(X: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each row, the range without its group, as a fraction of the range of all rows."""
     ranges = np.ptp(X, axis=0)
-    return (_highest_left(X, groups) + _highest_left(-X, groups)) / np.where(ranges > 0, ranges, 1)
+    return (_max_without_group(X, groups) + _max_without_group(-X, groups)) / np.where(ranges > 0, ranges, 1)
 
 
-def _highest_left(X: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    with_highest = groups[:, None] == groups[X.argmax(axis=0)]
-    return np.where(with_highest, np.where(with_highest, -np.inf, X).max(axis=0), X.max(axis=0))
+def _max_without_group(X: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    holds_max = groups[:, None] == groups[X.argmax(axis=0)]
+    return np.where(holds_max, np.where(holds_max, -np.inf, X).max(axis=0), X.max(axis=0))

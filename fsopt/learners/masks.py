@@ -1,8 +1,8 @@
-"""Masks in kernels: the columns that they select, and the short way to a sum over those columns.
+"""Boolean masks in Numba kernels: listing their columns, and updating sums over columns incrementally.
 
-A search's candidates resemble each other. So a learner that sums over columns, as a distance does,
-keeps the sums of one reference mask, and adds and subtracts the columns in which a candidate differs.
-The reference's own sums are always made afresh, so rounding errors do not pile up.
+The candidates of a search resemble each other. A learner that sums over columns (a distance, say) therefore
+caches the sums of one *reference mask*, and adds or subtracts only the columns in which a candidate differs.
+The reference's sums are always computed from scratch, so rounding errors do not accumulate.
 """
 
 import numpy as np
@@ -12,102 +12,105 @@ from fsopt.learners.lanes import count_bits, item, lane_bits, load, store, total
 from fsopt.learners.structs import Floats, Ints, Struct, inline_kernel, inner_kernel
 
 _WORD = 64  # columns that are packed into one integer
-_MEMORY = 16  # the reference follows the majority of the last batch, or of this many candidates if more
-_WIDEST = 32  # times the typical column's reach: subtracting more would leave its rounding error behind
+_WINDOW = 16  # column frequencies are averaged over the last batch, or this many candidates if more
+# A column with this many times the median range stays out of the reference, because subtracting it would
+# leave a large rounding error.
+_MAX_RATIO = 32
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
 _POSITIONS = np.argsort(1 - _BITS, axis=1, kind="stable").astype(np.uint32)  # of each byte's set bits
 _COUNTS = _BITS.sum(axis=1, dtype=np.uint8)
 
 
 class Reference(Struct):
-    """The mask whose sums are kept. Masks here are packed, a bit to a column."""
+    """The mask whose sums are cached. The masks in this struct are bitsets, with one bit per column."""
 
-    words: int  # in a packed mask
+    words: int  # 64-bit words per bitset
     mask: Ints
-    majority: Ints  # of the recent candidates: what the reference will become
+    majority: Ints  # majority vote of the recent candidates, which becomes the next reference
     candidate: Ints  # workspace
-    nothing: Ints
-    shares: Floats  # per column, the share of recent candidates that have it
-    quorums: Floats  # per column, the share that makes a majority
-    regret: int  # columns that the majority would have saved since the reference last changed
+    empty: Ints
+    freqs: Floats  # per column, the fraction of recent candidates that select it
+    cutoffs: Floats  # per column, the frequency above which it is in the majority
+    regret: int  # column operations that the majority would have saved since the reference last changed
 
 
 def new_reference(reach: np.ndarray) -> Reference:
     """An empty reference, for columns whose values lie within `reach` of their centre."""
     words = -(-len(reach) // _WORD)
-    quorums = np.full(words * _WORD, np.inf, np.float32)
-    quorums[: len(reach)][reach <= _WIDEST * np.median(reach[reach > 0] if reach.any() else 0)] = 0.5
-    packed = {name: np.zeros(words, np.int64) for name in ("mask", "majority", "candidate", "nothing")}
-    return Reference(words=words, shares=np.zeros_like(quorums), quorums=quorums, **packed)
+    cutoffs = np.full(words * _WORD, np.inf, np.float32)
+    cutoffs[: len(reach)][reach <= _MAX_RATIO * np.median(reach[reach > 0] if reach.any() else 0)] = 0.5
+    packed = {name: np.zeros(words, np.int64) for name in ("mask", "majority", "candidate", "empty")}
+    return Reference(words=words, freqs=np.zeros_like(cutoffs), cutoffs=cutoffs, **packed)
 
 
 @kernel
-def selected(mask: np.ndarray, room: np.ndarray) -> np.ndarray:
-    """The positions that `mask` selects, written to the start of `room`."""
+def selected(mask: np.ndarray, buffer: np.ndarray) -> np.ndarray:
+    """The indices of the columns that `mask` selects, written to the start of `buffer`."""
     count, flags, whole = 0, mask.view(np.uint8), len(mask) - len(mask) % 8
     for first in range(0, whole, 8):
-        count = _append(room, count, first, lane_bits(load(flags, first, 8) == 1))
+        count = _append(buffer, count, first, lane_bits(load(flags, first, 8) == 1))
     for column in range(whole, len(mask)):
-        room[count] = column
+        buffer[count] = column
         count += mask[column]
-    return room[:count]
+    return buffer[:count]
 
 
 @inline_kernel
 def room_needed(reference: Reference) -> int:
-    """How many positions `route` and `reference_columns` may write."""
+    """The length of the buffer that `column_changes` and `reference_columns` need."""
     return (reference.words + 1) * _WORD
 
 
 @inner_kernel
-def revise(reference: Reference, masks: np.ndarray, kept: bool) -> bool:
-    """Prepare for a batch, and say whether the reference's sums must be made anew.
+def revise(reference: Reference, masks: np.ndarray, cached: bool) -> bool:
+    """Update the reference for a batch of masks, and return whether its sums must be recomputed.
 
-    `kept` tells whether the caller still has them. The reference changes once that would have paid.
+    `cached` says whether the caller still has the sums. The reference is replaced by the majority once the
+    work that this would have saved exceeds the cost of recomputing them.
     """
-    rate, shares = np.float32(1 / max(len(masks), _MEMORY)), reference.shares
+    rate, freqs = np.float32(1 / max(len(masks), _WINDOW)), reference.freqs
     for i in range(len(masks)):
         mask = masks[i].view(np.uint8)
         for column in range(len(mask)):
-            shares[column] += rate * (np.float32(mask[column]) - shares[column])
+            freqs[column] += rate * (np.float32(mask[column]) - freqs[column])
     for word in range(reference.words):
         at = word * _WORD
-        reference.majority[word] = lane_bits(load(shares, at, _WORD) > load(reference.quorums, at, _WORD))
-        reference.mask[word] *= kept
-    regret = reference.regret * kept
+        reference.majority[word] = lane_bits(load(freqs, at, _WORD) > load(reference.cutoffs, at, _WORD))
+        reference.mask[word] *= cached
+    regret = reference.regret * cached
     for i in range(len(masks)):
         _pack(masks[i], reference.candidate)
-        size = _distance(reference, reference.candidate, reference.nothing)
-        regret += min(size, _distance(reference, reference.candidate, reference.mask))
-        regret -= min(size, _distance(reference, reference.candidate, reference.majority))
-    pays = regret > _distance(reference, reference.majority, reference.nothing)
-    if pays:
+        size = _hamming(reference, reference.candidate, reference.empty)
+        regret += min(size, _hamming(reference, reference.candidate, reference.mask))
+        regret -= min(size, _hamming(reference, reference.candidate, reference.majority))
+    replace = regret > _hamming(reference, reference.majority, reference.empty)
+    if replace:
         for word in range(reference.words):
             reference.mask[word] = reference.majority[word]
-    reference.regret = 0 if pays else max(regret, 0)
-    return pays
+    reference.regret = 0 if replace else max(regret, 0)
+    return replace
 
 
 @kernel
-def reference_columns(reference: Reference, room: np.ndarray) -> np.ndarray:
-    return _beyond(reference, reference.mask, reference.nothing, room)
+def reference_columns(reference: Reference, buffer: np.ndarray) -> np.ndarray:
+    return _setdiff(reference, reference.mask, reference.empty, buffer)
 
 
 @kernel
 def route(
-    reference: Reference, mask: np.ndarray, may_subtract: bool, room: np.ndarray
+    reference: Reference, mask: np.ndarray, may_subtract: bool, buffer: np.ndarray
 ) -> tuple[bool, np.ndarray, np.ndarray]:
-    """Whether to start from the reference's sums or from 0, the columns to add, and those to subtract.
+    """Return whether to start from the reference's sums (else from 0), and the columns to add and subtract.
 
-    They are written to `room`, those to subtract first.
+    Both lists are views of `buffer`, in which the columns to subtract come first.
     """
     candidate = reference.candidate
     _pack(mask, candidate)
-    if _distance(reference, candidate, reference.mask) < _distance(reference, candidate, reference.nothing):
-        removed = _beyond(reference, reference.mask, candidate, room)
+    if _hamming(reference, candidate, reference.mask) < _hamming(reference, candidate, reference.empty):
+        removed = _setdiff(reference, reference.mask, candidate, buffer)
         if may_subtract or not len(removed):
-            return True, _beyond(reference, candidate, reference.mask, room[len(removed) :]), removed
-    return False, _beyond(reference, candidate, reference.nothing, room), room[:0]
+            return (True, _setdiff(reference, candidate, reference.mask, buffer[len(removed) :]), removed)
+    return False, _setdiff(reference, candidate, reference.empty, buffer), buffer[:0]
 
 
 @inner_kernel
@@ -124,8 +127,8 @@ def _pack(mask: np.ndarray, packed: Ints) -> None:
 
 
 @inner_kernel
-def _distance(reference: Reference, first: Ints, second: Ints) -> int:
-    """The number of columns in which two packed masks differ."""
+def _hamming(reference: Reference, first: Ints, second: Ints) -> int:
+    """The Hamming distance between two bitsets."""
     count = 0
     for word in range(reference.words):
         count += total(count_bits(load(first, word, 1) ^ load(second, word, 1)))
@@ -133,19 +136,19 @@ def _distance(reference: Reference, first: Ints, second: Ints) -> int:
 
 
 @kernel
-def _beyond(reference: Reference, first: Ints, second: Ints, room: np.ndarray) -> np.ndarray:
-    """The columns that the first packed mask has and the second lacks, written to the start of `room`."""
+def _setdiff(reference: Reference, first: Ints, second: Ints, buffer: np.ndarray) -> np.ndarray:
+    """The columns that are in the first bitset and not in the second, written to the start of `buffer`."""
     count = 0
     for word in range(reference.words):
         bits = item(first, word) & ~item(second, word)
         if bits:
             for shift in range(0, _WORD, 8):
-                count = _append(room, count, word * _WORD + shift, bits >> shift & 255)
-    return room[:count]
+                count = _append(buffer, count, word * _WORD + shift, bits >> shift & 255)
+    return buffer[:count]
 
 
 @inline_kernel
-def _append(room: np.ndarray, count: int, first: int, byte: int) -> int:
-    """List the columns that a byte selects out of eight, and return the new count. Writes eight places."""
-    store(room, count, load(_POSITIONS, 8 * byte, 8) + first)
+def _append(buffer: np.ndarray, count: int, first: int, byte: int) -> int:
+    """Append the columns of a byte's set bits, and return the new count. Always writes eight elements."""
+    store(buffer, count, load(_POSITIONS, 8 * byte, 8) + first)
     return count + item(_COUNTS, byte)

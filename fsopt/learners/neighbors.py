@@ -1,6 +1,7 @@
-"""Exact nearest neighbours over a subset of columns, for k-NN and ReliefF.
+"""Exact brute-force nearest-neighbour search over a subset of columns, for k-NN and ReliefF.
 
-Queries are searched a tile at a time, one per lane, so memory grows with the rows and not with their square.
+A *tile* is WIDTH queries, one per SIMD lane, and a *block* is BLOCK training points. The search takes one
+tile at a time, so memory is linear in the number of rows, not quadratic.
 """
 
 from typing import Any
@@ -22,15 +23,15 @@ from fsopt.learners.lanes import (
 )
 from fsopt.learners.structs import inline_kernel, inner_kernel
 
-BLOCK = 8  # points measured together: enough independent sums to keep the processor busy
-MOST_KEPT = 4_000_000  # distances that are worth keeping between calls; more would load too slowly
-SLOTS = BLOCK + 1  # vectors in a block of sums
-_MANY_PER_RANK = 2 * WIDTH  # a shortlist this long is made of ties, which are quicker to test than to rank
-_GROUPS_PER_RANK = 6  # with so many, the k nearest points seldom share a group
+BLOCK = 8  # points per block: enough independent sums to fill the processor's pipeline
+MAX_CACHED_DISTANCES = 4_000_000  # a larger cache of distances would be too slow to read
+SLOTS = BLOCK + 1  # vectors per block of `sums`: the distances to each point, then their minimum
+_MANY_PER_RANK = 2 * WIDTH  # a longer shortlist is mostly ties, which are faster to skip than to insert
+_GROUPS_PER_RANK = 6  # with this many groups per neighbour, the k nearest points seldom share a group
 
 
 def tiled(X: np.ndarray, size: int = WIDTH) -> np.ndarray:
-    """The rows of `X` as (tiles, columns, size). Copies of the last row fill the last tile."""
+    """Rearrange the rows of `X` as (tiles, columns, size). The last tile is padded with the last row."""
     rows = np.minimum(np.arange(len(X) + -len(X) % size), len(X) - 1).reshape(-1, size)
     tiles = aligned_zeros((len(rows), X.shape[1], size), X.dtype)
     tiles[:] = X[rows].transpose(0, 2, 1)
@@ -38,7 +39,7 @@ def tiled(X: np.ndarray, size: int = WIDTH) -> np.ndarray:
 
 
 def blank_sums(count: int, points: np.ndarray) -> np.ndarray:
-    """Room for `count` tiles' distances to `points`: per block, each point's and then the least of them."""
+    """Allocate `sums` for the distances from `count` tiles of queries to the blocks of `points`."""
     return aligned_zeros((count, len(points), SLOTS, WIDTH), points.dtype)
 
 
@@ -49,87 +50,87 @@ def measure(
     added: np.ndarray,
     removed: np.ndarray,
     squared: bool,
-    unknown: Any,
-    stretch: Any,
+    if_nan: Any,
+    scale_at: Any,
     start: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Set `sums` to `start` plus the squared or absolute differences in `added`, less those in `removed`.
+    """Set `sums` to `start`, plus the distances over the columns `added`, minus those over `removed`.
 
-    `tile` is one of `tiled(queries)`, and `points` is `tiled(points, BLOCK)`. An empty `start` is 0.
-    `unknown` is None for plain numbers. Otherwise a difference counts as 1 at most, and as `unknown[column]`
-    if a value is missing. `stretch` is None, or how many columns further on the tile holds a factor for
-    each query's difference.
+    Distances are squared Euclidean if `squared`, else Manhattan. `tile` is one of `to_tiles(queries)`, and
+    `points` is `to_tiles(points, BLOCK)`. An empty `start` means 0. If `if_nan` is not None, a difference is
+    capped at 1, and is `if_nan[column]` where a value is missing (as in ReliefF). If `scale_at` is not None,
+    each query's difference is multiplied by its value in the tile's column `scale_at + column`.
     """
-    if squared:  # a constant argument takes the choice out of the innermost loop
-        _measure(tile, points, added, removed, True, unknown, stretch, start, sums)
+    if squared:  # passing a constant moves the branch out of the innermost loop
+        _accumulate(tile, points, added, removed, True, if_nan, scale_at, start, sums)
     else:
-        _measure(tile, points, added, removed, False, unknown, stretch, start, sums)
+        _accumulate(tile, points, added, removed, False, if_nan, scale_at, start, sums)
 
 
 @inner_kernel
-def rank_nearest(sums: np.ndarray, n_points: int, k: int, nearest: np.ndarray, room: np.ndarray) -> None:
-    """Fill `nearest[rank]`, (2, WIDTH), with each query's distance and point of that rank, for `k` ranks.
+def rank_nearest(sums: np.ndarray, n_points: int, k: int, nearest: np.ndarray, buffer: np.ndarray) -> None:
+    """Find each query's `k` nearest points. `nearest[rank]`, (2, WIDTH), gets their distances and indices.
 
-    Of equally near points the earlier comes first. `room` is for `2 * n_points` positions.
+    Of equally distant points, the earlier comes first. `buffer` needs `2 * n_points` elements.
     """
-    # Ranking every point would cost more than measuring it. Few points are within the bound.
-    bound, blocks, n_blocks, count = _bound(sums, k, nearest), room[n_points:], 0, 0
-    within = spread(0, sums)  # once a query has k points within the bound, it needs none that only reach it
+    # Sorting all points would cost more than their distances did, so shortlist the few within a bound.
+    bound, blocks, n_blocks, count = _kth_distance_bound(sums, k, nearest), buffer[n_points:], 0, 0
+    within = spread(0, sums)  # a query with k points within the bound needs no more that equal it
     for block in range(len(sums)):
-        least = load(sums, (block * SLOTS + BLOCK) * WIDTH)
+        smallest = load(sums, (block * SLOTS + BLOCK) * WIDTH)
         blocks[np.uint64(n_blocks)] = block
-        n_blocks += any_lane((least < bound) | ((least == bound) & (within < k)))
-        within = where(least <= bound, within + 1, within)
+        n_blocks += any_lane((smallest < bound) | ((smallest == bound) & (within < k)))
+        within = where(smallest <= bound, within + 1, within)
     for i in range(n_blocks):
         block = item(blocks, i)
         for point in range(block * BLOCK, min((block + 1) * BLOCK, n_points)):
-            room[np.uint64(count)] = point
+            buffer[np.uint64(count)] = point
             count += any_lane(load(sums, (point + block) * WIDTH) <= bound)
 
     for rank in range(k):
         store(nearest, 2 * rank * WIDTH, spread(np.inf, sums))
     for i in range(count):
-        listed = item(room, i)
-        distance, points = load(sums, (listed + listed // BLOCK) * WIDTH), spread(listed, sums)
+        index = item(buffer, i)
+        distance, points = load(sums, (index + index // BLOCK) * WIDTH), spread(index, sums)
         if i > _MANY_PER_RANK * k and not any_lane(distance < load(nearest, 2 * (k - 1) * WIDTH)):
             continue
-        above = above_points = spread(-np.inf, sums)
-        for rank in range(k):  # an insertion sort: what the new point beats moves down a rank
+        previous = previous_points = spread(-np.inf, sums)
+        for rank in range(k):  # insertion sort: points farther than the new one move down a rank
             at = 2 * rank * WIDTH
-            held, held_points = load(nearest, at), load(nearest, at + WIDTH)
-            best_points = where(distance < held, points, held_points)
-            store(nearest, at, maximum(above, minimum(distance, held)))
-            store(nearest, at + WIDTH, where(distance < above, above_points, best_points))
-            above, above_points = held, held_points
+            current, current_points = load(nearest, at), load(nearest, at + WIDTH)
+            best_points = where(distance < current, points, current_points)
+            store(nearest, at, maximum(previous, minimum(distance, current)))
+            store(nearest, at + WIDTH, where(distance < previous, previous_points, best_points))
+            previous, previous_points = current, current_points
 
 
 @inline_kernel
-def _bound(sums: np.ndarray, k: int, nearest: np.ndarray) -> Any:
-    """A distance within which each query has k points: the k-th least among groups of blocks."""
+def _kth_distance_bound(sums: np.ndarray, k: int, nearest: np.ndarray) -> Any:
+    """An upper bound on each query's k-th distance: the k-th smallest of the minima of groups of blocks."""
     n_groups = min(len(sums), _GROUPS_PER_RANK * k)
     for rank in range(k):
         store(nearest, 2 * rank * WIDTH, spread(np.inf, sums))
     for group in range(n_groups):
-        least, above = spread(np.inf, sums), spread(-np.inf, sums)
-        for block in range(group, len(sums), n_groups):  # far apart, as near rows often follow each other
-            least = minimum(least, load(sums, (block * SLOTS + BLOCK) * WIDTH))
+        smallest, previous = spread(np.inf, sums), spread(-np.inf, sums)
+        for block in range(group, len(sums), n_groups):  # strided, as adjacent rows are often similar
+            smallest = minimum(smallest, load(sums, (block * SLOTS + BLOCK) * WIDTH))
         for rank in range(k):
-            held = load(nearest, 2 * rank * WIDTH)
-            store(nearest, 2 * rank * WIDTH, maximum(above, minimum(least, held)))
-            above = held
+            current = load(nearest, 2 * rank * WIDTH)
+            store(nearest, 2 * rank * WIDTH, maximum(previous, minimum(smallest, current)))
+            previous = current
     return load(nearest, 2 * (k - 1) * WIDTH)
 
 
 @inline_kernel
-def _measure(
+def _accumulate(
     tile: np.ndarray,
     points: np.ndarray,
     added: np.ndarray,
     removed: np.ndarray,
     squared: bool,
-    unknown: Any,
-    stretch: Any,
+    if_nan: Any,
+    scale_at: Any,
     start: np.ndarray,
     sums: np.ndarray,
 ) -> None:
@@ -140,14 +141,14 @@ def _measure(
         if len(start):
             d = _load_block(start, at)
         for i in range(len(removed)):
-            d = _add_column(d, False, tile, points, first, item(removed, i), squared, unknown, stretch)
+            d = _add_column(d, False, tile, points, first, item(removed, i), squared, if_nan, scale_at)
         for i in range(len(added)):
-            d = _add_column(d, True, tile, points, first, item(added, i), squared, unknown, stretch)
-        least = d[0]
+            d = _add_column(d, True, tile, points, first, item(added, i), squared, if_nan, scale_at)
+        smallest = d[0]
         for distances in d:
             store(sums, at, distances)
-            least, at = minimum(least, distances), at + WIDTH
-        store(sums, at, least)
+            smallest, at = minimum(smallest, distances), at + WIDTH
+        store(sums, at, smallest)
 
 
 @inline_kernel
@@ -173,20 +174,20 @@ def _add_column(
     first: int,
     column: int,
     squared: bool,
-    unknown: Any,
-    stretch: Any,
+    if_nan: Any,
+    scale_at: Any,
 ) -> tuple:
-    """A block's distances, with one column's share added or taken away."""
+    """Add one column's terms to a block's distances, or subtract them."""
     queries, at = load(tile, column * WIDTH), first + column * BLOCK
     return (
-        _add(d[0], adding, tile, queries - item(points, at), column, squared, unknown, stretch),
-        _add(d[1], adding, tile, queries - item(points, at + 1), column, squared, unknown, stretch),
-        _add(d[2], adding, tile, queries - item(points, at + 2), column, squared, unknown, stretch),
-        _add(d[3], adding, tile, queries - item(points, at + 3), column, squared, unknown, stretch),
-        _add(d[4], adding, tile, queries - item(points, at + 4), column, squared, unknown, stretch),
-        _add(d[5], adding, tile, queries - item(points, at + 5), column, squared, unknown, stretch),
-        _add(d[6], adding, tile, queries - item(points, at + 6), column, squared, unknown, stretch),
-        _add(d[7], adding, tile, queries - item(points, at + 7), column, squared, unknown, stretch),
+        _add(d[0], adding, tile, queries - item(points, at), column, squared, if_nan, scale_at),
+        _add(d[1], adding, tile, queries - item(points, at + 1), column, squared, if_nan, scale_at),
+        _add(d[2], adding, tile, queries - item(points, at + 2), column, squared, if_nan, scale_at),
+        _add(d[3], adding, tile, queries - item(points, at + 3), column, squared, if_nan, scale_at),
+        _add(d[4], adding, tile, queries - item(points, at + 4), column, squared, if_nan, scale_at),
+        _add(d[5], adding, tile, queries - item(points, at + 5), column, squared, if_nan, scale_at),
+        _add(d[6], adding, tile, queries - item(points, at + 6), column, squared, if_nan, scale_at),
+        _add(d[7], adding, tile, queries - item(points, at + 7), column, squared, if_nan, scale_at),
     )
 
 
@@ -198,13 +199,13 @@ def _add(
     difference: Any,
     column: int,
     squared: bool,
-    unknown: Any,
-    stretch: Any,
+    if_nan: Any,
+    scale_at: Any,
 ) -> Any:
-    if unknown is not None:
+    if if_nan is not None:
         capped = minimum(absolute(difference), 1)
-        difference = where(difference == difference, capped, item(unknown, column))
-    if stretch is not None:
-        difference = difference * load(tile, (stretch + column) * WIDTH)
-    share = difference * difference if squared else absolute(difference)
-    return total + share if adding else total - share
+        difference = where(difference == difference, capped, item(if_nan, column))
+    if scale_at is not None:
+        difference = difference * load(tile, (scale_at + column) * WIDTH)
+    term = difference * difference if squared else absolute(difference)
+    return total + term if adding else total - term

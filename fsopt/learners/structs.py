@@ -1,7 +1,7 @@
-"""Objects that Python builds and kernels receive as one address.
+"""C-style structs, which Python builds and Numba kernels receive as a single pointer.
 
-Numba passes a tuple of arrays as hundreds of words and counts references to each, which would cost more
-than a small model takes to fit, and more still to compile.
+Numba passes a tuple of arrays as hundreds of machine words and reference-counts each array. That would take
+longer than fitting a small model, and would be slow to compile.
 """
 
 from typing import Annotated, Any, ClassVar, get_args
@@ -22,7 +22,7 @@ from numba.extending import (
 
 from fsopt.jit import kernel
 
-# In a kernel these are bare pointers to the first element: flat, and with no length.
+# Types of array fields. A kernel sees a raw pointer to the first element, with no shape or length.
 Floats = Annotated[Any, types.CPointer(types.float32)]
 Doubles = Annotated[Any, types.CPointer(types.float64)]
 Ints = Annotated[Any, types.CPointer(types.int64)]
@@ -31,17 +31,17 @@ Bytes = Annotated[Any, types.CPointer(types.uint8)]
 
 entry_kernel = kernel(_nrt=False, no_cfunc_wrapper=True)  # for Python to call with structs and numbers
 
-# For kernels that only other kernels call. Left unsaid, `forceinline` is inherited from the caller.
+# For kernels that only other kernels call. `forceinline` is explicit, or it is inherited from the caller.
 _INNER = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 inner_kernel = kernel(forceinline=False, **_INNER)
-inline_kernel = kernel(forceinline=True, **_INNER)  # for a few lines in a hot loop; more would compile slowly
+inline_kernel = kernel(forceinline=True, **_INNER)  # for short, hot functions; long ones compile slowly
 
 
 class Struct:
-    """Base of classes whose annotated fields kernels can read and set.
+    """Base class for structs, whose annotated fields kernels can read and write.
 
-    A field is an int, a float, an array or another Struct. Python gives each its value once, by keyword;
-    numbers left out start at 0, and only kernels see what they become.
+    A field is an int, a float, an array or another Struct. Python initialises the fields by keyword, and
+    omitted numbers are 0. When a kernel changes a number, the Python attribute keeps its initial value.
     """
 
     _numba_type_: ClassVar["_StructType"]
@@ -107,6 +107,6 @@ def _get_field(context: Any, builder: Any, struct: _StructType, base: Any, name:
 
 @lower_setattr_generic(_StructType)
 def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
-    struct, given = signature.args
-    value = context.cast(builder, args[1], given, struct.fields[name])
+    struct, value_type = signature.args
+    value = context.cast(builder, args[1], value_type, struct.fields[name])
     builder.store(value, _field_pointer(context, builder, struct, args[0], name))

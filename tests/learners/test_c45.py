@@ -30,7 +30,7 @@ def golf_tree():
 
 
 def messy(seed):
-    """Two columns of codes and two of numbers, with gaps, and three noisy classes."""
+    """Two columns of codes and two of numbers, with missing values, and three noisy classes."""
     rng = np.random.default_rng(seed)
     X = rng.integers(0, [3, 4, 20, 50], (120, 4)).astype(float)
     y = ((X[:, 0] == 1) + (X[:, 2] > 8) * 1 + (rng.random(120) < 0.2)) % 3
@@ -65,18 +65,20 @@ def test_the_chosen_test_equals_the_definition(seed):
         counts = np.array([np.bincount(y[part], weights[part], 3) for part in parts])
         sizes = counts.sum(axis=1)
         gain = sizes.sum() * entropy(counts.sum(axis=0), base=2) - sizes @ entropy(counts, base=2, axis=1)
-        spread = entropy([*sizes, max(weights.sum() - sizes.sum(), 0)], base=2)
-        return gain / weights.sum(), spread, sizes.min()
+        split_info = entropy([*sizes, max(weights.sum() - sizes.sum(), 0)], base=2)
+        return gain / weights.sum(), split_info, sizes.min()
 
     tests = {a: rate(*(X[:, a] == code for code in range(3 + a)))[:2] for a in (0, 1)}
     for a in (2, 3):
-        x, least = X[:, a], np.clip(0.1 * weights[~np.isnan(X[:, a])].sum() / 3, 2, 25)
+        x, min_leaf = X[:, a], np.clip(0.1 * weights[~np.isnan(X[:, a])].sum() / 3, 2, 25)
         cuts = [rate(x <= value, x > value) for value in np.unique(x[~np.isnan(x)])[:-1]]
-        cuts = [cut for cut in cuts if cut[2] >= least]
+        cuts = [cut for cut in cuts if cut[2] >= min_leaf]
         if (gain := max(cuts)[0] - np.log2(len(cuts)) / weights.sum()) > 0:
             tests[a] = gain, max(cuts)[1]
     mean = np.mean([gain for gain, _ in tests.values()])
-    expected = max((gain / spread, a) for a, (gain, spread) in tests.items() if gain >= mean - 1e-3)[1]
+    expected = max((gain / split_info, a) for a, (gain, split_info) in tests.items() if gain >= mean - 1e-3)[
+        1
+    ]
 
     columns, arity = X.T.copy(), np.array([3, 4, 0, 0])
     order = columns.argsort(axis=1).astype(np.int32)
@@ -84,7 +86,7 @@ def test_the_chosen_test_equals_the_definition(seed):
 
 
 @pytest.mark.parametrize(
-    ("table", "gaps", "nodes", "leaves", "right"),
+    ("table", "missing", "nodes", "leaves", "right"),
     [
         ("ionosphere", False, 35, 18, 350),
         ("sonar", False, 35, 18, 204),
@@ -97,11 +99,11 @@ def test_the_chosen_test_equals_the_definition(seed):
         ("ionosphere", True, 29, 15, 343),
     ],
 )
-def test_trees_equal_those_of_weka(table, gaps, nodes, leaves, right):
-    """The figures are Weka 3.6.14's for J48 on all rows, with every eleventh cell blank if `gaps`."""
+def test_trees_equal_those_of_weka(table, missing, nodes, leaves, right):
+    """The figures are Weka 3.6.14's for J48 on all rows, with every eleventh cell blank if `missing`."""
     data = load(table)
     X = data.X.copy()
-    X.flat[::11] = np.nan if gaps else X.flat[::11]
+    X.flat[::11] = np.nan if missing else X.flat[::11]
     tree = C45Classifier(categorical=data.categorical).fit(X, data.y)
     assert (len(tree.n_branches_), (tree.n_branches_ == 0).sum()) == (nodes, leaves)
     assert (tree.predict(X) == data.y).sum() == right
@@ -110,9 +112,9 @@ def test_trees_equal_those_of_weka(table, gaps, nodes, leaves, right):
 @given(st.integers(0, 10**6))
 def test_weights_count_as_rows(seed):
     X, y, tree = messy(seed)
-    copies = np.random.default_rng(seed).integers(0, 4, len(y))
-    weighted = tree.fit(X, y, copies).predict_proba(X)
-    assert tree.fit(X.repeat(copies, axis=0), y.repeat(copies)).predict_proba(X) == pytest.approx(weighted)
+    repeats = np.random.default_rng(seed).integers(0, 4, len(y))
+    weighted = tree.fit(X, y, repeats).predict_proba(X)
+    assert tree.fit(X.repeat(repeats, axis=0), y.repeat(repeats)).predict_proba(X) == pytest.approx(weighted)
     assert weighted.sum(axis=1) == pytest.approx(1)
 
 

@@ -64,7 +64,7 @@ def test_ranks_and_probabilities(weights, n_classes, response):
     assert_agrees(KNeighborsClassifier(weights=weights), fold, random_masks(rng, fold), response)
 
 
-def test_each_candidate_has_its_own_k():
+def test_k_can_differ_by_candidate():
     rng = np.random.default_rng(0)
     fold = random_fold(rng)
     assert_agrees(KNeighborsClassifier(), fold, random_masks(rng, fold), ks=np.array([70, 1, 4, 25]))
@@ -115,8 +115,8 @@ def test_large_tables(shape):
 SHAPES = {
     "normal": lambda X: X,
     "heavy tails": lambda X: X**3,
-    "near copies": lambda X: X[np.arange(len(X)) % 7] + 1e-4 * X,
-    "copies": lambda X: X[np.arange(len(X)) % 7],
+    "near duplicates": lambda X: X[np.arange(len(X)) % 7] + 1e-4 * X,
+    "duplicates": lambda X: X[np.arange(len(X)) % 7],
     "mostly zeros": lambda X: X * (X > 1.7),
     "whole numbers": np.round,
     "one huge column": lambda X: X * np.r_[1e9, np.ones(X.shape[1] - 1)],
@@ -126,7 +126,7 @@ SHAPES = {
 @pytest.mark.parametrize("shape", [(90, 21, 300), (1100, 40, 40)], ids=["wide", "long"])
 @pytest.mark.parametrize("name", SHAPES)
 def test_a_search_on_a_large_table_finds_the_exact_neighbours(shape, name):
-    """Batches and single masks that drift, so that the reference changes, some with many rows in doubt."""
+    """The masks move gradually, so that the reference changes, and some need many rows re-ranked."""
     rng = np.random.default_rng(0)
     fold = random_fold(rng, *shape, n_classes=0, transform=SHAPES[name])
     predict = knn.predictor(KNeighborsRegressor(algorithm="brute"), fold, "prediction", ["n_neighbors"])
@@ -167,7 +167,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="other builds orde
 @given(
     seed=st.integers(0, 999), n_train=st.integers(60, 900), leaf_size=st.integers(1, 50), k=st.integers(1, 6)
 )
-def test_among_ties_the_very_rows_of_scikit_learns_tree_vote(seed, n_train, leaf_size, k):
+def test_ties_are_broken_as_in_scikit_learns_kd_tree(seed, n_train, leaf_size, k):
     rng = np.random.default_rng(seed)
     fold = random_fold(rng, n_train, n_columns=11, n_classes=0, transform=lambda X: X.round(1) * (X > 1.5))
     assert_agrees(KNeighborsRegressor(k, leaf_size=leaf_size), fold, random_masks(rng, fold))

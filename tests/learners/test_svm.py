@@ -66,10 +66,10 @@ def one_by_one(masks, params):
     return [(masks[[i]], {name: values[[i]] for name, values in params.items()}) for i in range(len(masks))]
 
 
-def agreement(ours, truth, estimator, fold, masks, params):
+def agreement(ours, y_sklearn, estimator, fold, masks, params):
     """The share of equal predictions. Where the bias is not unique SVC's depends on the order of the rows,
     so a candidate that differs is also compared with SVC on the rows in three other orders."""
-    wrong = (ours != truth).sum(axis=1)
+    wrong = (ours != y_sklearn).sum(axis=1)
     for i in np.flatnonzero(wrong > 1):
         for seed in range(3):
             order = np.random.default_rng(seed).permutation(len(fold.y_train))
@@ -84,7 +84,7 @@ def fresh_workspace(monkeypatch):
     monkeypatch.setattr(machine, "_idle", [])
 
 
-def duplicated_rows():
+def duplicate_rows():
     X, y = table()
     return split(X.round(), y)
 
@@ -109,7 +109,7 @@ def absent_class():
 FOLDS = {
     "two classes": lambda: split(*table()),
     "five classes": lambda: split(*table(n_classes=5)),
-    "duplicated rows": duplicated_rows,
+    "duplicate rows": duplicate_rows,
     "constant columns": constant_columns,
     "class of one row": class_of_one_row,
     "absent class": absent_class,
@@ -121,51 +121,51 @@ FOLDS = {
 def test_predictions_agree_with_svc_warm_and_cold(name, class_weight):
     fold, estimator, (masks, params) = FOLDS[name](), SVC(class_weight=class_weight), candidates(60)
     masks[:, 0] |= ~masks[:, ::2].any(axis=1)  # constant columns alone leave the classes exactly tied
-    truth = expected(estimator, fold, masks, params)
+    y_sklearn = expected(estimator, fold, masks, params)
     warm = outputs(estimator, fold, masks, params)
     cold = np.vstack([outputs(estimator, fold, *call) for call in one_by_one(masks, params)])
-    assert len(np.unique(truth, axis=0)) > 20
-    assert agreement(warm, truth, estimator, fold, masks, params) >= 0.999
-    assert agreement(cold, truth, estimator, fold, masks, params) >= 0.999
+    assert len(np.unique(y_sklearn, axis=0)) > 20
+    assert agreement(warm, y_sklearn, estimator, fold, masks, params) >= 0.999
+    assert agreement(cold, y_sklearn, estimator, fold, masks, params) >= 0.999
 
 
 @pytest.mark.parametrize("decimals", [0, 8])
-def test_a_settled_swarm_whose_solutions_replace_each_other(decimals):
+def test_a_converged_swarm_whose_warm_starts_overwrite_each_other(decimals):
     X, y = table(n_classes=4)
     fold, estimator = split(X.round(decimals), y), SVC(tol=1e-6)  # or one row on a boundary counts 8 times
     masks, params = candidates(6)
     masks, drift = np.tile(masks, (8, 1)), np.exp(np.arange(8).repeat(6) / 1000)
     params = {name: np.tile(values, 8) * drift for name, values in params.items()}
-    ours, truth = outputs(estimator, fold, masks, params), expected(estimator, fold, masks, params)
-    assert len(np.unique(truth, axis=0)) >= 4
-    assert (ours == truth).all()
+    ours, y_sklearn = outputs(estimator, fold, masks, params), expected(estimator, fold, masks, params)
+    assert len(np.unique(y_sklearn, axis=0)) >= 4
+    assert (ours == y_sklearn).all()
 
 
-@pytest.mark.parametrize("name", ["two classes", "duplicated rows", "constant columns"])
+@pytest.mark.parametrize("name", ["two classes", "duplicate rows", "constant columns"])
 def test_solutions_are_feasible_and_reach_the_dual_objective_of_svc(name, monkeypatch):
-    machines = []
+    states = []
     monkeypatch.setattr(
-        svm, "new_machine", lambda *args: machines.append(machine.new_machine(*args)) or machines[0]
+        svm, "new_fold_state", lambda *args: states.append(machine.new_fold_state(*args)) or states[0]
     )
     fold, estimator, (masks, params) = FOLDS[name](), SVC(class_weight="balanced"), candidates(45)
     predict = svm.predictor(estimator, fold, "prediction", list(params))
     for call in one_by_one(masks, params):
         predict(*call)
     order = np.argsort(fold.y_train, kind="stable")
-    stored = machines[0].starts.solutions[: len(masks) * len(order)].reshape(len(masks), -1)
-    for shares, mask, (model, _) in zip(stored, masks, fitted(estimator, fold, masks, params), strict=True):
+    stored = states[0].starts.solutions[: len(masks) * len(order)].reshape(len(masks), -1)
+    for ratios, mask, (model, _) in zip(stored, masks, fitted(estimator, fold, masks, params), strict=True):
         y = fold.y_train[order]
         sign = 2 * y - 1
-        beta = sign * shares * model.C * model.class_weight_[y]
+        beta = sign * ratios * model.C * model.class_weight_[y]
         K = rbf_kernel(fold.X_train[order][:, mask] - fold.X_train[0, mask], gamma=model.gamma)
         reference = np.zeros(len(y))
         reference[model.support_] = model.dual_coef_[0]
         ours, theirs = (b @ sign - b @ K @ b / 2 for b in (beta, reference[order]))
-        assert shares.min() >= 0 and shares.max() <= 1
+        assert ratios.min() >= 0 and ratios.max() <= 1
         assert abs(beta.sum()) < 1e-8 * model.C
         assert ours == pytest.approx(theirs, rel=1e-4)
         # LIBSVM's stopping rule, with room for a float32 kernel.
-        gradient, can_grow, can_shrink = sign - K @ beta, shares < 1, shares > 0
+        gradient, can_grow, can_shrink = sign - K @ beta, ratios < 1, ratios > 0
         top = gradient[np.where(sign > 0, can_grow, can_shrink)].max()
         bottom = gradient[np.where(sign > 0, can_shrink, can_grow)].min()
         assert top - bottom < 1e-3 + 1e-6 * np.linalg.norm(beta)
@@ -181,8 +181,8 @@ def test_decision_values_on_tables_of_any_shape(seed, n_rows, n_tests, decimals)
     params["C"] = np.sqrt(params["C"])
     ours = outputs(estimator, fold, masks, params, "rank")
     for values, (model, X_test) in zip(ours, fitted(estimator, fold, masks, params), strict=True):
-        error, shares = values - model.decision_function(X_test), np.abs(model.dual_coef_) / model.C
-        bias_is_unique = ((shares > 1e-6) & (shares < 1 - 1e-6)).any()
+        error, ratios = values - model.decision_function(X_test), np.abs(model.dual_coef_) / model.C
+        bias_is_unique = ((ratios > 1e-6) & (ratios < 1 - 1e-6)).any()
         assert np.abs(error if bias_is_unique else error - error.mean()).max() < 2e-3
 
 
@@ -192,8 +192,8 @@ def test_fixed_parameters_on_columns_of_different_sizes(gamma):
     fold, masks = split(X * np.geomspace(0.1, 30, 8) + np.arange(8) ** 2, y), candidates(15)[0]
     estimator = SVC(C=3, gamma=gamma, tol=1e-6)
     predict = svm.predictor(estimator, fold, "rank", ["C"])
-    truth = expected(estimator, fold, masks, {}, "decision_function")
-    assert predict(masks, {}) == pytest.approx(truth, abs=1e-3)
+    y_sklearn = expected(estimator, fold, masks, {}, "decision_function")
+    assert predict(masks, {}) == pytest.approx(y_sklearn, abs=1e-3)
 
 
 @pytest.mark.parametrize("factor, shift, far", [(1, 1e9, 0), (1e-30, 0, 0), (1e60, 0, 0), (1, 0, 1e8)])
@@ -202,18 +202,18 @@ def test_offsets_and_magnitudes_change_nothing(factor, shift, far):
     X, y = table()
     group, masks = np.arange(len(X))[:, None] % 2, candidates(9)[0]
     plain = split(X + group * (100 if far else 0), y)
-    truth = expected(SVC(C=10, gamma=0.5, tol=1e-6), plain, masks, {}, "decision_function")
+    y_sklearn = expected(SVC(C=10, gamma=0.5, tol=1e-6), plain, masks, {}, "decision_function")
     fold = split(X * factor + shift + group * far, y)
     ours = outputs(SVC(C=10, gamma=0.5 / factor**2, tol=1e-6), fold, masks, {}, "rank")
-    assert ours == pytest.approx(truth, abs=1e-3)
+    assert ours == pytest.approx(y_sklearn, abs=1e-3)
 
 
 def test_bias_follows_libsvm_when_every_row_is_at_its_bound():
     fold, estimator = split(*table()), SVC(class_weight="balanced", gamma=0.002)
     masks, params = np.ones((20, 8), bool), {"C": np.linspace(0.01, 0.1, 20)}
     assert all(model.n_support_.sum() == 150 for model, _ in fitted(estimator, fold, masks, params))
-    truth = expected(estimator, fold, masks, params, "decision_function")
-    assert outputs(estimator, fold, masks, params, "rank") == pytest.approx(truth, abs=1e-3)
+    y_sklearn = expected(estimator, fold, masks, params, "decision_function")
+    assert outputs(estimator, fold, masks, params, "rank") == pytest.approx(y_sklearn, abs=1e-3)
 
 
 def test_class_weights_are_keyed_by_label():
@@ -229,9 +229,9 @@ def test_tied_votes_go_to_the_first_class():
     rng = np.random.default_rng(0)
     fold, masks = split(rng.normal(size=(400, 8)), rng.integers(5, size=400)), np.ones((1, 8), bool)
     estimator = SVC(C=10, tol=1e-6)
-    truth = expected(estimator, fold, masks, {})
-    assert (truth != expected(SVC(C=10, break_ties=True), fold, masks, {})).sum() > 5
-    assert (outputs(estimator, fold, masks, {}) == truth).all()
+    y_sklearn = expected(estimator, fold, masks, {})
+    assert (y_sklearn != expected(SVC(C=10, break_ties=True), fold, masks, {})).sum() > 5
+    assert (outputs(estimator, fold, masks, {}) == y_sklearn).all()
 
 
 @pytest.mark.parametrize("cache_bytes", [machine.CACHE_BYTES, 0], ids=["whole matrix", "32 rows"])
@@ -240,9 +240,9 @@ def test_long_table(cache_bytes, monkeypatch, fresh_workspace):
     fold, masks = split(*table(4000), share=0.55), np.arange(8) < np.array([[2], [8], [8], [8], [8]])
     params = {"C": np.array([30, 1, 20, 22, 50]), "gamma": np.array([1, 0.1, 0.3, 0.32, 2])}
     ours = outputs(SVC(), fold, masks, params, "rank")
-    truth = expected(SVC(), fold, masks, params, "decision_function")
-    assert ((ours > 0) == (truth > 0)).mean() >= 0.999
-    assert np.abs(ours - truth).mean() < 1e-3
+    y_sklearn = expected(SVC(), fold, masks, params, "decision_function")
+    assert ((ours > 0) == (y_sklearn > 0)).mean() >= 0.999
+    assert np.abs(ours - y_sklearn).mean() < 1e-3
 
 
 @pytest.mark.parametrize("decimals", [0, 8])
@@ -251,12 +251,12 @@ def test_regression_agrees_with_svr(decimals):
     fold = split((3 * X).round(decimals), ((y - y.mean()) / y.std()).round(decimals + 1), classes=False)
     masks, params = candidates(30)
     params |= {"C": np.sqrt(params["C"]), "epsilon": np.tile([0, 0.1, 0.1, 0.5, 9], 6)}
-    truth = expected(SVR(tol=1e-6), fold, masks, params)
-    assert outputs(SVR(tol=1e-6), fold, masks, params) == pytest.approx(truth, abs=1e-3)
+    y_sklearn = expected(SVR(tol=1e-6), fold, masks, params)
+    assert outputs(SVR(tol=1e-6), fold, masks, params) == pytest.approx(y_sklearn, abs=1e-3)
     assert outputs(SVR(), fold, masks, {}) == pytest.approx(expected(SVR(), fold, masks, {}), abs=1e-2)
 
 
-def test_results_depend_on_a_predictors_own_calls_alone(monkeypatch):
+def test_results_do_not_depend_on_other_predictors(monkeypatch):
     monkeypatch.setattr(machine, "STARTS_BYTES", 5000)  # four solutions, so that slots are reused
     fold, other, calls = split(*table()), split(*table(500, 3)), one_by_one(*candidates(30))
 
@@ -276,8 +276,8 @@ def test_results_depend_on_a_predictors_own_calls_alone(monkeypatch):
 
 def test_an_unreachable_tolerance_still_ends():
     fold, masks = split(*table(60)), np.ones((1, 8), bool)
-    truth = expected(SVC(tol=1e-8), fold, masks, {}, "decision_function")
-    assert outputs(SVC(tol=1e-300), fold, masks, {}, "rank") == pytest.approx(truth, abs=1e-4)
+    y_sklearn = expected(SVC(tol=1e-8), fold, masks, {}, "decision_function")
+    assert outputs(SVC(tol=1e-300), fold, masks, {}, "rank") == pytest.approx(y_sklearn, abs=1e-4)
 
 
 def test_a_tuned_value_of_zero_spoils_no_other_candidate():
@@ -285,8 +285,8 @@ def test_a_tuned_value_of_zero_spoils_no_other_candidate():
     params = {"C": np.array([0, 1, 2.0]), "gamma": np.array([0.1, 0, 0.1])}
     ours = outputs(SVC(), fold, masks, params, "rank")
     assert np.isfinite(ours).all()
-    truth = expected(SVC(C=2, gamma=0.1), fold, masks[2:], {}, "decision_function")
-    assert ours[2:] == pytest.approx(truth, abs=1e-2)
+    y_sklearn = expected(SVC(C=2, gamma=0.1), fold, masks[2:], {}, "decision_function")
+    assert ours[2:] == pytest.approx(y_sklearn, abs=1e-2)
 
 
 @pytest.mark.parametrize("n_rows, n_columns, n_classes", [(50_000, 2, 2), (100, 20_000, 2), (5000, 4, 26)])

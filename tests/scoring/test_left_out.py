@@ -38,7 +38,7 @@ def skewed_table(task, n_rows=35):
 def test_errors_are_those_of_a_pipeline_that_is_fitted_without_the_row_and_its_group(scalers, knn):
     (data, masks), model = skewed_table("regression"), make_pipeline(*scalers, knn)
     groups = np.r_[0, 0, 0, 1:32, 5]
-    found = left_out(data, model, "mae", groups=groups).by_kernel(masks, {}).mean(axis=1)
+    actual = left_out(data, model, "mae", groups=groups).by_kernel(masks, {}).mean(axis=1)
     scores = cross_val_score(
         model,
         data.X[:, masks[-1]],
@@ -47,7 +47,7 @@ def test_errors_are_those_of_a_pipeline_that_is_fitted_without_the_row_and_its_g
         cv=LeaveOneGroupOut(),
         scoring="neg_mean_absolute_error",
     )
-    assert found[-1] == pytest.approx(scores.mean(), rel=1e-5)
+    assert actual[-1] == pytest.approx(scores.mean(), rel=1e-5)
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "roc_auc", "f1"])

@@ -1,4 +1,4 @@
-"""The estimator. Its fitted tree is plain arrays, which only NumPy reads."""
+"""The C4.5 estimator. The fitted tree is stored as plain arrays, and prediction needs only NumPy."""
 
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -12,9 +12,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from fsopt.errors import InputError
-from fsopt.learners.c45.tree import Node, Sample, Training, grow, prune
+from fsopt.learners.c45.tree import Node, Sample, TrainingSet, grow, prune
 
-_BATCH = 4096  # rows predicted at once; one with missing values may reach every leaf
+_BATCH = 4096  # rows predicted at once; bounds memory, as a row with missing values may reach every leaf
 
 
 class C45Classifier(ClassifierMixin, BaseEstimator):
@@ -24,8 +24,8 @@ class C45Classifier(ClassifierMixin, BaseEstimator):
     ----------
     categorical : boolean mask of the columns that hold category codes; None if all are numeric.
         A code that `fit` did not see counts as missing.
-    min_samples_leaf : the rows that at least two branches of a test must get. Weights count as rows.
-    confidence : in (0, 0.5]; the lower, the more is pruned.
+    min_samples_leaf : at least two branches of a test must get this total row weight (Quinlan's MINOBJS).
+    confidence : the confidence factor (CF) of pruning, in (0, 0.5]. Lower values prune more.
     class_weight : None, "balanced", or a weight by label.
 
     Attributes
@@ -35,7 +35,7 @@ class C45Classifier(ClassifierMixin, BaseEstimator):
     n_branches_ : (nodes,) 0 for a leaf. Nodes are in breadth-first order, so this gives the tree's shape.
     feature_ : (nodes,) the column tested.
     threshold_ : (nodes,) values up to this take the first branch; NaN where there is a branch per category.
-    share_ : (nodes,) the part of its parent's training rows that a node got.
+    share_ : (nodes,) the fraction of its parent's training weight that a node received.
     value_ : (nodes, classes) the class probabilities.
     """
 
@@ -72,7 +72,7 @@ class C45Classifier(ClassifierMixin, BaseEstimator):
         if self.class_weight is not None:
             weights = weights * compute_sample_weight(self.class_weight, y)
         if not (used := weights > 0).any():
-            raise InputError("every row has a weight of zero; C4.5 needs some to learn from.")
+            raise InputError("every row has a weight of zero; C4.5 needs at least one positive weight.")
         self.classes_, y = np.unique(y, return_inverse=True)
         X, weights = X[used], weights[used]
         present, y = np.unique(y[used], return_inverse=True)
@@ -80,20 +80,19 @@ class C45Classifier(ClassifierMixin, BaseEstimator):
         arity = np.zeros(X.shape[1], np.int64)
         arity[self._categorical()] = [len(categories) for categories in self.categories_]
         rows = Sample(np.arange(len(y)), weights, np.bincount(y, weights))
-        table = Training(self._columns(X), arity, y, rows)
+        table = TrainingSet(self._columns(X), arity, y, rows)
         root = grow(table, float(self.min_samples_leaf))
         prune(root, table, self.confidence)
         self._store(root, present)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The class shares in the row's leaf; with missing values, their mean over the leaves it reaches."""
+        """The class frequencies in the row's leaf; with missing values, a weighted mean over leaves."""
         check_is_fitted(self)
         X = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", reset=False)
+        # Any branch counts within this range describe some tree, so the descent is safe.
         if not 0 <= self.n_branches_.min() <= self.n_branches_.max() < len(self.n_branches_):
-            raise InputError(
-                "the saved tree is damaged; fit it again."
-            )  # any other counts describe some tree
+            raise InputError("the saved tree is damaged; fit it again.")
         return np.concatenate([self._descend(self._columns(X[part])) for part in gen_batches(len(X), _BATCH)])
 
     def predict(self, X: Any) -> np.ndarray:
@@ -114,7 +113,7 @@ class C45Classifier(ClassifierMixin, BaseEstimator):
         return mask.nonzero()[0]
 
     def _columns(self, X: np.ndarray) -> np.ndarray:
-        """X by column, with each code replaced by its position in `categories_`."""
+        """Transpose X, and replace each category code by its index in `categories_`, or NaN if unseen."""
         columns = np.array(X.T, order="C")
         for a, categories in zip(self._categorical(), self.categories_, strict=True):
             positions = categories.searchsorted(columns[a])
@@ -132,14 +131,12 @@ class C45Classifier(ClassifierMixin, BaseEstimator):
         counts = np.array([node.counts for node in nodes])
         weights = counts.sum(axis=1)
         self.share_ = weights / weights[parents]
-        counts = np.where(
-            weights[:, None] > 0, counts, counts[parents]
-        )  # an empty branch answers as its parent
+        counts = np.where(weights[:, None] > 0, counts, counts[parents])  # an empty leaf uses its parent's
         self.value_ = np.zeros((len(nodes), len(self.classes_)))
         self.value_[:, present] = counts / counts.sum(axis=1, keepdims=True)
 
     def _descend(self, columns: np.ndarray) -> np.ndarray:
-        """Take all rows down the tree together, a level at a time."""
+        """Pass all rows down the tree together, one level at a time, and return their class probabilities."""
         first_child = 1 + self.n_branches_.cumsum() - self.n_branches_
         rows = np.arange(columns.shape[1])
         nodes, weights = np.zeros_like(rows), np.ones(len(rows))
@@ -150,9 +147,9 @@ class C45Classifier(ClassifierMixin, BaseEstimator):
             np.add.at(probabilities, rows[leaf], weights[leaf, None] * self.value_[nodes[leaf]])
             branches = np.where(np.isnan(thresholds) & ~missing, values, values > thresholds)
             branches = branches.clip(0, self.n_branches_[nodes] - 1).astype(np.int64)  # even if damaged
-            copies = np.where(missing | leaf, self.n_branches_[nodes], 1)
-            source = np.arange(len(rows)).repeat(copies)
-            offsets = np.arange(len(source)) - (copies.cumsum() - copies)[source]
+            n_paths = np.where(missing | leaf, self.n_branches_[nodes], 1)
+            source = np.arange(len(rows)).repeat(n_paths)
+            offsets = np.arange(len(source)) - (n_paths.cumsum() - n_paths)[source]
             rows, nodes = rows[source], (first_child[nodes] + branches)[source] + offsets
             weights = weights[source] * np.where(missing[source], self.share_[nodes], 1)
         return probabilities

@@ -1,25 +1,25 @@
-"""How C4.5 chooses a node's test, and shares the node's rows among the branches.
+"""How C4.5 chooses a node's test by gain ratio, and partitions the node's rows among the branches.
 
-`columns` is the training table, (features, rows). A categorical feature holds positions from 0 to `arity`
-less one; a numeric one has arity 0. NaN is missing. Entropies are in bits, times the rows' weight.
+`columns` is the training table, (features, rows). A categorical feature holds codes from 0 to `arity - 1`,
+and a numeric one has arity 0. NaN is a missing value. Entropies are in bits, multiplied by the total weight.
 """
 
 import numpy as np
 
 from fsopt.jit import kernel
 
-SLACK = 1e-6  # weights and gains this close are equal, so that rounding decides nothing
+EPSILON = 1e-6  # weights and gains this close count as equal, so that rounding never decides a choice
 
 _XLOGX = np.arange(4096) * np.log2(np.arange(4096).clip(1))
 
 
 @kernel
 def _xlogx(x: float) -> float:
-    """x log2 x. Most weights are small whole numbers, which a table serves."""
+    """x log2 x. Most weights are small integers, for which it uses a lookup table."""
     whole = int(x)
     if whole == x and 0 <= whole < len(_XLOGX):
         return _XLOGX[whole]
-    return x * np.log2(x) if x > SLACK else 0.0
+    return x * np.log2(x) if x > EPSILON else 0.0
 
 
 @kernel
@@ -32,71 +32,69 @@ def _entropy(counts: np.ndarray) -> float:
 
 @kernel
 def _numeric_test(
-    values: np.ndarray, y: np.ndarray, weights: np.ndarray, rows: np.ndarray, total: float, least: float,
+    values: np.ndarray, y: np.ndarray, weights: np.ndarray, rows: np.ndarray, total: float, min_leaf: float,
     counts: np.ndarray,
 ) -> tuple[float, float, float]:  # fmt: skip
-    """The gain, split entropy and midpoint of the best cut; `rows` are sorted by value, none missing."""
+    """The best cut's information gain, split information and midpoint. `rows` are sorted, none missing."""
     left, right = counts[0], counts[1]
     left[:], right[:] = 0.0, 0.0
     known = 0.0
     for row in rows:
         right[y[row]] += weights[row]
         known += weights[row]
-    least = max(least, min(0.1 * known / len(right), 25.0)) - SLACK
+    min_leaf = max(min_leaf, min(0.1 * known / len(right), 25.0)) - EPSILON
     before = _entropy(right)
-    terms, below = (
-        _xlogx(known) - before,
-        0.0,
-    )  # the sum of x log x over both sides' counts; the left's weight
+    terms = _xlogx(known) - before  # the sum of x log x over the class counts of both branches
+    below = 0.0  # the weight of the left branch
     cuts, best, best_below, midpoint = 0, 0.0, 0.0, 0.0
     for i in range(len(rows) - 1):
         label, weight, value, following = y[rows[i]], weights[rows[i]], values[rows[i]], values[rows[i + 1]]
         terms -= _xlogx(left[label]) + _xlogx(right[label])
         left[label], right[label], below = left[label] + weight, right[label] - weight, below + weight
         terms += _xlogx(left[label]) + _xlogx(right[label])
-        if value < following and below >= least and known - below >= least:
+        if value < following and below >= min_leaf and known - below >= min_leaf:
             cuts += 1
             gain = before - (_xlogx(below) + _xlogx(known - below) - terms)
-            if gain > best + SLACK * total:
+            if gain > best + EPSILON * total:
                 best, best_below = gain, below
-                midpoint = value + (following - value) * (0.5 + SLACK)  # never rounded below a value halfway
+                midpoint = value + (following - value) * (0.5 + EPSILON)  # a value halfway goes left
                 if midpoint >= following:  # adjacent floats
                     midpoint = value
-    spread = _xlogx(total) - _xlogx(best_below) - _xlogx(known - best_below) - _xlogx(total - known)
-    gain = best - np.log2(max(cuts, 1))  # the price of naming one cut among many
-    return gain if gain > SLACK * total else np.nan, spread, midpoint
+    split_info = _xlogx(total) - _xlogx(best_below) - _xlogx(known - best_below) - _xlogx(total - known)
+    gain = best - np.log2(max(cuts, 1))  # release 8's MDL penalty for choosing among many thresholds
+    return gain if gain > EPSILON * total else np.nan, split_info, midpoint
 
 
 @kernel
 def _categorical_test(
-    values: np.ndarray, y: np.ndarray, weights: np.ndarray, rows: np.ndarray, total: float, least: float,
+    values: np.ndarray, y: np.ndarray, weights: np.ndarray, rows: np.ndarray, total: float, min_leaf: float,
     counts: np.ndarray,
 ) -> tuple[float, float, float]:  # fmt: skip
     """As `_numeric_test`, for one branch per category."""
     branch, overall = counts[0], counts[1]
     branch[:], overall[:] = 0.0, 0.0
-    known, size, after, spread, large = 0.0, 0.0, 0.0, _xlogx(total), 0
+    known, size, after, split_info, n_large = 0.0, 0.0, 0.0, _xlogx(total), 0
     for i, row in enumerate(rows):
         branch[y[row]] += weights[row]
         overall[y[row]] += weights[row]
         size += weights[row]
         if i + 1 == len(rows) or values[rows[i + 1]] != values[row]:
-            known, after, spread = known + size, after + _entropy(branch), spread - _xlogx(size)
-            large += size >= least - SLACK
+            known, after, split_info = known + size, after + _entropy(branch), split_info - _xlogx(size)
+            n_large += size >= min_leaf - EPSILON
             branch[:], size = 0.0, 0.0
-    return _entropy(overall) - after if large >= 2 else np.nan, spread - _xlogx(total - known), 0.0
+    return _entropy(overall) - after if n_large >= 2 else np.nan, split_info - _xlogx(total - known), 0.0
 
 
 @kernel
 def best_test(
     columns: np.ndarray, arity: np.ndarray, averaged: np.ndarray, y: np.ndarray, weights: np.ndarray,
-    order: np.ndarray, n_classes: int, least: float,
+    order: np.ndarray, n_classes: int, min_leaf: float,
 ) -> tuple[int, float]:  # fmt: skip
-    """The feature to test, or -1, and the midpoint of its cut.
+    """Return the feature to test, or -1, and the midpoint of its cut.
 
-    `order` is the node's rows sorted by each feature, missing last. `weights` is indexed by row. Two branches
-    must each get the weight `least`. The winner has the best gain ratio among those of at least the mean
-    gain, which is taken over the `averaged` features.
+    `order` is the node's rows sorted by each feature, missing values last. `weights` is indexed by row. At
+    least two branches must get a weight of `min_leaf`. The test with the highest gain ratio wins, among those
+    with at least average gain. Only the features marked in `averaged` count towards that average.
     """
     total = 0.0
     for row in order[0]:
@@ -108,23 +106,23 @@ def best_test(
         while known and np.isnan(columns[a, order[a, known - 1]]):
             known -= 1
         if arity[a]:
-            test = _categorical_test(columns[a], y, weights, order[a, :known], total, least, counts)
+            test = _categorical_test(columns[a], y, weights, order[a, :known], total, min_leaf, counts)
         else:
-            test = _numeric_test(columns[a], y, weights, order[a, :known], total, least, counts)
+            test = _numeric_test(columns[a], y, weights, order[a, :known], total, min_leaf, counts)
         tests[a, 0], tests[a, 1], tests[a, 2] = test
         if averaged[a] and not np.isnan(test[0]):
             gains, usable = gains + test[0], usable + 1
     best, best_ratio = -1, 0.0
     for a in range(len(columns) if usable else 0):
-        gain, spread = tests[a, 0], tests[a, 1]
-        if gain >= gains / usable - 1e-3 * total and gain > (best_ratio + SLACK) * spread:
-            best, best_ratio = a, gain / spread
+        gain, split_info = tests[a, 0], tests[a, 1]
+        if gain >= gains / usable - 1e-3 * total and gain > (best_ratio + EPSILON) * split_info:
+            best, best_ratio = a, gain / split_info
     return best, tests[best, 2]
 
 
 @kernel
-def restricted(order: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
-    """`order` with only the `size` rows that have weight."""
+def filter_order(order: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
+    """Filter `order` down to the `size` rows that have a positive weight."""
     kept = np.empty(len(order) * size + 1, order.dtype)
     end = 0
     for a in range(len(order)):
@@ -141,8 +139,8 @@ def branch_rows(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
     """The rows that go down one branch, their weights, and the weight of each class.
 
-    A categorical test has the threshold NaN. A row whose value is missing goes down every branch, with the
-    share of its weight that the branch has of the other rows.
+    A categorical test has the threshold NaN. A row whose value is missing goes down every branch as a
+    fractional case, in proportion to the branch's weight among the rows with known values.
     """
     taken = known = 0.0
     for i, row in enumerate(rows):

@@ -1,4 +1,4 @@
-"""k-NN's general search: distances in floating point, from those of a reference mask (see `masks`)."""
+"""k-NN's general brute-force search, in floating point. Distances start from a reference's (see `masks`)."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,8 +8,8 @@ import numpy as np
 
 from fsopt.jit import kernel
 from fsopt.learners.fold import Fold
-from fsopt.learners.knn.ties import RARE_EQUALS, Ties, expected_equals, is_tied
-from fsopt.learners.knn.vote import Ballot, vote
+from fsopt.learners.knn.ties import RARE_DUPLICATES, TieStats, expected_duplicates, ties_dominate
+from fsopt.learners.knn.vote import Votes, vote
 from fsopt.learners.lanes import WIDTH, aligned_zeros
 from fsopt.learners.masks import (
     Reference,
@@ -20,42 +20,42 @@ from fsopt.learners.masks import (
     route,
     selected,
 )
-from fsopt.learners.neighbors import BLOCK, MOST_KEPT, blank_sums, measure, rank_nearest, tiled
+from fsopt.learners.neighbors import BLOCK, MAX_CACHED_DISTANCES, blank_sums, measure, rank_nearest, tiled
 from fsopt.learners.structs import Struct
 
-_CACHE_BYTES = 2**18  # of points that stay in the processor's second cache, beside a tile and its sums
-_GROUP = 16  # masks that measure the same points in turn, where a row has at least `_WIDE` columns
+_CACHE_BYTES = 2**18  # of points that fit in the L2 cache, beside a tile and its distances
+_GROUP = 16  # masks that reuse the same cached points, on tables of at least `_WIDE` columns
 _WIDE = 128
-_LEAST_TO_SUBTRACT = 8  # columns. Subtracting leaves rounding errors, which would reorder very close rows
+_MIN_TO_SUBTRACT = 8  # with fewer columns, rounding errors of subtraction would reorder very close rows
 
-# (masks, ks, outputs) -> the positions of the masks whose outputs it has left to another search
+# (masks, ks, outputs) -> the indices of the masks that it skipped, which another search must handle
 Search = Callable[[np.ndarray, np.ndarray, np.ndarray], list[int]]
 
 
-class State(Struct):
-    """What a search's kernel needs besides arrays. As one argument, since each takes time to pass."""
+class SearchState(Struct):
+    """The structs that a search needs, bundled because each argument adds to a Numba call's overhead."""
 
-    ballot: Ballot
-    ties: Ties
+    votes: Votes
+    ties: TieStats
     reference: Reference
 
 
-def float_search(fold: Fold, stretch: np.ndarray | None, ballot: Ballot, ties: Ties, ranks: int) -> Search:
-    """A search for up to `ranks` neighbours. It leaves the tied masks."""
-    train, test, reach = _compact(fold.X_train, fold.X_test)
+def float_search(fold: Fold, stretch: np.ndarray | None, votes: Votes, ties: TieStats, ranks: int) -> Search:
+    """Build a search for up to `ranks` neighbours. It skips the masks for which `ties_dominate`."""
+    train, test, reach = _to_float32(fold.X_train, fold.X_test)
     tiles = tiled(test if stretch is None else np.hstack([test, stretch.astype(test.dtype)]))
-    points, factors_at = tiled(train, BLOCK), None if stretch is None else test.shape[1]
-    kept = blank_sums(len(tiles) if len(test) * len(train) <= MOST_KEPT else 1, points)
+    points, scale_at = tiled(train, BLOCK), None if stretch is None else test.shape[1]
+    cached = blank_sums(len(tiles) if len(test) * len(train) <= MAX_CACHED_DISTANCES else 1, points)
     sums = blank_sums(_GROUP if train.shape[1] >= _WIDE and train.nbytes > 2 * _CACHE_BYTES else 1, points)
     nearest = aligned_zeros((ranks, 2, WIDTH), train.dtype)
-    state = State(ballot=ballot, ties=ties, reference=new_reference(reach))
-    return partial(_predict, tiles, points, factors_at, state, kept, sums, nearest)
+    state = SearchState(votes=votes, ties=ties, reference=new_reference(reach))
+    return partial(_predict, tiles, points, scale_at, state, cached, sums, nearest)
 
 
-def _compact(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The same geometry in single precision, which is twice as fast, unless that would blur it.
+def _to_float32(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Centre and scale the rows into float32, which is twice as fast, unless that loses too much precision.
 
-    Also each column's greatest distance from its median.
+    Also returns each column's largest absolute deviation from its median.
     """
     ordered = np.sort(train, axis=0)
     centre = ordered[len(ordered) // 2]
@@ -63,8 +63,8 @@ def _compact(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarra
     steps = np.diff(ordered, axis=0)
     n_steps, merged = (steps > 0).sum(axis=0), ((steps > 0) & (steps < reach / 2**20)).sum(axis=0)
     # Rounding must neither merge most of a column's values, nor lose a narrow column beside a wide one.
-    blurred = (2 * merged > n_steps) | (reach < reach.max() / 2**8)
-    if blurred[n_steps > 0].any():
+    lossy = (2 * merged > n_steps) | (reach < reach.max() / 2**8)
+    if lossy[n_steps > 0].any():
         return train, test, reach
     unit = 2.0 ** np.frexp(reach.max())[1]  # a power of two divides without rounding
     return ((train - centre) / unit).astype(np.float32), ((test - centre) / unit).astype(np.float32), reach
@@ -74,31 +74,31 @@ def _compact(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def _predict(
     tiles: np.ndarray,
     points: np.ndarray,
-    factors_at: Any,
-    state: State,
-    kept: np.ndarray,
+    scale_at: Any,
+    state: SearchState,
+    cached: np.ndarray,
     sums: np.ndarray,
     nearest: np.ndarray,
     masks: np.ndarray,
     ks: np.ndarray,
     outputs: np.ndarray,
 ) -> list[int]:
-    """Fill `outputs`, but for the tied masks, whose positions it returns.
+    """Fill `outputs`, except for the masks for which `ties_dominate`, and return the indices of those.
 
-    `kept` holds the reference's distances for every tile, or is workspace like `sums` and `nearest`.
+    `cached` holds the reference's distances for every tile, or else is scratch like `sums` and `nearest`.
     """
-    ballot, ties, reference = state.ballot, state.ties, state.reference
-    lasting, squared = len(kept) == len(tiles), ballot.squared > 0
-    renewed = revise(reference, masks, lasting)
+    votes, ties, reference = state.votes, state.ties, state.reference
+    persistent, squared = len(cached) == len(tiles), votes.squared > 0
+    recompute = revise(reference, masks, persistent)
     steps, columns, tied = _plan(reference, ties, masks, ks)
-    room, shared = np.empty(2 * ties.n_points, np.uint32), columns[:0]
-    if renewed:
-        shared = reference_columns(reference, np.empty(room_needed(reference), np.uint32))
+    buffer, common = np.empty(2 * ties.n_points, np.uint32), columns[:0]
+    if recompute:
+        common = reference_columns(reference, np.empty(room_needed(reference), np.uint32))
     span = max(1, _CACHE_BYTES // points[0].nbytes) if len(sums) > 1 else len(points)
     for tile in range(len(tiles)):
-        base, first = kept[tile if lasting else 0], tile * WIDTH
-        if renewed:
-            measure(tiles[tile], points, shared, shared[:0], squared, None, factors_at, base[:0], base)
+        base, first = cached[tile if persistent else 0], tile * WIDTH
+        if recompute:
+            measure(tiles[tile], points, common, common[:0], squared, None, scale_at, base[:0], base)
         for group in range(0, len(steps), len(sums)):
             members = min(len(sums), len(steps) - group)
             for block in range(0, len(points), span):
@@ -106,41 +106,33 @@ def _predict(
                     _, from_reference, begin, middle, end = steps[group + member]
                     removed, added = columns[begin:middle], columns[middle:end]
                     start = base[block : block + span * from_reference]
-                    near = points[block : block + span]
-                    measure(
-                        tiles[tile],
-                        near,
-                        added,
-                        removed,
-                        squared,
-                        None,
-                        factors_at,
-                        start,
-                        sums[member, block:],
-                    )
+                    chunk = points[block : block + span]
+                    out = sums[member, block:]
+                    measure(tiles[tile], chunk, added, removed, squared, None, scale_at, start, out)
             for member in range(members):
                 i = steps[group + member][0]
-                rank_nearest(sums[member], ties.n_points, ks[i] + ballot.spare, nearest, room)
-                vote(ballot, nearest[: ks[i] + ballot.spare], first, outputs[i, first : first + WIDTH])
+                rank_nearest(sums[member], ties.n_points, ks[i] + votes.n_extra, nearest, buffer)
+                vote(votes, nearest[: ks[i] + votes.n_extra], first, outputs[i, first : first + WIDTH])
     return tied
 
 
 @kernel
 def _plan(
-    reference: Reference, ties: Ties, masks: np.ndarray, ks: np.ndarray
+    reference: Reference, ties: TieStats, masks: np.ndarray, ks: np.ndarray
 ) -> tuple[list[tuple[int, bool, int, int, int]], np.ndarray, list[int]]:
-    """A step for each mask that is not tied, the columns that the steps point into, and the tied masks.
+    """Return a step for each mask to search, the array of columns that the steps index, and the tied masks.
 
-    A step (mask, from_reference, begin, middle, end) subtracts `columns[begin:middle]` and adds the rest.
+    A step is (mask, from_reference, begin, middle, end). It subtracts the columns `columns[begin:middle]`,
+    and adds `columns[middle:end]`.
     """
     steps, tied, end = [], [], 0
     columns = np.empty(len(masks) * masks.shape[1] + room_needed(reference), np.uint32)
     for i in range(len(masks)):
         chosen = selected(masks[i], columns[end:])
-        if is_tied(ties, chosen, ks[i]):
+        if ties_dominate(ties, chosen, ks[i]):
             tied.append(i)
             continue
-        may_subtract = len(chosen) >= _LEAST_TO_SUBTRACT and expected_equals(ties, chosen) < RARE_EQUALS
+        may_subtract = len(chosen) >= _MIN_TO_SUBTRACT and expected_duplicates(ties, chosen) < RARE_DUPLICATES
         from_reference, added, removed = route(reference, masks[i], may_subtract, columns[end:])
         steps.append((i, from_reference, end, end + len(removed), end + len(removed) + len(added)))
         end += len(removed) + len(added)

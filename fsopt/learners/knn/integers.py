@@ -1,8 +1,8 @@
-"""k-NN's quick search on large tables: Euclidean distances between rows that are rounded to 16-bit integers.
+"""k-NN's fast search for large tables: Euclidean distances between rows quantised to 16-bit integers.
 
-A processor multiplies twice as many of those at once. Integer sums are exact, so |q - p|² can be had as
-|q|² + |p|² - 2 q·p, and from a reference mask's (see `masks`), at no loss. Where the rounding leaves in doubt
-which point is a query's k-th, the points in question are measured again from the table itself.
+SIMD multiplies twice as many int16 as float32 at once. Integer sums are exact, so |q - p|² can be computed as
+|q|² + |p|² - 2 q·p, and updated from a reference mask (see `masks`), without error. If quantisation makes a
+query's k-th neighbour uncertain, the points in question are re-ranked by their float64 distances.
 """
 
 from functools import partial
@@ -12,9 +12,9 @@ import numpy as np
 
 from fsopt.jit import kernel
 from fsopt.learners.fold import Fold
-from fsopt.learners.knn.floats import Search, State
-from fsopt.learners.knn.ties import Ties, is_tied
-from fsopt.learners.knn.vote import Ballot, vote
+from fsopt.learners.knn.floats import Search, SearchState
+from fsopt.learners.knn.ties import TieStats, ties_dominate
+from fsopt.learners.knn.vote import Votes, vote
 from fsopt.learners.lanes import (
     WIDTH,
     aligned_zeros,
@@ -38,64 +38,65 @@ from fsopt.learners.masks import (
     route,
     selected,
 )
-from fsopt.learners.neighbors import BLOCK, MOST_KEPT, SLOTS, rank_nearest
+from fsopt.learners.neighbors import BLOCK, MAX_CACHED_DISTANCES, SLOTS, rank_nearest
 from fsopt.learners.structs import inline_kernel, inner_kernel
 
-_WIDE, _LONG = 100, 1000  # columns and rows. Smaller tables spend their time on ranking
-_LEAST_COLUMNS = 12  # with fewer, neighbours are too close for the rounding
-_ALIKE = 0.25  # masks that differ from their majority by this share of their size are quicker in floats
-# Distances are ranked as the floats that have their bits. Adding `_NORMAL` keeps those from being subnormal.
+_WIDE, _LONG = 100, 1000  # columns or rows needed; on smaller tables, ranking takes most of the time
+_MIN_COLUMNS = 12  # with fewer, neighbours are too close for the quantisation
+_SIMILAR = 0.25  # `floats` is faster if masks differ from their majority by less than this fraction
+# Distances are bitcast to float32 for ranking. Adding `_NORMAL` keeps those floats from being subnormal.
 _NORMAL = 2**23
-_LONGEST_ROW = 22_900  # so the greatest distance is still a finite float,
-_LARGEST_VALUE = 16_000  # and twice a value is an int16
-_LEAST_SPREAD = 16  # units in a column's standard deviation, so that rounding errors are as if random
-# Rounding then moves the difference between two distances by a standard deviation of about 0.5 units,
-# however many columns there are. Beyond six of those, their order is certain.
-_DOUBT = 3.0
-_PAIRS_PER_RECHECK = 32  # past one recheck for so many pairs of rows, floats are quicker
+_MAX_NORM = 22_900  # keeps the largest distance a finite float after the bitcast
+_MAX_VALUE = 16_000  # keeps twice a value within int16
+_MIN_STD = 16  # quantisation steps per standard deviation of a column, so that the errors act as noise
+# Quantisation then perturbs the difference between two distances with a standard deviation of about 0.5
+# steps, for any number of columns. Beyond six standard deviations, their order is taken as certain.
+_ERROR_BOUND = 3.0
+_PAIRS_PER_RECHECK = 32  # `floats` is faster if more than one in this many pairs of rows needs a recheck
 
 
-def integer_search(fold: Fold, ballot: Ballot, ties: Ties, ranks: int) -> Search | None:
-    """A search that leaves the masks which it does not suit, or None if it does not suit the table."""
+def integer_search(fold: Fold, votes: Votes, ties: TieStats, ranks: int) -> Search | None:
+    """Build a search that skips the masks it is unsuited to, or return None if the table is unsuitable."""
     (n_points, n_columns), n_queries = fold.X_train.shape, len(fold.X_test)
-    if (n_columns < _WIDE and n_points < _LONG) or (table := _rounded(fold.X_train, fold.X_test)) is None:
+    if (n_columns < _WIDE and n_points < _LONG) or (table := _quantise(fold.X_train, fold.X_test)) is None:
         return None
-    is_kept = n_columns >= _WIDE and n_points * n_queries <= MOST_KEPT
+    use_cache = n_columns >= _WIDE and n_points * n_queries <= MAX_CACHED_DISTANCES
     n_tiles, n_blocks = -(-n_queries // WIDTH), -(-n_points // BLOCK)
-    sums = aligned_zeros((1 + n_tiles * is_kept, n_blocks, SLOTS, WIDTH), np.float32)
+    sums = aligned_zeros((1 + n_tiles * use_cache, n_blocks, SLOTS, WIDTH), np.float32)
     pairs = aligned_zeros(table.shape[1] * (n_columns // 2 + 2), np.int32)
-    room = (
-        pairs,
-        aligned_zeros(table.shape[1], np.int32),
-        sums[0],
-        aligned_zeros((ranks + 1, 2, WIDTH), np.float32),
-    )
+    norms = aligned_zeros(table.shape[1], np.int32)
+    nearest = aligned_zeros((ranks + 1, 2, WIDTH), np.float32)
     exact = np.ascontiguousarray(fold.X_train), np.ascontiguousarray(fold.X_test)
-    state = State(ballot=ballot, ties=ties, reference=new_reference(np.ones(n_columns)))
-    search = partial(_predict, table, *exact, state, sums[1:], *room)
-    if is_kept:
+    state = SearchState(votes=votes, ties=ties, reference=new_reference(np.ones(n_columns)))
+    search = partial(_predict, table, *exact, state, sums[1:], pairs, norms, sums[0], nearest)
+    if use_cache:
         return search
-    return lambda masks, ks, outputs: list(range(len(masks))) if _alike(masks) else search(masks, ks, outputs)
+    return lambda masks, ks, outputs: (
+        list(range(len(masks))) if _similar(masks) else search(masks, ks, outputs)
+    )
 
 
-def _alike(masks: np.ndarray) -> bool:
+def _similar(masks: np.ndarray) -> bool:
     majority = masks.mean(axis=0) > 0.5
-    return majority.sum() + (masks ^ majority).sum() < _ALIKE * masks.sum()
+    return majority.sum() + (masks ^ majority).sum() < _SIMILAR * masks.sum()
 
 
-def _rounded(train: np.ndarray, test: np.ndarray) -> np.ndarray | None:
-    """(columns and one of zeros, points and then queries), each in whole tiles. None if too coarse."""
-    sides = [np.minimum(np.arange(len(X) + -len(X) % WIDTH), len(X) - 1) for X in (train, test)]
+def _quantise(train: np.ndarray, test: np.ndarray) -> np.ndarray | None:
+    """Quantise to int16, or return None if that is too coarse.
+
+    The shape is (columns + 1, points + queries). The extra column is zero, and both sets fill whole tiles.
+    """
+    padded = [np.minimum(np.arange(len(X) + -len(X) % WIDTH), len(X) - 1) for X in (train, test)]
     rows = np.vstack([train, test]) - train.mean(axis=0)
     with np.errstate(all="ignore"):
         longest = np.sqrt(np.einsum("ij,ij->i", rows, rows).max())
-        rows *= min(_LONGEST_ROW / longest, _LARGEST_VALUE / max(rows.max(), -rows.min()))
+        rows *= min(_MAX_NORM / longest, _MAX_VALUE / max(rows.max(), -rows.min()))
         variances = np.einsum("ij,ij->j", rows[: len(train)], rows[: len(train)]) / len(train)
     varying = (train != train[0]).any(axis=0)
-    if not (varying.any() and (variances[varying] >= _LEAST_SPREAD**2).all()):
+    if not (varying.any() and (variances[varying] >= _MIN_STD**2).all()):
         return None
-    table = aligned_zeros((train.shape[1] + 1, len(sides[0]) + len(sides[1])), np.int16)
-    table[:-1] = np.rint(rows, out=rows).astype(np.int16)[np.r_[sides[0], len(train) + sides[1]]].T
+    table = aligned_zeros((train.shape[1] + 1, len(padded[0]) + len(padded[1])), np.int16)
+    table[:-1] = np.rint(rows, out=rows).astype(np.int16)[np.r_[padded[0], len(train) + padded[1]]].T
     return table
 
 
@@ -104,8 +105,8 @@ def _predict(
     table: np.ndarray,
     X_train: np.ndarray,
     X_test: np.ndarray,
-    state: State,
-    kept: np.ndarray,
+    state: SearchState,
+    cached: np.ndarray,
     pairs: np.ndarray,
     norms: np.ndarray,
     sums: np.ndarray,
@@ -114,40 +115,39 @@ def _predict(
     ks: np.ndarray,
     outputs: np.ndarray,
 ) -> list[int]:
-    """Fill `outputs`, but for the masks whose positions it returns.
+    """Fill `outputs`, except for the skipped masks, and return the indices of those.
 
-    `kept` holds the reference's distances, if it has room. The four arrays after it are workspace.
+    `cached` holds the reference's distances, unless it is empty. The four arrays after it are scratch.
     """
-    ballot, ties, reference = state.ballot, state.ties, state.reference
-    n_points, n_tiles, left = len(X_train), -(-len(X_test) // WIDTH), []
+    votes, ties, reference = state.votes, state.ties, state.reference
+    n_points, n_tiles, skipped = len(X_train), -(-len(X_test) // WIDTH), []
     first_query = table.shape[1] - n_tiles * WIDTH
-    room, chosen_room = np.empty(room_needed(reference), np.uint32), np.empty(masks.shape[1], np.uint32)
+    buffer, mask_buffer = np.empty(room_needed(reference), np.uint32), np.empty(masks.shape[1], np.uint32)
     shortlist, exact = np.empty(2 * n_points, np.uint32), np.empty(len(nearest))
-    if len(kept) and revise(reference, masks, True):
-        count = _pack(table, first_query, reference_columns(reference, room), room[:0], pairs, norms)
+    if len(cached) and revise(reference, masks, True):
+        count = _pack(table, first_query, reference_columns(reference, buffer), buffer[:0], pairs, norms)
         for tile in range(n_tiles):
-            _measure(pairs, count, norms, first_query + tile * WIDTH, sums[:0], kept[tile])
+            _distances(pairs, count, norms, first_query + tile * WIDTH, sums[:0], cached[tile])
     for i in range(len(masks)):
-        chosen, k = selected(masks[i], chosen_room), ks[i]
-        if len(chosen) < _LEAST_COLUMNS or k >= n_points or is_tied(ties, chosen, k):
-            left.append(i)
+        chosen, k = selected(masks[i], mask_buffer), ks[i]
+        if len(chosen) < _MIN_COLUMNS or k >= n_points or ties_dominate(ties, chosen, k):
+            skipped.append(i)
             continue
-        from_reference, added, removed = route(reference, masks[i], True, room)
+        from_reference, added, removed = route(reference, masks[i], True, buffer)
         count = _pack(table, first_query, added, removed, pairs, norms)
         rechecks = len(X_test) * max(n_points // _PAIRS_PER_RECHECK, 1)
         for tile in range(n_tiles):
             first = tile * WIDTH
-            _measure(
-                pairs, count, norms, first_query + first, kept[tile] if from_reference else sums[:0], sums
-            )
+            start = cached[tile] if from_reference else sums[:0]
+            _distances(pairs, count, norms, first_query + first, start, sums)
             rank_nearest(sums, n_points, k + 1, nearest, shortlist)
             queries = X_test[first : first + WIDTH]
-            rechecks -= _settle(nearest, k, sums, ballot, X_train, queries, chosen, shortlist, exact)
+            rechecks -= _rerank(nearest, k, sums, votes, X_train, queries, chosen, shortlist, exact)
             if rechecks < 0:
-                left.append(i)
+                skipped.append(i)
                 break
-            vote(ballot, nearest[:k], first, outputs[i, first : first + WIDTH])
-    return left
+            vote(votes, nearest[:k], first, outputs[i, first : first + WIDTH])
+    return skipped
 
 
 @inner_kernel
@@ -161,7 +161,7 @@ def _pack(
 ) -> int:
     """Fill `pairs`, (tiles of rows, pairs of columns, WIDTH), and `norms`. Returns how many pairs.
 
-    Queries are multiplied by -2. A removed column counts against both the products and the norms.
+    Queries are multiplied by -2. A removed column enters both the products and the norms with a minus sign.
     """
     count, n_rows, pair = (len(added) + 1) // 2 + (len(removed) + 1) // 2, table.shape[1], 0
     norms[:] = 0
@@ -182,98 +182,99 @@ def _pack(
 
 
 @inner_kernel
-def _measure(
+def _distances(
     pairs: np.ndarray, count: int, norms: np.ndarray, query: int, start: np.ndarray, sums: np.ndarray
 ) -> None:
-    """As `neighbors.measure`, for the tile of rows from `query` on. A vector serves two points in turn."""
-    own = repeat(load(norms, query) + (0 if len(start) else _NORMAL), 2)
+    """As `neighbors.tile_distances`, for the tile that starts at row `query`. A vector covers two points."""
+    query_norms = repeat(load(norms, query) + (0 if len(start) else _NORMAL), 2)
     for block in range(len(sums)):
         point, at = block * BLOCK, block * SLOTS * WIDTH
         first = (point - point % WIDTH) * count + point % WIDTH
-        d0, d1 = own + _two(norms, point), own + _two(norms, point + 2)
-        d2, d3 = own + _two(norms, point + 4), own + _two(norms, point + 6)
+        d0, d1 = query_norms + _load_two(norms, point), query_norms + _load_two(norms, point + 2)
+        d2, d3 = query_norms + _load_two(norms, point + 4), query_norms + _load_two(norms, point + 6)
         for i in range(0, count * WIDTH, WIDTH):
             queries = repeat(load(pairs, query * count + i), 2)
-            d0 += pair_products(queries, _two(pairs, first + i))
-            d1 += pair_products(queries, _two(pairs, first + i + 2))
-            d2 += pair_products(queries, _two(pairs, first + i + 4))
-            d3 += pair_products(queries, _two(pairs, first + i + 6))
-        least = spread(np.inf, sums)
+            d0 += pair_products(queries, _load_two(pairs, first + i))
+            d1 += pair_products(queries, _load_two(pairs, first + i + 2))
+            d2 += pair_products(queries, _load_two(pairs, first + i + 4))
+            d3 += pair_products(queries, _load_two(pairs, first + i + 6))
+        smallest = spread(np.inf, sums)
         for both in (d0, d1, d2, d3):
             for part in (strided(both, 0, 2), strided(both, 1, 2)):
                 distances = recast(part + recast(load(start, at)) if len(start) else part)
                 store(sums, at, distances)
-                least, at = minimum(least, distances), at + WIDTH
-        store(sums, at, least)
+                smallest, at = minimum(smallest, distances), at + WIDTH
+        store(sums, at, smallest)
 
 
 @inline_kernel
-def _two(numbers: np.ndarray, at: int) -> Any:
+def _load_two(numbers: np.ndarray, at: int) -> Any:
     return cycle(load(numbers, at, 2), WIDTH)
 
 
 @inner_kernel
-def _settle(
+def _rerank(
     nearest: np.ndarray,
     k: int,
     sums: np.ndarray,
-    ballot: Ballot,
+    votes: Votes,
     points: np.ndarray,
     queries: np.ndarray,
     columns: np.ndarray,
-    doubtful: np.ndarray,
+    uncertain: np.ndarray,
     exact: np.ndarray,
 ) -> int:
-    """Make sure of the first `k` ranks' vote, given one more rank. Returns how many points it rechecked."""
+    """Re-rank the points near the k-th by exact distance, if they could change the vote. Return how many."""
     rechecks, ranked, measured = 0, nearest.view(np.int32), sums.view(np.int32)
     for lane in range(len(queries)):
-        last, following = _length(ranked[k - 1, 0, lane]), _length(ranked[k, 0, lane])
-        if following - last > _DOUBT or (
-            last == 0 and _are_copies(queries[lane], points, nearest[:k, 1, lane], columns)
+        last, following = _decode(ranked[k - 1, 0, lane]), _decode(ranked[k, 0, lane])
+        if following - last > _ERROR_BOUND or (
+            last == 0 and _are_duplicates(queries[lane], points, nearest[:k, 1, lane], columns)
         ):
             continue
-        near, far = _squared(following - _DOUBT), _squared(last + _DOUBT) + 1
-        count, differ, sure = 0, False, 0
+        near, far = _encode(following - _ERROR_BOUND), _encode(last + _ERROR_BOUND) + 1
+        count, differ, n_certain = 0, False, 0
         for block in range(len(sums)):
             if item(measured, (block * SLOTS + BLOCK) * WIDTH + lane) <= far:
                 for point in range(block * BLOCK, min((block + 1) * BLOCK, len(points))):
                     if near <= item(measured, (point + block) * WIDTH + lane) <= far:
-                        doubtful[count], count = point, count + 1
-                        differ |= ballot.y[point] != ballot.y[doubtful[0]]
+                        uncertain[count], count = point, count + 1
+                        differ |= votes.y[point] != votes.y[uncertain[0]]
         if not differ:
             continue
-        while sure < k and ranked[sure, 0, lane] < near:
-            sure += 1
-        exact[sure:k], rechecks = np.inf, rechecks + count
+        while n_certain < k and ranked[n_certain, 0, lane] < near:
+            n_certain += 1
+        exact[n_certain:k], rechecks = np.inf, rechecks + count
         for i in range(count):
-            distance, rank = _distance(queries[lane], points[doubtful[i]], columns), k
-            while rank > sure and distance < exact[rank - 1]:  # an insertion; rank k is spare
+            distance, rank = _exact_distance(queries[lane], points[uncertain[i]], columns), k
+            while rank > n_certain and distance < exact[rank - 1]:  # insertion sort; rank k is scratch
                 exact[rank], nearest[rank, 1, lane] = exact[rank - 1], nearest[rank - 1, 1, lane]
                 rank -= 1
-            exact[rank], nearest[rank, 1, lane] = distance, doubtful[i]
+            exact[rank], nearest[rank, 1, lane] = distance, uncertain[i]
     return rechecks
 
 
 @inner_kernel
-def _are_copies(query: np.ndarray, points: np.ndarray, found: np.ndarray, columns: np.ndarray) -> bool:
+def _are_duplicates(query: np.ndarray, points: np.ndarray, indices: np.ndarray, columns: np.ndarray) -> bool:
     distances = 0.0
-    for rank in range(len(found)):
-        distances += _distance(query, points[int(found[rank])], columns)
+    for rank in range(len(indices)):
+        distances += _exact_distance(query, points[int(indices[rank])], columns)
     return distances == 0
 
 
 @inline_kernel
-def _length(distance: int) -> float:
+def _decode(distance: int) -> float:
+    """The Euclidean distance, from its square plus `_NORMAL`."""
     return np.sqrt(np.float64(distance - _NORMAL))
 
 
 @inline_kernel
-def _squared(length: float) -> int:
+def _encode(length: float) -> int:
     return int(max(length, 0.0) ** 2) + _NORMAL
 
 
 @kernel(fastmath={"reassoc"}, _nrt=False)
-def _distance(query: np.ndarray, point: np.ndarray, columns: np.ndarray) -> float:
+def _exact_distance(query: np.ndarray, point: np.ndarray, columns: np.ndarray) -> float:
     distance = 0.0
     for i in range(len(columns)):
         distance += (query[columns[i]] - point[columns[i]]) ** 2

@@ -1,9 +1,9 @@
-"""k-NN on subsets with so few distinct rows that ties pick the neighbours.
+"""k-NN by a k-d tree, for subsets with so few distinct rows that tied distances decide the neighbours.
 
-There scikit-learn's model is whatever its k-d tree meets first. So this is a k-d tree that meets the rows in
-the same order: median splits of the widest column, the nearer child first, and a heap of the best so far.
-Unlike that one, it passes over the nodes that could only tie. The order within a leaf is that of
-scikit-learn's builds for Linux; elsewhere the leaves are the same, but other rows of a leaf may vote.
+scikit-learn then uses whichever tied rows its k-d tree visits first, so this tree visits rows in the same
+order: median splits on the widest column, the nearer child first, and a max-heap of the best so far. Unlike
+scikit-learn's, it prunes nodes that could only tie. The order within a leaf matches scikit-learn's Linux
+builds. On other platforms the leaves are the same, but different rows of a leaf may vote.
 """
 
 from typing import Any
@@ -11,28 +11,28 @@ from typing import Any
 import numpy as np
 
 from fsopt.jit import kernel
-from fsopt.learners.knn.vote import Ballot, vote
+from fsopt.learners.knn.vote import Votes, vote
 from fsopt.learners.lanes import WIDTH, absolute, any_lane, item, load, maximum, minimum, store, zeros
 from fsopt.learners.masks import selected
 from fsopt.learners.structs import Doubles, Struct, inline_kernel, inner_kernel
 
-RARE_EQUALS = 0.1  # so few equal rows, for each row, seldom matter
-_TREE_COLUMNS = 15  # above this, scikit-learn compares all pairs, and like fsopt favours the earlier rows
+RARE_DUPLICATES = 0.1  # fewer expected duplicates per row than this seldom matter
+_TREE_COLUMNS = 15  # with more columns scikit-learn uses brute force, which like fsopt favours earlier rows
 _LANES = 8
-_SORTED_WHOLE = 3  # a selection ends by sorting this many rows
+_INSERTION_SORT_SIZE = 3  # introselect finishes a range this short by insertion sort
 
 
-class Ties(Struct):
-    """What tells how much ties matter under a mask."""
+class TieStats(Struct):
+    """Statistics that predict how common tied distances are under a mask."""
 
     n_points: int
-    repeats: Doubles  # per column, the chance that two rows are equal in it
-    tree_limit: int  # scikit-learn builds its k-d tree for fewer neighbours than this
+    p_equal: Doubles  # per column, the probability that two rows have the same value
+    tree_limit: int  # scikit-learn uses its k-d tree only if k is below this
 
 
-def new_ties(X: np.ndarray, tree_limit: int) -> Ties:
-    repeats = _equal_pairs(np.sort(X.T.copy())) / max(1, len(X) * (len(X) - 1) // 2)
-    return Ties(n_points=len(X), repeats=repeats, tree_limit=tree_limit)
+def new_tie_stats(X: np.ndarray, tree_limit: int) -> TieStats:
+    p_equal = _equal_pairs(np.sort(X.T.copy())) / max(1, len(X) * (len(X) - 1) // 2)
+    return TieStats(n_points=len(X), p_equal=p_equal, tree_limit=tree_limit)
 
 
 @kernel
@@ -48,59 +48,55 @@ def _equal_pairs(ordered: np.ndarray) -> np.ndarray:
 
 
 @inner_kernel
-def expected_equals(ties: Ties, columns: np.ndarray) -> float:
-    """How many rows a row can expect to equal it, were the columns independent. Stops once they are rare."""
-    equals = float(ties.n_points)
+def expected_duplicates(ties: TieStats, columns: np.ndarray) -> float:
+    """The expected duplicates of a row if the columns were independent. Stops early once they are rare."""
+    duplicates = float(ties.n_points)
     for i in range(len(columns)):
-        equals *= ties.repeats[columns[i]]
-        if equals < RARE_EQUALS:
+        duplicates *= ties.p_equal[columns[i]]
+        if duplicates < RARE_DUPLICATES:
             break
-    return equals
+    return duplicates
 
 
 @inline_kernel
-def is_tied(ties: Ties, columns: np.ndarray, k: int) -> bool:
-    return len(columns) <= _TREE_COLUMNS and k < ties.tree_limit and expected_equals(ties, columns) >= k
+def ties_dominate(ties: TieStats, columns: np.ndarray, k: int) -> bool:
+    return len(columns) <= _TREE_COLUMNS and k < ties.tree_limit and expected_duplicates(ties, columns) >= k
 
 
 @kernel
-def predict_tied(
+def predict_kd_tree(
     X_train: np.ndarray,
     X_test: np.ndarray,
     leaf_size: int,
-    ballot: Ballot,
+    votes: Votes,
     mask: np.ndarray,
     k: int,
     output: np.ndarray,
 ) -> None:
     """Fill `output` with the vote of each test row's `k` neighbours."""
-    columns, k = selected(mask, np.empty(len(mask), np.uint32)), k + ballot.spare
-    known, queries, rows = _take(X_train, columns), _take(X_test, columns), np.arange(len(X_train))
+    columns, k = selected(mask, np.empty(len(mask), np.uint32)), k + votes.n_extra
+    train, queries, rows = _take(X_train, columns), _take(X_test, columns), np.arange(len(X_train))
     n_nodes = 2 ** int(np.log2(max(1.0, (len(rows) - 1) / leaf_size)) + 1) - 1
-    spans, boxes = np.empty((n_nodes, 2), np.int64), np.empty((n_nodes, 2, known.shape[1]))
-    _build(known, rows, spans, boxes, np.empty(len(rows)))
+    spans, boxes = np.empty((n_nodes, 2), np.int64), np.empty((n_nodes, 2, train.shape[1]))
+    _build(train, rows, spans, boxes, np.empty(len(rows)))
     points = np.zeros((len(columns), len(rows) + _LANES))
     for i in range(len(rows)):
         for column in range(len(columns)):
-            points[column, i] = known[rows[i], column]
-    nearest, heap, waiting, room = (
-        np.empty((k, 2, WIDTH)),
-        np.empty((k, 2)),
-        np.empty((n_nodes, 2)),
-        np.empty(_LANES),
-    )
+            points[column, i] = train[rows[i], column]
+    nearest, heap = np.empty((k, 2, WIDTH)), np.empty((k, 2))
+    stack, buffer = np.empty((n_nodes, 2)), np.empty(_LANES)
     for first in range(0, len(queries), WIDTH):
         for lane in range(min(WIDTH, len(queries) - first)):
-            _search(points, spans, boxes, queries[first + lane], ballot.squared, heap, waiting, room)
+            _search(points, spans, boxes, queries[first + lane], votes.squared, heap, stack, buffer)
             for rank in range(k - 1, -1, -1):  # the farthest is on top
                 nearest[rank, 0, lane], nearest[rank, 1, lane] = heap[0, 0], rows[int(heap[0, 1])]
                 _replace_top(heap, -1.0, 0.0)
-        vote(ballot, nearest, first, output[first : first + WIDTH])
+        vote(votes, nearest, first, output[first : first + WIDTH])
 
 
 @kernel
 def _take(X: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Some columns, and zeros up to a whole vector."""
+    """Copy the given columns, padded with zeros to a whole number of SIMD vectors."""
     part = np.zeros((len(X), len(columns) + -len(columns) % _LANES))
     for i in range(len(X)):
         for j in range(len(columns)):
@@ -110,7 +106,7 @@ def _take(X: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 @inner_kernel
 def _build(X: np.ndarray, rows: np.ndarray, spans: np.ndarray, boxes: np.ndarray, values: np.ndarray) -> None:
-    """Order `rows`, and fill each node's span and its box. Node n's children are 2n + 1 and 2n + 2."""
+    """Permute `rows`, and fill each node's span and bounding box. Node n has children 2n + 1 and 2n + 2."""
     spans[0, 0], spans[0, 1], width = 0, len(rows), X.shape[1]
     for node in range(len(spans)):
         start, stop, box = spans[node, 0], spans[node, 1], boxes[node]
@@ -128,21 +124,21 @@ def _build(X: np.ndarray, rows: np.ndarray, spans: np.ndarray, boxes: np.ndarray
                     widest = column
             for i in range(start, stop):
                 values[i] = item(X, item(rows, i) * width + widest)
-            _select(values, rows, start, stop, middle)
+            _introselect(values, rows, start, stop, middle)
             spans[2 * node + 1, 0], spans[2 * node + 1, 1] = start, middle
             spans[2 * node + 2, 0], spans[2 * node + 2, 1] = middle, stop
 
 
 @inner_kernel
-def _select(values: np.ndarray, rows: np.ndarray, start: int, stop: int, middle: int) -> None:
-    """Put the lesser rows before `middle`, by Musser's introselect: partitions, or a heap if those stall."""
+def _introselect(values: np.ndarray, rows: np.ndarray, start: int, stop: int, middle: int) -> None:
+    """Partition around `middle` as C++'s `nth_element` does: quickselect, or heap select if that stalls."""
     rounds = 2 * int(np.log2(stop - start))
-    while stop - start > _SORTED_WHOLE:
+    while stop - start > _INSERTION_SORT_SIZE:
         if not rounds:
-            _select_by_heap(values[start:stop], rows[start:stop], middle - start + 1)
+            _heap_select(values[start:stop], rows[start:stop], middle - start + 1)
             return
         rounds -= 1
-        _swap(values, rows, start, _median(values, rows, start + 1, (start + stop) // 2, stop - 1))
+        _swap(values, rows, start, _median_of_three(values, rows, start + 1, (start + stop) // 2, stop - 1))
         left, right = start + 1, stop - 1
         while True:
             while _precedes(values, rows, left, start):
@@ -161,20 +157,20 @@ def _select(values: np.ndarray, rows: np.ndarray, start: int, stop: int, middle:
 
 
 @inner_kernel
-def _select_by_heap(values: np.ndarray, rows: np.ndarray, count: int) -> None:
-    """Put the `count` least rows first, with the greatest of them last."""
+def _heap_select(values: np.ndarray, rows: np.ndarray, count: int) -> None:
+    """Put the `count` smallest rows first, with the largest of them last."""
     top = np.int64(0)
     for parent in range(count // 2 - 1, -1, -1):
-        _sink(values, rows, parent, count)
+        _sift_down(values, rows, parent, count)
     for i in range(count, len(rows)):
         if _precedes(values, rows, i, top):
             _swap(values, rows, i, top)
-            _sink(values, rows, top, count)
+            _sift_down(values, rows, top, count)
     _swap(values, rows, top, count - 1)
 
 
 @inner_kernel
-def _sink(values: np.ndarray, rows: np.ndarray, at: int, count: int) -> None:
+def _sift_down(values: np.ndarray, rows: np.ndarray, at: int, count: int) -> None:
     while 2 * at + 1 < count:
         child = 2 * at + 1
         child += child + 1 < count and _precedes(values, rows, child, child + 1)
@@ -185,7 +181,7 @@ def _sink(values: np.ndarray, rows: np.ndarray, at: int, count: int) -> None:
 
 
 @inner_kernel
-def _median(values: np.ndarray, rows: np.ndarray, a: int, b: int, c: int) -> int:
+def _median_of_three(values: np.ndarray, rows: np.ndarray, a: int, b: int, c: int) -> int:
     if _precedes(values, rows, b, a):
         a, b = b, a
     if _precedes(values, rows, b, c):
@@ -213,58 +209,56 @@ def _search(
     query: np.ndarray,
     squared: int,
     heap: np.ndarray,
-    waiting: np.ndarray,
-    room: np.ndarray,
+    stack: np.ndarray,
+    buffer: np.ndarray,
 ) -> None:
-    """Fill `heap` with the distances and positions of the nearest points. `waiting` is a stack of nodes."""
+    """Fill `heap` with the distances and positions of the nearest points. `stack` holds nodes to visit."""
     heap[:] = np.inf
-    waiting[0, 0], waiting[0, 1], depth = 0.0, 0.0, 1
+    stack[0, 0], stack[0, 1], depth = 0.0, 0.0, 1
     while depth:
         depth -= 1
-        least, node = waiting[depth, 0], int(waiting[depth, 1])
-        while least < heap[0, 0] and 2 * node + 1 < len(spans):
-            left, right = (
-                _to_box(query, boxes, 2 * node + 1, squared, room),
-                _to_box(query, boxes, 2 * node + 2, squared, room),
-            )
-            waiting[depth, 0], waiting[depth, 1] = max(left, right), 2 * node + 2 - (right < left)
-            least, node, depth = min(left, right), 2 * node + 1 + (right < left), depth + 1
+        bound, node = stack[depth, 0], int(stack[depth, 1])
+        while bound < heap[0, 0] and 2 * node + 1 < len(spans):
+            left = _box_distance(query, boxes, 2 * node + 1, squared, buffer)
+            right = _box_distance(query, boxes, 2 * node + 2, squared, buffer)
+            stack[depth, 0], stack[depth, 1] = max(left, right), 2 * node + 2 - (right < left)
+            bound, node, depth = min(left, right), 2 * node + 1 + (right < left), depth + 1
         for first in range(spans[node, 0], spans[node, 1], _LANES):
-            if least >= heap[0, 0]:
+            if bound >= heap[0, 0]:
                 break
             distances = zeros(np.float64, _LANES)
             for column in range(len(points)):
                 differences = load(points, column * points.shape[1] + first, _LANES) - item(query, column)
-                distances += _shares(differences, squared)
+                distances += _distance_terms(differences, squared)
             if any_lane(distances < heap[0, 0]):
-                store(room, 0, distances)
+                store(buffer, 0, distances)
                 for i in range(min(_LANES, spans[node, 1] - first)):
-                    if room[i] < heap[0, 0]:
-                        _replace_top(heap, room[i], float(first + i))
+                    if buffer[i] < heap[0, 0]:
+                        _replace_top(heap, buffer[i], float(first + i))
 
 
 @inline_kernel
-def _to_box(query: np.ndarray, boxes: np.ndarray, node: int, squared: int, room: np.ndarray) -> float:
-    """The least distance, summed in the same order as a point's so that rounding keeps them equal."""
+def _box_distance(query: np.ndarray, boxes: np.ndarray, node: int, squared: int, buffer: np.ndarray) -> float:
+    """The distance to a node's box. It is summed in the same order as a point's, so that both round alike."""
     distance, width = 0.0, len(query)
     for column in range(0, width, _LANES):
         values, at = load(query, column, _LANES), 2 * node * width + column
-        gaps = maximum(load(boxes, at, _LANES) - values, values - load(boxes, at + width, _LANES))
-        store(room, 0, _shares(maximum(gaps, 0), squared))
+        outside = maximum(load(boxes, at, _LANES) - values, values - load(boxes, at + width, _LANES))
+        store(buffer, 0, _distance_terms(maximum(outside, 0), squared))
         for i in range(_LANES):
-            distance += room[i]
+            distance += buffer[i]
     return distance
 
 
 @inline_kernel
-def _shares(differences: Any, squared: int) -> Any:
-    """What differences add to a distance. `maximum` has a square rounded before it is summed."""
+def _distance_terms(differences: Any, squared: int) -> Any:
+    """Each difference's term in the distance. `maximum` prevents a fused multiply-add, which rounds less."""
     return maximum(differences * differences, 0) if squared else absolute(differences)
 
 
 @inner_kernel
 def _replace_top(heap: np.ndarray, distance: float, point: float) -> None:
-    """Drop the farthest of a binary heap, for a nearer point. Of two equal children, the left one rises."""
+    """Replace the farthest point in the max-heap with a nearer one. Of equal children, the left moves up."""
     at = 0
     while 2 * at + 1 < len(heap):
         child = 2 * at + 1

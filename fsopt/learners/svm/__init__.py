@@ -1,4 +1,4 @@
-"""A compiled stand-in for scikit-learn's SVC and SVR with the RBF kernel. docs/svm.md explains it."""
+"""Support vector machines with the RBF kernel: scikit-learn's `SVC` and `SVR`, compiled. See docs/svm.md."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -8,24 +8,24 @@ from sklearn.svm import SVC, SVR
 from sklearn.utils.class_weight import compute_class_weight
 
 from fsopt.learners.fold import Fold, Predictor, Response
-from fsopt.learners.svm.machine import new_machine, workspace, workspace_shape
+from fsopt.learners.svm.machine import new_fold_state, workspace, workspace_shape
 from fsopt.learners.svm.points import new_points
 from fsopt.learners.svm.population import fit_predict
 
-_LOOSEST_TOLERANCE = 1e-3
-_WORK_PER_CALL = 2 * 10**9  # a fraction of a second, as compiled code does not see Ctrl-C
+_MAX_TOLERANCE = 1e-3
+_WORK_PER_CALL = 2 * 10**9  # a fraction of a second, because Ctrl-C cannot interrupt compiled code
 _PARAMETERS = ("C", "gamma", "epsilon")
-_LEAST_VALUE = 1e-30  # stands in for a tuned value of 0 or less
-_MARGIN = -1.0  # a class is a target of 0 that must be cleared by 1, where regression may miss by epsilon
+_MIN_VALUE = 1e-30  # replaces a tuned value of 0 or less
+_SVC_EPSILON = -1.0  # classification is solved as regression on a target of 0 with an epsilon of -1
 
 
 def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor | None:
-    """See `fsopt.learners.fold`. A predictor keeps its warm starts, so one thread at a time may call it."""
+    """See `fsopt.learners.fold`. The predictor stores warm starts between calls, so it is not thread-safe."""
     if not _is_supported(estimator, tuned) or fold.weights is not None or response == "probability":
         return None
     regression = type(estimator) is SVR
     if regression:
-        sides, weights, target = [np.arange(len(fold.y_train))] * 2, np.ones(2), fold.y_train
+        class_rows, weights, target = [np.arange(len(fold.y_train))] * 2, np.ones(2), fold.y_train
     else:
         codes = np.unique(fold.y_train)
         weights = _class_weights(estimator.class_weight, fold, codes)
@@ -35,24 +35,26 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
             return None
         order = np.argsort(fold.y_train, kind="stable")  # a class's rows are read faster when adjacent
         fold = Fold(fold.X_train[order], fold.y_train[order], fold.X_test, fold.classes)
-        sides, target = [np.flatnonzero(fold.y_train == code) for code in codes], np.zeros(len(fold.y_train))
+        class_rows = [np.flatnonzero(fold.y_train == code) for code in codes]
+        target = np.zeros(len(fold.y_train))
     vote = not regression and response == "prediction"
-    points = new_points(fold.X_train, fold.X_test, sides, weights, target)
-    machine = new_machine(points, min(estimator.tol, _LOOSEST_TOLERANCE), vote, estimator.gamma == "scale")
+    points = new_points(fold.X_train, fold.X_test, class_rows, weights, target)
+    state = new_fold_state(points, min(estimator.tol, _MAX_TOLERANCE), vote, estimator.gamma == "scale")
     shape = workspace_shape(points)
     batch = max(1, _WORK_PER_CALL // (len(points.row_of) ** 2 * (points.n_columns + 20)))
     gamma = np.nan if isinstance(estimator.gamma, str) else estimator.gamma
-    fixed = np.array([[estimator.C], [gamma], [estimator.epsilon if regression else _MARGIN]], np.float64)
+    epsilon = estimator.epsilon if regression else _SVC_EPSILON
+    fixed = np.array([[estimator.C], [gamma], [epsilon]], np.float64)
 
     def predict(masks: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:
         settings = fixed.repeat(len(masks), axis=1)
         for name, values in params.items():
-            settings[_PARAMETERS.index(name)] = np.maximum(values, _LEAST_VALUE)
-        order = settings[0].argsort(kind="stable")  # a small C is solved fastest, and starts the larger ones
+            settings[_PARAMETERS.index(name)] = np.maximum(values, _MIN_VALUE)
+        order = settings[0].argsort(kind="stable")  # small C is fastest to solve, and warm-starts larger C
         out = np.empty((len(masks), points.n_tests))
         with workspace(shape) as work:
             for start in range(0, len(order), batch):
-                fit_predict(machine, work, masks, settings, order[start : start + batch], out)
+                fit_predict(state, work, masks, settings, order[start : start + batch], out)
         if vote:
             return codes[out.astype(np.intp)]
         return out if regression else -out
@@ -65,7 +67,7 @@ def _is_supported(estimator: Any, tuned: Collection[str]) -> bool:
         return False
     try:
         estimator._validate_params()
-    except ValueError:  # scikit-learn's own fit will say what is wrong
+    except ValueError:  # scikit-learn's fit will report the error
         return False
     tunable = _PARAMETERS if type(estimator) is SVR else _PARAMETERS[:2]
     return set(tuned) <= set(tunable) and np.isfinite(estimator.C)

@@ -1,41 +1,41 @@
-"""The problem that classification and regression both reduce to.
+"""The SVM's dual quadratic programme, to which both classification and regression reduce.
 
-    maximise  p·beta - beta·K·beta / 2   subject to   sum(beta) = 0,  low <= beta <= high
+    maximise  p·beta - beta·K·beta / 2   subject to   sum(beta) = 0,  lower <= beta <= upper
 
-Its gradient is p - K·beta. At the optimum there is a bias that no variable able to rise has a gradient
-above, and no variable able to fall has a gradient below.
+beta is LIBSVM's y·alpha, K is the Gram matrix, and the gradient is p - K·beta. The KKT conditions hold when
+there is a bias such that gradient <= bias wherever beta < upper, and gradient >= bias wherever beta > lower.
 """
 
 import numpy as np
 
 from fsopt.learners.lanes import aligned_zeros, largest, load, maximum, total, where, zeros
 from fsopt.learners.structs import Doubles, Ints, Struct, inline_kernel, inner_kernel
-from fsopt.learners.svm.rbf import Kernel, deliver, request, subtract_rows, up_to_four
+from fsopt.learners.svm.rbf import Kernel, compute_rows, request_row, subtract_rows, up_to_four
 
-ROUNDING = 1e-12  # of a variable's magnitude; see `place`
+ROUNDING = 1e-12  # relative to a variable's magnitude; see `set_variable`
 
 
 class Dual(Struct):
-    """Arrays have `kernel.width` entries. Those past `size` are held at 0 by their bounds."""
+    """Arrays have `kernel.width` elements. Those past `size` are padding, which their bounds fix at 0."""
 
     kernel: Kernel
     size: int
     tolerance: float
     beta: Doubles
-    low: Doubles
-    high: Doubles
+    lower: Doubles
+    upper: Doubles
     gradient: Doubles
-    applied: Doubles  # the beta at which `gradient` holds
+    applied: Doubles  # the beta for which `gradient` was computed
     moved: Ints  # scratch
 
-    # Set by `assess`.
-    gap: float  # LIBSVM's stopping measure: the largest violation by a pair of variables
+    # Set by `update_kkt`.
+    gap: float  # LIBSVM's stopping criterion: the KKT violation of the maximal violating pair
     bias: float
-    free: int  # variables strictly between their bounds
+    n_free: int  # the number of free variables, which lie strictly between their bounds
 
 
 def new_dual(kernel: Kernel, width: int) -> Dual:
-    arrays = {name: aligned_zeros(width) for name in ("beta", "low", "high", "gradient", "applied")}
+    arrays = {name: aligned_zeros(width) for name in ("beta", "lower", "upper", "gradient", "applied")}
     return Dual(kernel=kernel, moved=np.zeros(width + 1, np.int64), **arrays)
 
 
@@ -48,8 +48,8 @@ def _update_gradient(dual: Dual) -> None:
         count += beta[i] != applied[i]
     for start in range(0, count, 4):
         a, b, c, d = up_to_four(moved, start, count)
-        rows = request(kernel, a), request(kernel, b), request(kernel, c), request(kernel, d)
-        deliver(kernel)
+        rows = request_row(kernel, a), request_row(kernel, b), request_row(kernel, c), request_row(kernel, d)
+        compute_rows(kernel)
         changes = _take_change(dual, a), _take_change(dual, b), _take_change(dual, c), _take_change(dual, d)
         subtract_rows(dual.gradient, kernel.width, changes, rows)
 
@@ -62,30 +62,30 @@ def _take_change(dual: Dual, i: int) -> float:
 
 
 @inner_kernel
-def assess(dual: Dual) -> None:
-    """Bring `gradient` up to date with `beta`, and set `gap`, `free` and, by LIBSVM's rule, `bias`."""
+def update_kkt(dual: Dual) -> None:
+    """Update `gradient` for the current `beta`, then `gap`, `n_free` and, by LIBSVM's rule, `bias`."""
     _update_gradient(dual)
-    free = free_sum = zeros(np.float64, 8)
-    rising = falling = free - np.inf
+    n_free = free_sum = zeros(np.float64, 8)
+    max_up = max_down = n_free - np.inf
     for k in range(0, dual.kernel.width, 8):
         beta, gradient = load(dual.beta, k, 8), load(dual.gradient, k, 8)
-        can_rise, can_fall = beta < load(dual.high, k, 8), beta > load(dual.low, k, 8)
-        rising = where(can_rise, maximum(rising, gradient), rising)
-        falling = where(can_fall, maximum(falling, 0 - gradient), falling)
-        free = where(can_rise & can_fall, free + 1, free)
+        can_rise, can_fall = beta < load(dual.upper, k, 8), beta > load(dual.lower, k, 8)
+        max_up = where(can_rise, maximum(max_up, gradient), max_up)
+        max_down = where(can_fall, maximum(max_down, 0 - gradient), max_down)
+        n_free = where(can_rise & can_fall, n_free + 1, n_free)
         free_sum = where(can_rise & can_fall, free_sum + gradient, free_sum)
-    top, bottom = largest(rising), -largest(falling)
+    top, bottom = largest(max_up), -largest(max_down)
     dual.gap = top - bottom
-    dual.free = int(total(free))
-    dual.bias = total(free_sum) / dual.free if dual.free else (top + bottom) / 2
+    dual.n_free = int(total(n_free))
+    dual.bias = total(free_sum) / dual.n_free if dual.n_free else (top + bottom) / 2
 
 
 @inline_kernel
-def place(dual: Dual, i: int, value: float) -> None:
-    """Set a variable. One that only rounding keeps off a bound goes onto it, or it would decide the bias."""
+def set_variable(dual: Dual, i: int, value: float) -> None:
+    """Set a variable, snapping it to a bound within rounding error. Left free, it would decide the bias."""
     margin = ROUNDING * max(abs(value), abs(dual.beta[i]))
-    if value >= dual.high[i] - margin:
-        value = dual.high[i]
-    elif value <= dual.low[i] + margin:
-        value = dual.low[i]
+    if value >= dual.upper[i] - margin:
+        value = dual.upper[i]
+    elif value <= dual.lower[i] + margin:
+        value = dual.lower[i]
     dual.beta[i] = value

@@ -1,8 +1,8 @@
-"""The inverse of a positive definite matrix H that gains and loses a row and column at a time.
+"""The inverse of a positive definite matrix H, updated as rows and columns are added and removed.
 
-It is kept as  H⁻¹ = Σ weight[a] · row[a] row[a]ᵀ,  where the rows form a unit lower triangle (the inverse of
-the L in H = L D Lᵀ). Unlike solving with L, using it has no chain of steps that wait for each other.
-Every vector here is zero from `size` to the next multiple of 8.
+It is stored as H⁻¹ = Σ weight[a] · row[a] row[a]ᵀ, where the rows form a unit lower triangular matrix: the
+inverse of L in the factorisation H = L D Lᵀ. Multiplying by it has none of the sequential dependencies of a
+triangular solve. Every vector here is padded with zeros from `size` to the next multiple of 8.
 """
 
 import numpy as np
@@ -54,38 +54,38 @@ def multiply(inverse: Inverse, vector: Doubles, out: Doubles) -> None:
 
 
 @inner_kernel
-def grow(inverse: Inverse, border: Doubles, count: int, least_pivot: float) -> None:
-    """Give H up to 8 more rows and columns. Overwrites `border`, the columns as (new size, 8)."""
+def append_rows(inverse: Inverse, border: Doubles, count: int, min_pivot: float) -> None:
+    """Append up to 8 rows and columns to H. `border` holds them as (new size, 8), and is overwritten."""
     size, stride, rows, weight = inverse.size, inverse.stride, inverse.rows, inverse.weight
     solved, corner, new_rows = inverse.solved, offset(border, 8 * size), offset(rows, size * stride)
     for a in range(0, size, 8):
-        _eight_sums(
+        _matmul_tile(
             offset(rows, a * stride), stride, 1, border, 8, min(a + 8, size), offset(solved, 8 * a), 8
         )
     for a in range(size):
         store(border, 8 * a, load(solved, 8 * a, 8) * -weight[a])
     for k in range(0, size + 8, 8):
         part = offset(rows, k * stride + k)
-        _eight_sums(offset(border, 8 * k), 1, 8, part, stride, size - k, offset(new_rows, k), stride)
+        _matmul_tile(offset(border, 8 * k), 1, 8, part, stride, size - k, offset(new_rows, k), stride)
     explained = offset(solved, 8 * size)
-    _eight_sums(border, 1, 8, solved, 8, size, explained, 8)
+    _matmul_tile(border, 1, 8, solved, 8, size, explained, 8)
     for j in range(count):
         store(corner, 8 * j, load(corner, 8 * j, 8) + load(explained, 8 * j, 8))
         new_rows[j * stride + size + j] = 1.0
-    # The row operations that eliminate what the old rows leave of the corner also finish the new rows.
-    _eliminate(corner, count, least_pivot, offset(weight, size), solved)
+    # The row operations that eliminate the Schur complement in `corner` also complete the new rows.
+    _eliminate(corner, count, min_pivot, offset(weight, size), solved)
     for k in range(0, size + count, 8):
-        _eight_sums(solved, 8, 1, offset(new_rows, k), stride, count, offset(new_rows, k), stride)
+        _matmul_tile(solved, 8, 1, offset(new_rows, k), stride, count, offset(new_rows, k), stride)
     inverse.size = size + count
 
 
 @inner_kernel
-def _eliminate(corner: Doubles, count: int, least_pivot: float, weight: Doubles, rows: Doubles) -> None:
-    """Write the `weight` and the (8, 8) `rows` of the inverse of `corner`, which is overwritten."""
+def _eliminate(corner: Doubles, count: int, min_pivot: float, weight: Doubles, rows: Doubles) -> None:
+    """Factorise the inverse of `corner` into `weight` and (8, 8) `rows`. Overwrites `corner`."""
     for j in range(8):
         store(rows, 8 * j, where(arange(np.int64, 8) == j, zeros(np.float64, 8) + 1, 0))
     for j in range(count):
-        weight[j] = 1 / max(corner[9 * j], least_pivot)
+        weight[j] = 1 / max(corner[9 * j], min_pivot)
         pivot_row, row = load(corner, 8 * j, 8), load(rows, 8 * j, 8)
         for later in range(j + 1, count):
             factor = corner[8 * j + later] * weight[j]
@@ -94,9 +94,9 @@ def _eliminate(corner: Doubles, count: int, least_pivot: float, weight: Doubles,
 
 
 @inner_kernel
-def _eight_sums(
+def _matmul_tile(
     numbers: Doubles,
-    apart: int,
+    pitch: int,
     step: int,
     vectors: Doubles,
     stride: int,
@@ -104,31 +104,31 @@ def _eight_sums(
     out: Doubles,
     spacing: int,
 ) -> None:
-    """A tile of a matrix product.
+    """Compute an 8 by 8 tile of a matrix product.
 
-    For j < 8, the vector at out[j·spacing] becomes Σ numbers[j·apart + t·step] · vectors[t·stride].
+    For j < 8, the vector at out[j·spacing] becomes Σ numbers[j·pitch + t·step] · vectors[t·stride].
     """
     sum0 = sum1 = sum2 = sum3 = sum4 = sum5 = sum6 = sum7 = zeros(np.float64, 8)
     for t in range(terms):
         vector, number = load(vectors, t * stride, 8), offset(numbers, t * step)
         sum0 += vector * number[0]
-        sum1 += vector * number[apart]
-        sum2 += vector * number[2 * apart]
-        sum3 += vector * number[3 * apart]
-        sum4 += vector * number[4 * apart]
-        sum5 += vector * number[5 * apart]
-        sum6 += vector * number[6 * apart]
-        sum7 += vector * number[7 * apart]
+        sum1 += vector * number[pitch]
+        sum2 += vector * number[2 * pitch]
+        sum3 += vector * number[3 * pitch]
+        sum4 += vector * number[4 * pitch]
+        sum5 += vector * number[5 * pitch]
+        sum6 += vector * number[6 * pitch]
+        sum7 += vector * number[7 * pitch]
     for summed in (sum0, sum1, sum2, sum3, sum4, sum5, sum6, sum7):
         store(out, 0, summed)
         out = offset(out, spacing)
 
 
 @inner_kernel
-def shrink(inverse: Inverse, p: int, out: Doubles) -> float:
+def remove_row(inverse: Inverse, p: int, out: Doubles) -> float:
     """Remove row and column p of H. Returns the old H⁻¹[p, p], and writes the rest of its column to `out`.
 
-    Each later row has its entry p cancelled by the part of that column summed so far.
+    Entry p of each later row is eliminated with the partial sum of that column so far.
     """
     size, stride, weight = inverse.size, inverse.stride, inverse.weight
     target = offset(inverse.rows, p * stride)
@@ -139,15 +139,15 @@ def shrink(inverse: Inverse, p: int, out: Doubles) -> float:
     for a in range(p + 1, size):
         source = offset(target, stride)
         entry = source[p]
-        cancel, share = entry / diagonal, entry * weight[a]
-        grown = diagonal + entry * share
+        cancel, factor = entry / diagonal, entry * weight[a]
+        grown = diagonal + entry * factor
         weight[a - 1] = weight[a] * diagonal / grown
         diagonal = grown
         for k in range(0, a, 8):
             part = where(arange(np.int64, 8) < p - k, load(source, k, 8), load(source, k + 1, 8))
             summed = load(out, k, 8)
             store(target, k, part - cancel * summed)
-            store(out, k, summed + share * part)
+            store(out, k, summed + factor * part)
         target = source
     inverse.size = size - 1
     return diagonal

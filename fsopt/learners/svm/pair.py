@@ -1,108 +1,112 @@
-"""One pair of sides: its dual, the solution's stored form, and its decision values."""
+"""One problem of one-vs-one: setting up its dual, loading and saving warm starts, and decision values."""
 
 import numpy as np
 
 from fsopt.learners.lanes import arange, largest, load, maximum, minimum, offset, store, where, zeros
 from fsopt.learners.structs import Doubles, inline_kernel, inner_kernel
 from fsopt.learners.svm.dual import Dual
-from fsopt.learners.svm.machine import Machine, Workspace
-from fsopt.learners.svm.points import Points, lay_out
+from fsopt.learners.svm.machine import FoldState, Workspace
+from fsopt.learners.svm.points import Points, pack_points
 from fsopt.learners.svm.rbf import BLOCK, evaluate, reset_cache, subtract_rows, up_to_four
 
 
 @inner_kernel
-def pose(machine: Machine, work: Workspace, first: int, second: int) -> None:
-    """Set up the dual of two sides, at beta = 0. The first side's variables are the positive ones."""
-    points, dual = machine.points, work.dual
+def set_up_dual(state: FoldState, work: Workspace, first: int, second: int) -> None:
+    """Set up the dual of two classes, at beta = 0. The first class has the positive variables."""
+    points, dual = state.points, work.dual
     size = 0
-    for side, sign in ((first, 1.0), (second, -1.0)):
-        unit, margin = sign * machine.C * points.side_weight[side], sign * machine.epsilon
-        start, count = points.point_start[side], points.point_start[side + 1] - points.point_start[side]
+    for label, sign in ((first, 1.0), (second, -1.0)):
+        unit, margin = sign * state.C * points.class_weight[label], sign * state.epsilon
+        start, count = points.point_start[label], points.point_start[label + 1] - points.point_start[label]
         for k in range(0, count, 8):
             bound = unit * load(points.point_count, start + k, 8)
             store(work.rows, size + k, load(points.point_row, start + k, 8))
-            store(dual.low, size + k, minimum(bound, 0))
-            store(dual.high, size + k, maximum(bound, 0))
+            store(dual.lower, size + k, minimum(bound, 0))
+            store(dual.upper, size + k, maximum(bound, 0))
             store(dual.gradient, size + k, load(points.point_target, start + k, 8) - margin)
         size += count
     width = size + -size % BLOCK
     for i in range(size, width):
-        dual.low[i] = dual.high[i] = dual.gradient[i] = 0.0
+        dual.lower[i] = dual.upper[i] = dual.gradient[i] = 0.0
     for k in range(0, width, 8):
         store(dual.beta, k, zeros(np.float64, 8))
         store(dual.applied, k, zeros(np.float64, 8))
-    dual.size, dual.tolerance = size, machine.tolerance
-    lay_out(points, work.rows, size, machine.scale, dual.kernel, dual.kernel.points)
+    dual.size, dual.tolerance = size, state.tolerance
+    pack_points(points, work.rows, size, state.scale, dual.kernel, dual.kernel.points)
     reset_cache(dual.kernel, width)
 
 
 @inner_kernel
-def recall(machine: Machine, dual: Dual, first: int, second: int, shares: Doubles, C_ratio: float) -> None:
-    """Set `beta` from a stored solution, whose C was `C_ratio` times the current one."""
-    points, beta = machine.points, dual.beta
-    fullest = zeros(np.float64, 8)
-    for side in (first, second):
-        entries, point_of = _entries(points, side)
+def load_start(
+    state: FoldState, dual: Dual, first: int, second: int, ratios: Doubles, C_ratio: float
+) -> None:
+    """Initialise `beta` from a stored solution, whose C was `C_ratio` times the current one."""
+    points, beta = state.points, dual.beta
+    max_ratios = zeros(np.float64, 8)
+    for label in (first, second):
+        entries, point_of = _entries(points, label)
         for k in range(0, entries, 8):
-            fullest = maximum(fullest, where(arange(np.int64, 8) < entries - k, load(shares, k, 8), 0))
-        count = points.point_start[side + 1] - points.point_start[side]
+            max_ratios = maximum(max_ratios, where(arange(np.int64, 8) < entries - k, load(ratios, k, 8), 0))
+        count = points.point_start[label + 1] - points.point_start[label]
         if count == entries:  # none merged
             for k in range(0, entries, 8):
-                store(beta, k, where(arange(np.int64, 8) < entries - k, load(shares, k, 8), 0))
+                store(beta, k, where(arange(np.int64, 8) < entries - k, load(ratios, k, 8), 0))
         else:
-            by_point = offset(beta, -points.point_start[side])
+            by_point = offset(beta, -points.point_start[label])
             for k in range(entries):
-                by_point[point_of[k]] += shares[k]
-        beta, shares = offset(beta, count), offset(shares, entries)
-    # Variables at their bounds follow C. Where there are none, C plays no part in the solution.
-    most = largest(fullest)
-    factor = 1.0 if most == 1 or most == 0 else min(C_ratio, 1 / most)
-    rising, falling = machine.C * points.side_weight[first], -machine.C * points.side_weight[second]
+                by_point[point_of[k]] += ratios[k]
+        beta, ratios = offset(beta, count), offset(ratios, entries)
+    # Variables at their upper bound scale with C. If there are none, the solution does not depend on C.
+    max_ratio = largest(max_ratios)
+    factor = 1.0 if max_ratio == 1 or max_ratio == 0 else min(C_ratio, 1 / max_ratio)
+    positive_C, negative_C = state.C * points.class_weight[first], -state.C * points.class_weight[second]
     for k in range(0, dual.size, 8):
-        share, low, high = factor * load(dual.beta, k, 8), load(dual.low, k, 8), load(dual.high, k, 8)
-        store(dual.beta, k, where(high > 0, minimum(rising * share, high), maximum(falling * share, low)))
+        ratio, lower, upper = factor * load(dual.beta, k, 8), load(dual.lower, k, 8), load(dual.upper, k, 8)
+        values = where(upper > 0, minimum(positive_C * ratio, upper), maximum(negative_C * ratio, lower))
+        store(dual.beta, k, values)
 
 
 @inner_kernel
-def remember(machine: Machine, dual: Dual, first: int, second: int, shares: Doubles) -> int:
-    """Write the solution to `shares`, and return its length. A point fills its entries one by one."""
-    points, left = machine.points, dual.applied  # free, now that the dual is solved
+def save_start(state: FoldState, dual: Dual, first: int, second: int, ratios: Doubles) -> int:
+    """Write the solution to `ratios`, and return its length. A merged point fills its entries in turn."""
+    points, unsaved = state.points, dual.applied  # reused as scratch, now that the dual is solved
     for k in range(0, dual.size, 8):
-        store(left, k, load(dual.beta, k, 8) / (load(dual.low, k, 8) + load(dual.high, k, 8)))
+        store(unsaved, k, load(dual.beta, k, 8) / (load(dual.lower, k, 8) + load(dual.upper, k, 8)))
     length = 0
-    for side in (first, second):
-        entries, point_of = _entries(points, side)
-        start, count = points.point_start[side], points.point_start[side + 1] - points.point_start[side]
+    for label in (first, second):
+        entries, point_of = _entries(points, label)
+        start, count = points.point_start[label], points.point_start[label + 1] - points.point_start[label]
         if count == entries:  # none merged
             for k in range(entries):
-                shares[length + k] = left[k]
+                ratios[length + k] = unsaved[k]
         else:
             for k in range(count):
-                left[k] *= points.point_count[start + k]
+                unsaved[k] *= points.point_count[start + k]
             for k in range(entries):
-                shares[length + k] = share = min(left[point_of[k] - start], 1.0)
-                left[point_of[k] - start] -= share
-        left = offset(left, count)
+                ratios[length + k] = ratio = min(unsaved[point_of[k] - start], 1.0)
+                unsaved[point_of[k] - start] -= ratio
+        unsaved = offset(unsaved, count)
         length += entries
     return length
 
 
 @inline_kernel
-def _entries(points: Points, side: int) -> tuple:
-    """How many entries a side has, and the point of each."""
-    start = points.side_start[side]
-    return points.side_start[side + 1] - start, offset(points.point_of, start)
+def _entries(points: Points, label: int) -> tuple:
+    """The number of entries in a class, and the point of each."""
+    start = points.class_start[label]
+    return points.class_start[label + 1] - start, offset(points.point_of, start)
 
 
 @inner_kernel
-def settle_bias(machine: Machine, dual: Dual, first: int, second: int) -> None:
-    """With every variable on a bound, any bias in an interval is optimal, and `assess` takes the middle.
+def match_libsvm_bias(state: FoldState, dual: Dual, first: int, second: int) -> None:
+    """Reproduce LIBSVM's bias when no variable is free, so that any bias in an interval is optimal.
 
-    Under unequal class weights, though, rounding often leaves one of LIBSVM's variables a hair short of its
-    bound, and that puts its bias at one end. Filling the variables with LIBSVM's arithmetic tells which.
+    `update_kkt` takes the midpoint. With unequal class weights, however, rounding often leaves one of
+    LIBSVM's variables just short of its bound, which puts the bias at one end. Replaying its updates shows
+    which end.
     """
-    first_bound = machine.C * machine.points.side_weight[first]
-    second_bound = machine.C * machine.points.side_weight[second]
+    first_bound = state.C * state.points.class_weight[first]
+    second_bound = state.C * state.points.class_weight[second]
     if first_bound == second_bound:
         return
     first_left = second_left = lead = 0.0
@@ -121,8 +125,8 @@ def settle_bias(machine: Machine, dual: Dual, first: int, second: int) -> None:
 
 
 @inner_kernel
-def decide(work: Workspace) -> None:
-    """Set the test rows' decision values."""
+def decision_function(work: Workspace) -> None:
+    """Compute the decision function on the test rows, into `work.decisions`."""
     dual, decisions, support = work.dual, work.decisions, work.dual.moved
     width = work.test_width
     for k in range(0, width, 8):

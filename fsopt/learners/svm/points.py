@@ -1,4 +1,4 @@
-"""A fold's rows, and the view of them under one mask."""
+"""A fold's rows for the SVM. Rows that are duplicates under the current mask merge into weighted points."""
 
 import numpy as np
 
@@ -23,36 +23,37 @@ _HASH_MULTIPLIER = -0x61C8864680B583EB  # 2**64 / golden ratio
 
 
 class Points(Struct):
-    """The training rows as *entries*, sorted into *sides*. Each pair of sides makes one dual.
+    """The training rows, sorted by class. An *entry* is one row in one class.
 
-    A side is a class. Regression has two sides that each hold every row: one pushes the fit up, one down.
+    In classification each row has one entry. Regression has two classes that both hold every row, for the
+    variables alpha and alpha* of LIBSVM's epsilon-SVR. Each pair of classes makes one dual problem.
     """
 
     n_columns: int
     n_rows: int  # training rows, which the test rows follow in `columns`
     n_tests: int
     columns: Doubles  # (n_columns, n_rows + n_tests), centred
-    reach: Doubles  # per column, over the training rows: the largest magnitude after centring
+    max_abs: Doubles  # per column, over the training rows: the largest magnitude after centring
     mean: Doubles  # before centring
     variance: Doubles
-    n_sides: int
-    side_start: Ints  # (n_sides + 1,)
-    side_weight: Doubles  # multiplies C
-    row_of: Ints  # per entry
-    target: Doubles  # per row; 0 for classes
+    n_classes: int
+    class_start: Ints  # (n_classes + 1,): the first entry of each class
+    class_weight: Doubles  # multiplies C
+    row_of: Ints  # the row of each entry
+    target: Doubles  # per row; 0 in classification
     test_rows: Ints
 
-    # Under the current mask. Entries of one side that it makes identical merge into one point.
+    # Under the current mask. Entries of one class that are equal in its columns merge into one point.
     n_selected: int
     selected: Ints
-    point_start: Ints  # (n_sides + 1,)
-    point_of: Ints  # per entry
+    point_start: Ints  # (n_classes + 1,): the first point of each class
+    point_of: Ints  # the point of each entry
     point_row: Ints
-    point_count: Doubles  # entries merged
+    point_count: Doubles  # the number of entries in each point
     point_target: Doubles
 
     # Scratch.
-    spare: Ints  # for the next mask's columns
+    next_selected: Ints  # for the next mask's columns
     hashes: Ints  # per row
     buckets: Ints
     bucket_bits: int
@@ -60,38 +61,40 @@ class Points(Struct):
 
 
 def new_points(
-    X_train: np.ndarray, X_test: np.ndarray, sides: list[np.ndarray], weights: np.ndarray, target: np.ndarray
+    X_train: np.ndarray,
+    X_test: np.ndarray,
+    class_rows: list[np.ndarray],
+    weights: np.ndarray,
+    target: np.ndarray,
 ) -> Points:
     n_rows, n_columns = X_train.shape
-    n_tests, row_of = len(X_test), np.concatenate(sides)
+    n_tests, row_of = len(X_test), np.concatenate(class_rows)
     storage = np.zeros(n_columns * (n_rows + n_tests) + BLOCK)  # whole blocks are read, also at the end
     columns = storage[:-BLOCK].reshape(n_columns, -1)
     columns[:, :n_rows], columns[:, n_rows:] = X_train.T, X_test.T
-    columns -= np.median(X_train[:: 1 + n_rows // 32], axis=0)[
-        :, None
-    ]  # a typical value, even among outliers
-    bucket_bits = (4 * max(map(len, sides))).bit_length()
+    columns -= np.median(X_train[:: 1 + n_rows // 32], axis=0)[:, None]  # a median is robust to outliers
+    bucket_bits = (4 * max(map(len, class_rows))).bit_length()
     return Points(
         n_columns=n_columns,
         n_rows=n_rows,
         n_tests=n_tests,
         columns=storage,
-        reach=np.abs(columns[:, :n_rows]).max(axis=1),
+        max_abs=np.abs(columns[:, :n_rows]).max(axis=1),
         mean=X_train.mean(axis=0),
         variance=columns[:, :n_rows].var(axis=1),
-        n_sides=len(sides),
-        side_start=np.cumsum([0, *map(len, sides)]),
-        side_weight=weights,
+        n_classes=len(class_rows),
+        class_start=np.cumsum([0, *map(len, class_rows)]),
+        class_weight=weights,
         row_of=row_of,
         target=np.pad(target, (0, BLOCK)),
         test_rows=n_rows + np.arange(n_tests + BLOCK),
         selected=np.zeros(n_columns + 1, np.int64),
-        point_start=np.zeros(len(sides) + 1, np.int64),
+        point_start=np.zeros(len(class_rows) + 1, np.int64),
         point_of=np.zeros_like(row_of),
         point_row=np.zeros(len(row_of) + BLOCK, np.int64),
         point_count=np.zeros(len(row_of) + BLOCK),
         point_target=np.zeros(len(row_of) + BLOCK),
-        spare=np.zeros(n_columns + 1, np.int64),
+        next_selected=np.zeros(n_columns + 1, np.int64),
         hashes=np.zeros(n_rows + BLOCK, np.int64),
         buckets=np.zeros(2**bucket_bits, np.int64),
         bucket_bits=bucket_bits,
@@ -101,13 +104,13 @@ def new_points(
 
 @inner_kernel
 def column(points: Points, position: int) -> Doubles:
-    """The values of the mask's column number `position`."""
+    """The values of the selected column at index `position`."""
     return offset(points.columns, points.selected[position] * (points.n_rows + points.n_tests))
 
 
 @inner_kernel
 def merge_rows(points: Points) -> None:
-    """Set the points for `selected`. A point's bound is the sum of its entries', so the model is the same."""
+    """Merge duplicate entries by hashing. A point's bound is the sum of theirs, so the SVM is unchanged."""
     hashes, buckets, last_bucket = points.hashes, points.buckets, (1 << points.bucket_bits) - 1
     for k in range(0, points.n_rows, BLOCK):
         mixed = recast(load(points.target, k, BLOCK))
@@ -117,17 +120,17 @@ def merge_rows(points: Points) -> None:
         store(hashes, k, mixed)
     for bucket in range(0, last_bucket, 8):
         store(buckets, bucket, zeros(np.int64, 8) - 1)
-    # Fields are read once here, as the compiler would read them again after every write.
+    # Read the fields once, or the compiler would reload them after every store.
     row_of, point_of, target = points.row_of, points.point_of, points.target
     unused_bits = 64 - points.bucket_bits
     point_row, point_count, point_target = points.point_row, points.point_count, points.point_target
     count = 0
-    for side in range(points.n_sides):
-        first = count  # a bucket that holds an earlier side's point counts as empty
-        for entry in range(points.side_start[side], points.side_start[side + 1]):
+    for label in range(points.n_classes):
+        first = count  # a bucket that holds an earlier class's point counts as empty
+        for entry in range(points.class_start[label], points.class_start[label + 1]):
             row = row_of[entry]
             bucket = hashes[row] >> unused_bits & last_bucket
-            while buckets[bucket] >= first and not _same(points, row, point_row[buckets[bucket]]):
+            while buckets[bucket] >= first and not _rows_equal(points, row, point_row[buckets[bucket]]):
                 bucket = (bucket + 1) & last_bucket
             point = buckets[bucket]
             if point < first:
@@ -137,11 +140,11 @@ def merge_rows(points: Points) -> None:
             else:
                 point_count[point] += 1
             point_of[entry] = point
-        points.point_start[side + 1] = count
+        points.point_start[label + 1] = count
 
 
 @inner_kernel
-def _same(points: Points, row: int, other: int) -> bool:
+def _rows_equal(points: Points, row: int, other: int) -> bool:
     if points.hashes[row] != points.hashes[other]:
         return False
     for position in range(points.n_selected):
@@ -152,14 +155,14 @@ def _same(points: Points, row: int, other: int) -> bool:
 
 
 @inner_kernel
-def lay_out(points: Points, rows: Ints, count: int, scale: float, kernel: Kernel, out: Floats) -> None:
+def pack_points(points: Points, rows: Ints, count: int, scale: float, kernel: Kernel, out: Floats) -> None:
     """Write the selected columns of `rows`, times `scale`, in the layout of `kernel.points`."""
     block, split = points.block, kernel.split
     for start in range(0, count, BLOCK):
         first = rows[start]
         present = arange(np.int64, BLOCK) < count - start
-        gaps = where(present, load(rows, start, BLOCK) - arange(np.int64, BLOCK) ^ first, 0)
-        scattered = any_lane(gaps > 0) or any_lane(gaps < 0)
+        jumps = where(present, load(rows, start, BLOCK) - arange(np.int64, BLOCK) ^ first, 0)
+        scattered = any_lane(jumps > 0) or any_lane(jumps < 0)
         for position in range(points.n_selected):
             values = column(points, position)
             if scattered:

@@ -1,4 +1,4 @@
-"""The RBF kernel: points laid out for it, and a bounded cache of its rows."""
+"""The RBF kernel function, evaluated with SIMD, and a bounded cache of rows of its Gram matrix."""
 
 from typing import Any
 
@@ -8,44 +8,44 @@ from fsopt.learners.lanes import WIDTH, aligned_zeros, convert, load, minimum, o
 from fsopt.learners.structs import Doubles, Floats, Ints, Struct, inline_kernel, inner_kernel
 
 BLOCK = 2 * WIDTH  # points whose kernel values are computed together; rows are padded to a multiple of it
-_LEAST_SLOTS = 32
+_MIN_SLOTS = 32
 
-_ROUNDER = 1.5 * 2**23 + 127  # in float32, adding this rounds to a whole number and applies the exponent bias
+_ROUNDER = 1.5 * 2**23 + 127  # adding this in float32 rounds to an integer and adds the exponent bias
 
 
 class Kernel(Struct):
-    """K(x, z) = 2 ** -|x - z|² - shift, on points that are already scaled by gamma.
+    """K(x, z) = 2 ** -|x - z|² - shift, on points that are already multiplied by sqrt(gamma / ln 2).
 
-    The dual's coefficients sum to 0, so a shift changes no model. A shift of 1 keeps the digits that
-    float32 would lose when every value is close to 1.
+    The dual coefficients sum to 0, so the shift does not change the model. A shift of 1 keeps the precision
+    that float32 would lose when every value is close to 1.
     """
 
     points: Floats  # (blocks, depth, BLOCK)
-    depth: int  # numbers per point
-    split: int  # whether those are pairs of a rounded coordinate and its remainder
+    depth: int  # floats per point
+    split: int  # whether each coordinate takes two floats: its rounded value and the remainder
     shift: float
-    width: int  # points, with padding
+    width: int  # the number of points, padded to a multiple of BLOCK
 
     rows: Floats  # (slots, width)
-    capacity: int  # of `rows`, in numbers
+    capacity: int  # of `rows`, in floats
     slots: int
-    slot_of: Ints  # per point, or -1
+    slot_of: Ints  # the cache slot of each point's row, or -1
     point_in: Ints  # per slot
     last_used: Ints  # per slot
     requests: int
     misses: int
-    hand: int  # the slot to fill next
-    waiting: Ints  # points that have a slot, but no row in it yet
-    n_waiting: int
+    clock_hand: int  # the next slot to try, as in clock replacement
+    pending: Ints  # points that have a slot, but whose row is not yet computed
+    n_pending: int
 
 
 def new_kernel(width: int, depth: int, cache_bytes: int) -> Kernel:
-    capacity = max(min(cache_bytes // 4, width * width), _LEAST_SLOTS * width)
+    capacity = max(min(cache_bytes // 4, width * width), _MIN_SLOTS * width)
     return Kernel(
         points=aligned_zeros(width * depth, np.float32),
         rows=aligned_zeros(capacity, np.float32),
         capacity=capacity,
-        waiting=np.zeros(4, np.int64),
+        pending=np.zeros(4, np.int64),
         **{name: np.zeros(width, np.int64) for name in ("slot_of", "point_in", "last_used")},
     )
 
@@ -54,14 +54,14 @@ def new_kernel(width: int, depth: int, cache_bytes: int) -> Kernel:
 def reset_cache(kernel: Kernel, width: int) -> None:
     kernel.width = width
     kernel.slots = min(kernel.capacity // width, width)
-    kernel.misses = kernel.hand = 0
+    kernel.misses = kernel.clock_hand = 0
     for k in range(0, width, 8):
         store(kernel.slot_of, k, zeros(np.int64, 8) - 1)
 
 
 @inner_kernel
 def copy_points(kernel: Kernel, indices: Ints, width: int, other: Kernel) -> None:
-    """Make `other` the same kernel on some of the points."""
+    """Make `other` the same kernel function, restricted to the points at `indices`."""
     other.depth, other.split, other.shift = kernel.depth, kernel.split, kernel.shift
     for a in range(width):
         source, target = _point(kernel, indices[a]), _point(other, a)
@@ -71,10 +71,10 @@ def copy_points(kernel: Kernel, indices: Ints, width: int, other: Kernel) -> Non
 
 
 @inline_kernel
-def request(kernel: Kernel, i: int) -> Floats:
-    """Where point i's kernel values with every point will be, after `deliver`.
+def request_row(kernel: Kernel, i: int) -> Floats:
+    """Return a pointer to row i of the Gram matrix, which is valid after `compute_rows`.
 
-    They stay for at least the next 15 requests.
+    The row stays in the cache for at least the next 15 requests.
     """
     if kernel.slot_of[i] < 0:
         _assign_slot(kernel, i)
@@ -85,10 +85,10 @@ def request(kernel: Kernel, i: int) -> Floats:
 
 
 @inner_kernel
-def deliver(kernel: Kernel) -> None:
-    """Compute the requested rows. Four cost little more than one."""
-    if kernel.n_waiting:
-        a, b, c, d = up_to_four(kernel.waiting, 0, kernel.n_waiting)
+def compute_rows(kernel: Kernel) -> None:
+    """Compute the requested rows, in one batch because four cost little more than one."""
+    if kernel.n_pending:
+        a, b, c, d = up_to_four(kernel.pending, 0, kernel.n_pending)
         rows, slot_of, width = kernel.rows, kernel.slot_of, kernel.width
         outs = (
             offset(rows, slot_of[a] * width),
@@ -96,47 +96,43 @@ def deliver(kernel: Kernel) -> None:
             offset(rows, slot_of[c] * width),
             offset(rows, slot_of[d] * width),
         )
-        evaluate(kernel, (a, b, c, d), kernel.points, width, outs, kernel.n_waiting)
-        kernel.n_waiting = 0
+        evaluate(kernel, (a, b, c, d), kernel.points, width, outs, kernel.n_pending)
+        kernel.n_pending = 0
 
 
 @inline_kernel
 def up_to_four(items: Ints, start: int, stop: int) -> tuple:
-    """Four items from `start` on, with the last before `stop` repeated if need be."""
+    """The four items from `start` on, padded by repeating the last item before `stop`."""
     last = stop - 1
     return items[start], items[min(start + 1, last)], items[min(start + 2, last)], items[min(start + 3, last)]
 
 
 @inner_kernel
 def _assign_slot(kernel: Kernel, i: int) -> None:
-    if kernel.n_waiting == 4:
-        deliver(kernel)
-    slot = kernel.hand
+    if kernel.n_pending == 4:
+        compute_rows(kernel)
+    slot = kernel.clock_hand
     if kernel.misses >= kernel.slots:
-        while kernel.requests - kernel.last_used[slot] < kernel.slots // 2:  # spare the recently used
+        while kernel.requests - kernel.last_used[slot] < kernel.slots // 2:  # skip recently used rows
             slot = (slot + 1) % kernel.slots
         kernel.slot_of[kernel.point_in[slot]] = -1
     kernel.misses += 1
-    kernel.hand = slot + 1 if slot + 1 < kernel.slots else 0
+    kernel.clock_hand = slot + 1 if slot + 1 < kernel.slots else 0
     kernel.slot_of[i] = slot
-    kernel.point_in[slot] = kernel.waiting[kernel.n_waiting] = i
-    kernel.n_waiting += 1
+    kernel.point_in[slot] = kernel.pending[kernel.n_pending] = i
+    kernel.n_pending += 1
 
 
 @inner_kernel
 def evaluate(kernel: Kernel, indices: tuple, others: Floats, width: int, outs: tuple, count: int) -> None:
     """Write four points' kernel values with `others`, which are laid out like `kernel.points`.
 
-    Past the first `count`, the indices and `outs` must repeat the last of those.
+    With a `count` below four, `indices` and `outs` must be padded by repeating their last element.
     """
     span, split, shift = kernel.depth * BLOCK, kernel.split, kernel.shift
     a, b, c, d = indices
-    point0, point1, point2, point3 = (
-        _point(kernel, a),
-        _point(kernel, b),
-        _point(kernel, c),
-        _point(kernel, d),
-    )
+    point0, point1 = _point(kernel, a), _point(kernel, b)
+    point2, point3 = _point(kernel, c), _point(kernel, d)
     for k in range(0, width, BLOCK):
         sum0 = sum1 = sum2 = sum3 = zeros(np.float32, BLOCK)
         if split:
@@ -156,10 +152,10 @@ def evaluate(kernel: Kernel, indices: tuple, others: Floats, width: int, outs: t
         store(outs[2], k, sum2)
         store(outs[3], k, sum3)
         others = offset(others, span)
-    for row in range(count):  # a loop of its own keeps the processor busier
+    for row in range(count):  # a separate loop pipelines better
         out = outs[row]
         for k in range(0, width, BLOCK):
-            store(out, k, _decay(load(out, k, BLOCK), shift))
+            store(out, k, _exp2_negative(load(out, k, BLOCK), shift))
 
 
 @inner_kernel
@@ -185,17 +181,17 @@ def _difference(block: Floats, point: Floats, f: int) -> Any:
 
 
 @inline_kernel
-def _square(lanes: Any) -> Any:
-    return lanes * lanes
+def _square(vector: Any) -> Any:
+    return vector * vector
 
 
 @inline_kernel
-def _decay(distance: Any, shift: float) -> Any:
-    """2 ** -distance - shift, as a whole power of two times the polynomial of Cephes' exp2f."""
+def _exp2_negative(distance: Any, shift: float) -> Any:
+    """2 ** -distance - shift, as an integer power of two times the polynomial of Cephes' exp2f."""
     distance = minimum(distance, 100)
     rounded = _ROUNDER - distance
     power, x = recast(recast(rounded) << 23), (_ROUNDER - rounded) - distance
-    square = x * x  # terms taken in pairs wait less for each other than in Horner's scheme
+    square = x * x  # Estrin's scheme has shorter dependency chains than Horner's
     series = 1.535336188319500e-4 * x + 1.339887440266574e-3
     series = series * square + (9.618437357674640e-3 * x + 5.550332471162809e-2)
     series = series * square + (2.402264791363012e-1 * x + 6.931472028550421e-1)

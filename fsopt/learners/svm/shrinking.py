@@ -1,42 +1,42 @@
-"""Shrinking: on a long table most variables settle at a bound early, and SMO is faster without them."""
+"""LIBSVM's shrinking heuristic: most variables reach a bound early, and SMO is faster without them."""
 
 from fsopt.learners.structs import inner_kernel
 from fsopt.learners.svm.dual import Dual
 from fsopt.learners.svm.rbf import BLOCK, copy_points
 
-_MARGIN = 0.25  # a variable at a bound is left out if it is this many gaps away from wanting to move
-_LARGEST_SHARE = 0.6
+_MARGIN = 0.25  # a variable at a bound is dropped if it satisfies KKT by this multiple of the gap
+_MAX_KEPT_FRACTION = 0.6
 
 
 @inner_kernel
-def extract(dual: Dual, part: Dual) -> bool:
-    """Pose as `part` the dual over the variables that may still move, if they are few enough to gain by it.
+def shrink(dual: Dual, shrunk: Dual) -> bool:
+    """Set up `shrunk` as the dual over the variables that may still move; return False if they are too many.
 
-    `part.moved` lists them.
+    `shrunk.moved` gets their indices in `dual`.
     """
-    kept, count, margin = part.moved, 0, _MARGIN * dual.gap
+    kept, count, margin = shrunk.moved, 0, _MARGIN * dual.gap
     for i in range(dual.size):
         excess = dual.gradient[i] - dual.bias
-        may_rise = (dual.beta[i] < dual.high[i]) & (excess > -margin)
-        may_fall = (dual.beta[i] > dual.low[i]) & (excess < margin)
+        may_rise = (dual.beta[i] < dual.upper[i]) & (excess > -margin)
+        may_fall = (dual.beta[i] > dual.lower[i]) & (excess < margin)
         kept[count] = i
         count += may_rise | may_fall
-    if count > _LARGEST_SHARE * dual.size:
+    if count > _MAX_KEPT_FRACTION * dual.size:
         return False
     width = count + -count % BLOCK
     for a in range(count):
         i = kept[a]
-        part.beta[a], part.gradient[a] = dual.beta[i], dual.gradient[i]
-        part.low[a], part.high[a] = dual.low[i], dual.high[i]
+        shrunk.beta[a], shrunk.gradient[a] = dual.beta[i], dual.gradient[i]
+        shrunk.lower[a], shrunk.upper[a] = dual.lower[i], dual.upper[i]
     for a in range(count, width):
         kept[a] = kept[0]
-        part.beta[a] = part.gradient[a] = part.low[a] = part.high[a] = 0.0
-    part.size, part.gap, part.bias, part.free = count, dual.gap, dual.bias, dual.free
-    copy_points(dual.kernel, kept, width, part.kernel)
+        shrunk.beta[a] = shrunk.gradient[a] = shrunk.lower[a] = shrunk.upper[a] = 0.0
+    shrunk.size, shrunk.gap, shrunk.bias, shrunk.n_free = count, dual.gap, dual.bias, dual.n_free
+    copy_points(dual.kernel, kept, width, shrunk.kernel)
     return True
 
 
 @inner_kernel
-def put_back(dual: Dual, part: Dual) -> None:
-    for a in range(part.size):
-        dual.beta[part.moved[a]] = part.beta[a]
+def unshrink(dual: Dual, shrunk: Dual) -> None:
+    for a in range(shrunk.size):
+        dual.beta[shrunk.moved[a]] = shrunk.beta[a]

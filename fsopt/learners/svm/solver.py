@@ -1,109 +1,109 @@
-"""Solve one dual, by whichever of the two methods is the cheaper at each point."""
+"""Solve one dual problem, switching between SMO and the active-set method by their estimated costs."""
 
 import math
 
 from fsopt.learners.structs import inline_kernel, inner_kernel
 from fsopt.learners.svm.active_set import (
-    MOST_MEMBERS,
+    MAX_MEMBERS,
     ActiveSet,
-    admit_free,
-    admit_violators,
+    add_violators,
     optimise_members,
+    start_from_free,
 )
-from fsopt.learners.svm.dual import Dual, assess
+from fsopt.learners.svm.dual import Dual, update_kkt
 from fsopt.learners.svm.machine import Workspace
-from fsopt.learners.svm.shrinking import extract, put_back
+from fsopt.learners.svm.shrinking import shrink, unshrink
 from fsopt.learners.svm.smo import Smo, finish_smo, smo_step, start_smo
 
-_MOST_STEPS = 2_000_000  # or 100 per variable, if that is more
-_LONGEST_RUN = 100_000  # of SMO steps on one float32 copy of the gradient
-_SHORT = 768  # variables; shrinking gains nothing on fewer
-_FEW_CROSSINGS = 2  # of bounds between two reviews; with more, SMO is still finding the free variables
+_MAX_STEPS = 2_000_000  # or 100 per variable, if that is more
+_MAX_RUN = 100_000  # SMO steps before the float32 copy of the gradient is refreshed
+_SHRINK_SIZE = 768  # shrinking gains nothing with fewer variables
+_FEW_CROSSINGS = 2  # with more moves onto or off a bound between two checks, the free set is still changing
 
 
 @inner_kernel
-def solve(work: Workspace, least_steps: int) -> None:
-    """Improve the dual's feasible `beta` until the gap is within the tolerance, or the steps run out.
+def solve(work: Workspace, min_steps: int) -> None:
+    """Optimise from a feasible `beta` until the KKT gap is within the tolerance, or the steps run out.
 
-    SMO goes first, as it is the faster at sorting out which variables are free. The active-set method takes
-    over once that is done and SMO is slow to finish; or, after `least_steps`, once SMO has cost as much as
-    starting that method would.
+    SMO runs first, because it is faster at identifying the free variables. The active-set method takes over
+    when the free set is stable and SMO converges slowly; or, after `min_steps`, when SMO has already cost as
+    much as the active-set method's first factorisation would.
     """
-    dual, part, smo = work.dual, work.part, work.smo
-    steps, most_steps = 0, max(_MOST_STEPS, 100 * dual.size)
+    dual, shrunk, smo = work.dual, work.shrunk, work.smo
+    steps, max_steps = 0, max(_MAX_STEPS, 100 * dual.size)
     smo.steps, smo.cycles = 0, 0.0
-    assess(dual)
-    while dual.gap > dual.tolerance and steps + smo.steps < most_steps:
-        goal, eager = 0.95 * dual.tolerance, steps == 0  # until the active-set method has had a try
-        if dual.size > _SHORT and 2 * smo.steps >= dual.size and extract(dual, part):
-            stalled = _run_smo(part, smo, max(goal, dual.gap / 20), least_steps, 8 * part.size, eager)
-            put_back(dual, part)
+    update_kkt(dual)
+    while dual.gap > dual.tolerance and steps + smo.steps < max_steps:
+        goal, eager = 0.95 * dual.tolerance, steps == 0  # only before the first active-set run
+        if dual.size > _SHRINK_SIZE and 2 * smo.steps >= dual.size and shrink(dual, shrunk):
+            stalled = _run_smo(shrunk, smo, max(goal, dual.gap / 20), min_steps, 8 * shrunk.size, eager)
+            unshrink(dual, shrunk)
         else:
-            longest = min(dual.size // 2 + 1, _LONGEST_RUN) if dual.size > _SHORT else _LONGEST_RUN
-            stalled = _run_smo(dual, smo, max(goal, 1e-5 * dual.gap), least_steps, longest, eager)
+            limit = min(dual.size // 2 + 1, _MAX_RUN) if dual.size > _SHRINK_SIZE else _MAX_RUN
+            stalled = _run_smo(dual, smo, max(goal, 1e-5 * dual.gap), min_steps, limit, eager)
             finish_smo(smo, dual)
-        assess(dual)
-        if dual.gap > dual.tolerance and (stalled or _time_to_switch(dual, smo, least_steps)):
+        update_kkt(dual)
+        if dual.gap > dual.tolerance and (stalled or _should_switch(dual, smo, min_steps)):
             steps += _run_active_set(dual, work.active)
-            least_steps = 2 * smo.steps + dual.size  # in case that did not finish the job
+            min_steps = 2 * smo.steps + dual.size  # in case it did not converge
 
 
 @inner_kernel
-def _run_smo(dual: Dual, smo: Smo, goal: float, least_steps: int, longest: int, eager: bool) -> bool:
-    """If `eager`, it may stop early with True: the free variables have settled, but the goal is far."""
+def _run_smo(dual: Dual, smo: Smo, goal: float, min_steps: int, limit: int, eager: bool) -> bool:
+    """Take SMO steps. If `eager`, return True early when the free set is stable but convergence is slow."""
     start_smo(smo, dual)
     step_cycles = 130 + 0.3 * dual.size
-    smo.crossings, review = 0, _review_interval(dual)
-    for taken in range(1, longest + 1):
+    smo.crossings, next_check = 0, _check_interval(dual)
+    for taken in range(1, limit + 1):
         smo.steps += 1
         smo.cycles += step_cycles
-        if not smo_step(smo, dual, goal) or _time_to_switch(dual, smo, least_steps):
+        if not smo_step(smo, dual, goal) or _should_switch(dual, smo, min_steps):
             break
-        if eager and taken == review:
+        if eager and taken == next_check:
             if smo.crossings <= _FEW_CROSSINGS and _is_slow(dual, smo, goal, taken * step_cycles):
                 return True
-            smo.crossings, review = 0, taken + _review_interval(dual)
+            smo.crossings, next_check = 0, taken + _check_interval(dual)
     return False
 
 
 @inline_kernel
-def _review_interval(dual: Dual) -> int:
-    """Steps enough to tell whether the free variables have settled."""
-    return 8 + dual.free // 8
+def _check_interval(dual: Dual) -> int:
+    """The number of SMO steps between two checks of whether the free set is stable."""
+    return 8 + dual.n_free // 8
 
 
 @inline_kernel
 def _is_slow(dual: Dual, smo: Smo, goal: float, spent: float) -> bool:
-    """Whether SMO, narrowing the gap at its rate so far, would cost more than starting the other method."""
-    behind, ahead = math.log(dual.gap / smo.violation), math.log(smo.violation / goal)
-    return _has_room(dual) and spent * ahead > _start_cycles(dual) * behind
+    """Whether finishing with SMO, at its rate of convergence so far, would cost more than a factorisation."""
+    progress, remaining = math.log(dual.gap / smo.violation), math.log(smo.violation / goal)
+    return _free_set_fits(dual) and spent * remaining > _factor_cycles(dual) * progress
 
 
 @inline_kernel
-def _time_to_switch(dual: Dual, smo: Smo, least_steps: int) -> bool:
-    return smo.steps >= least_steps and smo.cycles >= _start_cycles(dual) and _has_room(dual)
+def _should_switch(dual: Dual, smo: Smo, min_steps: int) -> bool:
+    return smo.steps >= min_steps and smo.cycles >= _factor_cycles(dual) and _free_set_fits(dual)
 
 
 @inline_kernel
-def _start_cycles(dual: Dual) -> float:
-    """What it costs the active-set method to gather and factorise the free variables' kernel matrix."""
-    return dual.free**2 * (3 + dual.free / 40)
+def _factor_cycles(dual: Dual) -> float:
+    """The estimated CPU cycles to gather and factorise the Gram matrix of the free variables."""
+    return dual.n_free**2 * (3 + dual.n_free / 40)
 
 
 @inline_kernel
-def _has_room(dual: Dual) -> bool:
-    return dual.free + 8 < MOST_MEMBERS
+def _free_set_fits(dual: Dual) -> bool:
+    return dual.n_free + 8 < MAX_MEMBERS
 
 
 @inner_kernel
 def _run_active_set(dual: Dual, active: ActiveSet) -> int:
-    """Returns the work done, counted like SMO steps."""
-    admit_free(active, dual)
+    """Run the active-set method, and return its work as an equivalent number of SMO steps."""
+    start_from_free(active, dual)
     steps = 0
     for _ in range(dual.size + 20):
         steps += 10 + active.inverse.size
         optimise_members(active, dual)
-        assess(dual)
-        if dual.gap <= dual.tolerance or not admit_violators(active, dual):
+        update_kkt(dual)
+        if dual.gap <= dual.tolerance or not add_violators(active, dual):
             break
     return steps

@@ -1,4 +1,4 @@
-"""A bounded store of solutions, from which each candidate takes the most similar as its start."""
+"""Warm starts: a bounded cache of dual solutions, from which each candidate takes the most similar."""
 
 import math
 
@@ -19,87 +19,87 @@ from fsopt.learners.lanes import (
 )
 from fsopt.learners.structs import Doubles, Ints, Struct, inner_kernel
 
-_MOST_SLOTS = 4096  # enough for a swarm's masks to come round again; a power of two
-# What changing every column, or log C by 1, does to a solution, compared with changing log gamma by 1.
-_BY_MASK, _BY_C = 3.0, 0.3
-_TWIN_DISTANCE = (
-    0.002  # a solution replaces one this near, or a settled swarm would fill the store with twins
-)
+_MAX_SLOTS = 4096  # enough for a swarm to revisit its masks; must be a power of two
+# Weights in the distance between candidates: of changing every column, and of changing log C by 1. Changing
+# log gamma by 1 has weight 1.
+_MASK_WEIGHT, _C_WEIGHT = 3.0, 0.3
+# A solution overwrites one this close, or a converged swarm would fill the cache with near duplicates.
+_DUPLICATE_DISTANCE = 0.002
 
 
-class Starts(Struct):
+class WarmStarts(Struct):
     slots: int
     stride: int  # slots, padded to a multiple of 8
-    stored: int  # slots claimed so far, in rotation
+    stored: int  # slots written so far; the oldest is reused first
     n_words: int
-    words: Ints  # (n_words, stride): the masks as bits
+    words: Ints  # (n_words, stride): the masks as bitsets
     log_C: Doubles  # infinite in an empty slot
     log_gamma: Doubles
     length: int
-    solutions: Doubles  # (slots, length): |beta| as a share of its bound, for each entry of each dual
+    solutions: Doubles  # (slots, length): |beta| as a fraction of its bound, for each entry of each dual
 
     # The current candidate.
-    own_words: Ints
-    own_log_C: float
-    own_log_gamma: float
+    new_words: Ints
+    new_log_C: float
+    new_log_gamma: float
 
 
-def new_starts(n_columns: int, length: int, budget_bytes: int) -> Starts:
+def new_warm_starts(n_columns: int, length: int, budget_bytes: int) -> WarmStarts:
     n_words = -(-n_columns // 64)
-    most = _MOST_SLOTS // min(n_words, 4)  # long masks are slower to compare, and seldom come round
-    slots = int(np.clip(budget_bytes // (8 * (length + n_words)), 1, most))
+    max_slots = _MAX_SLOTS // min(n_words, 4)  # long masks are slower to compare, and seldom recur
+    slots = int(np.clip(budget_bytes // (8 * (length + n_words)), 1, max_slots))
     stride = -(-slots // 8) * 8
-    return Starts(
+    return WarmStarts(
         slots=slots,
         stride=stride,
         n_words=n_words,
         words=aligned_zeros(n_words * stride, np.int64),
         log_C=np.full(stride, np.inf),
         log_gamma=aligned_zeros(stride),
-        own_words=np.zeros(n_words, np.int64),
+        new_words=np.zeros(n_words, np.int64),
         length=length,
         solutions=aligned_zeros(slots * length + 8),  # whole vectors are read, also at the end
     )
 
 
 @inner_kernel
-def describe(starts: Starts, selected: Ints, count: int, C: float, gamma: float) -> None:
-    """Name the current candidate."""
+def set_candidate(starts: WarmStarts, selected: Ints, count: int, C: float, gamma: float) -> None:
+    """Record the current candidate's mask, C and gamma, for `nearest_slot` and `claim_slot`."""
     for word in range(starts.n_words):
-        starts.own_words[word] = 0
+        starts.new_words[word] = 0
     for position in range(count):
-        starts.own_words[selected[position] >> 6] |= 1 << (selected[position] & 63)
-    starts.own_log_C, starts.own_log_gamma = math.log(C), math.log(max(gamma, 1e-300))
+        starts.new_words[selected[position] >> 6] |= 1 << (selected[position] & 63)
+    starts.new_log_C, starts.new_log_gamma = math.log(C), math.log(max(gamma, 1e-300))
 
 
 @inner_kernel
-def nearest(starts: Starts, count: int) -> tuple:
-    """The slot most like the current candidate of `count` columns, and its distance (infinite if empty)."""
+def nearest_slot(starts: WarmStarts, count: int) -> tuple:
+    """The slot nearest to the current candidate of `count` columns, and its distance (infinite if empty)."""
     best = zeros(np.int64, 8) - (2**63 - 1)
     for k in range(0, min(starts.stored + 1, starts.slots), 8):
         differing = zeros(np.int64, 8)
         for word in range(starts.n_words):
-            differing += count_bits(load(starts.words, word * starts.stride + k, 8) ^ starts.own_words[word])
-        distance = _BY_MASK / count * convert(differing, np.float64)
-        distance += _BY_C * absolute(load(starts.log_C, k, 8) - starts.own_log_C)
-        distance += absolute(load(starts.log_gamma, k, 8) - starts.own_log_gamma)
-        best = maximum(best, (0 - recast(distance)) & -_MOST_SLOTS | arange(np.int64, 8) + k)
+            differing += count_bits(load(starts.words, word * starts.stride + k, 8) ^ starts.new_words[word])
+        distance = _MASK_WEIGHT / count * convert(differing, np.float64)
+        distance += _C_WEIGHT * absolute(load(starts.log_C, k, 8) - starts.new_log_C)
+        distance += absolute(load(starts.log_gamma, k, 8) - starts.new_log_gamma)
+        best = maximum(best, (0 - recast(distance)) & -_MAX_SLOTS | arange(np.int64, 8) + k)
     key = largest(best)
-    return key & (_MOST_SLOTS - 1), np.int64(-(key & -_MOST_SLOTS)).view(np.float64)
+    return key & (_MAX_SLOTS - 1), np.int64(-(key & -_MAX_SLOTS)).view(np.float64)
 
 
 @inner_kernel
-def solution(starts: Starts, slot: int) -> Doubles:
+def solution(starts: WarmStarts, slot: int) -> Doubles:
     return offset(starts.solutions, slot * starts.length)
 
 
 @inner_kernel
-def claim(starts: Starts, slot: int, distance: float) -> int:
-    """Label a slot for the current candidate, given its `nearest`. The caller will write the solution."""
-    if distance > _TWIN_DISTANCE:
+def claim_slot(starts: WarmStarts, slot: int, distance: float) -> int:
+    """Return the slot for the current candidate's solution, given its `nearest_slot`, and write its key."""
+    if distance > _DUPLICATE_DISTANCE:
         slot = starts.stored % starts.slots
         starts.stored += 1
     for word in range(starts.n_words):
-        starts.words[word * starts.stride + slot] = starts.own_words[word]
-    starts.log_C[slot], starts.log_gamma[slot] = starts.own_log_C, starts.own_log_gamma
+        starts.words[word * starts.stride + slot] = starts.new_words[word]
+    starts.log_C[slot], starts.log_gamma[slot] = starts.new_log_C, starts.new_log_gamma
     return slot
