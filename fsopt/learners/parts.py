@@ -1,4 +1,4 @@
-"""The estimators inside an estimator: pipelines' steps, and what wrappers and ensembles hold."""
+"""Helpers that inspect an estimator and those nested in it, as in pipelines, wrappers and ensembles."""
 
 import inspect
 from collections.abc import Iterator
@@ -9,13 +9,22 @@ from typing import Any
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
-# Parameters whose estimator sees other estimators' outputs, or the target, and never the table's columns.
+# Parameters whose estimator is fitted on other estimators' outputs or on the target, not on the features.
 _DOWNSTREAM = ("final_estimator", "transformer")
 
 
 def is_estimator(value: Any) -> bool:
-    """By its methods, as CatBoost's estimators have no base class of scikit-learn's."""
+    """Check by duck typing, because CatBoost's estimators do not inherit from `BaseEstimator`."""
     return hasattr(value, "fit") and hasattr(value, "get_params") and not inspect.isclass(value)
+
+
+def has_valid_params(estimator: BaseEstimator) -> bool:
+    """Whether scikit-learn accepts the parameters. If not, its `fit` will report what is wrong."""
+    try:
+        estimator._validate_params()
+    except ValueError:
+        return False
+    return True
 
 
 def library_of(estimator: BaseEstimator) -> str:
@@ -23,50 +32,50 @@ def library_of(estimator: BaseEstimator) -> str:
 
 
 def fresh(estimator: BaseEstimator) -> BaseEstimator:
-    """An unfitted copy."""
+    """Like `sklearn.clone`, but it also works for CatBoost."""
     try:
         return clone(estimator)
-    except RuntimeError:  # CatBoost copies the lists among its parameters, which `clone` takes for a fault
+    except RuntimeError:  # CatBoost copies its list parameters, which fails the identity check of `clone`
         return deepcopy(estimator) if inner(estimator) else type(estimator)(**estimator.get_params())
 
 
 def inner(estimator: BaseEstimator, *, downstream: bool = True) -> list[BaseEstimator]:
-    """The estimators one level down, alone or in a list of named ones."""
-    found = []
+    """The estimators nested one level down: parameter values, or items of a list of (name, estimator)."""
+    children = []
     for key, value in estimator.get_params(deep=False).items():
         named = isinstance(value, list | tuple) and all(isinstance(item, list | tuple) for item in value)
         if downstream or key not in _DOWNSTREAM:
-            found += [item[1] for item in value if len(item) > 1] if named else [value]
-    return list(filter(is_estimator, found))
+            children += [item[1] for item in value if len(item) > 1] if named else [value]
+    return list(filter(is_estimator, children))
 
 
 def parts(estimator: BaseEstimator) -> Iterator[BaseEstimator]:
-    """The estimator and every estimator inside it."""
+    """Yield the estimator and, recursively, every estimator nested in it."""
     yield estimator
     for part in inner(estimator):
         yield from parts(part)
 
 
 def last_step(model: BaseEstimator) -> BaseEstimator:
-    """The estimator at the end of any pipelines."""
+    """The final estimator of a pipeline, which may be nested. Any other model is returned as it is."""
     return last_step(model.steps[-1][1]) if isinstance(model, Pipeline) else model
 
 
 def weights_key(model: BaseEstimator) -> str | None:
-    """The argument of `fit` that takes the rows' weights, if there is one."""
+    """The keyword under which `fit` accepts sample weights, or None if it does not."""
     if isinstance(model, Pipeline):
         name, step = model.steps[-1]
         return (key := weights_key(step)) and f"{name}__{key}"
     accepted = inspect.signature(model.fit).parameters
     if "sample_weight" in accepted:
         return "sample_weight"
-    passes_on = any(argument.kind is argument.VAR_KEYWORD for argument in accepted.values())
-    keys = {weights_key(part) for part in inner(model, downstream=False)} if passes_on else set()
+    takes_kwargs = any(argument.kind is argument.VAR_KEYWORD for argument in accepted.values())
+    keys = {weights_key(part) for part in inner(model, downstream=False)} if takes_kwargs else set()
     return keys.pop() if len(keys) == 1 else None
 
 
 def c_as_alpha(estimator: BaseEstimator) -> None:
-    """From 1.10 on, scikit-learn warns of logistic regression's `C`, and wants `alpha`, its inverse."""
+    """Replace logistic regression's `C` by `alpha = 1 / C` in place, as scikit-learn 1.10 deprecates `C`."""
     for part in parts(estimator):
         if hasattr(part, "alpha") and isinstance(getattr(part, "C", None), Real) and part.C > 0:
             declared = inspect.signature(type(part)).parameters.get("C")

@@ -24,14 +24,14 @@ from fsopt.scoring.validation import Validation
 N_TRAIN, N_COLUMNS = 900, 40
 ALL = np.ones(N_COLUMNS, bool)
 WEIGHTS_MOVE_BINS = has_fit_parameter(_BinMapper(), "sample_weight")  # not in older scikit-learn
-# From 1.10 on it scans a column with gaps the other way, and so takes another of several equal thresholds.
-ties_as_ours = pytest.mark.skipif(
+# From 1.10 on it scans a column with missing values the other way, and picks another of equal thresholds.
+breaks_ties_as_ours = pytest.mark.skipif(
     parse_version(sklearn.__version__) >= parse_version("1.10.dev"),
-    reason="it breaks ties beside gaps otherwise",
+    reason="it breaks ties differently in columns with missing values",
 )
 
 
-def make_fold(n_classes, *, gaps=False, categories=False, weights=False, seed=0):
+def make_fold(n_classes, *, missing=False, categories=False, weights=False, seed=0):
     """Twenty dense columns, two of them whole numbers, and twenty that are mostly zero."""
     rng, n = np.random.default_rng(seed), N_TRAIN + 200
     X = rng.normal(size=(n, N_COLUMNS))
@@ -40,7 +40,7 @@ def make_fold(n_classes, *, gaps=False, categories=False, weights=False, seed=0)
     y = X[:, 0] + X[:, 1] * X[:, 2] + np.sin(2 * X[:, 3]) + 2 * X[:, 22] + rng.normal(size=n)
     if n_classes:
         y = np.digitize(y, np.quantile(y, np.arange(1, n_classes) / (n_classes + 1)))
-    if gaps:
+    if missing:
         X[:, [0, 3, 22]] = np.where(rng.random((n, 3)) < 0.06, np.nan, X[:, [0, 3, 22]])
         X[-30:, 1], X[-60:-30, 3] = np.nan, 99  # what the training rows never show
     return Fold(
@@ -72,16 +72,16 @@ def fitted(estimator, fold, columns=ALL):
     ("table", "params"),
     [
         ({"weights": True}, {}),
-        ({"gaps": True}, {"max_leaf_nodes": 8}),
+        ({"missing": True}, {"max_leaf_nodes": 8}),
         pytest.param(
-            {"gaps": True, "categories": True},
+            {"missing": True, "categories": True},
             {"learning_rate": 0.3, "max_leaf_nodes": 8},
-            marks=ties_as_ours,
+            marks=breaks_ties_as_ours,
         ),
         pytest.param(
-            {"gaps": True, "categories": True, "weights": True},
+            {"missing": True, "categories": True, "weights": True},
             {"l2_regularization": 3, "max_depth": 4},
-            marks=ties_as_ours,
+            marks=breaks_ties_as_ours,
         ),
         ({}, {"max_bins": 15, "max_leaf_nodes": None, "min_samples_leaf": 60}),
         ({}, {"min_samples_leaf": 500}),
@@ -99,14 +99,14 @@ def test_outputs_equal_scikit_learns(n_classes, table, params):
 
 @pytest.mark.parametrize("params", [{}, {"min_samples_leaf": 3}, {"max_features": 0.3}])
 def test_ties_and_draws_stay_within_the_spread_of_reordered_columns(params):
-    fold, rng = make_fold(3, gaps=True), np.random.default_rng(0)
+    fold, rng = make_fold(3, missing=True), np.random.default_rng(0)
     estimator = estimator_for(fold, **params)
     first, *others = (fitted(estimator, fold, rng.permutation(N_COLUMNS))[1] for _ in range(4))
     ours = Booster(estimator, fold).fit(ALL).outputs("probability")
     assert abs(ours - first).mean() < 1.5 * max(abs(other - first).mean() for other in others)
 
 
-def test_each_leaf_draws_its_share_of_the_columns():
+def test_each_leaf_samples_max_features_of_the_columns():
     X = np.zeros((200, 8))
     X[:, 5] = np.arange(200)
     fold = Fold(X, X[:, 5], X, None)
@@ -116,7 +116,7 @@ def test_each_leaf_draws_its_share_of_the_columns():
 
 
 @pytest.mark.parametrize(("n_classes", "share"), [(0, 0.2), (2, 0.1), (3, 0.1), (0, None)])
-def test_it_stops_early_in_the_same_round(n_classes, share):
+def test_it_stops_early_in_the_same_iteration(n_classes, share):
     fold = make_fold(n_classes)
     stopping = {"early_stopping": True, "validation_fraction": share, "n_iter_no_change": 3, "tol": 0.02}
     estimator = estimator_for(fold, max_iter=100, learning_rate=0.3, max_leaf_nodes=6, **stopping)
@@ -164,9 +164,9 @@ def test_candidates_get_their_own_columns_and_parameters():
     rates = np.array([0.1, 0.1, 0.2, 0.1, 0.1, 0.1])
     outputs = predictor(estimator, fold, "prediction", ["learning_rate"])(masks, {"learning_rate": rates})
     assert 1 < used.sum() < 10
-    for mask, rate, found in zip(masks, rates, outputs, strict=True):
+    for mask, rate, output in zip(masks, rates, outputs, strict=True):
         expected = fitted(clone(estimator).set_params(learning_rate=rate), fold, mask)[1]
-        np.testing.assert_allclose(found, expected, atol=1e-6)
+        np.testing.assert_allclose(output, expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("scale", [1e-20, 1e20, 0])
@@ -225,10 +225,10 @@ def test_other_models_are_left_to_scikit_learn(params, tuned):
     assert predictor(estimator_for(fold, **params), fold, "prediction", tuned) is None
 
 
-@ties_as_ours
+@breaks_ties_as_ours
 @pytest.mark.parametrize("n_levels", [5, 400])
 def test_a_search_scores_the_model_that_is_refitted(n_levels):
-    """With gaps, a category of more levels than there are bins, and a column that has no values."""
+    """With missing values, more categories than there are bins, and a column that is all missing."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(900, 4))
     X[:, 0], X[:, 1] = (

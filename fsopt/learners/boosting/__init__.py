@@ -1,4 +1,4 @@
-"""A compiled stand-in for scikit-learn's histogram gradient boosting, which grows the same trees."""
+"""A compiled version of scikit-learn's HistGradientBoosting estimators that grows the same trees."""
 
 from collections import deque
 from collections.abc import Collection, Mapping
@@ -7,77 +7,78 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from fsopt.learners.boosting.booster import PER_FIT, Boosted, Booster, most_leaves, stops_early
+from fsopt.learners.boosting.booster import PER_FIT, Booster, most_leaves, stops_early
 from fsopt.learners.fold import Fold, Predictor, Response
+from fsopt.learners.parts import has_valid_params
 
-__all__ = ["Boosted", "Booster", "predictor"]
+__all__ = ["Booster", "predictor"]
 
-_MOST_LEAVES = 1024  # each has a histogram, and each split looks through them all
-_REMEMBERED = 4  # fits; a backward search needs only the one that it steps from
+_MAX_LEAVES = 1024  # each leaf stores a histogram, and choosing the next split scans all leaves
+_CACHE_SIZE = 4  # recent fits. A backward search needs only the one for its current subset
 
 
 def predictor(
     estimator: BaseEstimator, fold: Fold, response: Response, tuned: Collection[str]
 ) -> Predictor | None:
-    if not (PER_FIT.issuperset(tuned) and _is_compiled(estimator, fold)):
+    if not (PER_FIT.issuperset(tuned) and _is_supported(estimator, fold)):
         return None
     try:
         booster = Booster(estimator, fold)
-    except ValueError:  # class weights or a validation share that scikit-learn refuses too, in its own words
+    except ValueError:  # invalid class weights or `validation_fraction`, which scikit-learn will report
         return None
     return _Predictor(booster, response)
 
 
-def _is_compiled(estimator: BaseEstimator, fold: Fold) -> bool:
-    params = estimator.get_params()
-    try:
-        estimator._validate_params()
-    except ValueError:
+def _is_supported(estimator: BaseEstimator, fold: Fold) -> bool:
+    if not has_valid_params(estimator):
         return False
-    named = params["categorical_features"]
+    params = estimator.get_params()
+    declared = params["categorical_features"]
     categorical = np.zeros(fold.X_train.shape[1], bool) if fold.categorical is None else fold.categorical
-    marked = np.zeros_like(categorical) if named is None or isinstance(named, str) else np.asarray(named)
+    flags = (
+        np.zeros_like(categorical) if declared is None or isinstance(declared, str) else np.asarray(declared)
+    )
     levels = (np.unique(column[~np.isnan(column)]) for column in fold.X_train.T[categorical])
     return (
         params["loss"] in ("log_loss", "squared_error")
         and params["monotonic_cst"] is None
         and params["interaction_cst"] is None
         and (params["scoring"] == "loss" or not stops_early(params, len(fold.y_train)))
-        and most_leaves(params, len(fold.y_train)) <= _MOST_LEAVES
-        and marked.dtype == bool
-        and np.array_equal(marked, categorical)
-        and all(len(known) <= params["max_bins"] for known in levels)
+        and most_leaves(params, len(fold.y_train)) <= _MAX_LEAVES
+        and flags.dtype == bool
+        and np.array_equal(flags, categorical)
+        and all(len(categories) <= params["max_bins"] for categories in levels)
     )
 
 
-class _Fit(NamedTuple):
+class _CachedFit(NamedTuple):
     mask: np.ndarray
-    used: np.ndarray  # the columns of `mask` that some split is on
-    changes: dict[str, Any]
+    used: np.ndarray  # the columns of `mask` that at least one split uses
+    overrides: dict[str, Any]
     outputs: np.ndarray
 
-    def answers(self, mask: np.ndarray, changes: dict[str, Any]) -> bool:
-        """Whether a candidate only lacks columns that no split used, and so has the same trees."""
-        return changes == self.changes and bool((self.used <= mask).all() and (mask <= self.mask).all())
+    def matches(self, mask: np.ndarray, overrides: dict[str, Any]) -> bool:
+        """Whether a candidate only drops columns that no split used, and so would get the same trees."""
+        return overrides == self.overrides and bool((self.used <= mask).all() and (mask <= self.mask).all())
 
 
 class _Predictor:
     def __init__(self, booster: Booster, response: Response) -> None:
         self._booster, self._response = booster, response
-        self._recent: deque[_Fit] = deque(maxlen=_REMEMBERED)
+        self._cache: deque[_CachedFit] = deque(maxlen=_CACHE_SIZE)
 
     def __call__(self, masks: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:
-        changes = ({name: row[i].item() for name, row in params.items()} for i in range(len(masks)))
-        return np.stack([self._outputs(*candidate) for candidate in zip(masks, changes, strict=True)])
+        overrides = ({name: row[i].item() for name, row in params.items()} for i in range(len(masks)))
+        return np.stack([self._outputs(*candidate) for candidate in zip(masks, overrides, strict=True)])
 
-    def _outputs(self, mask: np.ndarray, changes: dict[str, Any]) -> np.ndarray:
-        for k, known in enumerate(self._recent):
-            if known.answers(mask, changes):
-                del self._recent[k]
-                self._recent.append(known)
-                return known.outputs
-        boosted = self._booster.fit(mask, **changes)
-        outputs = boosted.outputs(self._response)
-        if (self._booster.params | changes)["max_features"] == 1:  # else every column sways the draws
-            self._recent.append(_Fit(mask.copy(), boosted.importances > 0, changes, outputs))
+    def _outputs(self, mask: np.ndarray, overrides: dict[str, Any]) -> np.ndarray:
+        for k, cached in enumerate(self._cache):
+            if cached.matches(mask, overrides):
+                del self._cache[k]
+                self._cache.append(cached)
+                return cached.outputs
+        result = self._booster.fit(mask, **overrides)
+        outputs = result.outputs(self._response)
+        if (self._booster.params | overrides)["max_features"] == 1:  # else unused columns affect sampling
+            self._cache.append(_CachedFit(mask.copy(), result.importances > 0, overrides, outputs))
         return outputs

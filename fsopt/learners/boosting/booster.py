@@ -1,4 +1,4 @@
-"""Histogram gradient boosting on one fold: its columns are binned once, and any subset of them is fitted."""
+"""Histogram gradient boosting on one fold. The columns are binned once, and any subset can then be fitted."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,21 +22,21 @@ PER_FIT = frozenset({
     "learning_rate", "max_iter", "max_leaf_nodes", "max_depth", "min_samples_leaf", "l2_regularization",
     "max_features", "n_iter_no_change", "tol",
 })  # fmt: skip
-_STOPS_EARLY_ABOVE = 10_000  # rows, under scikit-learn's early_stopping="auto"
+_EARLY_STOPPING_ROWS = 10_000  # scikit-learn's early_stopping="auto" is on above this many rows
 
 
 @dataclass(frozen=True, eq=False)
 class Boosted:
-    """What one fit tells."""
+    """The staged test predictions and the feature importances of one fit."""
 
-    # The test rows' raw scores: (stages, rows) values for regression, else (stages, rows, classes) logarithms
-    # of the probabilities, up to a constant per row. The last stage is the whole model.
+    # Raw predictions for the test rows: (stages, rows) for regression, else (stages, rows, classes) log
+    # probabilities up to a constant per row. The last stage is the full model.
     stages: np.ndarray
-    importances: np.ndarray  # (columns,) the summed gains of each one's splits; 0 if none used it
+    importances: np.ndarray  # (columns,) total split gain; 0 for a column that no split uses
     rounds: int  # `max_iter`, unless it stopped early
 
     def outputs(self, response: Response, stage: int = -1) -> np.ndarray:
-        """The test rows' predictions, ranks or (rows, classes) probabilities."""
+        """The test rows' predictions, binary decision values or (rows, classes) probabilities."""
         raw: np.ndarray = self.stages[stage]
         if raw.ndim == 1:
             return raw
@@ -46,10 +46,10 @@ class Boosted:
 
 
 class Booster:
-    """Computes the model of an unfitted HistGradientBoostingClassifier or Regressor with its default loss.
+    """Fits the same model as a HistGradientBoostingClassifier or Regressor with the default loss.
 
-    The fold may hold NaN, and may have no test rows. Its `categorical` columns may hold any numbers, with at
-    most 255 distinct ones in a column's training rows. Threads can share a booster.
+    The fold may contain NaN, and may have no test rows. Its `categorical` columns may contain any numbers,
+    with at most 255 distinct training values per column. A booster is thread-safe.
     """
 
     def __init__(self, estimator: BaseEstimator, fold: Fold) -> None:
@@ -60,25 +60,26 @@ class Booster:
         if fold.classes is not None:
             self._present, y = np.unique(y, return_inverse=True)
             if params["class_weight"] is not None:
-                by_class = compute_sample_weight(params["class_weight"], y)  # scikit-learn keys it by code
+                # keyed by code, as in scikit-learn
+                by_class = compute_sample_weight(params["class_weight"], y)
                 weights = by_class if weights is None else weights * by_class
 
-        watches = stops_early(params, len(y))
+        early_stopping = stops_early(params, len(y))
         train = self._order = np.arange(len(y))
-        self._watched = slice(0, len(y) if watches else 0)
-        if watches and params["validation_fraction"] is not None:
+        self._val_rows = slice(0, len(y) if early_stopping else 0)
+        if early_stopping and params["validation_fraction"] is not None:
             strata = None if fold.classes is None else y
-            train, held = train_test_split(
+            train, val = train_test_split(
                 train, test_size=params["validation_fraction"], stratify=strata, random_state=self._seed
             )
-            self._order, self._watched = np.concatenate([train, held]), slice(len(train), len(y))
+            self._order, self._val_rows = np.concatenate([train, val]), slice(len(train), len(y))
         self._n_train, self._weighted = len(train), weights is not None
         self._y = y[self._order].astype(np.float64)
         self._weights = np.ones(len(y)) if weights is None else weights[self._order]
 
     @cached_property
     def bins(self) -> Bins:
-        """The rows that trees are fitted to, then those held out to stop early, then the test rows."""
+        """The binned rows, in the order training, validation (for early stopping), test."""
         fold, n_train = self.fold, self._n_train
         categorical = np.zeros(fold.X_train.shape[1], bool) if fold.categorical is None else fold.categorical
         weights = self._weights[:n_train] if self._weighted else None
@@ -88,19 +89,19 @@ class Booster:
         return Bins(codes, n_train, categorical)
 
     def fit(
-        self, mask: np.ndarray, *, every: int | None = None, bins: Bins | None = None, **changes: Any
+        self, mask: np.ndarray, *, every: int | None = None, bins: Bins | None = None, **overrides: Any
     ) -> Boosted:
-        """Fit the columns of `mask`, with `changes` to the parameters in PER_FIT.
+        """Fit on the columns of `mask`. `overrides` may replace any parameter in `PER_FIT_PARAMS`.
 
-        With `every`, there is a stage after each so many rounds, and one at the end. `bins` stands in for the
-        fold's columns: others, on the same rows.
+        A stage of predictions is stored every `every` iterations, if given, and at the end. `bins` replaces
+        the fold's columns by other columns for the same rows.
         """
-        if unknown := changes.keys() - PER_FIT:
+        if unknown := overrides.keys() - PER_FIT:
             raise ValueError(f"{sorted(unknown)} cannot change between fits")
-        params, bins, n_train = self.params | changes, bins or self.bins, self._n_train
+        params, bins, n_train = self.params | overrides, bins or self.bins, self._n_train
         n_classes = 1 if self._present is None else len(self._present)
-        n_rows, n_test, max_rounds = bins.codes.shape[1], len(self.fold.X_test), params["max_iter"]
-        stride, stage_rounds = -(-n_rows // STEP) * STEP, every or max_rounds
+        n_rows, n_test, max_iter = bins.codes.shape[1], len(self.fold.X_test), params["max_iter"]
+        stride, stage_every = -(-n_rows // STEP) * STEP, every or max_iter
         raw = aligned_zeros((n_classes, stride))
         raw[:] = self._baseline[:, None]
         tree = new_tree(
@@ -112,47 +113,47 @@ class Booster:
             params["max_features"],
             self._seed,
         )
-        watched = self._weights[self._watched]
+        val_weights = self._weights[self._val_rows]
         ensemble = Ensemble(
             tree=tree,
             learning_rate=params["learning_rate"],
             l2=params["l2_regularization"],
-            max_rounds=max_rounds,
+            max_iter=max_iter,
             n_classes=n_classes,
             stride=stride,
             raw=raw,
-            expected=raw if self._present is None else aligned_zeros(raw.shape),
-            y=_padded(self._y),
-            weights=_padded(self._weights[:n_train]),
+            predictions=raw if self._present is None else aligned_zeros(raw.shape),
+            y=_pad(self._y),
+            weights=_pad(self._weights[:n_train]),
             gradients=aligned_zeros(stride),
             hessians=aligned_zeros(stride),
-            watched_start=self._watched.start,
-            watched_stop=self._watched.stop,
-            watched_weights=watched / watched.sum(),
-            losses=np.zeros(max_rounds),
-            patience=params["n_iter_no_change"],
-            tolerance=params["tol"],
-            stage_rounds=stage_rounds,
-            stages=np.zeros((max_rounds // stage_rounds + 1, n_classes, n_test)),
+            val_start=self._val_rows.start,
+            val_stop=self._val_rows.stop,
+            val_weights=val_weights / val_weights.sum(),
+            losses=np.zeros(max_iter),
+            n_iter_no_change=params["n_iter_no_change"],
+            tol=params["tol"],
+            stage_every=stage_every,
+            stages=np.zeros((max_iter // stage_every + 1, n_classes, n_test)),
             n_test=n_test,
         )
-        rounds = boost(ensemble) if self._present is None or n_classes > 1 else 1
-        stages = ensemble.stages[: -(-rounds // stage_rounds)]
+        n_iter = boost(ensemble) if self._present is None or n_classes > 1 else 1
+        stages = ensemble.stages[: -(-n_iter // stage_every)]
         stages[-1] = raw[:, n_rows - n_test : n_rows]
-        return Boosted(self._by_class(stages), tree.importances, rounds)
+        return Boosted(self._with_all_classes(stages), tree.importances, n_iter)
 
     @cached_property
     def _baseline(self) -> np.ndarray:
-        """Each class's raw score before the first tree."""
+        """Each class's raw prediction before the first tree."""
         y, weights = self._y[: self._n_train], self._weights[: self._n_train]
         if self._present is None:
             return np.array([np.average(y, weights=weights)])
-        shares = np.bincount(y.astype(np.int64), weights, len(self._present)) / weights.sum()
-        logarithms = np.log(np.maximum(shares, np.finfo(np.float64).eps))
-        return np.asarray(logarithms - logarithms[0])
+        priors = np.bincount(y.astype(np.int64), weights, len(self._present)) / weights.sum()
+        log_priors = np.log(np.maximum(priors, np.finfo(np.float64).eps))
+        return np.asarray(log_priors - log_priors[0])
 
-    def _by_class(self, stages: np.ndarray) -> np.ndarray:
-        """The kernel's stages, with a place for each class that the training rows lack."""
+    def _with_all_classes(self, stages: np.ndarray) -> np.ndarray:
+        """Put the class axis last, and fill in -inf for the classes that have no training rows."""
         if self.fold.classes is None:
             return stages[:, 0]
         scores = np.full((len(stages), stages.shape[2], len(self.fold.classes)), -np.inf)
@@ -161,17 +162,17 @@ class Booster:
 
 
 def stops_early(params: dict[str, Any], n_rows: int) -> bool:
-    wanted = params["early_stopping"]
-    return n_rows > _STOPS_EARLY_ABOVE if wanted == "auto" else bool(wanted)
+    setting = params["early_stopping"]
+    return n_rows > _EARLY_STOPPING_ROWS if setting == "auto" else bool(setting)
 
 
 def most_leaves(params: dict[str, Any], n_rows: int) -> int:
-    """How many leaves a tree can have under these parameters."""
+    """The largest number of leaves that a tree can have with these parameters."""
     by_depth = 2 ** min(params["max_depth"] or n_rows, n_rows.bit_length())
     return int(
         max(1, min(params["max_leaf_nodes"] or n_rows, by_depth, n_rows // params["min_samples_leaf"]))
     )
 
 
-def _padded(values: np.ndarray) -> np.ndarray:
+def _pad(values: np.ndarray) -> np.ndarray:
     return np.concatenate([values, np.zeros(STEP)])

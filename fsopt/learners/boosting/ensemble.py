@@ -1,4 +1,4 @@
-"""The boosting loop: each round fits a tree per class to the gradients of the squared error or log loss."""
+"""The boosting loop. Each iteration fits one tree per class to the gradients of squared error or log loss."""
 
 from typing import Any
 
@@ -10,75 +10,75 @@ from fsopt.learners.boosting.trees import Tree, grow, plant
 from fsopt.learners.lanes import WIDTH, absolute, load, maximum, offset, store, total, where, zeros
 from fsopt.learners.structs import Doubles, Struct, entry_kernel, inline_kernel, inner_kernel
 
-STEP = WIDTH // 2  # doubles in a register
-_LEAST_HESSIAN = 1e-3  # scikit-learn's, on each side of a split
-_TINY = 1e-15  # scikit-learn adds it to a leaf's hessian
-_UNITS = 2**30  # in the sum of all rows' hessians, and of their gradients' sizes: half of what int32 holds
-_LOWEST_EXPONENT = -128  # exp of it is nothing beside 1, and _exp is good to 7 digits down to here
+STEP = WIDTH // 2  # float64 values per SIMD register
+_MIN_HESSIAN = 1e-3  # scikit-learn's `min_hessian_to_split`, required on each side of a split
+_TINY = 1e-15  # scikit-learn adds this to a leaf's hessian to avoid dividing by zero
+_QUANTISED_SUM = 2**30  # hessians and |gradients| are quantised to sum to this, half the range of int32
+_LOWEST_EXPONENT = -128  # its exp is negligible next to 1, and `_exp` has 7 correct digits down to here
 _SQUARINGS = 10
 
 
 class Ensemble(Struct):
-    """Rows come in the order: training, validation, test. Arrays of rows have room for a last whole STEP."""
+    """The state of one fit. Rows are ordered training, validation, test, and padded to a multiple of STEP."""
 
     tree: Tree
     learning_rate: float
     l2: float
-    max_rounds: int
-    n_classes: int  # 1 for regression. With two, the first one's raw score stays 0.
+    max_iter: int
+    n_classes: int  # 1 for regression. If binary, the first class's raw prediction stays 0
 
-    stride: int  # from one class's rows to the next one's
-    raw: Doubles  # (classes, stride): the sums of the trees so far
-    expected: Doubles  # (classes, stride): probabilities; for regression, the same array as `raw`
+    stride: int  # the padded number of rows
+    raw: Doubles  # (classes, stride): raw predictions, the sum of the trees so far
+    predictions: Doubles  # (classes, stride): probabilities; for regression, the same array as `raw`
     y: Doubles
-    weights: Doubles  # of the training rows, and 0 after them
+    weights: Doubles  # sample weights of the training rows, padded with 0
     gradients: Doubles
     hessians: Doubles
 
-    # Early stopping watches the loss on some rows, if any: it has to fall by `tolerance` within `patience`.
-    watched_start: int
-    watched_stop: int
-    watched_weights: Doubles  # from the first watched row on; they sum to 1
-    losses: Doubles  # before each round
-    patience: int
-    tolerance: float
+    # Early stopping, if `val_stop` > 0: the validation loss must fall by `tol` within `n_iter_no_change`.
+    val_start: int
+    val_stop: int
+    val_weights: Doubles  # of the validation rows, normalised to sum to 1
+    losses: Doubles  # the validation loss before each iteration
+    n_iter_no_change: int
+    tol: float
 
-    stage_rounds: int  # the test rows' raw scores are kept after each so many rounds
+    stage_every: int  # the test rows' raw predictions are stored at this interval of iterations
     stages: Doubles  # (stages, classes, test rows)
     n_test: int
 
 
 @entry_kernel
 def boost(ensemble: Ensemble) -> int:
-    """Add trees to `raw` and their gains to the tree's `importances`, and count the rounds."""
-    for done in range(ensemble.max_rounds):
+    """Add the trees to `raw` and their gains to `tree.importances`. Returns the number of iterations."""
+    for iteration in range(ensemble.max_iter):
         if ensemble.n_classes > 1:
             _set_probabilities(ensemble)
-        if ensemble.watched_stop and _has_stalled(ensemble, done):
-            return done
+        if ensemble.val_stop and _should_stop(ensemble, iteration):
+            return iteration
         for k in range(ensemble.n_classes == 2, ensemble.n_classes):
             plant(ensemble.tree)
             if _set_gradients(ensemble, k):
                 grow(ensemble.tree)
-            _add_leaves(ensemble, offset(ensemble.raw, k * ensemble.stride))
-        if (done + 1) % ensemble.stage_rounds == 0:
-            _keep_stage(ensemble, done // ensemble.stage_rounds)
-    return ensemble.max_rounds
+            _add_leaf_values(ensemble, offset(ensemble.raw, k * ensemble.stride))
+        if (iteration + 1) % ensemble.stage_every == 0:
+            _store_stage(ensemble, iteration // ensemble.stage_every)
+    return ensemble.max_iter
 
 
 @inline_kernel
-def _keep_stage(ensemble: Ensemble, stage: int) -> None:
+def _store_stage(ensemble: Ensemble, stage: int) -> None:
     n_test = ensemble.n_test
     for k in range(ensemble.n_classes):
         raw = offset(ensemble.raw, k * ensemble.stride + ensemble.tree.n_rows - n_test)
-        kept = offset(ensemble.stages, (stage * ensemble.n_classes + k) * n_test)
+        stored = offset(ensemble.stages, (stage * ensemble.n_classes + k) * n_test)
         for row in range(n_test):
-            kept[row] = raw[row]
+            stored[row] = raw[row]
 
 
 @inline_kernel
 def _exp(x: Any) -> Any:
-    """For x <= 0: the Taylor series of a small fraction of x, squared back up."""
+    """exp(x) for x <= 0, by scaling and squaring with a Taylor series."""
     x = maximum(x, _LOWEST_EXPONENT) * 0.5**_SQUARINGS
     power = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720))))))
     for _ in range(_SQUARINGS):
@@ -88,70 +88,71 @@ def _exp(x: Any) -> Any:
 
 @inner_kernel
 def _set_probabilities(ensemble: Ensemble) -> None:
-    raw, expected, stride, n_classes = ensemble.raw, ensemble.expected, ensemble.stride, ensemble.n_classes
-    for row in range(0, max(ensemble.tree.histograms.n_train, ensemble.watched_stop), STEP):
-        top, whole = load(raw, row, STEP), zeros(np.float64, STEP)
+    raw, predictions = ensemble.raw, ensemble.predictions
+    stride, n_classes = ensemble.stride, ensemble.n_classes
+    for row in range(0, max(ensemble.tree.histograms.n_train, ensemble.val_stop), STEP):
+        max_raw, exp_sum = load(raw, row, STEP), zeros(np.float64, STEP)
         for k in range(1, n_classes):
-            top = maximum(top, load(raw, k * stride + row, STEP))
+            max_raw = maximum(max_raw, load(raw, k * stride + row, STEP))
         for k in range(n_classes):
-            odds = _exp(load(raw, k * stride + row, STEP) - top)
-            store(expected, k * stride + row, odds)
-            whole += odds
-        scale = 1 / whole
+            exp_raw = _exp(load(raw, k * stride + row, STEP) - max_raw)
+            store(predictions, k * stride + row, exp_raw)
+            exp_sum += exp_raw
+        scale = 1 / exp_sum
         for k in range(n_classes):
-            store(expected, k * stride + row, load(expected, k * stride + row, STEP) * scale)
+            store(predictions, k * stride + row, load(predictions, k * stride + row, STEP) * scale)
 
 
 @inner_kernel
-def _has_stalled(ensemble: Ensemble, done: int) -> bool:
-    """Note the watched rows' loss after `done` rounds, and tell whether to stop."""
-    loss, expected, y = 0.0, ensemble.expected, ensemble.y
-    for row in range(ensemble.watched_start, ensemble.watched_stop):
+def _should_stop(ensemble: Ensemble, iteration: int) -> bool:
+    """Record the validation loss after `iteration` iterations, and return whether to stop early."""
+    loss, predictions, y = 0.0, ensemble.predictions, ensemble.y
+    for row in range(ensemble.val_start, ensemble.val_stop):
         if ensemble.n_classes > 1:
-            own = -np.log(expected[int(y[row]) * ensemble.stride + row])
+            row_loss = -np.log(predictions[int(y[row]) * ensemble.stride + row])
         else:
-            own = (expected[row] - y[row]) ** 2 / 2
-        loss += own * ensemble.watched_weights[row - ensemble.watched_start]
-    ensemble.losses[done] = loss
-    before = done - ensemble.patience
+            row_loss = (predictions[row] - y[row]) ** 2 / 2
+        loss += row_loss * ensemble.val_weights[row - ensemble.val_start]
+    ensemble.losses[iteration] = loss
+    before = iteration - ensemble.n_iter_no_change
     if before < 0:
         return False
-    for since in range(before + 1, done + 1):
-        if ensemble.losses[since] < ensemble.losses[before] - ensemble.tolerance:
+    for later in range(before + 1, iteration + 1):
+        if ensemble.losses[later] < ensemble.losses[before] - ensemble.tol:
             return False
     return True
 
 
 @inner_kernel
 def _set_gradients(ensemble: Ensemble, k: int) -> bool:
-    """Set the gradients and hessians for class k, also as integers, and tell whether a split could gain."""
+    """Compute and quantise the gradients and hessians of class k. Returns False if no split is possible."""
     tree, gradients, hessians, y = ensemble.tree, ensemble.gradients, ensemble.hessians, ensemble.y
-    expected, weights = offset(ensemble.expected, k * ensemble.stride), ensemble.weights
-    n_train, cells, classifies = tree.histograms.n_train, tree.histograms.cells, ensemble.n_classes > 1
-    all_g = all_h = zeros(np.float64, STEP)
+    predictions, weights = offset(ensemble.predictions, k * ensemble.stride), ensemble.weights
+    n_train, cells, is_classifier = tree.histograms.n_train, tree.histograms.cells, ensemble.n_classes > 1
+    sum_g = sum_h = zeros(np.float64, STEP)
     for row in range(0, n_train, STEP):
-        p, truth, weight = load(expected, row, STEP), load(y, row, STEP), load(weights, row, STEP)
-        g = weight * (where(truth == k, p - 1, p) if classifies else p - truth)
-        h = weight * p * (1 - p) if classifies else weight
+        p, y_true, weight = load(predictions, row, STEP), load(y, row, STEP), load(weights, row, STEP)
+        g = weight * (where(y_true == k, p - 1, p) if is_classifier else p - y_true)
+        h = weight * p * (1 - p) if is_classifier else weight
         store(gradients, row, g)
         store(hessians, row, h)
-        all_g, all_h = all_g + absolute(g), all_h + h
-    if not (total(all_h) >= _LEAST_HESSIAN and 0 < total(all_g) < np.inf):  # a fit that diverges gives NaN
+        sum_g, sum_h = sum_g + absolute(g), sum_h + h
+    if not (total(sum_h) >= _MIN_HESSIAN and 0 < total(sum_g) < np.inf):  # a diverging fit gives NaN
         return False
-    g_scale, h_scale = _UNITS / total(all_g), _UNITS / total(all_h)
+    g_scale, h_scale = _QUANTISED_SUM / total(sum_g), _QUANTISED_SUM / total(sum_h)
     for row in range(n_train):
         cells[row * CELL + GRADIENT] = np.int32(np.rint(gradients[row] * g_scale))
         cells[row * CELL + HESSIAN] = np.int32(np.rint(hessians[row] * h_scale))
         cells[row * CELL + COUNT] = 1
-        cells[row * CELL + CELL - 1] = 0  # with the spare, whole vectors can be written
-    set_units(tree.splitter, 1 / h_scale, _LEAST_HESSIAN, ensemble.l2)
+        cells[row * CELL + CELL - 1] = 0  # writing the padding too lets the compiler use SIMD stores
+    set_units(tree.splitter, 1 / h_scale, _MIN_HESSIAN, ensemble.l2)
     tree.gain_unit = h_scale / (g_scale * g_scale)
     return True
 
 
 @inner_kernel
-def _add_leaves(ensemble: Ensemble, raw: Doubles) -> None:
-    """Add each leaf's Newton step, from the unrounded gradients, to its rows."""
+def _add_leaf_values(ensemble: Ensemble, raw: Doubles) -> None:
+    """Add each leaf's value, a Newton step from the unquantised gradients, to its rows' raw predictions."""
     tree, gradients, hessians = ensemble.tree, ensemble.gradients, ensemble.hessians
     rows = tree.rows
     for leaf in range(tree.n_leaves):

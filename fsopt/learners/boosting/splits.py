@@ -1,8 +1,8 @@
-"""A leaf's best split, from its histogram.
+"""Split finding: scan a leaf's histogram for the split with the largest gain.
 
-With sums G and H, and a = H_left + l2, b = H_right + l2, a split's gain is
-(a + b) * merit + G² / (a + b) - G² / (H + l2), where merit = (G_left - a * G / (a + b))² / (a * b).
-Only the merit varies within a leaf, and in this form it keeps its digits in float32.
+With gradient sum G, hessian sum H, a = H_left + l2 and b = H_right + l2, a split's gain is
+(a + b) * score + G² / (a + b) - G² / (H + l2), where score = (G_left - a * G / (a + b))² / (a * b).
+Only the score differs between the splits of a leaf, and this form of it avoids cancellation in float32.
 """
 
 from typing import Any
@@ -14,76 +14,76 @@ from fsopt.learners.boosting.histograms import COUNT, GRADIENT, HESSIAN, LINE
 from fsopt.learners.lanes import WIDTH, any_lane, arange, convert, load, maximum, spread, store, where, zeros
 from fsopt.learners.structs import Bytes, Doubles, Floats, Ints, Ints32, Struct, inline_kernel, inner_kernel
 
-_CATEGORY_SUPPORT = 10  # scikit-learn's: the rows that a category needs to go left, and its smoothing
-_DOUBLES = WIDTH // 2  # in a register
+_MIN_CATEGORY_SUPPORT = 10  # scikit-learn's: the rows a category needs to go left, and the smoothing term
+_DOUBLES = WIDTH // 2  # float64 values per SIMD register
 
 
 class Splitter(Struct):
-    """Its limits are in the histograms' integer units, which each tree sets anew."""
+    """The limits on a split, in quantised units that are set for each tree, and the scans' workspace."""
 
-    least_rows: int
-    least_hessian: int
+    min_samples_leaf: int
+    min_hessian: int
     l2: float
     smoothing: float
 
-    # The best split in each lane of the block last scanned. For numbers, a cut is the last bin on the left,
-    # negated if gaps go left too. For categories it counts those on the left: the lowest, or if negative
-    # the highest.
-    merits: Floats
-    cuts: Ints32
+    # The best split per lane in the block last scanned. A numeric threshold is the last bin that goes left,
+    # negated if missing values go left too. A categorical threshold is the number of categories that go left:
+    # those with the lowest keys or, if it is negative, the highest.
+    scores: Floats
+    thresholds: Ints32
 
-    keys: Doubles  # of the categories with enough support
-    supported: Ints32  # their bins
-    ranks: Ints  # of a vector of them
-    ranked: Ints32  # the same bins, by ascending key
+    keys: Doubles  # the smoothed gradient / hessian of each category with enough support
+    supported: Ints32  # the bins of those categories
+    ranks: Ints  # workspace: the ranks of one SIMD vector of keys
+    ranked: Ints32  # the same bins, sorted by key
     goes_left: Bytes  # per bin
 
 
-def new_splitter(least_rows: int) -> Splitter:
+def new_splitter(min_samples_leaf: int) -> Splitter:
     return Splitter(
-        least_rows=least_rows,
-        merits=np.zeros(WIDTH),
-        cuts=np.zeros(WIDTH),
+        min_samples_leaf=min_samples_leaf,
+        scores=np.zeros(WIDTH),
+        thresholds=np.zeros(WIDTH),
         keys=np.zeros(MOST_BINS + _DOUBLES),
         **{name: np.zeros(MOST_BINS) for name in ("supported", "ranks", "ranked", "goes_left")},
     )
 
 
 @inline_kernel
-def set_units(splitter: Splitter, hessian_unit: float, least_hessian: float, l2: float) -> None:
-    splitter.least_hessian = int(least_hessian / hessian_unit) + 1
-    splitter.l2, splitter.smoothing = l2 / hessian_unit, _CATEGORY_SUPPORT / hessian_unit
+def set_units(splitter: Splitter, hessian_unit: float, min_hessian: float, l2: float) -> None:
+    splitter.min_hessian = int(min_hessian / hessian_unit) + 1
+    splitter.l2, splitter.smoothing = l2 / hessian_unit, _MIN_CATEGORY_SUPPORT / hessian_unit
 
 
 @inner_kernel
-def scan_numbers(splitter: Splitter, lines: Ints32, height: int, sums: Ints32) -> None:
-    """Set the merit and cut of all lanes in a block, taking each for a column of numbers."""
-    least_n, most_n = splitter.least_rows, sums[COUNT] - splitter.least_rows
-    least_h, most_h = splitter.least_hessian, sums[HESSIAN] - splitter.least_hessian
-    l2, whole_h = splitter.l2, sums[HESSIAN]
-    mean = sums[GRADIENT] / (whole_h + 2 * l2)
-    gap_g, gap_h, gap_n = _line(lines, GAP)
-    best, cut = zeros(np.float32, WIDTH), zeros(np.int32, WIDTH)
-    # Gaps go right, then left. The second pass runs downwards, for ties to fall as in scikit-learn.
-    for gaps_left in range(2 if any_lane(gap_n > 0) else 1):
-        line, step = (height - 1, -1) if gaps_left else (1, 1)
-        for _ in range(height - 1):
-            g, h, n = _line(lines, line)
-            g, h, n = g - gap_g, h - gap_h, n - gap_n
-            a, b = convert(h, np.float32) + l2, convert(whole_h - h, np.float32) + l2
+def scan_numbers(splitter: Splitter, lines: Ints32, n_bins: int, sums: Ints32) -> None:
+    """Find the best score and threshold of every lane in a block, treating each column as numeric."""
+    min_n, max_n = splitter.min_samples_leaf, sums[COUNT] - splitter.min_samples_leaf
+    min_h, max_h = splitter.min_hessian, sums[HESSIAN] - splitter.min_hessian
+    l2, sum_h = splitter.l2, sums[HESSIAN]
+    mean = sums[GRADIENT] / (sum_h + 2 * l2)
+    missing_g, missing_h, missing_n = _load_line(lines, GAP)
+    best, threshold = zeros(np.float32, WIDTH), zeros(np.int32, WIDTH)
+    # Missing values go right, then left. The second scan runs downwards, to break ties like scikit-learn.
+    for missing_left in range(2 if any_lane(missing_n > 0) else 1):
+        line, step = (n_bins - 1, -1) if missing_left else (1, 1)
+        for _ in range(n_bins - 1):
+            g, h, n = _load_line(lines, line)
+            g, h, n = g - missing_g, h - missing_h, n - missing_n
+            a, b = convert(h, np.float32) + l2, convert(sum_h - h, np.float32) + l2
             excess = convert(g, np.float32) - a * mean
-            allowed = (least_n <= n) & (n <= most_n) & (least_h <= h) & (h <= most_h)
-            merit = where(allowed, excess * excess / (a * b), 0)
-            cut = where(merit > best, spread(line * step, cut), cut)
-            best = maximum(merit, best)
+            allowed = (min_n <= n) & (n <= max_n) & (min_h <= h) & (h <= max_h)
+            score = where(allowed, excess * excess / (a * b), 0)
+            threshold = where(score > best, spread(line * step, threshold), threshold)
+            best = maximum(score, best)
             line += step
-        gap_g = gap_h = gap_n = zeros(np.int32, WIDTH)
-    store(splitter.merits, 0, best)
-    store(splitter.cuts, 0, cut)
+        missing_g = missing_h = missing_n = zeros(np.int32, WIDTH)
+    store(splitter.scores, 0, best)
+    store(splitter.thresholds, 0, threshold)
 
 
 @inline_kernel
-def _line(lines: Ints32, line: int) -> tuple[Any, Any, Any]:
+def _load_line(lines: Ints32, line: int) -> tuple[Any, Any, Any]:
     at = line * LINE
     return (
         load(lines, at + GRADIENT * WIDTH),
@@ -93,8 +93,8 @@ def _line(lines: Ints32, line: int) -> tuple[Any, Any, Any]:
 
 
 @inline_kernel
-def _bin(lane: Ints32, line: int) -> tuple[int, int, int]:
-    """The sums of one bin alone, given where its lane starts."""
+def _bin_sums(lane: Ints32, line: int) -> tuple[int, int, int]:
+    """One bin's gradient, hessian and count, from the cumulative histogram that starts at `lane`."""
     at, before = line * LINE, max(line - 1, 0) * LINE
     has_before = line > 0
     return (
@@ -105,25 +105,21 @@ def _bin(lane: Ints32, line: int) -> tuple[int, int, int]:
 
 
 @inner_kernel
-def rank_categories(splitter: Splitter, lane: Ints32, height: int, sums: Ints32) -> int:
-    """Fill `ranked` with the bins that have enough support, by their mean gradient, and count them."""
-    keys, supported, ranked, smoothing = (
-        splitter.keys,
-        splitter.supported,
-        splitter.ranked,
-        splitter.smoothing,
-    )
-    count, n_rows, needed = 0, sums[COUNT], _CATEGORY_SUPPORT * sums[HESSIAN]
-    for k in range(height):
-        line = GAP if k == 0 else height - k  # scikit-learn's order among equal keys
-        g, h, _ = _bin(lane, line)
+def rank_categories(splitter: Splitter, lane: Ints32, n_bins: int, sums: Ints32) -> int:
+    """Sort the bins with enough support into `ranked` by gradient / hessian, and return their number."""
+    keys, smoothing = splitter.keys, splitter.smoothing
+    supported, ranked = splitter.supported, splitter.ranked
+    count, n_rows, needed = 0, sums[COUNT], _MIN_CATEGORY_SUPPORT * sums[HESSIAN]
+    for k in range(n_bins):
+        line = GAP if k == 0 else n_bins - k  # scikit-learn's order among equal keys
+        g, h, _ = _bin_sums(lane, line)
         keys[count], supported[count] = g / (h + smoothing), line
         count += h * n_rows >= needed
-    for first in range(0, count, _DOUBLES):  # a rank is a count of the keys before it: no branch to guess
-        own, places = load(keys, first, _DOUBLES), arange(np.int64, _DOUBLES) + first
+    for first in range(0, count, _DOUBLES):  # branch-free sort: a rank is the count of smaller keys
+        vector, positions = load(keys, first, _DOUBLES), arange(np.int64, _DOUBLES) + first
         ranks = zeros(np.int64, _DOUBLES)
         for k in range(count):
-            ranks = where((keys[k] < own) | ((keys[k] == own) & (k < places)), ranks + 1, ranks)
+            ranks = where((keys[k] < vector) | ((keys[k] == vector) & (k < positions)), ranks + 1, ranks)
         store(splitter.ranks, 0, ranks)
         for k in range(first, min(first + _DOUBLES, count)):
             ranked[splitter.ranks[k - first]] = supported[k]
@@ -131,36 +127,38 @@ def rank_categories(splitter: Splitter, lane: Ints32, height: int, sums: Ints32)
 
 
 @inner_kernel
-def scan_categories(splitter: Splitter, lane: Ints32, height: int, sums: Ints32) -> tuple[float, int]:
-    """The best merit and cut of one lane: up to half of its categories go left, from either end."""
-    count = rank_categories(splitter, lane, height, sums)
-    least_n, most_n = splitter.least_rows, sums[COUNT] - splitter.least_rows
-    least_h, most_h = splitter.least_hessian, sums[HESSIAN] - splitter.least_hessian
-    l2, whole_h, ranked = splitter.l2, sums[HESSIAN], splitter.ranked
-    mean = sums[GRADIENT] / (whole_h + 2 * l2)
-    best, cut, half = 0.0, 0, (count + 1) // 2 if count > 1 else 0
+def scan_categories(splitter: Splitter, lane: Ints32, n_bins: int, sums: Ints32) -> tuple[float, int]:
+    """The best score and threshold of a categorical lane. Up to half of the bins go left, from either end."""
+    count = rank_categories(splitter, lane, n_bins, sums)
+    min_n, max_n = splitter.min_samples_leaf, sums[COUNT] - splitter.min_samples_leaf
+    min_h, max_h = splitter.min_hessian, sums[HESSIAN] - splitter.min_hessian
+    l2, sum_h, ranked = splitter.l2, sums[HESSIAN], splitter.ranked
+    mean = sums[GRADIENT] / (sum_h + 2 * l2)
+    best, threshold, half = 0.0, 0, (count + 1) // 2 if count > 1 else 0
     for from_top in range(2):
         g = h = n = 0
         for k in range(half - from_top):
-            bin_g, bin_h, bin_n = _bin(lane, ranked[count - 1 - k if from_top else k])
+            bin_g, bin_h, bin_n = _bin_sums(lane, ranked[count - 1 - k if from_top else k])
             g, h, n = g + bin_g, h + bin_h, n + bin_n
-            a, b = h + l2, whole_h - h + l2
-            allowed = (least_n <= n) & (n <= most_n) & (least_h <= h) & (h <= most_h)
-            merit = (g - a * mean) ** 2 / (a * b)
-            if allowed & (merit > best):
-                best, cut = merit, -(k + 1) if from_top else k + 1
-    return best, cut
+            a, b = h + l2, sum_h - h + l2
+            allowed = (min_n <= n) & (n <= max_n) & (min_h <= h) & (h <= max_h)
+            score = (g - a * mean) ** 2 / (a * b)
+            if allowed & (score > best):
+                best, threshold = score, -(k + 1) if from_top else k + 1
+    return best, threshold
 
 
 @inner_kernel
-def route(splitter: Splitter, lane: Ints32, height: int, sums: Ints32, categorical: bool, cut: int) -> None:
-    """Fill `goes_left` for a cut in one lane."""
-    goes_left, last_left = splitter.goes_left, -1 if categorical else abs(cut)
-    for line in range(height):
+def route(
+    splitter: Splitter, lane: Ints32, n_bins: int, sums: Ints32, categorical: bool, threshold: int
+) -> None:
+    """Write to `goes_left` which bins a threshold in this lane sends to the left child."""
+    goes_left, last_left = splitter.goes_left, -1 if categorical else abs(threshold)
+    for line in range(n_bins):
         goes_left[line] = line <= last_left
     if categorical:
-        count = rank_categories(splitter, lane, height, sums)
-        for k in range(abs(cut)):
-            goes_left[splitter.ranked[k if cut > 0 else count - 1 - k]] = True
+        count = rank_categories(splitter, lane, n_bins, sums)
+        for k in range(abs(threshold)):
+            goes_left[splitter.ranked[k if threshold > 0 else count - 1 - k]] = True
     else:
-        goes_left[GAP] = cut < 0
+        goes_left[GAP] = threshold < 0

@@ -1,1 +1,1 @@
-"""Compiled stand-ins for scikit-learn's ridge and logistic regression, and the algebra that they share."""
+"""Compiled versions of scikit-learn's ridge and logistic regression, and their shared linear algebra."""

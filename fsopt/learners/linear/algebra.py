@@ -1,7 +1,7 @@
-"""Products and Cholesky factors on chosen rows of a matrix, in single or double precision.
+"""SIMD matrix products and Cholesky factorisation on selected rows of a matrix, in float32 or float64.
 
-BLAS would need the rows copied out first, starts slowly at these sizes, and rounds by its number of threads.
-Every matrix here is C-ordered, and its rows are padded with zeros to whole vectors.
+BLAS is not used: it would need a copy of the selected rows, its call overhead is large at these sizes, and
+its rounding depends on the thread count. All matrices are C-ordered, and zero-padded to whole SIMD vectors.
 """
 
 from typing import Any
@@ -12,18 +12,18 @@ from fsopt.jit import kernel
 from fsopt.learners.lanes import WIDTH, aligned_zeros, arange, item, load, spread, store, total, where
 from fsopt.learners.structs import inline_kernel, inner_kernel
 
-PANEL = 4  # rows of a symmetric matrix that are computed together; its height is a multiple of this
-_ROWS_IN_CACHE = 32  # outer products that are summed in one sweep, so that their rows stay in the first cache
-# A triangle of products is made in strips. A tall one reads the rows less often, but overlaps the diagonal.
-_STRIPS, _TALLEST_STRIP = 16, 16
-_LEAST_PIVOT = 16  # in rounding errors of the diagonal. Below it, a row is a combination of earlier ones
+PANEL = 4  # rows of a symmetric matrix that are computed together. Heights are padded to a multiple of it
+_ROWS_IN_CACHE = 32  # outer products summed per pass, so that their rows stay in the L1 cache
+# A Gram matrix is computed in strips of rows. Taller ones need fewer reads, but waste work at the diagonal.
+_N_STRIPS, _MAX_STRIP = 16, 16
+_MIN_PIVOT = 16  # in rounding errors of the diagonal. A smaller pivot means a linearly dependent row
 
-# An inner kernel that makes arrays.
+# Like `inner_kernel`, but the function may allocate arrays.
 allocating_kernel = kernel(forceinline=False, _nrt=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 def padded(matrix: np.ndarray, dtype: Any) -> np.ndarray:
-    """A copy whose rows are whole vectors."""
+    """An aligned copy whose rows are zero-padded to a multiple of the SIMD width."""
     copy = aligned_zeros((len(matrix), matrix.shape[1] + -matrix.shape[1] % WIDTH), dtype)
     copy[:, : matrix.shape[1]] = matrix
     return copy
@@ -31,16 +31,16 @@ def padded(matrix: np.ndarray, dtype: Any) -> np.ndarray:
 
 @allocating_kernel
 def blank(height: int, width: int, like: np.ndarray) -> np.ndarray:
-    """A matrix of zeros that starts on a cache line, with the element type of `like`."""
+    """A padded matrix of zeros that is aligned to a cache line and has the dtype of `like`."""
     width += -width % WIDTH
-    spare = np.zeros(height * width + 16, like.dtype)
-    start = -np.int64(spare.ctypes.data) % 64 // spare.itemsize
-    return spare[start : start + height * width].reshape(height, width)
+    buffer = np.zeros(height * width + 16, like.dtype)
+    start = -np.int64(buffer.ctypes.data) % 64 // buffer.itemsize
+    return buffer[start : start + height * width].reshape(height, width)
 
 
 @allocating_kernel
 def blank_square(size: int, width: int, like: np.ndarray) -> np.ndarray:
-    """Room for the upper triangle of a symmetric matrix, and for more columns up to `width`."""
+    """Zeros for the upper triangle of a symmetric matrix, with extra columns up to `width`."""
     return blank(size + -size % PANEL, width, like)
 
 
@@ -67,17 +67,17 @@ def dots(left: np.ndarray, rows: np.ndarray, chosen: np.ndarray, out: np.ndarray
 
 @inner_kernel
 def combine(factors: np.ndarray, rows: np.ndarray, chosen: np.ndarray, start: int, out: np.ndarray) -> None:
-    """Set `out[k]` to the sum of `factors[k, i] * rows[chosen[i], start:]`. Factors past `chosen` are 0."""
+    """Set `out[k]` to the sum over i of `factors[k, i] * rows[chosen[i], start:]`. Padding must be 0."""
     width, stride, last = out.shape[1], rows.shape[1], len(chosen) - 1
-    whole = len(out) - len(out) % PANEL
-    for k in range(0, whole, PANEL):
+    n_in_panels = len(out) - len(out) % PANEL
+    for k in range(0, n_in_panels, PANEL):
         _combine_panel(factors[k:], rows, chosen, start, out[k:])
-    for j in range(whole * width, out.size, WIDTH):
+    for j in range(n_in_panels * width, out.size, WIDTH):
         store(out, j, spread(0, out))
     for i in range(0, len(chosen), 4):
         at0, at1 = chosen[i] * stride + start, chosen[min(i + 1, last)] * stride + start
         at2, at3 = chosen[min(i + 2, last)] * stride + start, chosen[min(i + 3, last)] * stride + start
-        for k in range(whole, len(out)):
+        for k in range(n_in_panels, len(out)):
             f0, f1, f2, f3 = factors[k, i], factors[k, i + 1], factors[k, i + 2], factors[k, i + 3]
             for j in range(0, width, WIDTH):
                 part = load(out, k * width + j) + f0 * load(rows, at0 + j) + f1 * load(rows, at1 + j)
@@ -85,9 +85,9 @@ def combine(factors: np.ndarray, rows: np.ndarray, chosen: np.ndarray, start: in
 
 
 @allocating_kernel
-def inner_products(rows: np.ndarray, chosen: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    """Fill the upper triangle of `out` with the chosen rows' products, over the length of `weights`."""
-    strip = max(2, min(len(chosen) // _STRIPS, _TALLEST_STRIP) // 2 * 2)
+def inner_products(rows: np.ndarray, chosen: np.ndarray, weights: np.ndarray, gram: np.ndarray) -> None:
+    """Write the upper triangle of the weighted Gram matrix of the chosen rows, cut to `len(weights)`."""
+    strip = max(2, min(len(chosen) // _N_STRIPS, _MAX_STRIP) // 2 * 2)
     weighted = blank(strip, len(weights), rows)
     for i in range(0, len(chosen), strip):
         count = min(strip, len(chosen) - i)
@@ -95,67 +95,67 @@ def inner_products(rows: np.ndarray, chosen: np.ndarray, weights: np.ndarray, ou
             for j in range(0, len(weights), WIDTH):
                 row = load(rows, chosen[i + k] * rows.shape[1] + j)
                 store(weighted, k * len(weights) + j, row * load(weights, j))
-        dots(weighted[:count], rows, chosen, out[i:], i)
+        dots(weighted[:count], rows, chosen, gram[i:], i)
 
 
 @inner_kernel
-def take_square(square: np.ndarray, chosen: np.ndarray, out: np.ndarray) -> None:
-    """Copy the upper triangle of the chosen rows and columns, which are in rising order."""
+def take_square(matrix: np.ndarray, chosen: np.ndarray, out: np.ndarray) -> None:
+    """Copy the upper triangle of `matrix[chosen][:, chosen]` to `out`. `chosen` must be ascending."""
     for i in range(len(chosen)):
-        source, target = square[chosen[i]], out[i]
+        source, target = matrix[chosen[i]], out[i]
         for j in range(np.uint64(i), np.uint64(len(chosen))):
             target[j] = source[chosen[j]]
 
 
 @inner_kernel
-def add_outer_products(square: np.ndarray, rows: np.ndarray, chosen: np.ndarray, sign: float) -> None:
-    """Add `sign` times each chosen row's outer product with itself to the upper triangle of `square`."""
+def add_outer_products(matrix: np.ndarray, rows: np.ndarray, chosen: np.ndarray, sign: float) -> None:
+    """Add `sign` times each chosen row's outer product with itself to the upper triangle of `matrix`."""
     for first in range(0, len(chosen), _ROWS_IN_CACHE):
-        for top in range(0, len(square), PANEL):
-            _add_to_panel(square, top, rows, chosen[first : first + _ROWS_IN_CACHE], sign)
+        for top in range(0, len(matrix), PANEL):
+            _add_to_panel(matrix, top, rows, chosen[first : first + _ROWS_IN_CACHE], sign)
 
 
 @allocating_kernel
-def factorise(square: np.ndarray, size: int) -> None:
-    """Turn the triangle A in `square[:size, :size]` into the U of A = UᵀU, and later columns B to U⁻ᵀB.
+def factorise(matrix: np.ndarray, size: int) -> None:
+    """In-place Cholesky factorisation A = UᵀU of `matrix[:size, :size]`. Extra columns B become U⁻ᵀB.
 
-    A row that depends on those above it becomes 0, and so does that unknown in a solution.
+    A row that depends linearly on earlier rows is set to 0, and so is its unknown in any solution.
     """
-    width, earlier = square.shape[1], np.arange(size).astype(np.uint32)
-    floors = blank(np.int64(1), size, square)[0]
+    width, earlier = matrix.shape[1], np.arange(size).astype(np.uint32)
+    min_pivots = blank(np.int64(1), size, matrix)[0]
     for i in range(size):
-        floors[i] = _LEAST_PIVOT * np.finfo(square.dtype).eps * square[i, i]
+        min_pivots[i] = _MIN_PIVOT * np.finfo(matrix.dtype).eps * matrix[i, i]
     for i in range(size):
         top, start = i - i % PANEL, i - i % WIDTH
         if i == top:
             for first in range(0, top, _ROWS_IN_CACHE):
-                _add_to_panel(square, top, square, earlier[first : min(first + _ROWS_IN_CACHE, top)], -1.0)
-        pivot = square[i, i]
+                _add_to_panel(matrix, top, matrix, earlier[first : min(first + _ROWS_IN_CACHE, top)], -1.0)
+        pivot = matrix[i, i]
         for r in range(top, i):
-            pivot -= square[r, i] * square[r, i]
-        scale = 1 / np.sqrt(pivot) if pivot > floors[i] else 0.0
+            pivot -= matrix[r, i] * matrix[r, i]
+        scale = 1 / np.sqrt(pivot) if pivot > min_pivots[i] else 0.0
         for j in range(start, width, WIDTH):
-            part = load(square, i * width + j)
+            part = load(matrix, i * width + j)
             for r in range(top, i):
-                part -= square[r, i] * load(square, r * width + j)
-            store(square, i * width + j, where(_from(i - j), part * scale, 0))
+                part -= matrix[r, i] * load(matrix, r * width + j)
+            store(matrix, i * width + j, where(_lanes_from(i - j), part * scale, 0))
 
 
 @inner_kernel
 def solve_transposed(factors: np.ndarray, size: int, vectors: np.ndarray) -> None:
-    """Replace each of `vectors` by U⁻ᵀ times it. `factors` is one U for all, or a stack with one for each.
+    """Replace each vector v by U⁻ᵀv. `factors` is a single Cholesky factor U, or one per vector.
 
-    Each step waits for the one before, so the vectors take turns.
+    Each step depends on the previous one, so the vectors are interleaved to keep the processor busy.
     """
     width, length = factors.shape[-1], vectors.shape[1]
     stride = factors.shape[-2] * width * (factors.ndim - 2)
     for i in range(size):
-        start, is_own = i - i % WIDTH, arange(np.int32, WIDTH) == i % WIDTH
+        start, is_diagonal = i - i % WIDTH, arange(np.int32, WIDTH) == i % WIDTH
         for k in range(len(vectors)):
             row, at = k * stride + i * width, k * length
-            value = spread(item(vectors, at + i) * _inverse(item(factors, row + i)), vectors)
+            value = spread(item(vectors, at + i) * _safe_reciprocal(item(factors, row + i)), vectors)
             rest = load(vectors, at + start) - value * load(factors, row + start)
-            store(vectors, at + start, where(is_own, value, rest))
+            store(vectors, at + start, where(is_diagonal, value, rest))
             for j in range(start + WIDTH, size, WIDTH):
                 store(vectors, at + j, load(vectors, at + j) - value * load(factors, row + j))
     vectors[:, size:] = 0
@@ -163,25 +163,25 @@ def solve_transposed(factors: np.ndarray, size: int, vectors: np.ndarray) -> Non
 
 @inner_kernel
 def solve(factors: np.ndarray, size: int, vectors: np.ndarray) -> None:
-    """Replace each of `vectors` by A⁻¹ times it, given what `factorise` made of one A, or of one for each."""
+    """Replace each vector v by A⁻¹v. `factors` is the Cholesky factor of a single A, or one per vector."""
     solve_transposed(factors, size, vectors)
     width, length = factors.shape[-1], vectors.shape[1]
     stride = factors.shape[-2] * width * (factors.ndim - 2)
     for i in range(size - 1, -1, -1):
-        start, is_own = i - i % WIDTH, arange(np.int32, WIDTH) == i % WIDTH
+        start, is_diagonal = i - i % WIDTH, arange(np.int32, WIDTH) == i % WIDTH
         for k in range(len(vectors)):
             row, at, known = k * stride + i * width, k * length, spread(0, vectors)
             for j in range(start + WIDTH, size, WIDTH):
                 known += load(vectors, at + j) * load(factors, row + j)
             near = load(vectors, at + start)
-            known += where(_from(i + 1 - start), near, 0) * load(factors, row + start)
-            value = (item(vectors, at + i) - total(known)) * _inverse(item(factors, row + i))
-            store(vectors, at + start, where(is_own, spread(value, vectors), near))
+            known += where(_lanes_from(i + 1 - start), near, 0) * load(factors, row + start)
+            value = (item(vectors, at + i) - total(known)) * _safe_reciprocal(item(factors, row + i))
+            store(vectors, at + start, where(is_diagonal, spread(value, vectors), near))
 
 
 @inner_kernel
 def dot(left: np.ndarray, right: np.ndarray) -> float:
-    """The sum of two matrices' products, cell by cell."""
+    """The sum of the elementwise products of two matrices."""
     sums = spread(0, left)
     for j in range(0, left.size, WIDTH):
         sums += load(left, j) * load(right, j)
@@ -199,7 +199,7 @@ def mix(out: np.ndarray, first: np.ndarray, factor: float, second: np.ndarray) -
 def _combine_panel(
     factors: np.ndarray, rows: np.ndarray, chosen: np.ndarray, start: int, out: np.ndarray
 ) -> None:
-    """`combine` for the first four outputs, which load each row only once."""
+    """`combine_rows` for the first four outputs at once, so that each row is loaded only once."""
     width, stride, length = out.shape[1], rows.shape[1], factors.shape[1]
     for j in range(0, width, WIDTH):
         sum0 = sum1 = sum2 = sum3 = spread(0, out)
@@ -214,10 +214,10 @@ def _combine_panel(
 
 
 @inner_kernel
-def _add_to_panel(square: np.ndarray, top: int, rows: np.ndarray, chosen: np.ndarray, sign: float) -> None:
-    width, stride = square.shape[1], rows.shape[1]
+def _add_to_panel(matrix: np.ndarray, top: int, rows: np.ndarray, chosen: np.ndarray, sign: float) -> None:
+    width, stride = matrix.shape[1], rows.shape[1]
     for j in range(top - top % WIDTH, width, WIDTH):
-        sum0 = sum1 = sum2 = sum3 = spread(0, square)
+        sum0 = sum1 = sum2 = sum3 = spread(0, matrix)
         for i in range(len(chosen)):
             part, at = load(rows, chosen[i] * stride + j), chosen[i] * stride + top
             sum0 += part * item(rows, at)
@@ -226,16 +226,16 @@ def _add_to_panel(square: np.ndarray, top: int, rows: np.ndarray, chosen: np.nda
             sum3 += part * item(rows, at + 3)
         at = top * width + j
         for part in (sum0, sum1, sum2, sum3):
-            store(square, at, load(square, at) + sign * part)
+            store(matrix, at, load(matrix, at) + sign * part)
             at += width
 
 
 @inline_kernel
-def _from(lane: int) -> Any:
-    """Which lanes are at or after this one."""
+def _lanes_from(lane: int) -> Any:
+    """Mask of the SIMD lanes from `lane` on."""
     return arange(np.int32, WIDTH) > lane - 1
 
 
 @inline_kernel
-def _inverse(pivot: Any) -> Any:
-    return np.float32(pivot != 0) / (pivot + np.float32(pivot == 0))  # 0 for 0, in the pivot's own precision
+def _safe_reciprocal(pivot: Any) -> Any:
+    return np.float32(pivot != 0) / (pivot + np.float32(pivot == 0))  # 1 / pivot in its dtype, or 0 for 0

@@ -1,4 +1,4 @@
-"""What both linear models make of a fold, and how their decision values become a response."""
+"""Code shared by the linear models: centring, the dual Gram matrix, and predictions from decision values."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,43 +11,34 @@ from fsopt.learners.fold import Fold, Predictor, Response, in_batches
 from fsopt.learners.linear.algebra import add_outer_products, allocating_kernel, blank_square, mix
 from fsopt.learners.masks import Reference, reference_columns, revise, room_needed, route
 
-_WORK_PER_CALL = 10**8  # cells of the table times outputs: about a second, as kernels do not see Ctrl-C
+_WORK_PER_CALL = 10**8  # cells of X times outputs. About a second, as Ctrl-C cannot interrupt Numba code
 _DECISIONS_PER_CALL = 10**6
 
-# (masks, penalties, decisions): fills `decisions`, (candidates, outputs, test rows).
-Decide = Callable[[np.ndarray, np.ndarray, np.ndarray], None]
-
-
-def is_valid(estimator: Any) -> bool:
-    """Whether scikit-learn takes these parameters. If not, its own fit will say what is wrong."""
-    try:
-        estimator._validate_params()
-    except ValueError:
-        return False
-    return True
+# (masks, penalties, decisions): writes the decision values, of shape (candidates, outputs, test rows).
+DecisionFunction = Callable[[np.ndarray, np.ndarray, np.ndarray], None]
 
 
 def centred_columns(fold: Fold, weights: np.ndarray) -> np.ndarray:
-    """(columns, training rows then test rows), less the weighted mean, which only moves the intercept."""
-    columns = np.vstack([fold.X_train, fold.X_test])
-    columns -= np.einsum("i,ij", weights, fold.X_train) / weights.sum()
-    return columns.T
+    """Xᵀ, training rows then test rows, minus the weighted training mean. Only the intercept changes."""
+    Xt = np.vstack([fold.X_train, fold.X_test])
+    Xt -= np.einsum("i,ij", weights, fold.X_train) / weights.sum()
+    return Xt.T
 
 
 def indicators(fold: Fold) -> tuple[np.ndarray, np.ndarray]:
-    """The classes among the training rows, and (outputs, rows) whether a row has one. Two make one output."""
+    """The training classes, and their one-hot indicators as (outputs, rows). Binary has only one output."""
     present = np.unique(fold.y_train)
     return present, fold.y_train == (present[1:] if len(present) == 2 else present)[:, None]
 
 
 def responder(
-    decide: Decide,
+    decision_function: DecisionFunction,
     penalties: Callable[[Mapping[str, np.ndarray]], Any],
     fold: Fold,
     present: np.ndarray | None,
     response: Response,
 ) -> Predictor:
-    """A predictor from a linear model of the classes `present`, and its penalty given the parameters."""
+    """Build a predictor. `present` lists the training classes, and `penalties` maps parameters to alpha."""
     n_test, n_outputs = len(fold.X_test), 1 if present is None or len(present) == 2 else len(present)
     work = (fold.X_train.size + fold.X_test.size) * n_outputs
     batch = max(1, min(_WORK_PER_CALL // work, _DECISIONS_PER_CALL // (n_outputs * n_test)))
@@ -56,50 +47,52 @@ def responder(
     def predict(masks: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:
         if len(masks) > batch:
             return in_batches(predict, masks, params, batch)
-        strengths, decisions = np.empty(len(masks)), np.empty((len(masks), n_outputs, n_test))
-        strengths[:] = penalties(params)
-        decide(masks, strengths, decisions)
+        alphas, decisions = np.empty(len(masks)), np.empty((len(masks), n_outputs, n_test))
+        alphas[:] = penalties(params)
+        decision_function(masks, alphas, decisions)
         if present is None or response == "rank":
             return decisions[:, 0]
         if response == "prediction":
-            return _likeliest(decisions, present)
-        return _probabilities(decisions, present, n_classes)
+            return _predict_labels(decisions, present)
+        return _predict_proba(decisions, present, n_classes)
 
     return predict
 
 
 @allocating_kernel
 def revise_row_products(
-    reference: Reference, kept: np.ndarray, columns: np.ndarray, masks: np.ndarray
+    reference: Reference, dual_cache: np.ndarray, Xt: np.ndarray, masks: np.ndarray
 ) -> None:
-    """Prepare `row_products` for a batch. `kept` holds those of the reference."""
+    """Update the reference mask for a batch and, if it changed, its dual Gram matrix `dual_cache`."""
     if revise(reference, masks, True):
-        room = np.empty(room_needed(reference), np.uint32)
-        kept[:] = 0
-        add_outer_products(kept, columns, reference_columns(reference, room), 1.0)
+        buffer = np.empty(room_needed(reference), np.uint32)
+        dual_cache[:] = 0
+        add_outer_products(dual_cache, Xt, reference_columns(reference, buffer), 1.0)
 
 
 @allocating_kernel
-def row_products(reference: Reference, kept: np.ndarray, columns: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """The upper triangle of each training row's products with all rows, over the columns of `mask`.
+def row_products(
+    reference: Reference, dual_cache: np.ndarray, Xt: np.ndarray, mask: np.ndarray
+) -> np.ndarray:
+    """The upper triangle of the dual Gram matrix X_train Xᵀ on the columns of `mask`. X has all rows.
 
-    With more columns than rows, a penalised linear model needs nothing else.
+    With more columns than rows, this is all that an L2-penalised linear model needs.
     """
-    products = blank_square(len(kept), kept.shape[1], kept)
-    from_kept, added, removed = route(reference, mask, True, np.empty(room_needed(reference), np.uint32))
-    if from_kept:
-        mix(products, products, 1.0, kept)
-    add_outer_products(products, columns, added, 1.0)
-    add_outer_products(products, columns, removed, -1.0)
-    return products
+    gram = blank_square(len(dual_cache), dual_cache.shape[1], dual_cache)
+    from_cache, added, removed = route(reference, mask, True, np.empty(room_needed(reference), np.uint32))
+    if from_cache:
+        mix(gram, gram, 1.0, dual_cache)
+    add_outer_products(gram, Xt, added, 1.0)
+    add_outer_products(gram, Xt, removed, -1.0)
+    return gram
 
 
 @kernel
-def _likeliest(decisions: np.ndarray, present: np.ndarray) -> np.ndarray:
-    count, n_outputs, n_rows = decisions.shape
-    labels, best = np.empty((count, n_rows), np.int64), np.empty(n_rows)
-    skipped = len(present) - n_outputs  # of two classes, the first has the decision value 0
-    for i in range(count):
+def _predict_labels(decisions: np.ndarray, present: np.ndarray) -> np.ndarray:
+    n_candidates, n_outputs, n_rows = decisions.shape
+    labels, best = np.empty((n_candidates, n_rows), np.int64), np.empty(n_rows)
+    skipped = len(present) - n_outputs  # if binary, the first class has an implicit decision value of 0
+    for i in range(n_candidates):
         winners = labels[i]
         for row in range(n_rows):
             winners[row], best[row] = present[0], 0.0 if skipped else -np.inf
@@ -111,8 +104,8 @@ def _likeliest(decisions: np.ndarray, present: np.ndarray) -> np.ndarray:
     return labels
 
 
-def _probabilities(decisions: np.ndarray, present: np.ndarray, n_classes: int) -> np.ndarray:
-    shares = expit(decisions * [[-1], [1]]) if len(present) == 2 else softmax(decisions, axis=1)
-    probabilities = np.zeros((len(shares), shares.shape[2], n_classes))
-    probabilities[:, :, present] = shares.transpose(0, 2, 1)
+def _predict_proba(decisions: np.ndarray, present: np.ndarray, n_classes: int) -> np.ndarray:
+    proba = expit(decisions * [[-1], [1]]) if len(present) == 2 else softmax(decisions, axis=1)
+    probabilities = np.zeros((len(proba), proba.shape[2], n_classes))
+    probabilities[:, :, present] = proba.transpose(0, 2, 1)
     return probabilities

@@ -1,7 +1,7 @@
-"""Logistic regression for a population of masks: scikit-learn's `LogisticRegression`, compiled.
+"""A compiled version of scikit-learn's `LogisticRegression` that fits many masks per call.
 
-Candidates fit the training rows alike, so each starts from the quadratic model of the loss around an earlier
-one's margins, the anchor. A predictor keeps its anchor, so one thread at a time may call it.
+Candidates give similar training logits, so each fit is warm-started from a quadratic approximation of the
+loss around an earlier candidate's logits. A predictor stores those, so it is not thread-safe.
 """
 
 from collections.abc import Collection, Mapping
@@ -20,7 +20,6 @@ from fsopt.learners.linear.algebra import PANEL, allocating_kernel, blank, combi
 from fsopt.learners.linear.design import (
     centred_columns,
     indicators,
-    is_valid,
     responder,
     revise_row_products,
     row_products,
@@ -33,51 +32,49 @@ from fsopt.learners.linear.newton import (
     quadratic_model,
 )
 from fsopt.learners.masks import Reference, new_reference, selected
+from fsopt.learners.parts import has_valid_params
 
 # liblinear penalises the intercept, and the stochastic solvers seldom reach the optimum.
 _SOLVERS = ("auto", "lbfgs", "newton-cg", "newton-cholesky")
-_LOOSEST_TOLERANCE, _TIGHTEST_TOLERANCE = 1e-4, 1e-6  # scikit-learn's default; what single precision allows
-_LEAST_ITERATIONS = 100  # scikit-learn's default. Fewer are meant to stop early
-_LARGEST_SCALE = 100  # on columns of larger values, scikit-learn's solver stops far from the optimum
-_MOST_STORED = 2**20  # numbers in the quadratic model of all columns
-_ANCHOR_LIFE = 2  # steps times features, per squared column: renewing then takes about a tenth of the time
+_MAX_TOL, _MIN_TOL = 1e-4, 1e-6  # scikit-learn's default, and the tightest that float32 allows
+_MIN_MAX_ITER = 100  # scikit-learn's default. A lower `max_iter` is meant to stop before convergence
+_MAX_SCALE = 100  # on columns with larger values, scikit-learn's solver stops far from the optimum
+_MAX_STORED = 2**20  # the maximum number of entries in the stored Hessians of all columns
+_REFRESH_AFTER = 2  # iterations times features, per entry of the Hessian. Refreshing takes 10% of the time
 
 
 def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor | None:
-    """Stand in for L2-penalised logistic regression with an intercept, with `C` or `alpha` tunable."""
+    """Compiled logistic regression. It needs an L2 penalty and an intercept, and can tune `C` or `alpha`."""
     if fold.classes is None or not _is_supported(estimator, tuned):
         return None
-    present, members = indicators(fold)
+    present, is_class = indicators(fold)
     if len(present) < 2 or (response == "rank" and len(present) > 2):
         return None
     weights = _row_weights(estimator.class_weight, fold, present)
-    if weights is None or np.square(fold.X_train).mean(axis=0).max() > _LARGEST_SCALE**2:
+    if weights is None or np.square(fold.X_train).mean(axis=0).max() > _MAX_SCALE**2:
         return None
 
     (n_rows, n_columns), total = fold.X_train.shape, weights.sum()
     columns = centred_columns(fold, weights)
-    rows = padded(np.vstack([columns, np.ones(columns.shape[1])]), np.float32)
-    shares, targets = (
-        padded(weights[None] / total, np.float32)[0],
-        padded(members * weights / total, np.float32),
-    )
-    anchor = aligned_zeros(targets.shape, np.float32)
-    stored = len(rows) if len(targets) * len(rows) ** 2 <= _MOST_STORED and n_columns <= 2 * n_rows else 0
-    squares, sides = (
-        np.zeros((len(targets), stored, stored), np.float32),
-        np.zeros((len(targets), stored), np.float32),
-    )
+    Xt = padded(np.vstack([columns, np.ones(columns.shape[1])]), np.float32)
+    norm_weights = padded(weights[None] / total, np.float32)[0]
+    targets = padded(is_class * weights / total, np.float32)
+    last_logits = aligned_zeros(targets.shape, np.float32)
+    model_size = len(Xt) if len(targets) * len(Xt) ** 2 <= _MAX_STORED and n_columns <= 2 * n_rows else 0
+    full_hessians = np.zeros((len(targets), model_size, model_size), np.float32)
+    full_rhs = np.zeros((len(targets), model_size), np.float32)
     is_wide = n_rows < min(n_columns, MOST_FACTORISED)
-    precise = padded(columns[: n_columns if is_wide else 0], np.float64)
-    kept = aligned_zeros((n_rows + -n_rows % PANEL if is_wide else 0, rows.shape[1]))
-    reference, tolerance = new_reference(np.abs(columns).max(axis=1)), min(estimator.tol, _LOOSEST_TOLERANCE)
-    table, wide, start = (rows, n_rows, shares, targets), (precise, reference, kept), (anchor, squares, sides)
-    decide = partial(_decide, *table, *wide, *start, np.full(1, np.inf), float(tolerance))
+    Xt64 = padded(columns[: n_columns if is_wide else 0], np.float64)
+    dual_cache = aligned_zeros((n_rows + -n_rows % PANEL if is_wide else 0, Xt.shape[1]))
+    reference, tolerance = new_reference(np.abs(columns).max(axis=1)), min(estimator.tol, _MAX_TOL)
+    data, dual = (Xt, n_rows, norm_weights, targets), (Xt64, reference, dual_cache)
+    warm_start = (last_logits, full_hessians, full_rhs, np.full(1, np.inf))
+    decide = partial(_decision_function, *data, *dual, *warm_start, float(tolerance))
     return responder(decide, lambda params: _alpha(estimator, params) / total, fold, present, response)
 
 
 def _alpha(estimator: Any, params: Mapping[str, np.ndarray]) -> Any:
-    """The penalty's strength. Up to 1.9 scikit-learn knows only its inverse, `C`."""
+    """The regularisation strength. Up to version 1.9, scikit-learn has only its inverse, `C`."""
     if "alpha" in params:
         return params["alpha"]
     inverse = params.get("C", getattr(estimator, "C", "deprecated"))
@@ -87,7 +84,7 @@ def _alpha(estimator: Any, params: Mapping[str, np.ndarray]) -> Any:
 def _is_supported(estimator: Any, tuned: Collection[str]) -> bool:
     return (
         type(estimator) is LogisticRegression
-        and is_valid(estimator)
+        and has_valid_params(estimator)
         and set(tuned) in (set(), {"C"}, {"alpha"})
         and estimator.solver in _SOLVERS
         and getattr(estimator, "penalty", "l2") in ("l2", "deprecated")
@@ -95,17 +92,17 @@ def _is_supported(estimator: Any, tuned: Collection[str]) -> bool:
         and getattr(estimator, "dual", False) in (False, "deprecated")
         and not estimator.l1_ratio
         and estimator.fit_intercept
-        and estimator.max_iter >= _LEAST_ITERATIONS
-        and estimator.tol >= _TIGHTEST_TOLERANCE
-        and _alpha(estimator, {}) > 0  # with none, separable classes have no optimum
+        and estimator.max_iter >= _MIN_MAX_ITER
+        and estimator.tol >= _MIN_TOL
+        and _alpha(estimator, {}) > 0  # without a penalty, separable classes have no optimum
     )
 
 
 def _row_weights(class_weight: Any, fold: Fold, present: np.ndarray) -> np.ndarray | None:
-    """Each row's weight times its class's. None if scikit-learn refuses them, or a class has none."""
+    """Sample weights times class weights. None if they are invalid, or a class has zero total weight."""
     assert fold.classes is not None
     weights = np.ones(len(fold.y_train)) if fold.weights is None else fold.weights
-    # From 1.7 on, "balanced" evens out the classes' weights and not their numbers of rows.
+    # From scikit-learn 1.7 on, "balanced" equalises the classes' total weights, not their row counts.
     weighted = (
         {"sample_weight": weights} if "sample_weight" in signature(compute_class_weight).parameters else {}
     )
@@ -123,89 +120,90 @@ def _row_weights(class_weight: Any, fold: Fold, present: np.ndarray) -> np.ndarr
 
 
 @kernel
-def _decide(
-    rows: np.ndarray,
+def _decision_function(
+    Xt: np.ndarray,
     n_rows: int,
     weights: np.ndarray,
     targets: np.ndarray,
-    precise: np.ndarray,
+    Xt64: np.ndarray,
     reference: Reference,
-    kept: np.ndarray,
-    anchor: np.ndarray,
-    squares: np.ndarray,
-    sides: np.ndarray,
+    dual_cache: np.ndarray,
+    last_logits: np.ndarray,
+    full_hessians: np.ndarray,
+    full_rhs: np.ndarray,
     age: np.ndarray,
     tolerance: float,
     masks: np.ndarray,
     penalties: np.ndarray,
     decisions: np.ndarray,
 ) -> None:
-    """Fill `decisions`. `rows` holds the table's columns and then ones; `precise` a wide table's in float64.
+    """Fit each mask and fill `decisions`. `Xt` is Xᵀ plus a row of ones; `Xt64` is for the dual form.
 
-    `squares` and `sides`, if they have room, are the anchor's quadratic model, and `age` the work done since.
+    `full_hessians` and `full_rhs`, unless empty, hold the quadratic approximation for all columns. `age[0]`
+    is the work done since it was computed.
     """
-    room, start, revised = np.empty(len(rows), np.uint32), n_rows - n_rows % WIDTH, False
-    margins, found = blank(len(targets), n_rows, rows), blank(len(targets), rows.shape[1] - start, rows)
+    buffer, start, cache_ready = np.empty(len(Xt), np.uint32), n_rows - n_rows % WIDTH, False
+    logits, scores = blank(len(targets), n_rows, Xt), blank(len(targets), Xt.shape[1] - start, Xt)
     for i in range(len(masks)):
-        size = len(selected(masks[i], room))
-        room[size] = len(rows) - 1
-        features, chosen, rotated = rows, room[: size + 1], len(kept) > 0 and size > n_rows
-        if rotated:
-            if not revised:
-                revise_row_products(reference, kept, precise, masks)
-                revised = True
-            features = _rotated(row_products(reference, kept, precise, masks[i]), n_rows, rows)
-            chosen = np.arange(len(features)).astype(np.uint32)
-        if len(chosen) > MOST_FACTORISED:
-            model = blank_squares(np.int64(0), size, rows), blank(len(targets), len(chosen), rows)
-        elif sides.size and age[0] < np.inf and not rotated:
-            model = part_of_model(squares, sides, chosen)
+        size = len(selected(masks[i], buffer))
+        buffer[size] = len(Xt) - 1
+        features, active, use_dual = Xt, buffer[: size + 1], len(dual_cache) > 0 and size > n_rows
+        if use_dual:
+            if not cache_ready:
+                revise_row_products(reference, dual_cache, Xt64, masks)
+                cache_ready = True
+            features = _dual_features(row_products(reference, dual_cache, Xt64, masks[i]), n_rows, Xt)
+            active = np.arange(len(features)).astype(np.uint32)
+        if len(active) > MOST_FACTORISED:
+            model = blank_squares(np.int64(0), size, Xt), blank(len(targets), len(active), Xt)
+        elif full_rhs.size and age[0] < np.inf and not use_dual:
+            model = part_of_model(full_hessians, full_rhs, active)
         else:
-            model = quadratic_model(features, chosen, weights, targets, anchor)
+            model = quadratic_model(features, active, weights, targets, last_logits)
         hessians, coefficients = model
-        # One element of the table's own gradient could gather all of a rotated one's.
-        within = tolerance / np.sqrt(n_rows) if rotated else tolerance
-        steps = minimise(
-            features, chosen, weights, targets, penalties[i], within, hessians, coefficients, margins
+        # The dual features are a rotation, so one original gradient entry could be as large as their norm.
+        gradient_tol = tolerance / np.sqrt(n_rows) if use_dual else tolerance
+        n_iter = minimise(
+            features, active, weights, targets, penalties[i], gradient_tol, hessians, coefficients, logits
         )
-        combine(coefficients, features, chosen, start, found)
-        for k in range(len(found)):
-            source, target = found[k, n_rows - start :], decisions[i, k]
+        combine(coefficients, features, active, start, scores)
+        for k in range(len(scores)):
+            source, target = scores[k, n_rows - start :], decisions[i, k]
             for row in range(len(target)):
                 target[row] = source[row]
-        age[0] += (steps + 1) * len(chosen)
-        anchor[:] = 0
-        mix(anchor, anchor, 1.0, margins)
-        if sides.size and age[0] >= _ANCHOR_LIFE * len(rows) ** 2:
-            _store_model(rows, weights, targets, anchor, squares, sides)
+        age[0] += (n_iter + 1) * len(active)
+        last_logits[:] = 0
+        mix(last_logits, last_logits, 1.0, logits)
+        if full_rhs.size and age[0] >= _REFRESH_AFTER * len(Xt) ** 2:
+            _store_quadratic_model(Xt, weights, targets, last_logits, full_hessians, full_rhs)
             age[0] = 0
 
 
 @allocating_kernel
-def _rotated(products: np.ndarray, n_rows: int, like: np.ndarray) -> np.ndarray:
-    """A feature per training row, and ones. The rows keep their products, and so the model stays the same."""
-    factorise(products, n_rows)
-    features = blank(n_rows + 1, products.shape[1], like)
+def _dual_features(gram: np.ndarray, n_rows: int, like: np.ndarray) -> np.ndarray:
+    """One feature per training row, plus ones. They have the same Gram matrix, and so give the same model."""
+    factorise(gram, n_rows)
+    features = blank(n_rows + 1, gram.shape[1], like)
     for i in range(n_rows):
-        for j in range(products.shape[1]):
-            features[i, j] = products[i, j]
+        for j in range(gram.shape[1]):
+            features[i, j] = gram[i, j]
     features[n_rows] = 1
     return features
 
 
 @allocating_kernel
-def _store_model(
-    rows: np.ndarray,
+def _store_quadratic_model(
+    Xt: np.ndarray,
     weights: np.ndarray,
     targets: np.ndarray,
-    anchor: np.ndarray,
-    squares: np.ndarray,
-    sides: np.ndarray,
+    last_logits: np.ndarray,
+    full_hessians: np.ndarray,
+    full_rhs: np.ndarray,
 ) -> None:
-    everything = np.arange(len(rows)).astype(np.uint32)
-    new_squares, new_sides = quadratic_model(rows, everything, weights, targets, anchor)
-    for k in range(len(sides)):
-        for i in range(len(rows)):
-            sides[k, i] = new_sides[k, i]
-            for j in range(i, len(rows)):
-                squares[k, i, j] = new_squares[k, i, j]
+    all_columns = np.arange(len(Xt)).astype(np.uint32)
+    hessians, rhs = quadratic_model(Xt, all_columns, weights, targets, last_logits)
+    for k in range(len(full_rhs)):
+        for i in range(len(Xt)):
+            full_rhs[k, i] = rhs[k, i]
+            for j in range(i, len(Xt)):
+                full_hessians[k, i, j] = hessians[k, i, j]

@@ -1,8 +1,8 @@
-"""Fits penalised logistic regression: L-BFGS steps, guided by a factorised Hessian that is seldom renewed.
+"""The solver for logistic regression: L-BFGS, preconditioned by a Hessian that is refreshed occasionally.
 
-It minimises  Σ weight · log loss + penalty / 2 · |coefficients|²,  for weights that sum to 1. The features
-are chosen rows of a matrix; the last of them is the intercept's, which has no penalty. There is an output per
-class, or one for two classes. Each output has its own Hessian: L-BFGS learns how the outputs interact.
+It minimises Σ weight · log loss + penalty / 2 · |coef|², for sample weights that sum to 1. The features are
+the `active` rows of `Xt`, and the last of them is the unpenalised intercept. There is one output per class,
+or a single one if binary. The Hessian is block-diagonal by output, and L-BFGS makes up for the rest.
 """
 
 from typing import Any
@@ -36,265 +36,262 @@ from fsopt.learners.linear.algebra import (
 )
 from fsopt.learners.structs import inline_kernel, inner_kernel
 
-MOST_FACTORISED = 256  # features. With more, a Hessian costs more than all the steps that it saves
-_HISTORY = 10  # steps that L-BFGS remembers, as in SciPy
-_MOST_STEPS = 1000
-_SHARE_OF_ERRORS = 0.02  # a gradient this short beside the errors leaves the model within a few percent
-_ROUNDING = 2e-7  # of a gradient in float32
-_MOST_TRIALS = 30  # lengths of one step
-# A step may end where the loss still falls, or rises again, at these shares of its first slope.
-_STILL_FALLING, _RISING_AGAIN = 0.4, 0.2
-_MOST_GROWTH = 8  # of a step's length from one trial to the next,
-_LEAST_SHARE = 0.1  # and the least of the remaining interval that a trial rules out
-_DAMPING = 1e-5  # of the diagonal. It outweighs rounding, which could make a Hessian indefinite
-_MOST_MARGIN = 30  # past it, a probability is 0 or 1 to 13 digits
-_LEAST_RENEWAL = 4  # steps between Hessians
-_FEATURES_PER_STEP = 6  # a Hessian costs about a step for every so many features
-_PATIENCE = 3  # times longer with many outputs, whose interactions L-BFGS must then learn anew
-_LEAST_CURVATURE = 1e-6  # keeps the intercept's own from vanishing where every row is certain
-_ROUNDER = 1.5 * 2**23 + 127  # in float32, adding this rounds to a whole number and applies the exponent bias
+MOST_FACTORISED = 256  # features. A larger Hessian costs more than the iterations that it saves
+_HISTORY = 10  # correction pairs that L-BFGS stores, as in SciPy
+_MAX_ITER = 1000
+_RELATIVE_TOL = 0.02  # a gradient this small next to the residuals puts the model within a few percent
+_ROUNDING = 2e-7  # the rounding error of a gradient in float32
+_MAX_TRIALS = 30  # step lengths tried in one line search
+# Wolfe curvature condition: after a step, the slope is between 0.4 and -0.2 times the initial slope.
+_WOLFE_FALLING, _WOLFE_RISING = 0.4, 0.2
+_MAX_GROWTH = 8  # the largest factor by which the step length grows between trials
+_MIN_SHRINK = 0.1  # the smallest fraction of the bracketing interval that a trial must rule out
+_DAMPING = 1e-5  # relative increase of the diagonal, so that rounding cannot make a Hessian indefinite
+_MAX_LOGIT = 30  # beyond this, a probability is 0 or 1 to 13 digits
+_MIN_REFRESH = 4  # the minimum number of iterations before the Hessian is recomputed
+_FEATURES_PER_ITER = 6  # a Hessian costs about one iteration per this many features
+_PATIENCE = 3  # multiclass refreshes are this much rarer, as L-BFGS must then relearn how outputs interact
+_MIN_CURVATURE = 1e-6  # keeps the intercept's Hessian entry positive when all probabilities are 0 or 1
+_ROUNDER = 1.5 * 2**23 + 127  # in float32, adding this rounds to an integer and adds the exponent bias
 
 
 @allocating_kernel
 def quadratic_model(
-    rows: np.ndarray, chosen: np.ndarray, weights: np.ndarray, targets: np.ndarray, margins: np.ndarray
+    Xt: np.ndarray, active: np.ndarray, weights: np.ndarray, targets: np.ndarray, logits: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The least squares problems that resemble the loss near `margins`: XᵀHX and Xᵀ(H margins - errors).
+    """The quadratic approximation of the loss at `logits`, as in IRLS: XᵀHX and Xᵀ(H logits - residuals).
 
-    `targets` is (outputs, rows): the row's weight if it has the class, else 0.
+    `targets` has shape (outputs, rows), and holds the sample weight where the row is of that class, else 0.
     """
     n_outputs, n_rows = targets.shape
-    errors, curvatures = blank(n_outputs, n_rows, rows), blank(n_outputs, n_rows, rows)
-    squares, sides = blank_squares(n_outputs, len(chosen), rows), blank(n_outputs, len(chosen), rows)
-    _errors(margins, weights, targets, errors)
-    # Outputs that all move at once overshoot, by this factor if the classes are equally likely.
-    caution = n_outputs / max(n_outputs - 1, 1)
+    residuals, curvatures = blank(n_outputs, n_rows, Xt), blank(n_outputs, n_rows, Xt)
+    hessians, rhs = blank_squares(n_outputs, len(active), Xt), blank(n_outputs, len(active), Xt)
+    _residuals(logits, weights, targets, residuals)
+    # A block-diagonal Hessian makes steps too long, by this factor if the classes are equally probable.
+    inflation = n_outputs / max(n_outputs - 1, 1)
     for k in range(n_outputs):
         for j in range(0, n_rows, WIDTH):
             at, weight = k * n_rows + j, load(weights, j)
-            error = load(errors, at)
-            chance = (error + load(targets, at)) / maximum(weight, 1e-30)
-            curvature = weight * maximum(caution * chance * (1 - chance), _LEAST_CURVATURE)
+            error = load(residuals, at)
+            proba = (error + load(targets, at)) / maximum(weight, 1e-30)
+            curvature = weight * maximum(inflation * proba * (1 - proba), _MIN_CURVATURE)
             store(curvatures, at, curvature)
-            store(errors, at, curvature * load(margins, at) - error)
-        inner_products(rows, chosen, curvatures[k], squares[k])
-    dots(errors, rows, chosen, sides, np.int64(0))
-    return squares, sides
+            store(residuals, at, curvature * load(logits, at) - error)
+        inner_products(Xt, active, curvatures[k], hessians[k])
+    dots(residuals, Xt, active, rhs, np.int64(0))
+    return hessians, rhs
 
 
 @allocating_kernel
-def part_of_model(
-    squares: np.ndarray, sides: np.ndarray, chosen: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The quadratic model of the chosen features, from that of all."""
-    own_squares, own_sides = (
-        blank_squares(len(sides), len(chosen), sides),
-        blank(len(sides), len(chosen), sides),
-    )
-    for k in range(len(sides)):
-        take_square(squares[k], chosen, own_squares[k])
-        for i in range(len(chosen)):
-            own_sides[k, i] = sides[k, chosen[i]]
-    return own_squares, own_sides
+def part_of_model(hessians: np.ndarray, rhs: np.ndarray, active: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Extract the quadratic approximation for the active features from the one for all features."""
+    sub_hessians = blank_squares(len(rhs), len(active), rhs)
+    sub_rhs = blank(len(rhs), len(active), rhs)
+    for k in range(len(rhs)):
+        take_square(hessians[k], active, sub_hessians[k])
+        for i in range(len(active)):
+            sub_rhs[k, i] = rhs[k, active[i]]
+    return sub_hessians, sub_rhs
 
 
 @allocating_kernel
 def blank_squares(count: int, size: int, like: np.ndarray) -> np.ndarray:
-    return _blank_stack(count, size + -size % PANEL, size, like)
+    return _zero_stack(count, size + -size % PANEL, size, like)
 
 
 @allocating_kernel
-def _blank_stack(count: int, height: int, width: int, like: np.ndarray) -> np.ndarray:
+def _zero_stack(count: int, height: int, width: int, like: np.ndarray) -> np.ndarray:
     stacked = blank(count * height, width, like)
     return stacked.reshape(count, height, stacked.shape[1])
 
 
 @allocating_kernel
 def minimise(
-    rows: np.ndarray,
-    chosen: np.ndarray,
+    Xt: np.ndarray,
+    active: np.ndarray,
     weights: np.ndarray,
     targets: np.ndarray,
     penalty: float,
     tolerance: float,
-    squares: np.ndarray,
-    coefficients: np.ndarray,
-    margins: np.ndarray,
+    hessians: np.ndarray,
+    coef: np.ndarray,
+    logits: np.ndarray,
 ) -> int:
-    """Fill `coefficients` and the training rows' `margins`, and return the number of steps taken.
+    """Write the solution to `coef` and the training rows' `logits`, and return the number of iterations.
 
-    It starts at a quadratic model's optimum, whose sides `coefficients` holds; with no `squares`, at 0.
+    It starts from the solution of `hessians · x = coef`, or from 0 if `hessians` is empty.
     """
-    size, (n_outputs, n_rows), zero = len(chosen), targets.shape, np.int64(0)
-    by_row = _blank_stack(np.int64(3), n_outputs, n_rows, rows)
-    by_feature = _blank_stack(np.int64(3 + 2 * _HISTORY), n_outputs, size, rows)
-    errors, change, trial = by_row[0], by_row[1], by_row[2]
+    size, (n_outputs, n_rows), zero = len(active), targets.shape, np.int64(0)
+    by_row = _zero_stack(np.int64(3), n_outputs, n_rows, Xt)
+    by_feature = _zero_stack(np.int64(3 + 2 * _HISTORY), n_outputs, size, Xt)
+    residuals, change, trial = by_row[0], by_row[1], by_row[2]
     penalties, gradient, direction = by_feature[0], by_feature[1], by_feature[2]
-    moves, turns = by_feature[3 : 3 + _HISTORY], by_feature[3 + _HISTORY :]
-    inverses, remembered = np.empty(_HISTORY), zero
+    s_history, y_history = by_feature[3 : 3 + _HISTORY], by_feature[3 + _HISTORY :]
+    rho, n_pairs = np.empty(_HISTORY), zero
     penalties[:, : size - 1] = penalty
-    renewal = (_LEAST_RENEWAL + size // _FEATURES_PER_STEP) * (1 if n_outputs == 1 else _PATIENCE)
-    _factorise_each(squares, size, penalty)
-    _precondition(squares, size, coefficients)
-    combine(coefficients, rows, chosen, zero, margins)
-    _errors(margins, weights, targets, errors)
-    _gradient(rows, chosen, errors, penalties, coefficients, gradient)
-    for step in range(_MOST_STEPS):
-        if _has_converged(gradient, errors, tolerance):
-            return step
-        if len(squares) and remembered >= renewal:
-            squares, remembered = quadratic_model(rows, chosen, weights, targets, margins)[0], zero
-            _factorise_each(squares, size, penalty)
-        _choose_direction(gradient, squares, size, moves, turns, inverses, remembered, direction)
+    refresh_after = (_MIN_REFRESH + size // _FEATURES_PER_ITER) * (1 if n_outputs == 1 else _PATIENCE)
+    _factorise_hessians(hessians, size, penalty)
+    _precondition(hessians, size, coef)
+    combine(coef, Xt, active, zero, logits)
+    _residuals(logits, weights, targets, residuals)
+    _gradient(Xt, active, residuals, penalties, coef, gradient)
+    for n_iter in range(_MAX_ITER):
+        if _has_converged(gradient, residuals, tolerance):
+            return n_iter
+        if len(hessians) and n_pairs >= refresh_after:
+            hessians, n_pairs = quadratic_model(Xt, active, weights, targets, logits)[0], zero
+            _factorise_hessians(hessians, size, penalty)
+        _lbfgs_direction(gradient, hessians, size, s_history, y_history, rho, n_pairs, direction)
         slope = dot(gradient, direction)
-        if not slope < 0:  # rounding has the upper hand
-            return step
-        combine(direction, rows, chosen, zero, change)
-        move, turn = moves[remembered % _HISTORY], turns[remembered % _HISTORY]
-        _multiply(move, penalties, direction)
-        pull, stiffness = dot(move, coefficients), dot(move, direction)
-        length = _step_length(margins, change, weights, targets, slope, pull, stiffness, trial, errors)
-        mix(margins, margins, length, change)
-        mix(coefficients, coefficients, length, direction)
-        _scale(move, length, direction)
-        _scale(turn, -1.0, gradient)
-        _gradient(rows, chosen, errors, penalties, coefficients, gradient)
-        mix(turn, turn, 1.0, gradient)
-        curvature = dot(move, turn)
+        if not slope < 0:  # not a descent direction: rounding errors dominate
+            return n_iter
+        combine(direction, Xt, active, zero, change)
+        s, y = s_history[n_pairs % _HISTORY], y_history[n_pairs % _HISTORY]
+        _multiply(s, penalties, direction)
+        l2_slope, l2_curv = dot(s, coef), dot(s, direction)
+        length = _line_search(logits, change, weights, targets, slope, l2_slope, l2_curv, trial, residuals)
+        mix(logits, logits, length, change)
+        mix(coef, coef, length, direction)
+        _scale(s, length, direction)
+        _scale(y, -1.0, gradient)
+        _gradient(Xt, active, residuals, penalties, coef, gradient)
+        mix(y, y, 1.0, gradient)
+        curvature = dot(s, y)
         if not curvature > 0:
-            return step
-        inverses[remembered % _HISTORY], remembered = 1 / curvature, remembered + 1
-    return _MOST_STEPS
+            return n_iter
+        rho[n_pairs % _HISTORY], n_pairs = 1 / curvature, n_pairs + 1
+    return _MAX_ITER
 
 
 @allocating_kernel
-def _choose_direction(
+def _lbfgs_direction(
     gradient: np.ndarray,
     factors: np.ndarray,
     size: int,
-    moves: np.ndarray,
-    turns: np.ndarray,
-    inverses: np.ndarray,
-    remembered: int,
+    s_history: np.ndarray,
+    y_history: np.ndarray,
+    rho: np.ndarray,
+    n_pairs: int,
     direction: np.ndarray,
 ) -> None:
-    """L-BFGS's two loops (Nocedal and Wright, algorithm 7.4). A turn is a move's change of the gradient."""
-    shares, oldest = np.empty(_HISTORY), max(0, remembered - _HISTORY)
+    """The two-loop recursion (Nocedal and Wright, algorithm 7.4). s is a step, y its change of gradient."""
+    alpha, oldest = np.empty(_HISTORY), max(0, n_pairs - _HISTORY)
     _scale(direction, -1.0, gradient)
-    for age in range(remembered - 1, oldest - 1, -1):
-        i = age % _HISTORY
-        shares[i] = inverses[i] * dot(moves[i], direction)
-        mix(direction, direction, -shares[i], turns[i])
+    for k in range(n_pairs - 1, oldest - 1, -1):
+        i = k % _HISTORY
+        alpha[i] = rho[i] * dot(s_history[i], direction)
+        mix(direction, direction, -alpha[i], y_history[i])
     _precondition(factors, size, direction)
-    if remembered and not len(factors):
-        last = (remembered - 1) % _HISTORY
-        _scale(direction, 1 / (inverses[last] * dot(turns[last], turns[last])), direction)
-    for age in range(oldest, remembered):
-        i = age % _HISTORY
-        mix(direction, direction, shares[i] - inverses[i] * dot(turns[i], direction), moves[i])
+    if n_pairs and not len(factors):
+        last = (n_pairs - 1) % _HISTORY
+        _scale(direction, 1 / (rho[last] * dot(y_history[last], y_history[last])), direction)
+    for k in range(oldest, n_pairs):
+        i = k % _HISTORY
+        mix(direction, direction, alpha[i] - rho[i] * dot(y_history[i], direction), s_history[i])
 
 
 @inner_kernel
-def _step_length(
-    margins: np.ndarray,
+def _line_search(
+    logits: np.ndarray,
     change: np.ndarray,
     weights: np.ndarray,
     targets: np.ndarray,
     slope: float,
-    pull: float,
-    stiffness: float,
+    l2_slope: float,
+    l2_curv: float,
     trial: np.ndarray,
-    errors: np.ndarray,
+    residuals: np.ndarray,
 ) -> float:
-    """A length at which most of the first `slope` is gone. Leaves the `errors` of that point.
+    """Find a step length that meets the Wolfe curvature condition, and write the `residuals` there.
 
-    The penalty's slope is `pull + length * stiffness`. Slopes, unlike losses, stay accurate near the optimum.
+    The penalty's slope is `l2_slope + length * l2_curv`. Only slopes are compared because, unlike
+    losses, they stay accurate near the optimum.
     """
     low, low_slope, high, high_slope, length = 0.0, slope, np.inf, 0.0, 1.0
-    for attempt in range(_MOST_TRIALS):
-        mix(trial, margins, length, change)
-        _errors(trial, weights, targets, errors)
-        here = dot(errors, change) + pull + length * stiffness
-        if _STILL_FALLING * slope <= here <= -_RISING_AGAIN * slope or attempt == _MOST_TRIALS - 1:
+    for attempt in range(_MAX_TRIALS):
+        mix(trial, logits, length, change)
+        _residuals(trial, weights, targets, residuals)
+        new_slope = dot(residuals, change) + l2_slope + length * l2_curv
+        if _WOLFE_FALLING * slope <= new_slope <= -_WOLFE_RISING * slope or attempt == _MAX_TRIALS - 1:
             break
-        if here < 0:
-            low, low_slope = length, here
+        if new_slope < 0:
+            low, low_slope = length, new_slope
         else:
-            high, high_slope = length, here
-        if high == np.inf:  # where the slope would reach 0 if it were straight
-            length *= slope / min(slope - here, slope / _MOST_GROWTH)
+            high, high_slope = length, new_slope
+        if high == np.inf:  # not yet bracketed: extrapolate the slope linearly to 0
+            length *= slope / min(slope - new_slope, slope / _MAX_GROWTH)
         else:
-            share = low_slope / (low_slope - high_slope)
-            length = low + (high - low) * min(max(share, _LEAST_SHARE), 1 - _LEAST_SHARE)
+            fraction = low_slope / (low_slope - high_slope)
+            length = low + (high - low) * min(max(fraction, _MIN_SHRINK), 1 - _MIN_SHRINK)
     return length
 
 
 @inner_kernel
-def _errors(margins: np.ndarray, weights: np.ndarray, targets: np.ndarray, errors: np.ndarray) -> None:
-    """Fill `errors` with the loss's derivatives by the margins: weight times probability, less the target."""
+def _residuals(logits: np.ndarray, weights: np.ndarray, targets: np.ndarray, residuals: np.ndarray) -> None:
+    """Write the derivatives of the loss with respect to the logits: weight * probability - target."""
     n_rows = len(weights)
-    if len(margins) == 1:
+    if len(logits) == 1:
         for j in range(0, n_rows, WIDTH):
-            store(errors, j, load(weights, j) / (1 + _exp(0 - load(margins, j))) - load(targets, j))
+            store(residuals, j, load(weights, j) / (1 + _exp(0 - load(logits, j))) - load(targets, j))
         return
     for j in range(0, n_rows, WIDTH):
-        top, sums = load(margins, j), spread(0, margins)
-        for at in range(j, margins.size, n_rows):
-            top = maximum(top, load(margins, at))
-        for at in range(j, margins.size, n_rows):
-            power = _exp(load(margins, at) - top)
-            store(errors, at, power)
-            sums += power
+        max_logit, sums = load(logits, j), spread(0, logits)
+        for at in range(j, logits.size, n_rows):
+            max_logit = maximum(max_logit, load(logits, at))
+        for at in range(j, logits.size, n_rows):
+            exp_logit = _exp(load(logits, at) - max_logit)
+            store(residuals, at, exp_logit)
+            sums += exp_logit
         scale = load(weights, j) / sums
-        for at in range(j, margins.size, n_rows):
-            store(errors, at, load(errors, at) * scale - load(targets, at))
+        for at in range(j, logits.size, n_rows):
+            store(residuals, at, load(residuals, at) * scale - load(targets, at))
 
 
 @inner_kernel
 def _gradient(
-    rows: np.ndarray,
-    chosen: np.ndarray,
-    errors: np.ndarray,
+    Xt: np.ndarray,
+    active: np.ndarray,
+    residuals: np.ndarray,
     penalties: np.ndarray,
-    coefficients: np.ndarray,
+    coef: np.ndarray,
     gradient: np.ndarray,
 ) -> None:
-    dots(errors, rows, chosen, gradient, np.int64(0))
+    dots(residuals, Xt, active, gradient, np.int64(0))
     for j in range(0, gradient.size, WIDTH):
-        store(gradient, j, load(gradient, j) + load(penalties, j) * load(coefficients, j))
+        store(gradient, j, load(gradient, j) + load(penalties, j) * load(coef, j))
 
 
 @inner_kernel
-def _has_converged(gradient: np.ndarray, errors: np.ndarray, tolerance: float) -> bool:
-    """Whether no element of the gradient exceeds `tolerance`, which is scikit-learn's test, and one more.
+def _has_converged(gradient: np.ndarray, residuals: np.ndarray, tolerance: float) -> bool:
+    """Whether the gradient is within `tolerance`, as scikit-learn tests, and small next to the residuals.
 
-    Where the classes are separable, very different models all have tiny errors, and so a tiny gradient.
+    The second test is for separable classes, where very different models all have a tiny gradient.
     """
-    steepest = sums = spread(0, errors)
+    max_gradient = sums = spread(0, residuals)
     for j in range(0, gradient.size, WIDTH):
-        steepest = maximum(steepest, absolute(load(gradient, j)))
-    if largest(steepest) > tolerance:
+        max_gradient = maximum(max_gradient, absolute(load(gradient, j)))
+    if largest(max_gradient) > tolerance:
         return False
-    for j in range(0, errors.size, WIDTH):
-        sums += absolute(load(errors, j))
-    return np.sqrt(dot(gradient, gradient) / len(gradient)) <= max(_SHARE_OF_ERRORS * total(sums), _ROUNDING)
+    for j in range(0, residuals.size, WIDTH):
+        sums += absolute(load(residuals, j))
+    return np.sqrt(dot(gradient, gradient) / len(gradient)) <= max(_RELATIVE_TOL * total(sums), _ROUNDING)
 
 
 @allocating_kernel
-def _factorise_each(squares: np.ndarray, size: int, penalty: float) -> None:
-    for k in range(len(squares)):
-        square = squares[k]
+def _factorise_hessians(hessians: np.ndarray, size: int, penalty: float) -> None:
+    for k in range(len(hessians)):
+        hessian = hessians[k]
         for i in range(size):
-            square[i, i] = square[i, i] * (1 + _DAMPING) + penalty * (i < size - 1)
-        factorise(square, size)
+            hessian[i, i] = hessian[i, i] * (1 + _DAMPING) + penalty * (i < size - 1)
+        factorise(hessian, size)
 
 
 @inner_kernel
 def _precondition(factors: np.ndarray, size: int, vectors: np.ndarray) -> None:
-    """Divide each output's vector by its Hessian, if there is one."""
+    """Multiply each output's vector by its inverse Hessian, if there is one."""
     if len(factors):
         solve(factors, size, vectors)
-    if len(factors) > 1:  # to move all outputs alike changes no probability, and the optimum sums to 0
+    if len(factors) > 1:  # centre over outputs: softmax ignores a common shift, and the optimum sums to 0
         width = vectors.shape[1]
         for j in range(0, width, WIDTH):
             sums = spread(0, vectors)
@@ -318,8 +315,8 @@ def _multiply(out: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
 
 @inline_kernel
 def _exp(x: Any) -> Any:
-    """e ** x in float32, as a whole power of 2 times a Taylor series. The limits keep subnormals away."""
-    x = minimum(maximum(x, -_MOST_MARGIN), _MOST_MARGIN)
+    """exp(x) in float32, as an integer power of 2 times a Taylor series. Clipping avoids subnormals."""
+    x = minimum(maximum(x, -_MAX_LOGIT), _MAX_LOGIT)
     rounded = x * (1 / np.log(2)) + _ROUNDER
     r = x - (rounded - _ROUNDER) * np.log(2)
     series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))

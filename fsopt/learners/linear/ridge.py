@@ -1,7 +1,7 @@
-"""Ridge regression for a population of masks: scikit-learn's `Ridge` and `RidgeClassifier`, compiled.
+"""A compiled version of scikit-learn's `Ridge` and `RidgeClassifier` that fits many masks per call.
 
-A mask's equations are a part of those of all columns, which are set up once. A mask with more columns than
-there are rows is solved in the dual form, with an unknown per row.
+The Gram matrix XᵀX and Xᵀy are computed once for all columns, and each mask's normal equations are taken from
+them. A mask with more columns than rows is solved in the dual form, which has one unknown per row.
 """
 
 from collections.abc import Collection
@@ -33,142 +33,146 @@ from fsopt.learners.linear.algebra import (
 from fsopt.learners.linear.design import (
     centred_columns,
     indicators,
-    is_valid,
     responder,
     revise_row_products,
     row_products,
 )
 from fsopt.learners.masks import Reference, new_reference, selected
+from fsopt.learners.parts import has_valid_params
 
 _EXACT_SOLVERS = ("auto", "cholesky", "svd")
-_ALWAYS_STORED = 512  # so few columns' products take 2 MB. More are stored if the table itself is larger
+_SMALL_GRAM = 512  # columns (2 MB). A larger Gram matrix is precomputed only if X is larger still
 
 
 def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor | None:
-    """Stand in for ridge regression with an intercept and an exact solver, with `alpha` tunable."""
+    """Compiled ridge regression. It needs an intercept and an exact solver, and can tune only `alpha`."""
     if not _is_supported(estimator, fold, tuned) or response == "probability":
         return None
     n_rows, n_columns = fold.X_train.shape
     weights = np.ones(n_rows) if fold.weights is None else fold.weights.astype(np.float64)
     present, targets = None, fold.y_train[None]
     if fold.classes is not None:
-        present, members = indicators(fold)
+        present, is_class = indicators(fold)
         if len(present) < 2 or (response == "rank" and len(present) > 2):
             return None
-        targets = 2.0 * members - 1
+        targets = 2.0 * is_class - 1
         try:
             weights *= compute_sample_weight(estimator.class_weight or None, fold.classes[fold.y_train])
-        except ValueError:  # scikit-learn's own fit will say what is wrong
+        except ValueError:  # fall back on scikit-learn, whose fit reports what is wrong
             return None
     if not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
         return None
 
-    # Rows that are scaled by the roots of their weights need no weights.
+    # Scaling each row by the square root of its weight turns weighted least squares into the ordinary kind.
     means = np.average(targets, axis=1, weights=weights)
     targets = padded((targets - means[:, None]) * np.sqrt(weights), np.float64)
-    columns = padded(centred_columns(fold, weights), np.float64)
-    columns[:, :n_rows] *= np.sqrt(weights)
-    training = padded(np.ones((1, n_rows)), np.float64)[0]
-    stored = n_columns if n_columns <= max(n_rows, _ALWAYS_STORED) else 0
-    products, sides = np.zeros((stored, stored)), np.zeros((len(targets), n_columns))
-    _set_up(columns, training, targets, products, sides)
-    kept = aligned_zeros((n_rows + -n_rows % PANEL if n_columns > n_rows else 0, columns.shape[1]))
-    reference = new_reference(np.abs(columns).max(axis=1))
-    decide = partial(_decide, columns, n_rows, training, targets, means, products, sides, reference, kept)
+    Xt = padded(centred_columns(fold, weights), np.float64)
+    Xt[:, :n_rows] *= np.sqrt(weights)
+    is_train = padded(np.ones((1, n_rows)), np.float64)[0]
+    gram_size = n_columns if n_columns <= max(n_rows, _SMALL_GRAM) else 0
+    gram, Xty = np.zeros((gram_size, gram_size)), np.zeros((len(targets), n_columns))
+    _precompute(Xt, is_train, targets, gram, Xty)
+    dual_cache = aligned_zeros((n_rows + -n_rows % PANEL if n_columns > n_rows else 0, Xt.shape[1]))
+    reference = new_reference(np.abs(Xt).max(axis=1))
+    decide = partial(
+        _decision_function, Xt, n_rows, is_train, targets, means, gram, Xty, reference, dual_cache
+    )
     return responder(decide, lambda params: params.get("alpha", estimator.alpha), fold, present, response)
 
 
 def _is_supported(estimator: Any, fold: Fold, tuned: Collection[str]) -> bool:
     return (
         type(estimator) is (Ridge if fold.classes is None else RidgeClassifier)
-        and is_valid(estimator)
+        and has_valid_params(estimator)
         and set(tuned) <= {"alpha"}
         and estimator.solver in _EXACT_SOLVERS
         and estimator.fit_intercept
         and not estimator.positive
         and np.ndim(estimator.alpha) == 0
-        and estimator.alpha > 0  # with none, collinear columns leave the model to rounding errors
+        and estimator.alpha > 0  # without a penalty, collinear columns make the solution unstable
     )
 
 
 @kernel
-def _set_up(
-    columns: np.ndarray, training: np.ndarray, targets: np.ndarray, products: np.ndarray, sides: np.ndarray
+def _precompute(
+    Xt: np.ndarray, is_train: np.ndarray, targets: np.ndarray, gram: np.ndarray, Xty: np.ndarray
 ) -> None:
-    """Fill `products` with XᵀX, if it has room, and `sides` with Xᵀy."""
-    everything = np.arange(len(columns)).astype(np.uint32)
-    inner_products(columns, everything[: len(products)], training, products)
-    dots(targets, columns, everything, sides, np.int64(0))
+    """Write XᵀX to `gram`, unless that is empty, and Xᵀy to `Xty`."""
+    all_columns = np.arange(len(Xt)).astype(np.uint32)
+    inner_products(Xt, all_columns[: len(gram)], is_train, gram)
+    dots(targets, Xt, all_columns, Xty, np.int64(0))
 
 
 @kernel
-def _decide(
-    columns: np.ndarray,
+def _decision_function(
+    Xt: np.ndarray,
     n_rows: int,
-    training: np.ndarray,
+    is_train: np.ndarray,
     targets: np.ndarray,
     means: np.ndarray,
-    products: np.ndarray,
-    sides: np.ndarray,
+    gram: np.ndarray,
+    Xty: np.ndarray,
     reference: Reference,
-    kept: np.ndarray,
+    dual_cache: np.ndarray,
     masks: np.ndarray,
     alphas: np.ndarray,
     decisions: np.ndarray,
 ) -> None:
-    """Fill `decisions`. `training` is 1 for the first `n_rows` rows, and 0 up to a whole vector."""
-    room, start, revised = np.empty(len(columns), np.uint32), n_rows - n_rows % WIDTH, False
-    found = blank(len(targets), columns.shape[1] - start, columns)
+    """Fit each mask and fill `decisions`. `is_train` is 1 for the `n_rows` training rows, then padding."""
+    buffer, start, cache_ready = np.empty(len(Xt), np.uint32), n_rows - n_rows % WIDTH, False
+    scores = blank(len(targets), Xt.shape[1] - start, Xt)
     for i in range(len(masks)):
-        chosen = selected(masks[i], room)
-        if len(chosen) <= n_rows:
-            coefficients = _primal(columns, chosen, training, products, sides, alphas[i])
-            combine(coefficients, columns, chosen, start, found)
+        active = selected(masks[i], buffer)
+        if len(active) <= n_rows:
+            coef = _solve_primal(Xt, active, is_train, gram, Xty, alphas[i])
+            combine(coef, Xt, active, start, scores)
         else:
-            if not revised:
-                revise_row_products(reference, kept, columns, masks)
-                revised = True
-            _dual(row_products(reference, kept, columns, masks[i]), n_rows, targets, alphas[i], start, found)
-        for k in range(len(found)):
-            source, target = found[k, n_rows - start :], decisions[i, k]
+            if not cache_ready:
+                revise_row_products(reference, dual_cache, Xt, masks)
+                cache_ready = True
+            _solve_dual(
+                row_products(reference, dual_cache, Xt, masks[i]), n_rows, targets, alphas[i], start, scores
+            )
+        for k in range(len(scores)):
+            source, target = scores[k, n_rows - start :], decisions[i, k]
             for row in range(len(target)):
                 target[row] = source[row] + means[k]
 
 
 @allocating_kernel
-def _primal(
-    columns: np.ndarray,
-    chosen: np.ndarray,
-    training: np.ndarray,
-    products: np.ndarray,
-    sides: np.ndarray,
+def _solve_primal(
+    Xt: np.ndarray,
+    active: np.ndarray,
+    is_train: np.ndarray,
+    gram: np.ndarray,
+    Xty: np.ndarray,
     alpha: float,
 ) -> np.ndarray:
     """The coefficients (XᵀX + alpha I)⁻¹ Xᵀy."""
-    size = len(chosen)
-    square, coefficients = blank_square(size, size, columns), blank(len(sides), size, columns)
-    if len(products):
-        take_square(products, chosen, square)
+    size = len(active)
+    system, coef = blank_square(size, size, Xt), blank(len(Xty), size, Xt)
+    if len(gram):
+        take_square(gram, active, system)
     else:
-        inner_products(columns, chosen, training, square)
+        inner_products(Xt, active, is_train, system)
     for i in range(size):
-        square[i, i] += alpha
-        for k in range(len(sides)):
-            coefficients[k, i] = sides[k, chosen[i]]
-    factorise(square, size)
-    solve(square, size, coefficients)
-    return coefficients
+        system[i, i] += alpha
+        for k in range(len(Xty)):
+            coef[k, i] = Xty[k, active[i]]
+    factorise(system, size)
+    solve(system, size, coef)
+    return coef
 
 
 @allocating_kernel
-def _dual(
-    square: np.ndarray, n_rows: int, targets: np.ndarray, alpha: float, start: int, found: np.ndarray
+def _solve_dual(
+    system: np.ndarray, n_rows: int, targets: np.ndarray, alpha: float, start: int, scores: np.ndarray
 ) -> None:
-    """Fill `found` with X_test Xᵀ (XXᵀ + alpha I)⁻¹ y, for the rows from `start` on. Overwrites `square`."""
+    """Write X_test Xᵀ (XXᵀ + alpha I)⁻¹ y to `scores`, for the rows from `start` on. Overwrites `system`."""
     for i in range(n_rows):
-        square[i, i] += alpha
-    factorise(square, n_rows)
+        system[i, i] += alpha
+    factorise(system, n_rows)
     solved = blank(len(targets), n_rows, targets)
     mix(solved, solved, 1.0, targets)
-    solve_transposed(square, n_rows, solved)
-    combine(solved, square, np.arange(n_rows).astype(np.uint32), start, found)
+    solve_transposed(system, n_rows, solved)
+    combine(solved, system, np.arange(n_rows).astype(np.uint32), start, scores)
