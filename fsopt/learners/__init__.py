@@ -1,1 +1,1 @@
-"""The learners that score a subset: compiled ones, and any scikit-learn estimator."""
+"""The models that score a feature subset: compiled (Numba) learners, and any scikit-learn estimator."""

@@ -1,17 +1,17 @@
-"""What a compiled learner is given, and what it gives back.
+"""The interface of the compiled learners, which are Numba versions of scikit-learn estimators.
 
 A compiled learner's module has one entry point:
 
     def predictor(estimator, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor | None
 
-`estimator` is the unfitted scikit-learn estimator to stand in for, and `tuned` names the parameters that
-may vary by candidate. It returns None unless it computes the same model.
+`estimator` is the unfitted scikit-learn estimator to reproduce, and `tuned` names the hyperparameters that
+may differ between candidates. The function returns None if it cannot compute the same model.
 
-It may have a second, which serves all the splits of leave-one-out at once:
+The module may have a second entry point, which handles all leave-one-out splits at once:
 
     def left_out_predictor(estimator, fold, left_out: LeftOut, response, tuned) -> Predictor | None
 
-Both sides of `fold` are then the whole table, and each row is predicted from the other groups' rows.
+There `X_train` and `X_test` are both the whole table, and each row is predicted from all other groups.
 """
 
 from collections.abc import Callable, Mapping
@@ -20,40 +20,40 @@ from typing import Literal
 
 import numpy as np
 
-# "prediction": class codes, or values for regression.
-# "rank": for two classes, scores that order the rows as the estimator's own do, higher for class 1.
-# "probability": a column for each of the table's classes, so (candidates, test rows, classes).
+# "prediction": class codes, or target values for regression.
+# "rank": binary scores that rank the rows as the estimator's scores do, higher for class 1.
+# "probability": one column per class of the table, so outputs are (candidates, test rows, classes).
 Response = Literal["prediction", "rank", "probability"]
 
-# (masks, params) -> outputs. `masks` is (candidates, columns) bool, C-ordered, with no empty row; `params`
-# holds a (candidates,) array per tuned parameter, or is empty for the estimator's own values; `outputs` is
-# (candidates, test rows).
+# (masks, params) -> outputs of shape (candidates, test rows). `masks` is a C-ordered boolean array of shape
+# (candidates, columns), and no mask is empty. `params` maps each tuned hyperparameter to an array of shape
+# (candidates,), and is empty if the estimator's values apply.
 Predictor = Callable[[np.ndarray, Mapping[str, np.ndarray]], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """One split of prepared rows: imputed, encoded and scaled from the training side."""
+    """One train/test split, after imputation, encoding and scaling that were fitted on the training rows."""
 
     X_train: np.ndarray  # (training rows, columns) float64, finite
-    y_train: np.ndarray  # int64 positions in `classes` (some may be absent), or float64 for regression
+    y_train: np.ndarray  # int64 indices into `classes` (some may not occur), or float64 for regression
     X_test: np.ndarray  # (test rows, columns) float64, finite
-    classes: np.ndarray | None  # the sorted labels, by which a `class_weight` dict is keyed
-    weights: np.ndarray | None = None  # of the training rows, if the estimator takes them
-    categorical: np.ndarray | None = None  # for a learner that takes codes, their columns; gaps are then NaN
+    classes: np.ndarray | None  # the sorted class labels, which are the keys of a `class_weight` dict
+    weights: np.ndarray | None = None  # sample weights of the training rows, if the estimator accepts them
+    categorical: np.ndarray | None = None  # mask of ordinal-encoded columns. If set, X may contain NaN
 
 
 @dataclass(frozen=True, eq=False)
 class LeftOut:
-    """How the splits of leave-one-out differ from the table that was prepared from all rows."""
+    """How each leave-one-out split differs from the table that was preprocessed once, on all rows."""
 
-    groups: np.ndarray  # per row, a number that it shares with the rows that are left out with it
-    stretch: np.ndarray  # (rows, columns): how much wider the column would be if scaled without that group
+    groups: np.ndarray  # a group number per row; the rows of a group are left out together
+    stretch: np.ndarray  # (rows, columns): the factor on a column if its scaler had not seen that group
 
 
 def in_batches(
     predict: Predictor, masks: np.ndarray, params: Mapping[str, np.ndarray], size: int
 ) -> np.ndarray:
-    """The outputs of many candidates, `size` at a time."""
+    """Call `predict` on `size` candidates at a time, and concatenate the outputs."""
     parts = (slice(start, start + size) for start in range(0, len(masks), size))
     return np.concatenate([predict(masks[s], {name: row[s] for name, row in params.items()}) for s in parts])

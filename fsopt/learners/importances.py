@@ -1,4 +1,4 @@
-"""What an estimator itself says that each feature is worth."""
+"""Model-based feature importances: split gains, `feature_importances_` or scaled coefficients."""
 
 from typing import Any
 
@@ -10,57 +10,58 @@ from fsopt.data.dataset import Dataset
 from fsopt.learners.own.boosters import booster_library, gains
 from fsopt.learners.recipe import Recipe
 
-_WRAPPED = ("best_estimator_", "regressor_", "estimator_")  # where wrappers keep their one fitted model
+_WRAPPER_ATTRIBUTES = ("best_estimator_", "regressor_", "estimator_")  # hold a wrapper's fitted model
 
 
 def importances(recipe: Recipe, data: Dataset) -> np.ndarray | None:
-    """A number of 0 or more for each feature, from one fit to `data`. None if the estimator has none.
+    """One non-negative importance per feature, from one fit to `data`. None if the estimator has none.
 
-    These are a booster's gains, `feature_importances_`, or the size of `coef_` times the column's spread.
+    It is a booster's total gain, `feature_importances_`, or `|coef_|` times the column's standard deviation.
     """
     rows = np.arange(data.n_rows)
-    X, _, owners = recipe.prepare(data, rows, rows[:1])
+    X, _, feature_of = recipe.prepare(data, rows, rows[:1])
     model = recipe.learner(data, {})
     recipe.fit(model, X, data)
-    if (found := _by_column(model, X)) is None or len(found) != len(owners):
+    if (values := _column_importances(model, X)) is None or len(values) != len(feature_of):
         return None
-    return np.bincount(owners, np.nan_to_num(found), data.n_features)
+    return np.bincount(feature_of, np.nan_to_num(values), data.n_features)
 
 
-def _by_column(model: BaseEstimator, X: Any) -> np.ndarray | None:
+def _column_importances(model: BaseEstimator, X: Any) -> np.ndarray | None:
     """The importance of each column of `X`."""
     if isinstance(model, Pipeline):
-        return _through(model, X)
+        return _pipeline_importances(model, X)
     if booster_library(model):
         return gains(model)
     if hasattr(model, "feature_importances_"):
         return np.asarray(model.feature_importances_)
     if hasattr(model, "coef_"):
         coefficients = model.coef_.toarray() if hasattr(model.coef_, "toarray") else model.coef_
-        return np.asarray(np.linalg.norm(np.atleast_2d(coefficients), axis=0) * _spread(X))
-    wrapped = next((getattr(model, name) for name in _WRAPPED if hasattr(model, name)), None)
-    return None if wrapped is None or hasattr(model, "estimators_") else _by_column(wrapped, X)
+        return np.asarray(np.linalg.norm(np.atleast_2d(coefficients), axis=0) * _column_std(X))
+    wrapped = next((getattr(model, name) for name in _WRAPPER_ATTRIBUTES if hasattr(model, name)), None)
+    return None if wrapped is None or hasattr(model, "estimators_") else _column_importances(wrapped, X)
 
 
-def _through(pipeline: Pipeline, X: Any) -> np.ndarray | None:
-    """The last step's importances, each credited to the column that its input is named after."""
-    front, last = pipeline[:-1], pipeline[-1]
-    if all(step in (None, "passthrough") or hasattr(step, "fit_resample") for _, step in front.steps):
-        return _by_column(last, X)
+def _pipeline_importances(pipeline: Pipeline, X: Any) -> np.ndarray | None:
+    """The last step's importances, summed by the input column that each of its features is named after."""
+    transformers, last = pipeline[:-1], pipeline[-1]
+    if all(step in (None, "passthrough") or hasattr(step, "fit_resample") for _, step in transformers.steps):
+        return _column_importances(last, X)
     names = [str(name) for name in getattr(X, "columns", (f"x{j}" for j in range(X.shape[1])))]
     try:
-        made, found = front.get_feature_names_out(), _by_column(last, front.transform(X))
-    except (AttributeError, ValueError):  # a step that does not name its outputs
+        output_names = transformers.get_feature_names_out()
+        values = _column_importances(last, transformers.transform(X))
+    except (AttributeError, ValueError):  # a step has no `get_feature_names_out`
         return None
     position = {name: j for j, name in enumerate(names)}
-    sources = [_source(str(name), position) for name in made]
-    if found is None or len(found) != len(sources) or None in sources:
+    sources = [_source_column(str(name), position) for name in output_names]
+    if values is None or len(values) != len(sources) or None in sources:
         return None
-    return np.bincount(np.array(sources), found, len(names))
+    return np.bincount(np.array(sources), values, len(names))
 
 
-def _source(name: str, position: dict[str, int]) -> int | None:
-    """The column behind a name such as `town`, `town_Oslo` or `encoder__town_Oslo`."""
+def _source_column(name: str, position: dict[str, int]) -> int | None:
+    """The index of the input column for a feature name like `town`, `town_Oslo` or `encoder__town_Oslo`."""
     for rest in (name, name.partition("__")[2]):
         while rest and rest not in position:
             rest = rest.rpartition("_")[0]
@@ -69,8 +70,8 @@ def _source(name: str, position: dict[str, int]) -> int | None:
     return None
 
 
-def _spread(X: Any) -> np.ndarray:
-    if hasattr(X, "multiply"):  # sparse, or a frame
+def _column_std(X: Any) -> np.ndarray:
+    if hasattr(X, "multiply"):  # a sparse matrix or a DataFrame
         X = X.astype(float)
         return np.sqrt((np.ravel(X.multiply(X).mean(axis=0)) - np.ravel(X.mean(axis=0)) ** 2).clip(0))
     return np.asarray(np.std(X.astype(float), axis=0))

@@ -1,4 +1,4 @@
-"""The values that a learner's parameter is tuned over."""
+"""Search ranges for hyperparameter tuning."""
 
 import inspect
 from typing import Any, Self
@@ -11,15 +11,15 @@ from fsopt.errors import InputError
 
 
 class Range(BaseModel):
-    """The values of one parameter: `[low, high]`, or a mapping of these fields."""
+    """The search range of one hyperparameter, given as `[low, high]` or as a mapping of these fields."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     low: float
     high: float
     log: bool = False
-    integer: bool | None = None  # unset: if the parameter needs whole numbers
-    per_feature: bool = False  # divide by the size of the subset, as an RBF kernel's gamma should be
+    integer: bool | None = None  # None: decided by whether the parameter requires integers
+    per_feature: bool = False  # divide the value by the subset size, as suits the gamma of an RBF kernel
 
     @model_validator(mode="before")
     @classmethod
@@ -35,6 +35,7 @@ class Range(BaseModel):
         return self
 
     def decode(self, genes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Map genes in [0, 1] to parameter values. `sizes` holds each candidate's number of features."""
         if self.log:
             values = self.low * (self.high / self.low) ** genes
         else:
@@ -45,30 +46,30 @@ class Range(BaseModel):
         return np.rint(values).astype(np.int64) if self.integer else values
 
 
-def suited(span: Range, estimator: BaseEstimator, name: str) -> Range:
-    """The range in whole numbers, if the estimator's parameter needs them. Refuses invalid values."""
+def suited(bounds: Range, estimator: BaseEstimator, name: str) -> Range:
+    """Check a range against the estimator's parameter, and make it integer if the parameter requires it."""
     path, _, parameter = name.rpartition("__")
     owner = clone(estimator.get_params()[path] if path else estimator)
-    stated = span.integer is not None
-    whole = span.model_copy(update={"integer": True})
-    looks_whole = span.low.is_integer() and span.high.is_integer() and not span.per_feature
-    if parameter not in getattr(owner, "_parameter_constraints", ()):  # it does not say what it takes
+    explicit = bounds.integer is not None
+    integers = bounds.model_copy(update={"integer": True})
+    looks_integer = bounds.low.is_integer() and bounds.high.is_integer() and not bounds.per_feature
+    if parameter not in getattr(owner, "_parameter_constraints", ()):  # no constraints are declared
         declared = inspect.signature(type(owner)).parameters.get(parameter)
-        real = declared is not None and isinstance(declared.default, float)
-        return whole if looks_whole and span.low >= 1 and not (stated or real) else span
-    if (refusal := _refusal(span, owner, parameter)) is None:
-        return span
-    if not stated and span.high > 1 and _refusal(whole, owner, parameter) is None:
-        return whole
-    if not stated and looks_whole and "int" in refusal:
-        refusal = _refusal(whole, owner, parameter)
-    raise InputError(f"tune: {name} cannot range from {span.low:g} to {span.high:g}. {refusal}")
+        is_float = declared is not None and isinstance(declared.default, float)
+        return integers if looks_integer and bounds.low >= 1 and not (explicit or is_float) else bounds
+    if (error := _validation_error(bounds, owner, parameter)) is None:
+        return bounds
+    if not explicit and bounds.high > 1 and _validation_error(integers, owner, parameter) is None:
+        return integers
+    if not explicit and looks_integer and "int" in error:
+        error = _validation_error(integers, owner, parameter)
+    raise InputError(f"tune: {name} cannot range from {bounds.low:g} to {bounds.high:g}. {error}")
 
 
-def _refusal(span: Range, estimator: BaseEstimator, parameter: str) -> str | None:
-    """What the estimator says against either end of the range. Sets the parameter."""
+def _validation_error(bounds: Range, estimator: BaseEstimator, parameter: str) -> str | None:
+    """The estimator's error message if either end of the range is invalid. Modifies the estimator."""
     try:
-        for value in span.decode(np.array([0.0, 1.0]), np.ones(2)).tolist():
+        for value in bounds.decode(np.array([0.0, 1.0]), np.ones(2)).tolist():
             estimator.set_params(**{parameter: value})._validate_params()
     except ValueError as error:
         return str(error)

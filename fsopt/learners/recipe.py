@@ -1,4 +1,4 @@
-"""How a learner is fitted to a table: the preparation of its columns, then its estimator."""
+"""The preprocessing (imputation, encoding, scaling) and the estimator that make up a learner's pipeline."""
 
 import warnings
 from collections.abc import Iterator, Mapping
@@ -34,26 +34,28 @@ SCALERS = {
     "symmetric": [preprocessing.MinMaxScaler((-1, 1))],
     "none": [],
 }
-MAX_CATEGORIES = 50  # the rarer categories of a column share one indicator
-# Boosting bins a sample of a long table's rows, which may hold no value of a column that is this scarce.
+MAX_CATEGORIES = 50  # one-hot columns per feature; the least frequent categories share the last one
+# Gradient boosting computes its bins from a sample of a large table's rows. If a column has a smaller share
+# of non-missing values than this, the sample may contain none of them, and the fit would fail.
 SCARCE_SHARE = 1 / 2000
-# Trees take a variance under 2e-16, or lost beside the squared mean, for none. Boosting sums in float32.
-_USUAL_SPREAD = 1e5
-_BELOW_ALL = -1e300  # fills such a column's gaps, which a split can then still set apart
+_BELOW_ALL = -1e300  # imputed in such a column, so that a split can still isolate the missing values
+# A target outside the scales that this sets is standardised for trees. They treat a variance under 2e-16, or
+# negligible next to the squared mean, as zero; and gradient boosting's float32 sums can overflow.
+_SAFE_SCALE = 1e5
 
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """A learner made ready for one table. Its methods take any of that table's rows and columns."""
+    """A learner's preprocessing and estimator for one table. Methods accept any of its rows and columns."""
 
     estimator: BaseEstimator
     numeric_steps: list[BaseEstimator]
     encoding: Encoding
-    balanced: bool = False  # whether the classes have equal weight
+    balanced: bool = False  # whether the classes are weighted equally
     scale_target: bool = False
-    prefix: str = ""  # what the user's pipeline puts before the names of the estimator's parameters
-    typed: bool = False  # with the encoding "own": whether a `TypedFrame` prepares the table
-    whole: View | None = None  # the table's columns, if the estimator's parameters speak of them
+    prefix: str = ""  # the `step__` prefix of the estimator's parameters in the user's pipeline
+    typed_frame: bool = False  # with the encoding "own": whether a `TypedFrame` converts the table
+    whole: View | None = None  # the table's columns, if the estimator's parameters refer to any
 
     @cached_property
     def kind(self) -> LearnerKind:
@@ -61,16 +63,16 @@ class Recipe:
 
     @cached_property
     def takes_weights(self) -> bool:
-        """Whether the estimator can weight its rows."""
+        """Whether the estimator accepts sample weights."""
         return weights_key(self.estimator) is not None
 
     def fit(self, model: BaseEstimator, X: Any, data: Dataset) -> None:
-        """Fit what `pipeline` or `learner` gave to `X`, with the labels and the weights of `data`."""
+        """Fit a model from `pipeline` or `learner` to `X`, with the labels and sample weights of `data`."""
         weights = data.weights if self.takes_weights else None
         if self.balanced and boosters.lacks_class_weights(model):
             weights = compute_sample_weight("balanced", data.y) * (1 if weights is None else weights)
         if weights is not None and isinstance(last_step(model), SVC | NuSVC):
-            # libsvm garbles its model if it is given a class whose rows all have the weight 0.
+            # libsvm builds a corrupt model if all rows of a class have weight 0, so drop such classes.
             rows = np.bincount(data.y, weights)[data.y].nonzero()[0]
             X, data, weights = rows_of(X, rows), replace(data, y=data.y[rows]), weights[rows]
         with empty_columns_allowed():
@@ -80,20 +82,20 @@ class Recipe:
                 model.fit(X, data.labels, **{} if weights is None else {str(weights_key(model)): weights})
 
     def pipeline(self, data: Dataset, params: Mapping[str, Any]) -> Pipeline:
-        """An unfitted scikit-learn pipeline for the features of `data`, to fit on `inputs(data)`.
+        """An unfitted scikit-learn pipeline for the features of `data`, to be fitted on `inputs(data)`.
 
-        It fits on `data.frame()` as well, and is then a model that needs nothing from fsopt's readers.
+        It can also be fitted on `data.frame()`, which gives a model that works without fsopt's file readers.
         """
         return Pipeline([("prepare", self.preparation(data)), ("learner", self.learner(data, params))])
 
     def fitted(self, data: Dataset, params: Mapping[str, Any], *, named: bool = False) -> Pipeline:
-        """The pipeline, fitted to `inputs(data)` or, if `named`, to `data.frame()`."""
+        """Build the pipeline and fit it on `inputs(data)`, or on the DataFrame `data.frame()` if `named`."""
         model = self.pipeline(data, params)
         X = data.frame() if named else self.inputs(data)
         if not self.kind.blends:
             self.fit(model, X, data)
             return model
-        # The blend makes way for the plain scikit-learn model that it assembles, which takes no frame.
+        # Replace the blend by the plain scikit-learn model that it builds, which needs array input.
         if named and model[0] == "passthrough":
             model.set_params(prepare=make_column_transformer(("passthrough", list(range(data.n_features)))))
         self.fit(model, X, data)
@@ -102,80 +104,81 @@ class Recipe:
     def inputs(self, data: Dataset) -> Any:
         if self.encoding != "own":
             return data.X
-        return data.frame() if self.typed or data.given is None else data.given
+        return data.frame() if self.typed_frame or data.given is None else data.given
 
     def preparation(self, data: Dataset, train: np.ndarray | slice = slice(None)) -> BaseEstimator | str:
-        """The unfitted transformer that imputes, scales and encodes, to fit on the rows `train`."""
+        """The unfitted transformer that imputes, scales and encodes. It is to be fitted on rows `train`."""
         numeric = make_pipeline(*clone(self.numeric_steps)) if self.numeric_steps else "passthrough"
         if self.encoding == "own":
-            return self._typed_frame(data, numeric) if self.typed else "passthrough"
-        scarce = self._scarce(data, train)
-        if not (data.categorical | scarce).any():
+            return self._frame_transformer(data, numeric) if self.typed_frame else "passthrough"
+        nearly_empty = self._nearly_empty(data, train)
+        if not (data.categorical | nearly_empty).any():
             return numeric
         if self.encoding == "codes":
             encoder = preprocessing.OrdinalEncoder(
                 handle_unknown="use_encoded_value",
                 unknown_value=np.nan,
-                max_categories=getattr(self.estimator, "max_bins", None),  # the rarer ones share a code
+                max_categories=getattr(self.estimator, "max_bins", None),  # rarer categories share a code
             )
         else:
             encoder = preprocessing.OneHotEncoder(
                 handle_unknown="infrequent_if_exist", max_categories=MAX_CATEGORIES, sparse_output=False
             )
-        filler = SimpleImputer(strategy="constant", fill_value=_BELOW_ALL, keep_empty_features=True)
-        parts = [
-            ("numeric", numeric, ~data.categorical & ~scarce),
-            ("scarce", filler, scarce),
+        imputer = SimpleImputer(strategy="constant", fill_value=_BELOW_ALL, keep_empty_features=True)
+        steps = [
+            ("numeric", numeric, ~data.categorical & ~nearly_empty),
+            ("scarce", imputer, nearly_empty),
             ("categorical", encoder, data.categorical),
         ]
         return ColumnTransformer(
-            [(name, step, columns.nonzero()[0].tolist()) for name, step, columns in parts if columns.any()]
+            [(name, step, columns.nonzero()[0].tolist()) for name, step, columns in steps if columns.any()]
         )
 
-    def _typed_frame(self, data: Dataset, numeric: BaseEstimator | str) -> TypedFrame:
+    def _frame_transformer(self, data: Dataset, numeric: BaseEstimator | str) -> TypedFrame:
         return TypedFrame(
-            self._categories(data),
+            self._categorical_names(data),
             None if isinstance(numeric, str) else numeric,
             most=getattr(self.estimator, "max_bins", None),
             as_text=boosters.booster_library(self.estimator) == "catboost",
-            rename=self._renames,
+            rename=self._needs_safe_names,
         )
 
-    def _categories(self, data: Dataset) -> list[str]:
-        """The features that the table, or a parameter of the estimator, says are categories."""
+    def _categorical_names(self, data: Dataset) -> list[str]:
+        """The features that are categorical in the table, or that the estimator's parameters declare so."""
         listed = listed_columns(self.estimator, CATEGORIES, self.whole.whole or ()) if self.whole else ()
         return [f.name for f in data.features if f.kind == "categorical" or f.name in listed]
 
     @cached_property
-    def _renames(self) -> bool:
-        return self.typed and boosters.booster_library(self.estimator) is not None
+    def _needs_safe_names(self) -> bool:
+        return self.typed_frame and boosters.booster_library(self.estimator) is not None
 
-    def _scarce(self, data: Dataset, train: np.ndarray | slice) -> np.ndarray:
-        """The numeric features with too few values among these rows for the estimator to take as they are."""
+    def _nearly_empty(self, data: Dataset, train: np.ndarray | slice) -> np.ndarray:
+        """Mask of the numeric features that have too few non-missing training values for the estimator."""
         if not self.kind.needs_values or self.encoding == "own" or any(map(_fills_nan, self.numeric_steps)):
             return np.zeros(data.n_features, bool)
         return np.asarray(~data.categorical & ((~np.isnan(data.X))[train].mean(axis=0) < SCARCE_SHARE))
 
     def prepare(self, data: Dataset, train: np.ndarray, test: np.ndarray) -> tuple[Any, Any, np.ndarray]:
-        """Both sides of a split, prepared from the training side, and the feature behind each column."""
-        inputs, owners = self.inputs(data), np.lexsort((self._scarce(data, train), data.categorical))
-        owners = np.arange(data.n_features) if self.encoding == "own" else owners
+        """Fit the preprocessing on `train`. Returns X_train, X_test and each column's feature index."""
+        inputs = self.inputs(data)
+        feature_of = np.lexsort((self._nearly_empty(data, train), data.categorical))
+        feature_of = np.arange(data.n_features) if self.encoding == "own" else feature_of
         X_train, X_test = rows_of(inputs, train), rows_of(inputs, test)
-        complete = not np.isnan(data.X).any()  # then an imputer would only take time
+        complete = not np.isnan(data.X).any()  # then the imputer is skipped, to save time
         steps = [step for step in self.numeric_steps if not (complete and _fills_nan(step))]
         preparation = replace(self, numeric_steps=steps).preparation(data, train)
         if isinstance(preparation, str):
-            return X_train, X_test, owners
+            return X_train, X_test, feature_of
         with empty_columns_allowed():
             X_train, X_test = preparation.fit_transform(X_train), preparation.transform(X_test)
         if self.encoding == "indicators" and data.categorical.any():
-            found = preparation.named_transformers_["categorical"].categories_
-            widths = [min(len(categories), MAX_CATEGORIES) for categories in found]
-            owners = owners.repeat([1] * (data.n_features - len(widths)) + widths)
-        return X_train, X_test, owners
+            all_categories = preparation.named_transformers_["categorical"].categories_
+            widths = [min(len(categories), MAX_CATEGORIES) for categories in all_categories]
+            feature_of = feature_of.repeat([1] * (data.n_features - len(widths)) + widths)
+        return X_train, X_test, feature_of
 
     def learner(self, data: Dataset, params: Mapping[str, Any]) -> BaseEstimator:
-        """The unfitted estimator for the prepared features of `data`, and the classes among its rows."""
+        """The unfitted estimator, set up for the preprocessed features and the classes of `data`."""
         estimator = fresh(self.estimator)
         c_as_alpha(estimator)
         if params:
@@ -184,18 +187,21 @@ class Recipe:
         if self.balanced:
             _equalise_priors(estimator, data.y)
         if self.encoding == "codes":
-            marked = np.sort(data.categorical).tolist()  # numeric columns lead
-            estimator.set_params(**{str(self.kind.categories): marked})
+            categorical = np.sort(data.categorical).tolist()  # preprocessing puts the numeric columns first
+            estimator.set_params(**{str(self.kind.categories): categorical})
         if self.whole is not None:
             absent = set(self.whole.absent).difference(data.names)
-            rename = safe_name if self._renames else str
+            rename = safe_name if self._needs_safe_names else str
             narrow(estimator, replace(self.whole, subset=data.names, absent=absent, rename=rename))
-        if self.typed:
-            _declare_categories(estimator, self._categories(data), renamed=self._renames)
+        if self.typed_frame:
+            _declare_categories(estimator, self._categorical_names(data), renamed=self._needs_safe_names)
         if self.scale_target:
             scaler = preprocessing.StandardScaler()
             return TransformedTargetRegressor(estimator, transformer=scaler, check_inverse=False)
-        return boosters.tamed(estimator, data.labels) if self._has_booster else estimator
+        if not self._has_booster:
+            return estimator
+        boosters.rein_in(estimator)
+        return boosters.with_label_encoding(estimator, data.labels)
 
     @cached_property
     def _has_booster(self) -> bool:
@@ -203,20 +209,21 @@ class Recipe:
 
 
 def make_recipe(learner: Learner, data: Dataset, scale: Scale | None, balanced: bool) -> Recipe:
-    """Work out the preparation that `learner` needs and does not do for itself.
+    """Work out which preprocessing `learner` needs and does not do itself.
 
-    A user's own estimator brings its form, from `own.trial.with_form`. With no `scale`, columns are
-    standardised only for the named learners that need it. `balanced` weights the classes wherever the
-    estimator can; `weights_classes` tells whether it could.
+    An external estimator needs its input format set first, by `with_input_format`. If `scale` is None, only
+    the named learners that need it get standardised columns. `balanced` weights the classes equally if the
+    estimator supports that, which `supports_class_weight` tells.
     """
-    estimator = learner.estimator(data.task) if learner.form is None else fresh(learner.form.estimator)
+    fmt = learner.input_format
+    estimator = learner.estimator(data.task) if fmt is None else fresh(fmt.estimator)
     if not (is_regressor if data.classes is None else is_classifier)(estimator):
         raise InputError(
             f"learner {learner.label} cannot do {data.task}, the task of {data.name}. "
             "Choose another learner, or set `task`."
         )
-    if learner.form is not None:
-        recipe = _own_recipe(learner.form, estimator, scale or "none")
+    if fmt is not None:
+        recipe = _external_recipe(fmt, estimator, scale or "none")
     else:
         kind = kind_of(estimator)
         imputer = [] if input_tags(estimator).allow_nan else [_imputer()]
@@ -225,7 +232,8 @@ def make_recipe(learner: Learner, data: Dataset, scale: Scale | None, balanced: 
             estimator,
             imputer + SCALERS[scale or ("standard" if kind.standardise else "none")],
             "codes" if takes_codes else "indicators",
-            scale_target=data.classes is None and (kind.scale_target or _needs_other_unit(estimator, data.y)),
+            scale_target=data.classes is None
+            and (kind.scale_target or _has_extreme_scale(estimator, data.y)),
         )
     for part in parts(recipe.estimator) if balanced else ():
         if getattr(part, "class_weight", ...) is None and not boosters.booster_library(part):
@@ -233,25 +241,25 @@ def make_recipe(learner: Learner, data: Dataset, scale: Scale | None, balanced: 
     return replace(recipe, balanced=balanced)
 
 
-def _needs_other_unit(estimator: BaseEstimator, y: np.ndarray) -> bool:
-    usual = max(1, abs(y.mean())) / _USUAL_SPREAD < y.std() < _USUAL_SPREAD**3
-    return hasattr(estimator, "min_samples_leaf") and not usual
+def _has_extreme_scale(estimator: BaseEstimator, y: np.ndarray) -> bool:
+    is_safe = max(1, abs(y.mean())) / _SAFE_SCALE < y.std() < _SAFE_SCALE**3
+    return hasattr(estimator, "min_samples_leaf") and not is_safe
 
 
-def _own_recipe(form: Form, estimator: BaseEstimator, scale: Scale) -> Recipe:
-    steps = [_imputer()] * form.filled + ([] if encodes(estimator) else SCALERS[scale])
-    whole = View(form.columns, None, (*form.columns, *form.ignored)) if names_columns(estimator) else None
-    if form.encoding == "own":
-        return Recipe(estimator, steps, "own", typed=form.typed or bool(steps), whole=whole)
-    front, last = per_column_steps(estimator)
-    for step in front:
+def _external_recipe(fmt: Form, estimator: BaseEstimator, scale: Scale) -> Recipe:
+    steps = [_imputer()] * fmt.impute + ([] if encodes(estimator) else SCALERS[scale])
+    view = View(fmt.columns, None, (*fmt.columns, *fmt.ignored)) if names_columns(estimator) else None
+    if fmt.encoding == "own":
+        return Recipe(estimator, steps, "own", typed_frame=fmt.typed_frame or bool(steps), whole=view)
+    leading, last = per_column_steps(estimator)
+    for step in leading:
         steps.append(step.set_params(keep_empty_features=True) if type(step) is SimpleImputer else step)
     prefix = "" if last is estimator else f"{estimator.steps[-1][0]}__"
-    return Recipe(last, steps, form.encoding, prefix=prefix, whole=whole)
+    return Recipe(last, steps, fmt.encoding, prefix=prefix, whole=view)
 
 
 def _declare_categories(estimator: BaseEstimator, names: list[str], *, renamed: bool) -> None:
-    """Have the estimator take the category columns of a `TypedFrame` as such."""
+    """Tell the estimator to treat the categorical columns of a `TypedFrame` as categorical."""
     if names and hasattr(estimator, "categorical_features"):
         estimator.set_params(categorical_features=names)
     elif names:
@@ -260,21 +268,21 @@ def _declare_categories(estimator: BaseEstimator, names: list[str], *, renamed: 
 
 @contextmanager
 def empty_columns_allowed() -> Iterator[None]:
-    """Silences the scalers about a column with no value among the training rows. It stays empty."""
+    """Silence the scalers' warnings about a column that is all NaN in the training rows. It stays NaN."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "All-NaN slice|invalid value", RuntimeWarning, "sklearn")
         yield
 
 
 def weights_classes(estimator: BaseEstimator) -> bool:
-    """Whether `class_weight: balanced` has a meaning for this estimator."""
+    """Whether `class_weight: balanced` can be applied to this estimator."""
     return boosters.final_booster(estimator) is not None or any(
         isinstance(part, GaussianNB) or hasattr(part, "class_weight") for part in parts(estimator)
     )
 
 
 def _equalise_priors(estimator: BaseEstimator, y: np.ndarray) -> None:
-    """For naive Bayes, equal weight is an equal prior for each class that it is fitted to."""
+    """Balance the classes for naive Bayes, by giving each class in `y` the same prior."""
     for part in parts(estimator):
         if isinstance(part, GaussianNB) and part.priors is None:
             present = np.count_nonzero(np.bincount(y))

@@ -1,4 +1,4 @@
-"""Every named learner. One entry holds all that fsopt knows about it."""
+"""The registry of named learners. Each entry holds everything that fsopt knows about one learner."""
 
 import pkgutil
 from dataclasses import dataclass, field
@@ -9,27 +9,27 @@ from fsopt.learners.ranges import Range
 
 @dataclass(frozen=True)
 class LearnerKind:
-    """A learner's estimators and how they are used. The defaults are those of a user's own estimator."""
+    """A learner's estimator classes and how they are used. The defaults apply to external estimators."""
 
     title: str = ""
-    classifier: str | None = None  # import paths, so that each loads only when used
+    classifier: str | None = None  # import paths, so that a class is imported only when it is used
     regressor: str | None = None
-    params: dict[str, Any] = field(default_factory=dict)  # where our defaults differ from the classifier's
+    params: dict[str, Any] = field(default_factory=dict)  # fsopt's overrides of the classifier's defaults
     aliases: dict[str, str] = field(default_factory=dict)  # short names for its parameters
-    # If it takes a code per category and not a column: its parameter for the mask of such columns.
+    # If it supports ordinal-encoded categories natively: the parameter that takes the mask of those columns.
     categories: str | None = None
     standardise: bool = True  # whether its columns are standardised when no `scale` is given
-    needs_values: bool = False  # whether it takes gaps, but fails on a column of nothing else
+    needs_values: bool = False  # whether it accepts missing values, but not an all-missing column
     scale_target: bool = False  # whether its regressor needs a standardised target
     ranges: dict[str, Range] = field(default_factory=dict)  # what `tune: true` searches
-    regression_ranges: dict[str, Range] = field(default_factory=dict)  # where those differ for regression
-    search_rows: int = 50_000  # the most rows that a search scores on,
-    refit_rows: int = 1_000_000  # that the final model learns from,
-    test_rows: int | None = None  # and that it is scored on in one fold, if it is slow to predict
-    kernel: str | None = None  # the module under `fsopt.learners` with its compiled `predictor`
-    blends: bool = False  # whether `scoring.blending` chooses its parameters, in place of a grid
-    calibrated: bool = False  # whether its probabilities need no calibrating
-    package: str | None = None  # an optional one that it comes from; it then gets the table as it came
+    regression_ranges: dict[str, Range] = field(default_factory=dict)  # overrides for regression
+    search_rows: int = 50_000  # the maximum number of rows on which a search scores candidates
+    refit_rows: int = 1_000_000  # the maximum number of rows on which the final model is fitted
+    test_rows: int | None = None  # the maximum number of test rows per fold, if it is slow to predict
+    kernel: str | None = None  # the module in `fsopt.learners` that has its `predictor`
+    blends: bool = False  # whether `scoring.blending` chooses its parameters instead of a grid search
+    calibrated: bool = False  # whether its probabilities are already calibrated
+    package: str | None = None  # the optional package that provides it, which makes it an external estimator
 
 
 GAMMA = Range(low=2**-6, high=2**3, log=True, per_feature=True)
@@ -128,11 +128,10 @@ LEARNERS = {
 
 
 def kind_of(estimator: Any) -> LearnerKind:
-    """The entry for an estimator's exact class: a subclass may compute anything."""
+    """The entry for the estimator's exact class. Subclasses don't match, as they may behave differently."""
+    cls = type(estimator)
     for kind in LEARNERS.values():
         for path in filter(None, (kind.classifier, kind.regressor)):
-            if path.endswith(f".{type(estimator).__name__}") and pkgutil.resolve_name(path) is type(
-                estimator
-            ):
+            if path.endswith(f".{cls.__name__}") and pkgutil.resolve_name(path) is cls:
                 return kind
     return LearnerKind()

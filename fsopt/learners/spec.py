@@ -1,4 +1,4 @@
-"""A learner as a config or a caller gives it, and how it becomes a scikit-learn estimator."""
+"""The `learner` setting: how it is parsed, and how it is turned into a scikit-learn estimator."""
 
 from importlib.util import find_spec
 from typing import Any, Self
@@ -13,7 +13,7 @@ from fsopt.learners.registry import LEARNERS
 
 
 class Learner(BaseModel):
-    """`svm`, `{name: knn, k: 3}`, `{class: some.Estimator, params: {...}}`, or an estimator itself."""
+    """One of `svm`, `{name: knn, k: 3}`, `{class: some.Estimator, params: {...}}` or an estimator object."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", populate_by_name=True)
 
@@ -21,11 +21,11 @@ class Learner(BaseModel):
     path: str | None = Field(None, alias="class")
     params: dict[str, Any] = {}
     instance: Any = Field(None, exclude=True)
-    form: Any = Field(None, exclude=True)  # how one table reaches it; see `own.trial.with_form`
+    input_format: Any = Field(None, exclude=True)  # an `InputFormat`, set by `with_input_format`
 
     @model_validator(mode="before")
     @classmethod
-    def _spell_out(cls, value: Any) -> Any:
+    def _expand_shorthand(cls, value: Any) -> Any:
         if isinstance(value, str):
             value = {"name": value}
         if is_estimator(value):
@@ -45,9 +45,9 @@ class Learner(BaseModel):
         return {"name": name, "params": {LEARNERS[name].aliases.get(k, k): v for k, v in params.items()}}
 
     @model_validator(mode="after")
-    def _can_be_built(self) -> Self:
+    def _check_buildable(self) -> Self:
         if self.name and (package := LEARNERS[self.name].package) and find_spec(package) is None:
-            raise InputError(f"learner {self.name!r} needs its own package: pip install {package}")
+            raise InputError(f"learner {self.name!r} needs a package that is missing: pip install {package}")
         if self.is_own:
             self.estimator("classification")  # the parameters are the same for either task
         return self
@@ -59,7 +59,7 @@ class Learner(BaseModel):
 
     @property
     def is_own(self) -> bool:
-        """Whether it gets the table as it would alone, and not as fsopt prepares it for its own learners."""
+        """Whether this is an external estimator, which gets the table with as little change as possible."""
         return self.name is None or LEARNERS[self.name].package is not None
 
     def parameter(self, name: str) -> str:
@@ -67,20 +67,20 @@ class Learner(BaseModel):
         return LEARNERS[self.name].aliases.get(name, name) if self.name else name
 
     def chosen(self, estimator: BaseEstimator) -> set[str]:
-        """The parameters that the user set on `estimator`: this learner's own, or its pipeline's last."""
+        """The names of the parameters that the user set on `estimator`: this learner, or its last step."""
         names = {*self.params} if self.name else {*self.params, *changed_params(estimator)}
         # From scikit-learn 1.10 on, logistic regression's `alpha` is another way to set `C`.
         return names | {"C"} if "alpha" in names and hasattr(estimator, "C") else names
 
     def recorded(self) -> dict[str, Any] | None:
-        """The learner as a config would give it; None for an estimator that plain values cannot describe."""
+        """The learner as it would be written in a config, or None if JSON cannot describe the estimator."""
         if self.instance is not None:
             return describe(self.instance)
-        spelt = self.model_copy(update={"params": as_plain(self.params)})
-        return spelt.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+        plain = self.model_copy(update={"params": as_plain(self.params)})
+        return plain.model_dump(mode="json", by_alias=True, exclude_defaults=True)
 
     def estimator(self, task: str) -> BaseEstimator:
-        """A new estimator that never draws from NumPy's global generator."""
+        """Build an unfitted estimator. An unset `random_state` becomes 0, to avoid NumPy's global state."""
         if self.instance is not None:
             estimator = fresh(self.instance)
         elif self.name is None:
@@ -92,7 +92,7 @@ class Learner(BaseModel):
         elif regressor := LEARNERS[self.name].regressor:
             estimator = construct(regressor, self.params)
         else:
-            able = ", ".join(name for name, kind in LEARNERS.items() if kind.regressor)
-            raise InputError(f"learner {self.name!r} cannot do regression. Choose from: {able}.")
+            regressors = ", ".join(name for name, kind in LEARNERS.items() if kind.regressor)
+            raise InputError(f"learner {self.name!r} cannot do regression. Choose from: {regressors}.")
         unseeded = (k for k, v in estimator.get_params().items() if k.endswith("random_state") and v is None)
         return estimator.set_params(**dict.fromkeys(unseeded, 0))

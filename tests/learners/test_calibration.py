@@ -24,8 +24,8 @@ def rare(n_rows, seed):
     """About 5% are positive. Gives each row's true probability too."""
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n_rows, 2))
-    chance = expit(2 * X[:, 0] + X[:, 1] - 4.7)
-    return X, rng.random(n_rows) < chance, chance
+    proba = expit(2 * X[:, 0] + X[:, 1] - 4.7)
+    return X, rng.random(n_rows) < proba, proba
 
 
 def three(n_rows, seed, offsets):
@@ -48,12 +48,12 @@ def new(model, X):
 
 
 @pytest.mark.parametrize("name", LEARNERS)
-def test_a_rare_class_gets_its_true_rate_and_the_learners_own_labels(name):
+def test_a_rare_class_gets_its_true_rate_and_labels_are_unchanged(name):
     (model, learner), (X, y, _) = models(name, *rare(4000, 0)[:2]), rare(10_000, 1)
     X = new(model, X)
-    chance, labels = model.predict_proba(X)[:, 1], model.predict(X)
-    assert abs(chance.mean() - y.mean()) < 0.01 and brier_score_loss(y, chance) < y.var()
-    assert (labels == learner.predict(X)).all() and (labels == (chance > threshold_of(model, 1))).all()
+    proba, labels = model.predict_proba(X)[:, 1], model.predict(X)
+    assert abs(proba.mean() - y.mean()) < 0.01 and brier_score_loss(y, proba) < y.var()
+    assert (labels == learner.predict(X)).all() and (labels == (proba > threshold_of(model, 1))).all()
     assert threshold_of(model, 0) == pytest.approx(1 - threshold_of(model, 1))
 
 
@@ -68,12 +68,12 @@ def test_class_weights_are_undone_to_the_true_probabilities():
 @pytest.mark.parametrize("offsets", [(0, 0, 0), (3, 0, -2)])
 def test_more_classes(name, offsets):
     (model, learner), (X, y, truth) = models(name, *three(1500, 0, offsets)[:2]), three(5000, 1, offsets)
-    chances, labels, thresholds = model.predict_proba(X), model.predict(X), threshold_of(model, 1)
-    assert (labels == (chances / thresholds).argmax(axis=1)).all()
+    proba, labels, thresholds = model.predict_proba(X), model.predict(X), threshold_of(model, 1)
+    assert (labels == (proba / thresholds).argmax(axis=1)).all()
     assert (min(thresholds) == max(thresholds)) == (not any(offsets))
     assert (labels == learner.predict(X)).mean() >= (0.99 if name == "svm" else 1)  # its votes may tie
-    assert chances.mean(axis=0) == pytest.approx(truth.mean(axis=0), abs=0.04)
-    assert log_loss(y, chances) < log_loss(y, np.tile(truth.mean(axis=0), (len(y), 1)))
+    assert proba.mean(axis=0) == pytest.approx(truth.mean(axis=0), abs=0.04)
+    assert log_loss(y, proba) < log_loss(y, np.tile(truth.mean(axis=0), (len(y), 1)))
 
 
 @pytest.mark.parametrize("name", ["knn", "tree", "svm"])
@@ -126,6 +126,6 @@ def test_the_selector_calibrates_a_named_learner_and_leaves_an_estimator_alone()
     assert named.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), abs=0.005)
     flipped = clone(named).fit(-X, y)  # a clone must learn afresh, or cross-validating it would leak
     assert brier_score_loss(y, flipped.predict_proba(-X)[:, 1]) < 0.9 * y.var()
-    own = LogisticRegression(class_weight="balanced")
-    fitted = FeatureSelector("all_features", estimator=own).fit(X, y).estimator_
-    assert fitted.predict_proba(X) == pytest.approx(own.fit(X, y).predict_proba(X))
+    external = LogisticRegression(class_weight="balanced")
+    fitted = FeatureSelector("all_features", estimator=external).fit(X, y).estimator_
+    assert fitted.predict_proba(X) == pytest.approx(external.fit(X, y).predict_proba(X))

@@ -1,4 +1,4 @@
-"""A user's own estimator is scored as it would be alone. The oracle is `cross_val_score` on the subset."""
+"""An external estimator is scored as it would be alone. The oracle is `cross_val_score` on the subset."""
 
 import numpy as np
 import pandas as pd
@@ -159,13 +159,13 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_subset_scores_as_the_narrowed_estimator_does_alone(case):
-    (X, y), (build, whole, narrowed) = table(), CASES[case]
+def test_a_subset_scores_as_the_remapped_estimator_does_alone(case):
+    (X, y), (build, whole, remapped) = table(), CASES[case]
     selector = fixed(estimator := build(**whole), X, y)
     assert selector.search_score_ == pytest.approx(
-        cross_val_score(build(**narrowed), X[KEPT], y, cv=FOLDS).mean()
+        cross_val_score(build(**remapped), X[KEPT], y, cv=FOLDS).mean()
     )
-    expected = build(**narrowed).fit(X[KEPT], y).predict(X[KEPT])
+    expected = build(**remapped).fit(X[KEPT], y).predict(X[KEPT])
     for kept in (X[KEPT], selector.transform(X)):
         assert selector.estimator_.predict(kept) == pytest.approx(expected)
     assert case.startswith("catboost") or repr(estimator) == repr(build(**whole))
@@ -194,7 +194,7 @@ def test_positions_count_the_columns_that_fsopt_leaves_out():
 
 @settings(max_examples=30, derandomize=True, deadline=None)
 @given(st.lists(st.tuples(st.booleans(), st.booleans(), st.integers(-1, 1)), min_size=1, max_size=8))
-def test_each_kept_column_keeps_what_was_said_of_it(columns):
+def test_each_kept_column_keeps_its_parameter_values(columns):
     names = [f"c{j}" for j in range(len(columns))]
     kept, coded, signs = zip(*columns, strict=True)
     subset = [name for name, keep in zip(names, kept, strict=True) if keep]
@@ -232,7 +232,7 @@ class OnlyArrays(Ridge):
 
 
 @pytest.mark.parametrize("model", [Ridge(), OnlyArrays(), GridSearchCV(Ridge(), {}, cv=2)])
-def test_what_it_cannot_take_is_filled_and_encoded_but_not_scaled(model):
+def test_what_it_cannot_take_is_imputed_and_encoded_but_not_scaled(model):
     X, y = table()
     prepare = make_column_transformer((OneHotEncoder(), ["shop"]), remainder=SimpleImputer())
     expected = cross_val_score(make_pipeline(prepare, Ridge()), X[KEPT], y, cv=FOLDS).mean()
@@ -242,7 +242,7 @@ def test_what_it_cannot_take_is_filled_and_encoded_but_not_scaled(model):
 @pytest.mark.parametrize(
     "wrap", [lambda m: m, lambda m: make_pipeline(StandardScaler(), m), TransformedTargetRegressor]
 )
-def test_gaps_reach_an_estimator_that_takes_them(wrap):
+def test_missing_values_reach_an_estimator_that_accepts_them(wrap):
     X, _ = table()
     X = X[["noise", "size"]].assign(size=X["size"].round(-2).clip(-100, 100))
     y = X["size"].isna().astype(float)
@@ -259,7 +259,7 @@ def test_gaps_reach_an_estimator_that_takes_them(wrap):
     ],
 )
 @pytest.mark.parametrize("labels", [["low", "mid", "top"], [False, True], [3, 7]])
-def test_boosters_take_text_gaps_odd_names_and_any_labels_in_silence(
+def test_boosters_silently_accept_text_missing_values_odd_names_and_any_labels(
     model, labels, tmp_path, monkeypatch, capfd
 ):
     monkeypatch.chdir(tmp_path)
@@ -294,17 +294,17 @@ def test_boosters_stop_early(model, rounds, piped):
     assert rounds(last[-1] if piped else last) < 150 and selector.search_score_ > 0.3
 
 
-def test_the_rows_to_stop_by_are_other_groups_of_the_training_side(monkeypatch):
-    groups, sides, fit = np.arange(200) // 5, [], XGBRegressor.fit
+def test_early_stopping_validates_on_other_groups_of_the_training_rows(monkeypatch):
+    groups, splits, fit = np.arange(200) // 5, [], XGBRegressor.fit
 
     def recording(model, X, y, *, eval_set, sample_weight=None, **params):
-        sides.append([set(groups[rows.index]) for rows in (X, eval_set[0][0])])
+        splits.append([set(groups[rows.index]) for rows in (X, eval_set[0][0])])
         return fit(model, X, y, eval_set=eval_set, **params)
 
     monkeypatch.setattr(XGBRegressor, "fit", recording)
     fixed(xgboost(early_stopping_rounds=2), *table(200), groups=groups)
-    assert all(watched and learnt.isdisjoint(watched) for learnt, watched in sides)
-    assert [a | b for a, b in sides[-3:-1]] == [set(groups[train]) for train, _ in FOLDS.split(groups)]
+    assert all(validation and training.isdisjoint(validation) for training, validation in splits)
+    assert [a | b for a, b in splits[-3:-1]] == [set(groups[train]) for train, _ in FOLDS.split(groups)]
 
 
 def test_a_search_in_which_most_fits_fail_stops_with_the_cause():
@@ -328,5 +328,5 @@ def test_a_search_in_which_most_fits_fail_stops_with_the_cause():
 def test_importances_are_credited_to_the_tables_columns(model):
     X, y = table()
     data, setup = read_arguments(X, y, find_algorithm("forward"), {"learner": model}, 0)
-    found = importances(setup.settings.recipe(data), data)
-    assert sorted(np.argsort(-found)[:3]) == [1, 3, 4]
+    values = importances(setup.settings.recipe(data), data)
+    assert sorted(np.argsort(-values)[:3]) == [1, 3, 4]

@@ -1,1 +1,1 @@
-"""What it takes to fit a user's own estimator to a subset of the columns that it was set up for."""
+"""Support for external estimators: those that the user supplies, and LightGBM, XGBoost and CatBoost."""

@@ -1,4 +1,4 @@
-"""LightGBM, XGBoost and CatBoost, where they depart from scikit-learn's habits. None is imported here."""
+"""Adapters for where LightGBM, XGBoost and CatBoost differ from scikit-learn. All three are optional."""
 
 import inspect
 import os
@@ -14,16 +14,16 @@ from fsopt.data.dataset import Dataset, rows_of
 from fsopt.data.splits import validation_split
 from fsopt.learners.parts import fresh, last_step, parts
 
-_WATCHED_SHARE = 0.2  # of the training rows; a tenth is too noisy to stop by on small tables
+_VALIDATION_FRACTION = 0.2  # for early stopping; 0.1 is too noisy on small tables
 
 
 @dataclass(frozen=True)
 class Library:
-    """A library's names for the same few parameters. Of several for one, fsopt sets the first."""
+    """A boosting library's parameter names. Each tuple lists alternatives, and fsopt sets the first."""
 
     threads: tuple[str, ...]
     verbosity: tuple[str, ...]
-    silent: Any  # the value of the first of those that prints nothing
+    silent: Any  # the value of the first verbosity parameter that turns output off
     early_stopping: tuple[str, ...]
     class_weights: tuple[str, ...]
 
@@ -50,7 +50,7 @@ LIBRARIES = {
 
 
 class CodedLabels(ClassifierMixin, BaseEstimator):
-    """A classifier for any labels, from one that takes only 0, 1, 2 and so on."""
+    """Label-encodes the target for a classifier that accepts only the labels 0, 1, 2 and so on."""
 
     def __init__(self, estimator: BaseEstimator) -> None:
         self.estimator = estimator
@@ -58,7 +58,7 @@ class CodedLabels(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, **params: Any) -> Self:
         self.classes_, codes = np.unique(y, return_inverse=True)
         if "eval_set" in params:
-            params["eval_set"] = [(rows, self.classes_.searchsorted(b)) for rows, b in params["eval_set"]]
+            params["eval_set"] = [(Xv, self.classes_.searchsorted(yv)) for Xv, yv in params["eval_set"]]
         self.estimator_ = fresh(self.estimator).fit(X, codes, **params)
         return self
 
@@ -71,61 +71,55 @@ class CodedLabels(ClassifierMixin, BaseEstimator):
 
 
 def booster_library(estimator: BaseEstimator) -> str | None:
-    """The library that an estimator's class, or one of its bases, comes from."""
-    modules = (kind.__module__.partition(".")[0] for kind in type(estimator).__mro__)
+    """The name of the boosting library that defines the estimator's class or a base class, or None."""
+    modules = (cls.__module__.partition(".")[0] for cls in type(estimator).__mro__)
     return next((module for module in modules if module in LIBRARIES), None)
 
 
 def final_booster(model: BaseEstimator) -> BaseEstimator | None:
-    """The booster that ends a model, if one does."""
+    """The model's final estimator if that is from a boosting library, else None."""
     last = last_step(model)
     last = getattr(last, "estimator_", last.estimator) if isinstance(last, CodedLabels) else last
     return last if booster_library(last) else None
 
 
-def tamed(estimator: BaseEstimator, labels: np.ndarray) -> BaseEstimator:
-    """The estimator, ready to be fitted to these labels many times over."""
-    rein_in(estimator)
-    return _with_any_labels(estimator, labels)
-
-
 def rein_in(estimator: BaseEstimator, *, one_thread: bool = False) -> None:
-    """Make its boosters print nothing, write no files and use one thread, unless they were told otherwise.
+    """Make all nested boosters silent, single-threaded and write no files, unless the user set otherwise.
 
-    A worker process, which has one core, grants no more threads even then.
+    With `one_thread`, or in a worker process (which has one core), the user's thread count is overridden too.
     """
     one_thread = one_thread or os.environ.get("OMP_NUM_THREADS") == "1"
     for part in parts(estimator):
         if (name := booster_library(part)) is None:
             continue
         library = LIBRARIES[name]
-        if not (threads := _set_among(part, library.threads)) or one_thread:
+        if not (threads := _set_keys(part, library.threads)) or one_thread:
             part.set_params(**dict.fromkeys(threads or library.threads[:1], 1))
-        if not _set_among(part, library.verbosity):
+        if not _set_keys(part, library.verbosity):
             part.set_params(**{library.verbosity[0]: library.silent})
-        if name == "catboost" and not _set_among(part, ("allow_writing_files",)):
+        if name == "catboost" and not _set_keys(part, ("allow_writing_files",)):
             part.set_params(allow_writing_files=False)
 
 
 def declare_categories(estimator: BaseEstimator, names: list[str]) -> None:
-    """Have a final booster take these columns, of pandas' category type, as categories."""
+    """Tell the final booster, if any, to treat these columns of category dtype as categorical."""
     booster = final_booster(estimator)
     if booster is None or not names:
         return
     if booster_library(booster) == "xgboost":
         booster.set_params(enable_categorical=True)
     if booster_library(booster) == "lightgbm" and "categorical_feature" in booster.get_params():
-        booster.set_params(categorical_feature=None)  # it goes by the type, and cannot take names
+        booster.set_params(categorical_feature=None)  # it detects the dtype, and rejects names here
     if booster_library(booster) == "catboost" and booster is estimator:
         texts = booster.get_params().get("text_features") or ()
         booster.set_params(cat_features=tuple(name for name in names if name not in texts))
 
 
-def _with_any_labels(estimator: BaseEstimator, labels: np.ndarray) -> BaseEstimator:
-    """The estimator, with its last step wrapped if that holds a booster which cannot take these labels."""
+def with_label_encoding(estimator: BaseEstimator, labels: np.ndarray) -> BaseEstimator:
+    """Wrap the last step in `CodedLabels` if it contains XGBoost and the labels are not 0, 1, 2, etc."""
     if isinstance(estimator, Pipeline):
         name, step = estimator.steps[-1]
-        estimator.steps = [*estimator.steps[:-1], (name, _with_any_labels(step, labels))]
+        estimator.steps = [*estimator.steps[:-1], (name, with_label_encoding(step, labels))]
         return estimator
     if not (is_classifier(estimator) and any(booster_library(p) == "xgboost" for p in parts(estimator))):
         return estimator
@@ -134,7 +128,7 @@ def _with_any_labels(estimator: BaseEstimator, labels: np.ndarray) -> BaseEstima
 
 
 def stops_early(model: BaseEstimator) -> bool:
-    """Whether the model ends in a booster that needs rows to watch while it is fitted."""
+    """Whether the model ends in a booster that uses early stopping, and so needs a validation set."""
     if (booster := final_booster(model)) is None:
         return False
     params = booster.get_params()
@@ -144,49 +138,48 @@ def stops_early(model: BaseEstimator) -> bool:
 
 
 def lacks_class_weights(model: BaseEstimator) -> bool:
-    """Whether the model ends in a booster that has been given no weights for the classes."""
-    booster = final_booster(model)
-    return booster is not None and not _set_among(
-        booster, LIBRARIES[str(booster_library(booster))].class_weights
-    )
+    """Whether the model ends in a booster that has no class weights set."""
+    if (booster := final_booster(model)) is None:
+        return False
+    return not _set_keys(booster, LIBRARIES[str(booster_library(booster))].class_weights)
 
 
 def fit_stopping_early(model: BaseEstimator, X: Any, data: Dataset) -> None:
-    """Fit on most of the rows, and stop by the rest: whole groups, or the latest rows, as in any split."""
-    split = validation_split(data, max(1, round(_WATCHED_SHARE * data.n_rows)), seed=0)
+    """Fit with a validation set for early stopping. It is split off by group or by time, if there are any."""
+    split = validation_split(data, max(1, round(_VALIDATION_FRACTION * data.n_rows)), seed=0)
     unknown = ~np.isin(data.y[split[1]], data.y[split[0]]) & (data.classes is not None)
-    train, watched = np.union1d(split[0], split[1][unknown]), split[1][~unknown]
-    X_train, X_watched, y_train = rows_of(X, train), rows_of(X, watched), data.labels[train]
+    train, val = np.union1d(split[0], split[1][unknown]), split[1][~unknown]
+    X_train, X_val, y_train = rows_of(X, train), rows_of(X, val), data.labels[train]
     while isinstance(model, Pipeline):
         for _, step in model.steps[:-1]:
             if hasattr(step, "fit_resample"):  # imbalanced-learn's samplers change the training rows only
                 X_train, y_train = step.fit_resample(X_train, y_train)
             elif step not in (None, "passthrough"):
-                X_train, X_watched = step.fit_transform(X_train, y_train), step.transform(X_watched)
+                X_train, X_val = step.fit_transform(X_train, y_train), step.transform(X_val)
         model = model.steps[-1][1]
-    weights = (None, None) if data.weights is None else (data.weights[train], data.weights[watched])
-    arguments = _watching(final_booster(model), X_watched, data.labels[watched], weights[1])
+    weights = (None, None) if data.weights is None else (data.weights[train], data.weights[val])
+    arguments = _eval_args(final_booster(model), X_val, data.labels[val], weights[1])
     model.fit(X_train, y_train, sample_weight=weights[0], **arguments)
 
 
-def _watching(booster: BaseEstimator, X: Any, y: np.ndarray, weights: np.ndarray | None) -> dict[str, Any]:
-    """The arguments of `fit` that give it rows to stop early by."""
+def _eval_args(booster: BaseEstimator, X: Any, y: np.ndarray, weights: np.ndarray | None) -> dict[str, Any]:
+    """The keyword arguments that pass a validation set to this library's `fit`."""
     name = booster_library(booster)
     if name == "xgboost":
-        each = None if weights is None else [weights]
-        return {"eval_set": [(X, y)], "sample_weight_eval_set": each, "verbose": False}
+        eval_weights = None if weights is None else [weights]
+        return {"eval_set": [(X, y)], "sample_weight_eval_set": eval_weights, "verbose": False}
     if name == "lightgbm":
-        newer = "eval_X" in inspect.signature(booster.fit).parameters  # which warns of `eval_set`
-        rows = {"eval_X": X, "eval_y": y} if newer else {"eval_set": [(X, y)]}
+        has_eval_X = "eval_X" in inspect.signature(booster.fit).parameters  # it deprecates `eval_set`
+        rows = {"eval_X": X, "eval_y": y} if has_eval_X else {"eval_set": [(X, y)]}
         return rows | {"eval_sample_weight": None if weights is None else [weights]}
     from catboost import Pool
 
-    kinds = {k: v for k, v in booster.get_params().items() if k in ("cat_features", "text_features") and v}
-    return {"eval_set": Pool(X, y, weight=weights, **kinds)}
+    types = {k: v for k, v in booster.get_params().items() if k in ("cat_features", "text_features") and v}
+    return {"eval_set": Pool(X, y, weight=weights, **types)}
 
 
 def gains(booster: BaseEstimator) -> np.ndarray:
-    """What each column's splits are worth. The libraries' defaults count splits, or average over them."""
+    """The total split gain per column. By default the libraries count splits or average the gain instead."""
     name = booster_library(booster)
     if name == "lightgbm":
         return np.asarray(booster.booster_.feature_importance("gain"))
@@ -195,6 +188,6 @@ def gains(booster: BaseEstimator) -> np.ndarray:
     return np.abs(np.nan_to_num(booster.feature_importances_))
 
 
-def _set_among(booster: BaseEstimator, keys: tuple[str, ...]) -> list[str]:
+def _set_keys(booster: BaseEstimator, keys: tuple[str, ...]) -> list[str]:
     params = booster.get_params()
     return [key for key in keys if params.get(key) is not None]

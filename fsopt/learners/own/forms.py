@@ -1,4 +1,4 @@
-"""The forms in which a table could reach a user's estimator, the least altered first."""
+"""The input formats in which a table can be passed to an external estimator, such as DataFrame or matrix."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,11 +20,11 @@ from fsopt.learners.own.narrowing import CATEGORIES, column_params, listed_colum
 from fsopt.learners.parts import fresh, inner, last_step, library_of, parts
 from fsopt.learners.registry import kind_of
 
-# "indicators": a column per category. "codes": the estimator takes a mask of the columns of codes.
-# "own": the estimator encodes for itself, and gets the table as it came.
+# "indicators": one-hot encoding. "codes": ordinal encoding, and the estimator gets a mask of those columns.
+# "own": no encoding. The estimator gets the table as the user gave it, and handles categories itself.
 Encoding = Literal["indicators", "codes", "own"]
 
-# Steps that treat each column alone, so that one fit per fold serves every subset.
+# Transformers that treat each column independently, so that one fit per fold serves every subset.
 _PER_COLUMN = (
     preprocessing.MaxAbsScaler,
     preprocessing.MinMaxScaler,
@@ -36,60 +36,62 @@ _PER_COLUMN = (
 
 @dataclass(frozen=True, eq=False)
 class Form:
-    """An estimator, and what is done to a table for it."""
+    """An external estimator, and how a table is converted before it is passed to that estimator."""
 
     estimator: BaseEstimator
     encoding: Encoding
-    filled: bool = False  # whether gaps in numbers are filled
-    typed: bool = False  # with "own": whether a `TypedFrame` stands in for the table as it came
-    columns: Sequence[str] = ()  # those that the estimator's positions count
-    ignored: Sequence[str] = ()  # others that it may name
+    impute: bool = False  # whether missing numeric values are imputed
+    typed_frame: bool = False  # with the encoding "own": whether a `TypedFrame` converts the table
+    columns: Sequence[str] = ()  # the columns that indices in the estimator's parameters refer to
+    ignored: Sequence[str] = ()  # columns that fsopt ignores, but which its parameters may name
 
 
 def possible_forms(estimator: BaseEstimator, data: Dataset, columns: Sequence[str]) -> list[Form]:
-    """One form where scikit-learn's tags tell what the estimator takes; else those to try in turn."""
+    """The formats to try, least converted first. There is only one if the estimator's tags settle it."""
     as_given = Form(estimator, "own", columns=columns, ignored=data.ignored)
-    matrix = replace(as_given, encoding="indicators", filled=not _takes_gaps(estimator))
-    if coded := _with_codes(as_given, data):
-        return [coded]
-    front, last = per_column_steps(estimator)
+    matrix = replace(as_given, encoding="indicators", impute=not _allows_nan(estimator))
+    if ordinal := _ordinal_format(as_given, data):
+        return [ordinal]
+    leading, last = per_column_steps(estimator)
     sparse = issparse(data.given) and input_tags(estimator).sparse
-    if kind_of(last).kernel and not column_params(last) and (front or not data.categorical.any()):
+    if kind_of(last).kernel and not column_params(last) and (leading or not data.categorical.any()):
         return [matrix]
-    if not inner(last) and not _reads_frames(last):  # scikit-learn's own, for which a matrix is as good
-        return [as_given if sparse and not front and kind_of(last).kernel is None else matrix]
+    if not inner(last) and not _may_need_dataframe(last):  # plain scikit-learn: a matrix will do
+        return [as_given if sparse and not leading and kind_of(last).kernel is None else matrix]
 
-    fillings = [False, True] if np.isnan(data.X).any() else [matrix.filled]
-    matrices = [replace(matrix, filled=filled) for filled in fillings]
-    typed = [replace(as_given, typed=True, filled=filled) for filled in fillings]
-    if not any(map(_reads_frames, parts(estimator))):
+    impute_options = [False, True] if np.isnan(data.X).any() else [matrix.impute]
+    matrices = [replace(matrix, impute=impute) for impute in impute_options]
+    typed_formats = [replace(as_given, typed_frame=True, impute=impute) for impute in impute_options]
+    if not any(map(_may_need_dataframe, parts(estimator))):
         return [as_given, *matrices] if sparse else matrices
     by_column = names_columns(estimator) or encodes(estimator)
     if by_column and data.categorical.any():
-        matrices = []  # indicators would not be the columns that it counts on
-    # LightGBM's constructor cannot take categories by name, and prints as much whatever its verbosity.
+        matrices = []  # one-hot encoding would replace the columns that the estimator refers to
+    # LightGBM's constructor does not accept categorical columns by name, and warns even when silenced.
     listed = np.ravel(getattr(estimator, "categorical_feature", ())).tolist()
     if data.given is not None and not any(isinstance(name, str) and name != "auto" for name in listed):
-        frames = typed if isinstance(data.given, pd.DataFrame) or data.categorical.any() else []
+        frames = typed_formats if isinstance(data.given, pd.DataFrame) or data.categorical.any() else []
         return [as_given, *frames, *matrices]
     if booster_library(estimator):
-        return typed[:1]
+        return typed_formats[:1]
     if any(map(booster_library, parts(estimator))) or _selects_category_type(estimator):
-        return [*typed, as_given, *matrices]
-    return [as_given, *typed, *matrices] if by_column or data.categorical.any() else matrices
+        return [*typed_formats, as_given, *matrices]
+    return [as_given, *typed_formats, *matrices] if by_column or data.categorical.any() else matrices
 
 
 def per_column_steps(estimator: BaseEstimator) -> tuple[list[BaseEstimator], BaseEstimator]:
-    """A pipeline's leading steps and its last, if the former treat each column alone; else none and all."""
+    """Split a pipeline into its per-column transformers and last step, or else return `[], estimator`."""
     if type(estimator) is not Pipeline:
         return [], estimator
-    *front, last = (step for _, step in estimator.steps)
-    alone = all(type(step) in _PER_COLUMN and not getattr(step, "add_indicator", False) for step in front)
-    return (front, last) if alone else ([], estimator)
+    *leading, last = (step for _, step in estimator.steps)
+    can_split = all(
+        type(step) in _PER_COLUMN and not getattr(step, "add_indicator", False) for step in leading
+    )
+    return (leading, last) if can_split else ([], estimator)
 
 
 def encodes(estimator: BaseEstimator) -> bool:
-    """Whether it has a step for categories."""
+    """Whether the estimator contains a step that may encode categories."""
     return any(
         isinstance(p, ColumnTransformer) or type(p).__name__.endswith("Encoder") for p in parts(estimator)
     )
@@ -98,27 +100,27 @@ def encodes(estimator: BaseEstimator) -> bool:
 def input_tags(estimator: BaseEstimator) -> InputTags:
     try:
         return get_tags(estimator).input_tags
-    except AttributeError:  # a part that predates tags
+    except AttributeError:  # a nested estimator was written before scikit-learn had tags
         return InputTags()
 
 
-def _with_codes(form: Form, data: Dataset) -> Form | None:
-    """The compiled form, if the estimator takes codes and its categories are just the table's."""
-    key, given = kind_of(form.estimator).categories, column_params(form.estimator)
+def _ordinal_format(fmt: Form, data: Dataset) -> Form | None:
+    """The format for a compiled learner, if it accepts ordinal codes for exactly the table's categories."""
+    key, given = kind_of(fmt.estimator).categories, column_params(fmt.estimator)
     if key is None or given.keys() - {key}:
         return None
-    default = type(form.estimator)().get_params()[key]
+    default = type(fmt.estimator)().get_params()[key]
     if given:
-        listed = set(listed_columns(form.estimator, CATEGORIES, form.columns))
+        listed = set(listed_columns(fmt.estimator, CATEGORIES, fmt.columns))
         if [name in listed for name in data.names] != data.categorical.tolist():
             return None
-    elif form.estimator.get_params()[key] != default:
+    elif fmt.estimator.get_params()[key] != default:
         return None
-    return replace(form, estimator=fresh(form.estimator).set_params(**{key: default}), encoding="codes")
+    return replace(fmt, estimator=fresh(fmt.estimator).set_params(**{key: default}), encoding="codes")
 
 
-def _takes_gaps(estimator: BaseEstimator) -> bool:
-    """A pipeline's or a wrapper's own tags do not say."""
+def _allows_nan(estimator: BaseEstimator) -> bool:
+    """Whether it accepts missing values. Nested estimators are checked, as a wrapper's tags do not tell."""
     if any(type(part).__name__.endswith("Imputer") for part in parts(estimator)):
         return True
     return input_tags(last_step(estimator)).allow_nan and all(
@@ -126,8 +128,8 @@ def _takes_gaps(estimator: BaseEstimator) -> bool:
     )
 
 
-def _reads_frames(part: BaseEstimator) -> bool:
-    """Whether names or types of columns may matter to it."""
+def _may_need_dataframe(part: BaseEstimator) -> bool:
+    """Whether the estimator may depend on column names or dtypes."""
     return (
         library_of(part) not in ("sklearn", "fsopt")
         or isinstance(part, ColumnTransformer | preprocessing.FunctionTransformer)

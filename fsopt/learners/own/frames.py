@@ -1,4 +1,4 @@
-"""A frame for an estimator that takes categories, but not the table as it came."""
+"""A transformer that sets DataFrame dtypes, for estimators with native support for categorical features."""
 
 import re
 from typing import Any, Self
@@ -7,25 +7,25 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 
-_UNSAFE = re.compile(r'[\[\]{}<>":,\s\\]')  # LightGBM or XGBoost refuses these in a name, or rewrites them
-_GAP = "(missing)"
+_UNSAFE = re.compile(r'[\[\]{}<>":,\s\\]')  # LightGBM or XGBoost rejects or rewrites these in names
+_MISSING = "(missing)"
 
 
 def safe_name(name: str) -> str:
-    """A name that every booster takes."""
-    return _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", name)
+    """Percent-encode the characters that some boosting library does not accept in a column name."""
+    return _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name)
 
 
 class TypedFrame(TransformerMixin, BaseEstimator):
-    """Gives the columns of `Dataset.frame()` the types that an estimator knows categories by.
+    """Converts the columns of `Dataset.frame()` to the dtypes by which an estimator detects categories.
 
     Parameters
     ----------
-    categorical : the names of the columns to get pandas' category type. A new value becomes a gap.
-    numeric : a transformer for the other columns, which keeps their number and order; or None.
-    most : the most categories in a column; rarer ones become gaps.
-    as_text : whether every category is text, and a gap is one of them, as CatBoost demands.
-    rename : whether the columns get their `safe_name`.
+    categorical : names of the columns that get pandas' category dtype. Unseen categories become missing.
+    numeric : a transformer for the other columns that preserves their number and order, or None.
+    most : the maximum number of categories per column. Less frequent ones become missing.
+    as_text : whether to give categories as strings, with one for missing values, as CatBoost requires.
+    rename : whether to rename the columns with `safe_name`.
     """
 
     def __init__(
@@ -44,7 +44,7 @@ class TypedFrame(TransformerMixin, BaseEstimator):
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
         counts = {name: self._values(X[name]).value_counts() for name in self.categorical}
-        self.categories_ = {name: sorted(found.index[: self.most].tolist()) for name, found in counts.items()}
+        self.categories_ = {name: sorted(count.index[: self.most].tolist()) for name, count in counts.items()}
         self.names_ = X.columns.tolist()
         numbers = X.drop(columns=self.categorical).to_numpy()
         self.numeric_ = clone(self.numeric).fit(numbers) if self.numeric and numbers.size else None
@@ -62,4 +62,4 @@ class TypedFrame(TransformerMixin, BaseEstimator):
         return X.rename(columns=safe_name) if self.rename else X
 
     def _values(self, column: pd.Series) -> pd.Series:
-        return column.map(str, na_action="ignore").astype(object).fillna(_GAP) if self.as_text else column
+        return column.map(str, na_action="ignore").astype(object).fillna(_MISSING) if self.as_text else column

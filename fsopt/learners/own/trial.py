@@ -1,4 +1,4 @@
-"""Where tags do not tell what an estimator takes, a fit to a few rows does. The fit is thrown away."""
+"""Choose an external estimator's input format, by trial fits on a few rows if its tags do not settle it."""
 
 import warnings
 from collections.abc import Sequence
@@ -22,69 +22,68 @@ from fsopt.learners.parts import fresh, inner, library_of
 from fsopt.learners.recipe import Scale, make_recipe
 from fsopt.learners.spec import Learner
 
-_ROWS = 200  # enough for the folds and the neighbours of most estimators
+_TRIAL_ROWS = 200  # enough for most estimators' internal cross-validation or number of neighbours
 
 
 def with_form(learner: Learner, data: Dataset, scale: Scale | None, columns: Sequence[str]) -> Learner:
-    """The learner with the first form of the table that it takes, which then holds for every subset.
+    """Return the learner with the first input format that it accepts, which is then used for all subsets.
 
-    If it takes none, it gets the table as it came, so that the search reports its own complaint.
+    If it accepts none, it gets the least converted one, so that the search reports the estimator's error.
     """
-    if learner.form is not None or not learner.is_own:
+    if learner.input_format is not None or not learner.is_own:
         return learner
     estimator = learner.estimator(data.task)
     _check_takes_features(estimator, learner.label)
-    forms = possible_forms(estimator, data, columns)
-    if len(forms) > 1:
-        sample = _sample(data)
-        tried = (_tried(learner, form, sample, scale) for form in forms)
-        forms[0] = next(filter(None, tried), forms[0])
-    return learner.model_copy(update={"form": forms[0]})
+    formats = possible_forms(estimator, data, columns)
+    if len(formats) > 1:
+        sample = _trial_sample(data)
+        results = (_try_format(learner, fmt, sample, scale) for fmt in formats)
+        formats[0] = next(filter(None, results), formats[0])
+    return learner.model_copy(update={"input_format": formats[0]})
 
 
 def _check_takes_features(estimator: BaseEstimator, label: str) -> None:
-    """Refuse an estimator of distances, or of survival, before any fit."""
+    """Reject survival models and estimators that take a precomputed distance or kernel matrix."""
     if input_tags(estimator).pairwise and not inner(estimator):
         raise InputError(
-            f"learner {label} takes precomputed distances or a precomputed kernel, whose columns are rows, "
-            "not features. Give the table that they were computed from, and name the metric or the kernel."
+            f"learner {label} takes precomputed distances or a precomputed kernel, which have no features "
+            "to select. Give the table that they were computed from, and name the metric or the kernel."
         )
     params = estimator.get_params(deep=False)
-    goal = f"{params.get('objective')} {params.get('loss_function')}".lower()
-    if library_of(estimator) == "sksurv" or "survival" in goal or "cox" in goal.split():
+    objective = f"{params.get('objective')} {params.get('loss_function')}".lower()
+    if library_of(estimator) == "sksurv" or "survival" in objective or "cox" in objective.split():
         raise InputError(f"learner {label} is a survival model, and fsopt has no score for censored times.")
     steps = inner(estimator, downstream=False)
     for part in steps:
         _check_takes_features(part, label)
         if isinstance(estimator, Pipeline) and not isinstance(part, OneToOneFeatureMixin):
-            break  # it may compute the distances that a later step takes
+            break  # this step may compute the distances that a later step takes
 
 
-def _sample(data: Dataset) -> Dataset:
-    """A few rows, with some of every class and, as far as a few allow, a gap of every column."""
-    gaps = np.isnan(data.X)
-    with_gaps = np.unique(gaps.argmax(axis=0)[gaps.any(axis=0)])[:_ROWS]
-    return data.rows(np.union1d(sample_rows(data, _ROWS, seeded(0, "trial")), with_gaps))
+def _trial_sample(data: Dataset) -> Dataset:
+    """A small sample with rows of every class and, up to a limit, a missing value of each column with any."""
+    missing = np.isnan(data.X)
+    incomplete_rows = np.unique(missing.argmax(axis=0)[missing.any(axis=0)])[:_TRIAL_ROWS]
+    return data.rows(np.union1d(sample_rows(data, _TRIAL_ROWS, seeded(0, "trial")), incomplete_rows))
 
 
-def _tried(learner: Learner, form: Form, data: Dataset, scale: Scale | None) -> Form | None:
-    """The form, if the estimator can be fitted in it."""
-    if not encodes(form.estimator):  # or codes such as 007 would pass for numbers
-        worded = (replace(f, categories=tuple(f"is {c}" for c in f.categories)) for f in data.features)
-        data = replace(data, features=tuple(worded))
-    recipe = make_recipe(learner.model_copy(update={"form": form}), data, scale, balanced=False)
-    # One thread: a process that has started OpenMP's threads cannot safely fork its workers.
+def _try_format(learner: Learner, fmt: Form, data: Dataset, scale: Scale | None) -> Form | None:
+    """Return the input format if the estimator can be fitted with it, else None."""
+    if not encodes(fmt.estimator):  # add a prefix, or categories like "007" would parse as numbers
+        features = (replace(f, categories=tuple(f"is {c}" for c in f.categories)) for f in data.features)
+        data = replace(data, features=tuple(features))
+    recipe = make_recipe(learner.model_copy(update={"input_format": fmt}), data, scale, balanced=False)
+    # Use one thread, because a process that has started OpenMP threads cannot safely fork workers.
     with (
         suppress(Exception),
         threadpool_limits(1, "openmp"),
         warnings.catch_warnings(action="ignore"),
         config_context(enable_metadata_routing=False),
     ):
-        model = recipe.pipeline(data, {})
-        rein_in(model, one_thread=True)
-        recipe.fit(model, recipe.inputs(data), data)
-        estimator = fresh(form.estimator)
-        if form.encoding == "own":
+        rein_in(recipe.estimator, one_thread=True)
+        model = recipe.fitted(data, {})
+        estimator = fresh(fmt.estimator)
+        if fmt.encoding == "own":
             pin_choices(estimator, model[-1], set(data.names))
-        return replace(form, estimator=estimator)
+        return replace(fmt, estimator=estimator)
     return None
