@@ -1,1 +1,1 @@
-"""The selection methods, one module per family."""
+"""The feature selection algorithms, with one module or package for each family."""

@@ -1,4 +1,4 @@
-"""What a search must beat, and what it cannot: all features, random subsets and every subset."""
+"""Baselines to compare a search with: all features, random search and exhaustive search."""
 
 from collections.abc import Iterator
 from itertools import combinations, islice
@@ -6,9 +6,9 @@ from math import comb
 
 import numpy as np
 
-from fsopt.algorithms.population import Encoding, PopulationSettings
-from fsopt.algorithms.scan import BATCH_CELLS
-from fsopt.algorithms.start import FirstPopulation
+from fsopt.algorithms.fixed_params import BATCH_CELLS
+from fsopt.algorithms.initialisation import InitialSampler
+from fsopt.algorithms.population import BinaryEncoding, PopulationSettings
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
 from fsopt.scoring.constraints import Constraints
@@ -36,22 +36,22 @@ class AllFeaturesSettings(QuickSettings):
 
 
 def all_features(problem: Problem, settings: AllFeaturesSettings, rng: np.random.Generator) -> Selection:
-    """No selection. With `tune`, the learner is tuned on the inner folds."""
+    """Keeps all features. With `tune`, the learner is still tuned on the inner folds."""
     mask = np.ones(problem.n_features, dtype=bool)
     is_blend = problem.validation is not None and problem.validation.recipe.kind.blends
-    if not (problem.n_genes or is_blend):  # else it is scored once its parameters are chosen
+    if not (problem.n_genes or is_blend):  # otherwise the driver scores it when it tunes the learner
         problem.evaluate(mask[None])
     return Selection(mask)
 
 
 def random(problem: Problem, settings: PopulationSettings, rng: np.random.Generator) -> Selection:
-    """The best of as many random subsets as a swarm would propose."""
-    size, encoding = settings.size(problem), Encoding(problem, settings.gene_bits)
-    first = FirstPopulation(problem, settings.first_population, rng)
+    """Random search: the best of as many random subsets as a swarm would evaluate."""
+    size, encoding = settings.size(problem), BinaryEncoding(problem, settings.gene_bits)
+    sampler = InitialSampler(problem, settings.first_population, rng)
     schedule = settings.schedule(problem, size)
-    encoding.evaluate(encoding.sample(size, first))
+    encoding.evaluate(encoding.sample(size, sampler))
     for _ in schedule:
-        encoding.evaluate(encoding.sample(size, first))
+        encoding.evaluate(encoding.sample(size, sampler))
     return problem.best()
 
 
@@ -62,12 +62,12 @@ class ExhaustiveSettings(Settings):
 
 
 def exhaustive(problem: Problem, settings: ExhaustiveSettings, rng: np.random.Generator) -> Selection:
-    """Every allowed subset, the smallest first. With `tune`, each on a grid of the learner's parameters."""
+    """Scores every allowed subset, smallest first. With `tune`, it runs a grid search for each."""
     total, tried = _count_subsets(problem.constraints, problem.n_genes > 0, problem.data.name), 0
     batch = 1 if problem.n_genes else max(1, min(1024, BATCH_CELLS // problem.n_features))
     if not problem.constraints.by_size_alone:
-        total = sum(map(len, _subsets(problem.constraints, max(1, BATCH_CELLS // problem.n_features))))
-    for masks in _subsets(problem.constraints, batch):
+        total = sum(map(len, _allowed_masks(problem.constraints, max(1, BATCH_CELLS // problem.n_features))))
+    for masks in _allowed_masks(problem.constraints, batch):
         tried += int(min(len(masks), problem.remaining))
         if problem.n_genes:
             problem.tune(masks[0])
@@ -77,15 +77,15 @@ def exhaustive(problem: Problem, settings: ExhaustiveSettings, rng: np.random.Ge
             break
     if tried < total:
         problem.notes.append(
-            f"max_evaluations ended the exhaustive search at {tried:,} of {total:,} subsets."
+            f"The exhaustive search reached max_evaluations after {tried:,} of {total:,} subsets."
         )
     return problem.best(subsets=total, complete=tried == total)
 
 
 def _count_subsets(constraints: Constraints, tuned: bool, name: str) -> int:
-    """The subsets to look through, some of which may cost too much. Raises InputError if too many."""
+    """The number of subsets to enumerate, including any above `max_cost`. Raises InputError if too many."""
     total, limit = 0, MAX_TUNED_SUBSETS if tuned else MAX_SUBSETS
-    for options, count in _choices(constraints):
+    for options, count in _bundle_choices(constraints):
         total += comb(len(options), count)
         if total > limit:
             raise InputError(
@@ -96,21 +96,24 @@ def _count_subsets(constraints: Constraints, tuned: bool, name: str) -> int:
     return total
 
 
-def _choices(constraints: Constraints) -> Iterator[tuple[np.ndarray, int]]:
-    """For each number of bundles that might join the kept ones, the first features of those that could."""
+def _bundle_choices(constraints: Constraints) -> Iterator[tuple[np.ndarray, int]]:
+    """For each feasible number of bundles to add to `keep`, yield the bundles to choose from and that number.
+
+    A bundle is represented by its first feature.
+    """
     keep = constraints.keep
-    firsts = (constraints.additions(keep) & constraints.leads).nonzero()[0]
-    sizes, prices = np.sort(constraints.bundle_sizes[firsts]), constraints.bundle_prices[firsts]
-    fewest, most, cheapest = (np.append(0, part.cumsum()) for part in (sizes, sizes[::-1], np.sort(prices)))
-    money = constraints.purse - constraints.cost(keep[None])[0]
-    sized = (keep.sum() + most >= constraints.smallest) & (keep.sum() + fewest <= constraints.largest)
-    for count in (sized & (cheapest <= max(money, 0))).nonzero()[0].tolist():
-        yield firsts[prices + cheapest[max(count - 1, 0)] <= money], count
+    leaders = (constraints.additions(keep) & constraints.leads).nonzero()[0]
+    sizes, costs = np.sort(constraints.bundle_sizes[leaders]), constraints.bundle_prices[leaders]
+    fewest, most, cheapest = (np.append(0, part.cumsum()) for part in (sizes, sizes[::-1], np.sort(costs)))
+    cost_left = constraints.purse - constraints.cost(keep[None])[0]
+    size_fits = (keep.sum() + most >= constraints.smallest) & (keep.sum() + fewest <= constraints.largest)
+    for count in (size_fits & (cheapest <= max(cost_left, 0))).nonzero()[0].tolist():
+        yield leaders[costs + cheapest[max(count - 1, 0)] <= cost_left], count
 
 
-def _subsets(constraints: Constraints, batch: int) -> Iterator[np.ndarray]:
-    """The allowed masks, at most `batch` at a time."""
-    for options, count in _choices(constraints):
+def _allowed_masks(constraints: Constraints, batch: int) -> Iterator[np.ndarray]:
+    """Yield every allowed mask, in batches of at most `batch`."""
+    for options, count in _bundle_choices(constraints):
         added = combinations(options.tolist(), count)
         while columns := list(islice(added, batch)):
             masks = np.tile(constraints.keep, (len(columns), 1))

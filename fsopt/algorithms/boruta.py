@@ -1,7 +1,8 @@
-"""Boruta (Kursa and Rudnicki 2010): a feature is relevant if it beats shuffled copies, its shadows.
+"""Boruta (Kursa and Rudnicki 2010): all-relevant feature selection with shadow features.
 
-The paper counts a feature's wins as independent trials. They are not: noise that resembles the target by
-chance wins every time. Here the shadows serve a permutation test instead (Westfall and Young 1993).
+A shadow is a copy of a feature with its rows shuffled. A feature is relevant if it is more important than the
+shadows. The paper counts the wins in a binomial test, but they are not independent: noise that correlates
+with the target by chance wins every time. So we use a step-down permutation test (Westfall and Young 1993).
 """
 
 from math import ceil
@@ -18,120 +19,120 @@ from fsopt.learners.spec import Learner
 from fsopt.scoring.problem import Problem, Selection
 from fsopt.scoring.settings import Settings
 
-# Boosting that stops well short of fitting the noise, which would credit the shadows. Each leaf sees only
-# some columns, so that those which stand in for each other all get a turn.
-_MODEL = {
+# The model is kept far from overfitting, which would give the shadows importance. Each split considers only
+# some of the columns, so that all columns that can substitute for each other get used.
+_BOOSTING_PARAMS = {
     "learning_rate": 0.05,
     "max_leaf_nodes": 32,
     "max_features": 0.25,
     "early_stopping": False,
 }
-# Each is a tenth of the rows, within these limits. Anything finer costs time and finds no more.
+# Bounds for min_samples_leaf and max_bins, which are n_rows / 10. Finer trees are slower and find no more.
 _LEAF_ROWS, _BINS = (3, 20), (8, 32)
-_FEWEST_SHUFFLES = 19  # fewer would leave the mean importances noisy
-_LOOK_EVERY = 10  # shuffles, to see whether any column can still be confirmed
+_MIN_SHUFFLES = 19  # fewer would leave the mean importances noisy
+_CHECK_EVERY = 10  # shuffles between checks of whether any column can still be confirmed
 
 
 class BorutaSettings(Settings):
     learner: Learner = Learner(name="boosting")
-    """The model that scores the subset. Relevance is always judged by boosting."""
+    """The model that scores the subset. Relevance is always tested with gradient boosting."""
     alpha: float = Field(0.05, ge=0.001, le=0.5)
-    """The chance of confirming any feature that is noise. Time grows with 1 / alpha."""
+    """The family-wise error rate: the probability of confirming any noise. Time grows with 1 / alpha."""
     trees: int = Field(25, ge=1, le=10_000)
-    """Rounds of boosting in each fit."""
+    """The number of boosting iterations in each fit."""
 
 
 def boruta(problem: Problem, settings: BorutaSettings, rng: np.random.Generator) -> Selection:
-    """Keeps every feature that tells more about the target than noise does, stand-ins included."""
+    """Keeps every feature that is more important than shuffled copies, even if it is redundant."""
     data = problem.data
     confirmed, importances = relevant_features(data, settings, rng)
     (mask,) = problem.repair(problem.constraints.whole(confirmed[None]), rng, importances)
     if not confirmed.any():
-        problem.notes.append("boruta confirmed no feature: those that it kept cannot be told from noise.")
+        problem.notes.append("boruta confirmed no feature, so those that it kept may be noise.")
     elif (confirmed & ~mask).any():
         problem.notes.append("boruta confirmed more features than the constraints allow it to keep.")
     if data.groups is not None or data.times is not None:
-        problem.notes.append("boruta takes the rows to be independent, so here it may confirm noise.")
+        problem.notes.append("boruta assumes independent rows. With groups or time, it may confirm noise.")
     return Selection(mask, details={"confirmed": [data.names[j] for j in confirmed.nonzero()[0]]})
 
 
 def relevant_features(
     data: Dataset, settings: BorutaSettings, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The mask of the confirmed features, and every feature's importance beside all the others.
+    """The mask of the confirmed features, and each feature's importance in the model with all features.
 
-    Confirmed features can hide their stand-ins, so the rest are tried again without them until none is added.
+    A confirmed feature can hide its substitutes, so the test is repeated on the rest until it confirms none.
     """
-    booster, owners = _booster(data, settings.trees, rng)
+    booster, feature_of = _make_booster(data, settings.trees, rng)
     confirmed, importances = np.zeros(data.n_features, bool), np.zeros(data.n_features)
-    while len(columns := (~confirmed[owners]).nonzero()[0]):
-        beats, found = _test(booster, columns, settings.alpha, rng)
+    while len(columns := (~confirmed[feature_of]).nonzero()[0]):
+        significant, new_importances = _permutation_test(booster, columns, settings.alpha, rng)
         if not confirmed.any():
-            importances[owners] = found
-        if not beats.any():
+            importances[feature_of] = new_importances
+        if not significant.any():
             break
-        confirmed[owners[columns[beats]]] = True
+        confirmed[feature_of[columns[significant]]] = True
     return confirmed, importances
 
 
-def _booster(data: Dataset, trees: int, rng: np.random.Generator) -> tuple[Booster, np.ndarray]:
-    """Boosting on all rows, and the feature behind each of its columns."""
+def _make_booster(data: Dataset, trees: int, rng: np.random.Generator) -> tuple[Booster, np.ndarray]:
+    """A gradient boosting model for all rows, and the index of the feature behind each of its columns."""
     recipe, rows = make_recipe(Learner(name="boosting"), data, None, False), np.arange(data.n_rows)
-    X, _, owners = recipe.prepare(data, rows, rows[:1])
+    X, _, feature_of = recipe.prepare(data, rows, rows[:1])
     estimator = recipe.estimator.set_params(
-        **_MODEL,
+        **_BOOSTING_PARAMS,
         max_iter=trees,
         min_samples_leaf=int(np.clip(data.n_rows // 10, *_LEAF_ROWS)),
         max_bins=int(np.clip(data.n_rows // 10, *_BINS)),
         random_state=int(rng.integers(2**32)),
     )
     return Booster(
-        estimator, Fold(X, data.y, X[:0], data.classes, data.weights, data.categorical[owners])
-    ), owners
+        estimator, Fold(X, data.y, X[:0], data.classes, data.weights, data.categorical[feature_of])
+    ), feature_of
 
 
-def _test(
+def _permutation_test(
     booster: Booster, columns: np.ndarray, alpha: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Which of some columns beat their shadows, and their importances."""
-    # A column is fitted beside the shadows that it is compared with, which can double the rate of errors.
+    """Which of `columns` are significantly more important than the shadows, and their importances."""
+    # A column is in the same fit as the shadows that it is compared with, which can double the error rate.
     level = alpha / 2
-    shuffles, gains = max(_FEWEST_SHUFFLES, ceil(1 / level) - 1), []
-    for done in range(1, shuffles + 1):
-        gains.append(_gains_beside_shadows(booster, columns, rng))
-        if done % _LOOK_EVERY == 0 or done == shuffles:
-            importances, shadows = _scaled(np.array(gains))
-            beats = (1 + _times_matched(importances, shadows)) / (1 + shuffles) <= level
-            if not beats.any():  # further shuffles could only match them more often
+    shuffles, gains = max(_MIN_SHUFFLES, ceil(1 / level) - 1), []
+    for n_done in range(1, shuffles + 1):
+        gains.append(_gains_with_shadows(booster, columns, rng))
+        if n_done % _CHECK_EVERY == 0 or n_done == shuffles:
+            importances, shadows = _relative_importances(np.array(gains))
+            significant = (1 + _count_exceedances(importances, shadows)) / (1 + shuffles) <= level
+            if not significant.any():  # more shuffles could only raise the p-values
                 break
-    return beats, importances
+    return significant, importances
 
 
-def _gains_beside_shadows(booster: Booster, columns: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The gains of some columns and then of their shadows, in one fit."""
-    table, order = booster.bins, rng.permutation(2 * len(columns))  # shuffled, as ties go to the first column
+def _gains_with_shadows(booster: Booster, columns: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The total split gains of `columns`, followed by those of their shadows, from one fit."""
+    table, order = booster.bins, rng.permutation(2 * len(columns))  # as equal gains favour the first column
     codes, sources = table.codes[columns], np.tile(columns, 2)[order]
-    shadows = codes.take(rng.permutation(table.n_train), axis=1)  # together, to keep their correlations
+    shadows = codes.take(rng.permutation(table.n_train), axis=1)  # one permutation keeps correlations
     both = np.concatenate([codes, shadows])[order]
     bins = Bins(both, table.n_train, table.categorical[sources], table.counts[sources])
     return booster.fit(np.ones(len(order), bool), bins=bins).importances[order.argsort()]
 
 
-def _scaled(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean importance, and its shadow's in each shuffle.
+def _relative_importances(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean importance, and its shadow's importance in each shuffle.
 
-    A column of many values gains more by chance, so gains are divided by what the shadow usually gets.
+    A column with many distinct values gains more by chance, so gains are relative to its shadow's median.
     """
     real, shadows = np.hsplit(gains, 2)
-    usual = np.median(shadows, axis=0) + (shadows[shadows > 0].mean() if shadows.any() else 1)
-    return real.mean(axis=0) / usual, shadows / usual
+    baseline = np.median(shadows, axis=0) + (shadows[shadows > 0].mean() if shadows.any() else 1)
+    return real.mean(axis=0) / baseline, shadows / baseline
 
 
-def _times_matched(importances: np.ndarray, shadows: np.ndarray) -> np.ndarray:
-    """In how many shuffles a shadow matched each column, leaving out those of more important columns.
+def _count_exceedances(importances: np.ndarray, shadows: np.ndarray) -> np.ndarray:
+    """For each column, the number of shuffles in which some shadow was at least as important.
 
-    No column is counted as matched less often than a more important one.
+    Step-down maxT: shadows of more important columns are left out, and the counts are made monotone.
     """
-    rising = np.argsort(importances)
-    matched = (np.maximum.accumulate(shadows[:, rising], axis=1) >= importances[rising]).sum(axis=0)
-    return np.maximum.accumulate(matched[::-1])[::-1][rising.argsort()]
+    order = np.argsort(importances)
+    counts = (np.maximum.accumulate(shadows[:, order], axis=1) >= importances[order]).sum(axis=0)
+    return np.maximum.accumulate(counts[::-1])[::-1][order.argsort()]

@@ -1,4 +1,4 @@
-"""Runs one algorithm on the rows that it may see."""
+"""Runs one algorithm on the training rows: sets up the problem, searches, and rescores the chosen subset."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -22,12 +22,12 @@ from fsopt.scoring.settings import Settings
 from fsopt.scoring.space import within_rows
 from fsopt.scoring.validation import Validation
 
-_NOTABLE_GAP = 0.05  # between a compiled learner's score and scikit-learn's, in the metric's unit
+_SCORE_TOLERANCE = 0.05  # a compiled learner may differ from scikit-learn by this, in the metric's unit
 _MAX_FRONT = 100  # points
 
 
 class Point(NamedTuple):
-    """A subset on a search's front."""
+    """A subset on the Pareto front of score against cost."""
 
     mask: np.ndarray  # over all of the table's features
     params: dict[str, Any]
@@ -37,24 +37,24 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """A finished search."""
+    """The result of a search."""
 
     mask: np.ndarray  # over all of the table's features
     params: dict[str, Any]  # the tuned parameters
     fitness: float
-    score: float  # on the search's own splits, and so optimistic
-    front: list[Point]  # the best subset at each cost, where no cheaper one is as good
+    score: float  # on the splits that guided the search, so it is optimistic
+    front: list[Point]  # the Pareto front of score against cost
     evaluations: int
     distinct_evaluations: int
     failed_evaluations: int
-    seconds: float  # CPU time of the search, compiling apart
+    seconds: float  # CPU time of the search, without compilation
     history: History
     details: Mapping[str, Any]
     notes: tuple[str, ...]
 
 
 class Posed:
-    """The Problem of a table's rows and splits, with what lies behind it."""
+    """Builds the `Problem` for a table and its splits, and holds the validation and the cache behind it."""
 
     def __init__(
         self, settings: Settings, data: Dataset, splits: list[Split], n_jobs: int | None = None
@@ -89,12 +89,12 @@ def search(
     """Select features of `data`, scoring candidates on `splits` of its rows."""
     run = algorithm.run
     with cpu_seconds() as seconds:
-        posed = Posed(settings, data, splits, n_jobs)
-        problem, archive = posed.problem, posed.archive
+        setup = Posed(settings, data, splits, n_jobs)
+        problem, cache = setup.problem, setup.archive
         try:
             selection = run(problem, settings, rng)
         except NoCandidate as error:
-            raise _no_score(posed.validation, str(error)) from error
+            raise _no_score_error(setup.validation, str(error)) from error
         mask = as_masks(selection.mask)
         if mask.shape != (problem.n_features,) or not problem.constraints.allow(mask[None])[0]:
             raise InputError(
@@ -102,34 +102,34 @@ def search(
             )
         genes = problem.tune(mask) if selection.genes is None else selection.genes
         selection = replace(selection, mask=mask, genes=genes)
-        if posed.validation.recipe.kind.blends and not selection.params:
-            selection = replace(selection, params=_blended(posed, selection, tune=settings.tune is True))
+        if setup.validation.recipe.kind.blends and not selection.params:
+            selection = replace(selection, params=_blend_params(setup, selection, tune=settings.tune is True))
     params = problem.params(selection)
-    posed.validation.check_most_fit()
-    final = _confirmed(posed, mask, params)
-    if failed := archive.failed + problem.self_scored.count(-inf):
+    setup.validation.check_most_fit()
+    final = _rescore(setup, mask, params)
+    if failed := cache.failed + problem.self_scored.count(-inf):
         problem.notes.append(
-            f"Some candidates could not be fitted and got the worst score ({posed.validation.first_error})."
+            f"Some candidates could not be fitted and got the worst score ({setup.validation.first_error})."
         )
-    front = _front(posed, selection, float(final.score[0]))
+    front = _front_points(setup, selection, float(final.score[0]))
     return Outcome(
-        mask=widen(mask, posed.available),
+        mask=widen(mask, setup.available),
         params=params,
         fitness=float(final.fitness[0]),
         score=float(final.score[0]),
         front=front,
         evaluations=problem.evaluations,
-        distinct_evaluations=archive.distinct + len(problem.self_scored),
+        distinct_evaluations=cache.distinct + len(problem.self_scored),
         failed_evaluations=failed,
         seconds=seconds[0],
-        history=problem.recorder.history(problem.data.names, mask, _by_size(front)),
+        history=problem.recorder.history(problem.data.names, mask, _front_by_size(front)),
         details=selection.details,
         notes=tuple(dict.fromkeys(problem.notes)),
     )
 
 
 def front_scores(settings: Settings, data: Dataset, split: Split, outcome: Outcome) -> list[float]:
-    """The score of each point of a search's front on the test side of a split, by its own learner."""
+    """The test score on `split` of each subset on the Pareto front, with the learner of the search."""
     masks = np.array([point.mask for point in outcome.front])
     used, recipe = np.logical_or.reduce(masks), settings.recipe(data)
     data, splits = sampled(data.columns(used), [split], 2 * settings.search_rows(data, recipe))
@@ -142,77 +142,77 @@ def front_scores(settings: Settings, data: Dataset, split: Split, outcome: Outco
 
 
 def sampled(data: Dataset, splits: list[Split], size: int) -> tuple[Dataset, list[Split]]:
-    """About `size` of the rows, and the splits with those only. The same splits give the same sample."""
+    """A sample of about `size` rows, and the splits restricted to it. Equal splits give an equal sample."""
     if data.n_rows <= size:
         return data, splits
     rows = sample_rows(data, size, seeded(size, array_digest(splits[0][1])))
     position = np.full(data.n_rows, -1)
     position[rows] = np.arange(len(rows))
-    moved = ((position[train], position[test]) for train, test in splits)
-    return data.rows(rows), [(train[train >= 0], test[test >= 0]) for train, test in moved]
+    reindexed = ((position[train], position[test]) for train, test in splits)
+    return data.rows(rows), [(train[train >= 0], test[test >= 0]) for train, test in reindexed]
 
 
-def _blended(posed: Posed, selection: Selection, *, tune: bool) -> dict[str, Any]:
-    """The blend's parameters for a subset that was chosen without them."""
-    validation = posed.validation.columns(selection.mask)
-    blending = Blending(validation, posed.problem.params(selection), tune=tune)
+def _blend_params(setup: Posed, selection: Selection, *, tune: bool) -> dict[str, Any]:
+    """Fit the blend's parameters for a subset whose search did not choose them."""
+    validation = setup.validation.columns(selection.mask)
+    blending = Blending(validation, setup.problem.params(selection), tune=tune)
     everything = np.ones((len(validation.splits), validation.data.n_features), bool)
     return blending.fit(everything, thorough=True).params
 
 
-def _confirmed(posed: Posed, mask: np.ndarray, params: dict[str, Any]) -> Assessment:
-    """The chosen subset as scikit-learn scores it: compiled learners only steer.
+def _rescore(setup: Posed, mask: np.ndarray, params: dict[str, Any]) -> Assessment:
+    """Score the chosen subset with scikit-learn, because compiled learners only guide the search.
 
-    The blend keeps its stand-in's score, as fitting it on every split would take longer than the search.
+    The blend keeps its compiled score, as fitting it on every split would take longer than the search.
     """
-    steering = posed.validation
+    inner = setup.validation
     values = {name: np.array([value]) for name, value in params.items()}
-    check = Validation(steering.data.columns(mask), steering.splits, steering.recipe, steering.metric)
-    is_blend = steering.recipe.kind.blends
+    check = Validation(inner.data.columns(mask), inner.splits, inner.recipe, inner.metric)
+    is_blend = inner.recipe.kind.blends
     score = check if is_blend else check.by_estimator
-    final = assessment(score(mask[None, mask], values), mask[None], posed.objective)
+    final = assessment(score(mask[None, mask], values), mask[None], setup.objective)
     if final.score[0] == -inf:
-        raise _no_score(check, "the chosen subset has no score")
-    has_scored = posed.archive.distinct or posed.problem.self_scored
-    if has_scored and not is_blend and steering.compiled:
-        steered = assessment(steering.by_kernel(mask[None], values), mask[None], posed.objective)
-        if abs(steered.score[0] - final.score[0]) > _NOTABLE_GAP * steering.metric.unit(steering.data):
-            posed.problem.notes.append(
-                "The compiled learner that steered the search scores the chosen subset unlike scikit-learn, "
-                "whose scores are reported. That happens where many rows are equal, or where an SVM's C is "
-                "too large to converge; another learner may choose better."
+        raise _no_score_error(check, "the chosen subset has no score")
+    has_scored = setup.archive.distinct or setup.problem.self_scored
+    if has_scored and not is_blend and inner.compiled:
+        compiled = assessment(inner.by_kernel(mask[None], values), mask[None], setup.objective)
+        if abs(compiled.score[0] - final.score[0]) > _SCORE_TOLERANCE * inner.metric.unit(inner.data):
+            setup.problem.notes.append(
+                "The compiled learner that guided the search and scikit-learn disagree on the score of the "
+                "chosen subset; scikit-learn's is reported. This happens with many duplicate rows, or when "
+                "an SVM's C is too large to converge. Another learner may choose better."
             )
     return final
 
 
-def _front(posed: Posed, chosen: Selection, score: float) -> list[Point]:
-    """The search's front, thinned if it is long; or the chosen subset, if the search scored none."""
-    problem = posed.problem
-    found = chosen.front or problem.front.candidates or [Candidate(chosen.mask, chosen.genes, score)]
-    spread = np.linspace(0, len(found) - 1, min(len(found), _MAX_FRONT)).astype(int)
-    priced = problem.constraints.prices is not None
+def _front_points(setup: Posed, chosen: Selection, score: float) -> list[Point]:
+    """At most `_MAX_FRONT` points of the Pareto front; only the chosen subset if the search scored none."""
+    problem = setup.problem
+    candidates = chosen.front or problem.front.candidates or [Candidate(chosen.mask, chosen.genes, score)]
+    indices = np.linspace(0, len(candidates) - 1, min(len(candidates), _MAX_FRONT)).astype(int)
+    has_costs = problem.constraints.prices is not None
     return [
         Point(
-            widen(mask, posed.available),
+            widen(mask, setup.available),
             problem.params(Selection(mask, genes, params=params)),
             score,
-            float(problem.constraints.cost(mask[None])[0]) if priced else None,
+            float(problem.constraints.cost(mask[None])[0]) if has_costs else None,
         )
-        for mask, genes, score, params in (found[i] for i in spread)
+        for mask, genes, score, params in (candidates[i] for i in indices)
     ]
 
 
-def _by_size(front: list[Point]) -> list[tuple[int, float]]:
-    """The sizes and scores of the points that no smaller one matches."""
+def _front_by_size(front: list[Point]) -> list[tuple[int, float]]:
+    """The (size, score) pairs of the Pareto front of score against size."""
     sizes = np.array([point.mask.sum() for point in front])
     scores = np.array([point.score for point in front])
     return [(int(sizes[i]), float(scores[i])) for i in first_front(scores, sizes)]
 
 
-def _no_score(validation: Validation, problem: str) -> InputError:
+def _no_score_error(validation: Validation, reason: str) -> InputError:
     if validation.first_error:
         return InputError(f"The learner could not be fitted: {validation.first_error}")
     return InputError(
-        f"{validation.data.name}: {problem}. Check that {validation.metric.name} is defined on "
+        f"{validation.data.name}: {reason}. Check that {validation.metric.name} is defined on "
         "folds this small, and that the algorithm proposes allowed subsets."
     )

@@ -1,9 +1,10 @@
-"""The learner fitted to the chosen features: as it is scored, and calibrated as a user is handed it."""
+"""The final model: the learner refitted to the selected features, with probability calibration for users."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from fsopt.algorithms.resolve import has_rare_class
@@ -28,27 +29,32 @@ def refit(
     rows: np.ndarray | None = None,
     named: bool = False,
 ) -> tuple[Pipeline, int]:
-    """A scikit-learn pipeline fitted to the features of `mask`, and the number of rows that it learnt from.
+    """A scikit-learn pipeline fitted to the features of `mask`, and its number of training rows.
 
-    It learns from `rows`, by default all. `params` apply to the search's own learner only. The pipeline takes
-    `recipe.inputs(...)` of the selected features or, if `named`, their `frame()`.
+    It is trained on `rows`, by default all. `params` apply only if `learner` is the one that the search used.
+    The pipeline takes `recipe.inputs(...)` of the selected features or, if `named`, their `frame()`.
     """
     recipe = settings.recipe(data, learner)
     rows = np.arange(data.n_rows) if rows is None else rows
     targets = data.columns(np.zeros_like(mask)).rows(rows)  # so that a long table is copied only once
     chosen = data.columns(mask).rows(rows[sample_rows(targets, settings.refit_rows(recipe), rng)])
-    own_params = params if learner in (None, settings.learner) else {}
-    return recipe.fitted(chosen, own_params, named=named), chosen.n_rows
+    tuned_params = params if learner in (None, settings.learner) else {}
+    return recipe.fitted(chosen, tuned_params, named=named), chosen.n_rows
 
 
 def model_notes(recipe: Recipe, params: Mapping[str, Any]) -> list[str]:
-    """Sentences on what the final model is made of, where the learner's name does not tell."""
+    """Notes that describe the final model, where the learner's name is not enough."""
     return [describe(params)] if recipe.kind.blends else []
 
 
 def is_calibrated(settings: Settings, data: Dataset) -> bool:
-    """Named classifiers are. A user's own is left as it is, unless fsopt's class weights have skewed it."""
-    return data.classes is not None and (settings.learner.name is not None or _skewed(settings, data))
+    """Built-in classifiers are calibrated. An external one is only if fsopt gave it class weights."""
+    return data.classes is not None and (settings.learner.name is not None or _is_reweighted(settings, data))
+
+
+def has_class_scores(model: BaseEstimator) -> bool:
+    """Whether a classifier gives decision values or probabilities, as ROC curves and calibration need."""
+    return hasattr(model, "decision_function") or hasattr(model, "predict_proba")
 
 
 def final_model(
@@ -61,16 +67,16 @@ def final_model(
     named: bool = False,
     calibrated: bool = True,
 ) -> tuple[Pipeline, int]:
-    """As `refit`, and with the same labels; but calibrated, from folds of `data` alone."""
+    """As `refit`, with the same predicted labels, but calibrated by cross-validation on `data` alone."""
     model, n_rows = refit(settings, data, mask, params, seeded(seed, "refit"), named=named)
     recipe = settings.recipe(data)
-    scores = hasattr(model, "decision_function") or hasattr(model, "predict_proba")
-    if not (calibrated and scores and is_calibrated(settings, data)) or recipe.kind.calibrated:
+    calibrated = calibrated and has_class_scores(model) and is_calibrated(settings, data)
+    if not calibrated or recipe.kind.calibrated:
         return model, n_rows
 
     rng, chosen = seeded(seed, "calibration"), data.columns(mask)
     chosen, everything = chosen.rows(sample_rows(chosen, n_rows, rng)), np.ones(chosen.n_features, bool)
-    weighted = _skewed(settings, data) or settings.learner.params.get("class_weight") is not None
+    weighted = _is_reweighted(settings, data) or settings.learner.params.get("class_weight") is not None
     model = calibrate(
         model,
         chosen,
@@ -82,6 +88,6 @@ def final_model(
     return model, n_rows
 
 
-def _skewed(settings: Settings, data: Dataset) -> bool:
+def _is_reweighted(settings: Settings, data: Dataset) -> bool:
     recipe = settings.recipe(data)
     return recipe.balanced and weights_classes(recipe.estimator)

@@ -13,7 +13,7 @@ from fsopt.scoring.settings import Settings
 
 @dataclass(frozen=True)
 class Algorithm:
-    """Where an algorithm's function is, and what kind of method it is.
+    """A registry entry: where an algorithm's function is, and what kind of method it is.
 
     Under `protocol: paper`, a filter or reduct is computed once on all rows; others score on the test fold.
     """
@@ -22,23 +22,23 @@ class Algorithm:
     title: str
     kind: Literal["search", "filter", "reduct", "baseline"] = "search"
     selects: bool = True
-    remark: str = ""  # what a table that compares it with others should say after its title
+    remark: str = ""  # a caveat that comparison tables print after the title
 
     @property
     def label(self) -> str:
-        """Its name in result files."""
+        """The name used in result files."""
         return self.name if self in ALGORITHMS.values() else self.title
 
     @property
     def reference(self) -> str:
-        """What a config calls it by."""
+        """The name or import path by which a config refers to the algorithm."""
         return (
             self.function if isinstance(self.function, str) and self not in ALGORITHMS.values() else self.name
         )
 
     @property
     def name(self) -> str:
-        """The function's name: the same however the algorithm is referred to, and wherever its file is."""
+        """The function's name. It seeds the search, so it does not depend on the label or the module."""
         return self.run.__name__
 
     @property
@@ -46,7 +46,7 @@ class Algorithm:
         if not isinstance(self.function, str):
             return self.function
         if _is_bridged(self.function):
-            return pkgutil.resolve_name("fsopt.algorithms.bridges.bridge:bridged")(self.function)
+            return pkgutil.resolve_name("fsopt.algorithms.bridges.bridge:bridge_algorithm")(self.function)
         return pkgutil.resolve_name(self.function)
 
     @property
@@ -66,55 +66,55 @@ def _is_bridged(name: str) -> bool:
     return name.lower().startswith(tuple(f"{library}:" for library in BRIDGES))
 
 
-def _own(path: str, title: str, kind: Any = "search", **traits: Any) -> Algorithm:
+def _builtin(path: str, title: str, kind: Any = "search", **traits: Any) -> Algorithm:
     return Algorithm(f"fsopt.algorithms.{path}", title, kind, **traits)
 
 
 ALGORITHMS = {
-    "auto": _own(
+    "auto": _builtin(
         "auto:auto",
         "Auto",
-        remark="ranks the features by fits that count as no evaluation, and asks more of each feature than "
-        "the objective does.",
+        remark="ranks the features with fits that are not counted as evaluations, and penalises each "
+        "feature more than the objective does.",
     ),
-    "pso_svm": _own("swarm.pso:pso_svm", "PSO-SVM"),
-    "bpso": _own("swarm.pso:bpso", "BPSO"),
-    "confidence_pso": _own("swarm.confidence:confidence_pso", "Confidence PSO"),
-    "adaptive_pso": _own("swarm.pso:adaptive_pso", "Adaptive PSO"),
-    "sticky_pso": _own("swarm.sticky:sticky_pso", "Sticky PSO"),
-    "cso": _own("swarm.cso:cso", "CSO"),
-    "ga_svm": _own("evolution.ga_svm:ga_svm", "GA-SVM"),
-    "nsga2": _own("evolution.nsga2:nsga2", "NSGA-II"),
-    "sparse_ea": _own("evolution.sparse_ea:sparse_ea", "SparseEA"),
-    "sfe": _own("evolution.sfe:sfe", "SFE"),
-    "forward": _own("sequential:forward", "Forward"),
-    "backward": _own("sequential:backward", "Backward"),
-    "exhaustive": _own("baselines:exhaustive", "Exhaustive"),
-    "random": _own("baselines:random", "Random", "baseline"),
-    "all_features": _own("baselines:all_features", "All features", "baseline", selects=False),
-    "nrs_aco": _own("rough_sets.reducts:nrs_aco", "NRS-ACO", "reduct"),
-    "nrs_greedy": _own("rough_sets.reducts:nrs_greedy", "FSNMA", "reduct"),
-    "nrs_exact": _own("rough_sets.reducts:nrs_exact", "Smallest reduct", "reduct"),
-    "variance": _own("filters.ranked:variance", "Variance", "filter"),
-    "anova": _own("filters.ranked:anova", "ANOVA", "filter"),
-    "mutual_info": _own("filters.ranked:mutual_info", "Mutual information", "filter"),
-    "mrmr": _own("filters.information:mrmr", "mRMR", "filter"),
-    "jmi": _own("filters.information:jmi", "JMI", "filter"),
-    "cfs": _own("filters.information:cfs", "CFS", "filter"),
-    "relieff": _own("filters.ranked:relieff", "ReliefF", "filter"),
-    "cluster": _own("filters.ranked:cluster", "Cluster", "filter"),
-    "l1": _own("filters.ranked:l1", "L1", "filter"),
-    "forest": _own("filters.ranked:forest", "Forest", "filter"),
-    "rfe": _own("filters.rfe:rfe", "RFE", "filter"),
-    "boruta": _own("boruta:boruta", "Boruta", "filter"),
-    "chain": _own("combined.methods:chain", "Chain"),
-    "blocks": _own("combined.methods:blocks", "Blocks"),
-    "vote": _own("combined.methods:vote", "Vote"),
+    "pso_svm": _builtin("swarm.pso:pso_svm", "PSO-SVM"),
+    "bpso": _builtin("swarm.pso:bpso", "BPSO"),
+    "confidence_pso": _builtin("swarm.confidence:confidence_pso", "Confidence PSO"),
+    "adaptive_pso": _builtin("swarm.pso:adaptive_pso", "Adaptive PSO"),
+    "sticky_pso": _builtin("swarm.sticky:sticky_pso", "Sticky PSO"),
+    "cso": _builtin("swarm.cso:cso", "CSO"),
+    "ga_svm": _builtin("evolution.ga_svm:ga_svm", "GA-SVM"),
+    "nsga2": _builtin("evolution.nsga2:nsga2", "NSGA-II"),
+    "sparse_ea": _builtin("evolution.sparse_ea:sparse_ea", "SparseEA"),
+    "sfe": _builtin("evolution.sfe:sfe", "SFE"),
+    "forward": _builtin("sequential:forward", "Forward"),
+    "backward": _builtin("sequential:backward", "Backward"),
+    "exhaustive": _builtin("baselines:exhaustive", "Exhaustive"),
+    "random": _builtin("baselines:random", "Random", "baseline"),
+    "all_features": _builtin("baselines:all_features", "All features", "baseline", selects=False),
+    "nrs_aco": _builtin("rough_sets.reducts:nrs_aco", "NRS-ACO", "reduct"),
+    "nrs_greedy": _builtin("rough_sets.reducts:nrs_greedy", "FSNMA", "reduct"),
+    "nrs_exact": _builtin("rough_sets.reducts:nrs_exact", "Smallest reduct", "reduct"),
+    "variance": _builtin("filters.ranked:variance", "Variance", "filter"),
+    "anova": _builtin("filters.ranked:anova", "ANOVA", "filter"),
+    "mutual_info": _builtin("filters.ranked:mutual_info", "Mutual information", "filter"),
+    "mrmr": _builtin("filters.information:mrmr", "mRMR", "filter"),
+    "jmi": _builtin("filters.information:jmi", "JMI", "filter"),
+    "cfs": _builtin("filters.information:cfs", "CFS", "filter"),
+    "relieff": _builtin("filters.ranked:relieff", "ReliefF", "filter"),
+    "cluster": _builtin("filters.ranked:cluster", "Cluster", "filter"),
+    "l1": _builtin("filters.ranked:l1", "L1", "filter"),
+    "forest": _builtin("filters.ranked:forest", "Forest", "filter"),
+    "rfe": _builtin("filters.rfe:rfe", "RFE", "filter"),
+    "boruta": _builtin("boruta:boruta", "Boruta", "filter"),
+    "chain": _builtin("combined.methods:chain", "Chain"),
+    "blocks": _builtin("combined.methods:blocks", "Blocks"),
+    "vote": _builtin("combined.methods:vote", "Vote"),
 }
 
 
 def find_algorithm(name: str | Callable[..., Selection]) -> Algorithm:
-    """A registered or bridged algorithm, or a user's own: a function, or its `package.module:function`."""
+    """Look up a built-in, NiaPy or pymoo algorithm, or a custom one: a function or `module:function`."""
     if not isinstance(name, str) and not callable(name):
         raise InputError(f"unknown algorithm {name!r}. {suggestion(str(name), ALGORITHMS)}")
     if not isinstance(name, str):

@@ -1,4 +1,4 @@
-"""How Ren, Zhao, Xu and Yin (2007) score a candidate. PSO-SVM and GA-SVM both default to it."""
+"""The fitness function and SVM ranges of Ren, Zhao, Xu and Yin (2007): the defaults of PSO-SVM and GA-SVM."""
 
 from pydantic import Field
 from sklearn.svm import SVC
@@ -11,8 +11,9 @@ from fsopt.learners.registry import GAMMA
 from fsopt.scoring.problem import Problem
 from fsopt.scoring.settings import ClassWeight, MetricName, Objective, Scaling, Tuning
 
-_WIDE = 100  # features; beyond it, most of the paper's gamma range makes every row unlike every other
-_RANGES = {"C": Range(low=2, high=500), "gamma": Range(low=2**-15, high=1)}
+# With more features than this, the RBF kernel is near 0 for all pairs of rows over most of the gamma range.
+_WIDE = 100
+_PAPER_RANGES = {"C": Range(low=2, high=500), "gamma": Range(low=2**-15, high=1)}
 
 
 class RenSettings(PopulationSettings):
@@ -29,7 +30,7 @@ class RenSettings(PopulationSettings):
     def default_ranges(self, data: Dataset, recipe: Recipe) -> dict[str, Range]:
         if type(recipe.estimator) is not SVC:
             return super().default_ranges(data, recipe)
-        return _RANGES if data.n_features <= _WIDE else _RANGES | {"gamma": GAMMA}
+        return _PAPER_RANGES if data.n_features <= _WIDE else _PAPER_RANGES | {"gamma": GAMMA}
 
     def note_ranges(self, problem: Problem) -> None:
         """Tell the user if the paper's gamma range was replaced."""

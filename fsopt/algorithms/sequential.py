@@ -1,26 +1,26 @@
-"""Forward selection and backward elimination, plain or floating (Pudil, Novovičová and Kittler 1994)."""
+"""Sequential forward and backward selection, plain or floating (Pudil, Novovičová and Kittler 1994)."""
 
 from dataclasses import replace
 from math import ceil, inf
 
 import numpy as np
 
+from fsopt.algorithms.fixed_params import FixedParamsScorer, tune_best
 from fsopt.algorithms.population import Patience
-from fsopt.algorithms.scan import Scan, tuned_best
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
 from fsopt.scoring.constraints import Constraints
 from fsopt.scoring.problem import Problem, Selection
 from fsopt.scoring.settings import Settings
 
-MAX_BACKWARD = 1000  # features; half a million candidates
+MAX_BACKWARD = 1000  # features, which take half a million evaluations
 
 
 class SequentialSettings(Settings):
     floating: bool = False
-    """After each step, undo earlier ones while that gives the best subset yet of its size."""
+    """Floating search (SFFS, SBFS): undo earlier steps whenever that gives the best subset of its size."""
     patience: Patience = None
-    """Stop after this many steps without gain. With max_evaluations, only if you set it."""
+    """Stop after this many steps without improvement. With max_evaluations, it applies only if set."""
 
 
 class ForwardSettings(SequentialSettings):
@@ -38,69 +38,71 @@ class BackwardSettings(SequentialSettings):
 
 
 def forward(problem: Problem, settings: ForwardSettings, rng: np.random.Generator) -> Selection:
-    """Adds the feature that helps most, again and again, and keeps the best subset on the way."""
-    return _walk(problem, settings, rng, adding=True)
+    """Sequential forward selection: adds the best feature at each step, and keeps the best subset seen."""
+    return _sequential_search(problem, settings, rng, adding=True)
 
 
 def backward(problem: Problem, settings: BackwardSettings, rng: np.random.Generator) -> Selection:
-    """Removes the feature that is missed least, again and again, and keeps the best subset on the way."""
-    return _walk(problem, settings, rng, adding=False)
+    """Backward elimination: removes the least useful feature at each step, and keeps the best subset seen."""
+    return _sequential_search(problem, settings, rng, adding=False)
 
 
-def _walk(
+def _sequential_search(
     problem: Problem, settings: SequentialSettings, rng: np.random.Generator, adding: bool
 ) -> Selection:
     constraints, keep = problem.constraints, problem.constraints.keep
-    # The way to an allowed subset leads through others.
-    on_the_way = (
+    # Intermediate subsets may be too small (forward), or too large or costly (backward).
+    relaxed = (
         replace(constraints, smallest=1)
         if adding
         else replace(constraints, largest=problem.n_features, max_cost=inf)
     )
-    scan = Scan(problem.narrow(np.ones_like(keep), on_the_way)[0])
+    scorer = FixedParamsScorer(problem.narrow(np.ones_like(keep), relaxed)[0])
     mask = keep.copy() if adding else keep | constraints.additions(keep)
-    patience, stalled, tuned_at = settings.patience or inf, 0, mask.sum()
-    best_at = np.full(problem.n_features + 1, -inf)  # by size
+    patience, stalled, tuned_size = settings.patience or inf, 0, mask.sum()
+    best_at_size = np.full(problem.n_features + 1, -inf)
     if mask.any():
-        scan.retune(mask)
-        best_at[mask.sum()] = scan.evaluate(mask[None])[0]
-    while len(options := _steps(constraints, mask, adding)) and stalled < patience and scan.remaining > 0:
-        before, gap = problem.best_fitness, _gap(constraints, mask, adding)
-        stride = _stride(gap, len(options), scan.remaining)
-        fitness = scan.flip_each(mask, options, rng)
-        moved = options[np.argsort(-fitness, kind="stable")[:stride]]
+        scorer.retune(mask)
+        best_at_size[mask.sum()] = scorer.evaluate(mask[None])[0]
+    while len(options := _moves(constraints, mask, adding)) and stalled < patience and scorer.remaining > 0:
+        before, distance = problem.best_fitness, _distance_to_feasible(constraints, mask, adding)
+        step = _step_size(distance, len(options), scorer.remaining)
+        fitness = scorer.flip_each(mask, options, rng)
+        moved = options[np.argsort(-fitness, kind="stable")[:step]]
         mask[moved] = adding
         mask = constraints.led(mask)
         size = int(mask.sum())
-        best_at[size] = max(best_at[size], fitness.max() if stride == 1 else scan.evaluate(mask[None])[0])
-        while settings.floating and stride == 1:
+        best_at_size[size] = max(
+            best_at_size[size], fitness.max() if step == 1 else scorer.evaluate(mask[None])[0]
+        )
+        while settings.floating and step == 1:
             options = np.setdiff1d(((mask == adding) & ~keep & constraints.leads).nonzero()[0], moved)
-            fitness = scan.flip_each(mask, options, rng)
+            fitness = scorer.flip_each(mask, options, rng)
             sizes = mask.sum() + (-1 if adding else 1) * constraints.bundle_sizes[options]
-            if not (records := fitness > best_at[sizes]).any():
+            if not (improves := fitness > best_at_size[sizes]).any():
                 break
-            undone = np.where(records, fitness, -inf).argmax()
-            mask[options[undone]], best_at[sizes[undone]] = not adding, fitness[undone]
+            undone = np.where(improves, fitness, -inf).argmax()
+            mask[options[undone]], best_at_size[sizes[undone]] = not adding, fitness[undone]
             mask = constraints.led(mask)
-        if not tuned_at / 2 < size < tuned_at * 2:
-            scan.retune(mask)
-            tuned_at = size
-        stalled = 0 if problem.best_fitness > before or gap > 0 else stalled + 1
-    if len(options) and scan.remaining <= 0:
+        if not tuned_size / 2 < size < tuned_size * 2:
+            scorer.retune(mask)
+            tuned_size = size
+        stalled = 0 if problem.best_fitness > before or distance > 0 else stalled + 1
+    if len(options) and scorer.remaining <= 0:
         problem.notes.append(f"max_evaluations ended the {'forward' if adding else 'backward'} search early.")
     if problem.best_fitness == -inf:
         return Selection(problem.repair(mask[None], rng)[0])
-    return tuned_best(problem)
+    return tune_best(problem)
 
 
-def _steps(constraints: Constraints, mask: np.ndarray, adding: bool) -> np.ndarray:
-    """The features that the walk can move next. The first feature of a bundle stands for it."""
-    spare = mask & ~constraints.keep & (mask.sum() - constraints.bundle_sizes >= constraints.smallest)
-    return ((constraints.additions(mask) if adding else spare) & constraints.leads).nonzero()[0]
+def _moves(constraints: Constraints, mask: np.ndarray, adding: bool) -> np.ndarray:
+    """The features that can be added or removed next. A bundle is represented by its first feature."""
+    removable = mask & ~constraints.keep & (mask.sum() - constraints.bundle_sizes >= constraints.smallest)
+    return ((constraints.additions(mask) if adding else removable) & constraints.leads).nonzero()[0]
 
 
-def _gap(constraints: Constraints, mask: np.ndarray, adding: bool) -> int:
-    """About how many features the walk must still move to reach an allowed subset."""
+def _distance_to_feasible(constraints: Constraints, mask: np.ndarray, adding: bool) -> int:
+    """About how many more features must be added or removed before the subset meets the constraints."""
     size, cost = int(mask.sum()), constraints.cost(mask[None])[0]
     if adding:
         return constraints.smallest - size
@@ -108,7 +110,7 @@ def _gap(constraints: Constraints, mask: np.ndarray, adding: bool) -> int:
     return size - min(constraints.largest, affordable)
 
 
-def _stride(gap: int, options: int, budget: float) -> int:
-    """Features to move at once: one, unless the budget would end `gap` steps short of an allowed size."""
-    cost = gap * (options - (gap - 1) / 2)
-    return 1 if gap < 2 or cost <= budget else min(gap, ceil(2 * cost / budget))
+def _step_size(distance: int, n_options: int, budget: float) -> int:
+    """How many features to move in one step: 1, unless the budget would end before an allowed size."""
+    evaluations = distance * (n_options - (distance - 1) / 2)
+    return 1 if distance < 2 or evaluations <= budget else min(distance, ceil(2 * evaluations / budget))

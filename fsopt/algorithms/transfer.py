@@ -16,7 +16,7 @@ Transfer = Annotated[Literal["s1", "s2", "s3", "s4", "v1", "v2", "v3", "v4"], An
 
 TRANSFERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "s1": lambda v: expit(2 * v),
-    "s2": lambda v: 1 / (1 + np.exp(-v)),  # every swarm's default, and quicker so than by expit
+    "s2": lambda v: 1 / (1 + np.exp(-v)),  # the default; this form is faster than expit
     "s3": lambda v: expit(v / 2),
     "s4": lambda v: expit(v / 3),
     "v1": lambda v: np.abs(erf(sqrt(pi) / 2 * v)),

@@ -18,7 +18,7 @@ def run(data, **given):
 
 
 def planted(task="regression"):
-    """Twelve near copies of one cause, a category, a column with gaps, and noise of each kind."""
+    """Twelve near copies of one cause, a category, a column with missing values, and noise of each kind."""
     rng, n = np.random.default_rng(0), 400
     cause, gaps = rng.normal(size=(2, n))
     frame = pd.DataFrame({"wide_noise": rng.integers(60, size=n), "colour": rng.integers(4, size=n)})

@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 import fsopt
-from fsopt.algorithms.bridges.bridge import bridged, optimisers
+from fsopt.algorithms.bridges.bridge import bridge_algorithm, optimisers
 from fsopt.algorithms.registry import BRIDGES, find_algorithm
 from fsopt.cli import main
 from fsopt.errors import InputError
@@ -87,7 +87,7 @@ def test_mistakes_are_named(planted, monkeypatch):
     with pytest.raises(InputError, match=r"pymoo:DE failed.*valid variant"):
         proposed(planted(5, [2]), "pymoo:DE", variant="best")
     monkeypatch.setitem(sys.modules, "pymoo", None)
-    bridged.cache_clear()
+    bridge_algorithm.cache_clear()
     with pytest.raises(InputError, match="pip install pymoo"):
         find_algorithm("pymoo:DE")
     listing = CliRunner().invoke(main, ["algorithms"]).output

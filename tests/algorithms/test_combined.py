@@ -32,7 +32,7 @@ def test_stages_share_the_budget_and_may_have_limits_of_their_own(planted):
     assert task.problem.evaluations == 31
 
 
-def test_a_presets_scoring_is_said_to_lapse(planted):
+def test_a_note_says_that_a_presets_scoring_is_ignored(planted):
     task = planted(5, [0])
     task.run("chain", stages=["bpso", "bpso"], max_evaluations=40)
     assert task.problem.notes == [

@@ -154,7 +154,7 @@ def test_costs_and_bundles_are_obeyed(name, limits):
 
 
 @pytest.mark.parametrize("task", ["classification", "regression"])
-def test_gaps_categories_and_constants(name, task):
+def test_missing_values_categories_and_constants(name, task):
     rng = np.random.default_rng(0)
     level = rng.integers(3, size=60)
     frame = pd.DataFrame(

@@ -28,7 +28,7 @@ SEEDS = st.integers(0, 10**6)
 
 
 def drawn(seed, smallest=4):
-    """Random limits, the prices in tenths, and which of all masks they allow."""
+    """Random limits, the costs in tenths, and which of all masks they allow."""
     rng = np.random.default_rng(seed)
     tenths, groups = rng.integers(0, 12, size=7), rng.integers(rng.choice([4, 30]), size=7)
     purse, low, keep = rng.integers(40), int(rng.integers(1, smallest + 1)), rng.random(7) < 0.08
@@ -117,7 +117,7 @@ def test_nrs_exact_finds_the_cheapest_allowed_reduct(seed):
     "name",
     ["bpso", "sticky_pso", "ga_svm", "nsga2", "sparse_ea", "cso", "sfe", "forward", "backward", "blocks"],
 )
-def test_a_search_finds_a_planted_bundle_and_the_cheaper_twin(planted, name):
+def test_a_search_finds_a_planted_bundle_and_the_cheaper_duplicate(planted, name):
     task = planted(16, score=lambda masks, params: masks[:, 9] / 2 + (masks[:, 2] | masks[:, 12]) / 2)
     limits = {"costs": {"x2": 5}, "max_cost": 9, "bundles": {"a": ["x4", "x9", "x15"], "b": ["x0", "x1"]}}
     chosen = task.run(name, max_evaluations=3000, **limits)
@@ -125,7 +125,7 @@ def test_a_search_finds_a_planted_bundle_and_the_cheaper_twin(planted, name):
 
 
 @pytest.mark.parametrize("objective", ["weighted", "reciprocal", "adaptive"])
-def test_equal_prices_in_any_currency_give_the_fitness_of_sizes(objective):
+def test_equal_costs_in_any_currency_give_the_fitness_of_sizes(objective):
     plain, priced = (
         Settings(objective=objective),
         Settings(objective=objective, costs=dict.fromkeys(NAMES, 250)),
@@ -159,7 +159,7 @@ def test_mistakes_are_named(limits, reason):
         checked(Settings, limits).check(TABLE)
 
 
-def test_a_column_that_is_left_out_anyway_may_have_a_price_and_a_bundle():
+def test_a_column_that_is_left_out_anyway_may_have_a_cost_and_a_bundle():
     assert Settings(costs={"id": 3}, bundles={"a": ["id", "x1"], "b": "id"}).constraints(TABLE)[0].all()
 
 

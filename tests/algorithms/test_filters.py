@@ -37,7 +37,7 @@ def test_anova_ranks_as_the_f_test(seed, classes):
     assert weigh(rankings.anova, X, y).argsort().tolist() == f.argsort().tolist()
 
 
-def test_anova_tests_a_column_with_gaps_on_its_known_rows():
+def test_anova_tests_a_column_with_missing_values_on_its_known_rows():
     rng, y = np.random.default_rng(0), np.arange(200) % 3
     X = rng.normal(size=(200, 6)) + y[:, None] * np.linspace(0, 0.6, 6)
     X[rng.random(X.shape) < np.linspace(0, 0.7, 6)] = np.nan

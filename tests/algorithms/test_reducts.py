@@ -9,9 +9,9 @@ from sklearn.model_selection import cross_val_score
 
 from fsopt.algorithms.driver import search
 from fsopt.algorithms.registry import ALGORITHMS
-from fsopt.algorithms.rough_sets import exact as reducts_exact
+from fsopt.algorithms.rough_sets import hitting_set
+from fsopt.algorithms.rough_sets.construction import Pheromone
 from fsopt.algorithms.rough_sets.neighbourhoods import Neighbourhoods
-from fsopt.algorithms.rough_sets.walks import Pheromone
 from fsopt.data.arrays import from_arrays
 from fsopt.data.source import load
 from fsopt.errors import InputError
@@ -84,7 +84,7 @@ def test_exact_equals_brute_force(seed, keep, forgetful):
     )
     positions = np.random.default_rng(seed).permutation(150)[: data.n_features]
     for spread, kept in ((data, 1), (with_constants(data, positions, 150), positions[1])):
-        with patch.object(reducts_exact, "_MAX_WORDS", 3 if forgetful else 2**21):
+        with patch.object(hitting_set, "_MAX_WORDS", 3 if forgetful else 2**21):
             features, details, _ = reduce("nrs_exact", spread, keep=[f"x{kept}"] * keep)
         assert len(features) == smallest
         assert details == {"proven": True} | dict.fromkeys(
@@ -138,7 +138,7 @@ def test_max_features_below_the_smallest_reduct(name):
     features, details, problem = reduce(name, load("wine"), max_features=3)
     assert len(features) == 3
     assert 0.5 < details["dependency"] < details["full_dependency"]
-    assert "no reduct" in problem.notes[0]
+    assert "not a reduct" in problem.notes[0]
     assert not details.get("proven")
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fsopt.algorithms.rough_sets import neighbourhoods as roughset
-from fsopt.algorithms.rough_sets.bits import unpack
+from fsopt.algorithms.rough_sets.bitsets import unpack
 from fsopt.algorithms.rough_sets.neighbourhoods import Neighbourhoods, radii_by_deviation, radii_by_range
 from fsopt.data.arrays import from_arrays
 from fsopt.data.source import load
@@ -35,9 +35,9 @@ def test_dependency_and_gains_equal_the_definition(seed, n_features, cache):
     assert table.dependency(mask) == before.mean()
     assert table.full_dependency == positive(X, y, radii, np.ones(n_features, bool)).mean()
     gains = [positive(X, y, radii, mask | one).sum() - before.sum() for one in np.eye(n_features, dtype=bool)]
-    assert table.survey(mask).gains.tolist() == gains
-    unmet = unpack(table.unmet(mask), n_features)
-    assert len(unmet) == table.survey(mask).left
+    assert table.boundary_region(mask).gains.tolist() == gains
+    unmet = unpack(table.missed_sets(mask), n_features)
+    assert len(unmet) == table.boundary_region(mask).n_boundary
     assert not (unmet & mask).any()
     assert all(positive(X, y, radii, ~needed).mean() < table.full_dependency for needed in unmet)
 

@@ -10,7 +10,7 @@ from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.naive_bayes import GaussianNB
 
 from fsopt.algorithms.driver import search
-from fsopt.algorithms.evolution.operators import crowding
+from fsopt.algorithms.evolution.operators import crowding_distance
 from fsopt.algorithms.registry import ALGORITHMS
 from fsopt.data.source import load
 from fsopt.data.splits import cross_validation
@@ -162,7 +162,7 @@ def test_fronts_are_those_of_repeated_peeling(points):
 
 def test_crowding_distance_by_hand():
     scores, sizes = np.array([0.5, 0.9, 0.6, 0.8, 0.1]), np.array([1, 9, 2, 5, 9])
-    distances = crowding(scores, sizes, np.array([0, 0, 0, 0, 1]))
+    distances = crowding_distance(scores, sizes, np.array([0, 0, 0, 0, 1]))
     assert distances == pytest.approx([np.inf, np.inf, 4 / 8 + 0.3 / 0.4, 7 / 8 + 0.3 / 0.4, np.inf])
 
 

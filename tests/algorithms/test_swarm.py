@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from fsopt.algorithms.population import Encoding
-from fsopt.algorithms.swarm.flight import Swarm, SwarmSettings, fly
-from fsopt.algorithms.swarm.pso import AdaptiveSettings, PsoSvmSettings, Velocities
+from fsopt.algorithms.population import BinaryEncoding
+from fsopt.algorithms.swarm.loop import Swarm, SwarmSettings, run_swarm
+from fsopt.algorithms.swarm.pso import AdaptiveSettings, PsoSvmSettings, VelocityUpdate
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.learners.ranges import Range
 
@@ -17,7 +17,7 @@ def test_bit_fields_decode_as_in_the_paper(planted):
     task = planted(3, [0])
     task.run("pso_svm", iterations=1, ranges={"C": Range(low=2, high=500), "gamma": Range(low=0, high=1)})
     bits = np.array([[int(bit) for bit in f"{123456:020b}{2**20 - 1:020b}101"]], dtype=bool)
-    masks, genes = Encoding(task.problem, 20).decode(bits)
+    masks, genes = BinaryEncoding(task.problem, 20).decode(bits)
     assert masks.tolist() == [[True, False, True]]
     assert genes.tolist() == [[123456 / (2**20 - 1), 1]]
 
@@ -27,19 +27,19 @@ def test_velocity_update_has_the_guides_mean():
     x = np.tile([False, True], (20_000, 1))
     swarm = Swarm(x, *np.zeros((2, len(x))), 50)
     swarm.pbest[:], swarm.gbest = [True, True], np.array([True, False])
-    rule = Velocities(swarm, AdaptiveSettings(), np.random.default_rng(0))
+    rule = VelocityUpdate(swarm, AdaptiveSettings(), np.random.default_rng(0))
     rule.v[:] = 1
-    probability = rule.accelerate(slice(None), 0.5)
+    probability = rule.update_velocities(slice(None), 0.5)
     assert rule.v.mean(axis=0) == pytest.approx([0.3 + 0.6 + 0.75, 0.3 - 0.75], abs=0.02)
     np.testing.assert_allclose(probability, 1 / (1 + np.exp(-rule.v / 2.5)), rtol=1e-5)
 
 
 def test_each_particle_follows_the_best_as_it_is_when_it_moves():
     swarm = Swarm(np.zeros((3, 2), bool), *np.zeros((2, 3)), 50)
-    rule = Velocities(swarm, AdaptiveSettings(initial_velocity=0), np.random.default_rng(0))
+    rule = VelocityUpdate(swarm, AdaptiveSettings(initial_velocity=0), np.random.default_rng(0))
     for i, best in enumerate([[True, False], [False, True], [False, False]]):
         swarm.gbest = np.array(best)
-        assert (rule.accelerate(slice(i, i + 1), 0.5) > 0.5).tolist() == [best]
+        assert (rule.update_velocities(slice(i, i + 1), 0.5) > 0.5).tolist() == [best]
     assert (rule.v > 0).tolist() == [[True, False], [False, True], [False, False]]
 
 
@@ -115,7 +115,7 @@ def test_annealing_accepts_a_loss_with_the_boltzmann_probability(planted):
         return lambda rows, progress: np.ones_like(swarm.x)
 
     settings = SwarmSettings(swarm_size=10_000, iterations=2, annealing=0.2, cooling=0.5)
-    fly(task.problem, settings, np.random.default_rng(0), fill)
+    run_swarm(task.problem, settings, np.random.default_rng(0), fill)
     swarm, losers = swarms[0]
     assert swarm.x[losers].all(axis=1).mean() == pytest.approx(np.exp(-0.1 / (0.2 * 0.5)), abs=0.02)
 

@@ -1,1 +1,1 @@
-"""Other libraries' optimisers, on fsopt's scorer."""
+"""Adapters that run the optimisers of NiaPy and pymoo on fsopt's fitness function."""

@@ -1,4 +1,4 @@
-"""pymoo's optimisers. Those of several objectives pursue score against cost, and the others the fitness."""
+"""The bridge to pymoo. Multi-objective optimisers trade score against cost; the others maximise fitness."""
 
 import copy
 import inspect
@@ -12,9 +12,9 @@ from pymoo.algorithms.soo.nonconvex.es import ES
 from pymoo.config import Config
 from pymoo.core.problem import Problem
 
-from fsopt.algorithms.bridges.bridge import Search, plain_parameters
+from fsopt.algorithms.bridges.bridge import Search, configurable_parameters
 
-# Left out: those that need a user's preferences or a changing problem, or that a seed does not decide.
+# Left out: optimisers that need preferences or a dynamic problem, or that a seed does not make repeatable.
 _MODULES = {
     "moo.nsga2": "NSGA2",
     "moo.nsga3": "NSGA3",
@@ -43,7 +43,14 @@ _MODULES = {
 }
 _BRKGA_SHARES = {"n_elites": 0.2, "n_offsprings": 0.7, "n_mutants": 0.1}  # of its population, as in pymoo
 _CHILDREN_PER_PARENT = 7  # in an evolution strategy, as in pymoo
-_OURS = {"pop_size", "max_iteration", "verbose", "advance_after_initial_infill", "rule", *_BRKGA_SHARES}
+_SET_BY_FSOPT = {
+    "pop_size",
+    "max_iteration",
+    "verbose",
+    "advance_after_initial_infill",
+    "rule",
+    *_BRKGA_SHARES,
+}
 
 Config.warnings["not_compiled"] = False
 
@@ -58,50 +65,52 @@ def optimisers() -> dict[str, type]:
     return {name: pkgutil.resolve_name(path) for name, path in paths.items()}
 
 
-def parameters(kind: type) -> dict[str, Any]:
-    """With those of the operators, which pymoo takes as objects. None leaves one to pymoo."""
-    found = {name: value for name, value in plain_parameters(kind).items() if name not in _OURS}
-    if "variant" in found:  # differential evolution
-        return {"F": None, "CR": None} | found
-    parents = (inspect.signature(parent).parameters for parent in kind.__mro__[:-2])
-    if any(getattr(takes.get("crossover"), "default", None) for takes in parents):
-        found |= {"crossover_rate": None, "mutation_rate": None}
-    return found
+def parameters(cls: type) -> dict[str, Any]:
+    """The optimiser's parameters, including those of its operator objects. None keeps pymoo's default."""
+    defaults = {
+        name: value for name, value in configurable_parameters(cls).items() if name not in _SET_BY_FSOPT
+    }
+    if "variant" in defaults:  # differential evolution
+        return {"F": None, "CR": None} | defaults
+    parents = (inspect.signature(parent).parameters for parent in cls.__mro__[:-2])
+    if any(getattr(accepted.get("crossover"), "default", None) for accepted in parents):
+        defaults |= {"crossover_rate": None, "mutation_rate": None}
+    return defaults
 
 
-def optimise(kind: type, search: Search) -> None:
-    two, generations = ".moo." in kind.__module__, ceil((search.total - search.spent) / search.size)
-    arguments = {"sampling": search.first, **_population(kind, search.size, generations), **search.arguments}
+def optimise(cls: type, search: Search) -> None:
+    remaining = search.budget - search.spent
+    size_arguments = _population_arguments(cls, search.size, ceil(remaining / search.size))
+    arguments = {"sampling": search.initial, **size_arguments, **search.arguments}
     crossover_rate, mutation_rate = (arguments.pop(key, None) for key in ("crossover_rate", "mutation_rate"))
-    optimiser = copy.deepcopy(kind(**arguments))  # its default operators are shared, and some hold state
+    optimiser = copy.deepcopy(cls(**arguments))  # its default operators are shared, and some hold state
     if crossover_rate is not None:
         optimiser.mating.crossover.prob = crossover_rate
     if mutation_rate is not None:
         optimiser.mating.mutation.prob_var = mutation_rate
-    optimiser.setup(
-        _Cube(search, two), seed=search.seed(), termination=("n_eval", search.total - search.spent)
-    )
+    problem = _UnitCube(search, multi_objective=".moo." in cls.__module__)
+    optimiser.setup(problem, seed=search.seed(), termination=("n_eval", remaining))
     while optimiser.has_next():
         optimiser.next()
 
 
-def _population(kind: type, size: int, generations: int) -> dict[str, Any]:
+def _population_arguments(cls: type, size: int, generations: int) -> dict[str, Any]:
     """The arguments that give an optimiser a population of this size."""
-    takes = inspect.signature(kind).parameters
-    if "ref_dirs" in takes:  # one candidate for each weighting of the two objectives
+    accepted = inspect.signature(cls).parameters
+    if "ref_dirs" in accepted:  # one candidate for each reference direction
         weights = np.linspace(0, 1, size)
         return {"ref_dirs": np.column_stack([weights, 1 - weights])}
-    if issubclass(kind, ES):
+    if issubclass(cls, ES):
         return {"n_offsprings": size, "pop_size": max(1, size // _CHILDREN_PER_PARENT)}
-    if "n_elites" in takes:
+    if "n_elites" in accepted:
         return {name: max(1, round(share * size)) for name, share in _BRKGA_SHARES.items()}
-    return {"pop_size": size} | ({"max_iteration": generations} if "max_iteration" in takes else {})
+    return {"pop_size": size} | ({"max_iteration": generations} if "max_iteration" in accepted else {})
 
 
-class _Cube(Problem):
-    def __init__(self, search: Search, two: bool) -> None:
-        super().__init__(n_var=search.positions.length, n_obj=2 if two else 1, xl=0.0, xu=1.0)
+class _UnitCube(Problem):
+    def __init__(self, search: Search, multi_objective: bool) -> None:
+        super().__init__(n_var=search.positions.length, n_obj=2 if multi_objective else 1, xl=0.0, xu=1.0)
         self._search = search
 
     def _evaluate(self, x: np.ndarray, out: dict[str, Any], *args: Any, **kwargs: Any) -> None:
-        out["F"] = self._search.losses(x, two=self.n_obj == 2)
+        out["F"] = self._search.losses(x, multi_objective=self.n_obj == 2)

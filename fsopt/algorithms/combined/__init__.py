@@ -1,1 +1,1 @@
-"""Algorithms made of others."""
+"""Algorithms that combine other algorithms."""

@@ -1,4 +1,4 @@
-"""Algorithms made of others: one after another, on blocks of features, or voting."""
+"""Combinations of algorithms: in sequence (`chain`), on blocks of features (`blocks`) or by `vote`."""
 
 from dataclasses import replace
 from math import ceil, inf
@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import Field
 
 from fsopt.algorithms.combined.stage import Stage
+from fsopt.algorithms.fixed_params import tuning_budget
 from fsopt.algorithms.registry import find_algorithm
-from fsopt.algorithms.scan import tuning_budget
 from fsopt.data.dataset import Dataset
 from fsopt.scoring.problem import Problem, Selection
 from fsopt.scoring.settings import OneOrMany, Settings
@@ -19,17 +19,17 @@ _MAX_LISTED = 100  # features whose votes go into the record
 
 
 def _stages(*entries: Any) -> Any:
-    """Entries as a config writes them. Validation turns a default into stages too."""
+    """Default stages, written as in a config. Pydantic validates them into `Stage` objects."""
     return entries
 
 
-def _share(budget: float, parts: int) -> float:
+def _split_budget(budget: float, parts: int) -> float:
     return budget if budget == inf else max(budget, 0) // parts
 
 
 class ChainSettings(Settings):
     stages: Stages = _stages({"name": "anova", "size": 100}, "sticky_pso")
-    """Algorithms, each of which chooses among what the one before it kept."""
+    """The algorithms to run in order. Each selects from the features that the previous one kept."""
 
     def defaults_for(self, data: Dataset) -> dict[str, Any]:
         return {"stages": tuple(stage.with_defaults(self, data) for stage in self.stages)}
@@ -43,11 +43,11 @@ def chain(problem: Problem, settings: ChainSettings, rng: np.random.Generator) -
     """Runs algorithms one after another, such as a filter and then a search."""
     mask, stages = np.ones(problem.n_features, dtype=bool), []
     for i, stage in enumerate(settings.stages):
-        left = len(settings.stages) - i
-        # Only the last stage is capped, or it would have nothing to choose from.
+        n_left = len(settings.stages) - i
+        # The size and cost limits apply to the last stage only, or it would have nothing to choose from.
         uncapped = replace(problem.constraints, largest=problem.n_features, max_cost=inf)
-        limits = problem.constraints if left == 1 else uncapped
-        chosen = stage.run(problem, settings, mask, limits, _share(problem.remaining, left), rng)
+        limits = problem.constraints if n_left == 1 else uncapped
+        chosen = stage.run(problem, settings, mask, limits, _split_budget(problem.remaining, n_left), rng)
         mask = chosen.mask
         stages.append({"name": stage.name, "size": int(mask.sum())})
     return replace(chosen, details={**chosen.details, "stages": stages})
@@ -55,20 +55,20 @@ def chain(problem: Problem, settings: ChainSettings, rng: np.random.Generator) -
 
 class BlocksSettings(Settings):
     search: Stage = _stages("sticky_pso")[0]
-    """The algorithm that runs on each block, and then on what the blocks kept."""
+    """The algorithm that runs on each block, and then on the union of the features selected from them."""
     block_size: int | None = Field(None, ge=2)
-    """The most features in a block. Unset: a tenth of them, and at least 10."""
+    """The maximum number of features in a block. Unset: a tenth of the features, and at least 10."""
 
     def defaults_for(self, data: Dataset) -> dict[str, Any]:
         return {"search": self.search.with_defaults(self, data)}
 
 
 def blocks(problem: Problem, settings: BlocksSettings, rng: np.random.Generator) -> Selection:
-    """Searches random blocks of the features apart, and then all that they kept."""
+    """Searches random blocks of features separately, and then the union of what they selected."""
     constraints, merged = problem.constraints, problem.constraints.keep.copy()
     free = rng.permutation((constraints.leads & ~constraints.keep).nonzero()[0])
     count = ceil(len(free) / (settings.block_size or max(10, len(free) / 10)))
-    budget = _share(problem.remaining, 2 * max(count, 1))  # the other half is for the last search
+    budget = _split_budget(problem.remaining, 2 * max(count, 1))  # the other half is for the last search
     any_size = replace(constraints, smallest=1)
     for block in np.array_split(free, count) if count > 1 else ():
         features = np.isin(np.arange(problem.n_features), block)
@@ -81,11 +81,11 @@ def blocks(problem: Problem, settings: BlocksSettings, rng: np.random.Generator)
 
 class VoteSettings(Settings):
     voters: Stages = _stages("sticky_pso", "forest", "l1")
-    """Algorithms that each choose a subset."""
+    """The algorithms that vote. Each votes for the features that it selects."""
     runs: int = Field(1, ge=1, le=1000)
-    """Times that each voter runs."""
+    """The number of times that each voter runs."""
     quorum: float = Field(0.5, gt=0, le=1)
-    """The share of the votes that a feature needs. If none has it, those with the most votes stay."""
+    """The share of the votes that a feature needs. If none reaches it, those with the most are kept."""
 
     def defaults_for(self, data: Dataset) -> dict[str, Any]:
         return {"voters": tuple(voter.with_defaults(self, data) for voter in self.voters)}
@@ -97,18 +97,18 @@ class VoteSettings(Settings):
 
 
 def vote(problem: Problem, settings: VoteSettings, rng: np.random.Generator) -> Selection:
-    """Keeps the features that enough algorithms, or enough runs of one, agree on."""
+    """Ensemble selection: keeps the features that enough algorithms, or runs of one, vote for."""
     constraints, everything = problem.constraints, np.ones(problem.n_features, dtype=bool)
-    # Searches go last, to share what the others leave of the budget.
+    # Searches run last, so that they share the budget that the other voters leave.
     voters = sorted(
         settings.voters * settings.runs, key=lambda voter: find_algorithm(voter.name).kind == "search"
     )
-    reserved, ballots = tuning_budget(problem), np.zeros(problem.n_features)
+    reserved, counts = tuning_budget(problem), np.zeros(problem.n_features)
     for i, voter in enumerate(voters):
-        budget = _share(problem.remaining - reserved, len(voters) - i)
-        ballots += voter.run(problem, settings, everything, constraints, budget, rng).mask
-    shares = ballots / len(voters)
+        budget = _split_budget(problem.remaining - reserved, len(voters) - i)
+        counts += voter.run(problem, settings, everything, constraints, budget, rng).mask
+    shares = counts / len(voters)
     mask = problem.repair((shares >= min(settings.quorum, shares.max()))[None], rng, shares)[0]
-    leading = np.argsort(-shares, kind="stable")[:_MAX_LISTED]
-    votes = {problem.data.names[j]: float(shares[j]) for j in leading if shares[j]}
+    top = np.argsort(-shares, kind="stable")[:_MAX_LISTED]
+    votes = {problem.data.names[j]: float(shares[j]) for j in top if shares[j]}
     return Selection(mask, details={"votes": votes})

@@ -1,1 +1,1 @@
-"""Evolutionary searches."""
+"""Evolutionary algorithms."""

@@ -5,37 +5,38 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from fsopt.algorithms.evolution.operators import Survivors, bred
-from fsopt.algorithms.population import PopulationSettings, chance
-from fsopt.algorithms.start import Start
+from fsopt.algorithms.evolution.operators import Survivors, crossover_and_mutate
+from fsopt.algorithms.initialisation import InitialRule
+from fsopt.algorithms.population import PopulationSettings, bernoulli
 from fsopt.scoring.problem import Problem, Selection
 from fsopt.scoring.settings import Share
 
-_MAX_NAMES = 50_000  # in a saved front
+_MAX_NAMES = 50_000  # feature names in a saved front
 
 
 class Nsga2Settings(PopulationSettings):
-    first_population: Start = "spread"
+    first_population: InitialRule = "spread"
     crossover_rate: Share = 0.9
-    """The chance that a pair of parents is crossed."""
+    """The probability of uniform crossover for each pair of parents."""
     mutation_flips: float = Field(1, gt=0)
-    """Bits that a mutation flips, on average."""
+    """The mean number of bits that a mutation flips."""
 
 
 def nsga2(problem: Problem, settings: Nsga2Settings, rng: np.random.Generator) -> Selection:
-    """Evolves the Pareto front of score against size (Deb et al. 2002); the objective picks one point."""
-    encoding, x, schedule = settings.begin(problem, rng)
+    """NSGA-II: evolves the Pareto front of score against size (Deb et al. 2002); `objective` picks one."""
+    encoding, x, schedule = settings.initialise(problem, rng)
     size = len(x)
-    survivors, mutation = Survivors(encoding, size), settings.mutation_flips / encoding.length
-    survivors.admit(x)
+    population, mutation_rate = Survivors(encoding, size), settings.mutation_flips / encoding.length
+    population.add_offspring(x)
     for _ in schedule:
-        parents, swap = survivors.parents(rng), chance(0.5, (size // 2, encoding.length), rng)
-        survivors.admit(bred(encoding, parents, swap, settings.crossover_rate, mutation, rng))
-    return problem.best(front=_described(problem))
+        parents, swap = population.parents(rng), bernoulli(0.5, (size // 2, encoding.length), rng)
+        offspring = crossover_and_mutate(encoding, parents, swap, settings.crossover_rate, mutation_rate, rng)
+        population.add_offspring(offspring)
+    return problem.best(front=_front_as_json(problem))
 
 
-def _described(problem: Problem) -> list[dict[str, Any]]:
-    """The front as plain values, the cheapest subset first; thinned if it would take too many names."""
+def _front_as_json(problem: Problem) -> list[dict[str, Any]]:
+    """The Pareto front as JSON values, cheapest subset first, thinned to about `_MAX_NAMES` names."""
     front = problem.front.candidates
     return [
         {

@@ -1,57 +1,63 @@
-"""What the evolutionary searches share: breeding, and survival by Pareto rank."""
+"""Genetic operators: crossover, bit-flip mutation, binary tournament and rank-and-crowding survival."""
 
 from math import inf
 
 import numpy as np
 
-from fsopt.algorithms.population import Encoding, chance
+from fsopt.algorithms.population import BinaryEncoding, bernoulli
 from fsopt.scoring.pareto import pareto_fronts
 
 
-def bred(
-    encoding: Encoding, parents: np.ndarray, swap: np.ndarray, pc: float, pm: float, rng: np.random.Generator
+def crossover_and_mutate(
+    encoding: BinaryEncoding,
+    parents: np.ndarray,
+    swap: np.ndarray,
+    crossover_rate: float,
+    mutation_rate: float,
+    rng: np.random.Generator,
 ) -> np.ndarray:
-    """Allowed children of the first half of the parents with the second.
+    """Mate the first half of `parents` with the second, and return the mutated and repaired offspring.
 
-    With probability `pc` a pair trades the bits of its row of `swap`. Each bit then flips with `pm`.
+    With probability `crossover_rate`, a pair exchanges the bits set in its row of `swap`, which thus decides
+    the kind of crossover (uniform, two-point). Mutation then flips each bit with probability `mutation_rate`.
     """
-    children, pairs = parents.copy(), len(swap)
-    first, second = children[:pairs], children[pairs : 2 * pairs]
-    change = (first ^ second) & swap & chance(pc, (pairs, 1), rng)
+    offspring, n_pairs = parents.copy(), len(swap)
+    first, second = offspring[:n_pairs], offspring[n_pairs : 2 * n_pairs]
+    change = (first ^ second) & swap & bernoulli(crossover_rate, (n_pairs, 1), rng)
     first ^= change
     second ^= change
-    mutants = children ^ chance(pm, children.shape, rng)
-    encoding.repair(mutants, children, rng)
+    mutants = offspring ^ bernoulli(mutation_rate, offspring.shape, rng)
+    encoding.repair(mutants, offspring, rng)
     return mutants
 
 
 class Survivors:
-    """The `size` best candidates so far, by Pareto front and then crowding distance; the best first."""
+    """The `size` best candidates so far, sorted by non-dominated rank and then by crowding distance."""
 
-    def __init__(self, encoding: Encoding, size: int, *, distinct: bool = False) -> None:
-        """With `distinct`, only the newest of the candidates with one score and cost can survive."""
+    def __init__(self, encoding: BinaryEncoding, size: int, *, distinct: bool = False) -> None:
+        """With `distinct`, only the newest of the candidates with equal score and cost can survive."""
         self.encoding, self.size, self.distinct = encoding, size, distinct
         self.x, self.scores = np.empty((0, encoding.length), bool), np.empty(0)
 
-    def admit(self, children: np.ndarray) -> None:
-        """Score the children, and let them compete with the others."""
-        scored = self.encoding.problem.assess(*self.encoding.decode(children)).score
-        x, scores = np.vstack([children, self.x]), np.concatenate([scored, self.scores])
-        costs = self.encoding.problem.constraints.cost(x[:, self.encoding.start :])
+    def add_offspring(self, offspring: np.ndarray) -> None:
+        """Evaluate the offspring, merge them into the population, and keep the best `size`."""
+        new_scores = self.encoding.problem.assess(*self.encoding.decode(offspring)).score
+        x, scores = np.vstack([offspring, self.x]), np.concatenate([new_scores, self.scores])
+        costs = self.encoding.problem.constraints.cost(x[:, self.encoding.mask_start :])
         if self.distinct:
             newest = np.unique(np.column_stack([scores, costs]), axis=0, return_index=True)[1]
             x, scores, costs = x[newest], scores[newest], costs[newest]
         fronts = pareto_fronts(scores, costs)
-        order = np.lexsort((-crowding(scores, costs, fronts), fronts))[: self.size]
+        order = np.lexsort((-crowding_distance(scores, costs, fronts), fronts))[: self.size]
         self.x, self.scores = x[order], scores[order]
 
     def parents(self, rng: np.random.Generator) -> np.ndarray:
-        """The winners of `size` tournaments of two."""
+        """Select `size` parents by binary tournament. The population is sorted, so the lower index wins."""
         return self.x[rng.integers(len(self.x), size=(2, self.size)).min(axis=0)]
 
 
-def crowding(scores: np.ndarray, costs: np.ndarray, fronts: np.ndarray) -> np.ndarray:
-    """The distance between each candidate's two neighbours on its front; infinite at the ends."""
+def crowding_distance(scores: np.ndarray, costs: np.ndarray, fronts: np.ndarray) -> np.ndarray:
+    """NSGA-II's crowding distance: between a candidate's two neighbours on its front; inf at the ends."""
     order = np.lexsort((costs, fronts))
     points = np.stack([costs, np.where(scores > -inf, scores, 0)], axis=1)[order]
     front = fronts[order]

@@ -4,27 +4,27 @@ from math import ceil
 
 import numpy as np
 
+from fsopt.algorithms.initialisation import InitialSampler
 from fsopt.algorithms.population import Iterations, IterativeSettings
-from fsopt.algorithms.start import FirstPopulation
 from fsopt.scoring.constraints import Constraints
 from fsopt.scoring.problem import Problem, Selection
 from fsopt.scoring.settings import Share
 
-_TUNE_EVERY = 5  # iterations; the source has no parameters to tune
-_GENE_STEP = 0.15  # of a range: about one step of the tuning grid
+_TUNE_EVERY = 5  # iterations between steps that change the hyperparameters, which the paper does not tune
+_GENE_STEP = 0.15  # as a share of the range: about one step of the tuning grid
 
 
 class SfeSettings(IterativeSettings):
     iterations: Iterations = 6000
     first_rate: Share = 0.3
-    """The share of all features that a step tries to switch off, at first (the source's UR)."""
+    """The share of all features that a step tries to deselect at the start (UR in the paper)."""
     last_rate: Share = 0.001
-    """The same share at the end."""
+    """That share at the last iteration. It changes linearly in between."""
 
 
 def sfe(problem: Problem, settings: SfeSettings, rng: np.random.Generator) -> Selection:
-    """One subset that sheds many features at a time, for very wide tables (Ahadzadeh et al. 2023)."""
-    (mask,) = FirstPopulation(problem, settings.first_population, rng).draw(1)
+    """A local search that drops many features at a time, for very wide tables (Ahadzadeh et al. 2023)."""
+    (mask,) = InitialSampler(problem, settings.first_population, rng).draw(1)
     schedule, genes = settings.schedule(problem, 1), np.full(problem.n_genes, 0.5)
     fitness = problem.evaluate(mask[None], genes[None])[0]
     for t in schedule:
@@ -32,20 +32,20 @@ def sfe(problem: Problem, settings: SfeSettings, rng: np.random.Generator) -> Se
             new_mask, new_genes = mask, (genes + rng.normal(0, _GENE_STEP, len(genes))).clip(0, 1)
         else:
             rate = settings.first_rate + (settings.last_rate - settings.first_rate) * t / schedule.total
-            new_mask, new_genes = _step(mask, ceil(rate * len(mask)), problem.constraints, rng), genes
+            new_mask, new_genes = _mutate(mask, ceil(rate * len(mask)), problem.constraints, rng), genes
         if (new_fitness := problem.evaluate(new_mask[None], new_genes[None])[0]) >= fitness:
             mask, genes, fitness = new_mask, new_genes, new_fitness
     return problem.best()
 
 
-def _step(mask: np.ndarray, draws: int, constraints: Constraints, rng: np.random.Generator) -> np.ndarray:
-    """Switch off features drawn with replacement. If too few would be left, switch one on instead."""
-    free = constraints.leads & ~constraints.keep  # a bundle goes in or out with its first feature
+def _mutate(mask: np.ndarray, n_draws: int, constraints: Constraints, rng: np.random.Generator) -> np.ndarray:
+    """Deselect features drawn with replacement. If too few would be left, select one more instead."""
+    free = constraints.leads & ~constraints.keep  # a bundle follows its first feature
     changed, removable = mask.copy(), (mask & free).nonzero()[0]
     if len(removable):
-        changed[removable[rng.integers(len(removable), size=draws)]] = False
-        left = np.count_nonzero(changed := constraints.led(changed))
-        if left >= constraints.smallest and left > np.count_nonzero(constraints.keep):
+        changed[removable[rng.integers(len(removable), size=n_draws)]] = False
+        size = np.count_nonzero(changed := constraints.led(changed))
+        if size >= constraints.smallest and size > np.count_nonzero(constraints.keep):
             return changed
     changed, absent = mask.copy(), (~mask & free).nonzero()[0]
     full = np.count_nonzero(mask) == constraints.largest

@@ -3,48 +3,52 @@
 import numpy as np
 
 from fsopt.algorithms.evolution.operators import Survivors
-from fsopt.algorithms.population import Encoding, PopulationSettings, chance
-from fsopt.algorithms.start import FirstPopulation, Start
+from fsopt.algorithms.initialisation import InitialRule, InitialSampler
+from fsopt.algorithms.population import BinaryEncoding, PopulationSettings, bernoulli
 from fsopt.scoring.constraints import sizes_of
 from fsopt.scoring.problem import Problem, Selection
 
 
 class SparseEaSettings(PopulationSettings):
-    first_population: Start = "ranked"
+    first_population: InitialRule = "ranked"
 
 
 def sparse_ea(problem: Problem, settings: SparseEaSettings, rng: np.random.Generator) -> Selection:
-    """Evolves the front of score against size, steered by each feature's score alone (Tian et al. 2020)."""
-    size, encoding = settings.size(problem), Encoding(problem, settings.gene_bits)
-    first, start = FirstPopulation(problem, settings.first_population, rng), encoding.start
-    alone, survivors = first.alone, Survivors(encoding, size, distinct=True)
+    """Evolves the Pareto front of score against size, guided by single-feature scores (Tian et al. 2020)."""
+    size, encoding = settings.size(problem), BinaryEncoding(problem, settings.gene_bits)
+    sampler, start = InitialSampler(problem, settings.first_population, rng), encoding.mask_start
+    single_fitness, population = sampler.single_fitness, Survivors(encoding, size, distinct=True)
     schedule = settings.schedule(problem, size)
-    survivors.admit(encoding.sample(size, first))
-    if settings.first_population == "ranked":  # in the paper the single features compete as well
-        best = np.argsort(-alone, kind="stable")[:size]
+    population.add_offspring(encoding.sample(size, sampler))
+    if settings.first_population == "ranked":  # in the paper, single features join the population
+        best = np.argsort(-single_fitness, kind="stable")[:size]
         singles = problem.constraints.whole(best[:, None] == np.arange(problem.n_features))
-        survivors.admit(np.hstack([chance(0.5, (len(best), start), rng), problem.repair(singles, rng)]))
+        genes = bernoulli(0.5, (len(best), start), rng)
+        population.add_offspring(np.hstack([genes, problem.repair(singles, rng)]))
     free = problem.constraints.leads & ~problem.constraints.keep
     for _ in schedule:
-        mothers, fathers = survivors.parents(rng), survivors.parents(rng)
-        children = mothers.copy()
-        masks = children[:, start:]
-        _flip_one(masks, (masks ^ fathers[:, start:]) & free, alone, rng)  # crossover
-        _flip_one(masks, free, alone, rng)  # mutation
-        if start:  # the paper's real variables: here the learner's parameters
-            np.copyto(children[:, :start], fathers[:, :start], where=chance(0.5, (size, start), rng))
-            children[:, :start] ^= chance(1 / start, (size, start), rng)
-        encoding.repair(children, mothers, rng)
-        survivors.admit(children)
+        mothers, fathers = population.parents(rng), population.parents(rng)
+        offspring = mothers.copy()
+        masks = offspring[:, start:]
+        _flip_one(masks, (masks ^ fathers[:, start:]) & free, single_fitness, rng)  # crossover
+        _flip_one(masks, free, single_fitness, rng)  # mutation
+        if start:  # the paper's real variables, which here are the learner's hyperparameters
+            np.copyto(offspring[:, :start], fathers[:, :start], where=bernoulli(0.5, (size, start), rng))
+            offspring[:, :start] ^= bernoulli(1 / start, (size, start), rng)
+        encoding.repair(offspring, mothers, rng)
+        population.add_offspring(offspring)
     return problem.best()
 
 
-def _flip_one(masks: np.ndarray, options: np.ndarray, alone: np.ndarray, rng: np.random.Generator) -> None:
-    """In each mask, at even odds, switch on the better of two random options, or switch off the worse."""
-    adding = chance(0.5, (len(masks),), rng)
+def _flip_one(masks: np.ndarray, options: np.ndarray, fitness: np.ndarray, rng: np.random.Generator) -> None:
+    """Flip one bit of each mask in place, chosen from `options` by binary tournament on `fitness`.
+
+    With equal probability, the better of two unselected features is added or the worse of two is removed.
+    """
+    adding = bernoulli(0.5, (len(masks),), rng)
     options = options & (masks != adding[:, None])
     counts, cells = sizes_of(options), np.flatnonzero(options)
     rows = counts.nonzero()[0]
     starts = (counts.cumsum() - counts)[rows]
     a, b = cells[starts + rng.integers(counts[rows], size=(2, len(rows)))] % masks.shape[1]
-    masks[rows, np.where((alone[a] > alone[b]) == adding[rows], a, b)] = adding[rows]
+    masks[rows, np.where((fitness[a] > fitness[b]) == adding[rows], a, b)] = adding[rows]

@@ -1,1 +1,1 @@
-"""Methods that rank the features without a learner."""
+"""Filter methods, and others that select features from a ranking."""

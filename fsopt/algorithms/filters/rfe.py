@@ -11,7 +11,7 @@ from fsopt.learners.recipe import Recipe, make_recipe
 from fsopt.learners.spec import Learner
 from fsopt.scoring.problem import Problem, Selection
 
-# For a learner that gives the features no weights.
+# The fallback for a learner that has neither coefficients nor feature importances.
 _LINEAR = {
     "classification": {"class": "sklearn.svm.LinearSVC", "dual": False},
     "regression": {"class": "sklearn.linear_model.Ridge"},
@@ -20,28 +20,28 @@ _LINEAR = {
 
 class RfeSettings(FilterSettings):
     step: float = Field(0.1, gt=0)
-    """The features to drop after each fit: a number, or below 1 a share of those that are left."""
+    """The number of features to drop after each fit or, if below 1, the share of those that remain."""
 
 
 def rfe(problem: Problem, settings: RfeSettings, rng: np.random.Generator) -> Selection:
-    """Fits the learner again and again, and drops the features of least weight (Guyon et al. 2002)."""
+    """Recursive feature elimination: refits, and drops the least important features (Guyon et al. 2002)."""
     data, keep, recipe = problem.data, problem.constraints.keep, settings.recipe(problem.data)
-    left, dropped, fewest = np.ones_like(keep), list[int](), max(settings.size or 1, keep.sum())
+    remaining, dropped, min_size = np.ones_like(keep), list[int](), max(settings.size or 1, keep.sum())
 
-    def weigh(recipe: Recipe) -> np.ndarray | None:
+    def fit_importances(recipe: Recipe) -> np.ndarray | None:
         with warnings.catch_warnings(action="ignore"):  # only the order matters
-            return importances(recipe, data.columns(left))
+            return importances(recipe, data.columns(remaining))
 
     while True:
-        if (weights := weigh(recipe)) is None:
+        if (weights := fit_importances(recipe)) is None:
             recipe = make_recipe(
                 Learner.model_validate(_LINEAR[data.task]), data, "standard", recipe.balanced
             )
             problem.notes.append(f"{settings.learner.label} has no weights, so rfe used a linear model's.")
             continue
-        worst_first = left.nonzero()[0][np.lexsort((weights, keep[left]))]
+        ascending = remaining.nonzero()[0][np.lexsort((weights, keep[remaining]))]
         step = max(1, int(settings.step * len(weights) if settings.step < 1 else settings.step))
-        if len(weights) - step <= fewest:
-            return keep_first(problem, settings, np.array([*dropped, *worst_first][::-1]))
-        dropped += worst_first[:step].tolist()
-        left[worst_first[:step]] = False
+        if len(weights) - step <= min_size:
+            return keep_first(problem, settings, np.array([*dropped, *ascending][::-1]))
+        dropped += ascending[:step].tolist()
+        remaining[ascending[:step]] = False

@@ -1,1 +1,1 @@
-"""Reducts of neighbourhood rough sets."""
+"""Attribute reduction with neighbourhood rough sets."""

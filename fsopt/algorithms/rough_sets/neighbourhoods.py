@@ -1,8 +1,8 @@
-"""Neighbourhood rough sets: how many rows a subset of features tells from every row of another class.
+"""Neighbourhood rough sets: the positive region and the dependency degree of a subset of features.
 
-Two rows are neighbours under a subset when none of its features differs by more than that feature's radius.
-A row's *foes* are the rows of other classes. A row with no foe among its neighbours is *positive*, and the
-dependency is the share of positive rows. A reduct makes as many rows positive as all features do.
+Two rows are neighbours under a subset if none of its features differs by more than that feature's radius. The
+positive region holds the rows with no neighbour of another class; the dependency is its share of all rows. A
+reduct is a subset with the same positive region as all features.
 """
 
 from collections.abc import Iterator
@@ -11,50 +11,50 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fsopt.algorithms.rough_sets.bits import discern, hardest_pairs, n_words, pack, tally_gains
+from fsopt.algorithms.rough_sets.bitsets import count_gains, fill_discernibility, find_missed, n_words, pack
 from fsopt.data.dataset import Dataset
 
-_CACHE_WORDS = 2**24  # 128 MB; pairs beyond these are compared again each time
+_CACHE_WORDS = 2**24  # 128 MB; the pairs of rows that do not fit are compared again on every pass
 _BLOCK_WORDS = 2**19  # the work of one kernel call
 
 
 def cached_rows(n_features: int) -> int:
-    """The most rows whose pairs are sure to fit in the cache."""
+    """The largest number of rows whose discernibility matrix is sure to fit in the cache."""
     return isqrt(_CACHE_WORDS // n_words(n_features))
 
 
 def radii_by_deviation(data: Dataset, n: float) -> np.ndarray:
-    """Each feature's sample standard deviation over `n`; 0 for a categorical one."""
+    """Each feature's sample standard deviation divided by `n`; 0 for a categorical feature."""
     deviations = np.ma.masked_invalid(data.X).std(axis=0, ddof=1).filled(0)
     return np.where(data.categorical, 0, deviations / n)
 
 
 def radii_by_range(data: Dataset, share: float) -> np.ndarray:
-    """A share of each feature's range, which is one radius on [0, 1]-scaled data; 0 for a categorical one."""
+    """A share of each feature's range, as if all were scaled to [0, 1]; 0 for a categorical feature."""
     ranges = np.nan_to_num(np.fmax.reduce(data.X) - np.fmin.reduce(data.X))
     return np.where(data.categorical, 0, share * ranges)
 
 
-class Survey(NamedTuple):
-    """What a subset leaves undone."""
+class BoundaryRegion(NamedTuple):
+    """The rows that are in the positive region of all features, but not in that of a subset."""
 
-    confused: np.ndarray  # (rows,) bool: not positive, though positive under all features
-    left: int  # how many rows are confused; 0 for a reduct
-    gains: np.ndarray  # (features,): how many of them each further feature would make positive
+    in_boundary: np.ndarray  # (rows,) bool
+    n_boundary: int  # 0 for a reduct
+    gains: np.ndarray  # (features,): how many of them each added feature would move to the positive region
 
 
 class _Block(NamedTuple):
-    """Rows of one class."""
+    """Consecutive rows of one class, with their part of the discernibility matrix."""
 
     rows: slice
     label: int
-    pairs: np.ndarray | None  # (rows, words, foes), if cached
+    pairs: np.ndarray | None  # (rows, words, rows of other classes), if cached
 
 
 class Neighbourhoods:
-    """For each row and foe, the set of features that tell the two apart. Memory is linear in rows.
+    """The discernibility matrix: the features that discern each pair of rows from different classes.
 
-    A missing value is a value of its own: the neighbour of another missing one, and of no number.
+    Memory is linear in the rows. A missing value is the neighbour of another missing value, and of no number.
     """
 
     def __init__(self, X: np.ndarray, y: np.ndarray, radii: np.ndarray) -> None:
@@ -62,55 +62,55 @@ class Neighbourhoods:
         order = np.argsort(y, kind="stable")
         # inf - inf is NaN, which exceeds no radius.
         self._X, self._y = np.ascontiguousarray(np.where(np.isnan(X), np.inf, X)[order]), y[order]
-        self.varying = (self._X[1:] != self._X[0]).any(axis=0)  # the mask of features that are not constant
-        self._radii = radii * (1 + 1e-9)  # so that rounding never decides a difference of just the radius
+        self.varying = (self._X[1:] != self._X[0]).any(axis=0)  # the features that are not constant
+        self._radii = radii * (1 + 1e-9)  # so that a difference equal to the radius is within it
         self._words = n_words(self.n_features)
-        self._told = np.empty(self.n_rows, np.uint64)
-        self._blocks = list(self._cut())
+        self._scratch = np.empty(self.n_rows, np.uint64)
+        self._blocks = list(self._make_blocks())
         everything = np.ones(self.n_features, dtype=bool)
-        self._consistent = ~self.survey(everything, np.ones(self.n_rows, dtype=bool)).confused
+        self._consistent = ~self.boundary_region(everything, np.ones(self.n_rows, dtype=bool)).in_boundary
         self.full_dependency = float(self._consistent.mean())
 
     def dependency(self, mask: np.ndarray) -> float:
-        return (int(self._consistent.sum()) - self.survey(mask).left) / self.n_rows
+        return (int(self._consistent.sum()) - self.boundary_region(mask).n_boundary) / self.n_rows
 
-    def survey(self, mask: np.ndarray, confused: np.ndarray | None = None) -> Survey:
-        """Survey a subset. The `confused` rows of any smaller subset of it save work."""
-        confused = (self._consistent if confused is None else confused).copy()
+    def boundary_region(self, mask: np.ndarray, in_boundary: np.ndarray | None = None) -> BoundaryRegion:
+        """The boundary region of `mask`. Passing `in_boundary` of any subset of `mask` saves work."""
+        in_boundary = (self._consistent if in_boundary is None else in_boundary).copy()
         subset, gains = pack(mask), np.zeros(self.n_features, np.int32)
         for rows, pairs in self._pairs():
-            tally_gains(pairs, subset, confused[rows], gains, self._told[: pairs.shape[2]])
-        return Survey(confused, int(np.count_nonzero(confused)), gains)
+            count_gains(pairs, subset, in_boundary[rows], gains, self._scratch[: pairs.shape[2]])
+        return BoundaryRegion(in_boundary, int(np.count_nonzero(in_boundary)), gains)
 
-    def unmet(self, mask: np.ndarray) -> np.ndarray:
-        """Sets of features, (sets, words), that every reduct meets and `mask` misses; one per row left."""
+    def missed_sets(self, mask: np.ndarray) -> np.ndarray:
+        """For each boundary row, a discernibility set that `mask` misses and every reduct must hit."""
         subset, sets = pack(mask), np.zeros((self.n_rows, self._words), np.uint64)
         for rows, pairs in self._pairs():
-            hardest_pairs(pairs, subset, self._consistent[rows], sets[rows], self._told[: pairs.shape[2]])
+            find_missed(pairs, subset, self._consistent[rows], sets[rows], self._scratch[: pairs.shape[2]])
         return sets[sets.any(axis=1)]
 
-    def _cut(self) -> Iterator[_Block]:
-        room = _CACHE_WORDS
+    def _make_blocks(self) -> Iterator[_Block]:
+        cache_left = _CACHE_WORDS
         labels, firsts, sizes = np.unique(self._y, return_index=True, return_counts=True)
         for label, first, size in zip(labels, firsts, sizes, strict=True):
             row_words = max(1, self._words * (self.n_rows - size))
-            step, foes = max(1, _BLOCK_WORDS // row_words), self._foes(label)
+            step, others = max(1, _BLOCK_WORDS // row_words), self._other_classes(label)
             for start in range(first, first + size, step):
                 rows = slice(start, min(start + step, first + size))
-                room -= (rows.stop - start) * row_words
-                yield _Block(rows, label, self._discern(rows, foes) if room >= 0 else None)
+                cache_left -= (rows.stop - start) * row_words
+                yield _Block(rows, label, self._discernibility(rows, others) if cache_left >= 0 else None)
 
     def _pairs(self) -> Iterator[tuple[slice, np.ndarray]]:
-        foes_of = None
+        others_label = None
         for rows, label, pairs in self._blocks:
-            if pairs is None and label != foes_of:
-                foes_of, foes = label, self._foes(label)
-            yield rows, self._discern(rows, foes) if pairs is None else pairs
+            if pairs is None and label != others_label:
+                others_label, others = label, self._other_classes(label)
+            yield rows, self._discernibility(rows, others) if pairs is None else pairs
 
-    def _foes(self, label: int) -> np.ndarray:
+    def _other_classes(self, label: int) -> np.ndarray:
         return np.ascontiguousarray(self._X[self._y != label].T)
 
-    def _discern(self, rows: slice, foes: np.ndarray) -> np.ndarray:
-        pairs = np.zeros((rows.stop - rows.start, self._words, foes.shape[1]), np.uint64)
-        discern(self._X[rows], foes, self._radii, pairs)
+    def _discernibility(self, rows: slice, others: np.ndarray) -> np.ndarray:
+        pairs = np.zeros((rows.stop - rows.start, self._words, others.shape[1]), np.uint64)
+        fill_discernibility(self._X[rows], others, self._radii, pairs)
         return pairs

@@ -1,1 +1,1 @@
-"""Particle swarms."""
+"""Particle swarm optimisation (PSO)."""

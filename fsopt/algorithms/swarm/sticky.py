@@ -3,23 +3,23 @@
 import numpy as np
 from pydantic import Field
 
-from fsopt.algorithms.population import chance
-from fsopt.algorithms.swarm.flight import Move, Swarm, SwarmSettings, fly
+from fsopt.algorithms.population import bernoulli
+from fsopt.algorithms.swarm.loop import Move, Swarm, SwarmSettings, run_swarm
 from fsopt.algorithms.swarm.pso import Factor
 from fsopt.scoring.problem import Problem, Selection
 
 
 class StickySettings(SwarmSettings):
     flips: float = Field(4, gt=0)
-    """The weight of stickiness is this over the number of bits, and at most a half."""
+    """Sets the weight of stickiness, which is this divided by the number of bits, and at most 0.5."""
     pbest_ratio: Factor = 2
-    """The weight of a particle's own best over that of the swarm's."""
+    """The weight of a particle's personal best, relative to that of the global best."""
     life: float = Field(0.08, gt=0, le=1)
-    """The share of the iterations that a flipped bit takes to lose its stickiness."""
+    """The share of the iterations over which the stickiness of a flipped bit decays to 0."""
 
 
 def sticky_pso(problem: Problem, settings: StickySettings, rng: np.random.Generator) -> Selection:
-    """A swarm whose bits flip, and then stick for a while (Nguyen et al. 2021)."""
+    """Sticky binary PSO: a bit that has just flipped is less likely to flip again (Nguyen et al. 2021)."""
 
     def rule(swarm: Swarm) -> Move:
         i_s = min(settings.flips / swarm.x.shape[1], 0.5)
@@ -34,8 +34,8 @@ def sticky_pso(problem: Problem, settings: StickySettings, rng: np.random.Genera
             probability = i_s * (1 - stickiness[rows])
             probability += np.float32(i_p) * (swarm.pbest[rows] ^ x)
             probability += np.float32(i_g) * (swarm.gbest ^ x)
-            return x ^ chance(probability, x.shape, rng)
+            return x ^ bernoulli(probability, x.shape, rng)
 
         return move
 
-    return fly(problem, settings, rng, rule)
+    return run_swarm(problem, settings, rng, rule)

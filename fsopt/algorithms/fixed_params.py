@@ -1,4 +1,4 @@
-"""For the methods that compare subsets at fixed parameters of the learner, and tune it in between."""
+"""Scoring at fixed hyperparameters, for methods that alternate between comparing subsets and tuning."""
 
 from math import inf
 from typing import Any
@@ -8,17 +8,17 @@ import numpy as np
 from fsopt.scoring.problem import Problem, Selection
 from fsopt.scoring.space import grid
 
-BATCH_CELLS = 2_000_000  # candidates times features in one call, for a search that chooses its batches
-_TUNING_SHARE = 1 / 4  # the most of a budget that goes to tuning; the rest compares subsets
+BATCH_CELLS = 2_000_000  # candidates times features in one call, where a search is free to choose its batches
+_TUNING_SHARE = 1 / 4  # the largest share of the budget that is spent on tuning
 
 
 def tuning_budget(problem: Problem) -> int:
-    """How much of the budget to leave for tuning the chosen subset."""
+    """The number of evaluations to reserve for tuning the learner on the chosen subset."""
     return int(min(len(grid(problem.n_genes)), problem.remaining * _TUNING_SHARE)) if problem.n_genes else 0
 
 
-class Scan:
-    """Scores masks with one set of genes, at first the middle of each range."""
+class FixedParamsScorer:
+    """Scores masks with fixed genes (the learner's hyperparameters), initially the middle of each range."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.genes = problem, np.full(problem.n_genes, 0.5)
@@ -29,14 +29,14 @@ class Scan:
         return self.problem.remaining - self._reserved
 
     def evaluate(self, masks: np.ndarray) -> np.ndarray:
-        """The fitness of each mask; -inf past the budget."""
+        """The fitness of each mask; -inf for those that the budget does not cover."""
         fitness, count = np.full(len(masks), -inf), int(min(len(masks), self.remaining))
         if count > 0:
             fitness[:count] = self.problem.evaluate(masks[:count], np.tile(self.genes, (count, 1)))
         return fitness
 
     def flip_each(self, mask: np.ndarray, options: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The fitness of `mask` with each of `options` flipped; with a random few if the budget is short."""
+        """The fitness of `mask` with each of `options` flipped in turn. A short budget tries a sample."""
         fitness, tried = np.full(len(options), -inf), np.arange(len(options))
         if len(options) > self.remaining:
             tried = rng.choice(tried, int(max(self.remaining, 0)), replace=False)
@@ -49,7 +49,7 @@ class Scan:
         return fitness
 
     def retune(self, mask: np.ndarray) -> bool:
-        """Go on with the best genes for this mask, if the budget has room. Returns whether it did."""
+        """Tune the genes for this mask by grid search, if the budget allows. Returns whether it did."""
         affordable = self.remaining * _TUNING_SHARE > len(grid(self.problem.n_genes))
         genes = self.problem.tune(mask) if affordable else None
         if genes is not None:
@@ -57,7 +57,7 @@ class Scan:
         return genes is not None
 
 
-def tuned_best(problem: Problem, **details: Any) -> Selection:
-    """The best candidate, once the learner has been tuned for its mask."""
+def tune_best(problem: Problem, **details: Any) -> Selection:
+    """Tune the learner for the best mask so far, and return the best candidate after that."""
     problem.tune(problem.best().mask)
     return problem.best(**details)

@@ -1,4 +1,4 @@
-"""The usual rivals and the first population, against their papers' formulas and scikit-learn."""
+"""mRMR, JMI, CFS, RFE, CSO, SparseEA, transfer functions and initialisation, against their references."""
 
 import math
 from itertools import combinations
@@ -13,11 +13,11 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC, LinearSVC
 
 import fsopt
+from fsopt.algorithms.continuous import ContinuousEncoding
 from fsopt.algorithms.evolution.sparse_ea import _flip_one
-from fsopt.algorithms.positions import Positions
 from fsopt.algorithms.registry import ALGORITHMS
-from fsopt.algorithms.swarm.flight import Swarm
-from fsopt.algorithms.swarm.pso import BpsoSettings, Velocities
+from fsopt.algorithms.swarm.loop import Swarm
+from fsopt.algorithms.swarm.pso import BpsoSettings, VelocityUpdate
 from fsopt.data.source import load
 
 
@@ -107,16 +107,18 @@ TABLE_OF_MIRJALILI_AND_LEWIS = {
 @pytest.mark.parametrize(("transfer", "formula"), TABLE_OF_MIRJALILI_AND_LEWIS.items())
 def test_s_shapes_set_a_bit_and_v_shapes_flip_it(transfer, formula):
     swarm, speeds = Swarm(np.array([[False] * 3, [True] * 3]), *np.zeros((2, 2)), 10), [-1.5, 0, 0.4]
-    rule = Velocities(swarm, BpsoSettings(c1=0, c2=0, transfer=transfer), np.random.default_rng(0))
+    rule = VelocityUpdate(swarm, BpsoSettings(c1=0, c2=0, transfer=transfer), np.random.default_rng(0))
     rule.v[:] = speeds
     values = np.array([formula(v) for v in speeds])
     expected = [values, values if transfer[0] == "s" else 1 - values]
-    np.testing.assert_allclose(rule.accelerate(slice(0, 2), 0), expected, atol=1e-6)
+    np.testing.assert_allclose(rule.update_velocities(slice(0, 2), 0), expected, atol=1e-6)
 
 
 def test_in_cso_only_the_loser_moves_and_towards_the_winner(planted, monkeypatch):
-    seen, decode = [], Positions.decode
-    monkeypatch.setattr(Positions, "decode", lambda self, x: seen.append(x.copy()) or decode(self, x))
+    seen, decode = [], ContinuousEncoding.decode
+    monkeypatch.setattr(
+        ContinuousEncoding, "decode", lambda self, x: seen.append(x.copy()) or decode(self, x)
+    )
     task = planted(5000, score=lambda masks, params: masks.mean(axis=1))
     task.run("cso", swarm_size=2, iterations=2, phi=0, objective="score")
     first, (moved,) = seen
@@ -125,7 +127,7 @@ def test_in_cso_only_the_loser_moves_and_towards_the_winner(planted, monkeypatch
     assert np.quantile(way, [0, 0.25, 0.5, 1]) == pytest.approx([0, 0.25, 0.5, 1], abs=0.03)
 
 
-def test_sparse_ea_flips_one_bit_by_a_tournament_of_two():
+def test_sparse_ea_flips_one_bit_by_binary_tournament():
     """Of two options, the favoured one wins three times in four."""
     masks = np.tile([True, True, False, False, False], (20_000, 1))
     before, options = masks.copy(), np.array([True, True, True, True, False])
