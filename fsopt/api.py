@@ -98,7 +98,7 @@ def run(
     document = Document(dict(config)) if isinstance(config, Mapping) else read_config(config)
     document.overrides = overrides
     with watching(progress) as watcher:
-        results = carry_out(plan_run(document, watcher), _path(out), watcher, jobs, scheduler)
+        results, _ = carry_out(plan_run(document, watcher), _path(out), watcher, jobs, scheduler)
     if causes := "\n".join(failures(Study(results))):
         if not results.records:
             raise InputError(causes)
@@ -201,19 +201,20 @@ def plan_run(document: Document, watcher: runner.Watcher) -> Plan:
 
 def carry_out(
     plan: Plan, folder: Path | None, watcher: runner.Watcher, jobs: int | None, scheduler: str | None
-) -> RunResults:
+) -> tuple[RunResults, str]:
     """Run the unfinished jobs and, if there is a folder, save the tables and the report."""
     execute = partial(runner.execute, plan, watcher=watcher, workers=jobs, scheduler=scheduler)
+    tables = ""
     if folder is None:
         with TemporaryDirectory(prefix="fsopt-") as scratch:
             results, _ = execute(Path(scratch))
     else:
         with store.claim(folder):
             results, _ = execute(folder, retabulate=partial(write_outputs, folder=folder, page=False))
-            write_outputs(results, folder)
+            tables = write_outputs(results, folder)
     for line in job_notes(Study(results)):
         watcher.notice(line)
-    return RunResults(results.manifest, results.records)
+    return RunResults(results.manifest, results.records), tables
 
 
 def _path(out: Folder) -> Path | None:

@@ -20,7 +20,7 @@ from fsopt.algorithms import driver
 from fsopt.algorithms.final import final_model, model_notes
 from fsopt.algorithms.registry import find_algorithm
 from fsopt.config.arguments import read_arguments
-from fsopt.config.document import plain_key
+from fsopt.config.layers import sort_keys
 from fsopt.data.arrays import as_table, column_names
 from fsopt.data.dataset import Dataset, Feature, as_frame
 from fsopt.data.frames import as_array, as_pandas, like_frame
@@ -127,15 +127,15 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
             splits = self._splits(data, X, groups) if self._own_splits else setup.inner_splits(data)
             outcome = driver.search(algorithm, settings, data, splits, setup.search_rng(), self.n_jobs)
             model, _ = final_model(settings, data, outcome.mask, outcome.params, seed)
-        chosen = data.columns(outcome.mask)
-        self.estimator_ = Pipeline([("read", _reader(settings.recipe(data), chosen)), *model.steps])
+        chosen, recipe = data.columns(outcome.mask), settings.recipe(data)
+        self.estimator_ = Pipeline([("read", _reader(recipe, chosen)), *model.steps])
         _ignore_output_setting(self.estimator_)
         self.support_, self.best_params_ = np.isin(column_names(X), chosen.names), outcome.params
         self.search_score_, self.fitness_ = outcome.score, outcome.fitness
         self.metric_ = settings.find_metric(data).name
         self.history_, self.n_evaluations_ = outcome.history, outcome.evaluations
         self.details_, self.notes_ = dict(outcome.details), [*data.notes, *setup.notes, *outcome.notes]
-        self.notes_ += model_notes(settings.recipe(data), outcome.params)
+        self.notes_ += model_notes(recipe, outcome.params)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -198,7 +198,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
             raise InputError(
                 f"settings must be a dict, such as {{'max_features': 5}}; got {self.settings!r}."
             )
-        given = {plain_key(str(key)): value for key, value in (self.settings or {}).items()}
+        (given,) = sort_keys(self.settings or {})
         for parameter, key, value in (
             ("estimator", "learner", self.estimator),
             ("scoring", "metric", self.scoring),

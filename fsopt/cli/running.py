@@ -24,8 +24,8 @@ def run(document: Document, out: Path | None, jobs: int | None, scheduler: str |
         if dry_run:
             _list_jobs(plan, folder, progress, jobs)
             return 0
-        results = carry_out(plan, folder, progress, jobs, scheduler)
-    click.echo(repr(results))
+        results, tables = carry_out(plan, folder, progress, jobs, scheduler)
+    click.echo(tables)
     progress.notice(f"Saved in {folder}. For the figures, open {folder / 'report.html'}")
     if failures := results.manifest.failures:
         progress.notice(f"{counted(len(failures), 'job')} failed. The same command tries again.")

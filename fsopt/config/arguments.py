@@ -1,6 +1,6 @@
 """From arrays and plain settings to a dataset and its setup, for `FeatureSelector` and `fsopt.problem`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -15,16 +15,15 @@ from sklearn.base import is_classifier, is_regressor
 
 from fsopt.algorithms.registry import Algorithm
 from fsopt.algorithms.resolve import Setup, resolve
-from fsopt.config.document import plain_key
-from fsopt.config.layers import checked
+from fsopt.config.layers import checked, keys_of, sort_keys
 from fsopt.data.arrays import column_names, from_arrays
 from fsopt.data.dataset import Dataset, columns_of
 from fsopt.data.frames import as_pandas
 from fsopt.data.roles import Duplicates
+from fsopt.data.table import name_finder
 from fsopt.data.target import Task
 from fsopt.errors import InputError
 from fsopt.learners.own.narrowing import CATEGORIES, LISTS, listed_columns
-from fsopt.scoring.limits import left_out
 from fsopt.scoring.settings import AnyCase, OneOrMany, one_or_many
 
 
@@ -56,8 +55,7 @@ def read_arguments(
 
     The dataset lacks the columns of `X` that are no features, such as identifiers.
     """
-    given = {plain_key(str(key)): value for key, value in keys.items()}
-    table_keys = {key: given.pop(key) for key in _TableKeys.model_fields if key in given}
+    table_keys, given = sort_keys(keys, keys_of(_TableKeys))
     table = checked(_TableKeys, {"task": _task_of(given.get("learner"))} | table_keys)
     X, y = as_pandas(X), as_pandas(y)
     names = column_names(X)
@@ -72,14 +70,25 @@ def read_arguments(
     # The columns that the user's estimator names are features, and categories if it says so.
     listed = [name for estimator in own for name in listed_columns(estimator, LISTS, names)]
     declared = [name for estimator in own for name in listed_columns(estimator, CATEGORIES, names)]
-    options: dict[str, Any] = table.model_dump() | {"categorical": [*table.categorical, *declared]}
-    read = partial(from_arrays, X, y, own_splits=own_splits, **by_row, **options)
-    data = read(include=(include := [*table.include, *listed]))
-    if forced := left_out(data, settings.keep):
-        data = read(include=[*include, *forced])  # `keep` outranks a suspicion
+    source = table.model_dump()
+    source |= {"include": [*table.include, *listed], "categorical": [*table.categorical, *declared]}
+    data, _ = read_with_keep(
+        partial(from_arrays, X, y, own_splits=own_splits, **by_row), source, settings.keep
+    )
     if own:
         data = _with_given(data, X, names, declared)
     return data, resolve(algorithm, settings, data, seed, names)
+
+
+def read_with_keep(read: Callable[..., Dataset], source: dict, keep: Iterable[str]) -> tuple[Dataset, dict]:
+    """Call `read(**source)`. Columns in `keep` that it left out are added to `include` and read after all."""
+    data = read(**source)
+    columns = [*data.names, *data.ignored]
+    positions = map(name_finder(columns), keep)
+    if left_out := [columns[i] for i in positions if i is not None and i >= data.n_features]:
+        source = source | {"include": [*one_or_many(source.get("include", ())), *left_out]}
+        data = read(**source)
+    return data, source
 
 
 def _with_given(data: Dataset, X: Any, names: list[str], declared: list[str]) -> Dataset:

@@ -14,6 +14,8 @@ from fsopt.algorithms.registry import ALGORITHMS, Algorithm, find_algorithm
 from fsopt.config.document import COMMAND_LINE, Document
 from fsopt.config.entries import first_line, read_entries, read_layer, restrict
 from fsopt.config.layers import (
+    IDENTITY_KEYS,
+    READING_KEYS,
     Given,
     Layer,
     as_layer,
@@ -61,9 +63,7 @@ class _Place(NamedTuple):
     line: int
 
 
-_OWN = ("name", "path", "label")  # keys of a Source that only its own entry can set
-_READING = [key for key in keys_of(Source) if key not in _OWN]
-_PER_DATASET = [*keys_of(Design), "protocol", *_READING]
+_PER_DATASET = [*keys_of(Design), "protocol", *READING_KEYS]
 _TOP = ["algorithm", "dataset", *keys_of(Options), *_PER_DATASET]
 # The keys that are the same for all algorithms.
 _COMMON = [key for key in _TOP if key not in ("algorithm", "dataset", "name", "protocol")]
@@ -112,7 +112,7 @@ def interpret(
     problem = "no listed algorithm takes the key {}."
     refuse_unknown(document, top | overrides, dict.fromkeys([*_TOP, *taken]), problem)
     for entry in datasets:
-        refuse_unknown(document, entry, dict.fromkeys([*_OWN, *_PER_DATASET, *taken]), problem)
+        refuse_unknown(document, entry, dict.fromkeys([*IDENTITY_KEYS, *_PER_DATASET, *taken]), problem)
 
     stem = {"name": Given(document.path.stem, 0)} if document.path else {}
     top = without(stem | top | overrides, ("algorithm", "dataset"))
@@ -166,13 +166,13 @@ def _datasets(
     """The valid entries, by label. Adds to `places`."""
     datasets: dict[str, DatasetEntry] = {}
     for entry in entries:
-        layer, line = without(shared, _OWN) | entry, first_line(entry)
+        layer, line = without(shared, IDENTITY_KEYS) | entry, first_line(entry)
         source, design = validate(document, Source, layer, line), validate(document, Design, layer, line)
         if source and source.title in datasets:
             document.complain(line, f"two datasets are called {source.title!r}. Give one a `label`.")
         elif source:
             datasets[source.title] = DatasetEntry(source, design or Design())
-            places[source.title] = _Place(without(layer, _OWN), line)
+            places[source.title] = _Place(without(layer, IDENTITY_KEYS), line)
     return datasets
 
 

@@ -1,12 +1,13 @@
 """The parts of a config that set keys, and their checking against a typed model."""
 
 import reprlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from fsopt.config.document import Document, as_list, line_of, plain_key, repeated
+from fsopt.data.source import Source
 from fsopt.errors import suggestion
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -50,6 +51,16 @@ def values(layer: Layer) -> dict[str, Any]:
 def keys_of(model: type[BaseModel]) -> dict[str, str]:
     """The model's field names, by the keys that set them."""
     return {plain_key(field.alias or name): field.alias or name for name, field in model.model_fields.items()}
+
+
+IDENTITY_KEYS = ("name", "path", "label")  # identify a dataset, so they cannot be inherited
+READING_KEYS = [key for key in keys_of(Source) if key not in IDENTITY_KEYS]
+
+
+def sort_keys(keys: Mapping[Any, Any], *groups: Collection[str]) -> list[dict[str, Any]]:
+    """Normalise the keys and split them up: one dict for each group, then one for the keys in no group."""
+    given = {plain_key(str(key)): value for key, value in keys.items()}
+    return [*(only(given, group) for group in groups), without(given, set().union(*groups))]
 
 
 def fields(model: type[BaseModel], layer: Layer) -> dict[str, Any]:

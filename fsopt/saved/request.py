@@ -1,6 +1,8 @@
 """From a table and a few keys to the experiment of `select`: one method against all features, nested."""
 
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -8,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from fsopt import folders
-from fsopt.algorithms.registry import Algorithm, find_algorithm
+from fsopt.algorithms.registry import find_algorithm
 from fsopt.algorithms.resolve import Setup, resolve
-from fsopt.config.document import plain_key
-from fsopt.config.layers import checked, keys_of
+from fsopt.config.arguments import read_with_keep
+from fsopt.config.layers import READING_KEYS, checked, keys_of, sort_keys
 from fsopt.data.arrays import as_table, column_names
 from fsopt.data.dataset import Dataset
 from fsopt.data.frames import as_pandas
@@ -23,10 +25,8 @@ from fsopt.experiment.job import plain
 from fsopt.experiment.questions.probes import ranks_rows
 from fsopt.learners.recipe import weights_classes
 from fsopt.saved.folder import origin
-from fsopt.scoring.limits import left_out
 from fsopt.scoring.settings import Settings
 
-_SOURCE_KEYS = [key for key in keys_of(Source) if key not in ("name", "path", "label")]
 _FRAME = "table"  # what a DataFrame is called
 _FEWEST_ROWS = 6
 _RANK_METRICS = ("roc_auc", "average_precision")  # shown for two classes
@@ -50,13 +50,15 @@ def read_request(table: Any, name: Any, keys: dict[str, Any]) -> Request:
     """Check the keys, then read the table."""
     code.look_in(Path.cwd())
     algorithm = find_algorithm(name)
-    reading, whole, splitting, given = _sorted_keys(keys, algorithm)
+    all_keys = READING_KEYS, ["seed", "metrics"], keys_of(Design), keys_of(algorithm.settings)
+    groups = [[key for key in group if key not in _FIXED_KEYS] for group in all_keys]
+    reading, whole, splitting, given, unknown = sort_keys(keys, *groups)
+    if key := next(iter(unknown), None):
+        hint = "Use `fsopt run` for that." if key in _FIXED_KEYS else suggestion(key, chain(*groups))
+        raise InputError(f"`fsopt select` with {algorithm.label} takes no key {key!r}. {hint}")
     settings, options = checked(algorithm.settings, given), checked(Options, whole)
     source = (origin(table) if isinstance(table, str | PathLike) else {"path": _FRAME}) | reading
-    data = _read(table, source)
-    if forced := left_out(data, settings.keep):
-        source["include"] = [*checked(Source, source).include, *forced]  # `keep` outranks a suspicion
-        data = _read(table, source)
+    data, source = read_with_keep(partial(_read, table), source, settings.keep)
     _check_size(data)
     columns = _counted(table, data)
     setup = resolve(algorithm, settings, data, options.seed, columns)
@@ -94,18 +96,7 @@ def model_settings(settings: Settings, data: Dataset) -> dict[str, Any]:
     return {key: value for key, value in fitting.items() if value is not None}
 
 
-def _sorted_keys(keys: dict[str, Any], algorithm: Algorithm) -> list[dict[str, Any]]:
-    """Those for reading the table, for the whole, for the outer splits and for the algorithm."""
-    groups = (_SOURCE_KEYS, ["seed", "metrics"], keys_of(Design), keys_of(algorithm.settings))
-    known = [key for group in groups for key in group if key not in _FIXED_KEYS]
-    keys = {plain_key(key): value for key, value in keys.items()}
-    if unknown := next((key for key in keys if key not in known), None):
-        hint = "Use `fsopt run` for that." if unknown in _FIXED_KEYS else suggestion(unknown, known)
-        raise InputError(f"`fsopt select` with {algorithm.label} takes no key {unknown!r}. {hint}")
-    return [{key: value for key, value in keys.items() if key in group} for group in groups]
-
-
-def _read(table: Any, source: dict[str, Any]) -> Dataset:
+def _read(table: Any, **source: Any) -> Dataset:
     entry = checked(Source, source)
     if isinstance(table, str | PathLike):
         return load(entry)

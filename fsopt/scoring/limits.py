@@ -1,10 +1,10 @@
 """From the settings that name columns and limit subsets to `Constraints`, or to the reason why not."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,51 +13,50 @@ from fsopt.data.table import name_finder
 from fsopt.errors import InputError, suggestion
 from fsopt.scoring.constraints import Constraints
 
-if TYPE_CHECKING:
-    from fsopt.scoring.settings import Settings
-
+LIMIT_KEYS = ("keep", "drop", "min_features", "max_features", "costs", "max_cost", "bundles")
 Positions = Callable[[str, Iterable[str]], dict[str, int]]  # from a key and its names to the features'
 
 
-def read_limits(settings: "Settings", data: Dataset) -> tuple[np.ndarray, Constraints]:
+def build_constraints(
+    data: Dataset,
+    *,
+    keep: Iterable[str],
+    drop: Iterable[str],
+    min_features: int,
+    max_features: int | None,
+    costs: Mapping[str, float],
+    max_cost: float | None,
+    bundles: Mapping[str, Iterable[str]],
+) -> tuple[np.ndarray, Constraints]:
     """The mask of the features that are not dropped, and the constraints on subsets of those."""
     positions, everything = _positions(data), np.arange(data.n_features)
-    bundled = Constraints(everything < 0, 1, data.n_features, leaders=_leaders(settings, data, positions))
-    keep = bundled.whole(np.isin(everything, [*positions("keep", settings.keep).values()]))
-    drop = bundled.whole(np.isin(everything, [*positions("drop", settings.drop).values()]))
-    if (keep & drop).any():
-        first = (keep & drop).argmax()
+    bundled = Constraints(everything < 0, 1, data.n_features, leaders=_leaders(bundles, data, positions))
+    kept = bundled.whole(np.isin(everything, [*positions("keep", keep).values()]))
+    dropped = bundled.whole(np.isin(everything, [*positions("drop", drop).values()]))
+    if (kept & dropped).any():
+        first = (kept & dropped).argmax()
         what = "The bundle of " if bundled.bundle_sizes[first] > 1 else ""
         raise InputError(f"{what}{data.names[first]!r} is in both keep and drop.")
-    available = int((~drop).sum())
-    if settings.min_features > available:
-        raise InputError(
-            f"min_features is {settings.min_features}, but {data.name} has {available} to choose."
-        )
-    largest = settings.max_features or available
-    if keep.sum() > largest:
-        raise InputError(f"max_features is {largest}, but `keep` with its bundles has {keep.sum()} features.")
+    available = int((~dropped).sum())
+    if min_features > available:
+        raise InputError(f"min_features is {min_features}, but {data.name} has {available} to choose.")
+    largest = max_features or available
+    if kept.sum() > largest:
+        raise InputError(f"max_features is {largest}, but `keep` with its bundles has {kept.sum()} features.")
     constraints = replace(
         bundled,
-        keep=keep,
-        smallest=settings.min_features,
+        keep=kept,
+        smallest=min_features,
         largest=largest,
-        prices=_prices(settings, data, positions),
-        max_cost=inf if settings.max_cost is None else settings.max_cost,
-    ).within(~drop)
+        prices=_prices(costs, data, positions) if costs or max_cost is not None else None,
+        max_cost=inf if max_cost is None else max_cost,
+    ).within(~dropped)
     refuse_impossible(constraints)
-    return ~drop, constraints
-
-
-def left_out(data: Dataset, names: Iterable[str]) -> list[str]:
-    """The columns of these names that are no features, such as identifiers."""
-    columns = [*data.names, *data.ignored]
-    positions = map(name_finder(columns), names)
-    return [columns[i] for i in positions if i is not None and i >= data.n_features]
+    return ~dropped, constraints
 
 
 def as_settings(constraints: Constraints, names: list[str]) -> dict[str, Any]:
-    """The settings that `read_limits` turns into these constraints, on a table of these features."""
+    """The settings that `build_constraints` turns into these constraints, on a table of these features."""
     bundles: dict[str, list[str]] = {}
     leaders = constraints.led(np.arange(len(names)))
     for j in (constraints.bundle_sizes > 1).nonzero()[0]:
@@ -108,22 +107,20 @@ def _positions(data: Dataset) -> Positions:
     return positions
 
 
-def _prices(settings: "Settings", data: Dataset, positions: Positions) -> np.ndarray | None:
-    if not settings.costs and settings.max_cost is None:
-        return None
+def _prices(costs: Mapping[str, float], data: Dataset, positions: Positions) -> np.ndarray:
     prices, spelt = np.ones(data.n_features), dict[int, str]()
-    for name, position in positions("costs", settings.costs).items():
+    for name, position in positions("costs", costs).items():
         if spelt.setdefault(position, name) != name:
             raise InputError(f"costs: {spelt[position]!r} and {name!r} are the same column. Remove one.")
-        prices[position] = settings.costs[name]
+        prices[position] = costs[name]
     return prices
 
 
-def _leaders(settings: "Settings", data: Dataset, positions: Positions) -> np.ndarray | None:
-    if not settings.bundles:
+def _leaders(bundles: Mapping[str, Iterable[str]], data: Dataset, positions: Positions) -> np.ndarray | None:
+    if not bundles:
         return None
     leaders, owners = np.arange(data.n_features), dict[int, str]()
-    for bundle, names in settings.bundles.items():
+    for bundle, names in bundles.items():
         members = sorted(positions("bundles", names).values())
         for member in members:
             if owners.setdefault(member, bundle) != bundle:

@@ -25,7 +25,7 @@ from fsopt.learners.ranges import Range, suited
 from fsopt.learners.recipe import Recipe, Scale, make_recipe, weights_classes
 from fsopt.learners.spec import Learner
 from fsopt.scoring.constraints import Constraints
-from fsopt.scoring.limits import read_limits
+from fsopt.scoring.limits import LIMIT_KEYS, build_constraints
 from fsopt.scoring.metrics import Metric, find_metric, metric_named
 from fsopt.scoring.space import grid
 
@@ -261,7 +261,7 @@ class Settings(BaseModel):
 
     def constraints(self, data: Dataset) -> tuple[np.ndarray, Constraints]:
         """The mask of the features that are not dropped, and the constraints on subsets of those."""
-        return read_limits(self, data)
+        return build_constraints(data, **{key: getattr(self, key) for key in LIMIT_KEYS})
 
     def fitness(
         self, constraints: Constraints, unit: float = 1
