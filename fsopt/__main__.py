@@ -2,18 +2,18 @@ import gc
 
 from fsopt.cli import main
 
-# New objects between two collections of garbage. At the usual 700, importing the libraries sets off hundreds,
-# which take a sixth of a short run and find nothing.
-_COLLECT_AFTER = 200_000
+# Allocations between garbage collections. At the default of 700, importing the libraries triggers hundreds of
+# collections, which take a sixth of a short run and free nothing.
+_GC_THRESHOLD = 200_000
 
 
 def start() -> None:
-    """The command, in a process of its own."""
-    gc.set_threshold(_COLLECT_AFTER)
+    """The entry point of the `fsopt` process."""
+    gc.set_threshold(_GC_THRESHOLD)
     try:
         main()
     finally:
-        gc.freeze()  # spares the interpreter a last collection
+        gc.freeze()  # skips the final garbage collection at exit
 
 
 if __name__ == "__main__":

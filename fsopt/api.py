@@ -20,7 +20,7 @@ from fsopt.errors import InputError
 from fsopt.experiment import runner, store
 from fsopt.experiment.plan import Plan
 from fsopt.experiment.record import Results
-from fsopt.progress import watching
+from fsopt.progress import make_watcher
 from fsopt.report import notebook
 from fsopt.report.notices import failures, job_notes
 from fsopt.report.outputs import TABLES, lay_out, write_outputs
@@ -40,16 +40,16 @@ Folder = str | PathLike[str] | None
 
 @dataclass(frozen=True, repr=False)
 class RunResults(Results):
-    """What `fsopt.run` gives. It prints, and shows in a notebook, as its tables."""
+    """The result of `fsopt.run`. Printing it, or showing it in a notebook, displays its tables."""
 
     @cached_property
     def folds(self) -> pd.DataFrame:
-        """As folds.csv: a row for each job and evaluating learner."""
+        """The contents of folds.csv: a row for each job and each learner that evaluates it."""
         return folds_frame(Study(self))
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """As summary.csv: means and standard deviations over the folds."""
+        """The contents of summary.csv: means and standard deviations over the folds."""
         return summary_frame(Study(self))
 
     @cached_property
@@ -77,10 +77,10 @@ def run(
     Parameters
     ----------
     config : path, name or dict
-        A YAML file, the name of a shipped config, or the same keys as a dict. A dict may hold your own
+        A YAML file, the name of a shipped config, or the same keys as a dict. A dict may hold a custom
         function as an algorithm, and an estimator as a learner.
     out : path, optional
-        The results folder, whose finished jobs are reused. Without it, no file is left behind.
+        The results folder, whose finished jobs are reused. Without it, nothing is saved.
     jobs : int, optional
         Worker processes; by default one for each core. It changes no result.
     scheduler : str, optional
@@ -88,7 +88,7 @@ def run(
     progress : bool, default=False
         Whether to show progress and notices on standard error.
     **overrides
-        Keys that win over the config's, as `--set` does.
+        Keys that override the config's, like `--set`.
 
     Examples
     --------
@@ -97,8 +97,8 @@ def run(
     """
     document = Document(dict(config)) if isinstance(config, Mapping) else read_config(config)
     document.overrides = overrides
-    with watching(progress) as watcher:
-        results, _ = carry_out(plan_run(document, watcher), _path(out), watcher, jobs, scheduler)
+    with make_watcher(progress) as watcher:
+        results, _ = execute_plan(plan_run(document, watcher), _path(out), watcher, jobs, scheduler)
     if causes := "\n".join(failures(Study(results))):
         if not results.records:
             raise InputError(causes)
@@ -124,11 +124,11 @@ def select(
     table : path, name or DataFrame
         A file, a bundled set's name, or a frame that holds the target too.
     target : str, optional
-        The column to predict; by default it is found, if there is no doubt.
+        The column to predict; by default it is detected, if that is unambiguous.
     out : path, optional
-        A new or empty folder to save the selection and its report in. Without it, no file is left behind.
+        A new or empty folder to save the selection and its report in. Without it, nothing is saved.
     algorithm : str or function, default="auto"
-        A name that `fsopt algorithms` lists, or your own `(problem, settings, rng) -> Selection`.
+        A name that `fsopt algorithms` lists, or a function `(problem, settings, rng) -> Selection`.
     jobs, scheduler, progress
         As for `fsopt.run`.
     **settings
@@ -136,7 +136,7 @@ def select(
 
     Returns
     -------
-    What `open_selection` gives: its `features`, `estimate`, `transform` and `predict`.
+    The same object as `open_selection` returns, with `features`, `estimate`, `transform` and `predict`.
 
     Examples
     --------
@@ -146,7 +146,7 @@ def select(
     if (folder := _path(out)) is not None:
         check_free(folder)
     request = read_request(table, algorithm, settings | ({} if target is None else {"target": target}))
-    with watching(progress) as watcher:
+    with make_watcher(progress) as watcher:
         return make_selection(request, folder, watcher, jobs, scheduler)
 
 
@@ -160,14 +160,14 @@ def problem(
     seed: int = 0,
     **settings: Any,
 ) -> Problem:
-    """The `Problem` that an algorithm gets, to drive with an optimiser of your own.
+    """Build the `Problem` that algorithms receive, for use with an external optimiser.
 
     Parameters
     ----------
     X, y, groups, times, sample_weight
-        As for `FeatureSelector.fit`. Give training rows only: the best fitness found is no estimate.
+        As for `FeatureSelector.fit`. Pass training rows only: the best fitness found is optimistic.
     seed : int, default=0
-        Draws the folds that candidates are scored on.
+        Seeds the folds that candidates are scored on.
     **settings
         Keys as in a config, such as `learner`, `metric`, `objective` or `max_evaluations`.
 
@@ -178,19 +178,19 @@ def problem(
     >>> problem.best().mask
     """
     by_row = {"groups": groups, "times": times, "weights": sample_weight}
-    data, setup = read_arguments(X, y, Algorithm(_yours, "Yours"), settings, seed, **by_row)
-    posed = Posed(setup.settings, data, setup.inner_splits(data)).problem
-    posed.notes[:0] = [*data.notes, *setup.notes]
-    return posed
+    data, setup = read_arguments(X, y, Algorithm(_external_optimiser, "Yours"), settings, seed, **by_row)
+    instance = Posed(setup.settings, data, setup.inner_splits(data)).problem
+    instance.notes[:0] = [*data.notes, *setup.notes]
+    return instance
 
 
-def _yours(problem: Problem, settings: Settings, rng: Any) -> Selection:
-    """Stands for the caller's optimiser, which takes the settings of every algorithm."""
+def _external_optimiser(problem: Problem, settings: Settings, rng: Any) -> Selection:
+    """A placeholder for the caller's optimiser, so that the common settings can be resolved."""
     return problem.best()
 
 
 def plan_run(document: Document, watcher: runner.Watcher) -> Plan:
-    """Check everything that can be checked, and say what reading the tables found."""
+    """Validate the config and plan its jobs, and show the notes from reading the datasets."""
     plan = plan_config(document, TABLES, SOURCES)
     plan = replace(plan, manifest=with_paper(plan.manifest))
     for info in plan.manifest.datasets:
@@ -199,10 +199,10 @@ def plan_run(document: Document, watcher: runner.Watcher) -> Plan:
     return plan
 
 
-def carry_out(
+def execute_plan(
     plan: Plan, folder: Path | None, watcher: runner.Watcher, jobs: int | None, scheduler: str | None
 ) -> tuple[RunResults, str]:
-    """Run the unfinished jobs and, if there is a folder, save the tables and the report."""
+    """Run the unfinished jobs. With a folder, also write the report, and return its tables as text."""
     execute = partial(runner.execute, plan, watcher=watcher, workers=jobs, scheduler=scheduler)
     tables = ""
     if folder is None:

@@ -1,4 +1,4 @@
-"""How a run goes, on stderr: a bar on a terminal, plain lines elsewhere."""
+"""Progress reporting on stderr: a bar on a terminal, and plain lines elsewhere."""
 
 import sys
 import time
@@ -22,19 +22,19 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 class Progress(Watcher):
-    """Use in a `with` block, which takes the bar down again."""
+    """Shows progress and notices. Use it as a context manager, which removes the bar on exit."""
 
     def __init__(self) -> None:
         self._bar: progress.Progress | None = None
-        self._said: set[str] = set()
-        self._start = self._last_end = self._shown = time.monotonic()
+        self._notices: set[str] = set()
+        self._start = self._last_end = self._last_shown = time.monotonic()
         self._workers = 1
         self._total = self._ended = self._ended_at_line = self._failed = 0
-        # By entry: searches to come, the guessed cost of each, and the seconds of those that have finished.
+        # Per entry: the searches left, the estimated cost of one, and the durations of the finished ones.
         self._left: Counter[tuple[str, ...]] = Counter()
         self._cost: dict[tuple[str, ...], float] = {}
         self._seconds: dict[tuple[str, ...], list[float]] = defaultdict(list)
-        self._outside_search: list[float] = []  # each assignment's seconds for refitting and the like
+        self._outside_search: list[float] = []  # seconds per assignment for refitting and other overhead
 
     def __enter__(self) -> Self:
         return self
@@ -45,7 +45,7 @@ class Progress(Watcher):
             self._bar = None
 
     def started(self, assignments: Sequence[Assignment], reused: int, workers: int) -> None:
-        self._start = self._last_end = self._shown = time.monotonic()
+        self._start = self._last_end = self._last_shown = time.monotonic()
         self._workers, self._total = workers, sum(len(assignment.jobs) or 1 for assignment in assignments)
         self._left.update(assignment.method.entry for assignment in assignments)
         self._cost = {assignment.method.entry: assignment.cost for assignment in assignments}
@@ -56,10 +56,10 @@ class Progress(Watcher):
         self.notice(f"Running {counted(self._total, 'job')} on {counted(workers, 'worker')}.")
         if sys.stderr.isatty():
             columns = (progress.BarColumn(), progress.TextColumn("{task.description}"))
-            # Redrawn by tick(): a thread of its own would make forking a worker unsafe.
+            # tick() redraws the bar, because a refresh thread would make it unsafe to fork workers.
             self._bar = progress.Progress(
                 *columns,
-                console=Console(file=sys.__stderr__),  # `sys.stderr` lets no control character pass
+                console=Console(file=sys.__stderr__),  # `sys.stderr` escapes control characters
                 auto_refresh=False,
                 transient=True,
                 redirect_stdout=False,
@@ -84,9 +84,9 @@ class Progress(Watcher):
             self.notice(f"{self._ended}/{self._total} jobs in {elapsed}{failed}.")
 
     def notice(self, text: str) -> None:
-        if text in self._said:
+        if text in self._notices:
             return
-        self._said.add(text)
+        self._notices.add(text)
         text = "\n".join(map(plain, text.splitlines()))
         if self._bar is not None:
             self._bar.console.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -94,7 +94,7 @@ class Progress(Watcher):
             click.echo(text, err=True)
 
     def tick(self) -> None:
-        waited = time.monotonic() - self._shown
+        waited = time.monotonic() - self._last_shown
         if self._bar is not None and waited >= TICK:
             self._bar.update(
                 self._bar.task_ids[0], completed=self._ended, description=self._status(), refresh=True
@@ -104,16 +104,16 @@ class Progress(Watcher):
             click.echo(self._status(), err=True)
         else:
             return
-        self._shown = time.monotonic()
+        self._last_shown = time.monotonic()
 
     def _status(self) -> str:
         status = f"{self._ended}/{self._total} jobs, {duration(time.monotonic() - self._start)} so far"
-        # First jobs wait for the compiler, so the median misleads until later ones outnumber them.
-        too_soon = COMPILING in self._said and self._ended <= 2 * self._workers
+        # The first jobs include compile time, so the median is misleading until later jobs outnumber them.
+        too_soon = COMPILING in self._notices and self._ended <= 2 * self._workers
         return status + (f", ETA {duration(self._remaining())}" if self._seconds and not too_soon else "")
 
     def _remaining(self) -> float:
-        """Seconds to go: by each entry's own finished work or, before it has any, by its guessed cost."""
+        """Estimate the seconds left, from each entry's finished searches or else from its estimated cost."""
         typical = {entry: median(times[-9:]) for entry, times in self._seconds.items()}
         fixed = median(self._outside_search[-99:])
         rate = sum(max(0, t - fixed) for t in typical.values()) / sum(map(self._cost.__getitem__, typical))
@@ -124,7 +124,7 @@ class Progress(Watcher):
         return max(1, work / workers - (time.monotonic() - self._last_end))
 
 
-def watching(progress: bool) -> AbstractContextManager[Watcher]:
+def make_watcher(progress: bool) -> AbstractContextManager[Watcher]:
     return Progress() if progress else nullcontext(Watcher())
 
 

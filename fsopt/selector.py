@@ -1,4 +1,4 @@
-"""The scikit-learn estimator."""
+"""`FeatureSelector`, the scikit-learn transformer."""
 
 from collections.abc import Callable, Iterator, Mapping
 from numbers import Integral
@@ -33,53 +33,53 @@ from fsopt.scoring.problem import Selection
 
 
 class FeatureSelector(SelectorMixin, BaseEstimator):
-    """Keeps the columns that a search finds best for a learner.
+    """Feature selector that searches for the subset of columns on which a learner scores best.
 
     Parameters
     ----------
     algorithm : str or function, default="auto"
-        A name that `fsopt algorithms` lists, or your own `(problem, settings, rng) -> Selection`.
+        A name that `fsopt algorithms` lists, or a function `(problem, settings, rng) -> Selection`.
     settings : dict, optional
         Keys as in a config, such as `max_features`; also `task`, `positive`, `categorical`, `ignore`,
         `include`, `group`, `time`, `weight` and `duplicates`. Identifiers and a time index are never kept.
     estimator : estimator or pipeline, optional
-        The learner that scores subsets; by default the algorithm's own. It gets the columns of `X` as it
-        would alone, unscaled. Gaps are filled and categories encoded only if it cannot take them.
+        The learner that scores subsets; by default the algorithm's. It receives the columns of `X` unscaled.
+        Missing values are imputed and categories encoded only if it cannot handle them.
     scoring : str or callable, optional
-        A metric's name, or a scorer. By default accuracy; balanced accuracy if one class has over twice the
-        rows of the next; R2 for regression.
+        A metric's name, or a scorer. By default accuracy; balanced accuracy if the largest class has over
+        twice the rows of the second largest; R2 for regression.
     cv : int, "loo", splitter or iterable of (train, test), optional
-        The folds that the search scores on; by default five, shuffled and stratified (three for
+        The inner cross-validation folds; by default five, shuffled and stratified (three for
         `auto` on over 600 rows).
     n_jobs : int, optional
-        Cores to score on. It changes no result.
+        The number of cores that score candidates. It changes no result.
     random_state : int, generator or None, default=0
         Seeds the folds and the search.
 
     Attributes
     ----------
     support_ : ndarray of bool
-        Which columns are kept.
+        The mask of the selected columns.
     estimator_ : Pipeline
-        The tuned learner, fitted to the kept columns. It takes what `transform` gives. Unless you gave
+        The tuned learner, fitted to the kept columns. It takes the output of `transform`. Unless you gave
         an `estimator`, its probabilities are calibrated.
     best_params_ : dict
         The tuned parameters, by scikit-learn's names.
     search_score_ : float
-        The kept columns' score on the search's own folds. It is optimistic: to estimate the score on unseen
+        The kept columns' score on the inner folds. It is optimistic: to estimate the score on unseen
         rows, cross-validate a pipeline that holds this selector.
     metric_ : str
         The metric of that score.
     fitness_ : float
         The objective's value, which combines the score and the size of the subset.
     history_ : History
-        How the search went: its `steps`, and the `front` of the best score at each size.
+        The search's improvements (`steps`), and the Pareto `front` of score against size.
     n_evaluations_ : int
         Candidates proposed, repeats included.
     details_ : dict
-        What the algorithm adds, such as a filter's weights.
+        Algorithm-specific results, such as a filter's weights.
     notes_ : list of str
-        What `fsopt select` would have told you about the table and the search.
+        The notes about the data and the search that `fsopt select` would print.
     """
 
     __metadata_request__fit: ClassVar = {"groups": True, "times": True, "sample_weight": True}
@@ -107,8 +107,8 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         """Search for the columns to keep.
 
         Rows that share a value of `groups` stay on one side of each split. With `times`, one for each row, a
-        fold learns only from rows that come before those it is scored on. `sample_weight`, the only other
-        parameter, says how much each row counts in fitting and in scoring.
+        fold is trained only on rows that come before its test rows. `sample_weight`, the only other
+        parameter, weights the rows in both fitting and scoring.
         """
         if unknown := params.keys() - {"sample_weight"}:
             raise TypeError(
@@ -116,20 +116,20 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
             )
         if y is None:
             raise InputError("FeatureSelector requires y to be passed, but the target y is None.")
-        X = self._checked(as_pandas(X), reset=True)
+        X = self._validate_input(as_pandas(X), reset=True)
         algorithm, seed = find_algorithm(self.algorithm), _seed(self.random_state)
         by_row = {"groups": groups, "times": times, "weights": params.get("sample_weight")}
         with config_context(transform_output="default", enable_metadata_routing=False):
             data, setup = read_arguments(
-                X, y, algorithm, self._given(), seed, own_splits=self._own_splits, **by_row
+                X, y, algorithm, self._merged_settings(), seed, splits_given=self._splits_given, **by_row
             )
             settings = setup.settings
-            splits = self._splits(data, X, groups) if self._own_splits else setup.inner_splits(data)
+            splits = self._splits(data, X, groups) if self._splits_given else setup.inner_splits(data)
             outcome = driver.search(algorithm, settings, data, splits, setup.search_rng(), self.n_jobs)
             model, _ = final_model(settings, data, outcome.mask, outcome.params, seed)
         chosen, recipe = data.columns(outcome.mask), settings.recipe(data)
-        self.estimator_ = Pipeline([("read", _reader(recipe, chosen)), *model.steps])
-        _ignore_output_setting(self.estimator_)
+        self.estimator_ = Pipeline([("read", _input_step(recipe, chosen)), *model.steps])
+        _pin_output_type(self.estimator_)
         self.support_, self.best_params_ = np.isin(column_names(X), chosen.names), outcome.params
         self.search_score_, self.fitness_ = outcome.score, outcome.fitness
         self.metric_ = settings.find_metric(data).name
@@ -139,24 +139,24 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Any:
-        """The kept columns, with their values untouched."""
+        """Reduce X to the selected columns, leaving their values unchanged."""
         check_is_fitted(self)
-        wanted = _get_output_config("transform", self)["dense"]
-        if wanted == "polars" and type(X).__module__.startswith("polars."):
-            self._checked(as_pandas(X.head(0)), reset=False)
+        output_type = _get_output_config("transform", self)["dense"]
+        if output_type == "polars" and type(X).__module__.startswith("polars."):
+            self._validate_input(as_pandas(X.head(0)), reset=False)
             return X[:, self.get_support(indices=True).tolist()]
-        X = self._checked(as_pandas(X), reset=False)
+        X = self._validate_input(as_pandas(X), reset=False)
         if not isinstance(X, pd.DataFrame):
             return X[:, self.support_]
         kept = X.iloc[:, self.support_]
-        if wanted == "polars":
+        if output_type == "polars":
             import polars
 
             return polars.from_pandas(kept.rename(columns=str))
-        return kept if wanted == "pandas" else as_array(kept)
+        return kept if output_type == "pandas" else as_array(kept)
 
     def set_params(self, **params: Any) -> Self:
-        """As for any estimator; and `settings__max_features=3` changes one setting, for a grid search."""
+        """Set parameters. A name such as `settings__max_features` changes one setting, for a grid search."""
         nested = {key: params.pop(key) for key in list(params) if key.startswith("settings__")}
         super().set_params(**params)
         for key, value in nested.items():
@@ -164,7 +164,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         return self
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The kept columns' names, as they were given."""
+        """The names of the selected columns, as they were given to `fit`."""
         check_is_fitted(self)
         if input_features is None and self._odd_names is not None:
             return self._odd_names.to_numpy(dtype=object)[self.support_]
@@ -174,26 +174,26 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         check_is_fitted(self)
         return self.support_
 
-    def _checked(self, X: Any, *, reset: bool) -> Any:
-        """X as a DataFrame, an array or a sparse matrix, once its columns are noted or checked."""
-        # scikit-learn keeps track only of distinct names that are all text.
-        odd = isinstance(X, pd.DataFrame) and not (
+    def _validate_input(self, X: Any, *, reset: bool) -> Any:
+        """Return X as a frame, array or sparse matrix, after recording (`reset`) or checking its columns."""
+        # scikit-learn tracks feature names only if they are unique strings.
+        odd_names = isinstance(X, pd.DataFrame) and not (
             X.columns.is_unique and X.columns.inferred_type == "string"
         )
         if reset:
-            self._odd_names: pd.Index | None = X.columns if odd else None
+            self._odd_names: pd.Index | None = X.columns if odd_names else None
         if not isinstance(X, pd.DataFrame):
             if isinstance(X, np.ndarray) and X.dtype.kind == "O" and X.ndim == 2:
                 X = as_array(pd.DataFrame(X, dtype=object))
             options = {"dtype": None, "accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
             return validate_data(self, X, reset=reset, ensure_min_samples=2 if reset else 1, **options)
-        validate_data(self, np.empty((1, X.shape[1])) if odd else X, reset=reset, skip_check_array=True)
+        validate_data(self, np.empty((1, X.shape[1])) if odd_names else X, reset=reset, skip_check_array=True)
         if self._odd_names is not None and not X.columns.equals(self._odd_names):
             raise InputError("X must have the columns that it had in fit, in the same order.")
         return X
 
-    def _given(self) -> dict[str, Any]:
-        """The settings, with the parameters that stand for one."""
+    def _merged_settings(self) -> dict[str, Any]:
+        """`settings`, merged with the equivalent parameters `estimator`, `scoring` and `cv`."""
         if not isinstance(self.settings or {}, Mapping):
             raise InputError(
                 f"settings must be a dict, such as {{'max_features': 5}}; got {self.settings!r}."
@@ -202,33 +202,33 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         for parameter, key, value in (
             ("estimator", "learner", self.estimator),
             ("scoring", "metric", self.scoring),
-            ("cv", "inner_folds", None if self._own_splits else self.cv),
+            ("cv", "inner_folds", None if self._splits_given else self.cv),
         ):
             if value is not None and given.setdefault(key, value) is not value:
                 raise InputError(f"`{parameter}` and settings[{key!r}] set the same thing. Give only one.")
         return given
 
     @property
-    def _own_splits(self) -> bool:
+    def _splits_given(self) -> bool:
         return not (self.cv is None or isinstance(self.cv, Integral | str))
 
     def _splits(self, data: Dataset, X: Any, groups: Any) -> list[Split]:
         if data.times is not None:
             raise InputError("`times` needs `cv` to be a number of folds: given splits would ignore it.")
-        self._keep_splits()
+        self._materialize_cv()
         rows = np.arange(data.n_rows)
         try:
             return [(rows[a], rows[b]) for a, b in check_cv(self.cv).split(X, data.labels, groups)]
         except IndexError as error:
             raise InputError(f"the splits of `cv` do not fit the {data.n_rows} rows of X: {error}") from error
 
-    def _keep_splits(self) -> None:
-        """A generator runs once and cannot be copied, so it is swapped for the list of its splits."""
+    def _materialize_cv(self) -> None:
+        """Replace a generator of splits with a list, as a generator can be neither reused nor cloned."""
         if isinstance(self.cv, Iterator):
             self.cv = list(self.cv)
 
     def __sklearn_clone__(self) -> Self:
-        self._keep_splits()
+        self._materialize_cv()
         return super().__sklearn_clone__()
 
     def __sklearn_tags__(self) -> Tags:
@@ -241,7 +241,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
 
 
 def _seed(random_state: Any) -> int:
-    """None draws fresh entropy: NumPy's global generator is never used."""
+    """Convert `random_state` to a seed. None draws fresh entropy, never NumPy's global generator."""
     if isinstance(random_state, Integral):
         return int(random_state)
     if isinstance(random_state, np.random.RandomState):
@@ -259,16 +259,16 @@ def _with_value(settings: Any, path: list[str], value: Any) -> Any:
     return known | {path[0]: _with_value(known.get(path[0]), path[1:], value)}
 
 
-def _reader(recipe: Recipe, chosen: Dataset) -> FunctionTransformer:
-    """The step from what `transform` gives to what the learner was fitted on."""
+def _input_step(recipe: Recipe, chosen: Dataset) -> FunctionTransformer:
+    """The pipeline step that converts the output of `transform` to the format the learner was fitted on."""
     if recipe.inputs(empty := chosen.rows(np.arange(0))) is empty.given:
         return FunctionTransformer(_as_given, kw_args={"example": empty.given})
     form = {"features": chosen.features, "named": recipe.encoding == "own"}
     return FunctionTransformer(_as_fitted, kw_args=form)
 
 
-def _ignore_output_setting(model: Pipeline) -> None:
-    """Have fsopt's own steps give what they gave in fitting, whatever the global setting is later."""
+def _pin_output_type(model: Pipeline) -> None:
+    """Pin the output type of the preprocessing steps, so a later `set_config` cannot change it."""
     for _, step in model.steps[:-1]:
         if hasattr(step, "set_output"):
             step.set_output(transform="default")
@@ -282,7 +282,7 @@ def _as_given(X: Any, example: Any) -> Any:
 
 
 def _as_fitted(X: Any, features: tuple[Feature, ...], named: bool) -> Any:
-    """The kept columns, taken by position, in the form of `Dataset.X` or of its frame."""
+    """Encode the selected columns, matched by position, like `Dataset.X` or (if `named`) its DataFrame."""
     _check_width(X, len(features))
     table = as_table(X)
     table.header = [feature.name for feature in features]

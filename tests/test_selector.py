@@ -45,7 +45,7 @@ def planted(n_rows=120, n_features=5):
 
 
 def mixed():
-    """`plan` and `usage` decide the class; both have gaps."""
+    """`plan` and `usage` decide the class; both have missing values."""
     rng = np.random.default_rng(1)
     X = pd.DataFrame(
         {
@@ -179,7 +179,7 @@ def test_keep_and_drop_take_names_or_positions():
     assert by_name.support_.tolist() == by_position.support_.tolist()
 
 
-def test_text_and_gaps_pass_through_untouched():
+def test_text_and_missing_values_pass_through_untouched():
     X, y = mixed()
     selector = FeatureSelector("forward", settings={"max_features": 2}).fit(X, y)
     array = selector.transform(X)
@@ -238,7 +238,7 @@ def test_any_scorer(scoring):
     assert selector.search_score_ == pytest.approx(expected)
 
 
-def test_a_regressor_makes_whole_numbers_a_quantity():
+def test_a_regressor_makes_whole_numbers_a_regression_target():
     X, _ = planted()
     selector = FeatureSelector("forward", estimator=Ridge()).fit(X, (X[:, 0] - X[:, 4]).round().astype(int))
     assert selector.metric_ == "r2" and selector.get_support(indices=True).tolist() == [0, 4]
@@ -288,7 +288,7 @@ def test_a_generator_of_splits_serves_every_fit_and_copy():
         selector.fit(X[:50], y[:50])
 
 
-def test_the_users_own_algorithm():
+def test_a_custom_algorithm():
     def best_single(problem, settings, rng):
         masks = np.eye(problem.n_features, dtype=bool)
         return Selection(masks[problem.evaluate(masks).argmax()])
@@ -476,7 +476,7 @@ def test_distances_that_a_pipeline_computes_itself_are_fine():
 
 @pytest.mark.parametrize("learner", ["tree", {"name": "boosting", "max_iter": 30}])
 @pytest.mark.parametrize(("unit", "offset"), [(1e-12, 0), (1e-50, 0), (1e50, 0), (1, 1e9)])
-def test_the_unit_of_a_quantity_does_not_matter_to_trees(learner, unit, offset):
+def test_the_unit_of_a_regression_target_does_not_matter_to_trees(learner, unit, offset):
     X, _ = planted(200, 4)
     selector = FeatureSelector("forward", settings={"learner": learner, "max_features": 1}, cv=2)
     usual = selector.fit(X, X[:, 2]).search_score_

@@ -123,7 +123,7 @@ def test_constraints_are_obeyed_and_the_search_stays_good(n_features, keys, expe
     assert expected(set(saved.features)) and saved.estimate.score > 0.8
 
 
-def test_gaps_and_text_work_and_a_category_is_kept_whole(select):
+def test_missing_values_and_text_work_and_a_category_is_kept_whole(select):
     table = planted(150)
     table["x2"] = pd.cut(table["x2"], [-9, -0.6, 0, 0.6, 9], labels=["d", "a", "c", "b"]).astype(object)
     table["x0"] = table["x0"].astype(object)

@@ -25,19 +25,19 @@ _COMMANDS = {
     "datasets": "datasets:datasets",
     "algorithms": "algorithms:algorithms",
 }
-_INTERRUPTED = 130  # as shells report Ctrl-C
+_INTERRUPTED = 130  # the shell's exit code for Ctrl-C
 
-# What a terminal would act on, tabs and line ends apart; and the marks that reverse the text after them.
+# Control characters other than tab and newline, and the Unicode marks that override text direction.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
 
 
 class _Printable:
-    """A stream that any text can be written to: a table's header or cell must not steer the terminal."""
+    """An output stream that escapes control characters, so a table's text cannot control the terminal."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
         if isinstance(stream, io.TextIOWrapper):
-            # Windows gives redirected output a code page, which holds one script only.
+            # Windows encodes redirected output in a legacy code page, which cannot represent most scripts.
             stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="replace")
 
     def write(self, text: str) -> int:
@@ -45,7 +45,7 @@ class _Printable:
         return len(text)
 
     def __getattr__(self, name: str) -> Any:
-        if name == "buffer":  # click would write to it, past the filter
+        if name == "buffer":  # click would write to it and bypass the escaping
             raise AttributeError(name)
         return getattr(self._stream, name)
 
@@ -65,7 +65,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
-            raise  # click ends quietly
+            raise  # click exits quietly
         except (InputError, OSError) as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(2)
@@ -78,7 +78,7 @@ class _Commands(click.Group):
 
 
 def with_target(keys: dict[str, Any], targets: tuple[str, ...]) -> dict[str, Any]:
-    """The keys of `--set` with `--target`, which is declared `multiple` so that a second one shows."""
+    """Merge `--target` into the `--set` keys. The option is `multiple` so that a repeat can be refused."""
     named = [*targets, *(str(value) for key, value in keys.items() if key == "target")]
     if len(set(named)) > 1:
         raise InputError(
@@ -89,13 +89,13 @@ def with_target(keys: dict[str, Any], targets: tuple[str, ...]) -> dict[str, Any
 
 
 def quoted(path: str, windows: bool = os.name == "nt") -> str:
-    """A path as one word of the user's shell, which no one takes for an option."""
+    """Quote a path for the user's shell, making sure that it cannot be mistaken for an option."""
     path = f".{os.sep}{path}" if path.startswith("-") else path
     if not windows:
         return shlex.quote(path)
     if re.fullmatch(r"[\w./\\:-]+", path):
         return path
-    # Double quotes suit cmd and PowerShell alike, but PowerShell expands $ and ` in them, and cmd %NAME%.
+    # Double quotes work in cmd and PowerShell, but PowerShell expands $ and ` in them, and cmd %NAME%.
     return "'{}'".format(path.replace("'", "''")) if re.search(r"[$`]|%.*%", path) else f'"{path}"'
 
 

@@ -18,22 +18,22 @@ def algorithms(name: str | None) -> None:
     from fsopt.scoring.settings import Settings
 
     if name is None:
-        listed = [(key, found.kind, found.summary) for key, found in ALGORITHMS.items()]
+        listed = [(key, candidate.kind, candidate.summary) for key, candidate in ALGORITHMS.items()]
         listed += [
-            (f"{one}:NAME", "search", f"An optimiser of the library {one}; see below.") for one in BRIDGES
+            (f"{lib}:NAME", "search", f"An optimiser of the library {lib}; see below.") for lib in BRIDGES
         ]
         click.echo(grid(["Name", "Kind", "What it is"], listed, texts=3))
         for library in BRIDGES:
-            click.echo("\n" + click.wrap_text(_bridged(library), 100))
+            click.echo("\n" + click.wrap_text(_list_optimisers(library), 100))
         click.echo("\n`fsopt algorithms NAME` shows the settings of one.")
         return
     look_in(Path.cwd())
     algorithm = find_algorithm(name)
     click.echo(click.wrap_text(f"{algorithm.title}: {algorithm.summary}", 100))
     rows = {key: (key, *_describe(algorithm.settings, key)) for key in algorithm.settings.model_fields}
-    own = [row for key, row in rows.items() if key not in Settings.model_fields]
+    specific = [row for key, row in rows.items() if key not in Settings.model_fields]
     for heading, part in (
-        ("Its own settings", own),
+        ("Settings of this algorithm", specific),
         ("Settings of every algorithm", [rows[key] for key in Settings.model_fields]),
     ):
         if part:
@@ -41,8 +41,8 @@ def algorithms(name: str | None) -> None:
             click.echo(grid(["Key", "Default", "What it is"], part, texts=3))
 
 
-def _bridged(library: str) -> str:
-    """A library's optimisers with their other names, or how to install it."""
+def _list_optimisers(library: str) -> str:
+    """List a library's optimisers with their aliases, or say how to install it."""
     from fsopt.algorithms.bridges.bridge import optimisers
     from fsopt.errors import InputError
 
@@ -57,12 +57,12 @@ def _bridged(library: str) -> str:
 
 
 def _describe(settings: Any, key: str) -> tuple[str, str]:
-    """A setting's default as a config spells it, and its description, which a preset inherits."""
+    """A setting's default in config syntax, and its description, which may come from a base class."""
     from pydantic_core import to_jsonable_python
 
     field = settings.model_fields[key]
     inherited = (getattr(parent, "model_fields", {}).get(key) for parent in settings.__mro__)
-    description = next((found.description for found in inherited if found and found.description), "")
+    description = next((base.description for base in inherited if base and base.description), "")
     if field.is_required():
         return "(required)", description
     default = to_jsonable_python(

@@ -32,7 +32,7 @@ def list_sets() -> None:
 @click.option("--set", "settings", metavar="KEY=VALUE", multiple=True, help="A dataset setting: sheet=2.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def show(source: str, target: tuple[str, ...], settings: tuple[str, ...], as_json: bool) -> None:
-    """Say how SOURCE is read: a file, a bundled set, uci:ID or openml:ID."""
+    """Show how SOURCE is read. It is a file, a bundled set, uci:ID or openml:ID."""
     from fsopt.config.document import parse_overrides
     from fsopt.config.layers import checked
     from fsopt.data.source import Source, load, name_or_path

@@ -13,14 +13,14 @@ _STARTER = """\
 # One table or a list: a bundled set (`fsopt datasets list`), uci:ID, openml:ID, or a file of your own.
 dataset:
   - wine
-  # - {path: churn.csv, target: left, ignore: [customer_id]}   # the path starts from this file's folder
+  # - {path: churn.csv, target: left, ignore: [customer_id]}   # the path is relative to this file
 
 # One algorithm or a list. `fsopt algorithms` lists them, and `fsopt algorithms bpso` the settings of one.
 algorithm:
   - all_features
   - {name: bpso, swarm_size: 20, iterations: 30}
 
-# A key up here applies to every algorithm that takes it. An entry's own key wins, and --set wins over both.
+# A top-level key applies to every algorithm that takes it. A key in an entry overrides it, and --set both.
 learner: svm          # or knn, bayes, c45, tree, logistic, forest, boosting; or such as {name: knn, k: 3}
 objective: weighted   # wa * score + wf * (1 - the share of features selected)
 wa: 0.99
@@ -29,7 +29,7 @@ wf: 0.01
 # tune: true                  # search the learner's parameters along with the features
 # max_features: 5             # also min_features, keep: [...] and drop: [...]
 
-# Each fold has a search of its own, which never sees that fold's test rows.
+# Nested cross-validation: each fold runs a separate search, which never sees that fold's test rows.
 protocol: nested
 folds: 10
 repeats: 1

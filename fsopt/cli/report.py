@@ -53,7 +53,7 @@ def check(context: click.Context, folders: tuple[Path, ...]) -> None:
     are missing.
     """
     from fsopt.experiment import store
-    from fsopt.report.check import check as judge
+    from fsopt.report.check import check as check_study
     from fsopt.report.published import SOURCES, source_of
     from fsopt.report.study import Study
     from fsopt.report.tables.formats import as_terminal, wrap
@@ -66,16 +66,16 @@ def check(context: click.Context, folders: tuple[Path, ...]) -> None:
                 f"{folder}: nothing to check. Set `published` in its config to a file of your own numbers, "
                 f"or to one of: {', '.join(SOURCES)}."
             )
-        checks.append(checked := judge(study))
-        if not checked.findings:
+        checks.append(result := check_study(study))
+        if not result.findings:
             protocol = source_of(study).protocol
             under = f" under `protocol: {protocol}`" if protocol else ""
             raise InputError(
                 f"{folder}: nothing to check. No entry ran{under} with the algorithm and "
                 f"data set labels of {study.manifest.published}."
             )
-    for checked in checks:
-        outcome = ["FAILED.", *checked.problems] if checked.problems else ["Passed."]
-        click.echo(as_terminal(checked.table))
-        click.echo("\n".join([*wrap(checked.summary), *wrap(" ".join(outcome)), ""]))
-    context.exit(1 if any(checked.problems for checked in checks) else 0)
+    for result in checks:
+        outcome = ["FAILED.", *result.problems] if result.problems else ["Passed."]
+        click.echo(as_terminal(result.table))
+        click.echo("\n".join([*wrap(result.summary), *wrap(" ".join(outcome)), ""]))
+    context.exit(1 if any(result.problems for result in checks) else 0)

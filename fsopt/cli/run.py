@@ -1,4 +1,4 @@
-"""`fsopt run`: its options. The work is in `running`, which is slow to import."""
+"""The options of `fsopt run`. Its implementation is in `running`, which is slow to import."""
 
 from pathlib import Path
 

@@ -1,11 +1,11 @@
-"""What `fsopt run` says."""
+"""The implementation of `fsopt run`, including `--dry-run`."""
 
 from collections import Counter
 from pathlib import Path
 
 import click
 
-from fsopt.api import carry_out, plan_run
+from fsopt.api import execute_plan, plan_run
 from fsopt.config.document import Document
 from fsopt.experiment import runner, store
 from fsopt.experiment.forecast import TRIAL_SECONDS, forecast
@@ -16,7 +16,7 @@ from fsopt.report.words import counted
 
 
 def run(document: Document, out: Path | None, jobs: int | None, scheduler: str | None, dry_run: bool) -> int:
-    """Run the config, or only list its jobs. Gives the exit code."""
+    """Run the config, or only list its jobs, and return the exit code."""
     with Progress() as progress:
         plan = plan_run(document, progress)
         folder = out or Path("results", store.folder_name(plan.manifest.name))
@@ -24,7 +24,7 @@ def run(document: Document, out: Path | None, jobs: int | None, scheduler: str |
         if dry_run:
             _list_jobs(plan, folder, progress, jobs)
             return 0
-        results, tables = carry_out(plan, folder, progress, jobs, scheduler)
+        results, tables = execute_plan(plan, folder, progress, jobs, scheduler)
     click.echo(tables)
     progress.notice(f"Saved in {folder}. For the figures, open {folder / 'report.html'}")
     if failures := results.manifest.failures:
@@ -33,7 +33,7 @@ def run(document: Document, out: Path | None, jobs: int | None, scheduler: str |
 
 
 def _list_jobs(plan: Plan, folder: Path, progress: Progress, workers: int | None) -> None:
-    """Print each entry's jobs and the time that they should take."""
+    """Print each entry's jobs and their estimated run time."""
     records, waiting = runner.unfinished(plan, folder, progress)
     workers = runner.count_workers(workers, waiting)
     forecasts = forecast(plan, waiting, workers, progress)

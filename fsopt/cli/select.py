@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     "targets",
     multiple=True,
     metavar="COL",
-    help="The column to predict.  [default: found, if there is no doubt]",
+    help="The column to predict.  [default: detected, if unambiguous]",
 )
 @click.option("--out", type=Path, metavar="DIR", help="A new folder.  [default: selections/NAME]")
 @click.option("--algorithm", metavar="NAME", help="One that `fsopt algorithms` lists.  [default: auto]")
@@ -44,7 +44,7 @@ def select(
 ) -> None:
     """Find the columns of your table that matter.
 
-    Gives the columns to keep and their score on unseen rows, and saves them with a model and a report.
+    Prints the columns to keep and their score on unseen rows, and saves them with a model and a report.
     """
     from fsopt import api
     from fsopt.config.document import parse_overrides
@@ -54,7 +54,7 @@ def select(
     keys = with_target(parse_overrides(overrides), targets)
     keys["algorithm"] = algorithm or keys.get("algorithm") or "auto"
     if options := keys.keys() & {"table", "out", "jobs", "scheduler", "progress"}:
-        raise InputError(f"--set: {options.pop()!r} is no key of a config. See `fsopt select --help`.")
+        raise InputError(f"--set: {options.pop()!r} is not a config key. See `fsopt select --help`.")
     folder = out or free_folder(file)
     selection = api.select(file, out=folder, jobs=jobs, scheduler=scheduler, progress=True, **keys)
     _notices("")
@@ -70,11 +70,11 @@ def select(
 @click.argument("folder", metavar="DIR")
 @click.argument("file")
 @click.option("--predict", is_flag=True, help="Write predictions instead of the kept columns.")
-@click.option("--with", "also", multiple=True, metavar="COL", help="Carry this column along, such as an id.")
+@click.option("--with", "also", multiple=True, metavar="COL", help="Also write this column, such as an id.")
 @click.option("--out", type=Path, metavar="FILE", help="A .csv or .tsv file.  [default: standard output]")
 @click.option("--force", is_flag=True, help="Replace the --out file if it exists.")
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="How to read FILE: sheet=May.")
-@click.option("--refit", metavar="TABLE", help="Use a model fitted afresh to this training table.")
+@click.option("--refit", metavar="TABLE", help="Refit the model on this training table first.")
 @click.option("--trust", is_flag=True, help="Let --refit import a learner class that the selection names.")
 def apply(
     folder: str,
@@ -89,8 +89,8 @@ def apply(
 ) -> None:
     """Reduce a table to a saved selection's columns, or predict its rows.
 
-    Exits 1 if a kept column is clearly unlike the one in training, or if FILE has labels and its score is
-    clearly below the saved estimate.
+    Exits 1 on data drift (a kept column clearly differs from the training data), or if FILE has labels and
+    its score is clearly below the saved estimate.
     """
     from fsopt.config.document import parse_overrides
     from fsopt.experiment import store
@@ -118,7 +118,7 @@ def apply(
         _notices(*text.threshold(saved.record, saved.threshold))
     if alarms := saved.alarms(X):
         _notices(
-            "These rows are unlike those that the model learnt from, so do not rely on it here:", *alarms
+            "Data drift: these rows differ from the training data, so do not rely on the model here:", *alarms
         )
     dropped = saved.record.target in cells and _score_dropped(saved, cells, X, err=out is None)
     if alarms or dropped:
@@ -126,7 +126,7 @@ def apply(
 
 
 def _score_dropped(saved: "SavedSelection", cells: "RawTable", X: "np.ndarray", *, err: bool) -> bool:
-    """Print the score of the labelled rows beside the saved estimate."""
+    """Print the score on the labelled rows beside the saved estimate, and return whether it dropped."""
     from fsopt.saved import text
     from fsopt.saved.folder import NoModel
     from fsopt.saved.monitor import check_drop
@@ -138,11 +138,11 @@ def _score_dropped(saved: "SavedSelection", cells: "RawTable", X: "np.ndarray", 
         return False
     try:
         check = check_drop(saved.estimate, saved.model, labelled)
-    except NoModel as error:  # exits 2: a script that watches for a drop must not take this for a pass
+    except NoModel as error:  # exits 2, so that a monitoring script does not take this for a pass
         raise NoModel(f"The table is written, but its score was not checked. {error}") from error
     click.echo(text.verdict(saved.estimate, check), err=err)
     if table_hash(labelled.X) == saved.table_hash:
-        _notices("The model learnt from these very rows, so their score flatters it.")
+        _notices("The model was trained on these same rows, so this score flatters it.")
     return check.dropped
 
 

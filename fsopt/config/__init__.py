@@ -1,1 +1,1 @@
-"""From YAML, `--set` and Python arguments to an Experiment. Only this package knows line numbers."""
+"""Parses YAML, `--set` and Python arguments into an Experiment. Only this package tracks line numbers."""

@@ -1,4 +1,4 @@
-"""From arrays and plain settings to a dataset and its setup, for `FeatureSelector` and `fsopt.problem`."""
+"""Builds a dataset and its setup from arrays and settings, for `FeatureSelector` and `fsopt.problem`."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -28,7 +28,7 @@ from fsopt.scoring.settings import AnyCase, OneOrMany, one_or_many
 
 
 class _TableKeys(BaseModel):
-    """Those of a config's dataset keys that apply to arrays."""
+    """The dataset keys of a config that also apply to arrays."""
 
     task: Annotated[Task | None, AnyCase] = None
     positive: Any = None
@@ -48,12 +48,12 @@ def read_arguments(
     keys: Mapping[str, Any],
     seed: int,
     *,
-    own_splits: bool = False,
+    splits_given: bool = False,
     **by_row: Any,
 ) -> tuple[Dataset, Setup]:
-    """`by_row` holds the rows' `groups`, `times` and `weights`. With `own_splits`, none is inferred.
+    """Validate the settings, and build the dataset without non-feature columns such as identifiers.
 
-    The dataset lacks the columns of `X` that are no features, such as identifiers.
+    `by_row` holds `groups`, `times` and `weights`. With `splits_given`, groups and times are not inferred.
     """
     table_keys, given = sort_keys(keys, keys_of(_TableKeys))
     table = checked(_TableKeys, {"task": _task_of(given.get("learner"))} | table_keys)
@@ -62,21 +62,21 @@ def read_arguments(
     for key in given.keys() & {"keep", "drop"}:
         given[key] = _as_names(given[key], names)
     if isinstance(costs := given.get("costs"), dict | pd.Series):
-        given["costs"] = {_as_name(column, names): price for column, price in costs.items()}
+        given["costs"] = {_as_name(column, names): cost for column, cost in costs.items()}
     if isinstance(bundles := given.get("bundles"), dict):
         given["bundles"] = {name: _as_names(columns, names) for name, columns in bundles.items()}
     settings = checked(algorithm.settings, given)
-    own = [learner.estimator("classification") for learner in settings.learners if learner.is_own]
-    # The columns that the user's estimator names are features, and categories if it says so.
-    listed = [name for estimator in own for name in listed_columns(estimator, LISTS, names)]
-    declared = [name for estimator in own for name in listed_columns(estimator, CATEGORIES, names)]
+    external = [learner.estimator("classification") for learner in settings.learners if learner.is_own]
+    # Columns that an external estimator refers to are always features, and categorical if it declares so.
+    listed = [name for estimator in external for name in listed_columns(estimator, LISTS, names)]
+    declared = [name for estimator in external for name in listed_columns(estimator, CATEGORIES, names)]
     source = table.model_dump()
     source |= {"include": [*table.include, *listed], "categorical": [*table.categorical, *declared]}
     data, _ = read_with_keep(
-        partial(from_arrays, X, y, own_splits=own_splits, **by_row), source, settings.keep
+        partial(from_arrays, X, y, own_splits=splits_given, **by_row), source, settings.keep
     )
-    if own:
-        data = _with_given(data, X, names, declared)
+    if external:
+        data = _attach_original(data, X, names, declared)
     return data, resolve(algorithm, settings, data, seed, names)
 
 
@@ -91,9 +91,10 @@ def read_with_keep(read: Callable[..., Dataset], source: dict, keep: Iterable[st
     return data, source
 
 
-def _with_given(data: Dataset, X: Any, names: list[str], declared: list[str]) -> Dataset:
-    """The dataset with its features as `X` has them; unless numbers in it stand for categories that the
-    estimator does not know of.
+def _attach_original(data: Dataset, X: Any, names: list[str], declared: list[str]) -> Dataset:
+    """Attach the original columns of `X`, to be passed to an external estimator unchanged.
+
+    This is skipped if a numeric column holds category codes that the estimator was not told about.
     """
     X = X if isinstance(X, pd.DataFrame) else X.tocsr() if issparse(X) else np.asarray(X)
     given = X if data.n_features == len(names) else columns_of(X, np.isin(names, data.names).nonzero()[0])
@@ -115,7 +116,7 @@ def _task_of(estimator: Any) -> Task | None:
 
 
 def _as_names(columns: Any, names: list[str]) -> list[str]:
-    """The names of some columns, which may be given as a mask."""
+    """Convert column names, positions or a boolean mask to names."""
     columns = one_or_many(columns)
     if not any(isinstance(column, bool | np.bool_) for column in columns):
         return [_as_name(column, names) for column in columns]
@@ -125,6 +126,6 @@ def _as_names(columns: Any, names: list[str]) -> list[str]:
 
 
 def _as_name(column: Any, names: list[str]) -> str:
-    """A whole number is a column's name if one has that name, and otherwise its position."""
+    """An integer is taken as a column name if such a column exists, and otherwise as a position."""
     is_position = isinstance(column, Integral) and -len(names) <= int(column) < len(names)
     return names[column] if is_position and str(column) not in names else str(column)

@@ -1,4 +1,4 @@
-"""A config's YAML as plain values that remember their lines, and the errors found in it."""
+"""Reads a YAML config into plain values that carry their line numbers, and collects its errors."""
 
 import json
 import re
@@ -16,17 +16,17 @@ from fsopt.errors import InputError, suggestion
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 30
 MAX_VALUES = 100_000  # with aliases expanded
-MAX_CHARACTERS = 5_000_000  # likewise
+MAX_CHARACTERS = 5_000_000  # with aliases expanded
 _ERRORS_SHOWN = 40
 
-COMMAND_LINE = -1  # the line of a value from --set; 0 is no line at all
+COMMAND_LINE = -1  # the line number of a value from --set; 0 means that there is no line
 
-# The values of these keys are names, which stay as typed: `007`, `1e5`, `true`.
+# The values of these keys are names, so `007`, `1e5` and `true` stay strings.
 _NAMES = {"name", "label", "title", "path", "dataset", "datasets", "keep", "drop", "target", "positive"}
 _NAMES |= {"ignore", "include", "categorical", "group", "time", "missing", "not_missing"}
 _NAMES |= {"splits", "test", "weight", "baseline", "sheet", "bundles"}
-_BY_COLUMN = {"costs", "bundles"}  # below these, keys are the user's own names
-_PARAMETERS = {"learner", "evaluate_with", "tune"}  # below these, keys are scikit-learn's
+_BY_COLUMN = {"costs", "bundles"}  # the keys nested in these are column or bundle names
+_PARAMETERS = {"learner", "evaluate_with", "tune"}  # the keys nested in these are estimator parameters
 
 
 class Section(dict[str, Any]):
@@ -43,7 +43,7 @@ class Items(list[Any]):
 
 @dataclass
 class Document:
-    """A config before its meaning is checked. `Document({...})` makes one from plain values."""
+    """A parsed config that is not yet validated. `Document({...})` makes one from plain values."""
 
     values: dict[str, Any]
     overrides: dict[str, Any] = field(default_factory=dict)  # from --set
@@ -52,22 +52,24 @@ class Document:
 
     @property
     def folder(self) -> Path:
-        """What relative paths start from."""
+        """The folder that relative paths are resolved against."""
         return (self.path.parent if self.path else Path()).resolve()
 
-    def complain(self, line: int, message: str) -> None:
+    def add_error(self, line: int, message: str) -> None:
         self.errors[line, message] = None
 
     def raise_errors(self) -> None:
-        """Raise all complaints as one InputError, if there are any."""
-        found = [self._place(line) + text for line, text in sorted(self.errors, key=lambda error: error[0])]
-        if len(found) == 1:
-            raise InputError(found[0])
-        if found:
-            shown = found[:_ERRORS_SHOWN] + ["..."] * (len(found) > _ERRORS_SHOWN)
-            raise InputError("\n  ".join([f"{len(found)} things need fixing.", *shown]))
+        """Raise all collected errors as one InputError, if there are any."""
+        lines = [
+            self._location(line) + text for line, text in sorted(self.errors, key=lambda error: error[0])
+        ]
+        if len(lines) == 1:
+            raise InputError(lines[0])
+        if lines:
+            shown = lines[:_ERRORS_SHOWN] + ["..."] * (len(lines) > _ERRORS_SHOWN)
+            raise InputError("\n  ".join([f"{len(lines)} things need fixing.", *shown]))
 
-    def _place(self, line: int) -> str:
+    def _location(self, line: int) -> str:
         if line == COMMAND_LINE:
             return "--set: "
         if self.path is None:
@@ -90,7 +92,7 @@ def read_config(config: str | PathLike[str], overrides: Iterable[str] = ()) -> D
             f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8 or, if it is a table, "
             "give it to `fsopt select`."
         ) from None
-    # YAML forbids tabs and no-break spaces between its tokens. Those inside quotes are the user's own.
+    # YAML forbids tabs and no-break spaces between tokens, so replace them, except inside quotes.
     text = re.sub(r"(?m)^[^'\"\n]+", lambda match: match[0].expandtabs(2).replace("\xa0", " "), text)
     document.values = _Reader(text, document).read()
     if not isinstance(document.values, dict):
@@ -102,16 +104,16 @@ def read_config(config: str | PathLike[str], overrides: Iterable[str] = ()) -> D
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
-    """The values of `KEY=VALUE` texts, read as in a config. The last of a key wins.
+    """Parse `KEY=VALUE` strings, with values typed as in a config. For a repeated key, the last wins.
 
-    `KEY: VALUE` is read too, since that is how messages spell a setting.
+    `KEY: VALUE` is accepted too, because error messages write settings that way.
     """
     values, document = {}, Document({})
     for assignment in assignments:
         key, *value = re.split("=|: ", assignment, maxsplit=1)
-        if not (plain_key(key) and value):
+        if not (normalize_key(key) and value):
             raise InputError(f"--set {assignment}: expected KEY=VALUE, such as iterations=50.")
-        key, text = plain_key(key), value[0].strip(" ")
+        key, text = normalize_key(key), value[0].strip(" ")
         if text.startswith(("[", "{", '"', "'")):
             values[key] = _Reader(text, document, COMMAND_LINE).read(key)
         else:
@@ -120,13 +122,13 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
     return values
 
 
-def plain_key(key: str) -> str:
-    """A key as fsopt spells it: `Swarm-Size` is `swarm_size`."""
+def normalize_key(key: str) -> str:
+    """Normalise a key's case and separators: `Swarm-Size` becomes `swarm_size`."""
     return re.sub(r"[-\s]+", "_", key.strip().lower())
 
 
 def line_of(value: Any, steps: Iterable[Any], line: int) -> int:
-    """The line reached by following keys and positions into `value`, as far as they lead."""
+    """The line of the nested item that the keys and indices in `steps` lead to, or of its nearest parent."""
     for step in steps:
         if step not in getattr(value, "lines", ()):
             break
@@ -146,7 +148,7 @@ def _find(path: Path) -> Path:
 
 
 def _scalar(text: str, key: str | None) -> Any:
-    """An unquoted value, typed much as in YAML 1.2: `1e-3` is a number and `no` is text."""
+    """Convert an unquoted value much as YAML 1.2 does: `1e-3` is a number and `no` is a string."""
     if text in ("", "~", "null") or (key not in _NAMES and text in ("Null", "NULL", "None")):
         return None
     if key in _NAMES:
@@ -161,7 +163,7 @@ def _scalar(text: str, key: str | None) -> Any:
 
 
 class _Reader(yaml.BaseLoader):
-    """Turns YAML's nodes into values, within the limits. Nothing that a file names is ever called."""
+    """Converts YAML nodes to values, within the size limits. It never constructs objects from tags."""
 
     def __init__(self, text: str, document: Document, line: int = 0) -> None:
         self._text, self._document, self._fixed_line = text, document, line
@@ -176,9 +178,9 @@ class _Reader(yaml.BaseLoader):
             start = (
                 f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
             )
-            self._stop(error.problem_mark, f"not valid YAML: {error.problem}{start}.")
+            self._fail(error.problem_mark, f"not valid YAML: {error.problem}{start}.")
         except yaml.reader.ReaderError as error:
-            self._stop(None, f"not valid YAML: {error.reason} (character {error.position + 1}).")
+            self._fail(None, f"not valid YAML: {error.reason} (character {error.position + 1}).")
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         self._depth += 1
@@ -194,7 +196,7 @@ class _Reader(yaml.BaseLoader):
         self._characters += len(node.value)
         if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
             limit = f"{MAX_VALUES:,} values and {MAX_CHARACTERS:,} characters"
-            self._stop(node.start_mark, f"with aliases expanded, the config is past the limit of {limit}.")
+            self._fail(node.start_mark, f"with aliases expanded, the config is past the limit of {limit}.")
         if isinstance(node, yaml.ScalarNode):
             return node.value if node.style else _scalar(node.value, key)
         if isinstance(node, yaml.SequenceNode):
@@ -209,15 +211,15 @@ class _Reader(yaml.BaseLoader):
         for name_node, value_node in node.value:
             name, line = name_node.value, self._line(name_node.start_mark)
             if not isinstance(name, str):
-                self._stop(name_node.start_mark, "a key must be a plain name.")
+                self._fail(name_node.start_mark, "a key must be a plain name.")
             self._characters += len(name)
-            inner = key if key is None or key in _BY_COLUMN or name == "<<" else plain_key(name)
-            value = self._value(value_node, inner, depth + 1)
+            child_key = key if key is None or key in _BY_COLUMN or name == "<<" else normalize_key(name)
+            value = self._value(value_node, child_key, depth + 1)
             if name == "<<" and all(isinstance(part, Section) for part in as_list(value)):
                 inherited += as_list(value)
                 continue
             if name in section:
-                self._document.complain(line, repeated(name, section.lines[name]))
+                self._document.add_error(line, duplicate_key_message(name, section.lines[name]))
             section[name], section.lines[name] = value, line
         for part in inherited:
             for name in [name for name in part if name not in section]:
@@ -226,17 +228,17 @@ class _Reader(yaml.BaseLoader):
 
     def _check_depth(self, depth: int, node: Any) -> None:
         if depth > MAX_DEPTH:
-            self._stop(node.start_mark, f"the config is nested past the limit of {MAX_DEPTH} levels.")
+            self._fail(node.start_mark, f"the config is nested past the limit of {MAX_DEPTH} levels.")
 
     def _line(self, mark: Any) -> int:
         return self._fixed_line or (mark.line + 1 if mark else 0)
 
-    def _stop(self, mark: Any, message: str) -> None:
-        self._document.complain(self._line(mark), message)
+    def _fail(self, mark: Any, message: str) -> None:
+        self._document.add_error(self._line(mark), message)
         self._document.raise_errors()
 
 
-def repeated(key: str, first_line: int) -> str:
+def duplicate_key_message(key: str, first_line: int) -> str:
     first = f" (first on line {first_line})" if first_line > 0 else ""
     return f"duplicate key {key!r}{first}. Remove one; for several values, use a list or `sweep`."
 

@@ -1,4 +1,4 @@
-"""A config's algorithm and dataset entries as layers of keys, with the overrides applied."""
+"""Reads a config's algorithm and dataset entries as layers of keys, and applies the overrides."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -6,14 +6,14 @@ from typing import Any
 
 from fsopt import folders
 from fsopt.config.document import COMMAND_LINE, Document
-from fsopt.config.layers import Given, Layer, as_layer, values, without
+from fsopt.config.layers import Layer, Located, as_layer, values, without
 from fsopt.data.source import Source
 
 _PLURALS = {"algorithms": "algorithm", "datasets": "dataset", "protocols": "protocol"}
 
 
 def read_layer(document: Document, mapping: dict[str, Any], line: int) -> Layer:
-    """The keys of a mapping, with its paths made absolute."""
+    """Convert a mapping to a layer, accepting plural keys and making paths absolute."""
     layer = as_layer(document, mapping, line)
     for plural, key in _PLURALS.items():
         if plural in layer and key not in layer:
@@ -22,49 +22,49 @@ def read_layer(document: Document, mapping: dict[str, Any], line: int) -> Layer:
         if folders.names_file(key, value):
             folder = Path.cwd() if place == COMMAND_LINE else document.folder
             path = Path(str(value).replace("\\", "/"))
-            layer[key] = Given(str(path.expanduser() if path.parts[:1] == ("~",) else folder / path), place)
+            layer[key] = Located(str(path.expanduser() if path.parts[:1] == ("~",) else folder / path), place)
     return layer
 
 
 def read_entries(
-    document: Document, kind: str, top: Layer, overrides: Layer, spared: Collection[str] = ()
+    document: Document, kind: str, top: Layer, overrides: Layer, exempt: Collection[str] = ()
 ) -> list[Layer]:
-    """The entries under `algorithm` or `dataset`, less the keys that overrides set, unless `spared`."""
-    entries = _spelt_out(document, kind, top[kind]) if kind in top else []
+    """The entries under `algorithm` or `dataset`. Overridden keys are removed, except those in `exempt`."""
+    entries = _expand_entries(document, kind, top[kind]) if kind in top else []
     if kind in overrides:
-        # A bare name picks the config's own entries of that name, with their settings.
-        wanted, listed, entries = _spelt_out(document, kind, overrides[kind]), entries, []
+        # An override that is only a name selects the config's entries of that name, with their settings.
+        wanted, listed, entries = _expand_entries(document, kind, overrides[kind]), entries, []
         for entry in wanted:
             entries += [e for e in listed if len(entry) == 1 and _label(e) == _label(entry)] or [entry]
     elif kind not in top:
         example = "pso_svm" if kind == "algorithm" else "sonar"
-        document.complain(0, f"the key {kind!r} is missing. Add a line such as `{kind}: {example}`.")
-    replaced = without(overrides, ["name", "dataset", *spared])
+        document.add_error(0, f"the key {kind!r} is missing. Add a line such as `{kind}: {example}`.")
+    overridden = without(overrides, ["name", "dataset", *exempt])
     for entry in entries:
         if "sweep" in entry and isinstance(entry["sweep"].value, dict):
-            swept = without(as_layer(document, *entry["sweep"]), replaced)
-            entry["sweep"] = Given(values(swept), entry["sweep"].line)
-    return [without(entry, replaced) for entry in entries]
+            swept = without(as_layer(document, *entry["sweep"]), overridden)
+            entry["sweep"] = Located(values(swept), entry["sweep"].line)
+    return [without(entry, overridden) for entry in entries]
 
 
-def _spelt_out(document: Document, kind: str, listed: Given) -> list[Layer]:
-    """Each entry as a mapping."""
+def _expand_entries(document: Document, kind: str, listed: Located) -> list[Layer]:
+    """Convert each entry to a layer. A bare name or path is short for a mapping with that one key."""
     entries = []
     for value, line in listed.items() or [listed]:
         if isinstance(value, str | Path) and kind == "dataset":
             try:
                 value = Source.model_validate(value).model_dump(include={"name", "path"}, exclude_none=True)
             except ValueError:
-                value = {"name": value}  # checked, with its line, later
+                value = {"name": value}  # the error is reported later, with its line
         elif isinstance(value, str) or callable(value):
             value = {"name": value}
         if isinstance(value, dict) and value:
             entries.append(read_layer(document, value, line))
         elif hasattr(value, "shape"):
-            document.complain(line, f"{kind}: save the table and give its path, or use `fsopt.select`.")
+            document.add_error(line, f"{kind}: save the table and give its path, or use `fsopt.select`.")
         else:
             got = "nothing" if value in (None, [], {}) else repr(value)[:50]
-            document.complain(line, f"{kind}: expected a name or a mapping with `name`; got {got}.")
+            document.add_error(line, f"{kind}: expected a name or a mapping with `name`; got {got}.")
     return entries
 
 
@@ -73,16 +73,16 @@ def first_line(entry: Layer) -> int:
 
 
 def _label(entry: Layer) -> str:
-    """What an unchecked entry is called, in lower case."""
+    """The lower-case label of an entry that has not been validated yet."""
     given = values(entry)
     return str(given.get("label") or given.get("name") or Path(str(given.get("path"))).stem).lower()
 
 
 def restrict(entry: Layer, datasets: list[Layer]) -> bool:
-    """Keep the entry's own `dataset` list to these datasets. False if it is left with none."""
+    """Restrict an algorithm entry's `dataset` list to these datasets, in place. False if none remain."""
     if "dataset" not in entry:
         return True
     labels = {_label(dataset) for dataset in datasets}
     kept = [name for name, _ in entry["dataset"].items() if str(name).lower() in labels]
-    entry["dataset"] = Given(kept, entry["dataset"].line)
+    entry["dataset"] = Located(kept, entry["dataset"].line)
     return bool(kept)

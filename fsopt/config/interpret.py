@@ -1,4 +1,4 @@
-"""What a config means: its datasets, and which algorithm runs on each with which settings."""
+"""Validates a config and expands it into datasets and the methods to run on each."""
 
 import json
 from collections.abc import Collection, Iterator
@@ -16,14 +16,14 @@ from fsopt.config.entries import first_line, read_entries, read_layer, restrict
 from fsopt.config.layers import (
     IDENTITY_KEYS,
     READING_KEYS,
-    Given,
     Layer,
+    Located,
     as_layer,
-    blame,
     fields,
     keys_of,
+    line_of_key,
     only,
-    refuse_unknown,
+    report_unknown,
     validate,
     values,
     without,
@@ -37,7 +37,7 @@ from fsopt.experiment.plan import Plan, Unsuited, make_plan
 from fsopt.experiment.record import Protocol
 from fsopt.scoring.settings import AnyCase, Names, OneOrMany
 
-MAX_ENTRIES = 20_000  # algorithm entries, sweeps spelt out, times datasets
+MAX_ENTRIES = 20_000  # algorithm entries, with sweeps expanded, times datasets
 
 
 class _Protocols(Keys):
@@ -49,7 +49,7 @@ class _Protocols(Keys):
 class _Naming(Keys):
     """The keys of an algorithm entry that are not the algorithm's settings."""
 
-    name: Any  # or the function itself
+    name: Any  # a name, or the algorithm's function
     label: str | None = None
     title: str | None = None
     dataset: Names = ()
@@ -57,7 +57,7 @@ class _Naming(Keys):
 
 
 class _Place(NamedTuple):
-    """Where a dataset entry or a method is written."""
+    """Where a dataset entry or a method is defined in the config, for error messages."""
 
     layer: Layer  # every key that applies to it
     line: int
@@ -72,18 +72,18 @@ _COMMON = [key for key in _TOP if key not in ("algorithm", "dataset", "name", "p
 def plan_config(
     document: Document, tables: Collection[str] | None = None, published: Collection[str] | None = None
 ) -> Plan:
-    """The config's plan, or all of its errors at once, each with its line.
+    """Build the config's plan, or raise one InputError that lists every error with its line.
 
-    `tables` and `published` are the valid names for those keys.
+    `tables` and `published` hold the valid values of the keys with those names.
     """
     experiment, places = interpret(document, tables, published)
     try:
         plan = make_plan(experiment)
     except Unsuited as error:
         for fault in error.faults:
-            document.complain(blame(fault.keys, *places[fault.place]), fault.message)
+            document.add_error(line_of_key(fault.keys, *places[fault.place]), fault.message)
     if not (experiment.methods or document.errors):
-        document.complain(0, "no algorithm entry runs on these datasets.")
+        document.add_error(0, "no algorithm entry runs on these datasets.")
     document.raise_errors()
     return plan
 
@@ -91,62 +91,63 @@ def plan_config(
 def interpret(
     document: Document, tables: Collection[str] | None = None, published: Collection[str] | None = None
 ) -> tuple[Experiment, dict[str | Method, _Place]]:
-    """A config's valid parts, and where each dataset and method is written. Its errors go to the document."""
+    """Return the valid part of the experiment and its locations. Errors are added to `document`."""
     code.look_in(document.folder)
     if document.overrides:
         code.look_in(Path.cwd())
     top = read_layer(document, document.values, 0)
     overrides = read_layer(document, document.overrides, COMMAND_LINE)
     datasets = read_entries(document, "dataset", top, overrides)
-    entries = read_entries(document, "algorithm", top, overrides, spared=_COMMON)
+    entries = read_entries(document, "algorithm", top, overrides, exempt=_COMMON)
     listed = len(entries)
     if "dataset" in overrides:
         entries = [entry for entry in entries if restrict(entry, datasets)]
-    algorithms = [_algorithm(document, entry) for entry in entries]
-    taken = [key for algorithm in algorithms if algorithm for key in keys_of(algorithm.settings)]
-    narrowed = len(entries) < listed or "algorithm" in overrides
-    if narrowed or None in algorithms or not algorithms:
-        # Keys meant for an algorithm that was left out or misspelt are no mistakes of their own.
-        spare = {key for algorithm in ALGORITHMS.values() for key in keys_of(algorithm.settings)} - {*taken}
-        top, datasets = without(top, spare), [without(entry, spare) for entry in datasets]
-    problem = "no listed algorithm takes the key {}."
-    refuse_unknown(document, top | overrides, dict.fromkeys([*_TOP, *taken]), problem)
+    algorithms = [_find_algorithm(document, entry) for entry in entries]
+    accepted = [key for algorithm in algorithms if algorithm for key in keys_of(algorithm.settings)]
+    filtered = len(entries) < listed or "algorithm" in overrides
+    if filtered or None in algorithms or not algorithms:
+        # Do not report keys that belong to an algorithm that was filtered out or misspelt.
+        unused = {key for algorithm in ALGORITHMS.values() for key in keys_of(algorithm.settings)} - {
+            *accepted
+        }
+        top, datasets = without(top, unused), [without(entry, unused) for entry in datasets]
+    template = "no listed algorithm takes the key {}."
+    report_unknown(document, top | overrides, dict.fromkeys([*_TOP, *accepted]), template)
     for entry in datasets:
-        refuse_unknown(document, entry, dict.fromkeys([*IDENTITY_KEYS, *_PER_DATASET, *taken]), problem)
+        report_unknown(document, entry, dict.fromkeys([*IDENTITY_KEYS, *_PER_DATASET, *accepted]), template)
 
-    stem = {"name": Given(document.path.stem, 0)} if document.path else {}
+    stem = {"name": Located(document.path.stem, 0)} if document.path else {}
     top = without(stem | top | overrides, ("algorithm", "dataset"))
-    run = validate(document, Options, top, 0) or Options()
+    options = validate(document, Options, top, 0) or Options()
     for key, valid in (("tables", tables), ("published", published)):
         for name, line in top[key].items() if key in top and valid is not None else ():
             if name is None or valid is None or folders.names_file(key, name) or str(name).lower() in valid:
                 continue
-            own = " For your own numbers, give the path of a .toml file." if key == "published" else ""
-            document.complain(line, f"{key}: unknown name {name!r}. {suggestion(str(name), valid)}{own}")
+            hint = " For your own numbers, give the path of a .toml file." if key == "published" else ""
+            document.add_error(line, f"{key}: unknown name {name!r}. {suggestion(str(name), valid)}{hint}")
 
     shared, places = without(top, keys_of(Options)), dict[str | Method, _Place]()
-    found = _datasets(document, datasets, shared, places)
+    by_label = _read_datasets(document, datasets, shared, places)
     known = [(entry, algorithm) for entry, algorithm in zip(entries, algorithms, strict=True) if algorithm]
-    layers = {label: places[label].layer for label in found}
-    methods = _methods(document, known, layers, shared, places, complete=len(found) == len(datasets))
+    layers = {label: places[label].layer for label in by_label}
+    methods = _read_methods(document, known, layers, shared, places, complete=len(by_label) == len(datasets))
     labels = dict.fromkeys(method.label for method in methods)
-    if run.baseline is not None and run.baseline not in labels:
-        if narrowed and "baseline" not in overrides:
-            run, top = run.model_copy(update={"baseline": None}), without(top, ["baseline"])
+    if options.baseline is not None and options.baseline not in labels:
+        if filtered and "baseline" not in overrides:
+            options, top = options.model_copy(update={"baseline": None}), without(top, ["baseline"])
         elif labels:
-            message = (
-                f"baseline: no algorithm is called {run.baseline!r}. {suggestion(str(run.baseline), labels)}"
-            )
-            document.complain(top["baseline"].line, message)
+            hint = suggestion(str(options.baseline), labels)
+            message = f"baseline: no algorithm is called {options.baseline!r}. {hint}"
+            document.add_error(top["baseline"].line, message)
     config = folders.without_places(values(top))
     config["dataset"] = [folders.without_places(values(entry)) for entry in datasets]
     config["algorithm"] = [values(entry) for entry in entries]
-    return Experiment(run, found, methods, plain(config)), places
+    return Experiment(options, by_label, methods, plain(config)), places
 
 
-def _algorithm(document: Document, entry: Layer) -> Algorithm | None:
+def _find_algorithm(document: Document, entry: Layer) -> Algorithm | None:
     if "name" not in entry:
-        document.complain(
+        document.add_error(
             first_line(entry), "an algorithm entry needs `name`, as in {name: pso_svm, wa: 0.9}."
         )
         return None
@@ -154,29 +155,29 @@ def _algorithm(document: Document, entry: Layer) -> Algorithm | None:
     try:
         return find_algorithm(name)
     except InputError as error:
-        document.complain(line, str(error))
-    except Exception as error:  # raised by the user's own module as it is imported
-        document.complain(line, f"cannot import algorithm {name!r}: {code.cause(error)}")
+        document.add_error(line, str(error))
+    except Exception as error:  # a plug-in module may raise anything on import
+        document.add_error(line, f"cannot import algorithm {name!r}: {code.cause(error)}")
     return None
 
 
-def _datasets(
+def _read_datasets(
     document: Document, entries: list[Layer], shared: Layer, places: dict[str | Method, _Place]
 ) -> dict[str, DatasetEntry]:
-    """The valid entries, by label. Adds to `places`."""
+    """The valid dataset entries, by label. Adds their locations to `places`."""
     datasets: dict[str, DatasetEntry] = {}
     for entry in entries:
         layer, line = without(shared, IDENTITY_KEYS) | entry, first_line(entry)
         source, design = validate(document, Source, layer, line), validate(document, Design, layer, line)
         if source and source.title in datasets:
-            document.complain(line, f"two datasets are called {source.title!r}. Give one a `label`.")
+            document.add_error(line, f"two datasets are called {source.title!r}. Give one a `label`.")
         elif source:
             datasets[source.title] = DatasetEntry(source, design or Design())
             places[source.title] = _Place(without(layer, IDENTITY_KEYS), line)
     return datasets
 
 
-def _methods(
+def _read_methods(
     document: Document,
     entries: list[tuple[Layer, Algorithm]],
     tables: dict[str, Layer],
@@ -184,43 +185,43 @@ def _methods(
     places: dict[str | Method, _Place],
     complete: bool,
 ) -> list[Method]:
-    """Each entry on each of its datasets. Adds to `places`. `complete` is whether no dataset was invalid."""
+    """Pair entries with their datasets and add to `places`. `complete` means that no dataset was invalid."""
     methods: dict[tuple[str, str, str], Method] = {}
     labels, count = {label.lower(): label for label in tables}, 0
     for entry, algorithm in entries:
         line, keys = first_line(entry), list(keys_of(algorithm.settings))
-        problem = f"algorithm {entry['name'].value} takes no key {{}}."
+        template = f"algorithm {entry['name'].value} takes no key {{}}."
         for key, given in only(without(entry, keys), _COMMON).items():
-            document.complain(given.line, f"{key} is the same for all algorithms: set it at the top level.")
-        refuse_unknown(document, without(entry, _COMMON), [*keys_of(_Naming), "protocol", *keys], problem)
+            document.add_error(given.line, f"{key} is the same for all algorithms: set it at the top level.")
+        report_unknown(document, without(entry, _COMMON), [*keys_of(_Naming), "protocol", *keys], template)
         if not (naming := validate(document, _Naming, entry, line)):
             continue
         for name in naming.dataset:
             if name.lower() not in labels and complete:
                 message = f"dataset: {name!r} is not among the config's datasets. {suggestion(name, tables)}"
-                document.complain(entry["dataset"].line, message)
+                document.add_error(entry["dataset"].line, message)
         if naming.sweep:
-            refuse_unknown(document, as_layer(document, *entry["sweep"]), keys, problem)
+            report_unknown(document, as_layer(document, *entry["sweep"]), keys, template)
         wanted = {labels.get(name.lower()) for name in naming.dataset} or tables
         layers = {label: layer for label, layer in tables.items() if label in wanted} or {"": shared}
         count += len(layers) * prod(map(len, naming.sweep.values()))
         if count > MAX_ENTRIES:
             limit = f"the limit of {MAX_ENTRIES:,} pairs of algorithm entry and dataset"
-            document.complain(line, f"the config is past {limit}. Shorten its sweeps, or split it.")
+            document.add_error(line, f"the config is past {limit}. Shorten its sweeps, or split it.")
             document.raise_errors()
         for dataset, layer in layers.items():
-            own = without(layer, _COMMON) | entry
-            for method, whole in _swept(document, naming, algorithm, dataset, own, line):
-                places[method] = _Place(whole, line)
+            inherited = without(layer, _COMMON) | entry
+            for method, merged in _expand_sweep(document, naming, algorithm, dataset, inherited, line):
+                places[method] = _Place(merged, line)
                 if methods.setdefault(method.entry, method) is not method:
-                    document.complain(
+                    document.add_error(
                         line, f"two algorithms are called {method.label!r}. Give one a `label`."
                     )
     order = {label: i for i, label in enumerate(tables)}
     return sorted((m for m in methods.values() if m.dataset in order), key=lambda m: order[m.dataset])
 
 
-def _swept(
+def _expand_sweep(
     document: Document, naming: _Naming, algorithm: Algorithm, dataset: str, layer: Layer, line: int
 ) -> Iterator[tuple[Method, Layer]]:
     """An entry's methods on one dataset: one for each protocol and combination of swept values."""
@@ -229,17 +230,17 @@ def _swept(
     protocols = validate(document, _Protocols, layer, line) or _Protocols()
     for combination in product(*naming.sweep.values()):
         swept = dict(zip(naming.sweep, combination, strict=True))
-        whole = layer | {key: Given(value, layer["sweep"].line) for key, value in swept.items()}
+        merged = layer | {key: Located(value, layer["sweep"].line) for key, value in swept.items()}
         try:
-            settings = validate(document, algorithm.settings, whole, line)
-        except Exception as error:  # raised by the user's own estimator or settings
-            document.complain(line, f"{label}: {code.cause(error)}")
+            settings = validate(document, algorithm.settings, merged, line)
+        except Exception as error:  # from an external estimator or a plug-in's settings
+            document.add_error(line, f"{label}: {code.cause(error)}")
             return
         suffix = "".join(f" {key}={_as_text(value)}" for key, value in swept.items())
         names = dataset, label + suffix, title + suffix, algorithm.reference
-        given = fields(algorithm.settings, whole)
+        given = fields(algorithm.settings, merged)
         for protocol in dict.fromkeys(protocols.protocol) if settings else ():
-            yield Method(*names, algorithm, protocol, given, swept), whole
+            yield Method(*names, algorithm, protocol, given, swept), merged
 
 
 def _as_text(value: Any) -> str:

@@ -1,4 +1,4 @@
-"""The parts of a config that set keys, and their checking against a typed model."""
+"""Layers of config keys: sorting keys into them, and validating them against pydantic models."""
 
 import reprlib
 from collections.abc import Collection, Iterable, Mapping
@@ -6,32 +6,32 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from fsopt.config.document import Document, as_list, line_of, plain_key, repeated
+from fsopt.config.document import Document, as_list, duplicate_key_message, line_of, normalize_key
 from fsopt.data.source import Source
 from fsopt.errors import suggestion
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
-class Given(NamedTuple):
+class Located(NamedTuple):
     value: Any
     line: int
 
-    def items(self) -> list["Given"]:
-        """Each item of a list, or the one value."""
-        return [Given(v, line_of(self.value, [i], self.line)) for i, v in enumerate(as_list(self.value))]
+    def items(self) -> list["Located"]:
+        """Each item of a list with its line, or the single value."""
+        return [Located(v, line_of(self.value, [i], self.line)) for i, v in enumerate(as_list(self.value))]
 
 
-# The top level, one entry, or the overrides. `lower | upper` is the two together, the upper one winning.
-Layer = dict[str, Given]
+# The keys of the top level, of one entry, or of the overrides. In `lower | upper`, the upper layer wins.
+Layer = dict[str, Located]
 
 
 def as_layer(document: Document, mapping: dict[str, Any], line: int) -> Layer:
     layer: Layer = {}
     for typed, value in mapping.items():
-        key, given = plain_key(typed), Given(value, line_of(mapping, [typed], line))
+        key, given = normalize_key(typed), Located(value, line_of(mapping, [typed], line))
         if key in layer:
-            document.complain(given.line, repeated(typed, layer[key].line))
+            document.add_error(given.line, duplicate_key_message(typed, layer[key].line))
         layer[key] = given
     return layer
 
@@ -49,8 +49,9 @@ def values(layer: Layer) -> dict[str, Any]:
 
 
 def keys_of(model: type[BaseModel]) -> dict[str, str]:
-    """The model's field names, by the keys that set them."""
-    return {plain_key(field.alias or name): field.alias or name for name, field in model.model_fields.items()}
+    """Map each normalised config key to the name of the model's field."""
+    names = (field.alias or name for name, field in model.model_fields.items())
+    return {normalize_key(name): name for name in names}
 
 
 IDENTITY_KEYS = ("name", "path", "label")  # identify a dataset, so they cannot be inherited
@@ -59,7 +60,7 @@ READING_KEYS = [key for key in keys_of(Source) if key not in IDENTITY_KEYS]
 
 def sort_keys(keys: Mapping[Any, Any], *groups: Collection[str]) -> list[dict[str, Any]]:
     """Normalise the keys and split them up: one dict for each group, then one for the keys in no group."""
-    given = {plain_key(str(key)): value for key, value in keys.items()}
+    given = {normalize_key(str(key)): value for key, value in keys.items()}
     return [*(only(given, group) for group in groups), without(given, set().union(*groups))]
 
 
@@ -69,51 +70,53 @@ def fields(model: type[BaseModel], layer: Layer) -> dict[str, Any]:
 
 
 def validate(document: Document, model: type[Model], layer: Layer, line: int) -> Model | None:
-    """The model from the layer's keys that it takes; or None, and a complaint for each bad value."""
+    """Build the model from the layer. On failure, add each error to `document` and return None."""
     try:
         result = model.model_validate(fields(model, layer))
     except ValidationError as failure:
-        # A list whose only item is wrong is not also too short.
+        # If a list's only item is invalid, pydantic also calls the list too short. Drop that error.
         errors = [error for error in failure.errors() if error["type"] != "too_short" or not error["input"]]
         by_place = {tuple(error["loc"][:2]): error for error in reversed(errors or failure.errors())}
         for error in reversed(by_place.values()):
             key, *steps = error["loc"] or ("",)
-            given = layer.get(plain_key(str(key)))
-            place = line_of(given.value, steps, given.line) if given else blame(error["msg"], layer, line)
-            document.complain(place, _explain(error))
+            given = layer.get(normalize_key(str(key)))
+            place = (
+                line_of(given.value, steps, given.line) if given else line_of_key(error["msg"], layer, line)
+            )
+            document.add_error(place, _explain(error))
         return None
-    for key, name in keys_of(model).items():  # pydantic would take `true` for 1
+    for key, name in keys_of(model).items():  # pydantic would accept `true` as 1
         if (
             key in layer
             and type(layer[key].value) is bool
             and type(getattr(result, name, None)) in (int, float)
         ):
-            document.complain(layer[key].line, f"{key}: should be a number; got {layer[key].value}.")
+            document.add_error(layer[key].line, f"{key}: should be a number; got {layer[key].value}.")
     return result
 
 
 def checked(model: type[Model], given: dict[str, Any]) -> Model:
-    """The model from plain keys and values, or one InputError that names every mistake."""
+    """Build the model from plain keys and values, or raise one InputError that lists every mistake."""
     document = Document({})
     layer = as_layer(document, given, 0)
-    refuse_unknown(document, layer, keys_of(model), "unknown setting {}.")
+    report_unknown(document, layer, keys_of(model), "unknown setting {}.")
     result = validate(document, model, layer, 0)
     document.raise_errors()
     assert result is not None
     return result
 
 
-def blame(message: str, layer: Layer, line: int) -> int:
-    """The line of the first key that a message names, if the layer sets one."""
+def line_of_key(message: str, layer: Layer, line: int) -> int:
+    """The line of the first key of the layer that the message mentions, or else `line`."""
     words = message.replace("`", " ").replace(":", " ").split()
     return next((layer[word].line for word in words if word in layer), line)
 
 
-def refuse_unknown(document: Document, layer: Layer, known: Iterable[str], problem: str) -> None:
-    """Complain of each key that is not known. `problem` has a `{}` for the key."""
+def report_unknown(document: Document, layer: Layer, known: Iterable[str], template: str) -> None:
+    """Add an error for each unknown key. `template` has a `{}` for the key."""
     known = list(known)
     for key, given in without(layer, known).items():
-        document.complain(given.line, f"{problem.replace('{}', repr(key))} {suggestion(key, known)}")
+        document.add_error(given.line, f"{template.replace('{}', repr(key))} {suggestion(key, known)}")
 
 
 def _explain(error: Any) -> str:

@@ -1,4 +1,4 @@
-"""From a table and a few keys to the experiment of `select`: one method against all features, nested."""
+"""Builds the experiment behind `select`: nested cross-validation of one method against all features."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -27,17 +27,17 @@ from fsopt.learners.recipe import weights_classes
 from fsopt.saved.folder import origin
 from fsopt.scoring.settings import Settings
 
-_FRAME = "table"  # what a DataFrame is called
-_FEWEST_ROWS = 6
-_RANK_METRICS = ("roc_auc", "average_precision")  # shown for two classes
-_BASELINE_KEYS = ("drop", "costs", "bundles", "inner_folds", "inner_repeats")  # besides those of the model
+_FRAME_NAME = "table"  # the dataset name of a DataFrame
+_MIN_ROWS = 6
+_RANK_METRICS = ("roc_auc", "average_precision")  # also reported for a binary target
+_BASELINE_KEYS = ("drop", "costs", "bundles", "inner_folds", "inner_repeats")  # besides `model_settings`
 # The score must be that of the saved model on unseen rows of this table, so the user cannot set these.
 _FIXED_KEYS = ("protocol", "evaluate_with", "runs", "test")
 
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """A table that has been read, and what is to be done with it."""
+    """The validated input of `select`: the dataset, and the experiment to run on it."""
 
     data: Dataset
     source: dict[str, Any]  # the dataset entry, as it is stored
@@ -47,46 +47,46 @@ class Request:
 
 
 def read_request(table: Any, name: Any, keys: dict[str, Any]) -> Request:
-    """Check the keys, then read the table."""
+    """Validate the keys, read the table and define the experiment."""
     code.look_in(Path.cwd())
     algorithm = find_algorithm(name)
     all_keys = READING_KEYS, ["seed", "metrics"], keys_of(Design), keys_of(algorithm.settings)
     groups = [[key for key in group if key not in _FIXED_KEYS] for group in all_keys]
-    reading, whole, splitting, given, unknown = sort_keys(keys, *groups)
+    reading, run_keys, splitting, given, unknown = sort_keys(keys, *groups)
     if key := next(iter(unknown), None):
         hint = "Use `fsopt run` for that." if key in _FIXED_KEYS else suggestion(key, chain(*groups))
         raise InputError(f"`fsopt select` with {algorithm.label} takes no key {key!r}. {hint}")
-    settings, options = checked(algorithm.settings, given), checked(Options, whole)
-    source = (origin(table) if isinstance(table, str | PathLike) else {"path": _FRAME}) | reading
+    settings, options = checked(algorithm.settings, given), checked(Options, run_keys)
+    source = (origin(table) if isinstance(table, str | PathLike) else {"path": _FRAME_NAME}) | reading
     data, source = read_with_keep(partial(_read, table), source, settings.keep)
     _check_size(data)
-    columns = _counted(table, data)
+    columns = _indexed_columns(table, data)
     setup = resolve(algorithm, settings, data, options.seed, columns)
 
     if data.n_classes == 2 and ranks_rows(setup.settings.recipe(data).estimator):
-        whole["metrics"] = list(dict.fromkeys([*options.metrics, *_RANK_METRICS]))
-        options = checked(Options, whole)
+        run_keys["metrics"] = list(dict.fromkeys([*options.metrics, *_RANK_METRICS]))
+        options = checked(Options, run_keys)
 
-    splitting = splitting if splitting.keys() & {"folds", "test_size"} else _outer_loop(data) | splitting
+    splitting = splitting if splitting.keys() & {"folds", "test_size"} else _outer_folds(data) | splitting
     entries = [(algorithm, given | {"evaluate_with": []} if settings.evaluate_with else given)]
     if algorithm.selects:
-        entries.append((find_algorithm("all_features"), _baseline(setup.settings, data, given)))
+        entries.append((find_algorithm("all_features"), _baseline_settings(setup.settings, data, given)))
     methods = [
-        Method(data.name, a.label, a.title, a.reference, a, "nested", own, columns=columns)
-        for a, own in entries
+        Method(data.name, a.label, a.title, a.reference, a, "nested", method_keys, columns=columns)
+        for a, method_keys in entries
     ]
     stored = plain(folders.without_places(source | {"target": data.target}))
-    config = {"name": data.name, "dataset": stored, **whole, **folders.without_places(splitting)}
+    config = {"name": data.name, "dataset": stored, **run_keys, **folders.without_places(splitting)}
     config["algorithm"] = [{"name": method.name, **method.given} for method in methods]
     datasets = {data.name: DatasetEntry(checked(Source, source), checked(Design, splitting))}
     options = options.model_copy(update={"name": data.name})
-    usual = {key for key in type(settings).model_fields if settings.is_default(key)}
-    changed = {key: value for key, value in given.items() if key not in usual} | setup.added
+    defaults = {key for key in type(settings).model_fields if settings.is_default(key)}
+    changed = {key: value for key, value in given.items() if key not in defaults} | setup.added
     return Request(data, stored, plain(changed), setup, Experiment(options, datasets, methods, plain(config)))
 
 
 def model_settings(settings: Settings, data: Dataset) -> dict[str, Any]:
-    """All that decides how the learner is fitted, with a preset's choices spelt out."""
+    """The settings that determine how the learner is fitted, including a preset's defaults."""
     fitting = {
         "learner": settings.learner.model_dump(mode="json", by_alias=True, exclude_defaults=True),
         "scale": settings.scale,
@@ -105,18 +105,18 @@ def _read(table: Any, **source: Any) -> Dataset:
     return from_table(cells, entry)
 
 
-def _counted(table: Any, data: Dataset) -> tuple[str, ...]:
-    """The columns that an estimator's positions count: a frame's but for the target, or a file's features."""
+def _indexed_columns(table: Any, data: Dataset) -> tuple[str, ...]:
+    """The columns that an estimator's indices refer to: a frame's except the target, or a file's features."""
     if isinstance(table, str | PathLike):
         return tuple(data.names)
     return tuple(name for name in column_names(as_pandas(table)) if name != data.target)
 
 
-def _baseline(settings: Settings, data: Dataset, given: dict[str, Any]) -> dict[str, Any]:
-    """The same learner on all features, tuned if the search's is."""
+def _baseline_settings(settings: Settings, data: Dataset, given: dict[str, Any]) -> dict[str, Any]:
+    """The settings of the baseline: the same learner on all features, tuned if the search tunes it."""
     recipe = settings.recipe(data)
     ranges = settings.ranges(data, recipe)
-    if ranges and not isinstance(settings.tune, dict):  # a paper's own ranges do not suit a grid
+    if ranges and not isinstance(settings.tune, dict):  # a preset's ranges are not meant for a grid search
         tune: Any = bool(Settings.default_ranges(settings, data, recipe))
     else:
         tune = {name: span.model_dump() for name, span in ranges.items()} or (
@@ -133,12 +133,12 @@ def _baseline(settings: Settings, data: Dataset, given: dict[str, Any]) -> dict[
 
 
 def _check_size(data: Dataset) -> None:
-    """An outer fold and an inner one each hold out a row or a group, and must leave some to learn from."""
-    if data.n_rows < _FEWEST_ROWS:
-        raise InputError(f"{data.name} has {data.n_rows} rows; selecting needs at least {_FEWEST_ROWS}.")
+    """Require enough rows, groups and classes to hold out an outer and an inner fold and still train."""
+    if data.n_rows < _MIN_ROWS:
+        raise InputError(f"{data.name} has {data.n_rows} rows; selecting needs at least {_MIN_ROWS}.")
     if data.groups is not None and (groups := len(np.unique(data.groups))) < 3:
         raise InputError(
-            f"{data.name}: selecting needs at least 3 groups, to learn from, choose on and score on, but "
+            f"{data.name}: selecting needs at least 3 groups, for training, validation and testing, but "
             f"there are {groups}. Choose another `group`."
         )
     if data.classes is not None and np.sort(counts := np.bincount(data.y))[-2] < 2:
@@ -148,11 +148,11 @@ def _check_size(data: Dataset) -> None:
         )
 
 
-def _outer_loop(data: Dataset) -> dict[str, int]:
-    """Ten searches where they are cheap, and fewer where each fold is large enough to score precisely."""
+def _outer_folds(data: Dataset) -> dict[str, int]:
+    """Choose the outer folds: ten searches on a small table, fewer where large folds score precisely."""
     searches = 3 if data.n_rows > 10_000 else 5 if data.X.size > 20_000 else 10
     folds = min(searches, max(3, data.n_rows // 10))
-    if data.classes is not None:  # a fold that tests one class alone says little
+    if data.classes is not None:  # a test fold with a single class is uninformative
         labels = data.y if data.groups is None else np.unique(np.c_[data.y, data.groups], axis=0)[:, 0]
         folds = min(folds, max(2, int(np.sort(np.bincount(labels))[-2])))
     return {"folds": folds, "repeats": 1 if data.times is not None else searches // folds}

@@ -1,1 +1,1 @@
-"""What makes one subset better than another."""
+"""Scoring of feature subsets: constraints, metrics, inner cross-validation and the objective."""

@@ -1,4 +1,4 @@
-"""Which subsets are allowed, and what they cost."""
+"""Constraints on feature subsets (size, cost, required features, bundles), and a repair operator."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -7,17 +7,17 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fsopt.scoring.packing import packed
+from fsopt.scoring.packing import pack_greedily
 
-_SLACK = 1 + 1e-12  # 0.1 + 0.2 must fit in 0.3
-_COST_DECIMALS = 9  # so that the order of a sum cannot break a tie
+_COST_TOLERANCE = 1 + 1e-12  # relative, so that 0.1 + 0.2 fits a limit of 0.3
+_COST_DECIMALS = 9  # costs are rounded so that the order of summation cannot break a tie
 
 
 class Ladder(NamedTuple):
     """Nested allowed subsets: the first `size` features of `order`, for each of `sizes`."""
 
     order: np.ndarray
-    sizes: np.ndarray  # rising
+    sizes: np.ndarray  # increasing
 
     def masks(self, sizes: np.ndarray, n_features: int) -> np.ndarray:
         rank = np.full(n_features, n_features)
@@ -27,23 +27,25 @@ class Ladder(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Constraints:
-    """A subset holds every feature of `keep`, has `smallest` to `largest` features, costs at most `max_cost`
-    and splits no bundle. A feature in no bundle counts as a bundle of one.
+    """The limits on a subset: it contains `keep`, meets the size and cost limits, and splits no bundle.
+
+    A bundle is a group of features that are selected or dropped together. Its head is its first feature. A
+    feature in no bundle counts as a bundle of one.
     """
 
-    keep: np.ndarray  # (features,) bool; whole bundles
+    keep: np.ndarray  # (features,) bool; never splits a bundle
     smallest: int  # at least 1, and at least the number kept
     largest: int  # at most the number of features
-    prices: np.ndarray | None = None  # (features,); None if each costs 1
-    max_cost: float = inf  # only with prices
-    leaders: np.ndarray | None = None  # (features,): the first feature of each one's bundle; None if none
+    prices: np.ndarray | None = None  # (features,); None if every feature costs 1
+    max_cost: float = inf  # finite only if `costs` is set
+    leaders: np.ndarray | None = None  # (features,): each feature's head; None without bundles
 
     def cost(self, masks: np.ndarray) -> np.ndarray:
-        """What each of the masks costs: without prices, its size."""
+        """The total cost of each mask. Without `costs`, this is its number of features."""
         return sizes_of(masks) if self.prices is None else (masks @ self.prices).round(_COST_DECIMALS)
 
     def allow(self, masks: np.ndarray) -> np.ndarray:
-        """Whether each of the masks is allowed."""
+        """Whether each mask meets all of the constraints."""
         allowed = self._allowed_sizes[sizes_of(masks)]
         if len(self._kept):
             allowed &= masks[:, self._kept].all(axis=1)
@@ -54,19 +56,19 @@ class Constraints:
         return allowed
 
     def exceed(self, masks: np.ndarray) -> np.ndarray:
-        """Whether each of the masks is too large or too dear."""
+        """Whether each mask has too many features or costs too much."""
         large = sizes_of(masks) > self.largest
         return large if self.max_cost == inf else large | (masks @ self.prices > self.purse)
 
     def additions(self, mask: np.ndarray) -> np.ndarray:
-        """The mask of the other features whose bundle there is still room and money for."""
+        """The mask of the unselected features whose bundle can be added within the size and cost limits."""
         fits = ~mask & (self.bundle_sizes <= self.largest - np.count_nonzero(mask))
         return (
             fits if self.max_cost == inf else fits & (mask @ self.prices + self.bundle_prices <= self.purse)
         )
 
     def whole(self, masks: np.ndarray) -> np.ndarray:
-        """The masks, or one mask, with all of each bundle that it holds a part of."""
+        """Extend one or more masks so that each partly selected bundle is selected in full."""
         if self.leaders is None:
             return masks
         *rows, features = masks.nonzero()
@@ -75,43 +77,44 @@ class Constraints:
         return self.led(touched)
 
     def led(self, masks: np.ndarray) -> np.ndarray:
-        """The masks, or one mask, with each bundle in or out as its first feature is.
+        """Select or drop each bundle of one or more masks according to the bit of its head.
 
-        One bit then stands for a bundle, so a search changes it as readily as a single feature.
+        One bit then controls a whole bundle, so a search flips a bundle as easily as a single feature.
         """
         return masks if self.leaders is None else masks.take(self.leaders, axis=-1)
 
     def repair(
         self, masks: np.ndarray, rng: np.random.Generator, priority: np.ndarray | None = None
     ) -> np.ndarray:
-        """Allowed masks near these. Features of higher `priority` are the first in and the last out.
+        """Change masks a little so that they meet the constraints.
 
-        `priority` is (features,) or (candidates, features); ties, or all if it is None, fall at random.
-        A bundle follows its first feature; pass `whole(masks)` to have it follow any.
+        Features of higher `priority`, of shape (features,) or (candidates, features), are added first and
+        removed last. Equal priorities are ordered at random, and so are all features if it is None. A bundle
+        follows its head; apply `complete_bundles` first to select it when any member is selected.
         """
         masks = self.led(masks) | self.keep
-        wrong = (~self.allow(masks)).nonzero()[0]
-        if not len(wrong):
+        invalid = (~self.allow(masks)).nonzero()[0]
+        if not len(invalid):
             return masks
-        merit = rng.random((len(wrong), masks.shape[1]))
+        rank_key = rng.random((len(invalid), masks.shape[1]))
         if priority is not None:
-            merit *= 1e-9
-            merit += _within_one(np.broadcast_to(priority, masks.shape)[wrong])
-        merit += 2 * (masks[wrong].view(np.int8) + self.keep)  # kept, then chosen, then the others
+            rank_key *= 1e-9
+            rank_key += _rescale(np.broadcast_to(priority, masks.shape)[invalid])
+        rank_key += 2 * (masks[invalid].view(np.int8) + self.keep)  # required, then selected, then the rest
         if self.by_size_alone:
-            wanted = sizes_of(masks[wrong]).clip(self.smallest, self.largest)
-            order = np.argpartition(-merit, np.unique(wanted) - 1, axis=1)
-            masks[wrong[:, None], order] = np.arange(masks.shape[1]) < wanted[:, None]
+            target_sizes = sizes_of(masks[invalid]).clip(self.smallest, self.largest)
+            order = np.argpartition(-rank_key, np.unique(target_sizes) - 1, axis=1)
+            masks[invalid[:, None], order] = np.arange(masks.shape[1]) < target_sizes[:, None]
         else:
-            for row, order in zip(wrong, np.argsort(-merit, axis=1), strict=True):
-                masks[row] = self._with(self._packed(order, masks[row]))
+            for row, order in zip(invalid, np.argsort(-rank_key, axis=1), strict=True):
+                masks[row] = self._mask_with(self._pack(order, masks[row]))
         return masks
 
     def along(self, order: np.ndarray) -> Ladder:
-        """The allowed subsets met by adding features in this order, the best first, to the kept ones.
+        """The allowed subsets that result from adding features to `keep` in this order, best first.
 
-        A bundle comes in where its first-met feature stands, and one that does not fit is passed over.
-        Features that `order` lacks come in only if no allowed subset does without them.
+        A bundle is added at the position of its earliest member, and is skipped if it does not fit. Features
+        that are not in `order` are added only if no subset would be allowed without them.
         """
         listed = np.zeros_like(self.keep)
         listed[order] = True
@@ -120,19 +123,19 @@ class Constraints:
             count = np.clip(np.count_nonzero(listed | self.keep), self.smallest, self.largest)
             added = order[~self.keep[order]][: count - len(self._kept)]
         else:
-            added = self._packed(order, self.whole(listed))
-        turn = np.where(self.keep, -1, len(order))
-        turn[added] = np.arange(len(added))
+            added = self._pack(order, self.whole(listed))
+        step = np.where(self.keep, -1, len(order))
+        step[added] = np.arange(len(added))
         sizes = len(self._kept) + np.concatenate([[0], self.bundle_sizes[added].cumsum()])
-        return Ladder(self.led(turn).argsort(kind="stable")[: sizes[-1]], sizes[sizes >= self.smallest])
+        return Ladder(self.led(step).argsort(kind="stable")[: sizes[-1]], sizes[sizes >= self.smallest])
 
     def least(self, preferred: np.ndarray) -> np.ndarray | None:
-        """A small allowed mask, of `preferred` features where it can be; None if none is allowed."""
-        mask = self._with(self._packed(np.argsort(~preferred, kind="stable"), self.keep))
+        """A small allowed mask that uses `preferred` features where possible, or None if there is none."""
+        mask = self._mask_with(self._pack(np.argsort(~preferred, kind="stable"), self.keep))
         return mask if self.allow(mask[None])[0] else None
 
     def within(self, features: np.ndarray) -> Self:
-        """The constraints on the features of a mask, which holds the kept ones and whole bundles."""
+        """The constraints on the features of a mask, which must contain `keep` and split no bundle."""
         available = int(features.sum())
         smallest = min(max(self.smallest, len(self._kept), 1), available)
         return replace(
@@ -146,17 +149,17 @@ class Constraints:
 
     @property
     def by_size_alone(self) -> bool:
-        """Whether any features that join the kept ones are allowed, if their number is."""
+        """Whether only `keep` and the size limits apply: there are no bundles and no cost limit."""
         return self.leaders is None and self.max_cost == inf
 
     @property
     def purse(self) -> float:
-        """`max_cost`, with room for the rounding of a sum."""
-        return self.max_cost * _SLACK
+        """`max_cost` plus a tolerance for floating-point error in a sum."""
+        return self.max_cost * _COST_TOLERANCE
 
     @cached_property
     def largest_share(self) -> float:
-        """About the largest share of the features that a random subset may hold."""
+        """Roughly the largest fraction of the features that a random subset can hold within the limits."""
         return min(self.largest / len(self.keep), self.max_cost / self.total_cost if self.total_cost else 1)
 
     @cached_property
@@ -165,7 +168,7 @@ class Constraints:
 
     @cached_property
     def leads(self) -> np.ndarray:
-        """The mask of the first feature of each bundle."""
+        """The mask of the features that are the head of their bundle."""
         positions = np.arange(len(self.keep))
         return self.led(positions) == positions
 
@@ -188,25 +191,25 @@ class Constraints:
     def _kept(self) -> np.ndarray:
         return self.keep.nonzero()[0]
 
-    def _packed(self, order: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """The first features of the bundles that join the kept ones, in the order in which they do."""
-        firsts = order[~self.keep[order]]
+    def _pack(self, order: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """The heads of the bundles that greedy packing adds to `keep`, in the order of addition."""
+        heads = order[~self.keep[order]]
         if self.leaders is not None:
-            firsts = self.leaders[firsts]
-            firsts = firsts[np.sort(np.unique(firsts, return_index=True)[1])]
-        need, room = max(0, self.smallest - len(self._kept)), self.largest - len(self._kept)
-        money = self.purse - self.bundle_prices @ (self.keep & self.leads)
-        sizes, prices = self.bundle_sizes[firsts], self.bundle_prices[firsts]
-        return firsts[packed(sizes, prices, wanted[firsts], need, room, money)]
+            heads = self.leaders[heads]
+            heads = heads[np.sort(np.unique(heads, return_index=True)[1])]
+        min_size, max_size = max(0, self.smallest - len(self._kept)), self.largest - len(self._kept)
+        max_cost = self.purse - self.bundle_prices @ (self.keep & self.leads)
+        sizes, costs = self.bundle_sizes[heads], self.bundle_prices[heads]
+        return heads[pack_greedily(sizes, costs, wanted[heads], min_size, max_size, max_cost)]
 
-    def _with(self, firsts: np.ndarray) -> np.ndarray:
+    def _mask_with(self, heads: np.ndarray) -> np.ndarray:
         mask = self.keep.copy()
-        mask[firsts] = True
+        mask[heads] = True
         return self.led(mask)
 
 
 def sizes_of(masks: np.ndarray) -> np.ndarray:
-    """`masks.sum(axis=1)`, several times as fast: a search's loop counts each candidate more than once."""
+    """`masks.sum(axis=1)`, but several times faster. Searches call it repeatedly for each candidate."""
     if len(masks) == 1:
         return np.array([np.count_nonzero(masks)])
     return masks.astype(np.float32).dot(_ones(masks.shape[1])).astype(np.intp)
@@ -217,9 +220,9 @@ def _ones(count: int) -> np.ndarray:
     return np.ones(count, np.float32)
 
 
-def _within_one(priority: np.ndarray) -> np.ndarray:
-    """Numbers in [0, 1], in the same order."""
+def _rescale(priority: np.ndarray) -> np.ndarray:
+    """Rescale priorities to [0, 1], preserving their order."""
     if priority.dtype == bool:
         return priority
-    spread = np.arcsinh(priority.astype(float).clip(-1e30, 1e30))  # extremes must not flatten the rest
-    return (spread - spread.min()) / (np.ptp(spread) or 1)
+    squashed = np.arcsinh(priority.astype(float).clip(-1e30, 1e30))  # limits the effect of outliers
+    return (squashed - squashed.min()) / (np.ptp(squashed) or 1)

@@ -1,6 +1,6 @@
-"""The metrics' arithmetic, for a whole population's outputs at once. Higher is always better.
+"""Metric formulas, vectorised over a population of candidates. Higher is always better.
 
-Outputs are (candidates, rows), or (candidates, rows, classes) where each class has a column.
+Model outputs have the shape (candidates, rows), or (candidates, rows, classes) for per-class scores.
 """
 
 from dataclasses import dataclass, replace
@@ -17,11 +17,11 @@ from fsopt.data.dataset import Dataset
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """The right answers for some rows."""
+    """The true targets (y_true) of some rows, with their sample weights."""
 
-    y: np.ndarray  # as `Dataset.y`
+    y: np.ndarray  # class indices or regression targets, as in `Dataset.y`
     weights: np.ndarray | None
-    classes: np.ndarray | None  # all of the table's, whether or not these rows have them
+    classes: np.ndarray | None  # all classes of the dataset, even those absent from these rows
     positive: int
 
     @classmethod
@@ -32,117 +32,120 @@ class Truth:
 
     @cached_property
     def counts(self) -> np.ndarray:
-        """The weight of each class among the rows."""
+        """The number of rows in each class, or their total weight."""
         return np.bincount(self.y, self.weights, 0 if self.classes is None else len(self.classes))
 
     def mean(self, values: np.ndarray) -> np.ndarray:
-        """Over the rows, which are the last axis."""
+        """The weighted mean over the rows, which are the last axis."""
         return values.mean(axis=-1) if self.weights is None else values @ self.weights / self.weights.sum()
 
 
-# Each row's own score. A metric made of these is their mean.
+# Per-row scores. The metric is their mean.
 
 
-def hits(truth: Truth, predicted: np.ndarray) -> np.ndarray:
-    return predicted == truth.y
+def is_correct(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
+    return y_pred == truth.y
 
 
-def squared_errors(truth: Truth, predicted: np.ndarray) -> np.ndarray:
-    return -((predicted - truth.y) ** 2)
+def neg_squared_errors(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
+    return -((y_pred - truth.y) ** 2)
 
 
-def absolute_errors(truth: Truth, predicted: np.ndarray) -> np.ndarray:
-    return -np.abs(predicted - truth.y)
+def neg_absolute_errors(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
+    return -np.abs(y_pred - truth.y)
 
 
-def log_losses(truth: Truth, probabilities: np.ndarray) -> np.ndarray:
+def neg_log_losses(truth: Truth, probabilities: np.ndarray) -> np.ndarray:
     return np.log(probabilities[:, np.arange(len(truth.y)), truth.y].clip(np.finfo(float).eps))
 
 
-def brier_losses(truth: Truth, probabilities: np.ndarray) -> np.ndarray:
-    """As in scikit-learn, two classes count once: the second's error only repeats the first's."""
+def neg_brier_losses(truth: Truth, probabilities: np.ndarray) -> np.ndarray:
+    """As in scikit-learn, the binary score is halved, because both classes have the same squared error."""
     n_classes = probabilities.shape[2]
     errors = probabilities - (truth.y[:, None] == np.arange(n_classes))
     return -(errors**2).sum(axis=2) / (2 if n_classes == 2 else 1)
 
 
-# One score for all rows.
+# Scores that are computed from all rows together.
 
 
-def root_squared_error(truth: Truth, predicted: np.ndarray) -> np.ndarray:
-    return -np.sqrt(-truth.mean(squared_errors(truth, predicted)))
+def neg_rmse(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
+    return -np.sqrt(-truth.mean(neg_squared_errors(truth, y_pred)))
 
 
-def r2(truth: Truth, predicted: np.ndarray) -> np.ndarray:
-    return 1 + truth.mean(squared_errors(truth, predicted)) / truth.mean((truth.y - truth.mean(truth.y)) ** 2)
+def r2(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
+    variance = truth.mean((truth.y - truth.mean(truth.y)) ** 2)
+    return 1 + truth.mean(neg_squared_errors(truth, y_pred)) / variance
 
 
-def positive_hit_rate(truth: Truth, predicted: np.ndarray) -> np.ndarray:
-    return _hit_rate(truth, predicted, truth.positive)
+def positive_hit_rate(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
+    return _hit_rate(truth, y_pred, truth.positive)
 
 
-def negative_hit_rate(truth: Truth, predicted: np.ndarray) -> np.ndarray:
-    return _hit_rate(truth, predicted, 1 - truth.positive)
+def negative_hit_rate(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
+    return _hit_rate(truth, y_pred, 1 - truth.positive)
 
 
-def hit_product(truth: Truth, predicted: np.ndarray) -> np.ndarray:
-    """Ren et al., section 5.2: the product of the hit rates for two classes, else accuracy."""
+def hit_product(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
+    """Sensitivity times specificity for two classes, otherwise accuracy (Ren et al., section 5.2)."""
     if len(truth.counts) != 2:
-        return truth.mean(hits(truth, predicted))
-    return _hit_rate(truth, predicted, 0) * _hit_rate(truth, predicted, 1)
+        return truth.mean(is_correct(truth, y_pred))
+    return _hit_rate(truth, y_pred, 0) * _hit_rate(truth, y_pred, 1)
 
 
-def balanced_accuracy(truth: Truth, predicted: np.ndarray) -> np.ndarray:
-    right, present = _tallies(truth, predicted)[0], truth.counts > 0
-    return (right[:, present] / truth.counts[present]).mean(axis=1)
+def balanced_accuracy(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
+    true_pos, present = _class_counts(truth, y_pred)[0], truth.counts > 0
+    return (true_pos[:, present] / truth.counts[present]).mean(axis=1)
 
 
-def precision(truth: Truth, predicted: np.ndarray) -> np.ndarray:
-    right, given = _tallies(truth, predicted)
-    return _over_classes(truth, right, given, given)
+def precision(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
+    true_pos, n_pred = _class_counts(truth, y_pred)
+    return _average(truth, true_pos, n_pred, n_pred)
 
 
-def recall(truth: Truth, predicted: np.ndarray) -> np.ndarray:
-    right, given = _tallies(truth, predicted)
-    return _over_classes(truth, right, truth.counts, given)
+def recall(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
+    true_pos, n_pred = _class_counts(truth, y_pred)
+    return _average(truth, true_pos, truth.counts, n_pred)
 
 
-def f1(truth: Truth, predicted: np.ndarray, *, macro: bool = False) -> np.ndarray:
-    right, given = _tallies(truth, predicted)
-    return _over_classes(truth, right, (given + truth.counts) / 2, given, macro=macro)
+def f1(truth: Truth, y_pred: np.ndarray, *, macro: bool = False) -> np.ndarray:
+    true_pos, n_pred = _class_counts(truth, y_pred)
+    return _average(truth, true_pos, (n_pred + truth.counts) / 2, n_pred, macro=macro)
 
 
-def matthews(truth: Truth, predicted: np.ndarray) -> np.ndarray:
-    right, given, actual = (part / truth.counts.sum() for part in (*_tallies(truth, predicted), truth.counts))
-    spread = (1 - (given**2).sum(axis=1)) * (1 - actual @ actual)
-    return (right.sum(axis=1) - given @ actual) / np.sqrt(np.where(spread > 1e-15, spread, np.inf))
+def matthews_corrcoef(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
+    true_pos, n_pred, actual = (
+        part / truth.counts.sum() for part in (*_class_counts(truth, y_pred), truth.counts)
+    )
+    variance = (1 - (n_pred**2).sum(axis=1)) * (1 - actual @ actual)
+    return (true_pos.sum(axis=1) - n_pred @ actual) / np.sqrt(np.where(variance > 1e-15, variance, np.inf))
 
 
-def auc(truth: Truth, ranks: np.ndarray) -> np.ndarray:
-    """The Mann-Whitney form of the area under the ROC curve; for many classes, each against the rest."""
-    if ranks.ndim == 3:
+def roc_auc(truth: Truth, y_score: np.ndarray) -> np.ndarray:
+    """ROC AUC from the Mann-Whitney U statistic. For many classes, the one-vs-rest macro average."""
+    if y_score.ndim == 3:
         present = truth.counts.nonzero()[0]
-        return np.mean([auc(replace(truth, y=truth.y == k), ranks[:, :, k]) for k in present], axis=0)
+        return np.mean([roc_auc(replace(truth, y=truth.y == k), y_score[:, :, k]) for k in present], axis=0)
     if truth.weights is not None:
-        return np.array([roc_auc_score(truth.y, row, sample_weight=truth.weights) for row in ranks])
-    ones = int(truth.y.sum())
-    wins = rankdata(ranks, axis=1)[:, truth.y == 1].sum(axis=1) - ones * (ones + 1) / 2
-    return wins / (ones * (len(truth.y) - ones))
+        return np.array([roc_auc_score(truth.y, row, sample_weight=truth.weights) for row in y_score])
+    n_positive = int(truth.y.sum())
+    u_statistic = rankdata(y_score, axis=1)[:, truth.y == 1].sum(axis=1) - n_positive * (n_positive + 1) / 2
+    return u_statistic / (n_positive * (len(truth.y) - n_positive))
 
 
-def average_precision(truth: Truth, ranks: np.ndarray) -> np.ndarray:
-    positive, ranks = truth.y == truth.positive, ranks if truth.positive else -ranks
+def average_precision(truth: Truth, y_score: np.ndarray) -> np.ndarray:
+    positive, y_score = truth.y == truth.positive, y_score if truth.positive else -y_score
     if truth.weights is not None:
         return np.array(
-            [average_precision_score(positive, row, sample_weight=truth.weights) for row in ranks]
+            [average_precision_score(positive, row, sample_weight=truth.weights) for row in y_score]
         )
-    found = rankdata(-ranks[:, positive], "max", axis=1)
-    return (found / rankdata(-ranks, "max", axis=1)[:, positive]).mean(axis=1)
+    true_pos = rankdata(-y_score[:, positive], "max", axis=1)
+    return (true_pos / rankdata(-y_score, "max", axis=1)[:, positive]).mean(axis=1)
 
 
-def by_scikit_learn(name: str, truth: Truth, outputs: np.ndarray) -> np.ndarray:
-    """Any of scikit-learn's named scorers. Of two classes, it is shown the positive one as 1."""
-    y, model = truth.y, _QuantityEcho() if truth.classes is None else _ClassEcho()
+def sklearn_scores(name: str, truth: Truth, outputs: np.ndarray) -> np.ndarray:
+    """Score with a named scikit-learn scorer. A binary target is recoded so that the positive class is 1."""
+    y, model = truth.y, _EchoRegressor() if truth.classes is None else _EchoClassifier()
     if truth.classes is not None:
         labels = truth.classes if len(truth.classes) > 2 else np.arange(2) == truth.positive
         y, model.classes_ = labels[y], np.sort(labels)
@@ -152,7 +155,7 @@ def by_scikit_learn(name: str, truth: Truth, outputs: np.ndarray) -> np.ndarray:
 
 
 class _Echo(BaseEstimator):
-    """A scorer wants a model and its inputs. This one's inputs are its outputs."""
+    """A mock estimator that returns its input, so that a scorer can be given precomputed outputs."""
 
     def predict(self, outputs: np.ndarray) -> np.ndarray:
         return outputs
@@ -161,35 +164,36 @@ class _Echo(BaseEstimator):
         return outputs
 
 
-class _ClassEcho(ClassifierMixin, _Echo):
+class _EchoClassifier(ClassifierMixin, _Echo):
     pass
 
 
-class _QuantityEcho(RegressorMixin, _Echo):
+class _EchoRegressor(RegressorMixin, _Echo):
     pass
 
 
-def _hit_rate(truth: Truth, predicted: np.ndarray, label: int) -> np.ndarray:
+def _hit_rate(truth: Truth, y_pred: np.ndarray, label: int) -> np.ndarray:
     rows = truth.y == label
-    right = predicted[:, rows] == label
-    return (right.sum(axis=1) if truth.weights is None else right @ truth.weights[rows]) / truth.counts[label]
+    correct = y_pred[:, rows] == label
+    true_pos = correct.sum(axis=1) if truth.weights is None else correct @ truth.weights[rows]
+    return true_pos / truth.counts[label]
 
 
-def _tallies(truth: Truth, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Per candidate and class, the weight of the rows rightly given the class, and of all given it."""
-    shape = len(predicted), len(truth.counts)
-    cells = (predicted.astype(np.int64) + shape[1] * np.arange(shape[0])[:, None]).ravel()
-    weights = np.broadcast_to(1.0 if truth.weights is None else truth.weights, predicted.shape)
-    right = np.bincount(cells, (weights * (predicted == truth.y)).ravel(), shape[0] * shape[1])
-    given = np.bincount(cells, weights.ravel(), shape[0] * shape[1])
-    return right.reshape(shape), given.reshape(shape)
+def _class_counts(truth: Truth, y_pred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted counts of true positives and of predicted rows, per candidate and class."""
+    shape = len(y_pred), len(truth.counts)
+    cells = (y_pred.astype(np.int64) + shape[1] * np.arange(shape[0])[:, None]).ravel()
+    weights = np.broadcast_to(1.0 if truth.weights is None else truth.weights, y_pred.shape)
+    true_pos = np.bincount(cells, (weights * (y_pred == truth.y)).ravel(), shape[0] * shape[1])
+    n_pred = np.bincount(cells, weights.ravel(), shape[0] * shape[1])
+    return true_pos.reshape(shape), n_pred.reshape(shape)
 
 
-def _over_classes(
-    truth: Truth, right: np.ndarray, out_of: np.ndarray, given: np.ndarray, *, macro: bool = False
+def _average(
+    truth: Truth, true_pos: np.ndarray, total: np.ndarray, n_pred: np.ndarray, *, macro: bool = False
 ) -> np.ndarray:
-    """`right / out_of` for the positive class of two; else its mean over the classes that occur."""
-    rates = right / np.where(out_of > 0, out_of, np.inf)
+    """Average `true_pos / total` like scikit-learn: "binary" for two classes, otherwise "macro"."""
+    rates = true_pos / np.where(total > 0, total, np.inf)
     if len(truth.counts) == 2 and not macro:
         return rates[:, truth.positive]
-    return rates.sum(axis=1) / (given + truth.counts > 0).sum(axis=1)
+    return rates.sum(axis=1) / (n_pred + truth.counts > 0).sum(axis=1)

@@ -1,4 +1,4 @@
-"""How a search went, in a bounded space."""
+"""The convergence history of a search, thinned as it grows so that its memory is bounded."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ _MAX_FEATURES = 60
 
 
 class Step(NamedTuple):
-    """A new best candidate."""
+    """An improvement of the best candidate."""
 
     evaluations: int  # candidates proposed up to and including it
     fitness: float
@@ -20,17 +20,17 @@ class Step(NamedTuple):
 
 
 class History(BaseModel):
-    """What is kept of a search. Its candidates are cut into periods of about equal length."""
+    """The saved history. The sequence of candidates is divided into periods of about equal length."""
 
     steps: list[Step] = []
     periods: list[int] = []  # candidates proposed by the end of each period
-    mean_sizes: list[float] = []  # of each period's candidates
-    shares: dict[str, list[float]] = {}  # for the leading features, the share of each period that held them
-    front: list[tuple[int, float]] = []  # (size, score) of the candidates that no smaller one matched
+    mean_sizes: list[float] = []  # mean subset size in each period
+    shares: dict[str, list[float]] = {}  # selection frequency per period, for the top features
+    front: list[tuple[int, float]] = []  # the Pareto front, as (size, score) pairs
 
 
 class Recorder:
-    """Builds a History as candidates come."""
+    """Builds a History incrementally. When the periods run out, neighbouring ones are merged in pairs."""
 
     def __init__(self, n_features: int) -> None:
         self._steps: list[Step] = []
@@ -55,14 +55,14 @@ class Recorder:
         self._steps.append(step)
 
     def history(self, names: list[str], chosen: np.ndarray, front: list[tuple[int, float]]) -> History:
-        """The leading features are the `chosen` ones, then the most often proposed."""
+        """Build the History. Its top features are the `chosen` ones, then those proposed most often."""
         used = self._lengths > 0
         shares = self._counts[used] / self._lengths[used, None]
-        leading = np.sort(np.lexsort((-shares.sum(axis=0), ~chosen))[:_MAX_FEATURES])
+        top = np.sort(np.lexsort((-shares.sum(axis=0), ~chosen))[:_MAX_FEATURES])
         return History(
             steps=self._steps,
             periods=self._lengths[used].cumsum().tolist(),
             mean_sizes=shares.sum(axis=1).round(2).tolist(),
-            shares={names[i]: shares[:, i].round(2).tolist() for i in leading if used.any()},
+            shares={names[i]: shares[:, i].round(2).tolist() for i in top if used.any()},
             front=front,
         )

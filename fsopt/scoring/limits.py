@@ -1,4 +1,4 @@
-"""From the settings that name columns and limit subsets to `Constraints`, or to the reason why not."""
+"""Builds `Constraints` from the settings that limit subsets, and explains why they are infeasible."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -14,7 +14,7 @@ from fsopt.errors import InputError, suggestion
 from fsopt.scoring.constraints import Constraints
 
 LIMIT_KEYS = ("keep", "drop", "min_features", "max_features", "costs", "max_cost", "bundles")
-Positions = Callable[[str, Iterable[str]], dict[str, int]]  # from a key and its names to the features'
+Positions = Callable[[str, Iterable[str]], dict[str, int]]  # maps the names under a setting to column indices
 
 
 def build_constraints(
@@ -28,18 +28,18 @@ def build_constraints(
     max_cost: float | None,
     bundles: Mapping[str, Iterable[str]],
 ) -> tuple[np.ndarray, Constraints]:
-    """The mask of the features that are not dropped, and the constraints on subsets of those."""
-    positions, everything = _positions(data), np.arange(data.n_features)
-    bundled = Constraints(everything < 0, 1, data.n_features, leaders=_leaders(bundles, data, positions))
-    kept = bundled.whole(np.isin(everything, [*positions("keep", keep).values()]))
-    dropped = bundled.whole(np.isin(everything, [*positions("drop", drop).values()]))
+    """Return the mask of the features that are not dropped, and the constraints on subsets of them."""
+    positions, indices = _position_finder(data), np.arange(data.n_features)
+    bundled = Constraints(indices < 0, 1, data.n_features, leaders=_bundle_heads(bundles, data, positions))
+    kept = bundled.whole(np.isin(indices, [*positions("keep", keep).values()]))
+    dropped = bundled.whole(np.isin(indices, [*positions("drop", drop).values()]))
     if (kept & dropped).any():
         first = (kept & dropped).argmax()
-        what = "The bundle of " if bundled.bundle_sizes[first] > 1 else ""
-        raise InputError(f"{what}{data.names[first]!r} is in both keep and drop.")
+        prefix = "The bundle of " if bundled.bundle_sizes[first] > 1 else ""
+        raise InputError(f"{prefix}{data.names[first]!r} is in both keep and drop.")
     available = int((~dropped).sum())
     if min_features > available:
-        raise InputError(f"min_features is {min_features}, but {data.name} has {available} to choose.")
+        raise InputError(f"min_features is {min_features}, but {data.name} has {available} to choose from.")
     largest = max_features or available
     if kept.sum() > largest:
         raise InputError(f"max_features is {largest}, but `keep` with its bundles has {kept.sum()} features.")
@@ -48,7 +48,7 @@ def build_constraints(
         keep=kept,
         smallest=min_features,
         largest=largest,
-        prices=_prices(costs, data, positions) if costs or max_cost is not None else None,
+        prices=_feature_costs(costs, data, positions) if costs or max_cost is not None else None,
         max_cost=inf if max_cost is None else max_cost,
     ).within(~dropped)
     refuse_impossible(constraints)
@@ -56,11 +56,11 @@ def build_constraints(
 
 
 def as_settings(constraints: Constraints, names: list[str]) -> dict[str, Any]:
-    """The settings that `build_constraints` turns into these constraints, on a table of these features."""
+    """The inverse of `build_constraints`: the settings that give these constraints on these features."""
     bundles: dict[str, list[str]] = {}
-    leaders = constraints.led(np.arange(len(names)))
+    heads = constraints.led(np.arange(len(names)))
     for j in (constraints.bundle_sizes > 1).nonzero()[0]:
-        bundles.setdefault(names[leaders[j]], []).append(names[j])
+        bundles.setdefault(names[heads[j]], []).append(names[j])
     return {
         "keep": tuple(names[j] for j in constraints.keep.nonzero()[0]),
         "drop": (),
@@ -90,43 +90,45 @@ def refuse_impossible(constraints: Constraints) -> None:
     raise InputError(f"max_cost is {constraints.max_cost:g}, but {reason}. A column not in `costs` costs 1.")
 
 
-def _positions(data: Dataset) -> Positions:
+def _position_finder(data: Dataset) -> Positions:
     finder = cache(lambda: name_finder([*data.names, *data.ignored]))
 
     def positions(key: str, names: Iterable[str]) -> dict[str, int]:
-        found = {}
+        indices = {}
         for name in names:
             if (position := finder()(name)) is not None and position < data.n_features:
-                found[name] = position
-            elif position is None or key == "keep":  # the others may name a column that is left out anyway
+                indices[name] = position
+            elif position is None or key == "keep":  # other settings may name a column that is not a feature
                 raise InputError(
                     f"{key}: {data.name} has no feature {name!r}. {suggestion(name, data.names)}"
                 )
-        return found
+        return indices
 
     return positions
 
 
-def _prices(costs: Mapping[str, float], data: Dataset, positions: Positions) -> np.ndarray:
-    prices, spelt = np.ones(data.n_features), dict[int, str]()
+def _feature_costs(costs: Mapping[str, float], data: Dataset, positions: Positions) -> np.ndarray:
+    values, spellings = np.ones(data.n_features), dict[int, str]()
     for name, position in positions("costs", costs).items():
-        if spelt.setdefault(position, name) != name:
-            raise InputError(f"costs: {spelt[position]!r} and {name!r} are the same column. Remove one.")
-        prices[position] = costs[name]
-    return prices
+        if spellings.setdefault(position, name) != name:
+            raise InputError(f"costs: {spellings[position]!r} and {name!r} are the same column. Remove one.")
+        values[position] = costs[name]
+    return values
 
 
-def _leaders(bundles: Mapping[str, Iterable[str]], data: Dataset, positions: Positions) -> np.ndarray | None:
+def _bundle_heads(
+    bundles: Mapping[str, Iterable[str]], data: Dataset, positions: Positions
+) -> np.ndarray | None:
     if not bundles:
         return None
-    leaders, owners = np.arange(data.n_features), dict[int, str]()
+    heads, bundle_of = np.arange(data.n_features), dict[int, str]()
     for bundle, names in bundles.items():
         members = sorted(positions("bundles", names).values())
         for member in members:
-            if owners.setdefault(member, bundle) != bundle:
+            if bundle_of.setdefault(member, bundle) != bundle:
                 raise InputError(
-                    f"bundles: {data.names[member]!r} is in both {owners[member]!r} and {bundle!r}. "
+                    f"bundles: {data.names[member]!r} is in both {bundle_of[member]!r} and {bundle!r}. "
                     "Merge the two, or take it out of one."
                 )
-        leaders[members] = members[:1]
-    return leaders
+        heads[members] = members[:1]
+    return heads

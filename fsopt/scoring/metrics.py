@@ -1,4 +1,4 @@
-"""Every metric, by name. One entry holds all that fsopt knows about it."""
+"""The registry of metrics. Each entry holds a metric's formula and properties."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,47 +16,47 @@ from fsopt.scoring import formulas
 from fsopt.scoring.formulas import Truth
 
 Formula = Callable[[Truth, np.ndarray], np.ndarray]
-Scorer = Callable[..., float]  # (model, X, y), as scikit-learn calls one
+Scorer = Callable[..., float]  # called with (model, X, y), as in scikit-learn
 
-_FEW_ROWS = 10  # a fold with fewer has too noisy a spread of its own to judge errors by
+_MIN_FOLD_ROWS = 10  # in a smaller fold, the variance of the target is too noisy to normalise errors by
 
 
-def _any_rows(truth: Truth) -> bool:
+def _has_rows(truth: Truth) -> bool:
     return bool(len(truth.y) if truth.weights is None else truth.weights.any())
 
 
-def _varied(truth: Truth) -> bool:
+def _target_varies(truth: Truth) -> bool:
     return len(np.unique(truth.y if truth.weights is None else truth.y[truth.weights > 0])) > 1
 
 
-def _every_class(truth: Truth) -> bool:
+def _has_every_class(truth: Truth) -> bool:
     return bool(truth.counts.all())
 
 
 @dataclass(frozen=True)
 class Metric:
-    """How outputs are scored. Higher is better, so an error is negated and its name starts with `neg_`."""
+    """A metric. Higher is better, so an error is negated and its name starts with `neg_`."""
 
-    name: str  # scikit-learn's, where it has one
+    name: str  # scikit-learn's name, if it has one
     title: str
-    formula: Formula | None = None  # None for a user's `scorer`, which needs the fitted model
-    suits: Literal["classes", "two classes", "quantity", "any"] = "classes"
+    formula: Formula | None = None  # None for a custom `scorer`, which needs the fitted model
+    task: Literal["classification", "binary", "regression", "any"] = "classification"
     response: Response = "prediction"
-    by_row: bool = False  # whether the formula scores each row alone, and the metric is their mean
-    defined: Callable[[Truth], bool] = _varied  # on rows that fail this, the score is NaN
-    power: int = 0  # of the target's units, in which it is measured
-    weighs_classes: bool = False  # whether it gives a rare class its due, so that class weights help it
-    standard: bool = False  # whether every model is scored by it
-    # Where it counts right rows: in the whole fold, within each class or within one. That tells how far one
-    # row moves it, and so the least noise that a test must allow for.
+    by_row: bool = False  # whether the formula returns per-row scores, whose mean is the metric
+    defined: Callable[[Truth], bool] = _target_varies  # the score is NaN on rows for which this is false
+    power: int = 0  # the metric is in the target's units raised to this power: 1 for MAE, 2 for MSE
+    weighs_classes: bool = False  # whether it is sensitive to rare classes, so class weights improve it
+    standard: bool = False  # whether it is reported for every model
+    # The rows over which it counts correct predictions. This determines how much one row can change the
+    # score, which is the least noise that a significance test must assume.
     counts: Literal["all rows", "each class", "one class"] | None = None
-    signed: bool = False  # whether such a count can fall below 0
-    meaning: str = ""  # for a reader who is no statistician
+    signed: bool = False  # whether the score can be negative, like MCC
+    meaning: str = ""  # an explanation in lay terms, for reports
     alias: str = ""
     scorer: Scorer | None = None
 
     def __call__(self, truth: Truth, outputs: np.ndarray) -> np.ndarray:
-        """Each candidate's score, from outputs with a leading axis of candidates."""
+        """Score each candidate. The first axis of `outputs` is the candidates."""
         assert self.formula is not None
         if not self.defined(truth):
             return np.full(len(outputs), np.nan)
@@ -64,62 +64,59 @@ class Metric:
         return truth.mean(scores) if self.by_row else scores
 
     def applies_to(self, data: Dataset) -> bool:
-        kinds = (
-            ["quantity"] if data.classes is None else ["classes", *["two classes"] * (data.n_classes == 2)]
-        )
-        return self.suits in ("any", *kinds)
+        return self.task in ("any", data.task) or (self.task == "binary" and data.n_classes == 2)
 
     def unit(self, data: Dataset) -> float:
-        """The distance from guessing to perfection, roughly: 1, but for errors in the target's units."""
+        """The metric's scale, from chance level to a perfect score: 1, except for errors in target units."""
         return float(data.y.std() or 1) ** self.power
 
     def pools(self, folds: Sequence[Truth]) -> bool:
-        """Whether some of the folds are too small to be scored alone, so that all are scored as one."""
+        """Whether some folds are too small to score alone, so that all predictions must be pooled."""
         if self.by_row or self.formula is None or len(folds) == 1:
             return False
         if folds[0].classes is None:
-            return any(len(fold.y) < _FEW_ROWS or not self.defined(fold) for fold in folds)
+            return any(len(fold.y) < _MIN_FOLD_ROWS or not self.defined(fold) for fold in folds)
         present = np.array([fold.counts > 0 for fold in folds])
         return bool((present != present.any(axis=0)).any())
 
-    def guessing(self, known: Truth, tested: Truth) -> float:
-        """The score on `tested` of one answer for all rows: the commonest class, or the mean, of `known`."""
+    def guessing(self, train: Truth, test: Truth) -> float:
+        """The score on `test` of a dummy model that predicts the majority class, prior or mean of `train`."""
         if self.formula is None:
             return np.nan
-        if known.classes is None:
-            answer = known.mean(known.y)
+        if train.classes is None:
+            constant = train.mean(train.y)
         elif self.response == "prediction":
-            answer = np.array(known.counts.argmax())
+            constant = np.array(train.counts.argmax())
         else:
-            shares = known.counts / known.counts.sum()
-            answer = shares[1] if self.response == "rank" and len(shares) == 2 else shares
-        return float(self(tested, np.broadcast_to(answer, (1, len(tested.y), *np.shape(answer))))[0])
+            prior = train.counts / train.counts.sum()
+            constant = prior[1] if self.response == "rank" and len(prior) == 2 else prior
+        return float(self(test, np.broadcast_to(constant, (1, len(test.y), *np.shape(constant))))[0])
 
 
-_mean_of = partial(Metric, by_row=True, defined=_any_rows)
-_fair = partial(Metric, weighs_classes=True)
+_per_row = partial(Metric, by_row=True, defined=_has_rows)
+_balanced = partial(Metric, weighs_classes=True)
 _ENTRIES = (
-    _mean_of(
+    _per_row(
         "accuracy",
         "accuracy",
-        formulas.hits,
+        formulas.is_correct,
         standard=True,
         counts="all rows",
-        meaning="the share of the rows that are given the right class",
+        meaning="the share of the rows whose class is predicted correctly",
     ),
-    _fair(
+    _balanced(
         "balanced_accuracy",
         "balanced accuracy",
         formulas.balanced_accuracy,
         standard=True,
         counts="each class",
-        meaning="the share of each class's rows that are found, averaged over the classes",
+        meaning="the share of each class's rows that are predicted correctly, averaged over the classes",
     ),
     Metric(
         "positive_hit_rate",
         "positive hit rate",
         formulas.positive_hit_rate,
-        "two classes",
+        "binary",
         defined=lambda truth: truth.counts[truth.positive] > 0,
         standard=True,
         counts="one class",
@@ -128,92 +125,99 @@ _ENTRIES = (
         "negative_hit_rate",
         "negative hit rate",
         formulas.negative_hit_rate,
-        "two classes",
+        "binary",
         defined=lambda truth: truth.counts[1 - truth.positive] > 0,
         standard=True,
         counts="one class",
     ),
     Metric("hit_product", "hit-rate product", formulas.hit_product, counts="one class"),
-    _fair("f1", "F1", formulas.f1, counts="one class"),
-    _fair("f1_macro", "macro F1", partial(formulas.f1, macro=True), counts="each class"),
+    _balanced("f1", "F1", formulas.f1, counts="one class"),
+    _balanced("f1_macro", "macro F1", partial(formulas.f1, macro=True), counts="each class"),
     Metric("precision", "precision", formulas.precision, counts="one class"),
-    _fair("recall", "recall", formulas.recall, counts="one class"),
-    _fair("matthews_corrcoef", "MCC", formulas.matthews, alias="mcc", counts="one class", signed=True),
-    _fair(
+    _balanced("recall", "recall", formulas.recall, counts="one class"),
+    _balanced(
+        "matthews_corrcoef", "MCC", formulas.matthews_corrcoef, alias="mcc", counts="one class", signed=True
+    ),
+    _balanced(
         "roc_auc",
         "AUC",
-        formulas.auc,
+        formulas.roc_auc,
         response="rank",
         alias="auc",
         counts="all rows",
         meaning="how often a row of a class is ranked above one of another: 0.5 is guessing, and 1 perfect",
     ),
-    _fair(
+    _balanced(
         "average_precision",
         "average precision",
         formulas.average_precision,
-        "two classes",
+        "binary",
         "rank",
         counts="all rows",
-        meaning="the share of the flags that are right, averaged from strict flagging to generous",
+        meaning="the share of the positive predictions that are correct, averaged over all thresholds",
     ),
-    _mean_of("neg_log_loss", "negative log loss", formulas.log_losses, response="probability"),
-    _mean_of("neg_brier_score", "negative Brier score", formulas.brier_losses, response="probability"),
+    _per_row("neg_log_loss", "negative log loss", formulas.neg_log_losses, response="probability"),
+    _per_row("neg_brier_score", "negative Brier score", formulas.neg_brier_losses, response="probability"),
     Metric(
         "r2",
         "R²",
         formulas.r2,
-        "quantity",
+        "regression",
         standard=True,
         meaning="the share of the target's variation that is predicted: 0 is guessing, and 1 perfect",
     ),
     Metric(
         "neg_root_mean_squared_error",
         "negative RMSE",
-        formulas.root_squared_error,
-        "quantity",
-        defined=_any_rows,
+        formulas.neg_rmse,
+        "regression",
+        defined=_has_rows,
         power=1,
         standard=True,
         alias="rmse",
         meaning="the typical error in the target's units, with large ones counting more",
     ),
-    _mean_of(
+    _per_row(
         "neg_mean_absolute_error",
         "negative MAE",
-        formulas.absolute_errors,
-        "quantity",
+        formulas.neg_absolute_errors,
+        "regression",
         power=1,
         standard=True,
         alias="mae",
         meaning="the average error, in the target's units",
     ),
-    _mean_of(
-        "neg_mean_squared_error", "negative MSE", formulas.squared_errors, "quantity", power=2, alias="mse"
+    _per_row(
+        "neg_mean_squared_error",
+        "negative MSE",
+        formulas.neg_squared_errors,
+        "regression",
+        power=2,
+        alias="mse",
     ),
 )
 METRICS = {metric.name: metric for metric in _ENTRIES}
 
 
 def metric_named(name: str) -> Metric:
-    """One of the entries, by its name or alias, or else the scikit-learn scorer of that name."""
+    """Look up a metric by name or alias, falling back on the scikit-learn scorer of that name."""
     name = name.lower()
     known = METRICS | {metric.alias: metric for metric in _ENTRIES if metric.alias}
     if name in known:
         return known[name]
     if name not in get_scorer_names():
         raise InputError(f"unknown metric {name!r}. {suggestion(name, [*known, *get_scorer_names()])}")
-    borrowed = partial(Metric, name, name.replace("_", " "), partial(formulas.by_scikit_learn, name))
+    sklearn_metric = partial(Metric, name, name.replace("_", " "), partial(formulas.sklearn_scores, name))
     if any(part in name for part in ("log_loss", "brier", "roc_auc_ov", "top_k")):
-        return borrowed(response="probability", defined=_every_class)
-    return borrowed("any", power=int(name in ("neg_median_absolute_error", "neg_max_error")))
+        return sklearn_metric(response="probability", defined=_has_every_class)
+    return sklearn_metric("any", power=int(name in ("neg_median_absolute_error", "neg_max_error")))
 
 
-def find_metric(wanted: str | Scorer, data: Dataset) -> Metric:
-    """The metric with this name, or this scorer, if it suits the table."""
-    if callable(wanted):
-        return Metric("score", "score", suits="any", scorer=wanted)
-    if not (metric := metric_named(wanted)).applies_to(data):
+def find_metric(name_or_scorer: str | Scorer, data: Dataset) -> Metric:
+    """The metric for a name or a scorer. Raises InputError if it does not apply to the dataset's task."""
+    if callable(name_or_scorer):
+        return Metric("score", "score", task="any", scorer=name_or_scorer)
+    if not (metric := metric_named(name_or_scorer)).applies_to(data):
         kind = f"has {data.n_classes} classes" if data.n_classes else "is a regression table"
         others = [other.name for other in _ENTRIES if other.applies_to(data)]
         raise InputError(
@@ -228,9 +232,9 @@ def standard_metrics(data: Dataset) -> list[Metric]:
 
 
 def measure(metrics: Sequence[Metric], model: BaseEstimator, X: Any, truth: Truth) -> list[float]:
-    """Score a model that was fitted on a table's labels."""
-    wanted = {metric.response for metric in metrics if metric.formula}
-    outputs = {response: respond(model, X, response, truth.classes)[None] for response in wanted}
+    """Score a fitted model by each metric. It must have been fitted on the original class labels."""
+    responses = {metric.response for metric in metrics if metric.formula}
+    outputs = {response: respond(model, X, response, truth.classes)[None] for response in responses}
     return [
         by_scorer(metric.scorer, model, X, truth)
         if metric.scorer
@@ -240,7 +244,7 @@ def measure(metrics: Sequence[Metric], model: BaseEstimator, X: Any, truth: Trut
 
 
 def by_scorer(scorer: Scorer, model: BaseEstimator, X: Any, truth: Truth) -> float:
-    """What a user's scorer says; NaN if it balks only because one side of the split lacks a class."""
+    """Call a custom scorer. Returns NaN if it fails because the training and test classes differ."""
     labels = truth.y if truth.classes is None else truth.classes[truth.y]
     try:
         return float(
@@ -249,22 +253,22 @@ def by_scorer(scorer: Scorer, model: BaseEstimator, X: Any, truth: Truth) -> flo
     except ValueError:
         if truth.classes is None or np.array_equal(np.unique(labels), getattr(model, "classes_", labels)):
             raise
-        model.predict(X)  # raises if the fault is the model's
+        model.predict(X)  # raises if the model, not the scorer, caused the error
         return np.nan
 
 
 def respond(model: BaseEstimator, X: Any, response: Response, classes: np.ndarray | None) -> np.ndarray:
-    """A fitted model's outputs, in the form that a compiled learner gives them."""
+    """A fitted model's predictions, scores or probabilities, in the layout that compiled learners use."""
     if classes is None:
         return np.ravel(model.predict(X))
     if response == "prediction":
         return np.searchsorted(classes, np.ravel(model.predict(X)))
-    # As scikit-learn's scorers do, ranks are decision values for two classes and probabilities for more.
-    one_rank = response == "rank" and len(classes) == 2
-    decides = hasattr(model, "decision_function") and (one_rank or not hasattr(model, "predict_proba"))
-    scores = model.decision_function(X) if decides else model.predict_proba(X)
+    # Like scikit-learn's scorers, rank by decision values for two classes and by probabilities for more.
+    binary = response == "rank" and len(classes) == 2
+    use_decision = hasattr(model, "decision_function") and (binary or not hasattr(model, "predict_proba"))
+    scores = model.decision_function(X) if use_decision else model.predict_proba(X)
     outputs = np.zeros((len(scores), len(classes)))
     outputs[:, np.searchsorted(classes, model.classes_)] = (
         np.c_[-scores, scores] if scores.ndim == 1 else scores
     )
-    return outputs[:, 1] if one_rank else outputs
+    return outputs[:, 1] if binary else outputs

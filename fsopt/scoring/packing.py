@@ -1,4 +1,4 @@
-"""Greedy packing under limits on size and cost, which never paints itself into a corner."""
+"""Greedy knapsack packing under size and cost limits, with a feasibility check by dynamic programming."""
 
 import numpy as np
 
@@ -6,26 +6,27 @@ from fsopt.jit import kernel
 
 
 @kernel
-def packed(
-    sizes: np.ndarray, prices: np.ndarray, wanted: np.ndarray, need: int, room: int, money: float
+def pack_greedily(
+    sizes: np.ndarray, costs: np.ndarray, wanted: np.ndarray, min_size: int, max_size: int, max_cost: float
 ) -> np.ndarray:
-    """Which items to take, going through them in order, for a total size of `need` to `room` within `money`.
+    """Return the mask of the items to take, for a total size from `min_size` to `max_size` within `max_cost`.
 
-    An item is taken if it is `wanted` or the size is still short, unless no allowed total could follow.
+    Items are visited in order. One is taken if it is `wanted` or the total size is still too small, provided
+    that the remaining items can still complete a feasible total.
     """
-    # to_finish[i, s]: the least cost of getting from a size of s to an allowed one, with items from i on.
-    to_finish = np.full((len(sizes) + 1, need + 1), np.inf)
-    to_finish[:, need] = 0
+    # to_finish[i, s] is the lowest cost of growing from size s to `min_size`, using items from i onwards.
+    to_finish = np.full((len(sizes) + 1, min_size + 1), np.inf)
+    to_finish[:, min_size] = 0
     for i in range(len(sizes) - 1, -1, -1):
-        for size in range(need):
+        for size in range(min_size):
             to_finish[i, size] = to_finish[i + 1, size]
-            if size + sizes[i] <= room:
-                with_item = prices[i] + to_finish[i + 1, min(size + sizes[i], need)]
+            if size + sizes[i] <= max_size:
+                with_item = costs[i] + to_finish[i + 1, min(size + sizes[i], min_size)]
                 to_finish[i, size] = min(to_finish[i, size], with_item)
     taken, size = np.zeros(len(sizes), np.bool_), 0
     for i in range(len(sizes)):
-        if (wanted[i] or size < need) and size + sizes[i] <= room:
-            rest = to_finish[i + 1, min(size + sizes[i], need)]
-            if rest < np.inf and prices[i] + rest <= money:
-                taken[i], size, money = True, size + sizes[i], money - prices[i]
+        if (wanted[i] or size < min_size) and size + sizes[i] <= max_size:
+            rest = to_finish[i + 1, min(size + sizes[i], min_size)]
+            if rest < np.inf and costs[i] + rest <= max_cost:
+                taken[i], size, max_cost = True, size + sizes[i], max_cost - costs[i]
     return taken

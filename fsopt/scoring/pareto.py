@@ -1,4 +1,4 @@
-"""The trade-off between a subset's score, which should be high, and its size, which should be low."""
+"""Pareto fronts for two objectives, a high score and a small subset: non-dominated sorting, hypervolume."""
 
 from bisect import bisect_right
 from collections.abc import Mapping
@@ -9,9 +9,9 @@ import numpy as np
 
 
 def pareto_fronts(scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The front of each candidate, from 0. A repeated point goes one front back, or clones take over."""
+    """Each candidate's front index, from 0. Duplicates go to the next front, so clones cannot take over."""
     fronts, order = np.empty(len(scores), np.intp), np.lexsort((-scores, sizes, scores == -np.inf))
-    lowest_losses: list[float] = []  # of each front so far; they rise from front to front
+    lowest_losses: list[float] = []  # the lowest loss in each front so far, in increasing order
     for i, loss in zip(order.tolist(), (-scores[order]).tolist(), strict=True):
         fronts[i] = front = bisect_right(lowest_losses, loss)
         lowest_losses[front : front + 1] = [loss]
@@ -19,13 +19,13 @@ def pareto_fronts(scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 
 def first_front(scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The positions of the candidates that no other matches when smaller or beats, the smallest first."""
+    """The indices of the non-dominated candidates, in order of increasing size."""
     first = ((pareto_fronts(scores, sizes) == 0) & (scores > -np.inf)).nonzero()[0]
     return first[sizes[first].argsort()]
 
 
 def hypervolume(scores: np.ndarray, shares: np.ndarray) -> float:
-    """The area that the points (share of the features, 1 - score) dominate, up to (1, 1)."""
+    """The area dominated by the points (fraction of features, 1 - score), with reference point (1, 1)."""
     first = first_front(scores, shares)
     return float(np.diff(shares[first], append=1) @ scores[first].clip(0))
 
@@ -36,30 +36,30 @@ class Candidate(NamedTuple):
     mask: np.ndarray
     genes: np.ndarray | None
     score: float
-    params: Mapping[str, Any] = MappingProxyType({})  # the learner's, besides those of the genes
+    params: Mapping[str, Any] = MappingProxyType({})  # learner parameters that the genes do not encode
 
 
 class Front:
-    """The first front of all candidates so far, the smallest first."""
+    """The non-dominated candidates seen so far, in order of increasing size."""
 
     def __init__(self) -> None:
         self.candidates: list[Candidate] = []
         self._sizes = np.empty(0)
-        self._bars = np.array([-np.inf])  # the score to beat with fewer features than any, then at each size
+        self._to_beat = np.array([-np.inf])  # the score to beat: below the smallest size, then at each
 
     def offer(
         self, masks: np.ndarray, genes: np.ndarray | None, sizes: np.ndarray, scores: np.ndarray
     ) -> None:
-        """Take in those of the candidates that belong. Of equal ones, the earlier stays."""
-        new = (scores > self._bars[self._sizes.searchsorted(sizes, "right")]).nonzero()[0]
+        """Add the non-dominated candidates and drop the dominated ones. Of equal ones, the earlier stays."""
+        new = (scores > self._to_beat[self._sizes.searchsorted(sizes, "right")]).nonzero()[0]
         if not len(new):
             return
-        both = self.candidates + [
+        merged = self.candidates + [
             Candidate(masks[i].copy(), None if genes is None else genes[i].copy(), float(scores[i]))
             for i in new
         ]
         sizes = np.concatenate([self._sizes, sizes[new]])
-        scores = np.concatenate([self._bars[1:], scores[new]])
+        scores = np.concatenate([self._to_beat[1:], scores[new]])
         first = first_front(scores, sizes)
-        self.candidates = [both[i] for i in first]
-        self._sizes, self._bars = sizes[first], np.concatenate([[-np.inf], scores[first]])
+        self.candidates = [merged[i] for i in first]
+        self._sizes, self._to_beat = sizes[first], np.concatenate([[-np.inf], scores[first]])

@@ -1,4 +1,4 @@
-"""What an algorithm is given, and what it gives back."""
+"""The interface of an algorithm: it takes a `Problem` and returns a `Selection`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,37 +17,37 @@ from fsopt.scoring.pareto import Candidate, Front
 from fsopt.scoring.space import decode, grid
 from fsopt.scoring.validation import Params, Validation
 
-Fitness = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from candidates' scores and masks
+Fitness = Callable[[np.ndarray, np.ndarray], np.ndarray]  # maps (scores, masks) to fitness
 
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """An algorithm's answer. With no `genes`, a learner that is to be tuned is tuned afterwards."""
+    """The result of an algorithm. If `genes` is None and tuning is on, the learner is tuned afterwards."""
 
     mask: np.ndarray  # (features,) bool
     genes: np.ndarray | None = None  # (n_genes,) in [0, 1]
     details: Mapping[str, Any] = field(default_factory=dict)  # plain JSON values, saved in the record
-    params: Mapping[str, Any] = field(default_factory=dict)  # the learner's, besides those of the genes
-    front: Sequence[Candidate] = ()  # the cheapest first, if not the best of the candidates at each cost
+    params: Mapping[str, Any] = field(default_factory=dict)  # learner parameters not set by the genes
+    front: Sequence[Candidate] = ()  # replaces the problem's Pareto front if given; cheapest first
 
 
 class Assessment(NamedTuple):
-    """Per candidate. All are -inf for one that is not allowed, is past the budget, or failed to fit."""
+    """Results per candidate. All are -inf if it is not allowed, exceeds the budget or failed to fit."""
 
     fitness: np.ndarray
     score: np.ndarray  # the mean of `split_scores`
-    split_scores: np.ndarray  # (candidates, splits); NaN where a split cannot define the metric
+    split_scores: np.ndarray  # (candidates, splits); NaN where the metric is undefined
 
 
 class NoCandidate(RuntimeError):
-    """No allowed candidate got a score."""
+    """Raised when the best candidate is requested, but no allowed candidate has been scored."""
 
 
 class Problem:
-    """The rows that selection may see, and the fitness of subsets of their features.
+    """A feature selection problem: the training rows, the constraints and the fitness function.
 
-    A candidate is a boolean mask over the features and, optionally, `n_genes` numbers in [0, 1] for the
-    learner's parameters. Higher fitness is better; ties go to the cheaper, smaller, earlier candidate.
+    A candidate is a boolean mask over the features and, optionally, `n_genes` numbers in [0, 1] that encode
+    hyperparameters. Higher fitness is better; ties go to the cheaper, then smaller, then earlier candidate.
     """
 
     def __init__(
@@ -62,23 +62,23 @@ class Problem:
     ) -> None:
         self.data, self.constraints, self.ranges, self.budget = data, constraints, ranges or {}, budget
         self.n_features, self.n_genes = data.n_features, len(self.ranges)
-        self.validation = validation  # the splits, learner and metric behind `validate`, if there are any
+        self.validation = validation  # the splits, learner and metric that `validate` uses, if any
         self.evaluations = 0  # candidates proposed, repeats included
-        self.self_scored: list[float] = []  # the scores of those that were given to `record`
+        self.self_scored: list[float] = []  # the scores that were passed to `record`
         self.best_fitness = -inf
         self.recorder = Recorder(self.n_features)
-        self.front = Front()  # the best candidate at each cost, where no cheaper one is as good
-        self.notes: list[str] = []  # an algorithm may add sentences for the user
+        self.front = Front()  # the Pareto front of score against cost
+        self.notes: list[str] = []  # messages for the user, which an algorithm may add to
         self._validate, self.objective = validate, objective
         self._best: Selection | None = None
-        self._best_merit: tuple[Any, ...] = (-inf, -inf, -inf)  # fitness, minus cost, minus size
+        self._best_key: tuple[Any, ...] = (-inf, -inf, -inf)  # fitness, minus cost, minus size
         self._parent: tuple[Problem, np.ndarray] | None = None
 
     @property
     def remaining(self) -> float:
         """How many more candidates the budget allows; infinite if there is none."""
-        own = self.budget - self.evaluations
-        return own if self._parent is None else min(own, self._parent[0].remaining)
+        left = self.budget - self.evaluations
+        return left if self._parent is None else min(left, self._parent[0].remaining)
 
     @property
     def exhausted(self) -> bool:
@@ -87,12 +87,12 @@ class Problem:
     def evaluate(self, masks: np.ndarray, genes: np.ndarray | None = None) -> np.ndarray:
         """The fitness of a population: `masks` is (candidates, n_features), `genes` (candidates, n_genes).
 
-        Without genes the learner keeps its own parameters.
+        Without genes, the learner's parameters are left unchanged.
         """
         return self.assess(masks, genes).fitness
 
     def assess(self, masks: np.ndarray, genes: np.ndarray | None = None) -> Assessment:
-        """As `evaluate`, with the scores behind the fitness."""
+        """Like `evaluate`, but also return the mean score and the score on each split."""
         masks = np.ascontiguousarray(as_masks(masks))
         if masks.ndim != 2 or masks.shape[1] != self.n_features:
             raise ValueError(f"masks must have the shape (candidates, {self.n_features}), not {masks.shape}")
@@ -100,33 +100,33 @@ class Problem:
         if genes is not None and genes.shape != (len(masks), self.n_genes):
             raise ValueError(f"genes must have the shape ({len(masks)}, {self.n_genes}), not {genes.shape}")
         count = int(max(0, min(len(masks), self.remaining)))
-        wanted = self.constraints.allow(masks)
-        wanted[count:] = False
-        result = self._score(masks, genes, wanted)
+        scorable = self.constraints.allow(masks)
+        scorable[count:] = False
+        result = self._score(masks, genes, scorable)
         if count:
-            self._book(masks, genes, result.fitness, result.score, count)
+            self._register(masks, genes, result.fitness, result.score, count)
         return result
 
     def spend(self, count: int) -> None:
-        """Count candidates that an algorithm judged by a measure of its own."""
+        """Charge the budget for candidates that an algorithm evaluated by another criterion."""
         self.evaluations += count
         if self._parent is not None:
             self._parent[0].spend(count)
 
     def record(self, mask: np.ndarray, genes: np.ndarray | None, score: float) -> None:
-        """Count an allowed candidate that an algorithm scored for itself, by the problem's metric."""
+        """Record an allowed candidate that the algorithm scored itself, using the problem's metric."""
         result = assessment(np.array([[score]]), mask[None], self.objective)
         self.self_scored.append(score)
-        self._book(mask[None], None if genes is None else genes[None], result.fitness, result.score, 1)
+        self._register(mask[None], None if genes is None else genes[None], result.fitness, result.score, 1)
 
     def repair(
         self, masks: np.ndarray, rng: np.random.Generator, priority: np.ndarray | None = None
     ) -> np.ndarray:
-        """Masks near these that the constraints allow; see `Constraints.repair`."""
+        """Change masks a little so that they meet the constraints; see `Constraints.repair`."""
         return self.constraints.repair(as_masks(masks), rng, priority)
 
     def sample(self, count: int, rng: np.random.Generator, share: float = 0.5) -> np.ndarray:
-        """Random allowed masks that hold each feature with probability `share`, as far as limits allow."""
+        """Draw random masks that select each feature with probability `share`, and repair them."""
         share = min(share, self.constraints.largest_share)
         return self.repair(rng.random((count, self.n_features)) < share, rng)
 
@@ -137,7 +137,7 @@ class Problem:
         return Selection(self._best.mask, self._best.genes, details)
 
     def tune(self, mask: np.ndarray) -> np.ndarray | None:
-        """The best genes for one mask on an even grid, or None if there is nothing to tune or no budget."""
+        """Grid-search the genes for one mask. Returns None if there is nothing to tune or no budget left."""
         if not self.n_genes:
             return None
         genes = grid(self.n_genes)
@@ -145,7 +145,7 @@ class Problem:
         return genes[fitness.argmax()] if fitness.max() > -inf else None
 
     def params(self, selection: Selection) -> dict[str, Any]:
-        """The learner's tuned parameters, by scikit-learn's names and values."""
+        """The learner's tuned hyperparameters, as scikit-learn takes them."""
         genes = None if selection.genes is None else np.asarray(selection.genes, dtype=float)[None]
         decoded = decode(self.ranges, genes, selection.mask.sum())
         return {**selection.params, **{name: row[0].item() for name, row in decoded.items()}}
@@ -153,14 +153,14 @@ class Problem:
     def narrow(
         self, features: np.ndarray, limits: Constraints | None = None, budget: float = inf
     ) -> tuple["Problem", Callable[[np.ndarray], np.ndarray]]:
-        """The same problem on the features of one mask and the kept ones, and a function to widen its masks.
+        """Restrict the problem to `features` and `keep`. Also return a function that maps masks back.
 
-        Its candidates count here too, with the same fitness, memo and history; `budget` caps its part.
-        `limits` replaces the constraints, for a stage whose answer is not the last word.
+        The subproblem shares this problem's fitness, cache and history, and its evaluations count here too,
+        up to `budget`. `limits` replaces the constraints, for an intermediate stage of a search.
         """
         limits = limits or self.constraints
         features = limits.whole(features | limits.keep)
-        if not limits.by_size_alone:  # these features may allow no subset on their own
+        if not limits.by_size_alone:  # these features alone may contain no allowed subset
             refuse_impossible(limits)
             features |= limits.least(features)
         constraints = limits.within(features)
@@ -173,46 +173,46 @@ class Problem:
 
         data = self.data.columns(features)
         validation = self.validation and self.validation.columns(features)
-        part = Problem(data, constraints, validate, objective, self.ranges, budget, validation)
-        part._parent, part.notes = (self, features), self.notes
-        return part, lambda masks: widen(masks, features)
+        subproblem = Problem(data, constraints, validate, objective, self.ranges, budget, validation)
+        subproblem._parent, subproblem.notes = (self, features), self.notes
+        return subproblem, lambda masks: widen(masks, features)
 
-    def _book(
+    def _register(
         self, masks: np.ndarray, genes: np.ndarray | None, fitness: np.ndarray, score: np.ndarray, count: int
     ) -> None:
-        """Count the first `count` candidates and note the best, here and in each wider problem."""
+        """Count the first `count` candidates and update the best one, here and in every parent problem."""
         costs = self.constraints.cost(masks)
         self.recorder.proposed(masks[:count])
         self.front.offer(masks, genes, costs, score)
-        if len(rivals := (fitness >= self.best_fitness).nonzero()[0]):  # most of a settled swarm, by ties
-            columns = rivals, fitness[rivals], costs[rivals], sizes_of(masks[rivals])
+        if len(contenders := (fitness >= self.best_fitness).nonzero()[0]):  # in a converged swarm, most
+            columns = contenders, fitness[contenders], costs[contenders], sizes_of(masks[contenders])
             for i, value, cost, size in zip(*(column.tolist() for column in columns), strict=True):
-                if (value, -cost, -size) > self._best_merit and value > -inf:
-                    self.best_fitness, self._best_merit = value, (value, -cost, -size)
+                if (value, -cost, -size) > self._best_key and value > -inf:
+                    self.best_fitness, self._best_key = value, (value, -cost, -size)
                     self._best = Selection(masks[i].copy(), None if genes is None else genes[i].copy())
                     self.recorder.improved(Step(self.evaluations + i + 1, value, float(score[i]), size))
         self.evaluations += count
         if self._parent is not None:
             parent, masks = self._parent[0], widen(masks, self._parent[1])
             fitness, score = np.where(parent.constraints.allow(masks), [fitness, score], -inf)
-            parent._book(masks, genes, fitness, score, count)
+            parent._register(masks, genes, fitness, score, count)
 
-    def _score(self, masks: np.ndarray, genes: np.ndarray | None, wanted: np.ndarray) -> Assessment:
-        if not (count := np.count_nonzero(wanted)):
+    def _score(self, masks: np.ndarray, genes: np.ndarray | None, scorable: np.ndarray) -> Assessment:
+        if not (count := np.count_nonzero(scorable)):
             fitness, score = np.full((2, len(masks)), -inf)
             return Assessment(fitness, score, np.full((len(masks), 1), -inf))
         if count == len(masks):
             params = {} if genes is None else decode(self.ranges, genes, sizes_of(masks))
             return assessment(self._validate(masks, params), masks, self.objective)
-        scored = self._score(masks[wanted], None if genes is None else genes[wanted], wanted[wanted])
+        scored = self._score(masks[scorable], None if genes is None else genes[scorable], scorable[scorable])
         result = Assessment(*(np.full((len(masks), *part.shape[1:]), -inf) for part in scored))
         for whole, part in zip(result, scored, strict=True):
-            whole[wanted] = part
+            whole[scorable] = part
         return result
 
 
 def assessment(split_scores: np.ndarray, masks: np.ndarray, objective: Fitness) -> Assessment:
-    """Average the splits that define the metric, and apply the objective."""
+    """Average the scores over the splits where the metric is defined, and apply the objective."""
     score = split_scores.sum(axis=1) / split_scores.shape[1]
     if isfinite(sum(score.tolist())):
         return Assessment(objective(score, masks), score, split_scores)
@@ -222,13 +222,13 @@ def assessment(split_scores: np.ndarray, masks: np.ndarray, objective: Fitness) 
 
 
 def mean_scores(split_scores: np.ndarray) -> np.ndarray:
-    """Each candidate's mean over the splits that define the metric; -inf if none does."""
+    """Each candidate's mean over the splits where the metric is defined, or -inf if there are none."""
     defined = (~np.isnan(split_scores)).sum(axis=1)
     return np.where(defined, np.nansum(split_scores, axis=1) / np.maximum(defined, 1), -inf)
 
 
 def as_masks(masks: Any) -> np.ndarray:
-    """Refuses numbers, as every position of a continuous optimiser would count as selected."""
+    """Check that masks are boolean. Cast from floats, almost every feature would count as selected."""
     masks = np.asarray(masks)
     if masks.dtype != bool:
         raise InputError(f"masks must be boolean, not {masks.dtype}. Compare them first, as in `x > 0.5`.")
@@ -236,7 +236,7 @@ def as_masks(masks: Any) -> np.ndarray:
 
 
 def widen(masks: np.ndarray, features: np.ndarray) -> np.ndarray:
-    """Masks over the features of the mask `features`, as masks over all features."""
+    """Expand masks over the columns selected by `features` to masks over all columns."""
     if masks.shape[-1] == len(features):
         return masks
     wide = np.zeros((*masks.shape[:-1], len(features)), dtype=bool)

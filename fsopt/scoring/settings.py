@@ -29,33 +29,33 @@ from fsopt.scoring.limits import LIMIT_KEYS, build_constraints
 from fsopt.scoring.metrics import Metric, find_metric, metric_named
 from fsopt.scoring.space import grid
 
-_CANDIDATES_PER_FEATURE = 20  # about what a stepwise search proposes
+_CANDIDATES_PER_FEATURE = 20  # roughly what sequential selection evaluates
 _MAX_INNER_FOLDS = 1000
-_FITNESS_STEPS = 1e12  # in a unit: rounding keeps the order of a sum from breaking a tie
-_MAX_PRICE = 1e15
+_FITNESS_STEPS = 1e12  # fitness is rounded to 1e-12 units, so the order of summation cannot break a tie
+_MAX_COST = 1e15
 
 
 def one_or_many(value: Any) -> Any:
-    """The items of a collection, such as `X.columns[:3]`; or the one value."""
+    """Convert a collection, such as `X.columns[:3]`, to a list, or wrap a single value in one."""
     if isinstance(value, set | frozenset):
-        return sorted(value, key=str)  # its own order differs between processes
-    if hasattr(value, "tolist"):  # NumPy's and pandas'
+        return sorted(value, key=str)  # a set's order differs between processes
+    if hasattr(value, "tolist"):  # NumPy and pandas objects
         value = value.tolist()
     return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
-def _lowered(value: Any) -> Any:
+def _lowercase(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
 
-def _checked_metric(value: Any) -> Any:
+def _parse_metric(value: Any) -> Any:
     if isinstance(value, list | tuple):
-        raise InputError("a search pursues one metric. List the others under `metrics`, to table them too.")
+        raise InputError("a search optimises one metric. List the others under `metrics` to report them too.")
     return value if value is None or callable(value) else metric_named(str(value)).name
 
 
-def _tuning(value: Any) -> Any:
-    """Ranges are checked here, so that an error names the range and not each arm of the union."""
+def _parse_tune(value: Any) -> Any:
+    """Validate `tune` by hand, so that an error names the bad range and not every member of the union."""
     if isinstance(value, dict):
         return {name: Range.model_validate(span) for name, span in value.items()}
     try:
@@ -64,44 +64,44 @@ def _tuning(value: Any) -> Any:
         raise InputError(f"expected true, false or ranges such as {{C: [1, 100]}}; got {value!r}.") from None
 
 
-def _inner_folds(value: Any) -> Any:
+def _parse_inner_folds(value: Any) -> Any:
     if str(value).lower() == "loo" or (str(value).isdecimal() and 2 <= int(value) <= _MAX_INNER_FOLDS):
-        return _lowered(value)
+        return _lowercase(value)
     raise InputError(f"expected a number from 2 to {_MAX_INNER_FOLDS:,}, or loo; got {value!r}.")
 
 
-def _costs(value: Any) -> Any:
+def _parse_costs(value: Any) -> Any:
     if value is not None and not hasattr(value, "items"):
-        raise InputError(f"expected a price for each column, such as {{age: 0, scan: 250}}; got {value!r}.")
-    prices = {} if value is None else dict(value.items())
-    for name, price in prices.items():
-        if isinstance(price, bool) or not isinstance(price, Real) or not 0 <= float(price) <= _MAX_PRICE:
-            raise InputError(f"{name!r} costs {price!r}; expected a number from 0 to {_MAX_PRICE:g}.")
-    return prices
+        raise InputError(f"expected a cost for each column, such as {{age: 0, scan: 250}}; got {value!r}.")
+    costs = {} if value is None else dict(value.items())
+    for name, cost in costs.items():
+        if isinstance(cost, bool) or not isinstance(cost, Real) or not 0 <= float(cost) <= _MAX_COST:
+            raise InputError(f"{name!r} costs {cost!r}; expected a number from 0 to {_MAX_COST:g}.")
+    return costs
 
 
-def _bundles(value: Any) -> Any:
+def _parse_bundles(value: Any) -> Any:
     if value is not None and not isinstance(value, dict):
         raise InputError(f"expected named lists of columns, such as {{blood: [iron, sugar]}}; got {value!r}.")
     return value or {}
 
 
 OneOrMany = BeforeValidator(one_or_many)
-AnyCase = BeforeValidator(_lowered)
+AnyCase = BeforeValidator(_lowercase)
 Share = Annotated[float, Field(ge=0, le=1)]
 Names = Annotated[tuple[str, ...], OneOrMany]
-Costs = Annotated[dict[str, float], BeforeValidator(_costs)]
-Bundles = Annotated[dict[str, Names], BeforeValidator(_bundles)]
+Costs = Annotated[dict[str, float], BeforeValidator(_parse_costs)]
+Bundles = Annotated[dict[str, Names], BeforeValidator(_parse_bundles)]
 Objective = Annotated[Literal["score", "weighted", "reciprocal", "adaptive"], AnyCase]
-MetricName = Annotated[Any, AfterValidator(_checked_metric)]
+MetricName = Annotated[Any, AfterValidator(_parse_metric)]
 Scaling = Annotated[Scale | None, AnyCase]
 ClassWeight = Annotated[Literal["balanced", "none"] | None, AnyCase]
-InnerFolds = Annotated[int | Literal["loo"], BeforeValidator(_inner_folds)]
-Tuning = Annotated[bool | dict[str, Range], BeforeValidator(_tuning)]
+InnerFolds = Annotated[int | Literal["loo"], BeforeValidator(_parse_inner_folds)]
+Tuning = Annotated[bool | dict[str, Range], BeforeValidator(_parse_tune)]
 
 
 class Settings(BaseModel):
-    """Subclass this to give an algorithm settings of its own, or other defaults for these."""
+    """The common settings. Subclass this to add an algorithm's settings, or to change these defaults."""
 
     model_config = ConfigDict(
         frozen=True,
@@ -114,43 +114,43 @@ class Settings(BaseModel):
     )
 
     learner: Learner = Learner(name="svm")
-    """The model that scores a subset."""
+    """The model that is cross-validated to score a subset."""
     evaluate_with: Annotated[tuple[Learner, ...], OneOrMany] = ()
-    """Learners that score the chosen subset, where they differ from `learner`."""
+    """Learners to evaluate the selected subset with. Unset: `learner`."""
     scale: Scaling = None
-    """standard, unit, symmetric or none. Unset: standard, unless the learner is a pipeline."""
+    """Feature scaling: standard, unit, symmetric or none. Unset: standard, except for a pipeline."""
     class_weight: ClassWeight = None
-    """balanced, or none."""
+    """balanced (weights inversely proportional to class frequencies) or none."""
     tune: Tuning = False
-    """true, or ranges for the learner's parameters."""
+    """Hyperparameter tuning: true for the default ranges, or a range for each parameter."""
     metric: MetricName = None
-    """Unset: accuracy, or R2 for regression."""
+    """The metric that the search optimises. Unset: accuracy, or R2 for regression."""
     objective: Objective = "weighted"
-    """How score and size combine: score, weighted, reciprocal or adaptive."""
+    """How score and subset size combine into the fitness: score, weighted, reciprocal or adaptive."""
     wa: float = Field(0.99, ge=0)
-    """The weight of the score."""
+    """The weight of the score in the objective."""
     wf: float = Field(0.01, ge=0)
-    """The weight of a small subset."""
+    """The weight of the reward for a small subset in the objective."""
     inner_folds: InnerFolds = 5
-    """Folds of the training rows that the search scores on, or loo to leave one row out at a time."""
+    """The number of cross-validation folds that score a candidate, or loo for leave-one-out."""
     inner_repeats: int = Field(1, ge=1, le=100)
-    """Times that those folds are drawn."""
+    """How many times the inner cross-validation is repeated with new folds."""
     max_evaluations: Count | None = None
-    """The most candidates that a search may propose, repeats included."""
+    """The budget: the maximum number of candidates evaluated, including repeated ones."""
     max_rows: int | None = Field(None, ge=10)
-    """The search uses a stratified sample of at most this many rows. Unset: by the learner's cost."""
+    """The search uses a stratified sample of at most this many rows. Unset: depends on the learner."""
     keep: Names = ()
-    """Features that every subset holds."""
+    """Features that are always selected."""
     drop: Names = ()
-    """Features that no subset holds."""
+    """Features that are never selected."""
     min_features: Count = 1
-    """The fewest features in a subset."""
+    """The minimum number of features in a subset."""
     max_features: Count | None = None
-    """The most features in a subset."""
+    """The maximum number of features in a subset."""
     costs: Costs = Field({})
-    """A price for each column, 1 if it is not named. Cost then takes the place of size in the objective."""
+    """A cost for each column (1 if not listed). The objective then penalises cost instead of size."""
     max_cost: float | None = Field(None, ge=0)
-    """The most that a subset may cost."""
+    """The maximum total cost of a subset."""
     bundles: Bundles = Field({})
     """Named lists of columns that are kept or dropped together."""
 
@@ -165,15 +165,15 @@ class Settings(BaseModel):
         return self.learner, *self.evaluate_with
 
     def is_default(self, key: str) -> bool:
-        """An algorithm's own defaults give way where the table or another learner has no use for them."""
+        """Whether a setting has its default value, which yields if the data or learner rules it out."""
         return getattr(self, key) == type(self).model_fields[key].default
 
     def defaults_for(self, data: Dataset) -> dict[str, Any]:
-        """Values that an algorithm derives from the table, and from its settings as they were given."""
+        """The settings that an algorithm derives from the dataset and from the settings given."""
         return {}
 
     def check(self, data: Dataset) -> None:
-        """Raise InputError, before any work, if these settings cannot run on this table."""
+        """Raise InputError if these settings cannot run on this dataset. Called before any job starts."""
         self.check_metric(self.find_metric(data), data)
         self.constraints(data)
         self.ranges(data, self.recipe(data))
@@ -186,7 +186,7 @@ class Settings(BaseModel):
                     )
 
     def check_metric(self, metric: Metric, data: Dataset) -> None:
-        """Raise InputError if a learner cannot give what the metric needs."""
+        """Raise InputError if the metric needs probabilities and a learner has no `predict_proba`."""
         for learner in self.learners:
             estimator = self.recipe(data, learner).estimator
             if metric.response == "probability" and not hasattr(estimator, "predict_proba"):
@@ -196,7 +196,7 @@ class Settings(BaseModel):
                 )
 
     def recipe(self, data: Dataset, learner: Learner | None = None) -> Recipe:
-        """How `learner`, by default the search's own, is fitted to this table."""
+        """The preprocessing and estimator for `learner` on this dataset; by default, the search's learner."""
         balanced = self.class_weight == "balanced" and data.task == "classification"
         learner = with_form(learner or self.learner, data, self.scale, data.names)
         return make_recipe(learner, data, self.scale, balanced)
@@ -207,11 +207,11 @@ class Settings(BaseModel):
         return find_metric(self.metric or "accuracy", data)
 
     def default_ranges(self, data: Dataset, recipe: Recipe) -> dict[str, Range]:
-        """What `tune: true` searches. A preset overrides this with its paper's ranges."""
+        """The ranges that `tune: true` searches. A preset overrides this with its paper's ranges."""
         return recipe.kind.ranges | (recipe.kind.regression_ranges if data.classes is None else {})
 
     def ranges(self, data: Dataset, recipe: Recipe) -> dict[str, Range]:
-        """The parameters to tune. `tune: true` leaves alone those that the learner's entry sets."""
+        """The range of each parameter to tune. `tune: true` skips parameters that the user has set."""
         if isinstance(self.tune, dict):
             known = {*recipe.estimator.get_params(), *signature(type(recipe.estimator)).parameters}
             ranges = {}
@@ -228,47 +228,47 @@ class Settings(BaseModel):
         defaults = self.default_ranges(data, recipe)
         if not (defaults or recipe.kind.blends or self.is_default("tune")):
             raise InputError(f"tune: give ranges for {self.learner.label}, such as {{alpha: [0.1, 10]}}.")
-        chosen = self.learner.chosen(recipe.estimator)
+        fixed = self.learner.chosen(recipe.estimator)
         if getattr(recipe.estimator, "kernel", None) == "linear":
-            chosen.add("gamma")  # it has no effect
-        return {recipe.prefix + name: span for name, span in defaults.items() if name not in chosen}
+            fixed.add("gamma")  # a linear kernel ignores it
+        return {recipe.prefix + name: span for name, span in defaults.items() if name not in fixed}
 
     def inner_splits(self, data: Dataset, seed: int) -> list[Split]:
-        """The folds of the training rows that a search scores on."""
+        """The inner cross-validation splits, on which the search scores candidates."""
         if self.inner_folds == "loo":
             return leave_one_out(data)
         return cross_validation(data, self.inner_folds, seed, self.inner_repeats)
 
     def inner_fits(self, data: Dataset) -> int:
-        """The fits that score one candidate."""
+        """The number of fits needed to score one candidate."""
         return data.n_rows if self.inner_folds == "loo" else self.inner_folds * self.inner_repeats
 
     def proposals(self) -> int | None:
-        """The most candidates that the search will propose, where the settings tell."""
+        """An upper bound on the number of candidates, if the settings imply one."""
         return self.max_evaluations
 
     def work(self, data: Dataset) -> float:
-        """A guess at the search's cost, in candidates. It orders the jobs, and changes no result."""
+        """The estimated number of candidates. It is used to schedule jobs, and changes no result."""
         return self.proposals() or _CANDIDATES_PER_FEATURE * data.n_features
 
     def search_rows(self, data: Dataset, recipe: Recipe) -> int:
-        """The most rows that selection uses."""
+        """The maximum number of rows that the search uses."""
         return self.max_rows or recipe.kind.search_rows
 
     def refit_rows(self, recipe: Recipe) -> int:
-        """The most rows that the final model learns from."""
+        """The maximum number of rows that the final model is fitted on."""
         return max(self.max_rows or 0, recipe.kind.refit_rows)
 
     def constraints(self, data: Dataset) -> tuple[np.ndarray, Constraints]:
-        """The mask of the features that are not dropped, and the constraints on subsets of those."""
+        """Return the mask of the features that are not dropped, and the constraints on subsets of them."""
         return build_constraints(data, **{key: getattr(self, key) for key in LIMIT_KEYS})
 
     def fitness(
         self, constraints: Constraints, unit: float = 1
     ) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-        """The objective, as a function of scores and masks. Cost is priced in the metric's `unit`."""
-        prices = np.ones(len(constraints.keep)) if constraints.prices is None else constraints.prices
-        total, cheapest = prices.sum() or 1, prices.min(initial=np.inf, where=prices > 0)
+        """Build the objective, a function of scores and masks. `unit` scales the cost to the metric."""
+        costs = np.ones(len(constraints.keep)) if constraints.prices is None else constraints.prices
+        total, cheapest = costs.sum() or 1, costs.min(initial=np.inf, where=costs > 0)
         bonus: Any
         weight, bonus = {
             "score": (1, np.zeros_like),
@@ -276,8 +276,8 @@ class Settings(BaseModel):
             "reciprocal": (self.wa, lambda cost: self.wf / (cost / cheapest).clip(1)),  # Ren et al., eq. 12
             "adaptive": (1, lambda cost: -(0.3 + 0.5 * cost / total) * cost / total),
         }[self.objective]
-        if constraints.prices is None:  # a cost is then a size, to look up
-            bonus = bonus(np.arange(len(prices) + 1.0)).__getitem__
+        if constraints.prices is None:  # the cost is then the size, so the bonus can be a lookup table
+            bonus = bonus(np.arange(len(costs) + 1.0)).__getitem__
 
         def objective(score: np.ndarray, masks: np.ndarray) -> np.ndarray:
             exact = weight / unit * score + bonus(constraints.cost(masks))
@@ -287,7 +287,7 @@ class Settings(BaseModel):
 
 
 class QuickSettings(Settings):
-    """For a method that scores few candidates, if any."""
+    """Settings for a method that evaluates few candidates or none, such as a filter."""
 
     def work(self, data: Dataset) -> float:
         return len(grid(2))

@@ -1,4 +1,4 @@
-"""The learner's parameters as genes: numbers in [0, 1] that a search carries along with the mask."""
+"""The hyperparameter search space. Each parameter is a gene: a number in [0, 1] searched with the mask."""
 
 from collections.abc import Mapping
 from itertools import product
@@ -9,7 +9,7 @@ from fsopt.learners.ranges import Range
 
 
 def within_rows(ranges: Mapping[str, Range], rows: int) -> dict[str, Range]:
-    """The ranges, with no more neighbours than there are rows to learn from."""
+    """The ranges, with `n_neighbors` capped at the number of training rows."""
     return {
         name: span.model_copy(update={"high": float(rows)})
         if name.endswith("n_neighbors") and span.low <= rows < span.high
@@ -19,14 +19,14 @@ def within_rows(ranges: Mapping[str, Range], rows: int) -> dict[str, Range]:
 
 
 def decode(ranges: Mapping[str, Range], genes: np.ndarray | None, sizes: np.ndarray) -> dict[str, np.ndarray]:
-    """Each parameter's value per candidate. `genes` is (candidates, parameters); None leaves all untuned."""
+    """Map genes of shape (candidates, parameters) to parameter values. None means that none is tuned."""
     if genes is None:
         return {}
     return {name: span.decode(genes[:, i], sizes) for i, (name, span) in enumerate(ranges.items())}
 
 
 def grid(n_genes: int) -> np.ndarray:
-    """Evenly spread genes, from the centre outwards, so that ties and short budgets favour mild values."""
+    """A regular grid of genes, centre first, so that equal scores and small budgets favour mild values."""
     levels = np.linspace(0, 1, {1: 9, 2: 7, 3: 4}.get(n_genes, 3))
     if n_genes > 4:  # too many for a full grid: vary one at a time
         return 0.5 + np.vstack([np.zeros(n_genes), np.eye(n_genes) / 3, -np.eye(n_genes) / 3])

@@ -1,4 +1,4 @@
-"""The cross-validated scores of candidates: by a compiled learner if there is one, else by scikit-learn."""
+"""Inner cross-validation of candidates, with a compiled learner if there is one, or else scikit-learn."""
 
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -25,13 +25,13 @@ from fsopt.scoring.metrics import Metric, by_scorer, respond
 
 Params = Mapping[str, np.ndarray]  # each tuned parameter's value per candidate
 FAILED = -np.inf  # the score of a candidate whose fit raises
-_TRIES_TO_JUDGE = 200  # before then, a search may yet leave the subsets that fail
-_OUTPUTS_AT_ONCE = 4_000_000  # candidates times test rows, times classes for probabilities
-_MOST_PREPARED = 2**26  # cells, over all the splits of leave-one-out: half a gigabyte a copy
+_MIN_FITS_TO_ABORT = 200  # until this many fits, the search may still move away from subsets that fail
+_MAX_BATCH_OUTPUTS = 4_000_000  # candidates times test rows, times classes for probabilities
+_MOST_PREPARED = 2**26  # cells over all leave-one-out splits; each copy takes half a gigabyte
 
 
 class Validation:
-    """Scores candidates on fixed splits, each prepared once from its own training side."""
+    """Scores candidates on fixed splits. Preprocessing is fitted once per split, on its training rows."""
 
     def __init__(
         self,
@@ -45,8 +45,8 @@ class Validation:
         self.data, self.recipe, self.metric, self.tuned = data, recipe, metric, tuned
         self.n_jobs = effective_n_jobs(n_jobs or 1)
         self.first_error: str | None = None
-        self._tried = self._failed = 0  # candidates, by scikit-learn
-        # A split that trains on one class, as the first ones in time order can, tells nothing about features.
+        self._tried = self._failed = 0  # counts of the candidates fitted with scikit-learn
+        # Skip splits whose training target is constant, as can happen in early time-series folds.
         self.splits = [(a, b) for a, b in splits if len(a) > 1 and len(b) and np.ptp(data.y[a])]
         if not self.splits:
             raise InputError(
@@ -56,20 +56,20 @@ class Validation:
         self.judge = Judge(metric, data, [test for _, test in self.splits])
 
     def __call__(self, masks: np.ndarray, params: Params) -> np.ndarray:
-        """The (candidates, folds) scores: NaN where the metric is undefined, FAILED where a fit raises.
+        """Return (candidates, folds) scores: NaN where the metric is undefined, FAILED where a fit raises.
 
-        Splits that are too small for the metric are scored as one fold.
+        If the splits are too small for the metric, their predictions are pooled and scored as one fold.
         """
         return self.by_kernel(masks, params) if self.compiled else self.by_estimator(masks, params)
 
     def count_fit(self, error: Exception | None) -> None:
-        """Note how a candidate went that an algorithm fitted for itself."""
+        """Count a fit that an algorithm ran itself, and the exception that it raised, if any."""
         self._tried, self._failed = self._tried + 1, self._failed + (error is not None)
         if error is not None:
             self.first_error = self.first_error or f"{type(error).__name__}: {error}"
 
     def columns(self, features: np.ndarray) -> "Validation":
-        """The same, on the features of this mask only."""
+        """A copy that is restricted to the features of this mask."""
         data = self.data.columns(features)
         return Validation(data, self.splits, self.recipe, self.metric, self.tuned, self.n_jobs)
 
@@ -79,38 +79,38 @@ class Validation:
         return self.predictors is not None
 
     def by_kernel(self, masks: np.ndarray, params: Params) -> np.ndarray:
-        """The scores from the compiled learner, where there is one."""
+        """Score candidates with the compiled learner, which must exist."""
         assert self.predictors is not None
         width = len(self.judge.everything.y) * (
             self.data.n_classes if self.metric.response == "probability" else 1
         )
-        if len(masks) > (step := max(1, _OUTPUTS_AT_ONCE // width)):
+        if len(masks) > (step := max(1, _MAX_BATCH_OUTPUTS // width)):
             return in_batches(self.by_kernel, masks, params, step)
         if self.n_jobs == 1 or len(masks) == 1:
             return self.judge([predict(masks, params) for predict in self.predictors])
         tasks = (delayed(predict)(masks, params) for predict in self.predictors)
-        return self.judge(Parallel(self.n_jobs, require="sharedmem")(tasks))  # predictors keep warm starts
+        return self.judge(Parallel(self.n_jobs, require="sharedmem")(tasks))  # threads preserve warm starts
 
     def by_estimator(self, masks: np.ndarray, params: Params) -> np.ndarray:
-        """The same scores, from scikit-learn's own estimator."""
+        """Score candidates by fitting the scikit-learn estimator."""
         candidates = [
             (mask, {name: row[i].item() for name, row in params.items()}) for i, mask in enumerate(masks)
         ]
-        shares = np.array_split(np.arange(len(masks)), min(self.n_jobs, len(masks)))
-        if len(shares) == 1:
+        chunks = np.array_split(np.arange(len(masks)), min(self.n_jobs, len(masks)))
+        if len(chunks) == 1:
             results = [self._fitter.score_each(candidates, self.judge)]
         else:
             score = delayed(self._fitter.score_each)
-            results = Parallel(self.n_jobs)(score([candidates[i] for i in s], self.judge) for s in shares)
+            results = Parallel(self.n_jobs)(score([candidates[i] for i in s], self.judge) for s in chunks)
         self.first_error = self.first_error or next((error for _, error in results if error), None)
         scores = np.concatenate([scores for scores, _ in results])
         self._tried, self._failed = self._tried + len(scores), self._failed + (scores[:, 0] == FAILED).sum()
-        if self._tried >= _TRIES_TO_JUDGE:
+        if self._tried >= _MIN_FITS_TO_ABORT:
             self.check_most_fit()
         return scores
 
     def check_most_fit(self) -> None:
-        """Raise InputError if most fits have failed: what is left was not chosen on merit."""
+        """Raise InputError if most fits have failed, as the best remaining subset would then mean little."""
         if self._failed > self._tried / 2:
             raise InputError(
                 f"The learner could not be fitted to {self._failed:,} of {self._tried:,} subsets: "
@@ -119,10 +119,10 @@ class Validation:
             )
 
     def measure(self, metrics: Sequence[Metric], mask: np.ndarray, params: Mapping[str, Any]) -> list[float]:
-        """One candidate's mean score by each of several metrics, from scikit-learn's estimator."""
-        judges = [Judge(metric, self.data, [test for _, test in self.splits]) for metric in metrics]
+        """One candidate's mean score by each metric, from the scikit-learn estimator."""
+        scorers = [Judge(metric, self.data, [test for _, test in self.splits]) for metric in metrics]
         with quietly():
-            return [float(np.nanmean(scores)) for scores in self._fitter.score(mask, params, judges)]
+            return [float(np.nanmean(scores)) for scores in self._fitter.score(mask, params, scorers)]
 
     @cached_property
     def _fitter(self) -> "_Fitter":
@@ -134,8 +134,8 @@ class Validation:
             return None
         if self.metric.formula is None or (self.metric.response == "rank" and self.data.n_classes > 2):
             return None
-        if together := self._left_out_predictor():
-            return [together]
+        if single := self._left_out_predictor():
+            return [single]
         if not _fit_in_memory(self.data, self.splits):
             return None
         predictors = []
@@ -150,7 +150,7 @@ class Validation:
         return import_module(f"fsopt.learners.{self.recipe.kind.kernel}")
 
     def _left_out_predictor(self) -> Predictor | None:
-        """One compiled predictor for all splits, if they leave one out and the learner has such a thing."""
+        """A single predictor for all splits, if they are leave-one-out and the learner has that fast path."""
         rows, tested = np.arange(self.data.n_rows), np.concatenate([test for _, test in self.splits])
         groups = (
             left_out_groups(self.splits, len(rows)) if hasattr(self._kernel, "left_out_predictor") else None
@@ -160,51 +160,51 @@ class Validation:
         return lambda masks, params: predict(masks, params)[:, tested]
 
     def fold(self, train: np.ndarray, test: np.ndarray) -> tuple[Fold, np.ndarray]:
-        """A split as a compiled learner gets it, and the feature behind each column."""
+        """Preprocess a split for a compiled learner. Also return the feature index of each encoded column."""
         data, recipe = self.data, self.recipe
-        X_train, X_test, owners = recipe.prepare(data, train, test)
+        X_train, X_test, feature_of = recipe.prepare(data, train, test)
         weights = data.weights[train] if data.weights is not None and recipe.takes_weights else None
-        codes = data.categorical[owners] if recipe.encoding == "codes" else None
-        return Fold(X_train, data.y[train], X_test, data.classes, weights, codes), owners
+        codes = data.categorical[feature_of] if recipe.encoding == "codes" else None
+        return Fold(X_train, data.y[train], X_test, data.classes, weights, codes), feature_of
 
     def _predictor(
         self, train: np.ndarray, test: np.ndarray, groups: np.ndarray | None = None
     ) -> Predictor | None:
-        """A compiled predictor for one split, from masks of features to outputs in the target's units.
+        """Build the compiled predictor for one split, which maps masks to outputs in the target's units.
 
-        With `groups`, the split is all rows against all, and each group is left out of its own prediction.
+        With `groups`, both sides hold all rows, and each group is predicted from the other groups only.
         """
         data, recipe, y = self.data, self.recipe, self.data.y[train]
-        fold, owners = self.fold(train, test)
+        fold, feature_of = self.fold(train, test)
         if recipe.encoding == "indicators" and not all(
             np.isfinite(X).all() for X in (fold.X_train, fold.X_test)
         ):
             return None
-        mean, spread = (y.mean(), y.std()) if recipe.scale_target else (0, 1)
+        mean, std = (y.mean(), y.std()) if recipe.scale_target else (0, 1)
         if recipe.scale_target:
-            fold = replace(fold, y_train=(y - mean) / spread)
+            fold = replace(fold, y_train=(y - mean) / std)
         tuned = [name.removeprefix(recipe.prefix) for name in self.tuned]
         estimator = replace(recipe, scale_target=False).learner(replace(data, y=y), {})
         if groups is None:
             compiled = self._kernel.predictor(estimator, fold, self.metric.response, tuned)
-        elif left_out := leave_out(recipe, fold.X_train, ~data.categorical[owners], groups):
+        elif left_out := leave_out(recipe, fold.X_train, ~data.categorical[feature_of], groups):
             compiled = self._kernel.left_out_predictor(estimator, fold, left_out, self.metric.response, tuned)
         else:
             return None
-        expand = not np.array_equal(owners, np.arange(data.n_features))
+        expand = not np.array_equal(feature_of, np.arange(data.n_features))
         if compiled is None or not (expand or recipe.prefix or recipe.scale_target):
             return compiled
 
         def predict(masks: np.ndarray, params: Params) -> np.ndarray:
             values = {name.removeprefix(recipe.prefix): row for name, row in params.items()}
-            outputs = compiled(masks.take(owners, axis=1) if expand else masks, values)
-            return outputs * spread + mean if recipe.scale_target else outputs
+            outputs = compiled(masks.take(feature_of, axis=1) if expand else masks, values)
+            return outputs * std + mean if recipe.scale_target else outputs
 
         return predict
 
 
 class Judge:
-    """Scores the outputs for each split's test rows: split by split or, if they are too small, as one."""
+    """Applies a metric to out-of-fold outputs: fold by fold, or pooled if the folds are too small."""
 
     def __init__(self, metric: Metric, data: Dataset, tests: Sequence[np.ndarray]) -> None:
         self.metric, self.everything = metric, Truth.of(data, np.concatenate(tests))
@@ -216,57 +216,59 @@ class Judge:
         self.n_folds = 1 if self._pooled else len(tests)
 
     def __call__(self, outputs: Sequence[np.ndarray]) -> np.ndarray:
-        """The (candidates, folds) scores, from the outputs of all test rows in any number of parts.
+        """Return (candidates, folds) scores, from the outputs of all test rows in any number of chunks.
 
-        For a user's scorer, the outputs are its scores already, a part for each split.
+        For a custom scorer, `outputs` already holds the scores, one array per split.
         """
         metric = self.metric
         if metric.formula is None:
-            # It cannot be pooled, so folds of one class are left out, unless there are no others.
+            # A scorer cannot be pooled, so folds with a constant target are skipped, unless none varies.
             return np.where(self._defined | ~self._defined.any(), np.stack(outputs, axis=1), np.nan)
         joined = np.concatenate(outputs, axis=1)
         if self._pooled:
             return metric(self.everything, joined)[:, None]
-        if metric.by_row and self.everything.weights is None:  # all at once: candidates may come singly
+        if metric.by_row and self.everything.weights is None:  # fast path for single candidates
             by_row = metric.formula(self.everything, joined)
             return np.add.reduceat(by_row, self._starts, axis=1) / self._lengths
         scores = np.full((len(outputs[0]), self.n_folds), np.nan)
         for k in self._defined.nonzero()[0].tolist():
-            found = metric.formula(self.truths[k], joined[:, self._starts[k] :][:, : self._lengths[k]])
-            scores[:, k] = self.truths[k].mean(found) if metric.by_row else found
+            values = metric.formula(self.truths[k], joined[:, self._starts[k] :][:, : self._lengths[k]])
+            scores[:, k] = self.truths[k].mean(values) if metric.by_row else values
         return scores
 
 
 class _Fitter:
-    """Fits the estimator itself on each split. Unlike a compiled predictor, it can go to another process."""
+    """Fits the scikit-learn estimator on each split. Unlike a compiled predictor, it can be pickled."""
 
     def __init__(self, data: Dataset, splits: list[Split], recipe: Recipe) -> None:
         self.data, self.splits, self.recipe = data, splits, recipe
         self.prepared = [recipe.prepare(data, *s) for s in splits] if _fit_in_memory(data, splits) else None
 
     def score_each(
-        self, candidates: list[tuple[np.ndarray, dict[str, Any]]], judge: Judge
+        self, candidates: list[tuple[np.ndarray, dict[str, Any]]], fold_scorer: Judge
     ) -> tuple[np.ndarray, str | None]:
         """The candidates' scores, and the first error that a fit raised."""
-        scores, first_error = np.empty((len(candidates), judge.n_folds)), None
+        scores, first_error = np.empty((len(candidates), fold_scorer.n_folds)), None
         with quietly():
             for i, (mask, params) in enumerate(candidates):
                 try:
-                    (scores[i],) = self.score(mask, params, [judge])
-                except Exception as error:  # whatever the user's estimator raises
+                    (scores[i],) = self.score(mask, params, [fold_scorer])
+                except Exception as error:  # an external estimator may raise anything
                     scores[i], first_error = FAILED, first_error or f"{type(error).__name__}: {error}"
         return scores, first_error
 
-    def score(self, mask: np.ndarray, params: Mapping[str, Any], judges: Sequence[Judge]) -> list[np.ndarray]:
-        """One candidate's scores on the folds of each judge."""
-        outputs: list[list[np.ndarray]] = [[] for _ in judges]
+    def score(
+        self, mask: np.ndarray, params: Mapping[str, Any], scorers: Sequence[Judge]
+    ) -> list[np.ndarray]:
+        """One candidate's per-fold scores from each of the fold scorers."""
+        outputs: list[list[np.ndarray]] = [[] for _ in scorers]
         for k, (model, X) in enumerate(self._models(mask, params)):
-            for judge, found in zip(judges, outputs, strict=True):
-                if scorer := judge.metric.scorer:
-                    found.append(np.array([by_scorer(scorer, model, X, judge.truths[k])]))
+            for fold_scorer, collected in zip(scorers, outputs, strict=True):
+                if scorer := fold_scorer.metric.scorer:
+                    collected.append(np.array([by_scorer(scorer, model, X, fold_scorer.truths[k])]))
                 else:
-                    found.append(respond(model, X, judge.metric.response, self.data.classes)[None])
-        return [judge(found)[0] for judge, found in zip(judges, outputs, strict=True)]
+                    collected.append(respond(model, X, fold_scorer.metric.response, self.data.classes)[None])
+        return [fold_scorer(collected)[0] for fold_scorer, collected in zip(scorers, outputs, strict=True)]
 
     def _models(self, mask: np.ndarray, params: Mapping[str, Any]) -> Iterator[tuple[BaseEstimator, Any]]:
         """For each split, the fitted estimator and its test inputs."""
@@ -275,22 +277,22 @@ class _Fitter:
         if prepared is None:
             data, mask = data.columns(mask), mask[mask]
             prepared = (self.recipe.prepare(data, *split) for split in self.splits)
-        for (train, _), (X_train, X_test, owners) in zip(self.splits, prepared, strict=True):
-            columns = mask[owners].nonzero()[0]
+        for (train, _), (X_train, X_test, feature_of) in zip(self.splits, prepared, strict=True):
+            columns = mask[feature_of].nonzero()[0]
             by_row = {key: getattr(data, key) for key in ("y", "weights", "groups", "times")}
-            known = replace(chosen, **{key: row[train] for key, row in by_row.items() if row is not None})
-            model = self.recipe.learner(known, params)
-            self.recipe.fit(model, columns_of(X_train, columns), known)
+            subset = replace(chosen, **{key: row[train] for key, row in by_row.items() if row is not None})
+            model = self.recipe.learner(subset, params)
+            self.recipe.fit(model, columns_of(X_train, columns), subset)
             yield model, columns_of(X_test, columns)
 
 
 def _fit_in_memory(data: Dataset, splits: list[Split]) -> bool:
-    """Whether to keep a prepared table for each split. Leave-one-out has about as many splits as rows."""
+    """Whether every split's preprocessed data can be cached. Leave-one-out has a split for each row."""
     return 2 * len(splits) <= data.n_rows or len(splits) * data.X.size <= _MOST_PREPARED
 
 
 @contextmanager
 def quietly() -> Iterator[None]:
     with warnings.catch_warnings(), sklearn.config_context(enable_metadata_routing=False):
-        warnings.simplefilter("ignore")  # one line per fit that stops early would drown everything else
+        warnings.simplefilter("ignore")  # a convergence warning for every fit would flood the output
         yield

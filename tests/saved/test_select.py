@@ -195,7 +195,7 @@ def test_keep_outranks_a_suspicion_but_not_ignore(quick, customers):
     quick(table, "keep=age", "ignore=age", code=2)
 
 
-def test_guessing_a_quantity_knows_the_past_only(quick):
+def test_guessing_a_regression_target_knows_the_past_only(quick):
     table = pd.DataFrame({"day": range(60), "a": np.arange(60) % 7, "sales": np.arange(60) + 0.5})
     quick(table, "time=day", "metric=mae")
     assert open_selection("selections/table").estimate.guessing == pytest.approx(-(20 + 30) / 2)

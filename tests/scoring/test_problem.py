@@ -1,4 +1,4 @@
-"""Constraints, the memo, the budget and ties, on scores that need no learner."""
+"""Constraints, the cache, the budget and ties, on scores that need no learner."""
 
 from itertools import product
 from math import inf
@@ -51,19 +51,19 @@ def test_repair_follows_priority_even_beside_infinities():
 
 
 @pytest.mark.parametrize("room", [2**20, 3000])
-def test_the_memo_changes_no_score_and_stays_within_its_bound(monkeypatch, room):
-    monkeypatch.setattr(archive, "_MEMO_BYTES", room)
+def test_the_cache_changes_no_score_and_stays_within_its_bound(monkeypatch, room):
+    monkeypatch.setattr(archive, "_MAX_BYTES", room)
 
     def score(masks, params):
         return np.c_[masks @ 2.0 ** np.arange(6), params["C"]]
 
-    rng, memo, seen = np.random.default_rng(0), Archive(score), set()
+    rng, cached, seen = np.random.default_rng(0), Archive(score), set()
     for count in [1, 5, 3] * 40:
         masks, params = ALL[rng.integers(20, size=count)], {"C": rng.integers(2, size=count) * 1.0}
-        np.testing.assert_array_equal(memo(masks, params), score(masks, params))
+        np.testing.assert_array_equal(cached(masks, params), score(masks, params))
         seen |= set(map(tuple, score(masks, params)))
-        assert len(memo._memo) * archive._BYTES_PER_ENTRY <= room
-    assert (memo.distinct == len(seen)) == (room == 2**20)
+        assert len(cached._cache) * archive._BYTES_PER_ENTRY <= room
+    assert (cached.distinct == len(seen)) == (room == 2**20)
 
 
 @pytest.mark.parametrize("batch", [1, 5])

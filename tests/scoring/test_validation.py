@@ -37,7 +37,7 @@ def numeric(rows=60):
 
 
 def mixed():
-    """Column a is categorical, and a and b have gaps."""
+    """Column a is categorical, and a and b have missing values."""
     data = numeric()
     data.X[:, 0], data.X[:, 2] = (np.arange(60) % 2 + data.y), 100 * data.X[:, 2]
     data.X[::7, 0] = data.X[::9, 1] = np.nan
