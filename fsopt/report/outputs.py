@@ -1,4 +1,4 @@
-"""Everything that is written from a folder's records."""
+"""Writes a results folder's CSV files, tables, figures and report.html from its records."""
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -61,6 +61,7 @@ def write_outputs(
 
     Returns the text to print. `parts` are the manifests of the folders that `results` was joined from.
     """
+    canvas.wait_for_preload()  # two threads that import one package can see it half initialised
     study = Study(results)
     items = lay_out(study)
     tables = [item for item in items if isinstance(item, Table)]
@@ -70,19 +71,21 @@ def write_outputs(
     }
     files |= {f"tables/{t.name}.{suffix}": write(t) for t in tables for suffix, write in _FORMATS.items()}
 
-    def saved(chart: Chart | Sketch) -> bytes:
+    def save_chart(chart: Chart | Sketch) -> bytes:
         if isinstance(chart, Sketch):
             files.update({} if chart.small else {f"figures/details/{chart.name}.svg": chart.svg})
             return chart.svg.encode()
-        place = "figures" if chart in items else "figures/details"
+        subfolder = "figures" if chart in items else "figures/details"
         if chart in items and study.manifest.tables:
             files[f"figures/{chart.name}.pdf"] = canvas.pdf(chart)
-        files[f"{place}/{chart.name}.svg"] = content = canvas.svg(chart)
+        files[f"{subfolder}/{chart.name}.svg"] = content = canvas.svg(chart)
         return content
 
     try:
         if page:
-            files["report.html"] = html(study, sections(study, items), saved, parts or [results.manifest])
+            files["report.html"] = html(
+                study, sections(study, items), save_chart, parts or [results.manifest]
+            )
     finally:  # Ctrl-C while figures are drawn still leaves the tables
         _replace(folder, files)
     return "\n".join(map(formats.as_terminal, tables))
@@ -94,7 +97,7 @@ def lay_out(study: Study) -> list[Table | Chart]:
     if study.manifest.metrics:
         names.append("metrics")
     if "hit_rates" in names:
-        names.append("unseen_rows")  # a flattered score never stands alone where an honest one exists
+        names.append("unseen_rows")  # always show the held-out scores beside the optimistic ones
     for name in names:
         if name not in TABLES:
             raise InputError(f"tables: unknown table {name!r}. {suggestion(name, TABLES)}")
@@ -104,9 +107,9 @@ def lay_out(study: Study) -> list[Table | Chart]:
 
 
 def check_target(folder: Path) -> None:
-    """Refuse a folder in which a report of other folders would overwrite what is not its own."""
+    """Refuse an output folder in which a merged report would overwrite other files."""
     if (folder / "manifest.json").exists() or (folder / "jobs").exists():
-        raise InputError(f"{folder} holds a run's own results. Give --out a new folder, to keep its tables.")
+        raise InputError(f"{folder} holds a run's results. To keep its tables, give --out a new folder.")
     if not (folder / store.INDEX).is_file():
         store.check_usable(folder)
 
@@ -129,6 +132,6 @@ def _replace(folder: Path, files: dict[str, str | bytes]) -> None:
     for path in [folder / "report.html", *folder.glob("tables/*"), *folder.glob("figures/**/*")]:
         if path.relative_to(folder).as_posix() in earlier.difference(files):
             path.unlink(missing_ok=True)
-    store.write(index, "".join(f"{name}\n" for name in sorted(files)))  # first, in case we are cut short
+    store.write(index, "".join(f"{name}\n" for name in sorted(files)))  # first, in case of an interruption
     for name, content in files.items():
         store.write(folder / name, content)

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 from base64 import b64decode
 from functools import partial
 from html import unescape
@@ -99,6 +101,21 @@ def test_a_figure_has_the_same_bytes_whatever_the_users_style():
         assert matplotlib.rcParams["lines.linewidth"] == 9
     assert b"dc:date" not in first
     assert "Partial results." in texts(first)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked on Linux only")
+def test_a_fork_waits_for_the_background_import():
+    script = """
+import os, sys, threading
+from fsopt.report.figures import canvas
+assert "matplotlib" not in sys.modules
+canvas.preload()
+canvas.preload()
+if os.fork() == 0:
+    os._exit(not hasattr(sys.modules.get("matplotlib.figure"), "Figure"))
+assert os.wait()[1] == 0 and threading.active_count() == 1
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
 
 
 def test_critical_difference_joins_the_largest_groups():

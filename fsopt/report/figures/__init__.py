@@ -1,1 +1,1 @@
-"""The kinds of figure, and what they share."""
+"""Matplotlib figures and their shared style."""

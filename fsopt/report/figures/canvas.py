@@ -1,13 +1,17 @@
-"""What all figures share: size, colours, labels that fit, and files with repeatable bytes.
+"""Shared Matplotlib set-up: sizes, colours, labels that fit, and byte-for-byte reproducible files.
 
-Margins are worked out here, not by Matplotlib's layout engines, which triple the time per figure. Text stays
-text in the SVG, so the viewer's own fonts draw any script. Matplotlib is imported when the first figure is.
+Margins are computed here, because Matplotlib's layout engines triple the time per figure. Text stays text in
+the SVG, so the viewer's fonts can draw any script. Matplotlib is slow to import, so it is imported lazily.
 """
 
+import os
 import warnings
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache, lru_cache
 from io import BytesIO
+from math import ceil, floor, log10
+from threading import Thread
 from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len
@@ -23,16 +27,12 @@ if TYPE_CHECKING:
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222")
 MARKERS = "osD^vPX<>p*"
 GREY = "#8a929c"
-DASHES = (
-    "-",
-    (0, (4, 1.5)),
-    (0, (1, 1.2)),
-    (0, (5, 1.2, 1, 1.2)),
-)  # with markers, for print in grey
+GRID_COLOUR = "#e6e9ed"
+DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)))  # to tell lines apart in greyscale
 _PAGE_WIDTH = 4.6  # inches: half of report.html, and still readable at a phone's width
-_COLUMN_WIDTH = 3.48  # inches: just within a column of IEEE's two
+_COLUMN_WIDTH = 3.48  # inches: just within one column of a two-column IEEE page
 ROW = 0.19  # inches per line of labels
-_FONT_SIZE = 8  # points: a journal's captions
+_FONT_SIZE = 8  # points: the size of a journal's captions
 _MAX_LEGEND = 22
 _STYLE = {
     "svg.fonttype": "none",
@@ -45,59 +45,91 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
     "axes.axisbelow": True,
-    "grid.color": "#e6e9ed",
+    "grid.color": GRID_COLOUR,
     "xtick.color": GREY,
     "ytick.color": GREY,
     "xtick.labelcolor": "black",
     "ytick.labelcolor": "black",
 }
+_NO_METADATA = {  # dates and versions would change a file's bytes from run to run
+    "svg": {"Date": None, "Creator": None},
+    "pdf": {"CreationDate": None, "Creator": None, "Producer": None},
+}
+
+
+@cache
+def preload() -> None:
+    """Start importing Matplotlib in a background thread. Call this once the workers have been forked.
+
+    A later fork, such as one that replaces a crashed worker, waits for the thread to end. Otherwise the child
+    could inherit a lock that no thread will release.
+    """
+    _IMPORTER.start()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=wait_for_preload)
+
+
+def wait_for_preload() -> None:
+    if _IMPORTER.is_alive():
+        _IMPORTER.join()
+
+
+def _import_matplotlib() -> None:
+    with suppress(Exception):  # the error is raised again when a figure is drawn
+        import matplotlib.backends.backend_svg
+        import matplotlib.figure  # noqa: F401
+
+
+_IMPORTER = Thread(target=_import_matplotlib)
 
 
 def svg(chart: Chart) -> bytes:
-    """For the page."""
-    return _saved(chart, "svg", _PAGE_WIDTH, {"Date": None, "Creator": None})
+    return render(chart.draw, "svg", _PAGE_WIDTH, chart.title, chart.caveat)
 
 
 def pdf(chart: Chart) -> bytes:
-    """For a paper: to be set at its own size, with its font embedded."""
-    return _saved(chart, "pdf", _COLUMN_WIDTH, {"CreationDate": None, "Creator": None, "Producer": None})
+    """The chart at the width of a paper's column, with its font embedded."""
+    return render(chart.draw, "pdf", _COLUMN_WIDTH, chart.title, chart.caveat)
 
 
-def _saved(chart: Chart, kind: str, inches: float, unstamped: dict[str, None]) -> bytes:
+def render(
+    draw: Callable[[], "Figure"], kind: str, inches: float, title: str = "", caveat: str = ""
+) -> bytes:
+    """Draw a figure of this width in fsopt's style, ignoring the user's rcParams, and return its file."""
     import matplotlib
 
     style: dict[Any, Any] = {key: v for key, v in matplotlib.rcParamsDefault.items() if key != "backend"}
     style |= _STYLE | {"figure.figsize": (inches, inches)}
     with warnings.catch_warnings(), matplotlib.rc_context(style):
         warnings.filterwarnings("ignore", "Glyph .* missing")  # in SVG, the viewer's fonts have it
-        figure, file = chart.draw(), BytesIO()
-        if chart.caveat:
-            figure.text(0.99, 1 - 0.03 / figure.get_figheight(), chart.caveat, ha="right", va="top", size=7.5)
-        figure.savefig(file, format=kind, metadata={**unstamped, "Title": plain(chart.title)})
+        figure, file = draw(), BytesIO()
+        if caveat:
+            figure.text(0.99, 1 - 0.03 / figure.get_figheight(), caveat, ha="right", va="top", size=7.5)
+        figure.savefig(file, format=kind, metadata={**_NO_METADATA[kind], "Title": plain(title)})
     return file.getvalue()
 
 
 def width() -> float:
-    """Of the figure that is being drawn, in inches."""
+    """The width of the figure that is being drawn, in inches."""
     import matplotlib
 
     return matplotlib.rcParams["figure.figsize"][0]
 
 
 def axes(
-    height: float, *, left: float = 0.65, below: float = 0.45, right: float = 0.2
+    height: float, *, left: float = 0.65, below: float = 0.45, right: float = 0.2, above: float = 0.2
 ) -> tuple["Figure", "Axes"]:
-    """A figure around one plot of this height, with these margins, all in inches."""
+    """A figure with one pair of axes of this height and these margins, all in inches."""
     from matplotlib.figure import Figure
 
-    total = height + below + 0.2
+    total = height + below + above
     figure = Figure((width(), total))
     box = (left / width(), below / total, 1 - (left + right) / width(), height / total)
     return figure, figure.add_axes(box)
 
 
 def xy_axes(x: str, y: str, names: Sequence[str] = ()) -> tuple["Figure", "Axes"]:
-    """A plot of one number against another, with room below for a `legend` of these names."""
+    """Two numeric axes, with room below them for a `legend` of these names."""
     rows = -(-len(names[:_MAX_LEGEND]) // _legend_columns(names))
     figure, plot = axes(width() / 2, below=0.45 + ROW * rows + 0.08 * bool(rows))
     for axis, label, room in ((plot.xaxis, x, width() - 0.8), (plot.yaxis, y, width() / 2 + 0.35)):
@@ -109,18 +141,18 @@ def xy_axes(x: str, y: str, names: Sequence[str] = ()) -> tuple["Figure", "Axes"
 
 
 def row_axes(names: Sequence[str], *, below: float = 0.45, right: float = 0.2) -> tuple["Figure", "Axes"]:
-    """A plot with a labelled row per name, the first at the top, at y = 0."""
+    """Axes with one labelled row per name. The first row is at the top, at y = 0."""
     labels = [fitted(name, 0.4 * width()) for name in names]
     height = max(ROW * len(names), 0.5)
-    figure, plot = axes(height, left=max(0.3, max(map(_inches, labels)) + 0.15), below=below, right=right)
+    figure, plot = axes(height, left=max(0.3, max(map(text_width, labels)) + 0.15), below=below, right=right)
     plot.set(yticks=[], ylim=(len(names) - 0.5, -0.5))
-    for row, label in enumerate(labels):  # plain texts: a tick costs five times as much
+    for row, label in enumerate(labels):  # tick labels take five times as long to draw
         plot.text(-0.02, row, label, ha="right", va="center", transform=plot.get_yaxis_transform())
     return figure, plot
 
 
 def legend(figure: "Figure", handles: Sequence[Any], names: Sequence[str]) -> None:
-    """Call this with the names that `xy_axes` was given."""
+    """Draw the legend below the axes. Pass the same names as to `xy_axes`."""
     columns = _legend_columns(names)
     labels = [fitted(name, (width() - 0.2) / columns - 0.5) for name in names[:_MAX_LEGEND]]
     if labels:
@@ -130,7 +162,7 @@ def legend(figure: "Figure", handles: Sequence[Any], names: Sequence[str]) -> No
 
 
 def colour(i: int) -> str:
-    """The colour of the i-th name of a legend; grey for those that it has no room for."""
+    """The colour of the i-th series, or grey if the legend has no room for it."""
     return COLOURS[i % len(COLOURS)] if i < _MAX_LEGEND else GREY
 
 
@@ -150,28 +182,39 @@ def tick(value: float, _: object = None) -> str:
     )
 
 
+def log_ticks(low: float, high: float, max_ratio: float) -> dict[float, str]:
+    """Labels at the powers of ten, and at 2 and 5 times them if `high / low` is below `max_ratio`."""
+    steps = (1, 2, 5) if high < max_ratio * low else (1,)
+    ticks = (m * 10.0**e for e in range(floor(log10(low)), ceil(log10(high)) + 1) for m in steps)
+    return {at: tick(at) for at in ticks if low <= at <= high}
+
+
 def fitted(text: str, inches: float) -> str:
-    """The text, shortened in the middle if it is wider than this; names often differ at their ends."""
+    return elide(text, lambda label: len(label) <= 80 and text_width(label) <= inches)
+
+
+def elide(text: str, fits: Callable[[str], bool]) -> str:
+    """Cut out the middle of the text until it fits. The ends stay, because names often differ only there."""
     label = text = plain(text)
     kept = min(len(text), 80)
-    while kept > 2 and (len(label) > 80 or _inches(label) > inches):
+    while kept > 2 and not fits(label):
         kept -= 2
         label = f"{text[: kept - kept // 3]}…{text[len(text) - kept // 3 :]}"
     return label
 
 
 def _legend_columns(names: Sequence[str]) -> int:
-    widest = max((_inches(plain(name)[:80]) for name in names[:_MAX_LEGEND]), default=0)
+    widest = max((text_width(plain(name)[:80]) for name in names[:_MAX_LEGEND]), default=0)
     return max(1 + (len(names) > 6), min(3, int((width() - 0.2) / (widest + 0.5))))
 
 
-def _inches(text: str) -> float:
+def text_width(text: str) -> float:
     return sum(map(_character_inches, text))
 
 
 @lru_cache(4096)
 def _character_inches(character: str) -> float:
-    """As DejaVu Sans sets it, which is wider than most fonts; a full em where that font may lack it."""
+    """The width in DejaVu Sans, which is wider than most fonts, or a full em if it lacks the glyph."""
     from matplotlib.font_manager import findfont, get_font
 
     font = get_font(findfont("DejaVu Sans"))

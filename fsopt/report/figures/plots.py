@@ -1,4 +1,4 @@
-"""The kinds of figure. Each takes plain numbers and names, and knows nothing of records."""
+"""One function per kind of figure. Each takes plain numbers and names rather than records."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-Series = Mapping[str, np.ndarray]  # by name: (2, points), x and y
+Series = Mapping[str, np.ndarray]  # each of shape (2, n_points): x, then y
 _MARKERS_PER_LINE = 5
 _DENSEST_AREA = 250  # square points: about a cell of the boundary plot
 
@@ -27,13 +27,13 @@ def lines(
     ticks: list[str] | None = None,
     bands: Mapping[str, np.ndarray] | None = None,
 ) -> "Figure":
-    """`markers` marks every point; `ticks` name x = 0, 1, 2...; `bands` reach that far above and below."""
+    """A line plot. `markers` marks every point, `ticks` label x = 0, 1, 2..., `bands` are half-widths."""
     names = [name for name in series if name != y]
     figure, plot = canvas.xy_axes(x, y, names)
     handles = []
     for i, (name, (xs, ys)) in enumerate(series.items()):
         step = 1 if markers else max(1, len(xs) // _MARKERS_PER_LINE)
-        marked = slice(i * step // len(series), None, step)  # staggered, so that equal lines both show
+        marked = slice(i * step // len(series), None, step)  # staggered, so that coinciding lines both show
         style = {"color": colour(i), "linestyle": dashes(i), "marker": marker(i), "markevery": marked}
         handles += plot.plot(xs, ys, **style, lw=1.2, ms=3.5)
         if bands:
@@ -49,13 +49,13 @@ def lines(
     return figure
 
 
-def scatter(series: Series, x: str, y: str, guides: Series, *, log: bool = False) -> "Figure":
-    """Points by name, over `guides`: grey lines, the first solid and the second dashed."""
-    names = [*guides, *series]
+def scatter(series: Series, x: str, y: str, reference_lines: Series, *, log: bool = False) -> "Figure":
+    """A scatter plot over grey reference lines, the first solid and the second dashed."""
+    names = [*reference_lines, *series]
     figure, plot = canvas.xy_axes(x, y, names)
     handles = [
         plot.plot(*points, linestyle=dashes(i), color=GREY, lw=1.2)[0]
-        for i, points in enumerate(guides.values())
+        for i, points in enumerate(reference_lines.values())
     ]
     for i, points in enumerate(series.values()):
         size = 7 if points.shape[1] == 1 else 5
@@ -68,7 +68,7 @@ def scatter(series: Series, x: str, y: str, guides: Series, *, log: bool = False
 
 
 def fronts(series: Series, x: str, y: str) -> "Figure":
-    """Each name's points, joined by the steps that bound what they dominate."""
+    """Pareto fronts, each drawn as the staircase that bounds the region it dominates."""
     figure, plot = canvas.xy_axes(x, y, list(series))
     handles = []
     for i, points in enumerate(series.values()):
@@ -110,7 +110,7 @@ def bars(shares: Mapping[str, float], x: str) -> "Figure":
 
 
 def heat_map(shares: Mapping[str, Sequence[float]], ends: Sequence[int]) -> "Figure":
-    """A row per name and a column per period; `ends` holds the evaluations by the end of each period."""
+    """A row per feature and a column per period of the search. `ends` are cumulative evaluations."""
     figure, plot = canvas.row_axes(list(shares), right=0.75)
     plot.imshow(list(shares.values()), cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
     marked = sorted({0, len(ends) // 2, len(ends) - 1})
@@ -121,7 +121,7 @@ def heat_map(shares: Mapping[str, Sequence[float]], ends: Sequence[int]) -> "Fig
 
 
 def arcs(names: Sequence[str], links: Sequence[tuple[int, int, float]]) -> "Figure":
-    """A network whose nodes stand in a column, so that no labels collide. A link's weight is in (0, 1]."""
+    """An arc diagram, with the nodes in a column so that no labels collide. Link weights are in (0, 1]."""
     figure, plot = canvas.row_axes(names, below=0.15)
     angles = np.linspace(0, np.pi, 25)
     for a, b, weight in sorted(links, key=lambda link: link[2]):
@@ -133,24 +133,24 @@ def arcs(names: Sequence[str], links: Sequence[tuple[int, int, float]]) -> "Figu
     return figure
 
 
-def boundary(found: Mapping[str, Any], target: str) -> "Figure":
-    """The `boundary` of a record's diagnostics: predictions as a tint, and the rows' density as markers."""
+def boundary(diagnostic: Mapping[str, Any], target: str) -> "Figure":
+    """A decision boundary from a record's diagnostics: predictions as colour, row density as markers."""
     from matplotlib.colors import ListedColormap
 
-    classes, grid = found["classes"], np.array(found["grid"])
-    x, y = found["features"]
+    classes, grid = diagnostic["classes"], np.array(diagnostic["grid"])
+    x, y = diagnostic["features"]
     figure, plot = canvas.xy_axes(x, y, classes)
     plot.grid(False)
-    image = {"extent": found["extent"], "origin": "lower", "aspect": "auto", "interpolation": "none"}
+    image = {"extent": diagnostic["extent"], "origin": "lower", "aspect": "auto", "interpolation": "none"}
     if classes:
-        tints = ListedColormap([colour(i) for i in range(len(classes))])
-        plot.imshow(grid, cmap=tints, vmin=-0.5, vmax=len(classes) - 0.5, alpha=0.2, **image)
-        handles = [_density(plot, found, i, colour(i)) for i in range(len(classes))]
+        colour_map = ListedColormap([colour(i) for i in range(len(classes))])
+        plot.imshow(grid, cmap=colour_map, vmin=-0.5, vmax=len(classes) - 0.5, alpha=0.2, **image)
+        handles = [_density(plot, diagnostic, i, colour(i)) for i in range(len(classes))]
         canvas.legend(figure, handles, classes)
     else:
         low, high = grid.min(), grid.max()
         plot.imshow(grid, cmap="cividis", alpha=0.8, **image)
-        _density(plot, found, 0, "white")
+        _density(plot, diagnostic, 0, "white")
         box = plot.get_position()
         plot.set_position((box.x0, box.y0, box.width - 0.6 / canvas.width(), box.height))
         _colour_key(plot, "cividis", tick(float(f"{low:.3g}")), tick(float(f"{high:.3g}")), target)
@@ -158,54 +158,57 @@ def boundary(found: Mapping[str, Any], target: str) -> "Figure":
     return figure
 
 
-def critical_difference(ranks: Mapping[str, float], gap: float) -> "Figure":
-    """A row per method at its mean rank; a bar on the right joins each largest group within `gap`."""
+def critical_difference(ranks: Mapping[str, float], cd: float) -> "Figure":
+    """Demšar's critical difference diagram. Bars join the maximal groups of ranks within `cd`."""
     names = sorted(ranks, key=ranks.__getitem__)
     values = np.array([ranks[name] for name in names])
-    reach = np.searchsorted(values, values + gap) - 1
-    groups = [(i, last) for i, last in enumerate(reach) if last > i and (i == 0 or last > reach[i - 1])]
+    last_within = np.searchsorted(values, values + cd) - 1
+    groups = [
+        (i, last) for i, last in enumerate(last_within) if last > i and (i == 0 or last > last_within[i - 1])
+    ]
     figure, plot = canvas.row_axes([*names, "Critical difference"], right=0.3 + min(0.08 * len(groups), 1))
     plot.hlines(range(len(names)), 0.5, values, color="#d5dae0", lw=0.8)
     plot.plot(values, range(len(names)), "o", color=COLOURS[0])
-    plot.plot([1, 1 + gap], [len(names)] * 2, "|-", color=COLOURS[1])
+    plot.plot([1, 1 + cd], [len(names)] * 2, "|-", color=COLOURS[1])
     spacing = min(0.08, 1 / max(len(groups), 1)) / (plot.get_position().width * canvas.width())
     for k, span in enumerate(groups, 1):
         x = [1.02 + k * spacing] * 2
         plot.plot(x, span, color=COLOURS[-1], lw=2.5, transform=plot.get_yaxis_transform(), clip_on=False)
-    plot.set(xlim=(0.5, max(len(names), 1 + gap) + 0.5), xlabel="Mean rank (1 is the best)")
+    plot.set(xlim=(0.5, max(len(names), 1 + cd) + 0.5), xlabel="Mean rank (1 is the best)")
     plot.locator_params(axis="x", nbins=6, integer=True)
     return figure
 
 
-def _density(plot: "Axes", found: Mapping[str, Any], label: int, tint: str) -> Any:
-    """Marks each cell in which this class is common, by area. Returns a handle for the legend."""
-    left, right, bottom, top = found["extent"]
-    if "density" in found:
-        counts = np.array(found["density"][label])
+def _density(plot: "Axes", diagnostic: Mapping[str, Any], label: int, edge_colour: str) -> Any:
+    """Draw one class's row count per grid cell as marker area. Returns a handle for the legend."""
+    left, right, bottom, top = diagnostic["extent"]
+    if "density" in diagnostic:
+        counts = np.array(diagnostic["density"][label])
         rows, columns = counts.nonzero()
         xs = left + (columns + 0.5) / len(counts) * (right - left)
         ys = bottom + (rows + 0.5) / len(counts) * (top - bottom)
-        areas = _DENSEST_AREA * counts[rows, columns] / max(1, np.max(found["density"]))
-        plot.scatter(xs, ys, areas, marker=marker(label), facecolors="none", edgecolors=tint, linewidths=1.3)
+        areas = _DENSEST_AREA * counts[rows, columns] / max(1, np.max(diagnostic["density"]))
+        plot.scatter(
+            xs, ys, areas, marker=marker(label), facecolors="none", edgecolors=edge_colour, linewidths=1.3
+        )
     plot.set(xlim=(left, right), ylim=(bottom, top))
-    return plot.plot([], [], marker(label), color=tint, mfc="none")[0]
+    return plot.plot([], [], marker(label), color=edge_colour, mfc="none")[0]
 
 
 def _logarithmic_x(plot: "Axes") -> None:
-    """Ticks at 1, 2 and 5 times the powers of ten, thinned to fit; a narrow range stays linear."""
+    """Make the x axis logarithmic, unless the data span less than a factor of ten."""
     low, high = max(plot.dataLim.x0, 1), plot.dataLim.x1
     if not high >= 10 * low:
         plot.locator_params(axis="x", integer=True)
         return
     plot.set_xscale("log")
-    steps = (1, 2, 5) if high < 100 * low else (1,)
-    ticks = [m * 10**e for e in range(10) for m in steps if low <= m * 10**e <= high]
+    ticks = canvas.log_ticks(low, high, 100)
     plot.minorticks_off()
-    plot.set_xticks(ticks, [tick(value) for value in ticks])
+    plot.set_xticks(list(ticks), list(ticks.values()))
 
 
 def _colour_key(plot: "Axes", colours: str, low: str, high: str, label: str = "") -> None:
-    """A strip of the colour map on the right, at a tenth of the cost of a colour bar."""
+    """A minimal colour bar on the right, ten times faster to draw than Matplotlib's."""
     figure = plot.figure
     box = plot.get_position()
     height = min(box.height, 8 * ROW / figure.get_figheight())  # type: ignore[union-attr]

@@ -1,32 +1,32 @@
-"""Plain plots written straight as SVG, for the page of a selection.
+"""Small Matplotlib plots with explicit axis limits and ticks, for the page of a selection."""
 
-Importing Matplotlib and drawing a dozen figures with it takes longer than selecting from a small table.
-"""
-
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from html import escape
-from math import ceil, floor, log10
-from typing import Self
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from rich.cells import cell_len
 
-from fsopt.report.figures.canvas import COLOURS, GREY, tick
+from fsopt.report.figures import canvas
+from fsopt.report.figures.canvas import COLOURS, GRID_COLOUR, tick
 from fsopt.report.tables.formats import plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 Numbers = Sequence[float] | np.ndarray
 BLUE, ORANGE = COLOURS[:2]
-_FONT = 12  # pixels
-_LETTER = 0.58 * _FONT  # a little more than the usual width of one
-_INK, _GRID = "#17212b", "#e6e9ed"
+_DPI = 96  # CSS pixels per inch
+_POINTS = 72 / _DPI  # per pixel
 
 
 @dataclass(frozen=True)
 class Axis:
     low: float
     high: float
-    ticks: dict[float, str]
+    ticks: dict[float, str]  # labels by position
     title: str = ""
     log: bool = False
 
@@ -40,129 +40,95 @@ class Axis:
         most: int = 6,
         margin: float = 0.04,
     ) -> Self:
-        """With at most so many round ticks."""
+        """A linear axis that covers the values, with up to `most` ticks that `spell` formats."""
+        from matplotlib.ticker import MaxNLocator
+
         low, high = float(np.min(values)), float(np.max(values))
-        room = margin * (high - low) if high > low else abs(low) / 20 or 0.05
-        low, high = low - room, high + room
-        power = 10.0 ** floor(log10((high - low) / most))
-        for step in (times * power for times in (1, 2, 5, 10, 20)):
-            places = range(ceil(low / step - 1e-9), floor(high / step + 1e-9) + 1)
-            if len(places) <= most:
-                break
-        return cls(low, high, {i * step: spell(float(f"{i * step:.12g}")) for i in places}, title)
+        padding = margin * (high - low) if high > low else abs(low) / 20 or 0.05
+        low, high = low - padding, high + padding
+        ticks = MaxNLocator(most, steps=[1, 2, 5, 10], min_n_ticks=1).tick_values(low, high)
+        return cls(low, high, {at: spell(float(f"{at:.12g}")) for at in ticks if low <= at <= high}, title)
 
     @classmethod
     def of_amounts(cls, values: Numbers, title: str, *, whole: bool) -> Self:
-        """For sizes or costs: logarithmic if they span a wide range."""
+        """An axis for sizes or costs, logarithmic if they span a wide range. `whole` keeps integer ticks."""
         low, high = float(np.min(values)), float(np.max(values))
-        if not 0 < 12 * low < high:
-            axis = cls.over(values, title, most=8)
-            ticks = {at: text for at, text in axis.ticks.items() if not whole or abs(at - round(at)) < 1e-9}
-            return cls(axis.low, axis.high, ticks, title)
-        steps = (1, 2, 5) if high < 500 * low else (1,)
-        rounds = (m * 10.0**e for e in range(floor(log10(low)), ceil(log10(high)) + 1) for m in steps)
-        room = (high / low) ** 0.04
-        return cls(low / room, high * room, {at: tick(at) for at in rounds if low <= at <= high}, title, True)
+        if 0 < 12 * low < high:
+            padding = (high / low) ** 0.04
+            return cls(low / padding, high * padding, canvas.log_ticks(low, high, 500), title, log=True)
+        axis = cls.over(values, title, most=8)
+        ticks = {at: text for at, text in axis.ticks.items() if not whole or abs(at - round(at)) < 1e-9}
+        return replace(axis, ticks=ticks)
 
     @classmethod
     def of_names(cls, names: Sequence[str], letters: int) -> Self:
-        """The names at 0, 1, 2 and so on, the first at the top."""
+        """A categorical axis with the names at 0, 1, 2 and so on, the first at the top."""
         return cls(len(names) - 0.5, -0.5, {i: shortened(name, letters) for i, name in enumerate(names)})
-
-    def share(self, values: Numbers) -> np.ndarray:
-        """How far along it each value lies, from 0 to 1."""
-        scale = np.log if self.log else np.asarray
-        low, high = scale([self.low, self.high])
-        return np.asarray((scale(np.asarray(values, dtype=float)) - low) / (high - low)).clip(0, 1)
 
 
 class Plot:
-    """One pair of axes. Marks are given in the axes' units, and lie over the earlier ones."""
+    """A figure with one pair of axes. Positions are in data units, and sizes in pixels."""
 
     def __init__(self, x: Axis, y: Axis, width: int = 460, height: int = 290) -> None:
-        self._x, self._y, self._size = x, y, (width, height)
-        self._left = max(map(_width, y.ticks.values()), default=0) + 10 + 20 * bool(y.title)
-        self._right = width - max(8, _width([*x.ticks.values(), ""][len(x.ticks) - 1]) / 2)
-        self._top, self._bottom = 10, height - 22 - 20 * bool(x.title)
-        self._parts: list[str] = []
-        free = -np.inf  # where the next label may start
-        for at, label in x.ticks.items():
-            self.line([at, at], [y.low, y.high], _GRID, 1)
-            if (across := self._across([at])[0]) - _width(label) / 2 >= free:
-                self._text(across, self._bottom + 16, label)
-                free = across + _width(label) / 2 + _LETTER
-        for at, label in y.ticks.items():
-            self.line([x.low, x.high], [at, at], _GRID, 1)
-            self._text(self._left - 6, self._up([at])[0] + 4, label, "end")
-        self.line([x.low, x.low, x.high], [y.high, y.low, y.low], GREY, 1)
-        self._text((self._left + self._right) / 2, height - 5, shortened(x.title, int(width / _LETTER) - 8))
-        title = shortened(y.title, int(height / _LETTER) + 4)
-        self._text(-height / 2 + 8, 13, title, extra='transform="rotate(-90)"')
+        self._x, self._y, self._width, self._height = x, y, width / _DPI, height / _DPI
+        # Drawing waits for `svg`, because Matplotlib reads its style when an artist is created.
+        self._layers: list[Callable[[Axes], object]] = []
 
     def line(
         self, xs: Numbers, ys: Numbers, colour: str = BLUE, width: float = 2, *, dashed: bool = False
     ) -> None:
-        dashes = ' stroke-dasharray="5 4"' * dashed
-        self._parts.append(
-            f'<polyline points="{self._points(xs, ys)}" fill="none" stroke="{colour}" stroke-width="{width}" '
-            f'stroke-linejoin="round"{dashes}/>'
-        )
+        self._add("plot", xs, ys, "--" if dashed else "-", color=colour, lw=width * _POINTS)
 
     def band(self, xs: Numbers, lows: Numbers, highs: Numbers) -> None:
-        self.area([*xs, *xs[::-1]], [*lows, *highs[::-1]], 0.15)
+        self._add("fill_between", xs, lows, highs, color=BLUE, alpha=0.15, lw=0)
 
     def area(self, xs: Numbers, ys: Numbers, opacity: float) -> None:
-        self._parts.append(
-            f'<polygon points="{self._points(xs, ys)}" fill="{BLUE}" opacity="{opacity:.2f}"/>'
-        )
+        self._add("fill", xs, ys, color=BLUE, alpha=opacity, lw=0)
 
     def dots(self, xs: Numbers, ys: Numbers, colour: str = BLUE, radius: float = 3) -> None:
-        for x, y in zip(self._across(xs), self._up(ys), strict=True):
-            self._parts.append(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{radius}" fill="{colour}"/>')
+        self._add("plot", xs, ys, "o", color=colour, ms=2 * radius * _POINTS, mew=0, clip_on=False)
 
-    def label(self, x: float, y: float, text: str, colour: str = _INK, *, below: bool = False) -> None:
-        """Just above or below a place, and moved so far as to stay within the axes."""
-        half = _width(text) / 2 + 4
-        across = np.clip(self._across([x])[0], self._left + half, self._right - half)
-        up = np.clip(self._up([y])[0] + (19 if below else -8), _FONT, self._bottom - 5)
-        self._text(
-            across, up, text, extra=f'fill="{colour}" stroke="#fff" stroke-width="3" paint-order="stroke"'
-        )
+    def label(self, x: float, y: float, text: str, colour: str = "black", *, below: bool = False) -> None:
+        """Write just above or below a point. Near an edge, the text extends towards the middle."""
+        scale = np.log if self._x.log else float
+        position = (scale(x) - scale(self._x.low)) / (scale(self._x.high) - scale(self._x.low))
+        align = "left" if position < 0.1 else "right" if position > 0.9 else "center"
+        offset = {"left": 3, "center": 0, "right": -3}[align], -14 if below else 6
+        style = {"color": colour, "ha": align, "bbox": {"color": "white", "alpha": 0.7, "pad": 0.5}}
+        self._add("annotate", plain(text), (x, y), offset, textcoords="offset points", **style)
 
     def svg(self) -> str:
-        width, height = self._size
-        return (
-            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" '
-            f'height="{height}" font-family="Helvetica, Arial, sans-serif" font-size="{_FONT}" '
-            f'fill="{_INK}">\n' + "\n".join(self._parts) + "\n</svg>\n"
-        )
+        return canvas.render(self._draw, "svg", self._width).decode()
 
-    def _text(self, x: float, y: float, text: str, anchor: str = "middle", extra: str = "") -> None:
-        if text:
-            self._parts.append(
-                f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}" {extra}>{escape(plain(text))}</text>'
-            )
+    def _add(self, method: str, *args: Any, **style: Any) -> None:
+        self._layers.append(lambda axes: getattr(axes, method)(*args, **style))
 
-    def _points(self, xs: Numbers, ys: Numbers) -> str:
-        pairs: Iterable[tuple[float, float]] = zip(self._across(xs), self._up(ys), strict=True)
-        return " ".join(f"{x:.1f},{y:.1f}" for x, y in pairs)
-
-    def _across(self, xs: Numbers) -> np.ndarray:
-        return self._left + (self._right - self._left) * self._x.share(xs)
-
-    def _up(self, ys: Numbers) -> np.ndarray:
-        return self._bottom + (self._top - self._bottom) * self._y.share(ys)
+    def _draw(self) -> "Figure":
+        x, y = self._x, self._y
+        left = max(map(canvas.text_width, y.ticks.values()), default=0) + 0.12 + 0.2 * bool(y.title)
+        right = max(0.1, canvas.text_width(["", *x.ticks.values()][-1]) / 2)
+        below = 0.25 + 0.2 * bool(x.title)
+        figure, axes = canvas.axes(self._height - below - 0.1, left=left, below=below, right=right, above=0.1)
+        axes.set(xscale="log" if x.log else "linear", xlim=(x.low, x.high), ylim=(y.low, y.high))
+        # A page has dozens of these plots, and plain lines and texts draw far faster than tick artists.
+        axes.xaxis.set_visible(False)
+        axes.yaxis.set_visible(False)
+        annotate = partial(axes.annotate, textcoords="offset points")
+        crowding = canvas.text_width("  ".join(x.ticks.values())) / (self._width - left - right)
+        for at, text in list(x.ticks.items())[:: 1 + int(crowding)]:
+            axes.plot([at, at], [y.low, y.high], color=GRID_COLOUR, lw=0.8, zorder=0)
+            annotate(text, (at, y.low), (0, -5), ha="center", va="top", annotation_clip=False)
+        for at, text in y.ticks.items():
+            axes.plot([x.low, x.high], [at, at], color=GRID_COLOUR, lw=0.8, zorder=0)
+            annotate(text, (x.low, at), (-4, 0), ha="right", va="center", annotation_clip=False)
+        for layer in self._layers:
+            layer(axes)
+        x_middle, y_middle = axes.get_position().get_points().mean(axis=0)
+        figure.text(x_middle, 0.02, canvas.fitted(x.title, self._width - left - right), ha="center")
+        figure.text(0.01, y_middle, canvas.fitted(y.title, self._height - below), va="center", rotation=90)
+        return figure
 
 
 def shortened(text: str, letters: int) -> str:
-    """Cut in the middle if it is wider than so many letters; names often differ at their ends."""
-    label = text = plain(text)
-    kept = min(len(text), letters)
-    while cell_len(label) > letters:
-        kept -= 1
-        label = f"{text[: kept - kept // 3]}…{text[len(text) - kept // 3 :]}"
-    return label
-
-
-def _width(text: str) -> float:
-    return cell_len(text) * _LETTER
+    """The text, cut in the middle if it is wider than this many letters."""
+    return canvas.elide(text, lambda label: cell_len(label) <= letters)
