@@ -1,5 +1,8 @@
 """Made-up results, so that tables can be tested against values known in advance."""
 
+import shutil
+import subprocess
+
 import numpy as np
 import pytest
 
@@ -127,6 +130,27 @@ def saved(tmp_path):
         return str(tmp_path / name)
 
     return save
+
+
+@pytest.fixture
+def pdflatex(tmp_path):
+    """Compiles a document without packages and returns the log. Skips if LaTeX or the class is missing."""
+
+    def run(*command):
+        return subprocess.run(
+            command, cwd=tmp_path, capture_output=True, text=True, errors="replace", timeout=120
+        )
+
+    def compile_document(body, document_class="article"):
+        if not shutil.which("pdflatex") or run("kpsewhich", f"{document_class}.cls").returncode:
+            pytest.skip(f"needs pdflatex and {document_class}.cls")
+        source = rf"\documentclass{{{document_class}}}\begin{{document}}{body}\end{{document}}"
+        (tmp_path / "t.tex").write_text(source, encoding="utf-8")
+        done = run("pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-draftmode", "t.tex")
+        assert done.returncode == 0, done.stdout[-1000:]
+        return done.stdout
+
+    return compile_document
 
 
 @pytest.fixture(scope="session")

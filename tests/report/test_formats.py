@@ -1,12 +1,9 @@
 import csv
 import io
 import re
-import shutil
-import subprocess
 from html import unescape
 
 import pandas as pd
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
@@ -56,6 +53,18 @@ def test_columns_line_up_with_chinese_names():
     assert formats.as_terminal(table).splitlines()[-2:] == ["年龄   1", "age   22"]
 
 
+def test_markdown_source_lines_up_with_chinese_names():
+    table = Table("t", "Title", [Column("Name"), Column("N")], [["年龄", "1"], ["age", "22"]])
+    assert len(set(map(cell_len, formats.as_markdown(table).splitlines()[2:]))) == 1
+
+
+def test_cells_that_look_like_numbers_are_not_reformatted():
+    rows = [["007", "0.500"], ["1e5", "+1.10"], ["1,200", "nan"]]
+    table = Table("t", "Title", [Column("Name"), Column("N")], rows)
+    for write in (formats.as_terminal, formats.as_markdown):
+        assert [line.replace("|", "").split() for line in write(table).splitlines()[-3:]] == rows
+
+
 @given(st.lists(TEXT, min_size=1, max_size=4))
 def test_no_csv_cell_starts_a_formula(texts):
     rows = list(csv.reader(io.StringIO(csv_text(pd.DataFrame([texts], columns=texts)), newline="")))
@@ -81,14 +90,6 @@ def test_latex_escapes_its_special_characters():
     ) in text
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_latex_compiles_without_any_package(tmp_path, awkward):
+def test_latex_compiles_without_any_package(pdflatex, awkward):
     names = [name for name in awkward if name.isascii()] + ['~^#{}\\"`', "†1 ± 2", "R²"]
-    body = latex.as_latex(table_of(names))
-    source = rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}"
-    (tmp_path / "t.tex").write_text(source, encoding="utf-8")
-    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-draftmode", "t.tex"]
-    done = subprocess.run(
-        command, cwd=tmp_path, capture_output=True, text=True, errors="replace", timeout=120
-    )
-    assert done.returncode == 0, done.stdout[-1000:]
+    pdflatex(latex.as_latex(table_of(names)))

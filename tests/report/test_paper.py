@@ -1,8 +1,6 @@
 """What goes into a paper: tables and figures for a two-column page."""
 
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import pytest
@@ -26,11 +24,6 @@ METHODS = [
 SETS = [f"Ionosphere {i}" if i > 12 else f"Set {i}" for i in range(14)]
 
 
-def has_ieee_class():
-    found = shutil.which("kpsewhich") and subprocess.run(["kpsewhich", "IEEEtran.cls"], capture_output=True)
-    return bool(found) and found.returncode == 0
-
-
 @pytest.fixture(scope="module")
 def items(results):
     names = ["comparison", "sizes", "fitness", "differences", "box_plots", "convergence"]
@@ -45,18 +38,10 @@ def test_fourteen_sets_by_eight_methods_are_one_table(items):
     assert sum(isinstance(item, Chart) for item in items.values()) == 2 * 14
 
 
-@pytest.mark.skipif(not has_ieee_class(), reason="needs pdflatex and IEEEtran")
-def test_the_tables_fit_an_ieee_page_without_shrinking(items, tmp_path):
+def test_the_tables_fit_an_ieee_page_without_shrinking(items, pdflatex):
     tables = "\\clearpage\n".join(as_latex(item) for item in items.values() if isinstance(item, Table))
     # Without graphicx nothing can be shrunk, so what is too wide is reported.
-    source = rf"\documentclass{{IEEEtran}}\begin{{document}}Text.{tables}\end{{document}}"
-    (tmp_path / "t.tex").write_text(source, encoding="utf-8")
-    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-draftmode", "t.tex"]
-    done = subprocess.run(
-        command, cwd=tmp_path, capture_output=True, text=True, errors="replace", timeout=120
-    )
-    assert done.returncode == 0, done.stdout[-1000:]
-    assert not re.search(r"Overfull \\hbox|Float too large", done.stdout)
+    assert not re.search(r"Overfull \\hbox|Float too large", pdflatex(f"Text.{tables}", "IEEEtran"))
 
 
 @pytest.mark.parametrize("name", ["box_plot_1_set_0", "convergence_1_set_0"])

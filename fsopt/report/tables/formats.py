@@ -1,24 +1,23 @@
-"""A table as terminal text, Markdown and CSV. Whatever a cell holds stays text."""
+"""Writes a table as terminal text, Markdown or CSV. Cells are never read as markup or as numbers."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
 from io import StringIO
-from typing import Any
 
 import pandas as pd
 from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table as RichTable
 from rich.text import Text
+from tabulate import tabulate
 
 from fsopt.report.table import Best, Column, Table
 from fsopt.report.tables.spreadsheet import csv_text
 
 WIDTH = 100
 _GAP = 2
-_STUBS_WIDTH = 54  # leaves room for a few figures beside the longest names
-_CELL_WIDTH = 24  # the most that a figure takes, and the least that text is squeezed to
-_SHORT_HEADING = 9  # such as `Data set`, which stays on one line
+_STUBS_WIDTH = 54  # leaves room for a few numbers beside the longest names
+_CELL_WIDTH = 24  # the maximum for a numeric column, and the minimum that a text column is narrowed to
+_SHORT_HEADING = 9  # headings up to this long, such as `Data set`, are not wrapped
 _CONSOLE = Console(file=StringIO(), width=WIDTH, color_system=None, force_jupyter=False, legacy_windows=False)
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -40,14 +39,14 @@ def as_terminal(table: Table) -> str:
     """At most WIDTH columns wide; a wider table is continued below itself."""
     lines = wrap(table.title)
     for part in table.split([width + _GAP for width in _widths(table)], WIDTH + _GAP):
-        lines += ["", *_grid(part)]
+        lines += ["", *_terminal_lines(part)]
     if table.notes:
         lines += ["", *(line for note in table.notes for line in wrap(note))]
     return "\n".join(line.rstrip() for line in lines) + "\n"
 
 
 def grid(headings: Sequence[str], rows: Iterable[Sequence[object]], texts: int = 1) -> str:
-    """Bare columns for the terminal. The first `texts` hold text, and the others figures."""
+    """A terminal table without title or notes. The first `texts` columns are left-aligned."""
     columns = [Column(heading, text=i < texts) for i, heading in enumerate(headings)]
     return as_terminal(Table("", "", columns, [list(map(str, row)) for row in rows])).strip("\n")
 
@@ -56,24 +55,21 @@ def as_markdown(table: Table) -> str:
     def escape(text: str) -> str:
         return _MARKDOWN.sub(r"\\\g<0>", plain(text)).translate(_ENTITIES)
 
-    rows = [
-        [escape(column.heading) for column in table.columns],
-        [":--" if table.is_text(i) else "--:" for i in range(len(table.columns))],
-        *(_cells(row, escape, "**{}**") for row in table.display_rows()),
-    ]
-    body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    headings = [escape(column.heading) for column in table.columns]
+    rows = [_cells(row, escape, "**{}**") for row in table.display_rows()]
+    body = tabulate(rows, headings, "pipe", colalign=_alignments(table), disable_numparse=True)
     return "\n\n".join([f"**{escape(table.title)}**", body, *map(escape, table.notes)]) + "\n"
 
 
 def as_csv(table: Table) -> str:
-    """The title and notes follow the rows in a column of their own, so that no caveat is lost."""
+    """The title and notes go in an extra last column, so that no caveat is lost."""
     table = table.unpaired()
     frame = pd.DataFrame([_cells(row, str.strip, "{}") for row in table.rows], dtype=object)
     frame.columns = [column.heading for column in table.columns]
     remarks = [" ".join([f"{table.title}.", *table.notes])] + [""] * (len(frame) - 1)
     frame.insert(frame.shape[1], "Notes", remarks, allow_duplicates=True)
     text = csv_text(frame)
-    return text if text.isascii() else "\ufeff" + text  # Excel takes UTF-8 only with this mark
+    return text if text.isascii() else "\ufeff" + text  # Excel needs the byte order mark to read UTF-8
 
 
 def _cells(row: list[str], escape: Callable[[str], str], best: str) -> list[str]:
@@ -82,14 +78,14 @@ def _cells(row: list[str], escape: Callable[[str], str], best: str) -> list[str]
     ]
 
 
-def _starred(row: list[str]) -> list[str]:
+def _star_best(row: list[str]) -> list[str]:
     return [f"*{cell}" if isinstance(cell, Best) else cell for cell in row]
 
 
 def _widths(table: Table) -> list[int]:
-    """Terminal cells per column. Headings wrap, and so does text that would not fit."""
+    """Each column's width in terminal cells, allowing headings and over-long text to wrap."""
     widths: list[int] = []
-    for column, cells in zip(table.columns, zip(*map(_starred, table.rows), strict=True), strict=True):
+    for column, cells in zip(table.columns, zip(*map(_star_best, table.rows), strict=True), strict=True):
         whole = cell_len(column.caption)
         heading = whole if whole <= _SHORT_HEADING else max(map(cell_len, column.caption.split() or [""]))
         heading = max(heading, whole // 2)  # on two lines, or three
@@ -108,22 +104,29 @@ def _widths(table: Table) -> list[int]:
     return widths
 
 
-def _grid(table: Table) -> list[str]:
+def _alignments(table: Table) -> list[str]:
+    return ["left" if table.is_text(i) else "right" for i in range(len(table.columns))]
+
+
+def _terminal_lines(table: Table) -> list[str]:
     widths, lines = _widths(table), []
-    if groups := table.groups():
+    if groups := table.groups():  # tabulate cannot span columns, so the group headings are a second table
         remaining = iter(widths)
         spans = [sum(next(remaining) + _GAP for _ in range(span)) - _GAP for _, span in groups]
-        rules = ["-" * width if group else "" for (group, _), width in zip(groups, spans, strict=True)]
-        lines = _rendered([group for group, _ in groups], [rules], spans, ["center"] * len(spans))
-    rows = [["-" * width for width in widths], *map(_starred, table.display_rows())]
-    sides = ["left" if table.is_text(i) else "right" for i in range(len(widths))]
-    return lines + _rendered([column.caption for column in table.columns], rows, widths, sides)
+        rules = [("-" if group else " ") * width for (group, _), width in zip(groups, spans, strict=True)]
+        lines = _tabulate([[group for group, _ in groups], rules], spans, ["center"] * len(spans))
+    header = [[column.caption for column in table.columns], ["-" * width for width in widths]]
+    return lines + _tabulate([*header, *map(_star_best, table.display_rows())], widths, _alignments(table))
 
 
-def _rendered(headings: list[str], rows: list[list[str]], widths: list[int], sides: list[Any]) -> list[str]:
-    layout = RichTable(box=None, padding=(0, _GAP // 2), pad_edge=False)
-    for heading, width, side in zip(headings, widths, sides, strict=True):
-        layout.add_column(Text(plain(heading)), width=width, justify=side, overflow="fold")
-    for row in rows:
-        layout.add_row(*(Text(plain(cell)) for cell in row))
-    return ["".join(piece.text for piece in line) for line in _CONSOLE.render_lines(layout, pad=False)]
+def _tabulate(rows: list[list[str]], widths: list[int], align: list[str]) -> list[str]:
+    """The headings are passed as the first row, because tabulate would widen its `headers` by two spaces."""
+    cells = [list(map(_wrap_cell, row, widths)) for row in rows]
+    height = max(cell.count("\n") for cell in cells[0])
+    cells[0] = ["\n" * (height - cell.count("\n")) + cell for cell in cells[0]]  # align at the bottom
+    text = tabulate(cells, (), "plain", colalign=align, disable_numparse=True, preserve_whitespace=True)
+    return text.split("\n")
+
+
+def _wrap_cell(cell: str, width: int) -> str:
+    return plain(cell) if cell_len(plain(cell)) <= width else "\n".join(wrap(cell, width))
