@@ -1,4 +1,4 @@
-"""Whether a run reproduces the published numbers."""
+"""`fsopt check`: whether a run reproduces the numbers that a paper published."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ MISSED, UNFINISHED, REACHED, UNDER = "NOT REPRODUCED", "UNFINISHED", "floor reac
 
 @dataclass(frozen=True)
 class Finding:
-    """One published cell, or one fitness floor, beside our figure."""
+    """One published value, or one required minimum of the fitness (a floor), beside our result."""
 
     dataset: str
     method: str
@@ -27,7 +27,7 @@ class Finding:
     expected: float
     ours: float
     verdict: str
-    cause: str = ""  # of a known miss
+    cause: str = ""  # why it is not reproduced, if that is known
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,13 @@ class Audit:
 
 
 def check(study: Study) -> Audit:
-    """Judge the published cells that the study ran, under the paper's protocol if it names one."""
-    source = source_of(study)
-    cards = [card for card in study.cards if source.protocol in (None, card.entry.protocol)]
-    cells, floors = list(_cells(source, cards)), list(_floors(source, cards))
+    """Compare the published values with the study's, under the paper's protocol if it names one."""
+    paper = source_of(study)
+    cards = [card for card in study.cards if paper.protocol in (None, card.entry.protocol)]
+    cells, floors = list(_cells(paper, cards)), list(_floors(paper, cards))
     findings = cells + floors
     counts = Counter(finding.verdict for finding in findings)
-    problems = [gap] if (gap := missing(study.cards)) else []
+    problems = [partial] if (partial := missing(study.cards)) else []
     problems += [f"Cells not reproduced: {counts[MISSED]}."] if counts[MISSED] else []
     problems += [f"Mean fitness under its floor on data sets: {counts[UNDER]}."] if counts[UNDER] else []
     summary = f"Of {len(cells)} published cells, {counts[REPRODUCED]} are reproduced, {counts[BETTER]} better"
@@ -53,27 +53,27 @@ def check(study: Study) -> Audit:
     summary += f" ({counts[KNOWN]} of them known)" if counts[KNOWN] else ""
     summary += f"; {counts[UNFINISHED]} figures are unfinished." if counts[UNFINISHED] else "."
     summary += f" Mean fitness reaches {counts[REACHED]} of {len(floors)} floors." if floors else ""
-    limits = ", ".join(f"{limit:g} ({metric_title(name)})" for name, limit in source.tolerances.items())
+    limits = ", ".join(f"{limit:g} ({metric_title(name)})" for name, limit in paper.tolerances.items())
     notes = [
         f"A cell is reproduced when ours is within {limits}.",
         *caveats(cards),
-        *source.budget_notes(cards),
+        *paper.budget_notes(cards),
     ]
     notes += [
         f"Known: {f.method} on {f.dataset}, {metric_title(f.measure)}. {f.cause}"
         for f in findings
         if f.verdict == KNOWN
     ]
-    if uncovered := _uncovered(source, cards):
+    if uncovered := _uncovered(paper, cards):
         notes.append(f"Published, but not run here: {some(uncovered)}.")
-        if study.manifest.paper:  # a shipped paper spans several configs; in the user's own it is a slip
+        if study.manifest.paper:  # an error only for a user's file: a bundled paper spans several configs
             problems.append(f"No result has the labels of: {some(uncovered)}.")
     rows = [
         [
             f.method,
             f.dataset,
             metric_title(f.measure),
-            *(_figure(f.measure, v) for v in (f.expected, f.ours)),
+            *(_format_value(f.measure, v) for v in (f.expected, f.ours)),
             f.verdict,
         ]
         for f in findings
@@ -82,25 +82,25 @@ def check(study: Study) -> Audit:
         *map(Column, ["Method", "Data set", "Measure", "Published or floor", "Ours"]),
         Column("Verdict", text=True),
     ]
-    table = Table("check", f"{study.manifest.name} against {source.citation}", columns, rows, notes, stubs=3)
+    table = Table("check", f"{study.manifest.name} against {paper.citation}", columns, rows, notes, stubs=3)
     return Audit(findings, problems, summary, table)
 
 
-def _cells(source: Paper, cards: list[Scorecard]) -> Iterator[Finding]:
-    for algorithm, datasets in source.cells.items():
+def _cells(paper: Paper, cards: list[Scorecard]) -> Iterator[Finding]:
+    for algorithm, datasets in paper.cells.items():
         for dataset, values in datasets.items():
             for measure, expected in values.items():
-                for behind in _behind(source, cards, algorithm, dataset, measure):
-                    ours = float(np.mean([card.mean(measure) for card in behind]))
+                for matches in _matching_cards(paper, cards, algorithm, dataset, measure):
+                    ours = float(np.mean([card.mean(measure) for card in matches]))
                     gain = round((ours - expected) * (-1 if measure in LOWER_IS_BETTER else 1), 9)
-                    cause = source.known.get(algorithm, {}).get(dataset, {}).get(measure, "")
-                    if not all(card.complete for card in behind):
+                    cause = paper.known.get(algorithm, {}).get(dataset, {}).get(measure, "")
+                    if not all(card.complete for card in matches):
                         ours, verdict = nan, UNFINISHED
-                    elif isnan(gain) or gain < -source.tolerances[measure]:
+                    elif isnan(gain) or gain < -paper.tolerances[measure]:
                         verdict = KNOWN if cause else MISSED
                     else:
-                        verdict = BETTER if gain > source.tolerances[measure] else REPRODUCED
-                    card = behind[0]
+                        verdict = BETTER if gain > paper.tolerances[measure] else REPRODUCED
+                    card = matches[0]
                     where = "Mean" if dataset == "mean" else card.dataset.title
                     method = card.title if measure == "n_features" else card.method
                     if len({other.entry.protocol for other in cards}) > 1:
@@ -108,37 +108,39 @@ def _cells(source: Paper, cards: list[Scorecard]) -> Iterator[Finding]:
                     yield Finding(where, method, measure, expected, ours, verdict, cause)
 
 
-def _behind(
-    source: Paper, cards: list[Scorecard], algorithm: str, dataset: str, measure: str
+def _matching_cards(
+    paper: Paper, cards: list[Scorecard], algorithm: str, dataset: str, measure: str
 ) -> list[list[Scorecard]]:
-    """For each figure of ours that answers to a published cell, the scorecards that it is the mean of."""
-    own = [
+    """For each of our results that matches a published value, the scorecards that it averages."""
+    candidates = [
         card
         for card in cards
         if card.entry.algorithm == algorithm and (card.leading or measure != "n_features")
     ]
     if dataset != "mean":
-        return [[card] for card in own if card.entry.dataset == dataset]
-    own = [card for card in own if card.entry.dataset in source.mean_of]
-    alike = grouped(own, [f"{card.entry.protocol} {card.learner}" for card in own]).values()
-    return [same for same in alike if len(same) == len(source.mean_of)]
+        return [[card] for card in candidates if card.entry.dataset == dataset]
+    candidates = [card for card in candidates if card.entry.dataset in paper.mean_of]
+    groups = grouped(candidates, [f"{card.entry.protocol} {card.learner}" for card in candidates]).values()
+    return [same for same in groups if len(same) == len(paper.mean_of)]
 
 
-def _floors(source: Paper, cards: list[Scorecard]) -> Iterator[Finding]:
+def _floors(paper: Paper, cards: list[Scorecard]) -> Iterator[Finding]:
     for card in cards:
-        floor = source.floors.get(card.entry.algorithm, {}).get(card.entry.dataset)
+        floor = paper.floors.get(card.entry.algorithm, {}).get(card.entry.dataset)
         if floor is not None and card.leading:
             ours = card.mean("fitness") if card.complete else nan
             verdict = UNFINISHED if not card.complete else REACHED if ours >= floor else UNDER
             yield Finding(card.dataset.title, card.title, "fitness", floor, ours, verdict)
 
 
-def _uncovered(source: Paper, cards: list[Scorecard]) -> list[str]:
-    """The published cells and floors that these scorecards have no figure for."""
-    places = [(a, d, m) for a, sets in source.cells.items() for d, cell in sets.items() for m in cell]
-    places += [(a, d, "fitness") for a, sets in source.floors.items() for d in sets]
-    return list(dict.fromkeys(f"{a} on {d}" for a, d, m in places if not _behind(source, cards, a, d, m)))
+def _uncovered(paper: Paper, cards: list[Scorecard]) -> list[str]:
+    """The published values and floors for which these scorecards have no result."""
+    places = [(a, d, m) for a, sets in paper.cells.items() for d, cell in sets.items() for m in cell]
+    places += [(a, d, "fitness") for a, sets in paper.floors.items() for d in sets]
+    return list(
+        dict.fromkeys(f"{a} on {d}" for a, d, m in places if not _matching_cards(paper, cards, a, d, m))
+    )
 
 
-def _figure(measure: str, value: float) -> str:
+def _format_value(measure: str, value: float) -> str:
     return number(value, 2 if measure == "n_features" else 4)

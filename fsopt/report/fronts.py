@@ -1,4 +1,4 @@
-"""How good a search's Pareto front is, in the plane of (share of the features, error)."""
+"""Hypervolume and inverted generational distance (IGD) of Pareto fronts of (share of features, error)."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ FRONT_MEASURES = ("hypervolume", "training_hypervolume", "igd", "training_igd")
 
 
 class Fronts:
-    """The fronts of all searches that pursue one metric, on one data set and under one protocol."""
+    """The Pareto fronts of all searches that optimise one metric on one data set, under one protocol."""
 
     def __init__(self, records: Sequence[Record], n_features: int) -> None:
         self._records, self._n_features = records, n_features
@@ -27,19 +27,19 @@ class Fronts:
             return nan
         if name.endswith("hypervolume"):
             return hypervolume(1 - points[:, 1], points[:, 0])
-        best = self._best[record.repeat, record.fold, training]
+        best = self._reference_fronts[record.repeat, record.fold, training]
         return float(np.linalg.norm(best[:, None] - points, axis=2).min(axis=1).mean())
 
     def points(self, records: Sequence[Record], *, training: bool) -> np.ndarray:
-        """The (share, error) of those of their subsets that no other dominates, the smallest first."""
+        """The (share, error) of the records' non-dominated subsets, the smallest subset first."""
         pairs = [(p.size, p.search_score if training else p.score) for r in records for p in r.front]
         sizes, scores = np.reshape([pair for pair in pairs if pair[1] is not None], (-1, 2)).T
         first = first_front(rounded(scores), sizes)
         return np.c_[sizes[first] / self._n_features, 1 - scores[first]]
 
     @cached_property
-    def _best(self) -> dict[tuple[int, int, bool], np.ndarray]:
-        """IGD's reference, by split: the true front is unknown, so that of all searches stands in."""
+    def _reference_fronts(self) -> dict[tuple[int, int, bool], np.ndarray]:
+        """IGD's reference front per split. The true front is unknown, so all searches' fronts are merged."""
         by_split = defaultdict(list)
         for record in self._records:
             by_split[record.repeat, record.fold].append(record)

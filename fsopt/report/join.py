@@ -1,4 +1,4 @@
-"""Several results folders as one, where their results can be paired."""
+"""Merges several results folders, provided that they share data and folds and so allow paired tests."""
 
 from collections.abc import Mapping
 
@@ -7,9 +7,9 @@ from fsopt.experiment.record import DatasetInfo, Entry, Record, Results
 
 
 def join(parts: Mapping[str, Results]) -> Results:
-    """The results of these folders, by name, as one.
+    """Merge results, given by folder name.
 
-    An algorithm that an earlier folder ran with other settings gets its own folder's name after its label.
+    If an earlier folder ran an algorithm with other settings, the later folder's name is added to its label.
     """
     manifests = [results.manifest for results in parts.values()]
     if len(manifests) == 1:
@@ -20,22 +20,22 @@ def join(parts: Mapping[str, Results]) -> Results:
     for folder, results in parts.items():
         for dataset in results.manifest.datasets:
             _check_pairing(*datasets.setdefault(dataset.label, (folder, dataset)), folder, dataset)
-        own = results.manifest.entries
-        clashing = {e.algorithm for e in own if entries.get(_place(e), e).jobs != e.jobs}
+        folder_entries = results.manifest.entries
+        clashing = {e.algorithm for e in folder_entries if entries.get(_entry_key(e), e).jobs != e.jobs}
         suffix = dict.fromkeys(clashing, f" ({folder})")
-        for entry in own:
+        for entry in folder_entries:
             end = suffix.get(entry.algorithm, "")
             entry = entry.model_copy(update={"algorithm": entry.algorithm + end, "title": entry.title + end})
-            entries.setdefault(_place(entry), entry)
+            entries.setdefault(_entry_key(entry), entry)
         for record in results.records:
             record = record.model_copy(
                 update={"algorithm": record.algorithm + suffix.get(record.algorithm, "")}
             )
-            records.setdefault((*_place(record), record.repeat, record.fold, record.run), record)
+            records.setdefault((*_entry_key(record), record.repeat, record.fold, record.run), record)
     citing = [manifest for manifest in manifests if manifest.published] or manifests[:1]
     if any((other.published, other.paper) != (citing[0].published, citing[0].paper) for other in citing):
         papers = ", ".join(str(manifest.published) for manifest in citing)
-        raise InputError(f"these folders answer to different papers ({papers}). Report them apart.")
+        raise InputError(f"these folders cite different papers ({papers}). Report them separately.")
     joined = {
         "name": " + ".join(manifest.name for manifest in manifests),
         "tables": list(dict.fromkeys(name for manifest in manifests for name in manifest.tables)),
@@ -51,7 +51,7 @@ def join(parts: Mapping[str, Results]) -> Results:
     return Results(manifests[0].model_copy(update=joined), list(records.values()))
 
 
-def _place(item: Entry | Record) -> tuple[str, str, str]:
+def _entry_key(item: Entry | Record) -> tuple[str, str, str]:
     return item.dataset, item.algorithm, item.protocol
 
 
@@ -59,7 +59,7 @@ def _check_pairing(first: str, known: DatasetInfo, second: str, other: DatasetIn
     if known.data_hash != other.data_hash:
         raise InputError(
             f"cannot pair {first} with {second}: their data for {known.label!r} differ. "
-            "Rerun one on the other's data, or report them apart."
+            "Rerun one on the other's data, or report them separately."
         )
     if known.runs != other.runs:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Tables as a notebook shows them."""
+"""Tables as HTML for Jupyter notebooks."""
 
 from collections.abc import Iterable
 from html import escape

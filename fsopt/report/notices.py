@@ -1,4 +1,4 @@
-"""What jobs had to say besides their results, each thing once."""
+"""The failures and warnings of a study's jobs, without repeats."""
 
 from collections import Counter, defaultdict
 
@@ -8,7 +8,7 @@ from fsopt.report.words import some
 
 
 def failures(study: Study) -> list[str]:
-    """Each distinct cause of a failed job, with where it struck."""
+    """Each distinct cause of a failed job, with its algorithm and data set."""
     manifest = study.manifest
     causes = Counter(
         (entry.algorithm, entry.dataset, manifest.failures[key])
@@ -20,9 +20,9 @@ def failures(study: Study) -> list[str]:
 
 
 def job_notes(study: Study) -> list[str]:
-    """Each note, after the entries and datasets whose jobs left it.
+    """Each distinct note, prefixed with the methods and data sets whose jobs raised it.
 
-    A dependency curve widens the radius until reducts mean nothing, so its points' warnings are left out.
+    A dependency curve widens the radius until reducts are meaningless, so its warnings are left out.
     """
     noted: dict[str, list[Scorecard]] = defaultdict(list)
     for card in study.cards:

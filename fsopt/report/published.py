@@ -1,4 +1,4 @@
-"""The numbers that papers published, from sources/*.toml or from a file of the user's in the same form."""
+"""The numbers that papers published, read from sources/*.toml or from a user's file in that format."""
 
 import tomllib
 from collections.abc import Callable, Sequence
@@ -27,33 +27,33 @@ class Budget(BaseModel):
 
 
 class Paper(BaseModel):
-    """One paper. Algorithms and data sets go by their labels in a config. The empty one stands for none."""
+    """A paper's results, keyed by a config's algorithm and data set labels. `Paper()` means no paper."""
 
     model_config = ConfigDict(extra="forbid")
 
     citation: str = ""
-    protocol: Protocol | None = None  # under which its figures were obtained; unset, any
+    protocol: Protocol | None = None  # how its results were obtained; None matches any protocol
     tolerances: dict[str, Annotated[FiniteFloat, Field(ge=0)]] = {}  # by measure
-    mean_of: list[str] = []
+    mean_of: list[str] = []  # the data sets that a cell named `mean` averages
     tables: dict[str, str] = {}  # the paper's name for each of our layouts
     cells: dict[str, dict[str, dict[str, FiniteFloat]]] = {}  # by algorithm, data set and measure
-    known: dict[str, dict[str, dict[str, str]]] = {}  # likewise: the likely cause of a cell that misses
+    known: dict[str, dict[str, dict[str, str]]] = {}  # same keys: why a value is not reproduced
     notes: dict[str, str] = {}  # by algorithm
     budgets: dict[str, Budget] = {}
-    floors: dict[str, dict[str, float]] = {}  # of mean fitness, by algorithm and data set
+    floors: dict[str, dict[str, float]] = {}  # minimum mean fitness, by algorithm and data set
 
     @model_validator(mode="after")
     def _cells_have_tolerances(self) -> Self:
         measures = (measure for sets in self.cells.values() for cell in sets.values() for measure in cell)
-        if bare := next((measure for measure in measures if measure not in self.tolerances), None):
-            raise ValueError(f"{bare!r} has no tolerance; add it under `tolerances`")
+        if unlisted := next((measure for measure in measures if measure not in self.tolerances), None):
+            raise ValueError(f"{unlisted!r} has no tolerance; add it under `tolerances`")
         return self
 
     def value(self, algorithm: str, dataset: str, measure: str) -> float | None:
         return self.cells.get(algorithm, {}).get(dataset, {}).get(measure)
 
     def cell(self, card: Scorecard, measure: str, digits: int) -> str:
-        """The figure published for this scorecard, as a table shows it; empty if there is none."""
+        """The value published for this scorecard, formatted for a table; empty if there is none."""
         value = self.value(card.entry.algorithm, card.entry.dataset, measure)
         return "" if value is None else number(value, digits)
 
@@ -61,7 +61,7 @@ class Paper(BaseModel):
         return f"{self.tables[layout]}. {title}" if layout in self.tables else title
 
     def falls_short(self, card: Scorecard) -> bool:
-        """Whether its search could not propose as many candidates as the paper's did."""
+        """Whether the search had a smaller evaluation budget than in the paper."""
         budget, settings = self.budgets.get(card.entry.algorithm), card.entry.settings
         if budget is None or (swarm := budget.swarm_size.get(card.entry.dataset)) is None:
             return False
@@ -74,11 +74,11 @@ class Paper(BaseModel):
         for label, budget in self.budgets.items():
             if short := [card for card in cards if card.entry.algorithm == label and self.falls_short(card)]:
                 ours = {
-                    key: _span([card.entry.settings.get(key) for card in short])
+                    key: _format_range([card.entry.settings.get(key) for card in short])
                     for key in ("swarm_size", "iterations", "max_evaluations")
                 }
                 cap = f", at most {ours['max_evaluations']} evaluations" if ours["max_evaluations"] else ""
-                swarm = _span([budget.swarm_size[card.entry.dataset] for card in short])
+                swarm = _format_range([budget.swarm_size[card.entry.dataset] for card in short])
                 notes.append(
                     f"{short[0].title} ran on a smaller budget: population {ours['swarm_size'] or 'unset'} "
                     f"(published: {swarm}), iterations {ours['iterations'] or 'unset'} "
@@ -101,35 +101,35 @@ def source_of(study: Study) -> Paper:
 
 
 def with_paper(manifest: Manifest) -> Manifest:
-    """A new manifest, in which the user's file of numbers stands in place of its path."""
+    """A copy of the manifest that holds the contents of the user's `published` file, not its path."""
     if not manifest.published:
         return manifest
     if not names_file("published", manifest.published):
         return manifest.model_copy(update={"published": manifest.published.lower()})
     path = Path(manifest.published)
-    paper = _in_our_words(_read(path), manifest, path).model_dump(exclude_defaults=True)
+    paper = _normalise_names(_read(path), manifest, path).model_dump(exclude_defaults=True)
     return manifest.model_copy(update={"published": path.name, "paper": paper})
 
 
-def _in_our_words(paper: Paper, manifest: Manifest, path: Path) -> Paper:
-    """The paper with the run's labels for titles or other letter cases, and with its names of measures."""
+def _normalise_names(paper: Paper, manifest: Manifest, path: Path) -> Paper:
+    """Translate the paper's names of algorithms, data sets and measures to those that the run uses."""
     algorithms = _labels({entry.algorithm: entry.title for entry in manifest.entries})
     datasets = _labels({dataset.label: dataset.title for dataset in manifest.datasets})
     measures = {name: _measure(name, manifest, path) for name in paper.tolerances}
 
-    def relabelled(table: dict[str, dict[str, T]]) -> dict[str, dict[str, T]]:
+    def relabel(table: dict[str, dict[str, T]]) -> dict[str, dict[str, T]]:
         return {algorithms(a): {datasets(d): cell for d, cell in sets.items()} for a, sets in table.items()}
 
-    cells, known = relabelled(paper.cells), relabelled(paper.known)
+    cells, known = relabel(paper.cells), relabel(paper.known)
     for sets in cells.values():
-        for dataset, cell in sets.items():  # an error is negated in the results, but seldom in a paper
+        for dataset, cell in sets.items():  # our results negate errors, but papers seldom do
             sets[dataset] = {measures[m]: -abs(v) if has_units(measures[m]) else v for m, v in cell.items()}
     for causes in known.values():
         for dataset, cause in causes.items():
             causes[dataset] = {measures.get(name, name): text for name, text in cause.items()}
     tolerances = {measures[name]: limit for name, limit in paper.tolerances.items()}
     return paper.model_copy(
-        update={"cells": cells, "known": known, "floors": relabelled(paper.floors), "tolerances": tolerances}
+        update={"cells": cells, "known": known, "floors": relabel(paper.floors), "tolerances": tolerances}
     )
 
 
@@ -140,17 +140,19 @@ def _labels(titles: dict[str, str]) -> Callable[[str], str]:
 
 
 def _measure(name: str, manifest: Manifest, path: Path) -> str:
-    """Our name for a measure that the run takes."""
-    taken = [metric.name for metric in METRICS.values() if metric.standard]
-    taken += ["n_features", *SEARCH_MEASURES, *FRONT_MEASURES, *manifest.metrics]
-    taken += [entry.metric for entry in manifest.entries]
-    if name.lower() in taken:
+    """fsopt's name for a measure. Raises if the run does not compute it."""
+    computed = [metric.name for metric in METRICS.values() if metric.standard]
+    computed += ["n_features", *SEARCH_MEASURES, *FRONT_MEASURES, *manifest.metrics]
+    computed += [entry.metric for entry in manifest.entries]
+    if name.lower() in computed:
         return name.lower()
     try:
         metric = metric_named(name).name
     except InputError:
-        raise InputError(f"published: {path}: unknown measure {name!r}. {suggestion(name, taken)}") from None
-    if metric not in taken:
+        raise InputError(
+            f"published: {path}: unknown measure {name!r}. {suggestion(name, computed)}"
+        ) from None
+    if metric not in computed:
         raise InputError(f"published: {path} lists {name}, which is not measured. Add it to `metrics`.")
     return metric
 
@@ -173,6 +175,6 @@ def _read(path: Path) -> Paper:
     return paper
 
 
-def _span(values: list[int | None]) -> str:
+def _format_range(values: list[int | None]) -> str:
     known = sorted({value for value in values if value is not None})
     return f"{known[0]} to {known[-1]}" if len(known) > 1 else "".join(map(str, known))

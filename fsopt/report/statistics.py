@@ -1,4 +1,4 @@
-"""Tests for comparing methods. Scores are higher-is-better; every p-value is two-sided."""
+"""Significance tests, intervals and selection stability. Higher scores are better; tests are two-sided."""
 
 from collections.abc import Collection, Sequence
 from math import nan, sqrt
@@ -18,7 +18,7 @@ _MAX_ENUMERATED = 13  # data sets; SciPy too turns to the normal approximation p
 
 
 class Shift(NamedTuple):
-    """How far one sample lies above another."""
+    """The Hodges-Lehmann estimate of the shift between two samples, with its confidence interval."""
 
     value: float
     low: float
@@ -27,28 +27,27 @@ class Shift(NamedTuple):
 
 
 def rounded(scores: np.ndarray) -> np.ndarray:
-    """Without the last bits, so that the order of a sum cannot break a tie."""
+    """Round off floating-point noise, so that the order of a summation cannot break a tie."""
     return scores.round(_DIGITS)
 
 
-def corrected_interval(
-    gains: np.ndarray, test_to_train: float, least_spread: float = 0
-) -> tuple[float, float]:
-    """The interval of the splits' mean by Nadeau and Bengio (2003), who allow for shared training rows.
+def corrected_interval(gains: np.ndarray, test_to_train: float, min_std: float = 0) -> tuple[float, float]:
+    """The confidence interval of the corrected resampled t-test (Nadeau and Bengio, 2003).
 
-    It is no narrower than a known standard deviation of `least_spread` would make it.
+    The correction allows for training rows that splits share. The interval is at least as wide as a known
+    standard deviation of `min_std` would make it.
     """
     splits, mean = len(gains), float(gains.mean())
     observed = stats.t.ppf(1 - ALPHA / 2, splits - 1) * gains.std(ddof=1)
-    reach = float(max(observed, NORMAL_QUANTILE * least_spread)) * sqrt(1 / splits + test_to_train)
-    return mean - reach, mean + reach
+    half_width = float(max(observed, NORMAL_QUANTILE * min_std)) * sqrt(1 / splits + test_to_train)
+    return mean - half_width, mean + half_width
 
 
 def wilson_interval(shares: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of shares that were each counted among so many rows."""
+    """Wilson's score interval for proportions, each observed among the given number of rows."""
     extra = NORMAL_QUANTILE**2 / rows
-    centre, reach = shares + extra / 2, np.sqrt(extra * (shares * (1 - shares) + extra / 4))
-    return (centre - reach) / (1 + extra), (centre + reach) / (1 + extra)
+    centre, half_width = shares + extra / 2, np.sqrt(extra * (shares * (1 - shares) + extra / 4))
+    return (centre - half_width) / (1 + extra), (centre + half_width) / (1 + extra)
 
 
 def rank_sum(first: np.ndarray, second: np.ndarray) -> Shift:
@@ -58,13 +57,13 @@ def rank_sum(first: np.ndarray, second: np.ndarray) -> Shift:
     direction = int(np.sign(test.statistic - m * n / 2)) if test.pvalue < ALPHA else 0
     shifts = np.sort(np.subtract.outer(first, second), axis=None)
     outside = int(m * n / 2 - NORMAL_QUANTILE * sqrt(m * n * (m + n + 1) / 12) + 0.5) - 1
-    if outside < 0:  # so few runs that no order of them is significant
+    if outside < 0:  # too few runs for any ordering to be significant
         return Shift(float(np.median(shifts)), nan, nan, direction)
     return Shift(float(np.median(shifts)), float(shifts[outside]), float(shifts[-1 - outside]), direction)
 
 
 def mean_ranks(scores: np.ndarray) -> np.ndarray:
-    """Per method, from (sets, methods) scores. Rank 1 is the best; ties share their mean rank."""
+    """Each method's mean rank, from (n_datasets, n_methods) scores. 1 is best; ties are averaged."""
     return stats.rankdata(-rounded(scores), axis=1).mean(axis=0)
 
 
@@ -76,13 +75,13 @@ def friedman(scores: np.ndarray) -> float:
 
 def rank_tests(ranks: np.ndarray, control: int, sets: int) -> np.ndarray:
     """The unadjusted p-value of each mean rank against the control's (Demšar 2006, section 3.2.2)."""
-    return 2 * stats.norm.sf(np.abs(ranks - ranks[control]) / _rank_error(len(ranks), sets))
+    return 2 * stats.norm.sf(np.abs(ranks - ranks[control]) / _rank_std_error(len(ranks), sets))
 
 
 def critical_difference(methods: int, sets: int) -> float:
-    """Nemenyi's least difference between two mean ranks that is significant at ALPHA."""
+    """Nemenyi's critical difference: the smallest gap in mean rank that is significant at ALPHA."""
     return float(
-        stats.studentized_range.ppf(1 - ALPHA, methods, np.inf) / sqrt(2) * _rank_error(methods, sets)
+        stats.studentized_range.ppf(1 - ALPHA, methods, np.inf) / sqrt(2) * _rank_std_error(methods, sets)
     )
 
 
@@ -93,7 +92,7 @@ def wilcoxon(differences: np.ndarray) -> float:
         return 1.0
     if len(differences) > _MAX_ENUMERATED:
         return float(stats.wilcoxon(differences, zero_method="zsplit").pvalue)
-    # SciPy enumerates the same sign patterns, but one call at a time: a second per method where ranks tie.
+    # The exact test, vectorised. With tied ranks, SciPy loops over the sign patterns: a second per method.
     ranks = stats.rankdata(np.abs(differences)) * np.sign(differences)
     signs = 1 - 2 * (np.arange(2 ** len(ranks))[:, None] >> np.arange(len(ranks)) & 1)
     return float(np.mean(np.abs(signs @ ranks) >= abs(ranks.sum())))
@@ -107,16 +106,16 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 
 
 def stability(subsets: Sequence[Collection[str]], n_features: int) -> float:
-    """Nogueira, Sechidis and Brown (2018): 1 for equal subsets, about 0 for random ones.
+    """Selection stability (Nogueira et al., 2018): 1 for identical subsets, about 0 for random ones.
 
     NaN for a single subset, and where all features are always kept.
     """
-    cards, names = len(subsets), [name for subset in subsets for name in subset]
-    if cards < 2 or len(names) == cards * n_features:
+    n, names = len(subsets), [name for subset in subsets for name in subset]
+    if n < 2 or len(names) == n * n_features:
         return nan
-    shares, density = np.unique(names, return_counts=True)[1] / cards, len(names) / cards / n_features
-    return float(1 - cards / (cards - 1) * (shares @ (1 - shares)) / n_features / (density * (1 - density)))
+    shares, density = np.unique(names, return_counts=True)[1] / n, len(names) / n / n_features
+    return float(1 - n / (n - 1) * (shares @ (1 - shares)) / n_features / (density * (1 - density)))
 
 
-def _rank_error(methods: int, sets: int) -> float:
+def _rank_std_error(methods: int, sets: int) -> float:
     return sqrt(methods * (methods + 1) / (6 * sets))

@@ -1,4 +1,4 @@
-"""Saved records, grouped the way that tables read them."""
+"""Groups saved job records by data set, algorithm, protocol and learner, for the tables to read."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -22,22 +22,22 @@ SEARCH_MEASURES = ("fitness", "search_score", "evaluations", "distinct_evaluatio
 _PROTOCOL_NOTES = {
     "paper": f"{SAW_TEST_ROWS} (protocol: paper), so its scores are optimistic.",
     "all_rows": f"{SAW_TEST_ROWS} (protocol: all_rows), so its scores are optimistic.",
-    "holdout": "Unseen rows (protocol: holdout): selection scored on one split of the training rows.",
+    "holdout": "Unseen rows (protocol: holdout): subsets were scored on one split of the training rows.",
     "nested": "Unseen rows (protocol: nested): selection saw only each split's training rows.",
 }
 
 
 @dataclass(frozen=True, eq=False)
 class Scorecard:
-    """One entry's finished jobs, as one learner scored them."""
+    """The finished jobs of one entry (a data set, algorithm and protocol), scored with one learner."""
 
     entry: Entry
     dataset: DatasetInfo
-    title: str  # no other algorithm has it
+    title: str  # unique to the algorithm
     learner: str
     records: list[Record]  # by repeat, fold and run
     failed: int
-    fronts: Fronts | None  # None for an error in the target's units, which has no bound to measure up to
+    fronts: Fronts | None  # None for unbounded errors such as RMSE: hypervolume needs a reference point
 
     @property
     def complete(self) -> bool:
@@ -54,12 +54,12 @@ class Scorecard:
 
     @property
     def leading(self) -> bool:
-        """True for one scorecard of each entry; what does not depend on the learner is read from that one."""
+        """True for an entry's first learner. Learner-independent results are read from this scorecard."""
         return self.learner == self.entry.learners[0]
 
     @property
     def method(self) -> str:
-        """The name of the algorithm and its learner, where there are several."""
+        """The algorithm's title, followed by the learner's if the entry has several."""
         return f"{self.title} ({learner_title(self.learner)})" if len(self.entry.learners) > 1 else self.title
 
     @property
@@ -69,18 +69,18 @@ class Scorecard:
         return self.title.partition(f" {first_key}=")[0]
 
     def without_learner(self) -> "Scorecard":
-        """The same, as if its learner were the entry's only one, so that its name is the algorithm's."""
+        """A copy with only this learner in its entry, so that `method` is just the algorithm's title."""
         return replace(self, entry=self.entry.model_copy(update={"learners": [self.learner]}))
 
     def on_folds_of(self, other: "Scorecard") -> "Scorecard":
-        """The same, as if its only jobs were those that `other` has finished too."""
+        """A copy restricted to the folds and runs that `other` has also finished."""
         shared = {(record.repeat, record.fold, record.run) for record in other.records}
         records = [record for record in self.records if (record.repeat, record.fold, record.run) in shared]
         entry = self.entry.model_copy(update={"jobs": [record.key for record in records]})
         return replace(self, entry=entry, records=records)
 
     def values(self, measure: str) -> np.ndarray:
-        """Per record; NaN where the measure is undefined."""
+        """The measure for each record; NaN where it is undefined."""
         return np.array([self.measured(record, measure) for record in self.records], dtype=float)
 
     def measured(self, record: Record, measure: str) -> float | None:
@@ -93,7 +93,7 @@ class Scorecard:
         return record.scores[self.learner].get(measure)
 
     def by_split(self, measure: str) -> np.ndarray:
-        """The (splits, runs) values, if it is complete. With no row held out, there is one split."""
+        """A complete scorecard's values, of shape (n_splits, n_runs). `all_rows` counts as one split."""
         runs = len(self.records) if self.entry.protocol == "all_rows" else self.dataset.runs
         return self.values(measure).reshape(-1, runs)
 
@@ -103,7 +103,7 @@ class Scorecard:
         return Design(self.dataset.rows, test_rows, list(self.dataset.classes.values()))
 
     def against(self, other: "Scorecard", measure: str) -> Difference | None:
-        """None unless both have finished, and have a figure."""
+        """The difference from `other`, or None unless both are complete and the measure is defined."""
         if not (self.complete and other.complete):
             return None
         return compare(measure, self.by_split(measure), other.by_split(measure), self.design)
@@ -117,7 +117,7 @@ class Scorecard:
         return float(np.nanstd(values, ddof=1)) if np.isfinite(values).sum() > 1 else nan
 
     def cell(self, measure: str, digits: int = 3, *, spread: bool = False) -> str:
-        """The mean, for a table."""
+        """The mean, formatted for a table. `spread` adds the standard deviation."""
         metric = self.entry.metric if measure == "search_score" else measure
         digits = decimals(metric, self.mean(measure), digits)
         text = number(self.mean(measure), digits)
@@ -126,13 +126,13 @@ class Scorecard:
         return self.marked(text)
 
     def marked(self, text: str) -> str:
-        """The text, marked if some jobs are missing, or a gap if all are."""
+        """The text, with a dagger if some jobs are missing; 'failed' or 'pending' if all are."""
         if not self.records:
             return "failed" if self.failed else "pending"
         return text if self.complete else PARTIAL + text
 
     def kept_leaks(self) -> list[str]:
-        """The likely leaks that any of its searches kept."""
+        """The columns suspected of target leakage that any search kept."""
         return [name for name in self.dataset.leaks if any(name in r.features for r in self.records)]
 
     def counts(self) -> Counter[str]:
@@ -150,23 +150,31 @@ class Study:
         for record in sorted(results.records, key=lambda record: (record.repeat, record.fold, record.run)):
             records[record.dataset, record.algorithm, record.protocol].append(record)
         shared = Counter(title for title, _ in {(entry.title, entry.algorithm) for entry in manifest.entries})
-        rivals: dict[tuple[str, str, str], list[Record]] = defaultdict(list)
+        comparable: dict[tuple[str, str, str], list[Record]] = defaultdict(list)
         for entry in manifest.entries:
-            rivals[_contest(entry)] += records[entry.dataset, entry.algorithm, entry.protocol]
+            comparable[_front_key(entry)] += records[entry.dataset, entry.algorithm, entry.protocol]
         fronts = {
-            (label, protocol, metric): Fronts(found, len(datasets[label].features))
-            for (label, protocol, metric), found in rivals.items()
+            (label, protocol, metric): Fronts(front_records, len(datasets[label].features))
+            for (label, protocol, metric), front_records in comparable.items()
             if not has_units(metric)
         }
         self.cards = []
         for entry in manifest.entries:
-            own = records[entry.dataset, entry.algorithm, entry.protocol]
-            failed = len(set(entry.jobs).difference(record.key for record in own) & manifest.failures.keys())
+            entry_records = records[entry.dataset, entry.algorithm, entry.protocol]
+            failed = len(
+                set(entry.jobs).difference(record.key for record in entry_records) & manifest.failures.keys()
+            )
             title = entry.title if shared[entry.title] == 1 else entry.algorithm
             title = learner_title(title)
             self.cards += [
                 Scorecard(
-                    entry, datasets[entry.dataset], title, name, own, failed, fronts.get(_contest(entry))
+                    entry,
+                    datasets[entry.dataset],
+                    title,
+                    name,
+                    entry_records,
+                    failed,
+                    fronts.get(_front_key(entry)),
                 )
                 for name in entry.learners
             ]
@@ -179,37 +187,37 @@ class Study:
         return grouped(cards, [card.entry.protocol for card in cards])
 
     def stem(self, name: str, protocol: str) -> str:
-        """The file name of a table that is laid out once per protocol."""
+        """The file name, without suffix, of a table that is written once per protocol."""
         return f"{name}_{protocol}" if len(self.by_protocol()) > 1 else name
 
     def metric(self, dataset: DatasetInfo) -> str:
-        """The score that methods are compared by: the one that all of them pursue, else the usual one."""
-        pursued = {card.entry.metric for card in self._by_dataset[dataset.label]}
-        if len(pursued) == 1 and pursued != {"hit_product"}:  # that one steers a search, and is no result
-            return pursued.pop()
+        """The metric to compare methods by: the one that they all optimise, else accuracy or R²."""
+        optimised = {card.entry.metric for card in self._by_dataset[dataset.label]}
+        if len(optimised) == 1 and optimised != {"hit_product"}:  # only a search objective, never reported
+            return optimised.pop()
         return "accuracy" if dataset.task == "classification" else "r2"
 
     def score(self, card: Scorecard) -> float:
         return card.mean(self.metric(card.dataset))
 
     def digits(self, dataset: DatasetInfo) -> int:
-        """The decimals that tell the scores on a data set apart."""
+        """The number of decimals to show for the scores on a data set."""
         metric = self.metric(dataset)
         return max(decimals(metric, card.mean(metric)) for card in self._by_dataset[dataset.label])
 
     def selection_cards(self) -> tuple[Scorecard, Scorecard]:
-        """A selection's method and all features, on the folds that both finished, as in its estimate."""
+        """The scorecards of a selection and of all features, on the folds that both finished."""
         method, baseline = self.cards[0], self.cards[-1]
         paired = method.on_folds_of(baseline)
         return paired, paired if baseline is method else baseline.on_folds_of(method)
 
     def baseline(self, cards: Sequence[Scorecard]) -> Scorecard:
-        """The one to set the others against: the config's `baseline`, else all features, else the first."""
+        """The method to compare with: the config's `baseline`, else all features, else the first."""
         return min(cards, key=lambda card: (card.entry.algorithm != self.manifest.baseline, card.selects))
 
 
-def _contest(entry: Entry) -> tuple[str, str, str]:
-    """What entries share if their fronts lie in one plane."""
+def _front_key(entry: Entry) -> tuple[str, str, str]:
+    """Entries with the same key have comparable Pareto fronts."""
     return entry.dataset, entry.protocol, entry.metric
 
 
@@ -238,24 +246,24 @@ def protocol_heading(card: Scorecard) -> str:
 
 
 def unit(cards: Sequence[Scorecard]) -> str:
-    """What to call one of the jobs that a mean is taken over."""
+    """The word for one of the jobs behind a mean: 'run', 'split' or 'fold'."""
     if any(card.dataset.runs > 1 or card.entry.protocol == "all_rows" for card in cards):
         return "run"
     return "split" if all(card.dataset.folds == 1 for card in cards) else "fold"
 
 
 def caveats(cards: Sequence[Scorecard]) -> list[str]:
-    """The notes that any table of these test scores must carry: the protocol, and what is missing."""
+    """The notes for a table of test scores: the protocol, followed by `warning_notes`."""
     notes = [_PROTOCOL_NOTES[card.entry.protocol] for card in cards]
     return list(dict.fromkeys(notes + cautions(cards)))
 
 
 def cautions(cards: Sequence[Scorecard]) -> list[str]:
-    """The notes that even a table without test scores must carry."""
+    """The notes for every table: optimistic protocols, target leakage and unfinished jobs."""
     notes = [_PROTOCOL_NOTES[card.entry.protocol] for card in cards if not card.unseen]
     notes += leak_warning([name for card in cards for name in card.kept_leaks()])
-    if gaps := missing(cards):
-        notes.append(f"{gaps} {PARTIAL} marks a mean over some {unit(cards)}s only.")
+    if note := missing(cards):
+        notes.append(f"{note} {PARTIAL} marks a mean over some {unit(cards)}s only.")
     return list(dict.fromkeys(notes))
 
 
@@ -266,7 +274,7 @@ def stamp(cards: Sequence[Scorecard]) -> str:
 
 
 def missing(cards: Sequence[Scorecard]) -> str:
-    """A sentence on the jobs that have no result, or nothing."""
+    """A sentence that counts the finished and failed jobs; empty if all have finished."""
     entries = {id(card.entry): card for card in cards}.values()
     jobs, failed = sum(len(card.entry.jobs) for card in entries), sum(card.failed for card in entries)
     done = sum(len(card.records) for card in entries)

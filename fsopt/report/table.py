@@ -1,4 +1,4 @@
-"""The table and the chart, as layouts describe them and formats write them."""
+"""Format-independent descriptions of tables, charts and sections of the page."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 class Best(str):
-    """A cell to be marked as the best of its kind."""
+    """A cell to highlight as the best in its row or column."""
 
 
 class Bar(str):
@@ -28,25 +28,25 @@ class Bar(str):
 class Column:
     label: str
     group: str = ""  # a heading shared with its neighbours
-    text: bool = False  # set flush left, and wrapped
-    pair: tuple[str, ...] = ()  # what the two sides of its `a/b` cells are; CSV gives each a column
+    text: bool = False  # left-aligned and wrapped
+    pair: tuple[str, ...] = ()  # names for the halves of `a/b` cells, which CSV puts in separate columns
 
     @property
     def caption(self) -> str:
-        """What stands under the group's heading."""
+        """The column's heading without its group."""
         return f"{self.label} {'/'.join(self.pair)}" if self.pair else self.label
 
     @property
     def heading(self) -> str:
-        """For formats with one header row."""
+        """The group and the caption together, for formats with one header row."""
         return f"{self.group}: {self.caption}" if self.group else self.caption
 
 
 @dataclass(frozen=True)
 class Table:
-    """Cells are plain text; each format escapes them. The first `stubs` columns say what a row is about."""
+    """Cells are plain text, which each format escapes. The first `stubs` columns are row labels."""
 
-    name: str  # the stem of its files
+    name: str  # the file name without suffix
     title: str
     columns: list[Column]
     rows: list[list[str]]
@@ -62,7 +62,7 @@ class Table:
         return spans if any(group for group, _ in spans) else []
 
     def display_rows(self) -> list[list[str]]:
-        """The rows, without the outer stubs that repeat the row above."""
+        """The rows, with outer row labels blanked where they repeat the row above."""
         shown = [list(row) for row in self.rows]
         for row, above in zip(shown[1:], self.rows, strict=False):
             for i in range(self.stubs - 1):
@@ -72,7 +72,7 @@ class Table:
         return shown
 
     def unpaired(self) -> "Table":
-        """The same, with a column for each side of a pair."""
+        """A copy in which each `a/b` column is split into two."""
         columns = [
             Column(f"{column.label} {side}".strip(), column.group)
             for column in self.columns
@@ -89,13 +89,13 @@ class Table:
         return Table(self.name, self.title, columns, rows, self.notes, self.stubs)
 
     def part(self, columns: Iterable[int]) -> "Table":
-        """The stubs, and these of the other columns."""
+        """A copy with only the row labels and these columns."""
         kept = [*range(self.stubs), *columns]
         rows = [[row[i] for i in kept] for row in self.rows]
         return Table(self.name, self.title, [self.columns[i] for i in kept], rows, self.notes, self.stubs)
 
     def split(self, widths: Sequence[float], limit: int) -> list["Table"]:
-        """In parts of about equal width within `limit`. A group of columns is cut only if it must be."""
+        """Split into tables of similar width within `limit`, keeping column groups whole if possible."""
         room = int(limit - sum(widths[: self.stubs]))
 
         def width(columns: list[int]) -> float:
@@ -106,16 +106,16 @@ class Table:
             group = list(members)
             blocks += [group] if width(group) <= room else [[i] for i in group]
 
-        def packed(most: int) -> list[list[int]]:
+        def pack(max_width: int) -> list[list[int]]:
             parts: list[list[int]] = [[]]
             for block in blocks:
-                if parts[-1] and width(parts[-1] + block) > most:
+                if parts[-1] and width(parts[-1] + block) > max_width:
                     parts.append([])
                 parts[-1] += block
             return parts
 
-        fewest = len(packed(room))
-        even = next(parts for parts in map(packed, range(max(room, 0) + 1)) if len(parts) <= fewest)
+        fewest = len(pack(room))
+        even = next(parts for parts in map(pack, range(max(room, 0) + 1)) if len(parts) <= fewest)
         return [self.part(columns) for columns in even]
 
     def without_empty_columns(self) -> "Table":
@@ -126,7 +126,7 @@ class Table:
 class Chart:
     """A figure, drawn only when it is saved."""
 
-    name: str  # the stem of its file
+    name: str  # the file name without suffix
     title: str
     caption: str
     draw: Callable[[], "Figure"]
@@ -135,18 +135,18 @@ class Chart:
 
 @dataclass(frozen=True)
 class Sketch:
-    """A figure for the page alone, already drawn."""
+    """A figure that appears only on the page, already rendered as SVG."""
 
-    name: str  # the stem of its file
+    name: str  # the file name without suffix
     title: str
     caption: str
     svg: str
-    small: bool = False  # one of many side by side, which get no files
+    small: bool = False  # one of many panels side by side; it is not saved as a file
 
 
 @dataclass(frozen=True)
 class Section:
-    """A part of the page."""
+    """A collapsible section of report.html."""
 
     anchor: str
     title: str

@@ -1,4 +1,7 @@
-"""How one method stands against another. The terminal, the page and the tables all take it from here."""
+"""Tests whether a method is better than, as good as (non-inferior to) or worse than a reference.
+
+The terminal, the page and the tables all take their verdicts from here.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +15,7 @@ from fsopt.report.statistics import CONFIDENCE, NORMAL_QUANTILE
 from fsopt.report.words import decimals, has_units, signed, some, unnegated_title
 from fsopt.scoring.metrics import METRICS
 
-# The most that a method may lose and still be as good: two points of a score, or a twentieth of an amount.
+# Non-inferiority margins: absolute for a score, and relative for a measure to minimise, such as an error.
 MARGIN = 0.02
 RELATIVE_MARGIN = 0.05
 LOWER_IS_BETTER = ("n_features", "igd", "training_igd", "evaluations", "distinct_evaluations", "seconds")
@@ -27,18 +30,18 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Design:
-    """The sizes on which the noise of a test score depends."""
+    """The sample sizes that determine the sampling noise of a test score."""
 
-    rows: int  # of the table
-    test_rows: float  # of a split, on average
-    class_rows: Sequence[int] = ()  # of the table; none for a quantity
+    rows: int  # in the whole table
+    test_rows: float  # per split, on average
+    class_rows: Sequence[int] = ()  # rows per class in the table; empty for regression
 
     @property
     def test_to_train(self) -> float:
         return self.test_rows / max(self.rows - self.test_rows, 1)
 
     def step(self, measure: str) -> float:
-        """What one test row can add to a split's score; 0 for a measure that does not move in steps."""
+        """How much one test row can change a split's score; 0 for a measure that does not count rows."""
         counts = METRICS[measure].counts if measure in METRICS else None
         if counts == "all rows":
             return 1 / self.test_rows
@@ -49,11 +52,12 @@ class Design:
         return 1 / max(rarest, 1) / (max(len(self.class_rows), 1) if averaged else 1)
 
     def least_spread(self, measure: str, gain: float, splits: int) -> float:
-        """The least standard deviation that sampling the test rows gives to a split's difference.
+        """A lower bound on the standard deviation of a split's score difference, from sampling test rows.
 
-        Splits can agree by luck, above all where scores move in steps. But two models that differ by `n`
-        rows disagree on at least `n`, and such a count has a binomial's variance. One more row allows for a
-        disagreement that did not show: in each split or, where the models tie, in the whole table.
+        The observed deviation can be too small by chance, above all for scores that count rows. But two
+        models whose scores differ by `n` rows disagree on at least `n` rows, and that count has a binomial
+        variance. One extra row allows for unobserved disagreement: per split or, if the models tie, in the
+        whole table.
         """
         if not (step := self.step(measure)):
             return 0
@@ -64,12 +68,12 @@ class Design:
 
 @dataclass(frozen=True)
 class Difference:
-    """A method's figure minus a reference's. An error counts as such, not negated as a search has it."""
+    """A method's value minus a reference's. Errors are not negated here, so a positive one is worse."""
 
     verdict: Verdict
     measure: str
     value: float
-    low: float  # the interval; NaN where a single figure gives none
+    low: float  # the confidence interval; NaN if there is only one value
     high: float
     digits: int
     splits: int
@@ -96,30 +100,33 @@ class Difference:
         if self.verdict is Verdict.CANNOT_TELL and self.always_behind:
             return f"{sentence} It is behind in every fold, so the loss may well be real."
         if self.splits == 1 and self.interval:
-            return f"{sentence} That speaks of this split alone."
+            return f"{sentence} That holds for this split alone."
         return sentence
 
 
-def compare(measure: str, scores: np.ndarray, reference: np.ndarray, design: Design) -> Difference | None:
-    """From two methods' (splits, runs) figures. Splits that leave any undefined are left out; None if all."""
+def compare(measure: str, scores: np.ndarray, reference: np.ndarray, sizes: Design) -> Difference | None:
+    """Compare two (n_splits, n_runs) arrays by the corrected t-test, or one split by the rank-sum test.
+
+    Splits with an undefined value are left out. Returns None if no split remains.
+    """
     defined = np.isfinite(scores).all(axis=1) & np.isfinite(reference).all(axis=1)
     if not defined.any():
         return None
     sign = -1 if measure in LOWER_IS_BETTER else 1
     level = abs(float(reference[defined].mean()))
     scale = level if has_units(measure) and level else 1
-    own, other = (scale * statistics.rounded(sign * both[defined] / scale) for both in (scores, reference))
-    gains = scale * statistics.rounded((own.mean(axis=1) - other.mean(axis=1)) / scale)
-    gain, (splits, runs) = float(gains.mean()), own.shape
-    least_spread = design.least_spread(measure, gain, splits)
+    ours, other = (scale * statistics.rounded(sign * both[defined] / scale) for both in (scores, reference))
+    gains = scale * statistics.rounded((ours.mean(axis=1) - other.mean(axis=1)) / scale)
+    gain, (splits, runs) = float(gains.mean()), ours.shape
+    min_std = sizes.least_spread(measure, gain, splits)
 
     if splits > 1:
-        low, high = statistics.corrected_interval(gains, design.test_to_train, least_spread)
+        low, high = statistics.corrected_interval(gains, sizes.test_to_train, min_std)
         direction = (low > 0) - (high < 0)
-    elif np.ptp(own) or np.ptp(other):
-        gain, low, high, direction = statistics.rank_sum(own[0], other[0])
-    elif runs > 1:  # copies of one figure each, which a rank-sum test would take for as many witnesses
-        low, high = gain - NORMAL_QUANTILE * least_spread, gain + NORMAL_QUANTILE * least_spread
+    elif np.ptp(ours) or np.ptp(other):
+        gain, low, high, direction = statistics.rank_sum(ours[0], other[0])
+    elif runs > 1:  # identical runs, which a rank-sum test would count as independent evidence
+        low, high = gain - NORMAL_QUANTILE * min_std, gain + NORMAL_QUANTILE * min_std
         direction = (low > 0) - (high < 0)
     else:
         low, high, direction = nan, nan, 0
@@ -137,32 +144,32 @@ def compare(measure: str, scores: np.ndarray, reference: np.ndarray, design: Des
     )
 
 
-def score_interval(metric: str, scores: np.ndarray, design: Design) -> tuple[float, float] | None:
-    """Of the mean of the splits' scores, within what the metric can reach. None for a single split."""
+def score_interval(metric: str, scores: np.ndarray, sizes: Design) -> tuple[float, float] | None:
+    """The confidence interval of the mean score, clipped to the metric's range. None for one split."""
     if len(scores) < 2:
         return None
-    least_spread = design.least_spread(metric, 1 - scores.mean(), len(scores))
-    low, high = statistics.corrected_interval(scores, design.test_to_train, least_spread)
-    if design.step(metric) and not METRICS[metric].signed:
+    min_std = sizes.least_spread(metric, 1 - scores.mean(), len(scores))
+    low, high = statistics.corrected_interval(scores, sizes.test_to_train, min_std)
+    if sizes.step(metric) and not METRICS[metric].signed:
         low = max(low, 0)
     return low, min(high, 0 if has_units(metric) else max(1, scores.max()))
 
 
 def is_amount(measure: str) -> bool:
-    """Whether it is shown as something to have less of, such as an error or a size."""
+    """Whether reports show the measure as lower-is-better, like an error or a subset size."""
     return has_units(measure) or measure in LOWER_IS_BETTER
 
 
-def against_guessing(metric: str, scores: np.ndarray, guessing: float | None, design: Design) -> list[str]:
-    """`guessing` is the score of one answer for all rows, where the metric has one."""
-    if guessing is None or not (found := compare(metric, scores, np.full_like(scores, guessing), design)):
+def against_guessing(metric: str, scores: np.ndarray, guessing: float | None, sizes: Design) -> list[str]:
+    """The verdict against `guessing`, the score of a constant prediction, if the metric has one."""
+    if guessing is None or not (difference := compare(metric, scores, np.full_like(scores, guessing), sizes)):
         return []
-    if found.splits == 1:  # the runs share the luck of its test rows
-        return [f"Against guessing: {Verdict.CANNOT_TELL} from one split; add `repeats` to test the gap."]
-    sentence = found.sentence("guessing")
-    if found.verdict is Verdict.BETTER:
+    if difference.splits == 1:  # all runs share the same test rows, so they are not independent
+        return [f"Against guessing: {Verdict.CANNOT_TELL} from one split; add `repeats` for a test."]
+    sentence = difference.sentence("guessing")
+    if difference.verdict is Verdict.BETTER:
         return [sentence]
-    doubt = "The score is not clearly better than guessing: these columns may say nothing of the target."
+    doubt = "The score is not clearly better than guessing: these columns may not predict the target."
     return [f"{sentence} {doubt}"]
 
 

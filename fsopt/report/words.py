@@ -1,4 +1,4 @@
-"""Numbers and names, as reports spell them."""
+"""Formats numbers and names for reports."""
 
 import re
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ _MAX_NAMED = 3
 
 
 def slug(position: int, name: str) -> str:
-    """A safe part of a file name; the position keeps it apart from names that differ in other characters."""
+    """A string that is safe in a file name. The position makes it unique."""
     return "_".join([str(position), *re.findall("[a-z0-9]+", name.lower())])[:40]
 
 
@@ -33,14 +33,14 @@ def signed(value: float, digits: int = 3) -> str:
 
 
 def has_units(metric: str) -> bool:
-    """Whether it is an error in the target's own units, which no mean over data sets can hold."""
+    """Whether it is a negated error in the target's units, which cannot be averaged over data sets."""
     return metric.startswith("neg_")
 
 
-def decimals(metric: str, value: float, usual: int = 3) -> int:
-    """The usual decimals or, for an error in the target's units, enough for three significant digits."""
+def decimals(metric: str, value: float, default: int = 3) -> int:
+    """The default decimals or, for an error in the target's units, enough for three significant digits."""
     if not has_units(metric):
-        return usual
+        return default
     return min(12, max(0, 2 - floor(log10(abs(value))))) if value and isfinite(value) else 0
 
 
@@ -66,7 +66,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def some(names: Iterable[str], most: int = _MAX_NAMED) -> str:
-    """The first few of the distinct names."""
+    """The first few distinct names, as in 'a, b, c and 2 more'."""
     distinct = list(dict.fromkeys(names))
     more = len(distinct) - most
     return ", ".join(distinct[:most]) + (f" and {more} more" if more > 0 else "")

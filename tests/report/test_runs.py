@@ -56,7 +56,7 @@ def test_runs_on_one_split_get_the_rank_sum_test_and_are_called_runs(results):
         marks.append("" if mannwhitneyu(a, b).pvalue >= 0.05 else "+" if b.mean() > a.mean() else "-")
     assert [row[2][-1].strip("=?") for row in tables["comparison"].rows[:-1]] == marks
     assert set(marks) == {"", "+", "-"}
-    assert "It speaks of this split alone" in " ".join(tables["igd"].notes)
+    assert "It holds for this split alone" in " ".join(tables["igd"].notes)
     assert not any("fold" in as_terminal(table) for table in tables.values())
 
 

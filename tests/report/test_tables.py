@@ -42,7 +42,7 @@ def test_folds_and_summary_files(results, tmp_path):
         np.testing.assert_allclose(summary[f"{measure}_sd"], expected.std(), atol=1e-10)
 
 
-def test_three_methods_beside_the_published_figures(results, tmp_path):
+def test_three_methods_beside_the_published_values(results, tmp_path):
     made = results(
         ("svm", "pso_svm", "ga_svm"),
         SIX,
@@ -198,7 +198,7 @@ def test_a_dependency_curve_keeps_its_warnings_to_itself(results):
     assert job_notes(Study(made))[1] == "radius=0.5 on sonar: Too wide."
 
 
-def test_a_comparison_says_on_what_terms_it_was_made(results):
+def test_a_comparison_says_which_settings_the_methods_share(results):
     made = results(("a", "b"), settings={"max_evaluations": 5000}, tables=["comparison", "costs"])
     made.manifest.entries[1].remark = "orders the features with a kernel model."
     for table in tables(made).values():

@@ -11,7 +11,7 @@ import fsopt
 from fsopt.report.verdict import Design, against_guessing, compare
 
 
-def judged(gains, fold_rows, measure="accuracy", class_rows=(), level=0.8):
+def compare_gains(gains, fold_rows, measure="accuracy", class_rows=(), level=0.8):
     reference = np.full((len(gains), 1), level)
     design = Design(len(gains) * fold_rows, fold_rows, class_rows)
     return compare(measure, reference + np.c_[gains], reference, design)
@@ -21,36 +21,36 @@ def judged(gains, fold_rows, measure="accuracy", class_rows=(), level=0.8):
 @pytest.mark.parametrize("fold_rows", [10, 50, 5000])
 @pytest.mark.parametrize("sign", [1, -1])
 def test_one_test_row_in_each_fold_is_no_difference(folds, fold_rows, sign):
-    found = judged([sign / fold_rows] * folds, fold_rows)
+    found = compare_gains([sign / fold_rows] * folds, fold_rows)
     assert found.verdict in ("as good", "cannot tell")
     assert found.low < 0 < found.high
 
 
 def test_a_row_of_a_rare_class_is_still_one_row():
     # Ten rare rows in each fold, so one of them is worth 0.05 of balanced accuracy.
-    assert judged([-0.05] * 5, 1000, "balanced_accuracy", [4950, 50]).verdict == "cannot tell"
-    assert judged([-0.05] * 5, 1000, "balanced_accuracy", [2500, 2500]).verdict == "worse"
+    assert compare_gains([-0.05] * 5, 1000, "balanced_accuracy", [4950, 50]).verdict == "cannot tell"
+    assert compare_gains([-0.05] * 5, 1000, "balanced_accuracy", [2500, 2500]).verdict == "worse"
 
 
 def test_a_loss_in_each_of_three_folds_is_never_passed_off_as_noise():
-    assert judged([-0.1, -0.1, -0.1], 100).verdict == "worse"
-    assert judged([-0.09, -0.1, -0.12], 100).verdict == "worse"
-    assert judged([-0.05, -0.1, -0.15], 100).sentence("all features") == (
+    assert compare_gains([-0.1, -0.1, -0.1], 100).verdict == "worse"
+    assert compare_gains([-0.09, -0.1, -0.12], 100).verdict == "worse"
+    assert compare_gains([-0.05, -0.1, -0.15], 100).sentence("all features") == (
         "Against all features: cannot tell (accuracy -0.100; 95% interval -0.296 to +0.096). "
         "It is behind in every fold, so the loss may well be real."
     )
 
 
 def test_equal_scores_are_as_good_only_on_enough_rows():
-    assert judged([0] * 5, 100).verdict == "as good"
-    assert judged([0] * 5, 6).verdict == "cannot tell"
-    assert judged([0], 10_000).verdict == "cannot tell"
+    assert compare_gains([0] * 5, 100).verdict == "as good"
+    assert compare_gains([0] * 5, 6).verdict == "cannot tell"
+    assert compare_gains([0], 10_000).verdict == "cannot tell"
 
 
 @pytest.mark.parametrize("unit", [1e-10, 1, 1e6])
 def test_an_error_is_judged_and_shown_in_its_own_units(unit):
     def error(*gains):
-        return judged(unit * np.array(gains), 50, "neg_mean_absolute_error", level=-unit)
+        return compare_gains(unit * np.array(gains), 50, "neg_mean_absolute_error", level=-unit)
 
     assert error(0.01, -0.01, 0).verdict == "as good"
     assert error(0.1, -0.1, 0).verdict == "cannot tell"
@@ -61,12 +61,12 @@ def test_an_error_is_judged_and_shown_in_its_own_units(unit):
 
 @given(st.lists(st.integers(-6, 6), min_size=2, max_size=10))
 def test_swapping_the_methods_mirrors_the_interval(rows):
-    one, other = (judged(sign * np.array(rows) / 30, 30) for sign in (1, -1))
+    one, other = (compare_gains(sign * np.array(rows) / 30, 30) for sign in (1, -1))
     assert (one.low, one.high) == pytest.approx((-other.high, -other.low))
     assert (one.verdict == "better") == (other.verdict == "worse")
 
 
-def test_runs_on_one_split_are_ranked_unless_they_are_copies():
+def test_runs_on_one_split_are_ranked_unless_they_are_identical():
     rng, design = np.random.default_rng(0), Design(200, 60)
     scores = rng.normal(0.8, 0.02, (2, 1, 30))
     assert compare("accuracy", scores[0] + 0.03, scores[1], design).verdict == "better"
@@ -76,7 +76,7 @@ def test_runs_on_one_split_are_ranked_unless_they_are_copies():
     assert compare("accuracy", copies + 10 / 60, copies, design).verdict == "better"
 
 
-def test_more_runs_do_not_stand_in_for_more_splits():
+def test_more_runs_do_not_replace_more_splits():
     luck = np.c_[[0.05, -0.02, 0.04, 0.03, -0.01]]
     scores = np.random.default_rng(0).normal(0.8, 0.001, (5, 200))
     assert compare("accuracy", scores + luck, scores, Design(1000, 300)).verdict != "better"
@@ -103,10 +103,10 @@ def test_the_terminal_and_the_page_say_the_same_and_hold_no_row(tmp_path, metric
     table["y"] = signal if metric == "rmse" else signal > 1.5
     settings = {"algorithm": "anova", "size": 2, "learner": {"class": "sklearn.tree.ExtraTree"}, "folds": 3}
     settings["learner"]["class"] += "Regressor" if metric == "rmse" else "Classifier"
-    said = " ".join(repr(fsopt.select(table, "y", tmp_path, metric=metric, jobs=1, **settings)).split())
+    printed = " ".join(repr(fsopt.select(table, "y", tmp_path, metric=metric, jobs=1, **settings)).split())
     page = unescape((tmp_path / "report.html").read_text(encoding="utf-8"))
     verdicts = re.findall("<li>(Against .*?)</li>", page)
-    assert len(verdicts) == 2 and all(sentence in said for sentence in verdicts)
+    assert len(verdicts) == 2 and all(sentence in printed for sentence in verdicts)
     stored = " ".join(path.read_text(encoding="utf-8") for path in tmp_path.rglob("*.json"))
     assert '"density"' in stored
     cells = {f"{value:.6f}" for value in table[list("abcd")].to_numpy().ravel()}
@@ -126,7 +126,7 @@ def cross_validated(rng, rows, folds, signal, subsets):
 
 
 @pytest.mark.parametrize(("rows", "folds"), [(60, 3), (150, 5), (600, 3), (2000, 10)])
-def test_false_alarms_and_coverage_on_simulated_tables(rows, folds):
+def test_false_positive_rate_and_coverage_on_simulated_tables(rows, folds):
     rng, design = np.random.default_rng(0), Design(rows, rows / folds)
     tables = [cross_validated(rng, rows, folds, [1] * 4, [[0, 1], [2, 3], [0]]) for _ in range(200)]
     alike = [compare("accuracy", first, second, design).verdict for first, second, _ in tables]

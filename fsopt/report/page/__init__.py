@@ -1,1 +1,1 @@
-"""report.html."""
+"""Builds report.html."""

@@ -1,4 +1,4 @@
-"""What a run found, in a headline, a few figures and a few sentences."""
+"""The summary at the top of report.html: a headline, key numbers and a few sentences."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,19 +18,19 @@ from fsopt.report.tables.ranks import Ranking
 from fsopt.report.verdict import against_guessing, leak_warning
 from fsopt.report.words import counted, decimals, has_units, metric_title, number
 
-_STEADY = 0.75  # Nogueira et al. call stability above this excellent, and below the next poor
-_UNSTEADY = 0.4
+_EXCELLENT_STABILITY = 0.75  # thresholds from Nogueira et al. (2018)
+_POOR_STABILITY = 0.4
 
 
 @dataclass(frozen=True)
 class Conclusion:
     headline: str
-    figures: list[tuple[str, str]] = field(default_factory=list)  # value, label
+    key_numbers: list[tuple[str, str]] = field(default_factory=list)  # value, label
     sentences: list[str] = field(default_factory=list)
 
 
 def leading_cards(study: Study) -> list[Scorecard]:
-    """What the page dwells on: the first protocol with results, on unseen rows if any."""
+    """The scorecards that the page summarises: the first protocol with results, preferably held-out."""
     protocols = study.by_protocol(sweeps=False).values()
     return max(protocols, key=lambda cards: (any(card.records for card in cards), cards[0].unseen))
 
@@ -39,16 +39,20 @@ def conclude(study: Study) -> Conclusion:
     cards = list(dict.fromkeys(study.selection_cards())) if study.manifest.final else leading_cards(study)
     if not any(card.records for card in cards):
         return Conclusion("No job has finished")
-    found = _one_set(study, cards) if len(by_dataset(cards)) == 1 else _many_sets(study, cards)
+    conclusion = (
+        _conclude_one_dataset(study, cards)
+        if len(by_dataset(cards)) == 1
+        else _conclude_many_datasets(study, cards)
+    )
     if not cards[0].unseen:
-        found.sentences.insert(
+        conclusion.sentences.insert(
             0, f"{SAW_TEST_ROWS}, so these scores overstate how a subset does on new rows."
         )
-    found.sentences[:0] = leak_warning(_kept_leaks(study, cards))
-    found.sentences.extend(_optimism(study, cards))
+    conclusion.sentences[:0] = leak_warning(_kept_leaks(study, cards))
+    conclusion.sentences.extend(_optimism(study, cards))
     if study.manifest.published and (checked := check(study)).findings:
-        found.sentences.append(checked.summary)
-    return found
+        conclusion.sentences.append(checked.summary)
+    return conclusion
 
 
 def _kept_leaks(study: Study, cards: Sequence[Scorecard]) -> list[str]:
@@ -57,7 +61,7 @@ def _kept_leaks(study: Study, cards: Sequence[Scorecard]) -> list[str]:
     return [name for card in cards for name in card.kept_leaks()]
 
 
-def _one_set(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
+def _conclude_one_dataset(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
     dataset, final = cards[0].dataset, study.manifest.final
     metric, total = study.metric(dataset), len(dataset.features)
     scored = [card for card in cards if not isnan(study.score(card))]
@@ -73,57 +77,59 @@ def _one_set(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
         headline = (
             f"{best.method} scores {best.cell(metric)} on {dataset.title} with {size} of {total:,} features"
         )
-    figures = [
+    key_numbers = [
         (best.cell(metric), f"{score_title(best, metric)}, {'with selection' if final else best.method}")
     ]
     sentences = []
     if len({card.method for card in scored if card.selects}) > 1:
-        sentences.append("It scores best of the methods that select; picking the best flatters it a little.")
+        sentences.append("It is the best of the selection methods, so its score is slightly optimistic.")
     baseline = study.baseline([best, *cards] if study.manifest.baseline else cards)
     baseline = next((r for r in cards if r.entry is baseline.entry and r.learner == best.learner), baseline)
     if baseline is not best and baseline in scored:
         other = baseline.method if baseline.selects else f"all {total:,} {'columns' if final else 'features'}"
-        figures.append((baseline.cell(metric), f"The same with {other}"))
-        if gap := best.against(baseline, metric):
-            sentences.append(gap.sentence(baseline.method if baseline.selects else "all features"))
+        key_numbers.append((baseline.cell(metric), f"The same with {other}"))
+        if difference := best.against(baseline, metric):
+            sentences.append(difference.sentence(baseline.method if baseline.selects else "all features"))
     answers = Answers.of(study)
-    if final and abs(len(final.features) - (usual := best.mean("n_features"))) > max(1, usual / 4):
+    if final and abs(len(final.features) - (mean_size := best.mean("n_features"))) > max(1, mean_size / 4):
         then = f", so the score is a rough guide for these {size}"
         if answers and not answers.curve.priced:
-            then = f"; held to {size}, they score {answers.curve.shown(answers.curve.kept.score)}"
-        sentences.append(f"The folds kept {number(usual, 1)} columns on average{then}.")
+            then = f"; limited to {size}, they score {answers.curve.shown(answers.curve.kept.score)}"
+        sentences.append(f"The folds kept {number(mean_size, 1)} columns on average{then}.")
     if best.complete:
-        sentences += against_guessing(metric, best.by_split(metric), _guessing(dataset, metric), best.design)
-    figures.append((f"{size} of {total:,}", "Columns kept" if final else "Features kept, on average"))
+        sentences += against_guessing(
+            metric, best.by_split(metric), _guessing_score(dataset, metric), best.design
+        )
+    key_numbers.append((f"{size} of {total:,}", "Columns kept" if final else "Features kept, on average"))
     if answers:
         sentences += answers.curve.advice()
-        measured = [found for found in answers.importance.values() if found.value is not None]
-        if 2 * sum(found.tied for found in measured) > len(measured):
+        measured = [item for item in answers.importance.values() if item.value is not None]
+        if 2 * sum(item.tied for item in measured) > len(measured):
             sentences.append(
-                "The kept columns nearly repeat each other, so they matter as a set more than singly."
+                "The kept columns are nearly collinear, so they matter as a set more than singly."
             )
         elif measured:
-            clear = sum(not found.noise for found in measured)
-            figures.append((f"{clear} of {len(answers.importance)}", _clear_label(answers)))
-    if best.selects and not isnan(steadiness := stability_of(best)):
+            clear = sum(not item.noise for item in measured)
+            key_numbers.append((f"{clear} of {len(answers.importance)}", _clear_label(answers)))
+    if best.selects and not isnan(stability := stability_of(best)):
         if not answers:
             label = f"Stability: 1 if every {unit(cards)} picks the same, 0 if at random"
-            figures.append((number(steadiness, 2), label))
-        if steadiness < _UNSTEADY:
+            key_numbers.append((number(stability, 2), label))
+        if stability < _POOR_STABILITY:
             sentences.append(
-                f"The choice varies much between {unit(cards)}s: it is one workable subset among several."
+                f"The selection varies widely between {unit(cards)}s: other subsets may do as well."
             )
-        elif steadiness > _STEADY:
-            sentences.append(f"The {unit(cards)}s agree well on the choice.")
+        elif stability > _EXCELLENT_STABILITY:
+            sentences.append(f"The {unit(cards)}s select largely the same subset.")
     if best.unseen and best.selects and not answers:
-        own = best.cell("search_score")
+        search_score = best.cell("search_score")
         if final:
-            own = number(final.search_score, decimals(best.entry.metric, final.search_score))
+            search_score = number(final.search_score, decimals(best.entry.metric, final.search_score))
         sentences.append(
-            f"The search's own {metric_title(best.entry.metric)} was {own}. That is not the result: the "
-            f"scores above come from selecting anew in each {unit(cards)} and testing on the rows held out."
+            f"The search score ({metric_title(best.entry.metric)}) of {search_score} is optimistic. The "
+            f"scores above come from selecting again in each {unit(cards)} and testing on the rows held out."
         )
-    return Conclusion(headline, figures, sentences)
+    return Conclusion(headline, key_numbers, sentences)
 
 
 def _clear_label(answers: Answers) -> str:
@@ -131,13 +137,13 @@ def _clear_label(answers: Answers) -> str:
     return f"{which} columns that clearly matter"
 
 
-def _guessing(dataset: DatasetInfo, metric: str) -> float | None:
+def _guessing_score(dataset: DatasetInfo, metric: str) -> float | None:
     if metric == "accuracy" and metric not in dataset.guessing:  # as in older folders
         return max(dataset.classes.values()) / dataset.rows
     return dataset.guessing.get(metric)
 
 
-def _many_sets(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
+def _conclude_many_datasets(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
     ranking = Ranking.of(study, cards)
     sets, methods = ranking.scores.shape
     if not sets:
@@ -154,19 +160,19 @@ def _many_sets(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
         m for m in np.take(ranking.methods, np.argsort(ranks, kind="stable")) if by_method[m][0].selects
     ]
     rival = baseline if baseline != name else next((m for m in chosen if m != name), None)
-    figures, sentences = [], []
+    key_numbers, sentences = [], []
     metrics = {study.metric(card.dataset) for card in cards}
     for method in filter(None, (name, rival)):
-        own = [card for card in by_method[method] if card.dataset.title not in ranking.left_out]
+        group = [card for card in by_method[method] if card.dataset.title not in ranking.left_out]
         if len(metrics) == 1 and not has_units(*metrics):
             mean = ranking.scores[:, ranking.methods.index(method)].mean()
-            figures.append((number(mean), f"{score_title(own[0], *metrics)}, {method}"))
-        if own[0].selects:
-            share = np.mean([card.mean("n_features") / len(card.dataset.features) for card in own])
-            figures.append((f"{share:.0%}", f"Of the features kept, {method}"))
+            key_numbers.append((number(mean), f"{score_title(group[0], *metrics)}, {method}"))
+        if group[0].selects:
+            share = np.mean([card.mean("n_features") / len(card.dataset.features) for card in group])
+            key_numbers.append((f"{share:.0%}", f"Of the features kept, {method}"))
     if challenger := rival if name == baseline else name:
-        found = against_baseline(study, cards, study.metrics)
-        counts = tally(found[card] for card in by_method[challenger] if card in found)
+        differences = against_baseline(study, cards, study.metrics)
+        counts = tally(differences[card] for card in by_method[challenger] if card in differences)
         if verdicts := ", ".join(f"{verdict} on {count}" for verdict, count in counts.items() if count):
             sentences.append(f"{challenger} against {baseline}: {verdicts} of the data sets.")
     if methods >= 3 and sets >= statistics.MIN_SETS_FRIEDMAN:
@@ -175,12 +181,12 @@ def _many_sets(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
         if not differ:
             headline = f"No method is clearly best on {rows}; {name} {place}"
     elif methods > 1:
-        sentences.append("There are too few data sets or methods for Friedman's test of this order.")
-    return Conclusion(headline, figures, sentences)
+        sentences.append("There are too few data sets or methods to test this ranking with Friedman's test.")
+    return Conclusion(headline, key_numbers, sentences)
 
 
 def _optimism(study: Study, cards: Sequence[Scorecard]) -> list[str]:
-    """How much seeing the test rows adds, for the method that it adds most to."""
+    """A sentence on the selection bias from seeing the test rows, for the method with the largest bias."""
     seen = {
         (card.entry.dataset, card.method): card for card in study.cards if not card.unseen and card.complete
     }
@@ -189,17 +195,17 @@ def _optimism(study: Study, cards: Sequence[Scorecard]) -> list[str]:
     ]
     means = {
         method: np.mean(
-            [[study.score(seen[card.entry.dataset, method]), study.score(card)] for card in own], axis=0
+            [[study.score(seen[card.entry.dataset, method]), study.score(card)] for card in group], axis=0
         )
-        for method, own in grouped(paired, [card.method for card in paired]).items()
+        for method, group in grouped(paired, [card.method for card in paired]).items()
     }
     metrics = {study.metric(card.dataset) for card in paired}
     if len(metrics) != 1 or (has_units(*metrics) and len(by_dataset(paired)) > 1):
         return []
-    method, (flattered, honest) = max(means.items(), key=lambda item: item[1][0] - item[1][1])
+    method, (optimistic, held_out) = max(means.items(), key=lambda item: item[1][0] - item[1][1])
     digits = study.digits(paired[0].dataset)
     sentence = (
-        f"{method} scores {number(flattered, digits)} when selection sees the test rows, "
-        f"and {number(honest, digits)} on unseen rows."
+        f"{method} scores {number(optimistic, digits)} when selection sees the test rows, "
+        f"and {number(held_out, digits)} on unseen rows."
     )
-    return [f"{sentence} {WHY_THEY_DIFFER}" if flattered > honest else sentence]
+    return [f"{sentence} {WHY_THEY_DIFFER}" if optimistic > held_out else sentence]

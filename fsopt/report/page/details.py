@@ -1,4 +1,4 @@
-"""A closer look at one data set: how the searches went, and what one method chose."""
+"""Per-data-set figures and tables: search progress, selection frequency and checks of one subset."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -22,25 +22,25 @@ _MAX_NODES = 14
 _MAX_LINKS = 30
 _MAX_LISTED = 25
 _MAX_ADDED = 5
-_MAX_BESIDE_FRONT = 4  # methods; the range of a search's own front would squeeze more of them together
+_MAX_BESIDE_FRONT = 4  # methods; with more, the search's front would stretch the axes and crowd them
 
 
 @dataclass(frozen=True)
 class Focus:
-    """The method whose choice is shown, and the one of its searches that stands for the rest."""
+    """The method whose subset is shown in detail, and one representative search of it."""
 
     card: Scorecard
     record: Record
-    where: str  # which search that is
+    where: str  # describes that search, for captions
 
     @classmethod
     def of(cls, study: Study, cards: Sequence[Scorecard]) -> "Focus | None":
         """The selecting method with the best test score, and its final or else its first search."""
-        able = [card for card in cards if card.selects and card.leading and card.records]
-        if not able:
+        eligible = [card for card in cards if card.selects and card.leading and card.records]
+        if not eligible:
             return None
         card = max(
-            able, key=lambda card: (card.complete, -inf if isnan(score := study.score(card)) else score)
+            eligible, key=lambda card: (card.complete, -inf if isnan(score := study.score(card)) else score)
         )
         if study.manifest.final:
             return cls(card, study.manifest.final, "the final search (all rows)")
@@ -60,7 +60,7 @@ def charts(study: Study, cards: Sequence[Scorecard], stem: str) -> Iterator[Char
 
 
 def courses(study: Study, cards: Sequence[Scorecard], stem: str) -> Iterator[Chart]:
-    """How the searches went, for those with a swarm or a population."""
+    """Convergence, subset size and feature heat map of the population-based searches."""
     if "convergence" not in study.manifest.tables:
         yield from progress(f"{stem}_convergence", swarms(cards), "fitness", "Convergence")
     yield from progress(f"{stem}_feature_count", swarms(cards), "size", "Subset size during the search")
@@ -70,23 +70,23 @@ def courses(study: Study, cards: Sequence[Scorecard], stem: str) -> Iterator[Cha
 
 
 def search_against_unseen(study: Study, cards: Sequence[Scorecard]) -> Iterator[Chart]:
-    """A point per fold where there is one data set, else per data set; both scores by the search's metric."""
+    """Search score against test score in the search's metric: a point per data set, or per fold of one."""
     cards = [card for card in cards if card.unseen and card.leading and card.selects and card.records]
-    own_learner = [card for card in cards if not card.entry.settings.get("evaluate_with")]
-    for metric, same in grouped(own_learner, [card.entry.metric for card in own_learner]).items():
+    same_learner = [card for card in cards if not card.entry.settings.get("evaluate_with")]
+    for metric, same in grouped(same_learner, [card.entry.metric for card in same_learner]).items():
         by_fold = len({card.entry.dataset for card in same}) == 1
         series = {}
-        for title, own in grouped(same, [card.title for card in same]).items():
-            pairs = [[card.mean(measure) for card in own] for measure in ("search_score", metric)]
+        for title, group in grouped(same, [card.title for card in same]).items():
+            pairs = [[card.mean(measure) for card in group] for measure in ("search_score", metric)]
             series[title] = np.array(
-                [own[0].values("search_score"), own[0].values(metric)] if by_fold else pairs
+                [group[0].values("search_score"), group[0].values(metric)] if by_fold else pairs
             )
         points = np.hstack(list(series.values()))
         equal = np.tile([np.nanmin(points), np.nanmax(points)], (2, 1))
         labels = f"Search score ({metric_title(metric)})", "Score on unseen rows"
         caption = (
-            f"A point per {unit(same) if by_fold else 'data set'}. Below the line, a search promised more "
-            "than its subset gave on rows that it had not seen."
+            f"A point per {unit(same) if by_fold else 'data set'}. Below the line, the search score "
+            "overestimated the subset's score on unseen rows."
         )
         draw = partial(plots.scatter, series, *labels, {"Equal": equal})
         name = f"search_against_unseen_{metric}"
@@ -94,7 +94,7 @@ def search_against_unseen(study: Study, cards: Sequence[Scorecard]) -> Iterator[
 
 
 def chosen_features(focus: Focus, name: str, limit: int = _MAX_LISTED) -> Table:
-    """The features of the focus search: how often each was chosen, and the drop-one and redundancy checks."""
+    """The selected features, with their selection frequency and the drop-one and redundancy checks."""
     card, record = focus.card, focus.record
     counts, folds = card.counts(), len(card.records)
     drops, closest = record.diagnostics.get("drop_one", {}), record.diagnostics.get("redundancy", {})
@@ -114,21 +114,21 @@ def chosen_features(focus: Focus, name: str, limit: int = _MAX_LISTED) -> Table:
     if drops:
         notes.append(f"Change if dropped: {_change_note(focus)}")
     if closest:
-        notes.append("Redundancy: rank or categorical association with the closest, from 0 to 1.")
+        notes.append("Redundancy: rank correlation or categorical association with the closest, from 0 to 1.")
     if any("" in row for row in table.rows):
-        notes.append("Empty cells were not checked, to bound the time.")
+        notes.append("Empty cells were not checked, to save time.")
     return replace(table, notes=notes + cautions([card]))
 
 
 def add_one(focus: Focus, name: str) -> Iterator[Table]:
-    """The features left out that would add most."""
+    """The unselected features that would improve the score most."""
     if gains := focus.record.diagnostics.get("add_one"):
         rows = [
             [feature, _change(focus, gains[feature])]
             for feature in sorted(gains, key=lambda f: -gains[f])[:_MAX_ADDED]
         ]
         notes = [
-            f"The best of {len(gains)} features left out, tried in order of their own link to the target.",
+            f"The best of {len(gains)} unselected features, tried in order of univariate relevance.",
             f"Change if added: {_change_note(focus)}",
             *cautions([focus.card]),
         ]
@@ -147,20 +147,20 @@ def _score_against_size(study: Study, cards: Sequence[Scorecard], focus: Focus, 
     if not series:
         return
     points = np.hstack(list(series.values()))
-    guides, caption = {}, f"{score_title(focus.card, metric)}, as a mean over the {unit(cards)}s."
+    references, caption = {}, f"{score_title(focus.card, metric)}, as a mean over the {unit(cards)}s."
     if len(front := first_front(points[1], points[0])) > 1:
-        guides["Pareto front"] = _staircase(points[:, front])
+        references["Pareto front"] = _staircase(points[:, front])
         caption += " No method beats those on the Pareto front with as few features."
-    found = [] if study.manifest.final else focus.record.history.front
-    if len(found) > 1 and focus.card.entry.metric == metric and len(series) <= _MAX_BESIDE_FRONT:
-        guides["Front of search scores"] = _staircase(np.array(found).T)
+    search_front = [] if study.manifest.final else focus.record.history.front
+    if len(search_front) > 1 and focus.card.entry.metric == metric and len(series) <= _MAX_BESIDE_FRONT:
+        references["Front of search scores"] = _staircase(np.array(search_front).T)
         caption += (
-            f" The front of search scores is the best that {focus.card.title} saw at each size in "
+            f" The front of search scores is the best that {focus.card.title} found at each size in "
             f"{focus.where}; it is optimistic."
         )
-    if len(series) > 1 or guides:
+    if len(series) > 1 or references:
         y = metric_title(metric)
-        draw = partial(plots.scatter, series, "Features", capital(y), guides, log=True)
+        draw = partial(plots.scatter, series, "Features", capital(y), references, log=True)
         yield Chart(name, "Score against size", caption, draw, stamp(cards))
 
 
@@ -170,7 +170,7 @@ def _frequency(card: Scorecard, name: str) -> Iterator[Chart]:
         shares = {feature: count / len(card.records) for feature, count in counts.most_common(_MAX_ROWS)}
         caption = f"{card.title} chose {len(counts):,} of {len(card.dataset.features):,} features"
         caption += f" in at least one of {len(card.records)} {unit([card])}s"
-        caption += f"; these are the {_MAX_ROWS} commonest." if len(counts) > _MAX_ROWS else "."
+        caption += f"; these are the {_MAX_ROWS} most frequent." if len(counts) > _MAX_ROWS else "."
         draw = partial(plots.bars, shares, f"Share of {unit([card])}s")
         yield Chart(name, "Selection frequency", caption, draw, stamp([card]))
 
@@ -181,8 +181,8 @@ def _heat_map(focus: Focus, name: str) -> Iterator[Chart]:
         order = sorted(history.shares, key=lambda f: (f not in chosen, -sum(history.shares[f])))[:_MAX_ROWS]
         shares = {("● " if feature in chosen else "") + feature: history.shares[feature] for feature in order}
         caption = (
-            f"The share of {focus.card.title}'s candidates that held each leading feature as {focus.where} "
-            "went on. A dot marks those that it chose."
+            f"The share of {focus.card.title}'s candidates that included each feature during {focus.where}. "
+            "The most frequent features are shown, and a dot marks the selected ones."
         )
         draw = partial(plots.heat_map, shares, history.periods)
         yield Chart(name, "Selection over iterations", caption, draw, stamp([focus.card]))
@@ -197,7 +197,7 @@ def _network(card: Scorecard, name: str) -> Iterator[Chart]:
         links = [(a, b, count / len(card.records)) for (a, b), count in pairs.most_common(_MAX_LINKS)]
         nodes = nodes[: 1 + max(b for _, b, _ in links)]
         caption = (
-            f"The {len(links)} pairs that {card.title} most often chose together, among its commonest "
+            f"The {len(links)} pairs that {card.title} most often chose together, among its most frequent "
             f"features. The thickest arc stands for {max(pairs.values())} of {len(card.records)} "
             f"{unit([card])}s."
         )
@@ -205,15 +205,15 @@ def _network(card: Scorecard, name: str) -> Iterator[Chart]:
 
 
 def _boundary(focus: Focus, name: str) -> Iterator[Chart]:
-    if found := focus.record.diagnostics.get("boundary"):
+    if boundary := focus.record.diagnostics.get("boundary"):
         caption = (
-            f"The tint is what the learner predicts from the two strongest numeric features of "
+            f"The colour shows what the learner predicts from the two strongest numeric features of "
             f"{focus.where} by {focus.card.title}, when fitted to those two alone."
         )
-        if "density" in found:
+        if "density" in boundary:
             caption += " A marker's area shows how many rows lie near it; places with few have none."
-        title = "Decision boundary" if found["classes"] else "Prediction surface"
-        draw = partial(plots.boundary, found, focus.card.dataset.target)
+        title = "Decision boundary" if boundary["classes"] else "Prediction surface"
+        draw = partial(plots.boundary, boundary, focus.card.dataset.target)
         yield Chart(name, title, caption, draw, stamp([focus.card]))
 
 

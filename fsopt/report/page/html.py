@@ -20,46 +20,46 @@ from fsopt.report.tables.formats import plain
 from fsopt.report.words import slug
 
 _MAX_NOTES = 20
-_MAX_DATASETS = 12  # that get a section of their own
+_MAX_DATASETS = 12  # only this many get a section each
 
 
 def sections(study: Study, laid_out: Sequence[Table | Chart]) -> list[Section]:
-    """The body of the page: the config's tables, then each data set. A selection has its own."""
+    """The body of the page: the config's tables, then each data set. A selection has other sections."""
     if answers := Answers.of(study):
         return [section for section in selection.sections(study, answers, laid_out) if section.items]
     cards = leading_cards(study)
     results = Section("results", "Results", "", [*laid_out, *details.search_against_unseen(study, cards)])
-    if study.manifest.final and (focus := Focus.of(study, cards)):  # saved without the answers
+    if study.manifest.final and (focus := Focus.of(study, cards)):  # saved without inspection results
         charts = list(details.charts(study, cards, slug(1, cards[0].dataset.label)))
         chosen = details.chosen_features(focus, "chosen", selection.MAX_COLUMNS)
-        found = [
+        body = [
             Section("columns", "The columns to keep", "", [chosen, *charts[:2]]),
             results,
             Section("details", "A closer look", "", [*charts[2:], *details.add_one(focus, "add_one")]),
         ]
     else:
-        found = [results, *_datasets(study, cards)]
+        body = [results, *_datasets(study, cards)]
     if study.manifest.published and (checked := check(study)).findings:
-        found.append(Section("check", "Published cells", checked.summary, [checked.table], folded=True))
-    return [section for section in found if section.items]
+        body.append(Section("check", "Published cells", checked.summary, [checked.table], folded=True))
+    return [section for section in body if section.items]
 
 
 def _datasets(study: Study, cards: Sequence[Scorecard]) -> Iterator[Section]:
     datasets = by_dataset(cards)
-    for i, own in enumerate(datasets[:_MAX_DATASETS], 1):
-        if (focus := Focus.of(study, own)) is None:
+    for i, group in enumerate(datasets[:_MAX_DATASETS], 1):
+        if (focus := Focus.of(study, group)) is None:
             continue
-        dataset, stem = own[0].dataset, slug(i, own[0].dataset.label)
+        dataset, stem = group[0].dataset, slug(i, group[0].dataset.label)
         items: list[Table | Chart] = [
-            *details.charts(study, own, stem),
+            *details.charts(study, group, stem),
             *details.add_one(focus, f"{stem}_add_one"),
             details.chosen_features(focus, f"{stem}_chosen"),
         ]
         intro = (
-            f"{dataset.rows:,} rows, {len(dataset.features):,} features; protocol: {own[0].entry.protocol}."
+            f"{dataset.rows:,} rows, {len(dataset.features):,} features; protocol: {group[0].entry.protocol}."
         )
-        if len({card.title for card in own if card.selects}) > 1:
-            intro += f" Of the methods that select, {focus.card.title} scores best here."
+        if len({card.title for card in group if card.selects}) > 1:
+            intro += f" Of the selection methods, {focus.card.title} scores best here."
         if i == _MAX_DATASETS < len(datasets):
             intro += f" The other {len(datasets) - i} data sets appear in the tables only."
         yield Section(f"set_{stem}", dataset.title, intro, items, folded=i > 1)
@@ -68,7 +68,7 @@ def _datasets(study: Study, cards: Sequence[Scorecard]) -> Iterator[Section]:
 def html(
     study: Study, body: list[Section], svg: Callable[[Chart | Sketch], bytes], parts: Sequence[Manifest]
 ) -> str:
-    """`parts` are the manifests of the folders behind the study."""
+    """Render the page. `parts` are the manifests of the folders that the study was read from."""
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,

@@ -1,4 +1,4 @@
-"""The page of a selection: a section for each question that follows it."""
+"""The sections of a selection's page: size curve, importance, partial dependence and test scores."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,13 +14,13 @@ from fsopt.report.table import Chart, Section, Sketch, Table
 from fsopt.report.tables.comparison import stability_of
 from fsopt.report.words import counted, number
 
-MAX_COLUMNS = 60  # that are listed
-_NAMED = 5  # stand-ins
-_OPEN_EFFECTS = 8  # the others are folded away
-_EFFECTS = (
-    "The saved model's average prediction when one column is set to each value, and the others stay as they "
-    "are. All share one scale, so a flat line is a small effect. This shows what the model does, not what "
-    "causes what."
+MAX_COLUMNS = 60  # listed in the table
+_MAX_SUBSTITUTES = 5  # listed per column
+_OPEN_EFFECTS = 8  # further partial dependence plots start collapsed
+_DEPENDENCE_INTRO = (
+    "Partial dependence: the saved model's average prediction when one column is set to each value and the "
+    "others stay as they are. All plots share one scale, so a flat line is a small effect. They describe the "
+    "model, not cause and effect."
 )
 
 
@@ -34,21 +34,21 @@ def sections(study: Study, answers: Answers, laid_out: Sequence[Table | Chart]) 
         answers.frequency,
         answers.stand_ins,
         MAX_COLUMNS,
-        _NAMED,
+        _MAX_SUBSTITUTES,
     )
     effects = {name: answers.effects[name] for name in answers.ranked if name in answers.effects}
     panels = list(figures.effect_panels(effects, answers.importance, dataset.target))
-    unseen = (
-        f"In {counted(len(card.records), 'trial')}, called folds, columns were "
+    intro = (
+        f"In {counted(len(card.records), 'cross-validation fold')}, columns were "
         "chosen and a model was built on one part of the table, and tested on the unseen rest."
     )
     sizes: list[Table | Sketch] = (
         [*figures.size_figures(curve, guessing), curve.table()] if len(curve.sizes) > 1 else []
     )
     return [
-        Section("sizes", "How many columns?", unseen, sizes),
+        Section("sizes", "How many columns?", intro, sizes),
         Section("columns", "Why these columns?", "", [columns]),
-        Section("effects", "What does each do?", _EFFECTS, panels[:_OPEN_EFFECTS]),
+        Section("effects", "What does each column do?", _DEPENDENCE_INTRO, panels[:_OPEN_EFFECTS]),
         Section("other_effects", "More effects", "", panels[_OPEN_EFFECTS:], folded=True),
         Section(
             "results",
@@ -59,23 +59,23 @@ def sections(study: Study, answers: Answers, laid_out: Sequence[Table | Chart]) 
         Section(
             "search",
             "The search",
-            _search(study, answers),
+            _search_intro(study, answers),
             [*laid_out, *details.courses(study, study.cards, "search")],
             folded=True,
         ),
     ]
 
 
-def _search(study: Study, answers: Answers) -> str:
+def _search_intro(study: Study, answers: Answers) -> str:
     card, final = answers.card, study.manifest.final
     assert final is not None
     text = (
-        f"{card.title} chose the columns. Its own score, {answers.curve.shown(final.search_score)}, comes "
-        "from the rows that it chose them on, so it is no estimate."
+        f"{card.title} chose the columns. Its search score, {answers.curve.shown(final.search_score)}, "
+        "comes from the rows that it chose them on, so it is optimistic."
     )
-    if isnan(steadiness := stability_of(card)):
+    if isnan(stability := stability_of(card)):
         return text
-    return f"{text} Stability is {number(steadiness, 2)}: 1 if every fold picks the same, 0 if at random."
+    return f"{text} Stability is {number(stability, 2)}: 1 if every fold picks the same, 0 if at random."
 
 
 def _scores(card: Scorecard, baseline: Scorecard) -> Table:

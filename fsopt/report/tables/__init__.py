@@ -1,1 +1,1 @@
-"""The layouts that `tables` can name, and the formats that they are written in."""
+"""The layouts that a config can list under `tables`, and their output formats."""

@@ -1,4 +1,4 @@
-"""The layouts that set methods side by side: by score, size, fitness, cost and stability."""
+"""Tables that compare methods by test score, subset size, fitness, cost and stability."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -41,57 +41,57 @@ from fsopt.report.words import capital, has_units, metric_title, number, slug, u
 
 
 def comparison(study: Study) -> Iterator[Table]:
-    """Mean and spread of the test score."""
+    """Mean and standard deviation of the test score."""
     for protocol, cards in study.by_protocol().items():
         scores = grouped(cards, [score_title(card, study.metric(card.dataset)) for card in cards])
         title, notes = next(iter(scores)), terms(cards) + caveats(cards)
         if len(scores) > 1:
-            where = {name: dict.fromkeys(card.dataset.title for card in own) for name, own in scores.items()}
+            where = {
+                name: dict.fromkeys(card.dataset.title for card in group) for name, group in scores.items()
+            }
             title = "Scores on the test rows"
             notes = [f"{name}: {', '.join(sets)}." for name, sets in where.items()] + notes
         yield tested(study, cards, study.metrics, study.stem("comparison", protocol), title, notes)
 
 
 def sizes(study: Study) -> Iterator[Table]:
-    """Mean and spread of the subset's size."""
+    """Mean and standard deviation of the subset size."""
     for protocol, all_cards in study.by_protocol().items():
         cards, stem = per_search(all_cards), study.stem("sizes", protocol)
         measures = dict.fromkeys(study.metrics, "n_features")
         table = tested(study, cards, measures, stem, "Features selected", caveats(cards), 1)
         shares = [
-            f"{np.mean(list(map(_share_kept, own))):.0%}" if all(card.complete for card in own) else "NA"
-            for own in by_method(cards).values()
+            f"{np.mean(list(map(_share_kept, group))):.0%}" if all(card.complete for card in group) else "NA"
+            for group in by_method(cards).values()
         ]
         yield replace(table, rows=[*table.rows, ["Mean share", *shares]])
 
 
 def fitness(study: Study) -> Iterator[Table]:
-    """The best, mean and worst fitness that the searches ended with, and its spread."""
+    """The best, mean and worst final fitness of the searches, and its standard deviation."""
     for protocol, all_cards in study.by_protocol().items():
         cards, digits = per_search(all_cards), 4
         means = {card: card.cell("fitness", digits) for card in cards}
-        notes = [
-            f"Over the {unit(cards)}s. Fitness is the search's own objective, not a score on unseen rows."
-        ]
-        found: Differences = {}
+        notes = [f"Over the {unit(cards)}s. Fitness is the search's objective, not a score on unseen rows."]
+        diffs: Differences = {}
         merits = None
         if aspects := differing(cards):
             notes.append(f"These fitnesses cannot be compared: the methods differ in {', '.join(aspects)}.")
         else:
-            found = against_baseline(study, cards, dict.fromkeys(study.metrics, "fitness"))
+            diffs = against_baseline(study, cards, dict.fromkeys(study.metrics, "fitness"))
             merits = {card: round(card.mean("fitness"), digits) for card in cards}
-            notes += ["The highest mean on each data set is marked.", *legend(study, cards, found)]
+            notes += ["The highest mean on each data set is marked.", *legend(study, cards, diffs)]
 
         lines: dict[str, dict[Scorecard, str]] = {
             "Best": {},
-            "Mean": with_marks(means, found),
+            "Mean": with_marks(means, diffs),
             "SD": {},
             "Worst": {},
         }
         for card in cards:
             ordered = np.sort(card.values("fitness")) if card.records else [np.nan]
             for name, value in {"Best": ordered[-1], "SD": card.sd("fitness"), "Worst": ordered[0]}.items():
-                lines[name][card] = card.marked(number(value, digits)) + (f" {NO_MARK}" if found else "")
+                lines[name][card] = card.marked(number(value, digits)) + (f" {NO_MARK}" if diffs else "")
         grids = [
             dataset_rows(cards, cells, merits if name == "Mean" else None) for name, cells in lines.items()
         ]
@@ -100,7 +100,7 @@ def fitness(study: Study) -> Iterator[Table]:
             for same_set in zip(*grids, strict=True)
             for name, (dataset, *cells) in zip(lines, same_set, strict=True)
         ]
-        rows += [[label, "", *cells] for label, *cells in totals_row(cards, found)]
+        rows += [[label, "", *cells] for label, *cells in totals_row(cards, diffs)]
         columns = method_columns(cards)
         columns.insert(1, Column("Fitness"))
         yield Table(
@@ -111,34 +111,34 @@ def fitness(study: Study) -> Iterator[Table]:
 def differences(study: Study) -> Iterator[Table]:
     """Each method's test score minus the baseline's, with its interval and verdict."""
     for protocol, cards in study.by_protocol().items():
-        found = against_baseline(study, cards, study.metrics)
+        diffs = against_baseline(study, cards, study.metrics)
         rows = [
-            [card.dataset.title, card.method, gap.amount, gap.interval, gap.verdict.value]
-            for card, gap in found.items()
+            [card.dataset.title, card.method, diff.amount, diff.interval, diff.verdict.value]
+            for card, diff in diffs.items()
         ]
         columns = [Column(label) for label in ("Data set", "Method", "Difference", f"{CONFIDENCE} interval")]
         columns.append(Column("Verdict", text=True))
-        metrics = " or ".join(dict.fromkeys(unnegated_title(gap.measure) for gap in found.values()))
+        metrics = " or ".join(dict.fromkeys(unnegated_title(diff.measure) for diff in diffs.values()))
         title = f"{capital(metrics)} against {study.baseline(cards).title}"
-        notes = [*notes_on_tests(found), *caveats(cards)]
-        if any(gap.splits == 1 and gap.interval for gap in found.values()):
+        notes = [*notes_on_tests(diffs), *caveats(cards)]
+        if any(diff.splits == 1 and diff.interval for diff in diffs.values()):
             notes.insert(0, "On one split, the difference is the median over all pairs of runs.")
         yield Table(study.stem("differences", protocol), title, columns, rows, notes, stubs=2)
 
 
 def metrics(study: Study) -> Iterator[Table]:
-    """Several scores side by side: the config's `metrics`, or else all that were taken."""
+    """Several metrics side by side: the config's `metrics`, or else all that were computed."""
     for protocol, all_cards in study.by_protocol().items():
-        cards = [card for own in by_dataset(all_cards) for card in own]
-        taken = (name for card in cards for record in card.records for name in record.scores[card.learner])
-        names = list(dict.fromkeys(study.manifest.metrics or taken))
-        found = {name: against_baseline(study, cards, dict.fromkeys(study.metrics, name)) for name in names}
+        cards = [card for group in by_dataset(all_cards) for card in group]
+        computed = (name for card in cards for record in card.records for name in record.scores[card.learner])
+        names = list(dict.fromkeys(study.manifest.metrics or computed))
+        diffs = {name: against_baseline(study, cards, dict.fromkeys(study.metrics, name)) for name in names}
         columns = [
-            with_marks({card: card.cell(name, spread=True) for card in cards}, found[name]) for name in names
+            with_marks({card: card.cell(name, spread=True) for card in cards}, diffs[name]) for name in names
         ]
         rows = [[card.dataset.title, card.method, *(cells[card] for cells in columns)] for card in cards]
         notes = [f"Mean ± one standard deviation over the {unit(cards)}s."]
-        notes += [note for name in names for note in legend(study, cards, found[name])]
+        notes += [note for name in names for note in legend(study, cards, diffs[name])]
         labels = ["Data set", "Method", *(capital(metric_title(name)) for name in names)]
         yield Table(
             study.stem("metrics", protocol),
@@ -151,23 +151,23 @@ def metrics(study: Study) -> Iterator[Table]:
 
 
 def box_plots(study: Study) -> Iterator[Chart]:
-    """For each data set, the spread of each method's test scores."""
+    """A box plot of each method's test scores, per data set."""
     for protocol, cards in study.by_protocol().items():
-        for i, own in enumerate(by_dataset(cards), 1):
-            dataset, metric = own[0].dataset, study.metric(own[0].dataset)
-            samples = {card.method: card.values(metric) for card in own if not isnan(card.mean(metric))}
+        for i, group in enumerate(by_dataset(cards), 1):
+            dataset, metric = group[0].dataset, study.metric(group[0].dataset)
+            samples = {card.method: card.values(metric) for card in group if not isnan(card.mean(metric))}
             if samples:
                 name = f"{study.stem('box_plot', protocol)}_{slug(i, dataset.label)}"
                 caption = (
-                    f"A box holds the middle half of the {unit(own)}s, with a line at their median. "
-                    "Whiskers reach the furthest within 1.5 box lengths."
+                    f"A box holds the middle half of the {unit(group)}s, with a line at their median. "
+                    "Whiskers reach the furthest point within 1.5 interquartile ranges."
                 )
-                draw = partial(plots.boxes, samples, score_title(own[0], metric))
-                yield Chart(name, f"Scores on {dataset.title}", caption, draw, stamp(own))
+                draw = partial(plots.boxes, samples, score_title(group[0], metric))
+                yield Chart(name, f"Scores on {dataset.title}", caption, draw, stamp(group))
 
 
 def costs(study: Study) -> Iterator[Table]:
-    """What each method's search took, beside what it kept and scored, as means over the data sets."""
+    """Each method's evaluations and CPU time beside its subset size and score, averaged over data sets."""
     for protocol, all_cards in study.by_protocol().items():
         cards = [card for card in all_cards if card.leading]
         metrics = {study.metric(card.dataset) for card in cards}
@@ -182,9 +182,9 @@ def costs(study: Study) -> Iterator[Table]:
             "CPU s": (lambda card: card.mean("seconds"), 2),
         }
         rows, sets = [], len(by_dataset(cards))
-        for title, own in grouped(cards, [card.title for card in cards]).items():
-            whole = len(own) == sets and all(card.complete for card in own)
-            cells = [number(float(np.mean([*map(of, own)])), digits) for of, digits in measures.values()]
+        for title, group in grouped(cards, [card.title for card in cards]).items():
+            whole = len(group) == sets and all(card.complete for card in group)
+            cells = [number(float(np.mean([*map(of, group)])), digits) for of, digits in measures.values()]
             rows.append([title, *(cell if whole else "NA" for cell in cells)])
         notes = [
             f"Per search, as a mean over the {unit(cards)}s and then the data sets; NA unless a method "
@@ -202,7 +202,7 @@ def stability_of(card: Scorecard) -> float:
 
 
 def stability(study: Study) -> Iterator[Table]:
-    """How alike a method's subsets are."""
+    """Selection stability: how similar a method's subsets are across folds or runs."""
     for protocol, all_cards in study.by_protocol().items():
         if cards := [card for card in per_search(all_cards) if card.selects]:
             values = {card: round(stability_of(card), 2) for card in cards}

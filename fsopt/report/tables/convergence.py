@@ -1,4 +1,4 @@
-"""How fast searches get where they get. All scores here are the searches' own."""
+"""Convergence curves and evaluations to reach a target. These use search scores, not test scores."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -13,16 +13,16 @@ from fsopt.report.table import Best, Chart, Column, Table
 from fsopt.report.words import metric_title, number, slug
 
 _POINTS = 80
-_WARM_UP = 0.02  # of a search, left out of its curve: the first random candidates would set the whole scale
-_UNLIKE_BUDGETS = 10  # the ratio of the longest search to the shortest from which the axis is logarithmic
+_WARM_UP = 0.02  # share of a search that is not drawn: its first random candidates would dominate the scale
+_LOG_AXIS_RATIO = 10  # the x axis is logarithmic if one search is this many times longer than another
 
 
 def convergence(study: Study) -> Iterator[Chart]:
     """For each data set, the best fitness so far against the number of evaluations."""
     for protocol, cards in study.by_protocol().items():
-        for i, own in enumerate(by_dataset(cards), 1):
-            name = f"{study.stem('convergence', protocol)}_{slug(i, own[0].dataset.label)}"
-            yield from progress(name, searches(own), "fitness", f"Convergence on {own[0].dataset.title}")
+        for i, group in enumerate(by_dataset(cards), 1):
+            name = f"{study.stem('convergence', protocol)}_{slug(i, group[0].dataset.label)}"
+            yield from progress(name, searches(group), "fitness", f"Convergence on {group[0].dataset.title}")
 
 
 def progress(name: str, cards: Sequence[Scorecard], field: str, title: str) -> Iterator[Chart]:
@@ -30,7 +30,7 @@ def progress(name: str, cards: Sequence[Scorecard], field: str, title: str) -> I
     if not cards:
         return
     lengths = [card.values("evaluations").max() for card in cards]
-    log = max(lengths) >= _UNLIKE_BUDGETS * min(lengths)
+    log = max(lengths) >= _LOG_AXIS_RATIO * min(lengths)
     lines, bands = {}, {}
     for card in cards:
         evaluations, curves = _curves(card.records, field, log)
@@ -39,18 +39,18 @@ def progress(name: str, cards: Sequence[Scorecard], field: str, title: str) -> I
     what = "Best fitness so far" if field == "fitness" else "Features in the best subset"
     caption = f"{what}, as a mean over the {unit(cards)}s, in a band of ± one standard error."
     if field == "fitness":
-        caption += " Fitness is the search's own objective, not a score on unseen rows."
+        caption += " Fitness is the search's objective, not a score on unseen rows."
     draw = partial(plots.lines, lines, "Evaluations", what, log=log, bands=bands)
     yield Chart(name, title, caption, draw, stamp(cards))
 
 
 def swarms(cards: Sequence[Scorecard]) -> list[Scorecard]:
-    """The searches that move a population through iterations."""
+    """The population-based searches."""
     return [card for card in searches(cards) if "swarm_size" in card.entry.settings]
 
 
 def searches(cards: Sequence[Scorecard]) -> list[Scorecard]:
-    """The scorecards that tried several subsets in every fold."""
+    """The scorecards whose algorithm evaluated more than one subset in every fold."""
     return [
         card
         for card in cards
@@ -70,21 +70,21 @@ def evaluations_to_target(study: Study) -> Iterator[Table]:
         baseline = study.baseline(shown)
         errors = all(card.entry.metric == "accuracy" for card in shown)
         word = "error" if errors else " or ".join(dict.fromkeys(metric_title(r.entry.metric) for r in shown))
-        rows = [row for own in by_dataset(shown) for row in _race(own, ready, baseline, errors)]
+        rows = [row for group in by_dataset(shown) for row in _dataset_rows(group, ready, baseline, errors)]
         labels = ["Data set", "Method", f"Target {word}", "Median evaluations", "Mean evaluations"]
         labels += ["Faster/same/slower", f"Final search {word}"]
         notes = [
             f"In each {unit(shown)} the target is the worst final search {word} of the methods, so all "
             "reach it; the table gives its mean. The fewest median evaluations are marked. "
             f"Faster/same/slower counts {unit(shown)}s against {baseline.title}.",
-            "These are the searches' own scores, not scores on unseen rows.",
+            "These are search scores, not scores on unseen rows.",
             *cautions(shown),
         ]
         stem, title = study.stem("evaluations_to_target", protocol), f"Evaluations to reach a given {word}"
         yield Table(stem, title, [Column(label) for label in labels], rows, notes, stubs=2)
 
 
-def _race(
+def _dataset_rows(
     cards: Sequence[Scorecard], ready: Sequence[Scorecard], baseline: Scorecard, errors: bool
 ) -> Iterator[list[str]]:
     """The rows of one data set. Only finished methods take part."""
@@ -117,7 +117,7 @@ def _first_reaching(record: Record, target: float) -> int:
 
 
 def _curves(records: Sequence[Record], field: str, log: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Some numbers of evaluations, and each search's level there. One that stops early holds its level."""
+    """A grid of evaluation counts, and each search's value at them. One that stopped keeps its last."""
     end = max(record.evaluations for record in records)
     start = max(_WARM_UP * end, *(record.history.steps[0].evaluations for record in records))
     grid = np.unique((np.geomspace if log else np.linspace)(start, end, _POINTS).round())

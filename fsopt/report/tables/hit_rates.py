@@ -1,4 +1,4 @@
-"""Tables laid out like those of Ren et al. (2007), and the same searches on unseen rows."""
+"""Per-class recall (hit rate) tables as in Ren et al. (2007), and the same searches on unseen rows."""
 
 from collections.abc import Iterator, Sequence
 
@@ -16,53 +16,53 @@ _RATES = {"positive_hit_rate": "Pos.", "negative_hit_rate": "Neg.", "accuracy": 
 
 def hit_rates(study: Study) -> Iterator[Table]:
     """A row per data set; positive, negative and overall hit rate under each method."""
-    source = source_of(study)
+    paper = source_of(study)
     for stem, cards in _as_published(study, "hit_rates"):
-        methods, rows = _methods(source, cards), []
-        quoted = {card.method for card in cards if source.cell(card, "accuracy", 4)}
-        for own in by_dataset(cards):
-            placed = {card.method: card for card in own}
-            cells = [_beside(source, placed.get(method), rate) for method in methods for rate in _RATES]
-            rows.append([own[0].dataset.title, *cells])
+        methods, rows = _method_headings(paper, cards), []
+        quoted = {card.method for card in cards if paper.cell(card, "accuracy", 4)}
+        for part in by_dataset(cards):
+            by_method = {card.method: card for card in part}
+            cells = [_rate_pair(paper, by_method.get(method), rate) for method in methods for rate in _RATES]
+            rows.append([part[0].dataset.title, *cells])
         columns = [
             Column(label, heading, pair=("ours", "publ.") if method in quoted else ())
             for method, heading in methods.items()
             for label in _RATES.values()
         ]
-        notes = ["Each pair is our figure, then the published one."] if quoted else []
+        notes = ["Each pair is our result, then the published one."] if quoted else []
         notes.append(
             "Pos., Neg.: the hit rate on the positive and the negative class; NA with more than two classes."
         )
-        notes += _notes(source, cards)
+        notes += _notes(paper, cards)
         notes += [
-            source.notes[label] for label in source.notes if label in {card.entry.algorithm for card in cards}
+            paper.notes[label] for label in paper.notes if label in {card.entry.algorithm for card in cards}
         ]
-        title = source.title("hit_rates", "Average hit rates")
+        title = paper.title("hit_rates", "Average hit rates")
         yield Table(stem, title, [Column("Data set"), *columns], rows, notes)
 
 
 def feature_counts(study: Study) -> Iterator[Table]:
     """A row per data set; the mean number of selected features under each method."""
-    source = source_of(study)
+    paper = source_of(study)
     for stem, all_cards in _as_published(study, "feature_counts"):
         if not (cards := [card for card in all_cards if card.selects]):
             continue
-        methods = _methods(source, cards)
-        quoted = {card.method for card in cards if source.cell(card, "n_features", 1)}
+        methods = _method_headings(paper, cards)
+        quoted = {card.method for card in cards if paper.cell(card, "n_features", 1)}
         keys = [(method, who) for method in methods for who in ("ours", "published")]
         rows = []
-        for own in by_dataset(cards):
-            cells = {(card.method, "ours"): card.cell("n_features", 1) for card in own}
-            cells |= {(card.method, "published"): source.cell(card, "n_features", 1) for card in own}
-            dataset = own[0].dataset
+        for part in by_dataset(cards):
+            cells = {(card.method, "ours"): card.cell("n_features", 1) for card in part}
+            cells |= {(card.method, "published"): paper.cell(card, "n_features", 1) for card in part}
+            dataset = part[0].dataset
             rows.append(
                 [f"{dataset.title} ({len(dataset.features):,})", *(cells.get(key, "") for key in keys)]
             )
         columns = [
             Column(who, methods[method]) if quoted else Column(methods[method]) for method, who in keys
         ]
-        title = source.title("feature_counts", "Average number of selected features")
-        notes = ["In brackets, the number of all features.", *_notes(source, cards)]
+        title = paper.title("feature_counts", "Average number of selected features")
+        notes = ["The total number of features is in brackets.", *_notes(paper, cards)]
         yield Table(stem, title, [Column("Data set"), *columns], rows, notes).without_empty_columns()
 
 
@@ -80,41 +80,41 @@ def unseen_rows(study: Study) -> Iterator[Table]:
         group = protocol_heading(protocols[protocol][0])
         columns += [Column(heading, group), Column("Features", group)]
     rows = []
-    for own in by_dataset(cards):
-        for method, same in grouped(own, [card.method for card in own]).items():
-            metric = study.metric(own[0].dataset)
+    for part in by_dataset(cards):
+        for method, same in grouped(part, [card.method for card in part]).items():
+            metric = study.metric(part[0].dataset)
             cells: dict[str, list[str]] = {
                 card.entry.protocol: [card.cell(metric, 4), card.cell("n_features", 1)] for card in same
             }
-            rows.append([own[0].dataset.title, method, *(c for p in order for c in cells.get(p, ["", ""]))])
+            rows.append([part[0].dataset.title, method, *(c for p in order for c in cells.get(p, ["", ""]))])
     notes = [WHY_THEY_DIFFER, *caveats(cards), *source_of(study).budget_notes(cards)]
     yield Table("unseen_rows", "The same methods on unseen rows", columns, rows, notes, stubs=2)
 
 
 def _as_published(study: Study, name: str) -> list[tuple[str, list[Scorecard]]]:
-    """Each table's file stem and scorecards: under `paper` if that was run, else of each protocol."""
+    """Each table's file name and scorecards: protocol `paper` if it was run, else every protocol."""
     protocols = study.by_protocol()
     if "paper" in protocols:
         return [(name, protocols["paper"])]
     return [(study.stem(name, protocol), cards) for protocol, cards in protocols.items()]
 
 
-def _methods(source: Paper, cards: Sequence[Scorecard]) -> dict[str, str]:
+def _method_headings(paper: Paper, cards: Sequence[Scorecard]) -> dict[str, str]:
     """Each method's heading."""
-    short = {card.method for card in cards if source.falls_short(card)}
+    short = {card.method for card in cards if paper.falls_short(card)}
     return {card.method: card.method for card in cards} | {name: f"{name} (smaller budget)" for name in short}
 
 
-def _beside(source: Paper, card: Scorecard | None, rate: str) -> str:
+def _rate_pair(paper: Paper, card: Scorecard | None, rate: str) -> str:
     """Our rate and, if there is one, the published rate."""
-    return "/".join(filter(None, [card.cell(rate, 4), source.cell(card, rate, 4)])) if card else ""
+    return "/".join(filter(None, [card.cell(rate, 4), paper.cell(card, rate, 4)])) if card else ""
 
 
-def _notes(source: Paper, cards: Sequence[Scorecard]) -> list[str]:
+def _notes(paper: Paper, cards: Sequence[Scorecard]) -> list[str]:
     notes = caveats(cards)
-    if any(source.cell(card, "accuracy", 4) for card in cards):
+    if any(paper.cell(card, "accuracy", 4) for card in cards):
         unlike = (
-            ", where selection saw the test rows" if cards[0].unseen and source.protocol == "paper" else ""
+            ", where selection saw the test rows" if cards[0].unseen and paper.protocol == "paper" else ""
         )
-        notes.append(f"Published: {source.citation}{unlike}.")
-    return notes + source.budget_notes(cards)
+        notes.append(f"Published: {paper.citation}{unlike}.")
+    return notes + paper.budget_notes(cards)

@@ -1,4 +1,4 @@
-"""A table as LaTeX, for a two-column paper: at one type size, in a column or else across the page."""
+"""Writes a table as LaTeX for a two-column paper: one column wide if it fits, else the full page."""
 
 import re
 import textwrap
@@ -15,11 +15,11 @@ _POINTS = dict.fromkeys(" .,:()/ijlt", 2.2) | dict.fromkeys("±%mw+=", 6.2)
 _CAPITAL, _OTHER = 5.6, 4.0
 _PARAGRAPH = 40  # characters, past which a text column wraps
 _PAGE_ROWS = 60
-_MARK = re.compile(r" ([+=?\- ])$")  # of a verdict, after a figure
+_MARK = re.compile(r" ([+=?\- ])$")  # a verdict's symbol after a number
 
 _ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
-    | {character: f"{{{character}}}" for character in "[]*-"}  # arguments of \\, and ligatures
+    | {character: f"{{{character}}}" for character in "[]*-"}  # else read as arguments of \\ or ligatures
     | {
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
@@ -50,7 +50,7 @@ _FLOAT = r"""\begin{{{environment}}}[tbp]
 
 
 def as_latex(table: Table) -> str:
-    """A table too wide for the page continues below itself, and one too long in another float."""
+    """A table that is too wide continues below itself. One that is too long continues in another float."""
     parts = [
         replace(part, rows=part.rows[start : start + _PAGE_ROWS])
         for part in table.split([width + _GAP for width in _widths(table)], _PAGE_WIDTH)
@@ -62,10 +62,10 @@ def as_latex(table: Table) -> str:
     return _PREAMBLE + "".join(
         _FLOAT.format(
             environment="table" if narrow else "table*",
-            title=_escaped(f"{title} (continued)" if i else title),
+            title=_escape(f"{title} (continued)" if i else title),
             name=f"{table.name}_{i + 1}" if i else table.name,
             body="\n\\par\\medskip\n".join(map(_tabular, stacked)),
-            notes=" ".join(map(_escaped, table.notes)),
+            notes=" ".join(map(_escape, table.notes)),
         )
         for i, stacked in enumerate(floats)
     )
@@ -84,32 +84,34 @@ def _tabular(table: Table) -> str:
     ]
     if groups := table.groups():
         first = next(i for i, column in enumerate(table.columns, 1) if column.group)
-        lines.append(line([rf"\multicolumn{{{span}}}{{c}}{{{_escaped(group)}}}" for group, span in groups]))
+        lines.append(line([rf"\multicolumn{{{span}}}{{c}}{{{_escape(group)}}}" for group, span in groups]))
         lines.append(rf"\cline{{{first}-{len(table.columns)}}}")
     lines += [line([_heading(table, i, widths[i]) for i in positions]), r"\midrule"]
     for row in table.display_rows():
-        lines.append(line([_escaped(row[i]) if table.is_text(i) else _figure(row[i]) for i in positions]))
+        lines.append(
+            line([_escape(row[i]) if table.is_text(i) else _numeric_cell(row[i]) for i in positions])
+        )
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}"])
 
 
 def _heading(table: Table, column: int, width: float) -> str:
     caption = plain(table.columns[column].caption)
     if table.is_text(column) or _points(caption) <= width:
-        return _escaped(caption)
+        return _escape(caption)
     lines = textwrap.wrap(caption, max(1, int(width / _OTHER)), break_long_words=False)
-    return r"\begin{tabular}[b]{@{}r@{}}" + r"\\".join(map(_escaped, lines)) + r"\end{tabular}"
+    return r"\begin{tabular}[b]{@{}r@{}}" + r"\\".join(map(_escape, lines)) + r"\end{tabular}"
 
 
-def _figure(cell: str) -> str:
-    """Set tight, with a verdict's mark in a box of one width, so that digits line up."""
-    text = _escaped(_MARK.sub("", cell).replace(" ± ", "±"))
+def _numeric_cell(cell: str) -> str:
+    """A compact numeric cell. The verdict's symbol gets a fixed-width box, so that digits line up."""
+    text = _escape(_MARK.sub("", cell).replace(" ± ", "±"))
     text = re.sub(r"(?<!\w)-(?=\d)", "$-$", text)
     if isinstance(cell, Best):
         text = rf"\textbf{{{text}}}"
     return rf"{text}\makebox[0.9em][r]{{${mark[1]}$}}" if (mark := _MARK.search(cell)) else text
 
 
-def _escaped(text: str) -> str:
+def _escape(text: str) -> str:
     return re.sub(r"\{-\}(?!\{-\})", "-", plain(text).translate(_ESCAPES))
 
 
@@ -118,7 +120,7 @@ def _wraps(table: Table, column: int) -> bool:
 
 
 def _widths(table: Table) -> list[float]:
-    """Roughly, in points. A heading over figures wraps."""
+    """Approximate column widths in points. The heading of a numeric column may wrap."""
     widths = []
     for i, column in enumerate(table.columns):
         heading = [column.caption] if table.is_text(i) else column.caption.split()

@@ -1,4 +1,4 @@
-"""folds.csv and summary.csv."""
+"""The data frames that are saved as folds.csv and summary.csv."""
 
 import json
 
@@ -54,6 +54,6 @@ def _keys(card: Scorecard) -> tuple[str, ...]:
 
 
 def _measures(study: Study) -> list[str]:
-    found = {name for card in study.cards for record in card.records for name in record.scores[card.learner]}
-    others = sorted(found.difference(_SCORES))
+    names = {name for card in study.cards for record in card.records for name in record.scores[card.learner]}
+    others = sorted(names.difference(_SCORES))
     return ["n_features", "fitness", *_SCORES, *_COSTS, "search_score", *others, "hypervolume"]

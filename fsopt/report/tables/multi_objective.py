@@ -1,4 +1,4 @@
-"""Each search's Pareto front of error against size: its hypervolume and IGD, and its picture."""
+"""Tables of hypervolume and inverted generational distance (IGD), and plots of the Pareto fronts."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -14,10 +14,12 @@ from fsopt.report.tables.grid import tested
 from fsopt.report.tables.terms import terms
 from fsopt.report.words import metric_title, slug
 
-_HYPERVOLUME = "The area that a front of (share of the features, {}) dominates, up to (1, 1); more is better."
+_HYPERVOLUME = (
+    "The area that a front of (share of the features, {}) dominates, up to (1, 1); higher is better."
+)
 _IGD = (
     "The mean distance, in (share of the features, {}), from the joint front of all searches on the same "
-    "split to a search's own; less is better."
+    "split to this search's front; lower is better."
 )
 _ON_TEST_ROWS = (
     "The subsets of each search's front are scored on the test rows, and the dominated ones dropped."
@@ -35,9 +37,9 @@ def igd(study: Study) -> Iterator[Table]:
 def fronts(study: Study) -> Iterator[Chart]:
     """For each data set, the training and the test front of each method's median run."""
     for protocol, cards in _with_fronts(study):
-        for i, own in enumerate(by_dataset(cards), 1):
-            dataset = own[0].dataset
-            medians = {card: _median_run(card) for card in own if not isnan(card.mean("hypervolume"))}
+        for i, group in enumerate(by_dataset(cards), 1):
+            dataset = group[0].dataset
+            medians = {card: _median_run(card) for card in group if not isnan(card.mean("hypervolume"))}
             for side in _sides(protocol) if medians else ():
                 series = {}
                 for card, record in medians.items():
@@ -45,9 +47,9 @@ def fronts(study: Study) -> Iterator[Chart]:
                     shares, errors = card.fronts.points([record], training=side == "training").T
                     series[card.title] = np.array([shares * len(dataset.features), errors])
                 name = f"{study.stem(f'front_{side}', protocol)}_{slug(i, dataset.label)}"
-                caption = f"Each method's front in its {unit(own)} of median test hypervolume."
-                draw = partial(plots.fronts, series, "Features", f"{side.title()} {_error(own)}")
-                yield Chart(name, f"{side.title()} fronts on {dataset.title}", caption, draw, stamp(own))
+                caption = f"Each method's front in its {unit(group)} of median test hypervolume."
+                draw = partial(plots.fronts, series, "Features", f"{side.title()} {_error(group)}")
+                yield Chart(name, f"{side.title()} fronts on {dataset.title}", caption, draw, stamp(group))
 
 
 def _tables(study: Study, measure: str, title: str, meaning: str) -> Iterator[Table]:
@@ -57,7 +59,7 @@ def _tables(study: Study, measure: str, title: str, meaning: str) -> Iterator[Ta
             if side == "test":
                 name, notes = measure, [*notes, _ON_TEST_ROWS, *caveats(cards)]
             else:
-                name, notes = f"training_{measure}", [*notes, "The searches' own scores.", *cautions(cards)]
+                name, notes = f"training_{measure}", [*notes, "These are search scores.", *cautions(cards)]
             heading, stem = f"{title} of the {side} fronts", study.stem(name, protocol)
             yield tested(study, cards, dict.fromkeys(study.metrics, name), stem, heading, notes)
 
@@ -73,7 +75,7 @@ def _sides(protocol: str) -> tuple[str, ...]:
 
 
 def _median_run(card: Scorecard) -> Record:
-    """Of an even number, the lower of the middle two."""
+    """The run with the median hypervolume; of an even number, the lower of the middle two."""
     volumes = card.values("hypervolume")
     defined = np.count_nonzero(~np.isnan(volumes))
     return card.records[np.argsort(volumes, kind="stable")[(defined - 1) // 2]]

@@ -22,19 +22,19 @@ class Ranking:
     """The mean scores of all methods on the data sets that all of them finished."""
 
     methods: list[str]
-    scores: np.ndarray  # (sets, methods)
+    scores: np.ndarray  # (n_datasets, n_methods)
     left_out: list[str]  # the titles of the other data sets
 
     @classmethod
     def of(cls, study: Study, cards: Sequence[Scorecard]) -> "Ranking":
         methods = list(dict.fromkeys(card.method for card in cards))
         rows, left_out = [], []
-        for own in by_dataset(cards):
-            scores = {card.method: study.score(card) for card in own if card.complete}
+        for group in by_dataset(cards):
+            scores = {card.method: study.score(card) for card in group if card.complete}
             if all(not isnan(scores.get(method, np.nan)) for method in methods):
                 rows.append([scores[method] for method in methods])
             else:
-                left_out.append(own[0].dataset.title)
+                left_out.append(group[0].dataset.title)
         return cls(methods, np.reshape(rows, (-1, len(methods))), left_out)
 
 
@@ -55,11 +55,9 @@ def ranks(study: Study) -> Iterator[Table | Chart]:
                 f"Too few {short} for Friedman's test: it needs 3 methods on {MIN_SETS_FRIEDMAN} sets."
             )
         elif (p := statistics.friedman(ranking.scores)) >= ALPHA:
-            notes.append(
-                f"Friedman's test shows no difference among the methods (p: {_p(p)}); no pairs follow it."
-            )
+            notes.append(f"Friedman's test shows no difference (p: {_format_p(p)}); no pairs are tested.")
         else:
-            notes.append(f"Friedman's test shows that the methods differ (p: {_p(p)}).")
+            notes.append(f"Friedman's test shows that the methods differ (p: {_format_p(p)}).")
             tests["Friedman-Holm p"] = statistics.rank_tests(means, control, sets)[others]
         if sets < MIN_SETS_WILCOXON:
             notes.append(f"Too few data sets for Wilcoxon's test: it needs {MIN_SETS_WILCOXON}.")
@@ -72,7 +70,9 @@ def ranks(study: Study) -> Iterator[Table | Chart]:
             notes.append(
                 f"Each p is against {baseline}, with Holm's correction for {len(others)} comparisons."
             )
-        adjusted = [dict(zip(others, map(_p, statistics.holm(p)), strict=True)) for p in tests.values()]
+        adjusted = [
+            dict(zip(others, map(_format_p, statistics.holm(p)), strict=True)) for p in tests.values()
+        ]
         rows = [
             [
                 ranking.methods[i],
@@ -84,15 +84,15 @@ def ranks(study: Study) -> Iterator[Table | Chart]:
         columns = [Column(label) for label in ("Method", "Mean rank", *tests)]
         yield Table(study.stem("ranks", protocol), "Mean ranks", columns, rows, notes + caveats(cards))
         if 3 <= methods <= _MAX_DRAWN and sets >= MIN_SETS_FRIEDMAN:
-            gap = statistics.critical_difference(methods, sets)
+            cd = statistics.critical_difference(methods, sets)
             caption = (
                 f"Mean ranks on {sets} data sets. Nemenyi's test at {ALPHA} does not tell apart the methods "
-                f"that a bar joins: they are within the critical difference of {gap:.2f} ranks."
+                f"that a bar joins: they are within the critical difference of {cd:.2f} ranks."
             )
-            draw = partial(plots.critical_difference, dict(zip(ranking.methods, means, strict=True)), gap)
+            draw = partial(plots.critical_difference, dict(zip(ranking.methods, means, strict=True)), cd)
             name = study.stem("critical_difference", protocol)
             yield Chart(name, "Critical difference", caption, draw, stamp(cards))
 
 
-def _p(value: float) -> str:
+def _format_p(value: float) -> str:
     return "< 0.001" if value < 0.001 else f"{value:.3f}"

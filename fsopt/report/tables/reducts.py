@@ -1,4 +1,4 @@
-"""Tables laid out like those of Zhang, Wang and Qiu (2011). Swept entries are left to `sweeps`."""
+"""Rough-set reduct tables as in Zhang, Wang and Qiu (2011). Parameter sweeps are in `sweeps`."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,37 +16,39 @@ _MAX_LISTED = 100
 
 def reduct_sizes(study: Study) -> Iterator[Table]:
     """A row per data set and their mean; the number of attributes under each method."""
-    source, cards = source_of(study), _first_protocol(study)
+    paper, cards = source_of(study), _first_protocol(study)
     methods = grouped(cards, [card.title for card in cards])
     rows, datasets = [], by_dataset(cards)
-    for own in datasets:
-        cells = {card.title: _size(card) for card in own}
-        rows.append([own[0].dataset.title, f"{own[0].dataset.rows:,}", *(cells.get(m, "") for m in methods)])
+    for part in datasets:
+        cells = {card.title: _size(card) for card in part}
+        rows.append(
+            [part[0].dataset.title, f"{part[0].dataset.rows:,}", *(cells.get(m, "") for m in methods)]
+        )
     means = [
-        number(float(np.mean([card.mean("n_features") for card in own])), 2)
-        if len(own) == len(datasets) and all(card.complete for card in own)
+        number(float(np.mean([card.mean("n_features") for card in part])), 2)
+        if len(part) == len(datasets) and all(card.complete for card in part)
         else "NA"
-        for own in methods.values()
+        for part in methods.values()
     ]
     rows.append(["Mean", "", *means])
     notes = caveats(cards)
-    published = [source.value(own[0].entry.algorithm, "mean", "n_features") for own in methods.values()]
-    if any(published) and set(source.mean_of) == {card.entry.dataset for card in cards}:
+    published = [paper.value(part[0].entry.algorithm, "mean", "n_features") for part in methods.values()]
+    if any(published) and set(paper.mean_of) == {card.entry.dataset for card in cards}:
         rows.append(
             ["Published mean", "", *("" if value is None else number(value, 2) for value in published)]
         )
-        notes.append(f"Published: {source.citation}.")
+        notes.append(f"Published: {paper.citation}.")
     if proofs := {card.title for card in cards if any("proven" in record.details for record in card.records)}:
         notes.append(f"{', '.join(sorted(proofs))}: the proven minimum.")
     if any(map(_unproven, cards)):
         notes.append("<= shows that the proof ran out of time.")
     columns = [Column(label) for label in ("Data set", "Rows", *methods)]
-    yield Table("reduct_sizes", source.title("reduct_sizes", "Number of attributes"), columns, rows, notes)
+    yield Table("reduct_sizes", paper.title("reduct_sizes", "Number of attributes"), columns, rows, notes)
 
 
 def reducts(study: Study) -> Iterator[Table]:
     """The attributes that each method chose, numbered from 1."""
-    cards = [card for own in by_dataset(_first_protocol(study)) for card in own if card.selects]
+    cards = [card for part in by_dataset(_first_protocol(study)) for card in part if card.selects]
     rows = []
     for card in cards:
         subsets = Counter(tuple(record.features) for record in card.records)
@@ -57,27 +59,29 @@ def reducts(study: Study) -> Iterator[Table]:
         listed += f" (in {count} of {len(card.records)} {unit(cards)}s)" if len(subsets) > 1 else ""
         rows.append([card.dataset.title, card.title, f"{card.dataset.rows:,}", card.marked(listed)])
     columns = [Column("Data set"), Column("Method"), Column("Rows"), Column("Attributes", text=True)]
-    notes = [f"Attributes are numbered from 1. Where {unit(cards)}s differ, the commonest subset is shown."]
+    notes = [
+        f"Attributes are numbered from 1. Where {unit(cards)}s differ, the most frequent subset is shown."
+    ]
     title = source_of(study).title("reducts", "The selected attributes")
     yield Table("reducts", title, columns, rows, notes + caveats(cards), stubs=2)
 
 
 def accuracies(study: Study) -> Iterator[Table]:
     """A row per data set and method; each learner's score under each protocol."""
-    source, protocols = source_of(study), study.by_protocol(sweeps=False)
+    paper, protocols = source_of(study), study.by_protocol(sweeps=False)
     cards = [
         card for protocol in sorted(protocols, key=lambda p: p != "paper") for card in protocols[protocol]
     ]
     keys = list(dict.fromkeys((card.entry.protocol, card.learner) for card in cards))
     rows = []
-    for own in by_dataset(cards):
-        dataset = own[0].dataset
-        for title, same in grouped(own, [card.title for card in own]).items():
+    for part in by_dataset(cards):
+        dataset = part[0].dataset
+        for title, same in grouped(part, [card.title for card in part]).items():
             cells = {
                 (card.entry.protocol, card.learner): card.cell(study.metric(dataset), 4) for card in same
             }
             stubs = [f"{dataset.title} ({dataset.rows:,} rows)", title]
-            rows.append([*stubs, source.cell(same[0], "accuracy", 4), *(cells.get(key, "") for key in keys)])
+            rows.append([*stubs, paper.cell(same[0], "accuracy", 4), *(cells.get(key, "") for key in keys)])
     columns = [Column("Data set"), Column("Method"), Column("Published")]
     for protocol, learner in keys:
         group = protocol_heading(protocols[protocol][0])
@@ -85,12 +89,12 @@ def accuracies(study: Study) -> Iterator[Table]:
     notes = caveats(cards)
     if "paper" in protocols and len(protocols) > 1:
         notes.insert(0, WHY_THEY_DIFFER)
-    if any(source.cell(card, "accuracy", 4) for card in cards):
-        notes.append(f"Published, for each learner: {source.citation}.")
+    if any(paper.cell(card, "accuracy", 4) for card in cards):
+        notes.append(f"Published, for each learner: {paper.citation}.")
     if any(card.learner == "bayes" for card in cards):
-        notes.append("Naive Bayes is scikit-learn's GaussianNB, whose figures differ from Weka's.")
+        notes.append("Naive Bayes is scikit-learn's GaussianNB, whose results differ from Weka's.")
     metrics = " or ".join(dict.fromkeys(metric_title(study.metric(card.dataset)) for card in cards))
-    title = source.title("accuracies", f"Mean {metrics}")
+    title = paper.title("accuracies", f"Mean {metrics}")
     yield Table("accuracies", title, columns, rows, notes, stubs=2).without_empty_columns()
 
 

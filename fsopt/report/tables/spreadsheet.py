@@ -1,4 +1,4 @@
-"""CSV that a spreadsheet opens without running any of it."""
+"""Writes CSV that is safe from formula injection when a spreadsheet opens it."""
 
 import re
 from typing import Any

@@ -1,4 +1,4 @@
-"""The table that suits any run."""
+"""The default summary table."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from fsopt.report.words import metric_title
 
 
 def summary(study: Study) -> Iterator[Table]:
-    """Per data set and method: the subset's size, the score on the test rows, and the search's own."""
+    """Per data set and method: the subset size, the test score and the search score."""
     for protocol, all_cards in study.by_protocol().items():
         by_metric = grouped(all_cards, [study.metric(card.dataset) for card in all_cards])
         for metric, cards in by_metric.items():
@@ -33,11 +33,11 @@ def summary(study: Study) -> Iterator[Table]:
                 ]
                 for card in cards
             ]
-            pursued = " or ".join(dict.fromkeys(metric_title(card.entry.metric) for card in cards))
+            optimised = " or ".join(dict.fromkeys(metric_title(card.entry.metric) for card in cards))
             notes = [
                 f"Means over the {unit(cards)}s, ± one standard deviation.",
-                "In brackets, the number of all features.",
-                f"The search score is the {pursued} on the rows that steered the search; it is no estimate.",
+                "The total number of features is in brackets.",
+                f"The search score is the {optimised} on the rows that the search used, so it is optimistic.",
                 *caveats(cards),
             ]
             stem = study.stem("summary", protocol) + (f"_{metric}" if len(by_metric) > 1 else "")

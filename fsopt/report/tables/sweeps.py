@@ -1,4 +1,4 @@
-"""A result against a swept setting, as a table and as curves."""
+"""Parameter sweeps: a result against the values of one setting, as a table and as curves."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -19,24 +19,24 @@ _MAX_LISTED = 20
 def sweep(study: Study) -> Iterator[Table | Chart]:
     """Each learner's test score against each swept setting."""
     cards = [card for card in study.cards if card.entry.swept and not on_dependency_curve(study, card)]
-    for stem, key, own in _sweeps("sweep", cards):
-        measure = score_title(own[0], study.metric(own[0].dataset))
+    for stem, key, group in _sweeps("sweep", cards):
+        measure = score_title(group[0], study.metric(group[0].dataset))
         yield from _curves(
-            study, "sweep", stem, key, own, measure, study.score, lambda card: learner_title(card.learner)
+            study, "sweep", stem, key, group, measure, study.score, lambda card: learner_title(card.learner)
         )
 
 
 def dependency_curve(study: Study) -> Iterator[Table | Chart]:
-    """The rough-set dependency of all the attributes in play, against a swept radius."""
+    """The rough-set dependency degree of all candidate attributes, against the neighbourhood radius."""
 
     def dependency(card: Scorecard) -> float:
         values = [record.details.get("full_dependency", nan) for record in card.records]
         return float(np.mean(values)) if values else nan
 
     cards = [card for card in study.cards if card.leading and on_dependency_curve(study, card)]
-    for stem, key, own in _sweeps("dependency_curve", cards):
+    for stem, key, group in _sweeps("dependency_curve", cards):
         yield from _curves(
-            study, "dependency_curve", stem, key, own, "Dependency", dependency, lambda _: "Dependency"
+            study, "dependency_curve", stem, key, group, "Dependency", dependency, lambda _: "Dependency"
         )
 
 
@@ -46,12 +46,12 @@ def on_dependency_curve(study: Study, card: Scorecard) -> bool:
 
 
 def _sweeps(name: str, cards: Sequence[Scorecard]) -> list[tuple[str, str, list[Scorecard]]]:
-    """The file stem, first setting and scorecards of each sweep of a data set, algorithm and protocol."""
+    """Each sweep's file name, first swept setting and scorecards, per data set, algorithm and protocol."""
     keys = [repr((r.entry.dataset, r.entry.name, r.entry.protocol, list(r.entry.swept))) for r in cards]
     groups = list(grouped(cards, keys).values())[:_MAX_SWEEPS]
     return [
-        (f"{name}_{i}" if len(groups) > 1 else name, next(iter(own[0].entry.swept)), own)
-        for i, own in enumerate(groups, 1)
+        (f"{name}_{i}" if len(groups) > 1 else name, next(iter(group[0].entry.swept)), group)
+        for i, group in enumerate(groups, 1)
     ]
 
 
@@ -65,7 +65,7 @@ def _curves(
     value: Callable[[Scorecard], float],
     name: Callable[[Scorecard], str],
 ) -> Iterator[Table | Chart]:
-    """Each value of any other swept setting gets a curve, as does a second entry on the same values."""
+    """A table and a plot against `key`, with a curve per combination of the other swept settings."""
 
     def cell(card: Scorecard) -> str:
         return card.marked(number(value(card), study.digits(card.dataset) if layout == "sweep" else 3))
@@ -77,7 +77,7 @@ def _curves(
             label += "'"
         curves.setdefault(label, {})[str(card.entry.swept[key])] = card
     points = {str(card.entry.swept[key]): card.entry.swept[key] for card in cards}
-    rows = [[at, *(cell(own[at]) if at in own else "" for own in curves.values())] for at in points]
+    rows = [[at, *(cell(group[at]) if at in group else "" for group in curves.values())] for at in points]
     first = cards[0]
     title = source_of(study).title(
         layout,
@@ -87,13 +87,13 @@ def _curves(
     if dropped := first.entry.settings.get("drop"):
         kept = [str(i) for i, feature in enumerate(first.dataset.features, 1) if feature not in dropped]
         if len(kept) <= _MAX_LISTED:
-            notes.insert(0, f"Only attributes {', '.join(kept)} are in play.")
+            notes.insert(0, f"Only attributes {', '.join(kept)} are candidates.")
     yield Table(stem, title, [Column(key), *map(Column, curves)], rows, notes)
     numeric = all(type(point) in (int, float) for point in points.values())
     xs = points if numeric else {point: i for i, point in enumerate(points)}
     lines = {
-        label: np.array(sorted((xs[point], value(card)) for point, card in own.items())).T
-        for label, own in curves.items()
+        label: np.array(sorted((xs[point], value(card)) for point, card in group.items())).T
+        for label, group in curves.items()
     }
     draw = partial(plots.lines, lines, key, measure, markers=True, ticks=None if numeric else list(points))
     yield Chart(stem, title, " ".join(notes), draw, stamp(cards))

@@ -1,4 +1,4 @@
-"""Whether the methods of a table competed on equal terms."""
+"""Notes on whether a comparison is fair: the same learner, objective, budget and initialisation."""
 
 from collections.abc import Callable, Sequence
 
@@ -20,12 +20,12 @@ def differing(cards: Sequence[Scorecard]) -> list[str]:
     return [
         name
         for name, among, value in aspects
-        if any(value(card) != value(own[0]) for own in by_dataset(among) for card in own)
+        if any(value(card) != value(group[0]) for group in by_dataset(among) for card in group)
     ]
 
 
 def terms(cards: Sequence[Scorecard]) -> list[str]:
-    """Sentences on what the methods share or differ in."""
+    """Sentences on the settings that the methods share or differ in."""
     notes, searching = [], _searching(cards)
     if aspects := differing(cards):
         notes.append(f"Besides how they select, the methods differ in: {', '.join(aspects)}.")
@@ -44,12 +44,12 @@ def terms(cards: Sequence[Scorecard]) -> list[str]:
 
 
 def _first_populations(cards: Sequence[Scorecard]) -> list[str]:
-    """Where searches start can matter more than how they move, above all on wide tables."""
+    """A note if initialisations differ. On wide tables, they can matter more than the algorithm does."""
     titles: dict[str, list[str]] = {}
     for card in cards:
         if rule := card.entry.settings.get("first_population"):
             titles.setdefault(rule, []).append(card.title)
-    starts = "; ".join(f"{rule} for {some(own)}" for rule, own in titles.items())
+    starts = "; ".join(f"{rule} for {some(group)}" for rule, group in titles.items())
     return [f"The searches differ in their first population: {starts}."] if len(titles) > 1 else []
 
 
