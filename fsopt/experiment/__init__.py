@@ -1,1 +1,1 @@
-"""From a config to a folder of records."""
+"""Plans an experiment's jobs, runs them, and stores their records in a results folder."""

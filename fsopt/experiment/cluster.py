@@ -1,4 +1,4 @@
-"""Runs assignments on an existing Dask cluster. Its workers need fsopt, and none of this machine's files."""
+"""Runs assignments on an existing Dask cluster. Its workers need fsopt, but no shared file system."""
 
 import logging
 import pickle
@@ -26,22 +26,21 @@ from fsopt.experiment.job import Assignment
 from fsopt.experiment.workers import TICK, Done, Event, attempt
 
 _CONNECT_SECONDS = 5
-_RECOUNT_SECONDS = 2  # workers come and go
+_RECOUNT_SECONDS = 2  # how often the cluster's threads are counted, since workers come and go
 
 
 def connect(address: str) -> Any:
-    """A Dask client for the scheduler at this address, whose workers all run this same fsopt."""
+    """A Dask client for the scheduler at this address. Checks that all workers run this version of fsopt."""
     try:
         from distributed import Client
     except ImportError:
         raise InputError("--scheduler needs Dask. Install fsopt with its `dask` extra.") from None
-    if not address.strip():  # Dask would start a cluster of its own
+    if not address.strip():  # Dask would start a local cluster
         raise InputError("--scheduler needs an address, such as tcp://127.0.0.1:8786.")
     for logger in ("distributed", "distributed.client"):
-        logging.getLogger(logger).setLevel(logging.CRITICAL)  # what matters is raised
+        logging.getLogger(logger).setLevel(logging.CRITICAL)  # errors are raised as exceptions instead
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # its own table of versions
+        with warnings.catch_warnings(action="ignore"):  # Dask warns of version mismatches; we check below
             client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(
@@ -49,8 +48,8 @@ def connect(address: str) -> Any:
             "Check that `dask scheduler` is running, and the address that it printed."
         ) from error
     try:
-        for worker, theirs in client.run(code.fingerprint, on_error="return").items():
-            _compare(f"the worker at {worker}", {} if isinstance(theirs, Exception) else theirs)
+        for worker, versions in client.run(code.fingerprint, on_error="return").items():
+            _check_versions(f"the worker at {worker}", {} if isinstance(versions, Exception) else versions)
     except BaseException:
         client.close()
         raise
@@ -67,13 +66,13 @@ def run_on_cluster(
     datasets: Mapping[str, Dataset],
     modules: Mapping[str, bytes],
 ) -> Generator[Event, None, None]:
-    """Run the assignments in order, one for each of the cluster's threads at a time."""
+    """Run the assignments in order, as many at a time as the cluster has threads."""
     try:
         yield from _run(client, deque(assignments), datasets, modules)
     except (OSError, RuntimeError, CancelledError) as error:
         cause = f"could not run the jobs ({error})" if client.status == "running" else "has gone"
         raise ConnectionError(
-            f"the Dask scheduler {cause}. Finished jobs are kept; the same command carries on."
+            f"the Dask scheduler {cause}. Finished jobs are kept; run the same command again to resume."
         ) from error
 
 
@@ -81,10 +80,10 @@ def _run(
     client: Any, waiting: deque[Assignment], datasets: Mapping[str, Dataset], modules: Mapping[str, bytes]
 ) -> Generator[Event, None, None]:
     running: dict[Any, Assignment] = {}
-    ended: SimpleQueue[Any] = SimpleQueue()
+    finished: SimpleQueue[Any] = SimpleQueue()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        # As tasks, which the scheduler runs again if a worker is lost; scattered data would be lost with it.
+        # Tables are submitted as tasks, which Dask reruns if a worker is lost. Scattered data would be gone.
         tables = {
             label: client.submit(pickle.loads, pickle.dumps(datasets[label]), pure=False)
             for label in {assignment.method.dataset for assignment in waiting}
@@ -97,50 +96,48 @@ def _run(
                 yield "The cluster has no workers; waiting for one to join."
         while waiting and len(running) < threads:
             assignment = waiting.popleft()
-            own = (
-                cloudpickle.dumps(assignment),
-                pickle.dumps(tuple(modules.items())),
-            )  # as bytes, Dask leaves them alone
-            future = client.submit(_work, *own, tables[assignment.method.dataset], pure=False)
+            # These are sent as bytes, so that Dask does not look into them or unpickle them.
+            payload = cloudpickle.dumps(assignment), pickle.dumps(tuple(modules.items()))
+            future = client.submit(_work, *payload, tables[assignment.method.dataset], pure=False)
             running[future] = assignment
-            future.add_done_callback(ended.put)
+            future.add_done_callback(finished.put)
         with suppress(Empty):
-            future = ended.get(timeout=TICK)
-            yield running.pop(future), _ending(future)
+            future = finished.get(timeout=TICK)
+            yield running.pop(future), _result_of(future)
         yield None
 
 
-def _ending(future: Any) -> Done:
+def _result_of(future: Any) -> Done:
     from distributed import KilledWorker
 
     try:
-        theirs, done = future.result()
+        versions, done = future.result()
     except KilledWorker:
         return Done(failure="Each worker that took this job died. If memory ran out, give workers more.")
     except ImportError:
-        theirs, done = {}, None
-    _compare("a worker that joined the cluster", theirs)
+        versions, done = {}, None
+    _check_versions("a worker that joined the cluster", versions)
     return done
 
 
-def _compare(worker: str, theirs: dict[str, str]) -> None:
-    ours, fix = code.fingerprint(), "Install the same versions everywhere, and restart the workers."
-    if not theirs:
-        raise InputError(f"{worker} cannot import fsopt {ours['fsopt']}. {fix}")
-    for name, number in ours.items():
-        if theirs.get(name) != number:
+def _check_versions(worker: str, versions: dict[str, str]) -> None:
+    local, fix = code.fingerprint(), "Install the same versions everywhere, and restart the workers."
+    if not versions:
+        raise InputError(f"{worker} cannot import fsopt {local['fsopt']}. {fix}")
+    for name, number in local.items():
+        if versions.get(name) != number:
             raise InputError(
-                f"versions differ: {worker} has {name} {theirs.get(name)}, and this machine {number}. {fix}"
+                f"versions differ: {worker} has {name} {versions.get(name)}, and this machine {number}. {fix}"
             )
 
 
-_setting_up = threading.Lock()
+_setup_lock = threading.Lock()
 _installed: dict[bytes, tempfile.TemporaryDirectory[str]] = {}
 
 
 def _work(assignment: bytes, modules: bytes, data: Dataset) -> tuple[dict[str, str], Done]:
-    """On a worker: its versions, and how the assignment ended."""
-    with _setting_up:
+    """Runs on a worker. Returns the worker's versions and the assignment's result."""
+    with _setup_lock:
         _use_one_thread()
         if modules not in _installed:
             _install(modules)
@@ -153,7 +150,7 @@ def _use_one_thread() -> None:
 
 
 def _install(modules: bytes) -> None:
-    """Put the user's own modules in place of those of an earlier run."""
+    """Make the user's modules importable on this worker, replacing those of an earlier run."""
     while _installed:
         _, earlier = _installed.popitem()
         sys.path.remove(earlier.name)

@@ -1,4 +1,4 @@
-"""The code that a result depends on: fsopt's, the libraries', and the user's own modules."""
+"""Tracks the code that a result depends on: fsopt, its libraries, and the user's modules."""
 
 import ast
 import hashlib
@@ -20,37 +20,37 @@ from fsopt.errors import InputError
 from fsopt.hashing import digest
 from fsopt.learners.registry import LEARNERS
 
-_COMPUTING = ("algorithms", "data", "experiment", "learners", "scoring")  # the packages behind a record
+_COMPUTING = ("algorithms", "data", "experiment", "learners", "scoring")  # the packages that affect results
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "pandas")
 _IMPORT_PATH = re.compile(r"[^\W\d]\w*([.:]\w+)+")
 
 
 @cache
 def versions() -> dict[str, str]:
-    """The versions of Python, fsopt and the libraries, and a hash of the part of fsopt that computes."""
+    """The versions of Python, fsopt and the libraries, and a hash of the source that affects results."""
     files = [file for name in _COMPUTING for file in sorted((folders.PACKAGE / name).rglob("*.py"))]
     sources = [file.read_text(encoding="utf-8") for file in (*files, folders.PACKAGE / "jit.py")]
-    own = {"python": platform.python_version(), "fsopt": __version__, "fsopt code": digest(sources)}
-    return own | {name: version(name) for name in _LIBRARIES}
+    core = {"python": platform.python_version(), "fsopt": __version__, "fsopt code": digest(sources)}
+    return core | {name: version(name) for name in _LIBRARIES}
 
 
 def fingerprint() -> dict[str, str]:
-    """What must be the same for two results to be interchangeable."""
+    """The versions that must match for two results to be interchangeable."""
     return {name: number for name, number in versions().items() if name != "python"}
 
 
 def look_in(folder: Path) -> None:
-    """Let import paths find the modules in a folder. Installed modules of the same name come first."""
+    """Make a folder's modules importable. Installed modules of the same name take precedence."""
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
     importlib.invalidate_caches()
 
 
 def own_code(values: Any) -> tuple[dict[str, bytes], dict[str, str]]:
-    """The code behind the import paths among a config's values, which have been imported by now.
+    """The code that a config's import paths refer to. It must have been imported already.
 
-    Gives the sources of the user's own modules by relative file name; and the versions of installed ones,
-    with a hash of any functions and estimators among the values.
+    Returns the sources of the user's modules by relative file name, and the versions of installed packages.
+    The latter include a hash of any functions and estimators that were passed as objects.
     """
     sources: dict[str, bytes] = {}
     leaves = list(_leaves(values))
@@ -68,12 +68,12 @@ def own_code(values: Any) -> tuple[dict[str, bytes], dict[str, str]]:
         if root.name in ("site-packages", "dist-packages"):
             installed[top] = str(getattr(module, "__version__", ""))
         else:
-            _collect(root, path.replace(":", "."), sources)
+            _collect_sources(root, path.replace(":", "."), sources)
     return sources, installed
 
 
 def cause(error: BaseException) -> str:
-    """An error in a line or two, with the place in the user's own code that led to it, if any."""
+    """A short description of an error, with the line of the user's code that led to it, if any."""
     if isinstance(error, InputError):
         return str(error)
     frames = traceback.extract_tb(error.__traceback__)
@@ -91,8 +91,8 @@ def _leaves(value: Any) -> Iterator[Any]:
         yield value
 
 
-def _collect(root: Path, dotted: str, sources: dict[str, bytes]) -> None:
-    """Add the files under `root` that a dotted name passes through, and those that they import."""
+def _collect_sources(root: Path, dotted: str, sources: dict[str, bytes]) -> None:
+    """Add to `sources` the files under `root` that importing this name would run, and their imports."""
     parts = dotted.split(".")
     stems = ["/".join(parts[: i + 1]) for i in range(len(parts)) if parts[0] != "fsopt"]
     for name in [stem + ending for stem in stems for ending in (".py", "/__init__.py")]:
@@ -104,4 +104,4 @@ def _collect(root: Path, dotted: str, sources: dict[str, bytes]) -> None:
                 level, module = getattr(node, "level", 0), getattr(node, "module", None)
                 base = (name.split("/")[:-level] if level else []) + ([module] if module else [])
                 for alias in node.names:
-                    _collect(root, ".".join([*base, alias.name]), sources)
+                    _collect_sources(root, ".".join([*base, alias.name]), sources)

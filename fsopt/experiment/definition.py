@@ -18,11 +18,13 @@ MAX_JOBS = 500_000
 
 
 class Keys(BaseModel):
+    """The base class for a group of config keys."""
+
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
 
 class Options(Keys):
-    """The keys of the experiment as a whole."""
+    """The config keys that apply to the whole experiment."""
 
     name: str = Field("run", min_length=1, max_length=200)
     seed: int = Field(0, ge=0, lt=2**32)
@@ -30,12 +32,12 @@ class Options(Keys):
     metrics: Annotated[
         tuple[Annotated[str, AfterValidator(lambda m: metric_named(m).name)], ...], OneOrMany
     ] = ()
-    published: str | None = None  # a shipped paper's name, or a path
+    published: str | None = None  # published results to compare with: a shipped paper's name, or a path
     baseline: str | None = None
 
 
 class Design(Keys):
-    """A dataset's outer splits: by the first that is set of `test`, `splits`, `test_size` and `folds`."""
+    """A dataset's outer splits, by the first that is set of `test`, `splits`, `test_size` and `folds`."""
 
     test: Path | None = None
     splits: Path | None = None
@@ -61,10 +63,11 @@ class Method:
     name: str  # in the registry, or an import path
     algorithm: Algorithm
     protocol: Protocol
-    # As plain values: a class of the user's own would have to be imported before it could reach a worker.
+    # The settings that the user gave, as plain values. An instance of a plug-in's settings class could not be
+    # unpickled by a worker that has not yet imported the plug-in.
     given: dict[str, Any]
     swept: dict[str, Any] = field(default_factory=dict)
-    columns: tuple[str, ...] = ()  # as for `resolve`
+    columns: tuple[str, ...] = ()  # the columns that positions in an external estimator refer to
 
     @property
     def settings(self) -> Settings:
@@ -83,4 +86,4 @@ class Experiment:
     options: Options
     datasets: dict[str, DatasetEntry]  # by label
     methods: list[Method]
-    config: dict[str, Any]  # what to write in a config file to run it again
+    config: dict[str, Any]  # the content of a config file that would run it again

@@ -1,6 +1,6 @@
-"""Checks of a chosen subset, for the report: drop one, add one, redundancy and the decision boundary.
+"""Diagnostics of a chosen subset: drop-one and add-one scores, redundancy and the decision boundary.
 
-They see only what the search saw. Their work is bounded by counts, not by a clock, so a record is repeatable.
+They use only the rows that the search saw.
 """
 
 import warnings
@@ -10,56 +10,55 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import orth, svdvals
-from scipy.stats import rankdata
 
 from fsopt.algorithms.driver import Outcome, sampled
 from fsopt.algorithms.final import refit
+from fsopt.data.correlation import centered_ranks
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split
 from fsopt.errors import InputError
+from fsopt.experiment.questions.values import MIN_COUNT
 from fsopt.scoring.problem import assessment
 from fsopt.scoring.settings import Settings
 from fsopt.scoring.validation import Validation
 
 _MAX_ROWS = 1000
-_MAX_SPLITS = 5  # or as many as it takes to test the rows below, where each holds few
+_MAX_SPLITS = 5  # or more, if small splits need that to test _MIN_TESTED rows
 _MIN_TESTED = 100
-_MAX_CHECKED = 25  # chosen features, and as many of the others
+_MAX_CHECKED = 25  # the most features that are dropped in turn, and the most that are added
 _MAX_COLUMNS = 200  # a larger subset is slow to score, and no single feature shows in its score
 _MIN_CHECKED = 3
-_MAX_LEVELS = 10  # of a categorical feature, and classes in the boundary plot
+_MAX_LEVELS = 10  # the most categories of a feature that are used, and the most classes in the plot
 _GRID = 40
-# The boundary plot must not give a row away: it shows counts in coarse cells, and none that is small.
+# The boundary plot must not reveal a row, so it shows counts in coarse cells, and omits small counts.
 _CELLS = 8
-_MIN_COUNT = 5
-_SHADES = 12  # of a predicted quantity; a tree or a neighbour would predict one row's very value
-_BULK = (0.1, 0.9)  # the quantiles that set the plot's extent, which so says nothing of the extremes
+_SHADES = 12  # a regression is quantised, since a tree or k-NN may predict one row's exact target
+_BULK = (0.1, 0.9)  # the quantiles that set the plot's extent, so that it does not reveal the extremes
 
 
 def diagnose(
     settings: Settings, data: Dataset, splits: list[Split], outcome: Outcome, rng: np.random.Generator
 ) -> dict[str, Any]:
-    """Plain JSON values under `drop_one`, `add_one`, `redundancy` and `boundary`, as far as each applies."""
+    """JSON values under `drop_one`, `add_one`, `redundancy` and `boundary`, wherever each applies."""
     tested = np.cumsum([len(test) for _, test in splits])
     splits = splits[: max(_MAX_SPLITS, int(tested.searchsorted(_MIN_TESTED)) + 1)]
     data, splits = sampled(data, splits, _MAX_ROWS)
     order = np.argsort(-_relevance(data), kind="stable")
     chosen = order[outcome.mask[order]][:_MAX_CHECKED].tolist()
-    found: dict[str, Any] = {"rows": data.n_rows, "redundancy": _redundancy(data, chosen)}
+    checks: dict[str, Any] = {"rows": data.n_rows, "redundancy": _redundancy(data, chosen)}
     others = order[(settings.constraints(data)[0] & ~outcome.mask)[order]][:_MAX_CHECKED].tolist()
-    with warnings.catch_warnings(), suppress(InputError):  # the sample may leave no fold with two classes
-        warnings.simplefilter("ignore")
-        found |= _one_changed(settings, data, splits, outcome, chosen, others)
-        changes = found.get("drop_one", {})
+    with warnings.catch_warnings(action="ignore"), suppress(InputError):  # a fold may have one class only
+        checks |= _drop_one_add_one(settings, data, splits, outcome, chosen, others)
+        changes = checks.get("drop_one", {})
         chosen.sort(key=lambda i: changes.get(data.names[i], np.inf))
         pair = [i for i in chosen if data.features[i].kind == "numeric" and _extent(data.X[:, i])][:2]
         if len(pair) == 2 and data.n_classes <= _MAX_LEVELS:
             with suppress(ValueError, IndexError):  # PCA(3) refuses two columns, and CategoricalNB the grid
-                found["boundary"] = _boundary(settings, data, sorted(pair), outcome, rng)
-    return found
+                checks["boundary"] = _decision_boundary(settings, data, sorted(pair), outcome, rng)
+    return checks
 
 
-def _one_changed(
+def _drop_one_add_one(
     settings: Settings,
     data: Dataset,
     splits: list[Split],
@@ -81,15 +80,15 @@ def _one_changed(
     params = {name: np.full(len(masks), value) for name, value in outcome.params.items()}
     split_scores = validation(np.ascontiguousarray(masks[:, used]), params)
     base, *scores = assessment(split_scores, masks, lambda score, _: score).score.tolist()
-    found: dict[str, dict[str, float]] = {"drop_one": {}, "add_one": {}}
+    changes: dict[str, dict[str, float]] = {"drop_one": {}, "add_one": {}}
     for i, score in zip(changed, scores, strict=True):
         if np.isfinite(score - base):
-            found["drop_one" if outcome.mask[i] else "add_one"][data.names[i]] = _rounded(score - base)
-    return found
+            changes["drop_one" if outcome.mask[i] else "add_one"][data.names[i]] = _five_digits(score - base)
+    return changes
 
 
 def _relevance(data: Dataset) -> np.ndarray:
-    """The share of each feature's variance that the target explains linearly: a cheap order to check in."""
+    """The share of each feature's variance that the target explains: a cheap way to order the checks."""
     present = np.isfinite(data.X)
     X = np.where(present, data.X, 0)
     X -= present * X.sum(axis=0) / np.maximum(present.sum(axis=0), 1)
@@ -100,14 +99,14 @@ def _relevance(data: Dataset) -> np.ndarray:
 def _redundancy(data: Dataset, chosen: list[int]) -> dict[str, tuple[str, float]]:
     """For each chosen feature, the other one that it is most associated with, and how strongly (0 to 1).
 
-    The measure is the first canonical correlation of ranks or category indicators. For two numeric
-    features that is the size of Spearman's correlation.
+    The measure is the first canonical correlation between ranks or category indicators. For two numeric
+    features that is the absolute Spearman correlation.
     """
     bases = {data.names[i]: _basis(data.X[:, i], data.categorical[i]) for i in chosen}
     bases = {name: basis for name, basis in bases.items() if basis.size}
     closest = {}
     for name, basis in bases.items() if len(bases) > 1 else ():
-        strengths = {b: _rounded(svdvals(basis.T @ bases[b])[0]) for b in bases if b != name}
+        strengths = {b: _five_digits(svdvals(basis.T @ bases[b])[0]) for b in bases if b != name}
         closest[name] = max(strengths.items(), key=lambda item: item[1])
     return closest
 
@@ -118,15 +117,14 @@ def _basis(column: np.ndarray, categorical: bool) -> np.ndarray:
         levels, counts = np.unique(column, return_counts=True)
         block = (column[:, None] == levels[np.argsort(-counts, kind="stable")[:_MAX_LEVELS]]).astype(float)
     else:
-        ranks = rankdata(column, nan_policy="omit")
-        block = np.nan_to_num(ranks, nan=(np.isfinite(ranks).sum() + 1) / 2)[:, None]
+        block = centered_ranks(column[:, None])
     return orth(block - block.mean(axis=0), rcond=1e-9)
 
 
-def _boundary(
+def _decision_boundary(
     settings: Settings, data: Dataset, pair: list[int], outcome: Outcome, rng: np.random.Generator
 ) -> dict[str, Any]:
-    """What the learner predicts over the plane of two features, when fitted to those two alone."""
+    """The learner's predictions over the plane of two features, when fitted to those two alone."""
     mask = np.isin(np.arange(data.n_features), pair)
     model, _ = refit(settings, data, mask, outcome.params, rng)
     plane = data.columns(mask)
@@ -146,23 +144,23 @@ def _boundary(
         "features": plane.names,
         "classes": [] if data.classes is None else [str(label) for label in data.classes],
         "extent": [*extents[0], *extents[1]],
-        "grid": [[_rounded(value) for value in row] for row in predicted.reshape(_GRID, _GRID).tolist()],
-        "density": np.where(counts < _MIN_COUNT, 0, counts).tolist(),  # by class, from the bottom left
+        "grid": [[_five_digits(value) for value in row] for row in predicted.reshape(_GRID, _GRID).tolist()],
+        "density": np.where(counts < MIN_COUNT, 0, counts).tolist(),  # by class, from the bottom left
     }
 
 
 def _extent(values: np.ndarray) -> tuple[float, float] | None:
-    """Round bounds that reach well past the bulk of the values; None if that bulk is one value."""
+    """Round axis limits that reach well past the central 80% of the values; None if those are all equal."""
     present = values[np.isfinite(values)]
-    low, high = np.quantile(present, _BULK) if len(present) >= 2 * _MIN_COUNT else (0, 0)
+    low, high = np.quantile(present, _BULK) if len(present) >= 2 * MIN_COUNT else (0, 0)
     if not high > low:
         return None
     margin = (high - low) / 3
     step = 10 ** np.floor(np.log10(margin))
-    # Half a step off the round values that tables hold, so that no row lies on a bound.
+    # The limits are offset by half a step from round numbers, so that no row lies exactly on one.
     first, last = np.floor((low - margin) / step) - 0.5, np.ceil((high + margin) / step) + 0.5
     return float(f"{first * step:.12g}"), float(f"{last * step:.12g}")
 
 
-def _rounded(value: float) -> float:
+def _five_digits(value: float) -> float:
     return value if isinstance(value, int) else float(f"{value:.5g}")

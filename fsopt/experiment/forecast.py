@@ -1,4 +1,4 @@
-"""How long a plan's jobs will take, from a short trial of each entry."""
+"""Estimates how long a plan's jobs will take, from a short trial run of each entry."""
 
 import time
 from collections.abc import Sequence
@@ -12,15 +12,15 @@ from fsopt.experiment.record import Protocol
 from fsopt.experiment.runner import Watcher
 from fsopt.experiment.workers import Done, run_locally
 
-TRIAL_SECONDS = 15  # for all trials together, compiling apart
-_TRIAL_SHARE = 50  # a long search is tried on one part in so many of its candidates
-_FEWEST_CANDIDATES, _MOST_CANDIDATES = 100, 1500
+TRIAL_SECONDS = 15  # for all trials together, not counting compilation
+_TRIAL_DIVISOR = 50  # a long search's trial evaluates its number of candidates divided by this
+_MIN_CANDIDATES, _MAX_CANDIDATES = 100, 1500
 
 
 @dataclass(frozen=True)
 class Forecast:
-    seconds: float  # of one core, for one assignment
-    timed: bool  # if not, its trial did not finish, and it is scaled from those that did
+    seconds: float  # CPU time for one assignment
+    timed: bool  # False if its trial did not finish, so that it is extrapolated from the other trials
 
 
 def forecast(
@@ -45,12 +45,8 @@ def forecast(
                 trial, done = event
                 method = trial.method
                 if done.failure is None:
-                    seconds[method.entry] = _scaled_up(
-                        done,
-                        method,
-                        planned[method.entry],
-                        first[method.entry],
-                    )
+                    entry = method.entry
+                    seconds[entry] = _extrapolate(done, method, planned[entry], first[entry])
                 else:
                     watcher.notice(f"The trial of {method.label} on {method.dataset} failed: {done.failure}")
             if time.monotonic() > deadline:
@@ -64,8 +60,8 @@ def forecast(
     }
 
 
-def _scaled_up(done: Done, tried: Method, planned: int | None, whole: Assignment) -> float:
-    """The seconds of the whole assignment, from those of its trial."""
+def _extrapolate(done: Done, tried: Method, planned: int | None, whole: Assignment) -> float:
+    """Extrapolate the time of the whole assignment from that of its trial."""
     record = done.records[0]
     search, rest = record.seconds, done.cpu_seconds - record.seconds
     if planned and record.evaluations >= tried.given["max_evaluations"]:
@@ -74,10 +70,10 @@ def _scaled_up(done: Done, tried: Method, planned: int | None, whole: Assignment
 
 
 def _trial(assignment: Assignment, count: int | None) -> Assignment:
-    """The assignment for its first job alone, on a small budget if its number of candidates is known."""
+    """The assignment cut down to its first job, and to a small budget if its candidate count is known."""
     assignment = replace(assignment, jobs=assignment.jobs[:1], diagnose=False)
     if count is None:
         return assignment
-    budget = min(count, max(_FEWEST_CANDIDATES, count // _TRIAL_SHARE), _MOST_CANDIDATES)
+    budget = min(count, max(_MIN_CANDIDATES, count // _TRIAL_DIVISOR), _MAX_CANDIDATES)
     method = replace(assignment.method, given=assignment.method.given | {"max_evaluations": budget})
     return replace(assignment, method=method, cost=assignment.cost * budget / count)

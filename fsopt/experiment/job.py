@@ -1,4 +1,4 @@
-"""The work that a worker does: one search, and a record for each job that it serves."""
+"""A worker's unit of work: one search, and a record for each job that uses its result."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +12,7 @@ from fsopt.data import splits
 from fsopt.data.dataset import Dataset
 from fsopt.experiment.definition import Method
 from fsopt.experiment.diagnostics import diagnose
-from fsopt.experiment.questions import ask
+from fsopt.experiment.questions.ask import inspect_final_search
 from fsopt.experiment.record import FrontPoint, Record
 from fsopt.experiment.scores import Scorer
 from fsopt.hashing import seeded
@@ -21,7 +21,7 @@ from fsopt.scoring.settings import Settings
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """One run on one outer fold of one entry. It ends as one record."""
+    """One run of one entry on one outer fold. It produces one record."""
 
     key: str
     repeat: int
@@ -36,56 +36,57 @@ class Job:
 
 @dataclass(frozen=True, eq=False)
 class Assignment:
-    """One search and the jobs that it serves: one, or all folds of a run if selection sees every row.
+    """One search and the jobs that use it: usually one, but all folds of a run if `selects_once` holds.
 
-    With no jobs, it is a search of all rows for its own sake.
+    With no jobs, it is the final search of `select`, on all rows.
     """
 
     method: Method
-    seed: int  # the experiment's
-    metrics: tuple[str, ...]  # to score by, besides the usual ones and the search's own
-    cost: float  # a guess at its time, in no unit
+    seed: int  # the experiment's seed
+    metrics: tuple[str, ...]  # in addition to the standard metrics and the search's
+    cost: float  # a rough estimate of its running time, in arbitrary units
     jobs: tuple[Job, ...] = ()
-    diagnose: bool = False  # whether its first record gets the report's checks of the subset
-    asks: bool = False  # whether its records answer the questions that follow a selection
+    diagnose: bool = False  # whether to add the diagnostics of the chosen subset to its first record
+    inspect: bool = False  # whether to measure the size curve, permutation importance and so on
 
     def run(self, data: Dataset) -> list[Record]:
         """The jobs' records or, with no jobs, one record without scores."""
-        setup = self.method.setup(data, self.seed)
+        return self._run(self.method.setup(data, self.seed), data)
+
+    def _run(self, setup: Setup, data: Dataset) -> list[Record]:
         job = self.jobs[0] if self.jobs else None
-        seen, inner, where = self._view(setup, data, None if selects_once(self.method) else job)
+        visible, inner, where = self._search_inputs(setup, data, None if selects_once(self.method) else job)
         rng = setup.search_rng(*where, run=job.run if job else 0)
-        outcome = driver.search(setup.algorithm, setup.settings, seen, inner, rng)
-        found = self._record(setup.settings, data, outcome)
+        outcome = driver.search(setup.algorithm, setup.settings, visible, inner, rng)
+        record = self._search_record(setup.settings, data, outcome)
         checks = {}
         if self.diagnose:
-            checks = diagnose(setup.settings, seen, inner, outcome, seeded(self.seed, "diagnostics"))
-        del seen  # a copy of the training rows, whose room the refit needs
+            checks = diagnose(setup.settings, visible, inner, outcome, seeded(self.seed, "diagnostics"))
+        del visible  # frees this copy of the training rows before the refit
         scorer = Scorer(setup, data, outcome, self.metrics)
-        records = [self._tested(found, scorer, inner, job) for job in self.jobs] or [found]
+        records = [self._job_record(record, scorer, inner, job) for job in self.jobs] or [record]
         records[0].diagnostics = plain(checks)
-        if self.asks and not self.jobs:
-            found.final_answers = ask.of_all_rows(
-                setup.settings, data, outcome, seeded(self.seed, "questions")
-            )
+        if self.inspect and not self.jobs:
+            rng = seeded(self.seed, "questions")
+            record.final_inspection = inspect_final_search(setup.settings, data, outcome, rng)
         return records
 
-    def _view(
+    def _search_inputs(
         self, setup: Setup, data: Dataset, job: Job | None
     ) -> tuple[Dataset, list[splits.Split], tuple[int, ...]]:
-        """The rows that selection sees, the splits that it scores on, and the job's part of a seed."""
+        """The rows that the search sees, its validation splits, and the repeat and fold for its seed."""
         if job is None:
             return data, setup.inner_splits(data), ()
         where, protocol = (job.repeat, job.fold), self.method.protocol
         if protocol == "paper":
             return data, [job.split(data)], where
-        seen = data if protocol == "all_rows" else data.rows(job.split(data)[0])
+        visible = data if protocol == "all_rows" else data.rows(job.split(data)[0])
         if protocol == "holdout":
-            return seen, [splits.validation_split(seen, len(job.test), setup.inner_seed(*where))], where
-        return seen, setup.inner_splits(seen, *where), where
+            return visible, [splits.validation_split(visible, len(job.test), setup.inner_seed(*where))], where
+        return visible, setup.inner_splits(visible, *where), where
 
-    def _record(self, settings: Settings, data: Dataset, outcome: driver.Outcome) -> Record:
-        """What the search found, as of no job."""
+    def _search_record(self, settings: Settings, data: Dataset, outcome: driver.Outcome) -> Record:
+        """A record of the search's outcome, without any job's key or test scores."""
         names = np.array(data.names, dtype=object)
         return Record(
             key="",
@@ -116,14 +117,14 @@ class Assignment:
             notes=list(outcome.notes),
         )
 
-    def _tested(self, found: Record, scorer: Scorer, inner: list[splits.Split], job: Job) -> Record:
-        """The search's record, with what is particular to one job."""
+    def _job_record(self, record: Record, scorer: Scorer, inner: list[splits.Split], job: Job) -> Record:
+        """A copy of the search's record with one job's key and test scores."""
         if self.method.protocol == "all_rows":
-            scored = scorer.on_own_splits(inner)
+            scored = scorer.on_inner_splits(inner)
         else:
-            scored = scorer.on_test_rows(job.split(scorer.data), job.repeat, job.fold, asks=self.asks)
-        front = zip(found.front, scored.front, strict=True)
-        return found.model_copy(
+            scored = scorer.on_test_rows(job.split(scorer.data), job.repeat, job.fold, inspect=self.inspect)
+        front = zip(record.front, scored.front, strict=True)
+        return record.model_copy(
             update={
                 "key": job.key,
                 "repeat": job.repeat,
@@ -133,19 +134,19 @@ class Assignment:
                 "n_test": scored.n_test,
                 "scores": scored.scores,
                 "front": [point.model_copy(update={"score": score}) for point, score in front],
-                "answers": scored.answers,
-                "notes": [*found.notes, *scored.notes],
+                "inspection": scored.inspection,
+                "notes": [*record.notes, *scored.notes],
             }
         )
 
 
 def selects_once(method: Method) -> bool:
-    """Whether one selection, made on all rows, serves every fold."""
+    """Whether a single selection, made on all rows, is used for every fold."""
     return method.protocol == "paper" and method.algorithm.kind in ("filter", "reduct")
 
 
 def plain(value: Any) -> Any:
-    """A value as JSON holds it, NumPy's types included."""
+    """Convert a value, which may hold NumPy types, to plain JSON types."""
     return to_jsonable_python(
         value,
         inf_nan_mode="null",

@@ -1,8 +1,7 @@
-"""From an experiment to its tables, splits and jobs. Whatever does not suit a table is found here."""
+"""Turns an experiment into tables, splits and jobs, and finds the settings that do not suit a table."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,15 +24,15 @@ from fsopt.scoring.metrics import find_metric
 
 
 class Fault(NamedTuple):
-    """Something that does not suit a table."""
+    """A setting or a file that does not suit a table."""
 
     message: str
     place: str | Method  # a dataset's label, or a method
-    keys: str = ""  # those most likely to blame, the likeliest first
+    keys: str = ""  # the config keys that may be at fault, the most likely first
 
 
 class Unsuited(InputError):
-    """All of an experiment's faults."""
+    """Reports all of an experiment's faults together."""
 
     def __init__(self, faults: list[Fault]) -> None:
         super().__init__("\n".join(dict.fromkeys(fault.message for fault in faults)))
@@ -42,12 +41,12 @@ class Unsuited(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """All that a run will do."""
+    """Everything that a run will do."""
 
     manifest: Manifest
     folds: dict[str, OuterFolds]  # by label, each with its table
     assignments: list[Assignment]
-    modules: dict[str, bytes]  # the user's own, by relative file name
+    modules: dict[str, bytes]  # the sources of the user's modules, by relative file name
     inputs: list[Path]  # the files that it reads
 
     @property
@@ -56,36 +55,36 @@ class Plan:
 
 
 def make_plan(experiment: Experiment, loaded: Mapping[str, Dataset] | None = None) -> Plan:
-    """Read the tables, but for those `loaded` already, and lay out the jobs; or raise `Unsuited`."""
+    """Read the tables that are not in `loaded` and list the jobs, or raise `Unsuited`."""
     faults: list[Fault] = []
-    folds = _split(experiment, loaded or {}, faults)
+    folds = _load_and_split(experiment, loaded or {}, faults)
     setups = _resolve(experiment, folds, faults)
     if faults:
         raise Unsuited(faults)
 
     options = experiment.options
     infos = {
-        label: _describe(entry, folds[label], [setups[m] for m in setups if m.dataset == label], options)
+        label: _dataset_info(entry, folds[label], [setups[m] for m in setups if m.dataset == label], options)
         for label, entry in experiment.datasets.items()
     }
     entries, assignments, modules = [], [], dict[str, bytes]()
     for method, setup in setups.items():
         outer, info = folds[method.dataset], infos[method.dataset]
-        sources, others = code.own_code([method.algorithm.function, method.given])
+        sources, installed = code.own_code([method.algorithm.function, method.given])
         modules |= sources
         settings = plain(setup.settings.model_dump(by_alias=True))
         gene_order = list(setup.settings.tune) if isinstance(setup.settings.tune, dict) else []
-        common = digest(
-            [FORMAT, code.fingerprint(), sources, others],
+        entry_hash = digest(
+            [FORMAT, code.fingerprint(), sources, installed],
             [options.seed, options.metrics, info.data_hash, outer.as_given, method.entry],
             [method.name, settings, gene_order, method.columns],
         )
-        jobs = _jobs(common, method, outer, info.runs)
+        jobs = _jobs(entry_hash, method, outer, info.runs)
         entries.append(_entry(method, setup, outer.data, settings, jobs))
-        whole = Assignment(method, options.seed, options.metrics, _cost(method, setup, outer.data))
+        base = Assignment(method, options.seed, options.metrics, _estimate_cost(method, setup, outer.data))
         diagnosed = method.algorithm.selects and method.algorithm.kind != "reduct" and not method.swept
-        for group in _by_search(jobs, method):
-            assignments.append(replace(whole, jobs=group, diagnose=diagnosed and group[0] is jobs[0]))
+        for group in _group_by_search(jobs, method):
+            assignments.append(replace(base, jobs=group, diagnose=diagnosed and group[0] is jobs[0]))
     manifest = Manifest(
         **dict(options),
         config=experiment.config,
@@ -93,16 +92,16 @@ def make_plan(experiment: Experiment, loaded: Mapping[str, Dataset] | None = Non
         entries=entries,
         versions=code.versions(),
     )
-    read = [
+    inputs = [
         (entry.source.path, entry.design.splits, entry.design.test) for entry in experiment.datasets.values()
     ]
-    return Plan(manifest, folds, assignments, modules, [path for paths in read for path in paths if path])
+    return Plan(manifest, folds, assignments, modules, [path for paths in inputs for path in paths if path])
 
 
-def _split(
+def _load_and_split(
     experiment: Experiment, loaded: Mapping[str, Dataset], faults: list[Fault]
 ) -> dict[str, OuterFolds]:
-    """The tables that can be read and split. Adds to `faults`."""
+    """Load and split each table. Errors are appended to `faults`."""
     folds, jobs = {}, 0
     for label, entry in experiment.datasets.items():
         keys = ""
@@ -129,7 +128,7 @@ def _split(
 def _resolve(
     experiment: Experiment, folds: dict[str, OuterFolds], faults: list[Fault]
 ) -> dict[Method, Setup]:
-    """The methods that suit their tables. Adds to `faults`."""
+    """Resolve each method's settings for its table. Errors are appended to `faults`."""
     setups = {}
     for method in (method for method in experiment.methods if method.dataset in folds):
         data, keys = folds[method.dataset].data, "learner"
@@ -144,24 +143,26 @@ def _resolve(
     return setups
 
 
-def _jobs(common: str, method: Method, outer: OuterFolds, runs: int) -> list[Job]:
-    places = outer.tests
+def _jobs(entry_hash: str, method: Method, outer: OuterFolds, runs: int) -> list[Job]:
     if method.protocol == "all_rows":  # no row is held out, so the folds of a repeat would all be the same
-        places = {(repeat, 0): np.arange(0) for repeat, _ in places}
+        outer = replace(outer, tests={(repeat, 0): np.arange(0) for repeat, _ in outer.tests})
     return [
-        Job(digest(common, where, run, array_digest(test)), *where, run, test, outer.as_given)
-        for (where, test), run in product(places.items(), range(runs))
+        Job(digest(entry_hash, where, run, test_hash), *where, run, test, outer.as_given)
+        for (where, test), test_hash in zip(outer.tests.items(), outer.test_hashes, strict=True)
+        for run in range(runs)
     ]
 
 
-def _by_search(jobs: list[Job], method: Method) -> list[tuple[Job, ...]]:
-    """The jobs that share a search."""
+def _group_by_search(jobs: list[Job], method: Method) -> list[tuple[Job, ...]]:
+    """Group together the jobs that share one search."""
     if not selects_once(method):
         return [(job,) for job in jobs]
     return [tuple(job for job in jobs if job.run == run) for run in range(jobs[-1].run + 1)]
 
 
-def _describe(entry: DatasetEntry, outer: OuterFolds, setups: list[Setup], options: Options) -> DatasetInfo:
+def _dataset_info(
+    entry: DatasetEntry, outer: OuterFolds, setups: list[Setup], options: Options
+) -> DatasetInfo:
     source, data = entry.source, outer.data
     arrays = (data.X, data.y, data.groups, data.times, *([] if data.weights is None else [data.weights]))
     labels = [] if data.classes is None else [str(label) for label in data.classes]
@@ -170,7 +171,7 @@ def _describe(entry: DatasetEntry, outer: OuterFolds, setups: list[Setup], optio
         *(setup.settings.find_metric(data) for setup in setups),
         *(find_metric(m, data) for m in options.metrics),
     ]
-    guesses = {name: outer.guessing(metric) for name, metric in {m.name: m for m in metrics}.items()}
+    chance_levels = {name: outer.guessing(metric) for name, metric in {m.name: m for m in metrics}.items()}
     return DatasetInfo(
         label=source.title,
         title=bundled.title if bundled else source.title,
@@ -187,11 +188,11 @@ def _describe(entry: DatasetEntry, outer: OuterFolds, setups: list[Setup], optio
             labels,
             int(data.positive),
         ),
-        folds_hash=digest(list(outer.tests), [array_digest(test) for test in outer.tests.values()]),
+        folds_hash=digest(list(outer.tests), outer.test_hashes),
         folds=len({fold for _, fold in outer.tests}),
         repeats=len({repeat for repeat, _ in outer.tests}),
         runs=entry.design.runs,
-        guessing={name: score for name, score in guesses.items() if np.isfinite(score)},
+        guessing={name: score for name, score in chance_levels.items() if np.isfinite(score)},
         leaks=list(data.leaks),
         notes=list(dict.fromkeys([*data.notes, *outer.notes, *(n for setup in setups for n in setup.notes)])),
     )
@@ -215,8 +216,8 @@ def _entry(method: Method, setup: Setup, data: Dataset, settings: dict[str, Any]
     )
 
 
-def _cost(method: Method, setup: Setup, data: Dataset) -> float:
-    """A rough guess at a search's time. It orders the work, and scales the ETA until real times are in."""
+def _estimate_cost(method: Method, setup: Setup, data: Dataset) -> float:
+    """A rough estimate of a search's time. It orders the work, and scales the ETA until jobs finish."""
     settings = setup.settings
     rows = min(data.n_rows, settings.search_rows(data, settings.recipe(data)))
     fits = settings.inner_fits(data) if method.protocol in ("nested", "all_rows") else 1

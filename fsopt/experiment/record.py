@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from fsopt.experiment.questions.record import FinalAnswers, FoldAnswers
+from fsopt.experiment.questions.record import FinalInspection, FoldInspection
 from fsopt.scoring.history import History
 
 FORMAT = 1
@@ -14,16 +14,16 @@ Protocol = Literal["nested", "holdout", "paper", "all_rows"]
 
 
 class FrontPoint(BaseModel):
-    """The best subset of its size that a search met, where it met no smaller one as good."""
+    """The best subset of its size that a search evaluated, provided that no smaller one was as good."""
 
     size: int
     features: list[str]
     search_score: float
     score: float | None = None  # on the test rows, by the search's learner and metric
-    cost: float | None = None  # under `costs`, where it takes the place of size in choosing the points
+    cost: float | None = None  # only if `costs` is set; the front then trades score against cost, not size
 
 
-class Record(BaseModel):
+class Record(BaseModel, populate_by_name=True):
     """One finished job."""
 
     key: str  # a hash of everything that the result depends on
@@ -38,7 +38,7 @@ class Record(BaseModel):
     features: list[str]
     params: dict[str, Any]  # the learner's set and tuned parameters, by scikit-learn's names
     fitness: float
-    search_score: float  # the metric on the search's own splits
+    search_score: float  # the validation score on the search's inner splits
     evaluations: int
     distinct_evaluations: int
     failed_evaluations: int
@@ -47,9 +47,9 @@ class Record(BaseModel):
     history: History
     front: list[FrontPoint] = []  # the smallest first
     details: dict[str, Any] = {}  # what the algorithm adds, such as a reduct's dependency
-    diagnostics: dict[str, Any] = {}  # checks of the chosen subset, for the report
-    answers: FoldAnswers | None = None  # from a fold of `select`
-    final_answers: FinalAnswers | None = None  # from its search of all rows
+    diagnostics: dict[str, Any] = {}  # drop-one and add-one scores, redundancy and the decision boundary
+    inspection: FoldInspection | None = Field(None, alias="answers")  # only in a fold of `select`
+    final_inspection: FinalInspection | None = Field(None, alias="final_answers")  # only in its final search
     notes: list[str] = []
 
 
@@ -68,8 +68,8 @@ class DatasetInfo(BaseModel):
     folds: int
     repeats: int
     runs: int = 1  # searches on each fold
-    guessing: dict[str, float] = {}  # by metric, the score of always giving one answer
-    leaks: list[str] = []  # features that probably give the target away
+    guessing: dict[str, float] = {}  # by metric, the chance level: the score of a constant prediction
+    leaks: list[str] = []  # features that probably leak the target
     notes: list[str] = []
 
 
@@ -82,7 +82,7 @@ class Entry(BaseModel):
     title: str  # for tables
     kind: str  # as in the registry
     selects: bool = Field(default_factory=lambda entry: entry["name"] != "all_features")  # for older folders
-    remark: str = ""  # what a table that compares it with others should say after its title
+    remark: str = ""  # a caveat that comparison tables print after its title
     protocol: Protocol
     learners: list[str]  # the labels of the evaluating learners
     metric: str
@@ -97,14 +97,14 @@ class Manifest(BaseModel):
     config: dict[str, Any]  # resolved: running it again gives the same jobs
     seed: int
     tables: list[str]
-    metrics: list[str] = []  # to be tabled together
+    metrics: list[str] = []  # further metrics, which are shown together in one table
     published: str | None  # a shipped paper's name, or the name of the user's file
-    paper: dict[str, Any] | None = None  # what that file held
+    paper: dict[str, Any] | None = None  # the content of that file
     baseline: str | None = None  # the label of the entry that the others are compared with
     datasets: list[DatasetInfo]
     entries: list[Entry]
     failures: dict[str, str] = {}  # the cause, by job key
-    final: Record | None = None  # from `select`: the search of all rows, which has no scores
+    final: Record | None = None  # only from `select`: the final search on all rows, which has no test scores
     versions: dict[str, str]  # of Python, fsopt and the libraries
 
     @property

@@ -1,4 +1,4 @@
-"""Carries out a plan in a results folder, reusing the jobs that have finished there."""
+"""Runs a plan in a results folder, reusing the jobs that have already finished there."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -16,19 +16,19 @@ from fsopt.experiment.workers import Done, Event, run_locally
 
 
 class Watcher:
-    """Is told how a run goes. This one does nothing about it."""
+    """Callbacks for the progress of a run. In this base class they do nothing."""
 
     def started(self, assignments: Sequence[Assignment], reused: int, workers: int) -> None:
-        """The manifest is saved and these assignments are to run; so many jobs had finished before."""
+        """The manifest is saved and these assignments will run. `reused` jobs had finished before."""
 
     def ended(self, assignment: Assignment, done: Done) -> None:
         """An assignment has finished or failed."""
 
     def notice(self, text: str) -> None:
-        """Something that the user should know. The same text may come many times."""
+        """A message for the user. The same text may arrive many times."""
 
     def tick(self) -> None:
-        """Some time has passed."""
+        """Called a few times a second."""
 
 
 def execute(
@@ -40,18 +40,17 @@ def execute(
     extra: Sequence[Assignment] = (),
     retabulate: Callable[[Results], object] | None = None,
 ) -> tuple[Results, list[Done]]:
-    """Run the plan's unfinished jobs and any `extra` work; give the results and how the extra work ended.
+    """Run the plan's unfinished jobs and any `extra` assignments, and return the results of both.
 
-    Call this inside `store.claim(folder)`. A job that fails is listed in the manifest's `failures`.
-    If the folder's tables show jobs that the plan does not have, `retabulate` rewrites them before any work.
+    Call this inside `store.lock_folder(folder)`. A job that fails is listed in the manifest's `failures`. If
+    the folder's tables show jobs that the plan does not have, `retabulate` rewrites them before any work.
     """
     watcher = watcher or Watcher()
     if scheduler is not None and workers is not None:
         watcher.notice("--jobs has no effect with --scheduler: the cluster's workers are used.")
     records, assignments = unfinished(plan, folder, watcher)
-    assignments = sorted(
-        [*extra, *assignments], key=lambda assignment: -assignment.cost
-    )  # so that no long one starts last
+    # The longest go first, so that no worker is left running one alone at the end.
+    assignments = sorted([*extra, *assignments], key=lambda assignment: -assignment.cost)
     manifest, extras = plan.manifest.model_copy(update={"failures": {}}), {}
     with _executor(plan, assignments, workers, scheduler) as (events, workers):
         if store.has_only_tables(folder):
@@ -65,7 +64,7 @@ def execute(
         if (folder / "splits.csv").resolve() not in map(Path.resolve, plan.inputs):
             store.write(folder / "splits.csv", folds.as_csv(plan.folds))
         watcher.started(assignments, len(records), workers)
-        for assignment, done in _endings(events, watcher):
+        for assignment, done in _finished_assignments(events, watcher):
             if not assignment.jobs:
                 extras[assignment] = done
             elif done.failure is None:
@@ -73,9 +72,9 @@ def execute(
                     store.save_record(folder, record)
                     records[record.key] = record
             else:
-                news = done.failure not in manifest.failures.values()
+                is_new_failure = done.failure not in manifest.failures.values()
                 manifest.failures |= {job.key: done.failure for job in assignment.jobs}
-                if news:  # for a report made mid-run; saving at each repeat would take quadratic time
+                if is_new_failure:  # for reports made mid-run; saving every failure takes quadratic time
                     store.save_manifest(folder, manifest)
             watcher.ended(assignment, done)
     if manifest.failures:
@@ -100,16 +99,16 @@ def unfinished(plan: Plan, folder: Path, watcher: Watcher) -> tuple[dict[str, Re
     return records, assignments
 
 
-def count_workers(wanted: int | None, assignments: Sequence[Assignment]) -> int:
-    """As many as wanted, else one for each core that this process may use; no more than have work."""
-    return max(1, min(wanted or cpu_count(), len(assignments)))
+def count_workers(requested: int | None, assignments: Sequence[Assignment]) -> int:
+    """The number requested, or else one per available core, but no more than there are assignments."""
+    return max(1, min(requested or cpu_count(), len(assignments)))
 
 
 @contextmanager
 def _executor(
     plan: Plan, assignments: Sequence[Assignment], workers: int | None, scheduler: str | None
 ) -> Iterator[tuple[Iterable[Event], int]]:
-    """The events of running the assignments, here or on a cluster, and the number of workers."""
+    """Run the assignments locally or on a cluster. Yields their events and the number of workers."""
     if workers is not None and not (isinstance(workers, int) and workers > 0):
         raise InputError(f"jobs must be a number of processes, or None for all cores; got {workers!r}.")
     if scheduler is None:
@@ -128,7 +127,7 @@ def _results(manifest: Manifest, records: dict[str, Record]) -> Results:
     return Results(manifest, [records[key] for key in manifest.jobs if key in records])
 
 
-def _endings(events: Iterable[Event], watcher: Watcher) -> Iterator[tuple[Assignment, Done]]:
+def _finished_assignments(events: Iterable[Event], watcher: Watcher) -> Iterator[tuple[Assignment, Done]]:
     for event in events:
         if isinstance(event, tuple):
             yield event

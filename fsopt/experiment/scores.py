@@ -1,4 +1,4 @@
-"""Scores what a search chose: each evaluating learner is fitted anew, and measured by each metric."""
+"""Scores a chosen subset: refits each evaluating learner on it, and computes each metric."""
 
 import warnings
 from collections.abc import Iterable
@@ -13,8 +13,8 @@ from fsopt.algorithms.final import refit
 from fsopt.algorithms.resolve import Setup
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split, even_sample
-from fsopt.experiment.questions import ask
-from fsopt.experiment.questions.record import FoldAnswers
+from fsopt.experiment.questions.ask import ScoredFold, inspect_fold
+from fsopt.experiment.questions.record import FoldInspection
 from fsopt.hashing import seeded
 from fsopt.learners.spec import Learner
 from fsopt.scoring.formulas import Truth
@@ -24,63 +24,66 @@ from fsopt.scoring.validation import Validation
 
 
 class Scored(NamedTuple):
-    """One job's part of a record. A score is None where the metric is undefined."""
+    """The scores of one job. A score is None where the metric is undefined."""
 
     n_train: int
     n_test: int
     scores: dict[str, dict[str, float | None]]  # by learner and metric
     front: list[float | None]
     notes: list[str]
-    answers: FoldAnswers | None = None
+    inspection: FoldInspection | None = None
 
 
 class Scorer:
-    """Measures one search's outcome by the usual metrics, the search's own and `metrics`."""
+    """Scores one search's outcome by the standard metrics, the search's metric and `metrics`."""
 
     def __init__(self, setup: Setup, data: Dataset, outcome: Outcome, metrics: Iterable[str]) -> None:
         self.data, self._outcome, self._settings, self._seed = data, outcome, setup.settings, setup.seed
-        self._pursued = setup.settings.find_metric(data)
-        wanted = [*standard_metrics(data), self._pursued, *(find_metric(name, data) for name in metrics)]
-        self._metrics = list({metric.name: metric for metric in wanted}.values())
+        self._search_metric = setup.settings.find_metric(data)
+        extra = [find_metric(name, data) for name in metrics]
+        listed = [*standard_metrics(data), self._search_metric, *extra]
+        self._metrics = list({metric.name: metric for metric in listed}.values())
 
-    def on_test_rows(self, split: Split, repeat: int, fold: int, *, asks: bool) -> Scored:
-        """On an outer split. With `asks`, the questions that follow a selection are put to it too."""
+    def on_test_rows(self, split: Split, repeat: int, fold: int, *, inspect: bool) -> Scored:
+        """Score on the test rows of an outer split, and inspect the model there if `inspect` is set."""
         settings, data, outcome, (train, test) = self._settings, self.data, self._outcome, split
         front = front_scores(settings, data, split, outcome)
         notes: list[str] = []
-        scores, answers = {}, None
+        scores, inspection = {}, None
         for label, learner in evaluators(settings).items():
-            model = self._refitted(learner, train, seeded(self._seed, "refit", repeat, fold), notes)
-            shown = self._shown(learner, test, seeded(self._seed, "test rows", repeat, fold), notes)
-            inputs = settings.recipe(data, learner).inputs(shown.columns(outcome.mask))
-            scores[label] = self._by_name(measure(self._metrics, model, inputs, Truth.of(shown)))
-            if asks and learner == settings.learner:
-                score = scores[label][self._pursued.name]
-                tested = ask.Tested(split, shown, model, score, front, fold * len(test))
+            model = self._refit(learner, train, seeded(self._seed, "refit", repeat, fold), notes)
+            sample = self._test_sample(learner, test, seeded(self._seed, "test rows", repeat, fold), notes)
+            inputs = settings.recipe(data, learner).inputs(sample.columns(outcome.mask))
+            scores[label] = self._by_name(measure(self._metrics, model, inputs, Truth.of(sample)))
+            if inspect and learner == settings.learner:
+                score = scores[label][self._search_metric.name]
+                scored_fold = ScoredFold(split, sample, model, score, front, fold * len(test))
                 rng = seeded(self._seed, "questions", repeat, fold)
-                answers = ask.of_fold(settings, data, outcome, tested, rng)
-        return Scored(len(train), len(test), _stored(scores), list(map(_finite, front)), notes, answers)
+                inspection = inspect_fold(settings, data, outcome, scored_fold, rng)
+        return Scored(
+            len(train), len(test), _finite_all(scores), list(map(_finite, front)), notes, inspection
+        )
 
-    def on_own_splits(self, inner: list[Split]) -> Scored:
-        """On the splits that the search scored on, for `protocol: all_rows`."""
+    def on_inner_splits(self, inner: list[Split]) -> Scored:
+        """Score on the search's validation splits, for `protocol: all_rows`."""
         settings, data, outcome, scores = self._settings, self.data, self._outcome, {}
         for label, learner in evaluators(settings).items():
             recipe = settings.recipe(data, learner)
             chosen, splits = sampled(data.columns(outcome.mask), inner, settings.search_rows(data, recipe))
             params = outcome.params if learner == settings.learner else {}
             validation = Validation(chosen, splits, recipe, self._metrics[0])
-            everything = np.ones(chosen.n_features, bool)
-            scores[label] = self._by_name(validation.measure(self._metrics, everything, params))
+            all_columns = np.ones(chosen.n_features, bool)
+            scores[label] = self._by_name(validation.measure(self._metrics, all_columns, params))
         front = [_finite(point.score) for point in outcome.front]
-        return Scored(data.n_rows, data.n_rows, _stored(scores), front, [])
+        return Scored(data.n_rows, data.n_rows, _finite_all(scores), front, [])
 
     def _by_name(self, scores: Iterable[float]) -> dict[str, float]:
         return {metric.name: score for metric, score in zip(self._metrics, scores, strict=True)}
 
-    def _refitted(
+    def _refit(
         self, learner: Learner, train: np.ndarray, rng: np.random.Generator, notes: list[str]
     ) -> Pipeline:
-        """One learner, fitted to the chosen features of the training rows. Adds to `notes`."""
+        """Fit one learner to the chosen features of the training rows. Appends to `notes`."""
         settings, outcome = self._settings, self._outcome
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ConvergenceWarning)
@@ -95,12 +98,12 @@ class Scorer:
             )
         return model
 
-    def _shown(
+    def _test_sample(
         self, learner: Learner, test: np.ndarray, rng: np.random.Generator, notes: list[str]
     ) -> Dataset:
-        """The test rows, or a sample if they are over twice what the learner scores. Adds to `notes`."""
-        most = self._settings.recipe(self.data, learner).kind.test_rows or len(test)
-        limit = max(most, self._settings.max_rows or 0)
+        """The test rows, or a sample if they exceed twice the learner's limit. Appends to `notes`."""
+        default_limit = self._settings.recipe(self.data, learner).kind.test_rows or len(test)
+        limit = max(default_limit, self._settings.max_rows or 0)
         if len(test) > 2 * limit:
             test = np.sort(test[even_sample(self.data.y[test], limit, rng)])
             notes.append(
@@ -111,19 +114,19 @@ class Scorer:
 
 
 def evaluators(settings: Settings) -> dict[str, Learner]:
-    """The learners that score the chosen subset, by label. Namesakes get their parameters, or a number."""
+    """The learners that score the chosen subset, by label. Equal labels get parameters or a number added."""
     learners = sorted(settings.evaluate_with or [settings.learner], key=lambda one: one != settings.learner)
     labels, by_label = [learner.label for learner in learners], dict[str, Learner]()
     for label, learner in zip(labels, learners, strict=True):
         params = "".join(f" {key}={value}" for key, value in learner.params.items())
         name = label + params if labels.count(label) > 1 else label
-        if by_label.get(name, learner) != learner:  # estimators that came as objects
+        if by_label.get(name, learner) != learner:  # estimators passed as objects have no listed parameters
             name = f"{name} {len(by_label) + 1}"
         by_label[name] = learner
     return by_label
 
 
-def _stored(scores: dict[str, dict[str, float]]) -> dict[str, dict[str, float | None]]:
+def _finite_all(scores: dict[str, dict[str, float]]) -> dict[str, dict[str, float | None]]:
     return {label: {name: _finite(score) for name, score in row.items()} for label, row in scores.items()}
 
 

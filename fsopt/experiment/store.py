@@ -16,17 +16,17 @@ from fsopt.errors import InputError
 from fsopt.experiment.record import FORMAT, Manifest, Record, Results
 from fsopt.hashing import digest
 
-_WRITTEN = (".csv", ".html", ".json", ".md", ".pdf", ".png", ".svg", ".tex")  # what a run may write
+_OUTPUT_SUFFIXES = (".csv", ".html", ".json", ".md", ".pdf", ".png", ".svg", ".tex")
 INDEX = ".outputs"  # lists the tables and figures that fsopt wrote, so that it replaces only those
-_LOCK_WAIT = 1.0  # seconds; the workers of a killed run take a moment to follow it
+_LOCK_WAIT = 1.0  # seconds; the workers of a killed run take a moment to exit and release the lock
 
 
 class Damaged(InputError):
-    """A file of the folder cannot be understood."""
+    """A file in the results folder cannot be parsed."""
 
 
 def folder_name(name: str) -> str:
-    """A user's text as one plain part of a path."""
+    """Make a user's text safe to use as one component of a path."""
     return re.sub(r"[^\w .+=-]", "_", name).strip(" .")[:80] or "run"
 
 
@@ -42,7 +42,7 @@ def load(folder: str | Path) -> Results:
         raise no_records
     manifest = read_manifest(folder)
     records = [record for key in manifest.jobs if (record := read_record(folder, key))]
-    if not (records or manifest.failures):  # tables made from this would replace real ones with gaps
+    if not (records or manifest.failures):  # rebuilding would replace real tables with empty ones
         raise no_records
     return Results(manifest, records)
 
@@ -58,9 +58,9 @@ def read_manifest(folder: Path) -> Manifest:
         raise InputError(f"{folder} is not a results folder: it has no manifest.json.")
     try:
         content = json.loads(path.read_bytes())
-        if (found := content["format"]) > FORMAT:
+        if (version := content["format"]) > FORMAT:
             raise InputError(
-                f"{folder} has format {found}, from a newer fsopt; this one reads {FORMAT}. Upgrade fsopt."
+                f"{folder} has format {version}, from a newer fsopt; this one reads {FORMAT}. Upgrade fsopt."
             )
         return Manifest.model_validate(content)
     except InputError:
@@ -84,25 +84,25 @@ def read_record(folder: Path, key: str) -> Record | None:
 
 
 def save_record(folder: Path, record: Record) -> None:
-    write(folder / "jobs" / f"{record.key}.json", record.model_dump_json())
+    write(folder / "jobs" / f"{record.key}.json", record.model_dump_json(by_alias=True))
 
 
 def save_manifest(folder: Path, manifest: Manifest) -> None:
-    """A line for each key, dataset and entry: small, and easy to compare between runs."""
+    """Write one line per key, dataset and entry, which keeps the file small and easy to diff."""
     compact = partial(json.dumps, ensure_ascii=False, separators=(",", ":"))
     lines = [
         f'"{key}":[\n' + ",\n".join(map(compact, value)) + "\n]"
         if key in ("datasets", "entries")
         else f'"{key}":{compact(value)}'
-        for key, value in json.loads(manifest.model_dump_json()).items()
+        for key, value in json.loads(manifest.model_dump_json(by_alias=True)).items()
     ]
     write(folder / "manifest.json", "{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def keep_if_replaced(folder: Path, manifest: Manifest) -> bool:
-    """Whether the folder's manifest has jobs that this one lacks.
+    """Return whether the folder's manifest has jobs that the new one lacks.
 
-    If any of those has finished, the old manifest is copied to `earlier/`: without it, they make no tables.
+    If any of them has finished, the old manifest is copied to `earlier/`, as their tables need it.
     """
     try:
         old = read_manifest(folder)
@@ -115,33 +115,33 @@ def keep_if_replaced(folder: Path, manifest: Manifest) -> bool:
 
 
 def write(path: Path, content: str | bytes | Iterable[str]) -> None:
-    """Write a file whole or not at all, as UTF-8 if it is text. An old one keeps its permissions."""
-    unfinished = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    """Write a file atomically, as UTF-8 if it is text. An existing file keeps its permissions."""
+    temporary = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with unfinished.open("wb") as file:
-            if path.exists():  # before any content, which may be private
-                with suppress(AttributeError, OSError):  # only a member of the group may, and not on Windows
-                    os.chown(unfinished, -1, path.stat().st_gid)
-                shutil.copymode(path, unfinished)
+        with temporary.open("wb") as file:
+            if path.exists():  # set permissions before writing, as the content may be private
+                with suppress(AttributeError, OSError):  # needs membership of the group; absent on Windows
+                    os.chown(temporary, -1, path.stat().st_gid)
+                shutil.copymode(path, temporary)
             for part in [content] if isinstance(content, str | bytes) else content:
                 file.write(part.encode() if isinstance(part, str) else part)
             file.flush()
             os.fsync(file.fileno())
-        unfinished.replace(path)
+        temporary.replace(path)
     except OSError as error:
         raise OSError(
-            f"cannot write {path}: {error.strerror or error}. Finished jobs are kept; once that is put "
-            "right, the same command carries on."
+            f"cannot write {path}: {error.strerror or error}. Finished jobs are kept; once that is fixed, "
+            "run the same command again to resume."
         ) from error
     finally:
-        if unfinished.exists():
-            unfinished.unlink()
+        if temporary.exists():
+            temporary.unlink()
 
 
 @contextmanager
 def claim(folder: Path) -> Iterator[None]:
-    """Make or reopen a results folder, for this run alone."""
+    """Create or reopen a results folder, and lock it against other runs."""
     check_usable(folder)
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / ".lock")
@@ -152,15 +152,15 @@ def claim(folder: Path) -> Iterator[None]:
             f"{folder} is in use by another run. Wait for it, or choose another --out."
         ) from None
     try:
-        for cut_off in folder.glob("jobs/.*.partial"):
-            cut_off.unlink()
+        for leftover in folder.glob("jobs/.*.partial"):
+            leftover.unlink()
         yield
     finally:
         lock.release()
 
 
 def check_usable(folder: Path) -> None:
-    """Refuse a folder in which a run could overwrite files that are not its own."""
+    """Refuse a folder in which a run could overwrite files that fsopt did not write."""
     if not folder.exists():
         return
     if not folder.is_dir():
@@ -177,11 +177,11 @@ def check_usable(folder: Path) -> None:
     if listed or any(_is_record(path) for path in folder.glob("jobs/*.json")):
         listed += ["manifest.json", "splits.csv"]
     ours = {folder / name for name in listed}
-    kept = (folder / "jobs", folder / "earlier")  # a run only adds to these
+    append_only = (folder / "jobs", folder / "earlier")  # a run only adds to these
     others = (
         path
         for path in folder.rglob("*")
-        if path.suffix.lower() in _WRITTEN and path not in ours and path.parent not in kept
+        if path.suffix.lower() in _OUTPUT_SUFFIXES and path not in ours and path.parent not in append_only
     )
     if other := next(others, None):
         raise InputError(

@@ -1,6 +1,6 @@
 """Runs assignments in worker processes on this machine.
 
-The standard pools cannot stop a worker inside native code, and lose all their work when one crashes.
+The standard process pools cannot stop a worker inside native code, and lose all their work when one crashes.
 """
 
 import ctypes
@@ -34,36 +34,35 @@ from fsopt.experiment.job import Assignment
 from fsopt.experiment.record import Record
 from fsopt.jit import cpu_seconds
 
-TICK = 0.25  # seconds between signs of life
+TICK = 0.25  # seconds between progress updates
 COMPILING = "Compiling the kernels that this run needs. Each is compiled once, and kept for later runs."
 
 # A forked worker starts with the libraries and the tables in place, but forking is safe on Linux only.
 # Unlike the standard "spawn", loky's workers do not run the caller's script again.
 FRESH = get_context("loky")
 CONTEXT: Any = multiprocessing.get_context("fork") if sys.platform == "linux" else FRESH
-_KILL = getattr(signal, "SIGKILL", signal.SIGTERM)  # on Windows, that one cannot be caught either
+_KILL = getattr(signal, "SIGKILL", signal.SIGTERM)  # on Windows, SIGTERM cannot be caught either
 _PR_SET_PDEATHSIG = 1
 
 
 @dataclass(frozen=True)
 class Done:
-    """How an assignment ended: with its records, or with the cause of its failure."""
+    """The result of an assignment: its records, or the cause of its failure."""
 
     records: Sequence[Record] = ()
     failure: str | None = None
     seconds: float = 0.0
-    cpu_seconds: float = 0.0  # compiling apart
+    cpu_seconds: float = 0.0  # not counting compilation
 
 
-# What an executor yields: an assignment that has ended, a notice for the user, or None as time passes.
+# What an executor yields: a finished assignment, a message for the user, or None once per tick.
 Event = tuple[Assignment, Done] | str | None
 
 
 def attempt(assignment: Assignment, data: Dataset) -> Done:
     start = time.perf_counter()
     try:
-        with warnings.catch_warnings(), cpu_seconds() as cpu:
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"), cpu_seconds() as cpu:
             records = assignment.run(data)
     except (Exception, SystemExit) as error:
         return Done(failure=cause(error))
@@ -73,19 +72,19 @@ def attempt(assignment: Assignment, data: Dataset) -> Done:
 def run_locally(
     assignments: Sequence[Assignment], datasets: Mapping[str, Dataset], workers: int
 ) -> Generator[Event, None, None]:
-    """Run the assignments in order on so many processes. Closing the generator kills them all."""
+    """Run the assignments in order on `workers` processes. Closing the generator kills them all."""
     waiting, processes = deque(assignments), {}
     running: dict[Any, Assignment] = {}
     with tempfile.TemporaryDirectory(prefix="fsopt-") as scratch:
         try:
             while waiting or running:
                 while waiting and len(running) < workers:
-                    pipe, theirs = CONTEXT.Pipe()
+                    pipe, child_pipe = CONTEXT.Pipe()
                     running[pipe] = waiting.popleft()
-                    arguments = (theirs, running[pipe], datasets, Path(scratch) / "compiler", os.getpid())
+                    arguments = (child_pipe, running[pipe], datasets, Path(scratch) / "compiler", os.getpid())
                     processes[pipe] = CONTEXT.Process(target=_serve, args=arguments, daemon=True)
                     processes[pipe].start()
-                    theirs.close()
+                    child_pipe.close()
                 for pipe in wait(list(running), TICK):
                     yield _receive(pipe, running, waiting, processes)
                 yield None
@@ -96,14 +95,14 @@ def run_locally(
 def _receive(
     pipe: Any, running: dict[Any, Assignment], waiting: deque[Assignment], processes: dict[Any, Any]
 ) -> Event:
-    """Take a worker's message. A worker that has ended its assignment gets the next one, or is stopped."""
+    """Read a worker's message. A worker that has finished gets the next assignment, or is stopped."""
     try:
         message = pipe.recv()
     except (EOFError, OSError):
         process = processes.pop(pipe)
         process.join(1)
         _stop(process)
-        return running.pop(pipe), Done(failure=_crash(process.exitcode))
+        return running.pop(pipe), Done(failure=_describe_crash(process.exitcode))
     if isinstance(message, str):
         return message
     assignment = running.pop(pipe)
@@ -125,7 +124,7 @@ def _stop(*processes: Any) -> None:
         process.join()
 
 
-def _crash(exit_code: int) -> str:
+def _describe_crash(exit_code: int) -> str:
     if exit_code >= 0:
         return f"The worker process ended with exit code {exit_code}."
     hint = " If memory ran out, lower --jobs." if exit_code == -9 else ""
@@ -135,48 +134,48 @@ def _crash(exit_code: int) -> str:
 def _serve(
     pipe: Connection, assignment: Assignment, datasets: Mapping[str, Dataset], lock: Path, parent: int
 ) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    gc.freeze()  # a collection would copy every page that is shared with the parent
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
+    gc.freeze()  # garbage collection would copy every memory page that is shared with the parent
     _die_with(parent)
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[variable] = "1"  # for libraries yet to be loaded
     threadpool_limits(1)
-    event.register("numba:compiler_lock", _Turns(FileLock(lock)))
-    event.register("numba:compile", _Notice(pipe))
+    event.register("numba:compiler_lock", _CompileLock(FileLock(lock)))
+    event.register("numba:compile", _CompileNotice(pipe))
     with suppress(EOFError, OSError):
         while True:
             done = attempt(assignment, datasets[assignment.method.dataset])
-            sys.stdout.flush()  # what the user's own algorithm printed
+            sys.stdout.flush()  # in case a plug-in printed something
             pipe.send_bytes(cloudpickle.dumps(done))
             assignment = pipe.recv()
 
 
 def _die_with(parent: int) -> None:
     """End this process when its parent ends, however that happens."""
-    if sys.platform == "linux":  # the kernel's signal reaches a fit that never lets a Python thread run
+    if sys.platform == "linux":  # this signal also stops a fit that never releases the GIL
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         if os.getppid() != parent:
             os._exit(1)
     else:
-        threading.Thread(target=_follow, args=[parent], daemon=True).start()
+        threading.Thread(target=_exit_after, args=[parent], daemon=True).start()
 
 
-def _follow(parent: int) -> None:
-    import psutil  # installed only where there is no such signal
+def _exit_after(parent: int) -> None:
+    import psutil  # a dependency only on systems other than Linux
 
     with suppress(psutil.NoSuchProcess):
         psutil.Process(parent).wait()
     os._exit(1)
 
 
-class _Turns(event.Listener):
-    """Workers take turns at the compiler: the first compiles a kernel, and the rest find it in the cache."""
+class _CompileLock(event.Listener):
+    """Lets one worker compile at a time, so that the others find the Numba kernel in the cache."""
 
     def __init__(self, lock: Any) -> None:
         self._lock, self._is_ready = lock, False
 
     def on_start(self, _: event.Event) -> None:
-        if not self._is_ready:  # Numba sets itself up on first use, and for that no worker need wait
+        if not self._is_ready:  # Numba initialises itself on first use, which needs no lock
             self._is_ready = True
             cpu_target.target_context.refresh()
         self._lock.acquire(poll_interval=0.01)
@@ -185,8 +184,8 @@ class _Turns(event.Listener):
         self._lock.release()
 
 
-class _Notice(event.Listener):
-    """Tells the parent when one of fsopt's kernels is not in the cache."""
+class _CompileNotice(event.Listener):
+    """Tells the parent when one of fsopt's Numba kernels has to be compiled."""
 
     def __init__(self, pipe: Connection) -> None:
         self._pipe = pipe

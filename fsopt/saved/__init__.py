@@ -1,1 +1,1 @@
-"""Selecting features for one table, and the saved folder that comes of it."""
+"""Making a selection for one table, saving it with its model, and applying it to new rows."""

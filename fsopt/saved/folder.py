@@ -31,9 +31,9 @@ from fsopt.saved.training import training_rows
 from fsopt.saved.usual import departures, usual_values
 from fsopt.scoring.settings import Settings
 
-# The reading keys that hold for any file of these columns.
-_MEANINGS = ("missing", "not_missing", "case", "dates")
-_ROWS_AT_ONCE = 10_000  # a model may make thousands of features of each row
+# The reading keys that say what cells mean, and so also apply to new files with the same columns.
+_REUSED_READING_KEYS = ("missing", "not_missing", "case", "dates")
+_ROWS_AT_ONCE = 10_000  # a model may expand each row into thousands of features
 
 
 class NoModel(InputError):
@@ -41,15 +41,15 @@ class NoModel(InputError):
 
 
 class SavedSelection:
-    """What `select` found, and its model. A `table` is a DataFrame or a file's path."""
+    """The result of `select`, and its model. A `table` argument is a DataFrame or a file's path."""
 
     def __init__(self, record: SelectionRecord, folder: Path | None, fitted: Pipeline | None = None) -> None:
         self.record, self.folder = record, folder
         self.features, self.params, self.estimate = record.features, record.params, record.estimate
         self.sizes = [size.model_dump(exclude={"folds"}) for size in record.sizes]
         self.stand_ins = record.stand_ins
-        self.importance = {name: found.model_dump() for name, found in record.importance.items()}
-        self.table_hash, self._usual = record.model.table_hash, record.usual  # of the rows behind `model`
+        self.importance = {name: item.model_dump() for name, item in record.importance.items()}
+        self.table_hash, self._reference = record.model.table_hash, record.usual
         self.threshold = record.threshold
         if fitted is not None:
             self.model = fitted
@@ -74,7 +74,7 @@ class SavedSelection:
             ) from error
 
     def transform(self, table: Any) -> Any:
-        """The kept columns, found by name, with their cells as they are; a frame's in its own library."""
+        """The kept columns, found by name, with their cells unchanged. A polars frame stays one."""
         cells = self.read(table)
         positions = [cells.position(name) for name in self.features]
         if isinstance(table, pd.DataFrame):
@@ -84,7 +84,7 @@ class SavedSelection:
         return cells.as_typed(self.features)
 
     def predict(self, table: Any) -> np.ndarray:
-        """A prediction for each row. Warns of a column that is clearly unlike the one in training."""
+        """A prediction for each row. Warns if a column has clearly drifted since training."""
         return self.outputs(self._checked_matrix(table), "predict").ravel()
 
     def predict_proba(self, table: Any) -> np.ndarray:
@@ -99,39 +99,37 @@ class SavedSelection:
         return self.outputs(self._checked_matrix(table), "predict_proba")
 
     def outputs(self, X: np.ndarray, method: str) -> np.ndarray:
-        """What a method of the model gives for the rows of a `matrix`."""
+        """Call one of the model's methods, such as "predict", on the rows of `X` in batches."""
         blocks = (X[start : start + _ROWS_AT_ONCE] for start in range(0, max(len(X), 1), _ROWS_AT_ONCE))
         return np.concatenate([getattr(self.model, method)(as_frame(b, self.record.columns)) for b in blocks])
 
     def _checked_matrix(self, table: Any) -> np.ndarray:
         X, _ = self.matrix(self.read(table))
-        for alarm in self.alarms(X):
-            warnings.warn(alarm, stacklevel=3)
+        for message in self.alarms(X):
+            warnings.warn(message, stacklevel=3)
         return X
 
     def refit(self, table: Any, *, trust: bool = False, learner: Any = None) -> Self:
-        """Fit `model` afresh to a table like the one selected from. The folder stays as it is.
+        """Refit `model` on a table with the same columns. The saved folder is not changed.
 
-        A learner that the record names by its class is imported only if you `trust` the folder. One that
-        it could not describe must be passed as `learner`.
+        A learner that the record names by its import path is imported only if you `trust` the folder. One
+        that the record could not describe must be passed as `learner`.
         """
         record, settings = self.record, self._model_settings(trust, learner)
         data = self._training_rows(table, whole=settings.learner.is_own)
         settings = with_forms(settings, data, record.model.columns or data.names)
         mask = np.isin(data.names, self.features)
-        order = data.columns(mask)
-        if order.names != self.features:  # the file has them in another order
-            positions = [order.names.index(name) for name in self.features]
-            data = replace(
-                order, X=order.X[:, positions], features=tuple(order.features[i] for i in positions)
-            )
+        kept = data.columns(mask)
+        if kept.names != self.features:  # the file has them in another order
+            positions = [kept.names.index(name) for name in self.features]
+            data = replace(kept, X=kept.X[:, positions], features=tuple(kept.features[i] for i in positions))
             mask = np.ones(data.n_features, dtype=bool)
         calibrated = bool(record.model.calibrated)
         self.model, _ = final_model(
             settings, data, mask, record.model.tuned, record.seed, named=True, calibrated=calibrated
         )
         self.threshold = threshold_of(self.model, record.positive) if calibrated else None
-        self.table_hash, self._usual = table_hash(data.columns(mask).X), usual_values(data.columns(mask))
+        self.table_hash, self._reference = table_hash(data.columns(mask).X), usual_values(data.columns(mask))
         return self
 
     def _model_settings(self, trust: bool, learner: Any) -> Settings:
@@ -150,14 +148,14 @@ class SavedSelection:
                     f"{given['learner']!r}. If you trust it, add --trust (`trust=True` in Python)."
                 )
             code.look_in(Path.cwd())
-            bare = not isinstance(checked(Settings, given).learner.estimator(self.record.task), Pipeline)
-            if record.calibrated is None and bare:  # it was standardised then
+            is_bare = not isinstance(checked(Settings, given).learner.estimator(self.record.task), Pipeline)
+            if record.calibrated is None and is_bare:  # version 0.1.0 standardised its input
                 given = {"scale": "standard"} | given
         return checked(Settings, given)
 
     def read(self, table: Any, reading: dict[str, Any] | None = None) -> RawTable:
-        """The cells of a table that has the kept columns. `reading` has keys such as `sheet`."""
-        known = {key: value for key, value in self.record.source.items() if key in _MEANINGS}
+        """Read a table, and check that it has the kept columns. `reading` has keys such as `sheet`."""
+        known = {key: value for key, value in self.record.source.items() if key in _REUSED_READING_KEYS}
         if not isinstance(table, str | PathLike):
             cells = replace(as_table(table, "the table"), reading=checked(Reading, known))
         else:
@@ -165,11 +163,11 @@ class SavedSelection:
             expected = [*self.features, self.record.target]
             cells = read_table(checked(Source, origin(table) | given), expected)
         check_has(cells, self.features)
-        width, before = len(cells.header), self.record.n_columns
-        unlabelled = self.record.target == f"column_{width + 1}" and width + 1 == before
-        if not any(cells.header) and before not in (None, width) and not unlabelled:
+        width, original = len(cells.header), self.record.n_columns
+        unlabelled = self.record.target == f"column_{width + 1}" and width + 1 == original
+        if not any(cells.header) and original not in (None, width) and not unlabelled:
             raise InputError(
-                f"{cells.place} has no header, so its {width} columns cannot be matched with the {before} "
+                f"{cells.place} has no header, so its {width} columns cannot be matched with the {original} "
                 "that the selection was made from. Give it the same columns, or a header that names "
                 f"{listed(self.features)}."
             )
@@ -183,11 +181,11 @@ class SavedSelection:
         return X, notes
 
     def alarms(self, X: np.ndarray) -> list[str]:
-        """A sentence for each column of this `matrix` that is clearly unlike the one in training."""
-        return departures(self._usual, self.record.columns, X)
+        """A sentence for each column of `X` that has drifted from its reference profile."""
+        return departures(self._reference, self.record.columns, X)
 
     def labelled(self, cells: RawTable, X: np.ndarray) -> tuple[Dataset, list[str]]:
-        """The rows of `X` that have a label in `cells`, and notes. A new label follows the known ones."""
+        """The rows of `X` that have a label in `cells`, and notes. Unknown labels are coded `n_classes`."""
         record = self.record
         y, notes = to_target(cells, record.target, record.classes, record.target_notation)
         rows = ~np.isnan(y)

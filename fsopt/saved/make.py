@@ -1,4 +1,4 @@
-"""Carries out a request, and saves what comes of it in a folder that is never overwritten."""
+"""Runs `select`, and saves the result in a folder that is never overwritten."""
 
 import hashlib
 import shutil
@@ -15,6 +15,7 @@ import numpy as np
 from pydantic import Field
 
 from fsopt.algorithms.final import final_model, is_calibrated, model_notes
+from fsopt.algorithms.resolve import Setup
 from fsopt.config.layers import checked
 from fsopt.data.dataset import Dataset
 from fsopt.data.source import Source
@@ -23,7 +24,7 @@ from fsopt.errors import InputError
 from fsopt.experiment import runner, store
 from fsopt.experiment.job import Assignment
 from fsopt.experiment.plan import make_plan
-from fsopt.experiment.questions import ask
+from fsopt.experiment.questions.ask import inspect_model
 from fsopt.experiment.record import Record, Results
 from fsopt.hashing import seeded
 from fsopt.learners.calibration import threshold_of
@@ -36,13 +37,13 @@ from fsopt.saved.record import FILE, Estimate, Model, SelectionRecord, table_has
 from fsopt.saved.request import Request, model_settings
 from fsopt.saved.usual import usual_values
 
-_UNFINISHED = ".unfinished"  # the work goes on in this subfolder, where the same command finds it again
-_RECORD_TO_BE = ".selection"  # FILE would mark the subfolder as finished
-_FINAL_COST = 1.5  # times that of a fold, as it has more rows and fits a model too
+_UNFINISHED = ".unfinished"  # the staging subfolder, from which an interrupted command resumes
+_PENDING_RECORD = ".selection"  # the record's name while staged, since FILE would mark the folder finished
+_FINAL_COST = 1.5  # relative to a fold, since the final search has more rows and also fits a model
 
 
-class _Fitted(Record):
-    """The search of all rows, with its model."""
+class _FinalFit(Record):
+    """The record of the final search on all rows, with its fitted model."""
 
     tuned: dict[str, Any] = Field(exclude=True)
     model: Any = Field(exclude=True)
@@ -52,33 +53,34 @@ class _Fitted(Record):
 
 @dataclass(frozen=True, eq=False)
 class _FinalSearch(Assignment):
-    """Searches all rows and fits the model in a worker, beside the folds and within reach of Ctrl-C."""
+    """Searches all rows and fits the model. As an assignment it runs beside the folds and obeys Ctrl-C."""
 
     saving: bool = True
 
-    def run(self, data: Dataset) -> list[Record]:
-        (found,) = super().run(data)
-        settings = self.method.setup(data, self.seed).settings
+    def _run(self, setup: Setup, data: Dataset) -> list[Record]:
+        (record,) = super()._run(setup, data)
+        settings = setup.settings
         recipe = settings.recipe(data)
         ranges = settings.ranges(data, recipe)
-        tuned = {name: value for name, value in found.params.items() if name in ranges or recipe.kind.blends}
-        found.notes += model_notes(recipe, tuned)
-        mask = np.isin(data.names, found.features)
+        tuned = {name: value for name, value in record.params.items() if name in ranges or recipe.kind.blends}
+        record.notes += model_notes(recipe, tuned)
+        mask = np.isin(data.names, record.features)
         pipeline, rows = final_model(settings, data, mask, tuned, self.seed, named=True)
-        if self.saving and (answers := found.final_answers):
+        if self.saving and (inspection := record.final_inspection):
             rng = seeded(self.seed, "effects")
-            answers.effects = ask.of_model(settings, data, pipeline, list(answers.stand_ins), rng)
+            names = list(inspection.substitutes)
+            inspection.partial_dependence = inspect_model(settings, data, pipeline, names, rng)
         try:
             content = model.dump(pipeline) if self.saving else None
         except model.Unusable as error:
             content = None
-            found.notes.append(f"The model is not saved: {error}. `fsopt apply --refit TABLE` fits it anew.")
+            record.notes.append(f"The model is not saved: {error}. `fsopt apply --refit TABLE` fits it anew.")
         if self.saving and settings.learner.recorded() is None:
-            found.notes.append(
+            record.notes.append(
                 f"{FILE} cannot describe the learner, which holds more than plain values and importable "
                 "classes. To fit it again, pass it: `selection.refit(table, learner=...)`."
             )
-        return [_Fitted(**dict(found), tuned=tuned, model=pipeline, model_rows=rows, model_file=content)]
+        return [_FinalFit(**dict(record), tuned=tuned, model=pipeline, model_rows=rows, model_file=content)]
 
 
 def check_free(folder: Path) -> None:
@@ -100,22 +102,22 @@ def make_selection(
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> SavedSelection:
-    """Run the folds and the search of all rows in one pool and, if there is a folder, save the selection."""
+    """Run the outer folds and the final search in one pool. Save the selection if there is a folder."""
     watcher = watcher or runner.Watcher()
     for line in (*describe(request.data), *request.setup.notes):
         watcher.notice(line)
     plan = make_plan(request.experiment, {request.data.name: request.data})
     first = plan.assignments[0]
-    folds = [replace(fold, diagnose=False, asks=fold.method is first.method) for fold in plan.assignments]
+    folds = [replace(fold, diagnose=False, inspect=fold.method is first.method) for fold in plan.assignments]
     plan, cost = replace(plan, assignments=folds), _FINAL_COST * first.cost
-    final = _FinalSearch(first.method, first.seed, (), cost, asks=True, saving=bool(folder))
-    with TemporaryDirectory(prefix="fsopt-") if folder is None else _staged(folder) as place:
+    final = _FinalSearch(first.method, first.seed, (), cost, inspect=True, saving=bool(folder))
+    with TemporaryDirectory(prefix="fsopt-") if folder is None else _staging_folder(folder) as place:
         stage = Path(place)
         results, (done,) = runner.execute(plan, stage, watcher, workers, scheduler, extra=[final])
         if done.failure is not None:
             raise InputError(f"The search failed: {done.failure}")
         (fitted,) = done.records
-        assert isinstance(fitted, _Fitted)
+        assert isinstance(fitted, _FinalFit)
         results.manifest.final = fitted
         record = _record(request, results, fitted)
         if folder is not None:
@@ -123,7 +125,7 @@ def make_selection(
             write_outputs(results, stage)
             if fitted.model_file is not None:
                 store.write(stage / model.FILE, fitted.model_file)
-            store.write(stage / _RECORD_TO_BE, record.model_dump_json(indent=1) + "\n")
+            store.write(stage / _PENDING_RECORD, record.model_dump_json(indent=1, by_alias=True) + "\n")
     return SavedSelection(record, folder, fitted.model)
 
 
@@ -132,8 +134,8 @@ def _is_free(folder: Path) -> bool:
 
 
 @contextmanager
-def _staged(folder: Path) -> Iterator[Path]:
-    """A place to work in. Its files then move into `folder`."""
+def _staging_folder(folder: Path) -> Iterator[Path]:
+    """Yield a locked subfolder to work in. On success, its files move up into `folder`."""
     stage, existed = folder / _UNFINISHED, folder.exists()
     check_free(folder)
     with store.claim(stage):
@@ -151,27 +153,27 @@ def _staged(folder: Path) -> Iterator[Path]:
 
 
 def _move_up(stage: Path) -> None:
-    """Move the stage's files to the folder above, all or none. The record is last: it marks the end."""
-    names = [path.name for path in stage.iterdir() if path.name not in (".lock", _RECORD_TO_BE)]
+    """Move the staged files up, all or none. The record goes last, since it marks the folder finished."""
+    names = [path.name for path in stage.iterdir() if path.name not in (".lock", _PENDING_RECORD)]
     with ExitStack() as undo:
         for name in names:
             undo.callback((stage / name).rename(stage.parent / name).rename, stage / name)
-        (stage / _RECORD_TO_BE).rename(stage.parent / FILE)
+        (stage / _PENDING_RECORD).rename(stage.parent / FILE)
         undo.pop_all()
 
 
-def _record(request: Request, results: Results, fitted: _Fitted) -> SelectionRecord:
+def _record(request: Request, results: Results, fitted: _FinalFit) -> SelectionRecord:
     data, settings, manifest = request.data, request.setup.settings, results.manifest
     kept = data.columns(np.isin(data.names, fitted.features))
     folds = [record for record in results.records if record.algorithm == fitted.algorithm]
-    estimate, answers = _estimate(results, fitted), Answers.of(Study(results))
+    estimate, inspection = _estimate(results, fitted), Answers.of(Study(results))
     chosen = Counter(name for record in folds for name in record.features)
     notes = [*fitted.notes, *(note for record in folds for note in record.notes)]
-    if (lost := len(manifest.entries[0].jobs) - len(estimate.folds)) > 0:
+    if (n_lost := len(manifest.entries[0].jobs) - len(estimate.folds)) > 0:
         notes.append(
-            f"{lost} of the folds gave no score and are left out of the estimate: {_why_lost(results)}"
+            f"{n_lost} of the folds gave no score and are left out of the estimate: {_why_no_score(results)}"
         )
-    learner, counted = settings.learner.recorded(), settings.recipe(data).whole
+    learner, remapping = settings.learner.recorded(), settings.recipe(data).whole
     calibrated = is_calibrated(settings, data) and hasattr(fitted.model, "predict_proba")
     return SelectionRecord(
         name=data.name,
@@ -179,9 +181,9 @@ def _record(request: Request, results: Results, fitted: _Fitted) -> SelectionRec
         params=fitted.params,
         estimate=estimate,
         frequency={name: round(times / len(folds), 4) for name, times in chosen.most_common()},
-        sizes=list(answers.curve.sizes) if answers else [],
-        stand_ins=answers.stand_ins if answers else {},
-        importance=answers.importance if answers else {},
+        sizes=list(inspection.curve.sizes) if inspection else [],
+        stand_ins=inspection.stand_ins if inspection else {},
+        importance=inspection.importance if inspection else {},
         target=data.target,
         task=data.task,
         target_notation=data.target_notation,
@@ -208,7 +210,7 @@ def _record(request: Request, results: Results, fitted: _Fitted) -> SelectionRec
             sha256=None if fitted.model_file is None else hashlib.sha256(fitted.model_file).hexdigest(),
             calibrated=calibrated,
             refittable=learner is not None,
-            columns=list(counted.whole or ()) if counted else [],
+            columns=list(remapping.whole or ()) if remapping else [],
         ),
         notes=list(dict.fromkeys(notes)),
         versions=manifest.versions,
@@ -220,15 +222,15 @@ def _estimate(results: Results, final: Record) -> Estimate:
     entries, by_key = results.manifest.entries, {record.key: record for record in results.records}
     metric, (learner,) = entries[0].metric, entries[0].learners
     keys = zip(entries[0].jobs, entries[-1].jobs, strict=True)
-    pairs = [(by_key[own], by_key[full]) for own, full in keys if own in by_key and full in by_key]
+    pairs = [(by_key[ours], by_key[full]) for ours, full in keys if ours in by_key and full in by_key]
 
     def scores(name: str) -> np.ndarray:
-        """(folds, 2), without the folds that do not define this metric."""
-        found = np.array([[record.scores[learner][name] for record in pair] for pair in pairs], dtype=float)
-        return found.reshape(-1, 2)[~np.isnan(found.reshape(-1, 2)).any(axis=1)]
+        """The scores with shape (folds, 2), leaving out the folds in which this metric is undefined."""
+        values = np.array([[record.scores[learner][name] for record in pair] for pair in pairs], dtype=float)
+        return values.reshape(-1, 2)[~np.isnan(values.reshape(-1, 2)).any(axis=1)]
 
     if not len(paired := scores(metric)):
-        raise InputError(f"No fold could be scored on unseen rows: {_why_lost(results)}")
+        raise InputError(f"No fold could be scored on unseen rows: {_why_no_score(results)}")
     others = {name: scores(name) for name in pairs[0][0].scores[learner] if name != metric}
     return Estimate(
         metric=metric,
@@ -238,12 +240,12 @@ def _estimate(results: Results, final: Record) -> Estimate:
         search_score=final.search_score,
         folds=paired[:, 0].tolist(),
         all_features_folds=paired[:, 1].tolist(),
-        fold_rows=float(np.mean([own.n_test for own, _ in pairs])),
-        others={name: found.mean(axis=0).tolist() for name, found in others.items() if len(found)},
+        fold_rows=float(np.mean([ours.n_test for ours, _ in pairs])),
+        others={name: values.mean(axis=0).tolist() for name, values in others.items() if len(values)},
     )
 
 
-def _why_lost(results: Results) -> str:
+def _why_no_score(results: Results) -> str:
     metric = results.manifest.entries[0].metric
     undefined = (
         f"{metric} needs more than one label among a fold's test rows. Lower `folds`, or set `metric`."

@@ -1,4 +1,4 @@
-"""model.skops: the fitted pipeline, in a form that holds no code."""
+"""model.skops: the fitted pipeline in the skops format, which unlike a pickle holds no code."""
 
 import hashlib
 import warnings
@@ -14,9 +14,9 @@ from fsopt.saved.record import SelectionRecord
 
 FILE = "model.skops"
 
-# What a file may hold besides scikit-learn's own estimators. Never extend this by what a file asks for.
+# The types that a file may hold besides scikit-learn's estimators. Never extend it from a file's content.
 _ALLOWED = [
-    "catboost.core.CatBoostClassifier",  # a booster's trees are in its own format, which holds no code
+    "catboost.core.CatBoostClassifier",  # boosters store their trees as data, not as code
     "catboost.core.CatBoostRegressor",
     "collections.OrderedDict",
     "fsopt.learners.c45.classifier.C45Classifier",
@@ -46,21 +46,21 @@ _ALLOWED = [
 
 
 class Unusable(Exception):
-    """Why a model cannot be saved or loaded, as the end of a sentence."""
+    """A model cannot be saved or loaded. The message is a clause that callers put into a sentence."""
 
 
 def dump(pipeline: Pipeline) -> bytes:
-    """The pipeline's file, which `load` will accept."""
-    from skops import io  # takes a second, which a reduced table need not wait for
+    """Serialise the pipeline, and check that `load` will accept it."""
+    from skops import io  # slow to import, and not needed just to reduce a table
 
     try:
         content = io.dumps(pipeline, compression=ZIP_DEFLATED)
-        if not (foreign := set(io.get_untrusted_types(data=content)) - set(_ALLOWED)):
+        if not (untrusted := set(io.get_untrusted_types(data=content)) - set(_ALLOWED)):
             io.loads(content, trusted=_ALLOWED)
     except Exception as error:  # raised by a custom class
         raise Unusable(f"skops cannot store it ({error})") from error
-    if foreign:
-        raise Unusable(f"it holds types that fsopt does not load from a file: {listed(sorted(foreign))}")
+    if untrusted:
+        raise Unusable(f"it holds types that fsopt does not load from a file: {listed(sorted(untrusted))}")
     return content
 
 
@@ -82,7 +82,7 @@ def load(folder: Path, record: SelectionRecord) -> Pipeline:
     if hashlib.sha256(content).hexdigest() != record.model.sha256:
         raise Unusable(f"{FILE} is damaged, or belongs to another selection")
     try:
-        with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):  # a patch release
+        with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):  # patch release
             pipeline = io.loads(content, trusted=_ALLOWED)
     except UntrustedTypesFoundException as error:
         raise Unusable(f"{FILE} holds types that fsopt does not load from a file") from error

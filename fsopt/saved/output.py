@@ -13,7 +13,7 @@ from fsopt.saved.folder import SavedSelection
 
 
 def reduced(saved: SavedSelection, cells: RawTable, also: Sequence[str]) -> pd.DataFrame:
-    """The columns `also`, the kept ones, and the target if it is there, with their cells as typed."""
+    """The columns `also`, the kept ones, and the target if present, with their cells unchanged."""
     target = [saved.record.target] if saved.record.target in cells else []
     positions = [*sorted(cells.positions(also, "--with")), *map(cells.position, [*saved.features, *target])]
     return cells.as_typed([cells.names[i] for i in dict.fromkeys(positions)])
@@ -29,8 +29,8 @@ def predictions(saved: SavedSelection, cells: RawTable, X: np.ndarray, also: Seq
     if len(classes) == 2 and hasattr(saved.model, "predict_proba"):
         parts.append(pd.Series(saved.outputs(X, "predict_proba")[:, record.positive], name="probability"))
     elif len(classes) == 2 and hasattr(saved.model, "decision_function"):
-        ranks = saved.outputs(X, "decision_function").ravel()
-        parts.append(pd.Series(ranks if record.positive else -ranks, name="score"))
+        scores = saved.outputs(X, "decision_function").ravel()
+        parts.append(pd.Series(scores if record.positive else -scores, name="score"))
     elif classes and hasattr(saved.model, "predict_proba") and record.model.calibrated is not None:
         names = [f"probability_{label}" for label in classes]
         parts.append(pd.DataFrame(saved.outputs(X, "predict_proba"), columns=names))
@@ -38,7 +38,7 @@ def predictions(saved: SavedSelection, cells: RawTable, X: np.ndarray, also: Seq
 
 
 def check_destination(path: Path, inputs: Sequence[str], folder: Path, *, force: bool) -> None:
-    """Refuse a path that cannot take the table, or holds something that must not be lost."""
+    """Refuse an output path that has the wrong suffix, or would overwrite something."""
     if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
         raise InputError(f"--out {path}: the table is written as text, so name a .csv or .tsv file.")
     if not path.exists():
@@ -52,11 +52,11 @@ def check_destination(path: Path, inputs: Sequence[str], folder: Path, *, force:
 
 
 def as_text(frame: pd.DataFrame, cells: RawTable, path: Path | None) -> str:
-    """CSV that the spreadsheet which made `cells` will open."""
+    """CSV text with the separator and decimal mark of the input, so that the same spreadsheet opens it."""
     separator = "\t" if path and path.suffix.lower() == ".tsv" else ";" if cells.separator == ";" else ","
     if cells.separator and cells.decimal == ",":
         frame = frame.copy()
         for i in (i for i, dtype in enumerate(frame.dtypes) if dtype.kind == "f"):
             frame.isetitem(i, frame.iloc[:, i].astype(str).str.replace(".", ","))
     text = csv_text(frame, separator)
-    return text if path is None or text.isascii() else f"\ufeff{text}"  # or Excel misreads UTF-8
+    return text if path is None or text.isascii() else f"\ufeff{text}"  # Excel needs the byte order mark

@@ -1,4 +1,4 @@
-"""selection.json: the lasting record of a selection. It holds plain values only."""
+"""selection.json: the permanent record of a selection. It holds plain values only."""
 
 import hashlib
 import json
@@ -19,13 +19,13 @@ FILE = "selection.json"
 
 
 class Estimate(BaseModel):
-    """How well the method does on unseen rows: means over outer folds, each with a search of its own."""
+    """The nested cross-validation estimate: means over the outer folds, each of which ran its own search."""
 
     metric: str
     score: float
     all_features: float  # the same learner, tuned in the same way, on the same folds
-    guessing: float | None = None  # what always giving one answer scores, where the metric has such a level
-    search_score: float  # of the final search on its own folds, and so optimistic
+    guessing: float | None = None  # the chance level: the score of a constant prediction, if defined
+    search_score: float  # the final search's score on its inner folds, which is optimistic
     folds: list[float] = Field(min_length=1)
     all_features_folds: list[float]
     fold_rows: float = Field(gt=0)  # test rows in a fold, on average
@@ -33,16 +33,16 @@ class Estimate(BaseModel):
 
 
 class Model(BaseModel):
-    """How the model was fitted, and what became of it."""
+    """How the final model was fitted and saved."""
 
     settings: dict[str, Any]  # learner, scale, class_weight and max_rows, as in a config
     tuned: dict[str, Any]  # the parameters that the search set
-    rows: int  # that it learnt from
+    rows: int  # the number of training rows
     table_hash: str  # of the kept columns of the table that it was fitted to
     sha256: str | None  # of its file; None if it could not be saved
-    calibrated: bool | None = None  # whether its probabilities are; None in the records of 0.1.0
-    refittable: bool = True  # False if `settings` cannot hold all that the learner was given
-    columns: list[str] = []  # those that the positions in its parameters count, if it has such parameters
+    calibrated: bool | None = None  # whether its probabilities are calibrated; None in records of 0.1.0
+    refittable: bool = True  # False if `settings` cannot fully describe the learner
+    columns: list[str] = []  # the columns that positions in its parameters refer to, if it has any
 
 
 class SelectionRecord(BaseModel):
@@ -53,27 +53,28 @@ class SelectionRecord(BaseModel):
     estimate: Estimate
     frequency: dict[str, float]  # the share of the outer folds that chose each column, if any did
     sizes: list[Size] = []  # the smallest or cheapest first, and last all columns
-    stand_ins: dict[str, list[str]] = {}  # by kept column: dropped ones that can replace it, the best first
-    importance: dict[str, Importance] = {}  # by kept column, as far as they were measured
+    stand_ins: dict[str, list[str]] = {}  # each kept column's substitutes, the most similar first
+    importance: dict[str, Importance] = {}  # the permutation importance of the measured kept columns
     target: str
     task: Literal["classification", "regression"]
-    target_notation: Notation | None = None  # how a quantity was written
+    target_notation: Notation | None = None  # how a regression target's numbers were written
     classes: list[bool | int | float | str] | None
     positive: int  # with two classes, the position of the positive one
-    # For a calibrated model: the positive class's probability from which it is predicted. With more classes,
-    # one for each; the class whose probability is the largest multiple of its threshold is predicted.
+    # For a calibrated model: the probability above which the positive class is predicted. With more classes
+    # there is one each, and the class whose probability is the largest multiple of its threshold is
+    # predicted.
     threshold: float | list[float] | None = None
     class_rows: list[int] = []  # the rows of each class
-    leaks: list[str] = []  # columns that probably give the target away
+    leaks: list[str] = []  # columns that probably leak the target
     columns: tuple[Feature, ...]  # the kept columns' kinds, categories and notation
-    usual: dict[str, Usual] = {}  # what each kept column held, to compare new rows with
+    usual: dict[str, Usual] = {}  # each kept column's reference profile, for detecting data drift
     n_rows: int
     n_features: int  # of the table
     n_columns: int | None = None  # of the table, with the target and those left out
     source: dict[str, Any]  # the table, and the keys that it was read with
     data_hash: str
     algorithm: str
-    settings: dict[str, Any]  # the algorithm's, where they differ from its defaults
+    settings: dict[str, Any]  # the algorithm's settings that differ from its defaults
     seed: int
     model: Model
     notes: list[str] = []
@@ -112,5 +113,5 @@ def read_record(folder: Path) -> SelectionRecord:
 
 
 def table_hash(X: np.ndarray) -> str:
-    """Equal for two matrices with the same values."""
+    """A hash that is equal for two matrices with the same values."""
     return hashlib.sha256(np.ascontiguousarray(np.nan_to_num(X, nan=np.inf)).data).hexdigest()

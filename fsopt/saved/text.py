@@ -1,4 +1,4 @@
-"""What the commands say about selections."""
+"""The terminal text of `select`, `apply` and `diff`."""
 
 import json
 from dataclasses import replace
@@ -53,7 +53,7 @@ def verdict(estimate: Estimate, check: NewScore) -> str:
 
 
 def threshold(record: SelectionRecord, value: float | list[float] | None) -> list[str]:
-    """The sentence on how a calibrated model's probabilities decide its labels, if it is one."""
+    """For a calibrated model, a sentence on how its probabilities are turned into labels."""
     labels = [repr(listed([str(label)])) for label in record.classes or ()]
     if value is None:
         return []
@@ -73,7 +73,7 @@ def difference(a: SelectionRecord, b: SelectionRecord, names: tuple[str, str]) -
     shared, either = kept[0] & kept[1], list(dict.fromkeys([*a.features, *b.features]))
     places = {(True, False): "A only", (False, True): "B only", (True, True): "both"}
     rows = [
-        [name, places[name in kept[0], name in kept[1]], *(_share(r, name) for r in (a, b))]
+        [name, places[name in kept[0], name in kept[1]], *(_frequency(r, name) for r in (a, b))]
         for name in either
     ]
     rows.sort(key=lambda row: row[1])
@@ -108,12 +108,14 @@ def _scores(record: SelectionRecord) -> Table:
     estimate, metric = record.estimate, record.estimate.metric
     scores = {metric: (estimate.score, estimate.all_features)} | estimate.others
     labels = [str(label) for label in record.classes or ()][:: -1 if record.positive else 1]
-    own = (
+    note = (
         f"The search's own score was {shown(metric, estimate.search_score)}. It comes from the rows that "
         "chose the columns, so it is no estimate: quote the table."
     )
     table = scores_table(scores, estimate.guessing, labels, len(estimate.folds))
-    return replace(table, notes=[*_verdict(record), own, *threshold(record, record.threshold), *record.notes])
+    return replace(
+        table, notes=[*_verdict(record), note, *threshold(record, record.threshold), *record.notes]
+    )
 
 
 def _design(record: SelectionRecord) -> Design:
@@ -123,10 +125,10 @@ def _design(record: SelectionRecord) -> Design:
 def _verdict(record: SelectionRecord) -> list[str]:
     estimate, design = record.estimate, _design(record)
     selected, all_features = np.c_[estimate.folds], np.c_[estimate.all_features_folds]
-    gap = compare(estimate.metric, selected, all_features, design)
+    diff = compare(estimate.metric, selected, all_features, design)
     return [
         *leak_warning([name for name in record.leaks if name in record.features]),
-        *([gap.sentence("all features")] if gap else []),
+        *([diff.sentence("all features")] if diff else []),
         *against_guessing(estimate.metric, selected, estimate.guessing, design),
     ]
 
@@ -146,5 +148,5 @@ def _facts(record: SelectionRecord) -> dict[str, str]:
     return {key: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for key, v in facts.items()}
 
 
-def _share(record: SelectionRecord, name: str) -> str:
+def _frequency(record: SelectionRecord, name: str) -> str:
     return f"{record.frequency.get(name, 0):.0%}"

@@ -27,7 +27,9 @@ def test_every_stored_value_is_read():
     files = {"manifest.json": results.manifest} | {f"jobs/{r.key}.json": r for r in results.records}
     assert len(files) == 9
     for name, loaded in files.items():
-        assert holds(loaded.model_dump(mode="json"), json.loads((FOLDER / name).read_bytes())), name
+        assert holds(
+            loaded.model_dump(mode="json", by_alias=True), json.loads((FOLDER / name).read_bytes())
+        ), name
 
 
 def test_its_report_can_be_rebuilt(tmp_path):

@@ -140,7 +140,7 @@ def test_a_run_s_own_splits_give_the_same_jobs(lab):
         ("table,0,0,1\ntable,0,x,2", "line 3: expected whole numbers"),
         ("table,0,0,1\ntable,0,1,1", "line 3: this row is tested twice"),
         ("tabel,0,0,1\niris,0,0,1", "Did you mean 'tabel'"),
-        ("\n".join(f"table,0,0,{row}" for row in range(60)), "no rows to learn from"),
+        ("\n".join(f"table,0,0,{row}" for row in range(60)), "no rows to train on"),
     ],
     ids=lambda value: value[:16],
 )

@@ -14,16 +14,16 @@ from sklearn.model_selection import KFold
 
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.experiment import store
-from fsopt.experiment.questions import predictions
-from fsopt.experiment.questions.record import FALSE_ALARMS
-from fsopt.experiment.questions.ties import Ties
+from fsopt.experiment.questions.predictions import binary_curves, weighted_sample
+from fsopt.experiment.questions.record import FALSE_POSITIVE_RATES
+from fsopt.experiment.questions.ties import Collinearity
 from fsopt.report.outputs import write_outputs
 
 AWKWARD = "</text><script>$a&b$"
 
 
 @pytest.fixture(scope="module")
-def priced(select, normal, tmp_path_factory):
+def regression(select, normal, tmp_path_factory):
     """A table, and its saved selection. `x3` is noise that is forced in."""
     table, rng = normal(600, 8)
     kind = rng.choice(["plain", AWKWARD, "rare"], 600, p=[0.5, 0.497, 0.003])
@@ -39,8 +39,8 @@ def figures(folder):
     return {title: ET.fromstring(b64decode(svg)) for title, svg in found}
 
 
-def test_importance_is_what_scikit_learn_gives_and_a_forced_column_is_marked(priced):
-    table, selection = priced
+def test_importance_is_what_scikit_learn_gives_and_a_forced_column_is_marked(regression):
+    table, selection = regression
     (strong,) = {"x0", "twin"} & set(selection.features)
     assert selection.stand_ins == {
         name: list({"x0", "twin"} - {strong}) * (name == strong) for name in selection.features
@@ -60,16 +60,16 @@ def test_importance_is_what_scikit_learn_gives_and_a_forced_column_is_marked(pri
     assert marked == ["x3"]
 
 
-def test_effects_follow_the_model(priced):
-    effects = store.load(priced[1].folder).manifest.final.final_answers.effects
+def test_partial_dependence_follows_the_model(regression):
+    effects = store.load(regression[1].folder).manifest.final.final_inspection.partial_dependence
     assert np.polyfit(effects["x1"].values, effects["x1"].predictions, 1)[0] == pytest.approx(-1, abs=0.15)
     by_kind = dict(zip(effects[AWKWARD].values, effects[AWKWARD].predictions, strict=True))
     assert by_kind.keys() == {"plain", AWKWARD}  # too few rows are `rare` to be shown
     assert by_kind[AWKWARD] - by_kind["plain"] == pytest.approx(2, abs=0.3)
 
 
-def test_the_page_of_a_quantity_is_rebuilt_from_the_records(priced, tmp_path):
-    folder = priced[1].folder
+def test_the_page_of_a_regression_is_rebuilt_from_the_records(regression, tmp_path):
+    folder = regression[1].folder
     titles = list(drawn := figures(folder))
     assert (titles[0], titles[-1], len(titles)) == ("Score against size", "Predicted against actual", 6)
     assert not any(node.tag.endswith("script") for svg in drawn.values() for node in svg.iter())
@@ -77,19 +77,22 @@ def test_the_page_of_a_quantity_is_rebuilt_from_the_records(priced, tmp_path):
     write_outputs(results, tmp_path)
     assert (tmp_path / "report.html").read_bytes() == (folder / "report.html").read_bytes()
     counts = [
-        cell[2] for record in results.records if record.answers for cell in record.answers.density.counts
+        cell[2]
+        for record in results.records
+        if record.inspection
+        for cell in record.inspection.histogram.counts
     ]
     assert sum(counts) == 600
 
 
-def test_no_record_holds_a_value_of_the_table(priced):
-    table, selection = priced
+def test_no_record_holds_a_value_of_the_table(regression):
+    table, selection = regression
     stored = []
     for path in selection.folder.rglob("*.json"):
         json.loads(path.read_bytes(), parse_float=lambda text: stored.append(float(text)))
     cells = table.select_dtypes("number").to_numpy().ravel()
     assert len(stored) > 500 and not np.isin(np.round(stored, 8), cells.round(8)).any()
-    effects = store.load(selection.folder).manifest.final.final_answers.effects
+    effects = store.load(selection.folder).manifest.final.final_inspection.partial_dependence
     assert (
         np.sort(table["x1"])[5]
         < min(effects["x1"].values)
@@ -99,7 +102,7 @@ def test_no_record_holds_a_value_of_the_table(priced):
 
 
 @pytest.mark.parametrize("learner", ["logistic", "linear"])
-def test_two_classes_get_their_curves_and_honest_chances(select, normal, tmp_path, learner):
+def test_two_classes_get_their_curves_and_calibrated_probabilities(select, normal, tmp_path, learner):
     table, rng = normal(1500, 3)
     table["y"] = np.where(rng.random(1500) < expit(2 * table["x0"] - 3.5), "left", "stayed")
     selection = select(table, out=tmp_path / "s", learner=learner, folds=3)
@@ -109,10 +112,12 @@ def test_two_classes_get_their_curves_and_honest_chances(select, normal, tmp_pat
         "precision-recall",
         "calibration",
     ]
-    rankings = [record.answers.ranking for record in store.load(tmp_path / "s").records if record.answers]
-    rows, positives, chances = np.sum([ranking.calibration for ranking in rankings], axis=(0, 1))
+    curves = [record.inspection.curves for record in store.load(tmp_path / "s").records if record.inspection]
+    rows, positives, probabilities = np.sum([fold.calibration for fold in curves], axis=(0, 1))
     assert (rows, positives) == (1500, (table["y"] == "left").sum())
-    assert chances / rows == pytest.approx(positives / rows, abs=0.015)  # though the classes were weighted
+    assert probabilities / rows == pytest.approx(
+        positives / rows, abs=0.015
+    )  # though the classes were weighted
 
 
 @pytest.mark.parametrize("positive", [0, 1])
@@ -122,10 +127,12 @@ def test_the_curves_hold_the_areas_of_scikit_learn(positive, limit):
     y = np.where(rng.random(6000) < 0.1, positive, 1 - positive)
     ranks = (1.5 * y + rng.normal(size=6000)).round(1)
     data = Dataset("t", ranks[:, None], y, (Feature("rank"),), classes=np.arange(2), positive=positive)
-    sample = predictions.sample(data, limit, rng)
-    found = predictions.ranking(sample, sample.X[:, 0], None)
+    sample = weighted_sample(data, limit, rng)
+    found = binary_curves(sample, sample.X[:, 0], None)
     sign, slack = 2 * positive - 1, 0.015 if limit == 6000 else 0.06
-    assert np.trapezoid(found.found, FALSE_ALARMS) == pytest.approx(roc_auc_score(y, ranks), abs=slack / 5)
+    assert np.trapezoid(found.true_positive_rates, FALSE_POSITIVE_RATES) == pytest.approx(
+        roc_auc_score(y, ranks), abs=slack / 5
+    )
     expected = average_precision_score(y == positive, sign * ranks)
     assert np.mean(found.precision) == pytest.approx(expected, abs=slack)
 
@@ -140,7 +147,7 @@ def test_noise_that_a_group_shares_is_not_taken_for_importance(select):
     assert all(found["noise"] for found in selection.importance.values())
 
 
-def test_columns_that_nearly_repeat_each_other_are_changed_only_by_their_difference(select, normal, tmp_path):
+def test_only_the_residual_of_a_collinear_column_is_changed(select, normal, tmp_path):
     table, rng = normal(400, 4)
     spectrum = table[["x1", "x2", "x3"]].add(20 * table["x0"], axis=0)
     spectrum["y"] = table["x1"] - table["x2"] + rng.normal(size=400) / 4
@@ -151,7 +158,7 @@ def test_columns_that_nearly_repeat_each_other_are_changed_only_by_their_differe
         assert selection.importance[name]["value"] == pytest.approx(1.45, abs=0.3)
     assert [line.split()[0] for line in repr(selection).splitlines() if "may be redundant" in line] == ["x3"]
     assert abs(selection.importance["x3"]["value"]) < 0.01
-    effects = store.load(tmp_path / "s").manifest.final.final_answers.effects
+    effects = store.load(tmp_path / "s").manifest.final.final_inspection.partial_dependence
     assert np.abs(effects["x1"].predictions).max() < spectrum["y"].abs().max()
     assert np.polyfit(effects["x2"].values, effects["x2"].predictions, 1)[0] == pytest.approx(-1, abs=0.1)
 
@@ -165,8 +172,11 @@ def test_the_luckiest_of_many_noise_columns_is_seldom_called_clear(select, norma
     assert fooled <= 2  # at the stated 5%, more happens once in 50 times
 
 
-def test_a_tied_column_of_a_row_beyond_the_training_range_stays_with_the_others():
-    level, own = np.random.default_rng(0).random((2, 200))
-    X = np.c_[level, level + own / 1000]
-    ties, far = Ties(Dataset("t", X, own, (Feature("a"), Feature("b"))), [0]), np.array([[5, 5.0005]])
-    assert ties.with_part(far, 0, 0.0) == pytest.approx(5, abs=0.002)
+def test_a_collinear_column_of_a_row_beyond_the_training_range_stays_with_the_others():
+    level, residual = np.random.default_rng(0).random((2, 200))
+    X = np.c_[level, level + residual / 1000]
+    collinearity, far = (
+        Collinearity(Dataset("t", X, residual, (Feature("a"), Feature("b"))), [0]),
+        np.array([[5, 5.0005]]),
+    )
+    assert collinearity.with_residual(far, 0, 0.0) == pytest.approx(5, abs=0.002)

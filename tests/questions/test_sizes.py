@@ -52,7 +52,7 @@ def test_each_size_scores_as_in_scikit_learn_and_is_saved(select, graded, tmp_pa
     ],
     ids=lambda keys: keys["algorithm"],
 )
-def test_sizes_that_a_search_never_met_are_filled_in(select, graded, keys):
+def test_sizes_that_a_search_never_visited_are_filled_in(select, graded, keys):
     selection = select(graded, keep=["x9"], drop=["x13"], folds=3, **keys)
     sizes = [point["size"] for point in selection.sizes]
     assert sizes == sorted(set(sizes)) and {*range(1, 9), 13} <= set(sizes) and sizes[-1] == 13
@@ -94,7 +94,7 @@ def test_with_costs_the_curve_follows_them_and_keeps_bundles_whole(select, grade
     assert page.index("Score against cost") < page.index("Score against size")
 
 
-def test_a_dearer_subset_that_the_search_found_worse_is_left_off_the_curve(select, graded):
+def test_a_costlier_subset_that_the_search_found_worse_is_left_off_the_curve(select, graded):
     selection = select(graded, algorithm="auto", costs={"x0": 5}, max_cost=10, folds=3)
     assert all(point["score"] > 0.6 for point in selection.sizes if point["cost"] >= 8)
 

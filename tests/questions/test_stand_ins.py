@@ -6,17 +6,17 @@ from scipy.stats import spearmanr
 from sklearn.datasets import load_iris
 
 from fsopt.data.dataset import Dataset, Feature
-from fsopt.experiment.questions.stand_ins import stand_ins
+from fsopt.experiment.questions.stand_ins import find_substitutes
 
 
-def found(columns, y, kept, categories=()):
+def substitutes_of(columns, y, kept, categories=()):
     features = tuple(Feature(name, "categorical" if name in categories else "numeric") for name in columns)
     data = Dataset("t", np.column_stack(list(columns.values())).astype(float), y, features)
     mask = np.isin(data.names, kept)
-    return stand_ins(data, mask, ~mask, np.random.default_rng(0))
+    return find_substitutes(data, mask, ~mask, np.random.default_rng(0))
 
 
-def test_twins_of_every_kind_are_found_and_nothing_else():
+def test_substitutes_of_every_kind_are_found_and_nothing_else():
     rng = np.random.default_rng(0)
     a, b, lone, noise = rng.normal(size=(4, 600))
     town = rng.integers(12, size=600)
@@ -39,7 +39,7 @@ def test_twins_of_every_kind_are_found_and_nothing_else():
     }
     y = a + b + lone + town // 3 % 2 + rng.normal(size=600) / 2
     categories = ["region", "b_band", "town", "half_region", "many_levels"]
-    result = found(columns, y, ["a", "b", "region", "lone"], categories)
+    result = substitutes_of(columns, y, ["a", "b", "region", "lone"], categories)
     assert {name: set(others) for name, others in result.items()} == {
         "a": {"exp_a", "noisy_a"},
         "b": {"b_with_gaps", "b_band"},
@@ -49,7 +49,7 @@ def test_twins_of_every_kind_are_found_and_nothing_else():
     assert list(result["a"].values()) == pytest.approx([1, -spearmanr(a, columns["noisy_a"])[0]], abs=1e-3)
 
 
-def test_a_like_column_is_no_stand_in_where_a_difference_carries_the_signal():
+def test_a_similar_column_is_no_substitute_where_a_difference_carries_the_signal():
     level, signal, other, jitter = np.random.default_rng(0).normal(size=(4, 300))
     columns = {
         "base": level,
@@ -57,7 +57,7 @@ def test_a_like_column_is_no_stand_in_where_a_difference_carries_the_signal():
         "beside_peak": level + signal / 20 + jitter / 200,
         "elsewhere": level + other / 20,
     }
-    assert found(columns, signal, ["base", "peak"]) == {
+    assert substitutes_of(columns, signal, ["base", "peak"]) == {
         "base": {},
         "peak": {"beside_peak": pytest.approx(1, abs=1e-3)},
     }
@@ -77,21 +77,25 @@ def test_independent_columns_have_none(n_rows, n_features, kind):
     rng, shape = np.random.default_rng(1), (n_features, n_rows)
     X = {"normal": rng.normal(size=shape), "rare": rng.random(shape) < 0.02}.get(kind)
     columns = {f"x{j}": x for j, x in enumerate(rng.integers(12, size=shape) if X is None else X)}
-    result = found(columns, rng.normal(size=n_rows), list(columns)[:60], columns if X is None else ())
+    result = substitutes_of(
+        columns, rng.normal(size=n_rows), list(columns)[:60], columns if X is None else ()
+    )
     assert len(result) == 60 and not any(result.values())
 
 
 @settings(max_examples=20, deadline=None, derandomize=True)
 @given(st.integers(0, 1000), st.integers(40, 200), st.sampled_from([np.exp, np.negative, np.cbrt]))
-def test_a_monotone_twin_is_always_first(seed, n_rows, curve):
+def test_a_monotone_transform_is_always_first(seed, n_rows, curve):
     x, other, y = np.random.default_rng(seed).normal(size=(3, n_rows))
-    result = found({"near": x + other / 10, "x": x, "twin": curve(x)}, x + y, ["x"])
+    result = substitutes_of({"near": x + other / 10, "x": x, "twin": curve(x)}, x + y, ["x"])
     assert next(iter(result["x"].items())) == ("twin", 1)
 
 
-def test_a_like_column_that_tells_the_classes_apart_much_worse_is_no_stand_in():
+def test_a_similar_column_that_tells_the_classes_apart_much_worse_is_no_substitute():
     iris = load_iris()
     features = tuple(map(Feature, ["sepal_length", "sepal_width", "petal_length", "petal_width"]))
     data, kept = Dataset("iris", iris.data, iris.target, features, classes=np.arange(3)), np.arange(4) == 3
     assert spearmanr(iris.data[:, 0], iris.data[:, 3])[0] > 0.8
-    assert list(stand_ins(data, kept, ~kept, np.random.default_rng(0))["petal_width"]) == ["petal_length"]
+    assert list(find_substitutes(data, kept, ~kept, np.random.default_rng(0))["petal_width"]) == [
+        "petal_length"
+    ]

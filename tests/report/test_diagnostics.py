@@ -58,7 +58,7 @@ def test_checks_agree_with_scikit_learn_and_scipy():
 
 
 @pytest.mark.parametrize("quantity", [False, True])
-def test_the_boundary_gives_away_no_row_and_no_extreme(quantity):
+def test_the_boundary_reveals_no_row_and_no_extreme(quantity):
     X, y = planted(300)
     y, kind = (3 * X[:, 0] + X[:, 1], "Regressor") if quantity else (y, "Classifier")
     found = run(from_arrays(X, y), [0, 1], learner={"class": f"sklearn.tree.DecisionTree{kind}"})[0][
@@ -84,7 +84,7 @@ def test_a_long_wide_table_gives_a_small_record():
     assert len(json.dumps(found)) < 25_000
 
 
-def test_regression_with_categories_gaps_and_a_constant():
+def test_regression_with_categories_missing_values_and_a_constant():
     X, _ = planted()
     frame = pd.DataFrame(X[:, :2], columns=["a", "b"]).assign(
         sign=np.where(X[:, 0] > 0, "up", "down"), one=1.0

@@ -194,7 +194,7 @@ def test_refit_takes_the_kept_columns_in_any_order(saved, new, customers):
     assert reordered.predict(customers()).tolist() == expected.tolist()
 
 
-def test_the_users_own_class_is_refitted_on_trust(quick, fsopt, customers):
+def test_an_external_estimator_is_refitted_on_trust(quick, fsopt, customers):
     Path("own_bayes.py").write_text("from sklearn.naive_bayes import GaussianNB\nclass Own(GaussianNB): pass")
     assert "not saved" in quick(customers(), "learner={class: own_bayes.Own}").stdout
     result = fsopt("apply", "selections/table", "table.csv", "--predict", "--refit", "table.csv", "--trust")
@@ -219,7 +219,7 @@ def test_labels_that_an_earlier_release_read_as_numbers_still_refit(quick, custo
     assert (predicted[1:] == table["left"][1:].astype(int)).mean() > 0.85
 
 
-def test_a_quantity_is_read_as_it_was_written_in_training(quick, fsopt):
+def test_a_regression_target_is_read_as_it_was_written_in_training(quick, fsopt):
     x = np.random.default_rng(0).uniform(0.2, 3, 80).round(3)
     table = pd.DataFrame({"x": x, "y": [f"{value:.3f} kg".replace(".", ",") for value in x * 1.1]})
     quick(table, "learner=linear", "include=x")

@@ -111,7 +111,7 @@ DRAWS = {
 
 
 @pytest.mark.parametrize("name", DRAWS)
-def test_a_new_sample_is_no_departure_but_another_scale_is(name):
+def test_a_new_sample_is_no_drift_but_another_scale_is(name):
     rng, draw = np.random.default_rng(0), DRAWS[name]
     for n_first in (30, 300, 5000):
         for n_new in (1, 2, 3, 5, 10, 50, 3000) * 3:
@@ -131,7 +131,7 @@ def test_time_may_go_on():
     assert alarms(days, days + 2000)
 
 
-def test_gaps_count_against_those_of_training():
+def test_missing_values_count_against_those_of_training():
     rng = np.random.default_rng(0)
     new = np.where(rng.random(100) < 0.8, np.nan, 1)
     assert "is empty in" in alarms(rng.integers(3, size=200), new)[0]
@@ -139,7 +139,7 @@ def test_gaps_count_against_those_of_training():
     assert not alarms(rng.integers(600, size=200), new, "categorical")
 
 
-def test_the_summary_shows_no_single_value():
+def test_the_reference_profile_shows_no_single_value():
     values = np.append(np.random.default_rng(0).normal(50_000, 9000, 99), 7_654_321.5)
     summary = usual(values)[0]["v"]
     assert not {summary.range.low, summary.range.high, summary.sizes.low, summary.sizes.high} & set(values)

@@ -1,6 +1,6 @@
-"""What `select` measures for the questions that follow a selection.
+"""Model inspection: measures what `fsopt.report.inspection` shows.
 
-Whatever judges a column or a size is measured in the outer folds, on rows that the fold's search never saw.
-The search of all rows only describes: which columns, which stand-ins, which effects. All work is bounded by
-counts, not by a clock, so a record is repeatable.
+Whatever evaluates a column or a subset size is measured in the outer folds, on rows that the fold's search
+never saw. The final search, on all rows, is only described: its columns, their substitutes and their partial
+dependence. Work is limited by counts and never by time, so that records are reproducible.
 """

@@ -1,8 +1,7 @@
-"""Puts the questions to one outer fold, or to the search of all rows."""
+"""Runs the inspection methods of `select` on an outer fold, on the final search or on the saved model."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,107 +11,93 @@ from fsopt.algorithms.driver import Outcome
 from fsopt.algorithms.final import final_model, is_calibrated
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split
-from fsopt.experiment.questions import predictions
-from fsopt.experiment.questions.effects import effects
-from fsopt.experiment.questions.losses import loss_metric, losses
-from fsopt.experiment.questions.path import Path
-from fsopt.experiment.questions.probes import Probe, ranks_rows
-from fsopt.experiment.questions.record import Effect, FinalAnswers, FoldAnswers, Ranking
-from fsopt.experiment.questions.stand_ins import stand_ins
+from fsopt.experiment.questions.effects import partial_dependence
+from fsopt.experiment.questions.losses import importance_metric, permutation_importance
+from fsopt.experiment.questions.path import SubsetPath
+from fsopt.experiment.questions.predictions import binary_curves, prediction_histogram, weighted_sample
+from fsopt.experiment.questions.probes import ModelProbe, ranks_rows
+from fsopt.experiment.questions.record import BinaryCurves, FinalInspection, FoldInspection, PartialDependence
+from fsopt.experiment.questions.stand_ins import find_substitutes
 from fsopt.scoring.settings import Settings
 
-# Rows that a model may be asked to predict: for a fold's losses, and for the effects.
-_LOSS_ROWS, _EFFECT_ROWS = 30_000, 12_000
-_CURVE_ROWS = 20_000  # of a test fold
-# Calibrating a fold's model as the saved one is takes several fits, so it stops once so many rows are tested.
+# The most rows to predict for a fold's permutation importance, for its curves, and for partial dependence.
+_IMPORTANCE_ROWS, _CURVE_ROWS, _DEPENDENCE_ROWS = 30_000, 20_000, 12_000
+# Calibrating a fold's model takes several fits, so later folds skip it once this many rows have been tested.
 _CALIBRATED_ROWS = 4000
 
 
 @dataclass(frozen=True, eq=False)
-class Tested:
-    """How one fold's search did on its test rows."""
+class ScoredFold:
+    """The model of an outer fold's chosen subset, and its test scores."""
 
     split: Split
-    rows: Dataset  # those of the test rows that were scored
-    model: Pipeline  # of the chosen subset
+    rows: Dataset  # the test rows that were scored, which may be a sample
+    model: Pipeline
     score: float
-    front: list[float]  # the score of each point of the search's front
-    earlier_rows: int  # about how many the earlier folds of this repeat tested
+    front: list[float]  # the test score of each point of the search's front
+    earlier_rows: int  # about how many rows the earlier folds of this repeat tested
 
 
-def of_fold(
-    settings: Settings, data: Dataset, outcome: Outcome, tested: Tested, rng: np.random.Generator
-) -> FoldAnswers:
-    recipe, test = settings.recipe(data), tested.rows.columns(outcome.mask)
-    probe = Probe(tested.model, recipe.inputs, min(_LOSS_ROWS, recipe.kind.test_rows or _LOSS_ROWS))
-    metric = loss_metric(settings.find_metric(data), data, probe)
-    with _quietly():
-        path = Path(settings, train := data.rows(tested.split[0]), outcome, rng)
-        found = FoldAnswers(
-            steps=path.scored(data, tested.split, tested.front, tested.score),
+def inspect_fold(
+    settings: Settings, data: Dataset, outcome: Outcome, fold: ScoredFold, rng: np.random.Generator
+) -> FoldInspection:
+    """The size curve, permutation importance and prediction curves of one outer fold."""
+    recipe, test = settings.recipe(data), fold.rows.columns(outcome.mask)
+    max_rows = min(_IMPORTANCE_ROWS, recipe.kind.test_rows or _IMPORTANCE_ROWS)
+    probe = ModelProbe(fold.model, recipe.inputs, max_rows)
+    metric = importance_metric(settings.find_metric(data), data, probe)
+    with warnings.catch_warnings(action="ignore"):
+        path = SubsetPath(settings, train := data.rows(fold.split[0]), outcome, rng)
+        order = (outcome.mask.cumsum() - 1)[path.order()]  # as positions among the chosen columns
+        result = FoldInspection(
+            size_curve=path.test_scores(data, fold.split, fold.front, fold.score),
             metric=metric.name,
-            losses=losses(
-                probe, train.columns(outcome.mask), test, _among(outcome.mask, path.order()), metric, rng
-            ),
+            importances=permutation_importance(probe, train.columns(outcome.mask), test, order, metric, rng),
         )
         if data.classes is None:
             test = test.rows(rng.permutation(test.n_rows)[:_CURVE_ROWS])
-            found.density = predictions.density(data, test, probe.outputs(test, "prediction"))
+            result.histogram = prediction_histogram(data, test, probe.outputs(test, "prediction"))
         elif data.n_classes == 2 and ranks_rows(probe.model):
-            test = predictions.sample(test, _CURVE_ROWS, rng)
+            test = weighted_sample(test, _CURVE_ROWS, rng)
             if not is_calibrated(settings, data) or recipe.kind.calibrated:
-                found.ranking = _ranking(probe, test, hasattr(probe.model, "predict_proba"))
-            elif tested.earlier_rows < _CALIBRATED_ROWS:
-                model, _ = final_model(
-                    settings, train, outcome.mask, outcome.params, int(rng.integers(2**32))
-                )
-                found.ranking = _ranking(replace(probe, model=model), test, with_chances=True)
+                result.curves = _curves(probe, test, hasattr(probe.model, "predict_proba"))
+            elif fold.earlier_rows < _CALIBRATED_ROWS:
+                seed = int(rng.integers(2**32))
+                model, _ = final_model(settings, train, outcome.mask, outcome.params, seed)
+                result.curves = _curves(replace(probe, model=model), test, with_calibration=True)
             else:
-                found.ranking = _ranking(probe, test, with_chances=False)
-    return found
+                result.curves = _curves(probe, test, with_calibration=False)
+    return result
 
 
-def of_all_rows(
+def inspect_final_search(
     settings: Settings, data: Dataset, outcome: Outcome, rng: np.random.Generator
-) -> FinalAnswers:
+) -> FinalInspection:
+    """The columns at each point of the size curve, and the substitutes for each kept column."""
     usable = settings.constraints(data)[0] & ~np.isin(data.names, data.leaks)
-    with _quietly():
-        path = Path(settings, data, outcome, rng)
-        found = stand_ins(data, outcome.mask, usable & ~outcome.mask, rng)
-    return FinalAnswers(
-        steps=path.named(), stand_ins={data.names[j]: found[data.names[j]] for j in path.order()}
-    )
+    with warnings.catch_warnings(action="ignore"):
+        path = SubsetPath(settings, data, outcome, rng)
+        substitutes = find_substitutes(data, outcome.mask, usable & ~outcome.mask, rng)
+    names = [data.names[j] for j in path.order()]
+    return FinalInspection(size_curve=path.subsets(), substitutes={name: substitutes[name] for name in names})
 
 
-def of_model(
+def inspect_model(
     settings: Settings, data: Dataset, model: Pipeline, names: list[str], rng: np.random.Generator
-) -> dict[str, Effect]:
-    """The effects of the saved model's columns, those first in `names` if they are many."""
-    kept, limit = (
-        data.columns(np.isin(data.names, names)),
-        settings.recipe(data).kind.test_rows or _EFFECT_ROWS,
-    )
+) -> dict[str, PartialDependence]:
+    """The saved model's partial dependence on its columns, or on the first of `names` if they are many."""
+    kept = data.columns(np.isin(data.names, names))
     positions = {name: j for j, name in enumerate(kept.names)}
-    probe = Probe(model, Dataset.frame, min(_EFFECT_ROWS, limit))
-    with _quietly(), suppress(ValueError, IndexError):  # CategoricalNB refuses a rounded value
-        return effects(probe, kept, [positions[name] for name in names], rng)
+    max_rows = min(_DEPENDENCE_ROWS, settings.recipe(data).kind.test_rows or _DEPENDENCE_ROWS)
+    probe = ModelProbe(model, Dataset.frame, max_rows)
+    # CategoricalNB raises on a rounded grid value that it has not seen.
+    with warnings.catch_warnings(action="ignore"), suppress(ValueError, IndexError):
+        return partial_dependence(probe, kept, [positions[name] for name in names], rng)
     return {}
 
 
-def _ranking(probe: Probe, test: Dataset, with_chances: bool) -> Ranking | None:
-    if not with_chances:
-        return predictions.ranking(test, probe.outputs(test, "rank"), None)
-    chances = probe.outputs(test, "probability")
-    return predictions.ranking(test, chances[:, 1], chances)
-
-
-def _among(mask: np.ndarray, features: np.ndarray) -> np.ndarray:
-    """The positions of these features among those of the mask."""
-    return np.asarray((mask.cumsum() - 1)[features])
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        yield
+def _curves(probe: ModelProbe, test: Dataset, with_calibration: bool) -> BinaryCurves | None:
+    if not with_calibration:
+        return binary_curves(test, probe.outputs(test, "rank"), None)
+    probabilities = probe.outputs(test, "probability")
+    return binary_curves(test, probabilities[:, 1], probabilities)

@@ -1,57 +1,66 @@
-"""Permutation importance: what a fold's own model loses on its test rows when a column is shuffled."""
+"""Permutation importance: how far a fold's test score falls when one column is shuffled."""
 
 import numpy as np
 
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import sample_rows
-from fsopt.experiment.questions.probes import MAX_COLUMNS, Change, Probe, ranks_rows
-from fsopt.experiment.questions.record import Loss
-from fsopt.experiment.questions.ties import Ties
+from fsopt.experiment.questions.probes import MAX_COLUMNS, Change, ModelProbe, ranks_rows
+from fsopt.experiment.questions.record import FoldImportance
+from fsopt.experiment.questions.ties import Collinearity
+from fsopt.experiment.questions.values import balanced_rows
 from fsopt.scoring.formulas import Truth
 from fsopt.scoring.metrics import METRICS, Metric
 
-_ROWS = (200, 4000)  # tested for each column: fewer columns are measured before there are fewer rows
-_SHUFFLED_ROWS, _MAX_SHUFFLES = 900, 5  # a small fold is shuffled several times, to average that luck out
-_BLOCKS = 12  # left out in turn for the standard error
+_ROWS = (200, 4000)  # the fewest and most rows per column; a tight budget measures fewer columns instead
+_SHUFFLED_ROWS, _MAX_SHUFFLES = 900, 5  # a small fold is shuffled several times, to reduce the variance
+_BLOCKS = 12  # blocks of rows that the jackknife leaves out in turn
 
 
-def loss_metric(own: Metric, data: Dataset, probe: Probe) -> Metric:
-    """The search's metric. For two classes it is AUC, which sees a change that flips no label."""
+def importance_metric(metric: Metric, data: Dataset, probe: ModelProbe) -> Metric:
+    """The search's metric, or for two classes AUC, which also registers changes that flip no label."""
     if data.n_classes == 2 and ranks_rows(probe.model):
         return METRICS["roc_auc"]
-    return own if own.name in METRICS else METRICS["accuracy" if data.n_classes else "r2"]
+    return metric if metric.name in METRICS else METRICS["accuracy" if data.n_classes else "r2"]
 
 
-def losses(
-    probe: Probe, train: Dataset, test: Dataset, order: np.ndarray, metric: Metric, rng: np.random.Generator
-) -> dict[str, Loss]:
-    """For the first columns of `order`. Both tables hold the model's columns."""
+def permutation_importance(
+    probe: ModelProbe,
+    train: Dataset,
+    test: Dataset,
+    order: np.ndarray,
+    metric: Metric,
+    rng: np.random.Generator,
+) -> dict[str, FoldImportance]:
+    """The importances of the first columns of `order`. `train` and `test` hold the model's columns."""
     budget = probe.budget(test)
     columns = order[: np.clip(budget // min(test.n_rows, _ROWS[0]), 1, MAX_COLUMNS)].tolist()
     sample = test.rows(_sample(test, int(np.clip(budget // len(columns), *_ROWS)), metric, rng))
     shuffles = np.clip(min(_SHUFFLED_ROWS, budget // len(columns)) // sample.n_rows, 1, _MAX_SHUFFLES)
-    donors = [rng.choice(test.n_rows, sample.n_rows, replace=False) for _ in range(shuffles)]
+    permutations = [rng.choice(test.n_rows, sample.n_rows, replace=False) for _ in range(shuffles)]
     changes: list[Change] = [(0, sample.X[:, 0])]
-    ties = Ties(train, columns)
+    collinearity = Collinearity(train, columns)
     for j in columns:
-        parts = ties.own_part(test.X, j)
-        changes += [(j, ties.with_part(sample.X, j, parts[rows])) for rows in donors]
-    outputs = probe.altered(sample, changes, metric.response)
+        residuals = collinearity.residual(test.X, j)
+        changes += [(j, collinearity.with_residual(sample.X, j, residuals[rows])) for rows in permutations]
+    outputs = probe.perturbed_outputs(sample, changes, metric.response)
 
-    def lost(rows: np.ndarray) -> np.ndarray:
+    def score_drops(rows: np.ndarray) -> np.ndarray:
         scores = metric(Truth.of(sample, rows), outputs[:, rows])
         return np.asarray(scores[0] - scores[1:].reshape(len(columns), -1).mean(axis=1))
 
-    # The jackknife, which suits any metric.
-    blocks = _blocks(sample, rng)
-    without = np.array([lost((blocks != block).nonzero()[0]) for block in np.unique(blocks)])
-    values, errors = lost(np.arange(sample.n_rows)), np.sqrt((len(without) - 1) * without.var(axis=0))
-    telling = len(without)
-    if metric.weighs_classes:  # the blocks without the rarest class say little
-        telling = min(len(np.unique(blocks[sample.y == k])) for k in np.unique(sample.y))
+    # A block jackknife gives a standard error for any metric.
+    blocks = _jackknife_blocks(sample, rng)
+    jackknife = np.array([score_drops((blocks != block).nonzero()[0]) for block in np.unique(blocks)])
+    n_blocks = len(jackknife)
+    values, errors = score_drops(np.arange(sample.n_rows)), np.sqrt((n_blocks - 1) * jackknife.var(axis=0))
+    if metric.weighs_classes:  # then only the blocks that hold the rarest class are informative
+        n_blocks = min(len(np.unique(blocks[sample.y == k])) for k in np.unique(sample.y))
     return {
-        test.names[j]: Loss(
-            value=value, error=error if telling > 1 and error >= 0 else None, blocks=telling, tied=j in ties
+        test.names[j]: FoldImportance(
+            value=value,
+            error=error if n_blocks > 1 and error >= 0 else None,
+            blocks=n_blocks,
+            collinear=j in collinearity,
         )
         for j, value, error in zip(columns, values, errors, strict=True)
         if np.isfinite(value)
@@ -59,15 +68,14 @@ def losses(
 
 
 def _sample(test: Dataset, size: int, metric: Metric, rng: np.random.Generator) -> np.ndarray:
-    """About `size` rows. Where the classes' shares do not bear on the metric, a rare one gets as many."""
+    """About `size` rows, equally many of each class if the metric does not depend on class proportions."""
     if test.n_rows <= size or metric.name not in ("roc_auc", "balanced_accuracy"):
         return sample_rows(test, size, rng)
-    by_class = (rng.permutation((test.y == k).nonzero()[0]) for k in range(test.n_classes))
-    return np.sort(np.concatenate([rows[: -(-size // test.n_classes)] for rows in by_class]))
+    return np.sort(balanced_rows(test, -(-size // test.n_classes), rng))
 
 
-def _blocks(data: Dataset, rng: np.random.Generator) -> np.ndarray:
-    """Each row's block. Rows that share their luck, in one group or close in time, share a block."""
+def _jackknife_blocks(data: Dataset, rng: np.random.Generator) -> np.ndarray:
+    """Each row's block. Dependent rows, of one group or close in time, go into the same block."""
     if data.groups is not None and len(np.unique(data.groups)) > 1:
         return np.asarray(np.unique(data.groups, return_inverse=True)[1] % _BLOCKS)
     if data.times is not None:

@@ -1,4 +1,4 @@
-"""Puts altered copies of some rows to a fitted model."""
+"""Batched prediction on copies of some rows in which one column has been replaced."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,27 +12,27 @@ from fsopt.learners.fold import Response
 from fsopt.scoring.metrics import respond
 
 Change = tuple[int, np.ndarray | float]  # a column, and its new values
-MAX_COLUMNS = 50  # that are probed; nobody reads about more, one by one
-_MAX_CELLS = 20_000_000  # predicted in all
-_ROWS_AT_ONCE, _CELLS_AT_ONCE = 5000, 2_000_000  # a kernel model takes thousands of numbers for each row
+MAX_COLUMNS = 50  # the most that are inspected; nobody reads about more, one by one
+_MAX_CELLS = 20_000_000  # the most rows times columns that one method may predict
+_ROWS_AT_ONCE, _CELLS_AT_ONCE = 5000, 2_000_000  # kernel methods need thousands of numbers per row
 
 
 @dataclass(frozen=True, eq=False)
-class Probe:
-    """A fitted model, and what it takes in place of a table of its own columns."""
+class ModelProbe:
+    """A fitted model, and the function that turns a Dataset of its columns into its input."""
 
     model: BaseEstimator
     inputs: Callable[[Dataset], Any]
-    most_rows: int  # that one question may have it predict
+    max_rows: int  # the most rows that one inspection method may predict
 
     def budget(self, data: Dataset) -> int:
-        return min(self.most_rows, _MAX_CELLS // data.n_features)
+        return min(self.max_rows, _MAX_CELLS // data.n_features)
 
     def outputs(self, data: Dataset, response: Response) -> np.ndarray:
-        return self.altered(data, [(0, data.X[:, 0])], response)[0]
+        return self.perturbed_outputs(data, [(0, data.X[:, 0])], response)[0]
 
-    def altered(self, data: Dataset, changes: Sequence[Change], response: Response) -> np.ndarray:
-        """(changes, rows) outputs, with one column given other values in each change."""
+    def perturbed_outputs(self, data: Dataset, changes: Sequence[Change], response: Response) -> np.ndarray:
+        """The model's outputs under each change, with shape (changes, rows) or (changes, rows, classes)."""
         columns = np.array([column for column, _ in changes]).repeat(data.n_rows)
         values = np.concatenate([np.broadcast_to(new, data.n_rows) for _, new in changes])
         step, parts = max(1, min(_ROWS_AT_ONCE, _CELLS_AT_ONCE // data.n_features)), []
@@ -46,5 +46,5 @@ class Probe:
 
 
 def ranks_rows(model: BaseEstimator) -> bool:
-    """Whether a classifier says how sure it is."""
+    """Whether a classifier gives continuous scores, as a ROC curve needs."""
     return hasattr(model, "decision_function") or hasattr(model, "predict_proba")

@@ -1,7 +1,8 @@
-"""Columns that nearly repeat another of a model's, as the channels of a spectrum do.
+"""Collinearity: columns that are highly correlated with another, as the channels of a spectrum are.
 
-Changing one of them alone makes rows unlike any real one, and a model that takes their difference then
-predicts nonsense. So only the part of it that the others do not imply is changed.
+Changing such a column alone makes unrealistic rows, on which a model that uses their difference predicts
+nonsense. So permutation importance and partial dependence change only its residual, from a regression on the
+columns that are most correlated with it.
 """
 
 from collections.abc import Sequence
@@ -10,59 +11,60 @@ from typing import NamedTuple
 import numpy as np
 
 from fsopt.data.dataset import Dataset
-from fsopt.experiment.questions.values import standard
+from fsopt.experiment.questions.values import RIDGE, unit_columns
 
 _CORRELATION = 0.95
-_NEIGHBOURS, _ROWS_EACH = 20, 5  # the likest columns that imply a value, and the rows that each one needs
+_NEIGHBOURS, _ROWS_PER_NEIGHBOUR = 20, 5  # the most predictors in a regression, and the rows that each needs
 _MAX_ROWS = 2000
-_FEW_VALUES = 20  # a column with no more has codes or counts, and nothing between them makes sense
-_RIDGE = 1e-10  # lets a singular matrix be solved
+_FEW_VALUES = 20  # a column with no more distinct values holds codes or counts, so it is changed whole
 
 
-class _Line(NamedTuple):
-    """Least squares of one column on some others."""
+class _Regression(NamedTuple):
+    """A least-squares fit of one column on some others."""
 
     others: np.ndarray
     means: np.ndarray
     slopes: np.ndarray
     mean: float
-    ends: tuple[float, float]  # of its values
+    limits: tuple[float, float]  # the column's minimum and maximum
 
 
-class Ties:
-    """Which of these columns of `data` are tied, and to what. It reads no target."""
+class Collinearity:
+    """Finds which of `columns` are collinear with others in `data`. It does not read the target."""
 
     def __init__(self, data: Dataset, columns: Sequence[int]) -> None:
         X = data.X[:: -(-data.n_rows // _MAX_ROWS)]
-        Z = standard(X) * ~data.categorical
-        self._lines: dict[int, _Line] = {}
+        Z = unit_columns(X) * ~data.categorical
+        self._regressions: dict[int, _Regression] = {}
         for j, correlations in zip(columns, np.abs(Z[:, columns].T @ Z), strict=True):
             correlations[j] = 0
             if correlations.max() < _CORRELATION or len(np.unique(X[:, j])) <= _FEW_VALUES:
                 continue
-            count = min(_NEIGHBOURS, len(X) // _ROWS_EACH, int(np.count_nonzero(correlations)))
+            count = min(_NEIGHBOURS, len(X) // _ROWS_PER_NEIGHBOUR, int(np.count_nonzero(correlations)))
             others = np.argsort(-correlations, kind="stable")[:count]
-            near = Z[:, others]
-            slopes = np.linalg.solve(near.T @ near + _RIDGE * np.eye(count), near.T @ Z[:, j])
+            predictors = Z[:, others]
+            gram = predictors.T @ predictors + RIDGE * np.eye(count)
+            slopes = np.linalg.solve(gram, predictors.T @ Z[:, j])
             means = np.nanmean(X[:, [j, *others]], axis=0)
-            lengths = np.sqrt(np.nansum(np.square(X[:, [j, *others]] - means), axis=0))
-            ends = np.nanmin(data.X[:, j]), np.nanmax(data.X[:, j])
-            self._lines[j] = _Line(others, means[1:], slopes * lengths[0] / lengths[1:], means[0], ends)
+            norms = np.sqrt(np.nansum(np.square(X[:, [j, *others]] - means), axis=0))
+            limits = np.nanmin(data.X[:, j]), np.nanmax(data.X[:, j])
+            slopes = slopes * norms[0] / norms[1:]
+            self._regressions[j] = _Regression(others, means[1:], slopes, means[0], limits)
 
     def __contains__(self, j: int) -> bool:
-        return j in self._lines
+        return j in self._regressions
 
-    def own_part(self, X: np.ndarray, j: int) -> np.ndarray:
-        """What the other columns do not imply of column `j`: all of it, unless it is tied."""
-        return X[:, j] - self._implied(X, j) if j in self else X[:, j]
+    def residual(self, X: np.ndarray, j: int) -> np.ndarray:
+        """The residual of column `j` given the others, or the column itself if it is not collinear."""
+        return X[:, j] - self._predicted(X, j) if j in self else X[:, j]
 
-    def with_part(self, X: np.ndarray, j: int, part: np.ndarray | float) -> np.ndarray | float:
-        """Column `j` of these rows, with another `own_part`. No value moves further out of its range."""
+    def with_residual(self, X: np.ndarray, j: int, residual: np.ndarray | float) -> np.ndarray | float:
+        """Column `j` with its residual replaced. No value moves further outside the training range."""
         if j not in self:
-            return part
-        low, high = self._lines[j].ends
-        return np.asarray(self._implied(X, j) + part).clip(np.fmin(low, X[:, j]), np.fmax(high, X[:, j]))
+            return residual
+        low, high = self._regressions[j].limits
+        return np.clip(self._predicted(X, j) + residual, np.fmin(low, X[:, j]), np.fmax(high, X[:, j]))
 
-    def _implied(self, X: np.ndarray, j: int) -> np.ndarray:
-        line = self._lines[j]
-        return np.asarray(line.mean + np.nan_to_num(X[:, line.others] - line.means) @ line.slopes)
+    def _predicted(self, X: np.ndarray, j: int) -> np.ndarray:
+        fit = self._regressions[j]
+        return np.asarray(fit.mean + np.nan_to_num(X[:, fit.others] - fit.means) @ fit.slopes)

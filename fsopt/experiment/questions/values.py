@@ -1,23 +1,32 @@
-"""A column's values, scaled for comparing, or blurred so that what is stored shows no row."""
+"""Helpers of the inspection methods. Stored values are trimmed and rounded, so that they reveal no row."""
 
 import numpy as np
 
-FEW_ROWS = 5  # a value that fewer rows hold, or reach, could tell of one of them
+from fsopt.data.dataset import Dataset
+
+MIN_COUNT = 5  # a value or a cell with fewer rows than this could identify one of them
+RIDGE = 1e-10  # added to the diagonal of a Gram matrix, which may be singular
 
 
-def bulk(values: np.ndarray) -> np.ndarray:
-    """The sorted values, without the few at each end."""
-    return np.sort(values)[FEW_ROWS - 1 : 1 - FEW_ROWS]
+def trim_extremes(values: np.ndarray) -> np.ndarray:
+    """The sorted values, without those at each end that fewer than `MIN_COUNT` rows reach."""
+    return np.sort(values)[MIN_COUNT - 1 : 1 - MIN_COUNT]
 
 
-def rounded(values: np.ndarray, step: float) -> np.ndarray:
-    """To the largest power of ten within `step`; as they are if that is 0."""
+def round_to_step(values: np.ndarray, step: float) -> np.ndarray:
+    """Round to the largest power of ten that is at most `step`, or not at all if `step` is 0."""
     return values.round(-int(np.floor(np.log10(step)))) + 0.0 if step > 0 else values
 
 
-def standard(block: np.ndarray) -> np.ndarray:
-    """Centred columns of length 1, with 0 for gaps."""
-    known = ~np.isnan(block)
-    block = np.where(known, block, 0)
-    block = block - known * block.sum(axis=0) / known.sum(axis=0).clip(1)
-    return np.asarray(block / np.linalg.norm(block, axis=0).clip(np.finfo(float).tiny))
+def unit_columns(X: np.ndarray) -> np.ndarray:
+    """Centre each column and scale it to unit length. Missing values become 0."""
+    present = ~np.isnan(X)
+    X = np.where(present, X, 0)
+    X = X - present * X.sum(axis=0) / present.sum(axis=0).clip(1)
+    return np.asarray(X / np.linalg.norm(X, axis=0).clip(np.finfo(float).tiny))
+
+
+def balanced_rows(data: Dataset, per_class: int, rng: np.random.Generator) -> np.ndarray:
+    """The indices of up to `per_class` random rows of each class."""
+    shuffled = [rng.permutation((data.y == k).nonzero()[0]) for k in range(data.n_classes)]
+    return np.concatenate([rows[:per_class] for rows in shuffled])

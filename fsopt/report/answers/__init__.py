@@ -1,1 +1,1 @@
-"""The answers to the questions that follow a selection, from what its folds and its final search measured."""
+"""Model inspection: the tables and figures for what `fsopt.experiment.inspection` measured."""

@@ -1,4 +1,4 @@
-"""Each kept column: how much it matters on unseen rows, how often it was chosen, and its stand-ins."""
+"""Permutation importance pooled over the outer folds, and the table of the kept columns."""
 
 from collections.abc import Mapping, Sequence
 from math import sqrt
@@ -8,14 +8,14 @@ from pydantic import BaseModel
 from scipy import stats
 
 from fsopt.data.table import listed
-from fsopt.experiment.questions.record import Loss
+from fsopt.experiment.questions.record import FoldImportance
 from fsopt.report.statistics import ALPHA, CONFIDENCE
 from fsopt.report.study import Scorecard
 from fsopt.report.table import Bar, Column, Table
 from fsopt.report.words import decimals, has_units, number, some, unnegated_title
 
 CHOSEN = "Chosen: the share of folds whose own search kept the column. A low share means luck, or a stand-in."
-_SMALL = 0.01  # a loss that takes a fourth decimal to show
+_SMALL = 0.01  # importances below this are shown with a fourth decimal
 _MARKS = {
     "may be noise": "its part is too small to tell from chance here, though many such parts can add up",
     "may be redundant": "it nearly repeats another kept column, and what it adds cannot be told from chance",
@@ -23,80 +23,82 @@ _MARKS = {
 
 
 class Importance(BaseModel):
-    """How far the score on unseen rows falls when a column is shuffled."""
+    """Permutation importance: how far the score on unseen rows falls when a column is shuffled."""
 
     metric: str
-    value: float | None = None  # None where no fold chose the column or a stand-in, or too few to tell
-    low: float | None = None  # a 95% interval that holds for all of the table's columns at once
+    value: float | None = None  # None if too few folds chose the column or a substitute for it
+    low: float | None = None  # a 95% interval, Bonferroni-corrected for the number of columns in the table
     high: float | None = None
-    noise: bool = True  # whether it cannot be told from noise
-    tied: bool = False  # whether it nearly repeats another column, so that only its own part was shuffled
+    noise: bool = True  # True unless the interval lies above zero
+    tied: bool = False  # whether it is collinear with another column, so that only its residual was shuffled
 
     @property
     def mark(self) -> str:
         return list(_MARKS)[self.tied] if self.noise else ""
 
 
-def importances(stand_ins: Mapping[str, Sequence[str]], card: Scorecard) -> dict[str, Importance]:
-    """For the kept columns, which are the keys. One that folds chose but did not measure is left out.
+def importances(substitutes: Mapping[str, Sequence[str]], card: Scorecard) -> dict[str, Importance]:
+    """The importance of each kept column (the keys of `substitutes`), unless it was never measured.
 
-    A column's loss is the mean over the folds whose own model had it, or else one of its stand-ins. The kept
-    columns were chosen with all rows, so among many columns of noise the luckiest would look real in every
-    fold. The interval is therefore widened for the number of columns that there were to choose from.
+    It is the mean over the folds whose model had the column, or else one of its substitutes. The kept columns
+    were chosen on all rows, so the luckiest of many noise columns would look real in every fold. The interval
+    is therefore Bonferroni-corrected for the number of columns that there were to choose from.
     """
-    folds = [(set(record.features), record.answers) for record in card.records if record.answers]
+    folds = [(set(record.features), record.inspection) for record in card.records if record.inspection]
     if not folds:
         return {}
-    metric, design, found = folds[0][1].metric, card.design, {}
-    fresh = min(1, design.rows / (design.test_rows * len(folds)))  # repeats test the same rows again
-    for name, others in stand_ins.items():
+    metric, design, result = folds[0][1].metric, card.design, {}
+    independent_share = min(1, design.rows / (design.test_rows * len(folds)))  # repeats reuse the rows
+    for name, others in substitutes.items():
         used = [next((n for n in (name, *others) if n in chosen), "") for chosen, _ in folds]
-        losses = [fold.losses[n] for n, (_, fold) in zip(used, folds, strict=True) if n in fold.losses]
-        if pooled := _pooled(losses, fresh, ALPHA / len(card.dataset.features)):
+        measured = [
+            fold.importances[n] for n, (_, fold) in zip(used, folds, strict=True) if n in fold.importances
+        ]
+        if pooled := _pool_folds(measured, independent_share, ALPHA / len(card.dataset.features)):
             value, low, high = pooled
-            tied = any(loss.tied for loss in losses)
-            found[name] = Importance(
-                metric=metric, value=value, low=low, high=high, noise=not low > 0, tied=tied
+            collinear = any(each.collinear for each in measured)
+            result[name] = Importance(
+                metric=metric, value=value, low=low, high=high, noise=not low > 0, tied=collinear
             )
-        elif losses or not any(used):
-            found[name] = Importance(metric=metric)
-    return found
+        elif measured or not any(used):
+            result[name] = Importance(metric=metric)
+    return result
 
 
 def by_importance(
-    features: Sequence[str], found: Mapping[str, Importance], frequency: Mapping[str, float]
+    features: Sequence[str], importance: Mapping[str, Importance], frequency: Mapping[str, float]
 ) -> list[str]:
-    """The clear ones first, then the others that were measured."""
+    """Sort the features: significant ones first, then the others that were measured, then the rest."""
 
-    def place(name: str) -> tuple[bool, bool, float, float]:
-        own = found.get(name, Importance(metric=""))
-        return own.noise, own.value is None, -(own.value or 0), -frequency.get(name, 0)
+    def sort_key(name: str) -> tuple[bool, bool, float, float]:
+        item = importance.get(name, Importance(metric=""))
+        return item.noise, item.value is None, -(item.value or 0), -frequency.get(name, 0)
 
-    return sorted(features, key=place)
+    return sorted(features, key=sort_key)
 
 
 def columns_table(
     title: str,
     features: Sequence[str],
-    found: Mapping[str, Importance],
+    importance: Mapping[str, Importance],
     frequency: Mapping[str, float],
-    stand_ins: Mapping[str, Sequence[str]],
+    substitutes: Mapping[str, Sequence[str]],
     limit: int,
-    named: int = 3,
+    max_substitutes: int = 3,
 ) -> Table:
-    """With a row for up to `limit` columns, and the names of so many stand-ins for each."""
-    names = by_importance(features, found, frequency)
-    metric = next((own.metric for own in found.values()), "")
-    top = max((own.value or 0 for own in found.values()), default=0)
-    middle = np.median([own.value or 0 for own in found.values()] or 0)
-    digits, rows = decimals(metric, top / 10, 4 if middle < _SMALL else 3), []
+    """A row for each of up to `limit` columns: its importance, selection frequency and substitutes."""
+    names = by_importance(features, importance, frequency)
+    metric = next((item.metric for item in importance.values()), "")
+    top = max((item.value or 0 for item in importance.values()), default=0)
+    median = np.median([item.value or 0 for item in importance.values()] or 0)
+    digits, rows = decimals(metric, top / 10, 4 if median < _SMALL else 3), []
     for name in names[:limit]:
-        own, value, interval = found.get(name), "", ""
-        if own and own.value is not None and own.low is not None and own.high is not None:
-            value = Bar(number(own.value, digits), max(own.value, 0) / top if top > 0 else 0)
-            interval = f"{number(own.low, digits)} to {number(own.high, digits)}"
-        mark, chosen = own.mark if own else "", f"{frequency.get(name, 0):.0%}"
-        rows.append([name, value, interval, mark, chosen, some(stand_ins.get(name, ()), named)])
+        item, value, interval = importance.get(name), "", ""
+        if item and item.value is not None and item.low is not None and item.high is not None:
+            value = Bar(number(item.value, digits), max(item.value, 0) / top if top > 0 else 0)
+            interval = f"{number(item.low, digits)} to {number(item.high, digits)}"
+        mark, chosen = item.mark if item else "", f"{frequency.get(name, 0):.0%}"
+        rows.append([name, value, interval, mark, chosen, some(substitutes.get(name, ()), max_substitutes)])
     columns = [
         Column("Column"),
         Column("Importance"),
@@ -109,36 +111,38 @@ def columns_table(
     if any(row[1] for row in rows):
         change = f"{unnegated_title(metric)} on unseen rows {'rises' if has_units(metric) else 'falls'}"
         notes.append(f"Importance: how far the {change} when the column is shuffled.")
-    if any(own.tied for own in found.values()):
+    if any(item.tied for item in importance.values()):
         notes.append("Of a column that nearly repeats another, only the difference is shuffled.")
     notes += [
         f"{mark.capitalize()}: {why}." for mark, why in _MARKS.items() if any(row[3] == mark for row in rows)
     ]
-    if found and any(name not in found for name in names[:limit]):
+    if importance and any(name not in importance for name in names[:limit]):
         notes.append("Those without a figure or a mark were not measured, to bound the time.")
     notes.append(CHOSEN)
     if any(row[5] for row in rows):
         notes.append("Stand-ins: dropped columns that are much like it, and could take its place.")
-    elif stand_ins:
+    elif substitutes:
         notes.append("No dropped column can stand in for one of these.")
-    told = {*names, *(other for others in stand_ins.values() for other in others)}
-    if near := [
-        f"{name} ({share:.0%})" for name, share in frequency.items() if share >= 0.5 and name not in told
+    mentioned = {*names, *(other for others in substitutes.values() for other in others)}
+    if frequent := [
+        f"{name} ({share:.0%})" for name, share in frequency.items() if share >= 0.5 and name not in mentioned
     ]:
-        notes.append(f"Not kept, but often chosen: {listed(near)}.")
+        notes.append(f"Not kept, but often chosen: {listed(frequent)}.")
     table.notes.extend(notes)
     return table.without_empty_columns()
 
 
-def _pooled(losses: Sequence[Loss], fresh: float, alpha: float) -> tuple[float, float, float] | None:
-    """The mean and its interval. `fresh` is the share of the folds that count as new rows."""
-    values, independent = np.array([loss.value for loss in losses]), max(1, fresh * len(losses))
-    errors = [loss.error for loss in losses if loss.error is not None]
-    if errors and len(errors) == len(losses):
-        variance, freedom = np.mean(np.square(errors)), independent * np.mean([x.blocks - 1 for x in losses])
-    elif independent >= 2:  # the folds are too small to tell their own errors
-        variance, freedom = values.var(ddof=1), independent - 1
+def _pool_folds(
+    folds: Sequence[FoldImportance], independent_share: float, alpha: float
+) -> tuple[float, float, float] | None:
+    """The mean and its t interval. Under repeats, only a share of the folds counts as independent."""
+    values, independent = np.array([fold.value for fold in folds]), max(1, independent_share * len(folds))
+    errors = [fold.error for fold in folds if fold.error is not None]
+    if errors and len(errors) == len(folds):
+        variance, df = np.mean(np.square(errors)), independent * np.mean([x.blocks - 1 for x in folds])
+    elif independent >= 2:  # the folds are too small for standard errors, so use the variance between them
+        variance, df = values.var(ddof=1), independent - 1
     else:
         return None
-    mean, reach = values.mean(), stats.t.isf(alpha / 2, freedom) * sqrt(variance / independent)
-    return mean, mean - reach, mean + reach
+    mean, half_width = values.mean(), stats.t.isf(alpha / 2, df) * sqrt(variance / independent)
+    return mean, mean - half_width, mean + half_width

@@ -1,10 +1,16 @@
-"""The figures of a selection's page."""
+"""A selection's figures: size curve, partial dependence, ROC, precision-recall and calibration curves."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from fsopt.experiment.questions.record import FALSE_ALARMS, RECALLS, Density, Effect, Ranking
+from fsopt.experiment.questions.record import (
+    FALSE_POSITIVE_RATES,
+    RECALLS,
+    BinaryCurves,
+    PartialDependence,
+    PredictionHistogram,
+)
 from fsopt.report.answers.columns import Importance
 from fsopt.report.answers.scores import meaning
 from fsopt.report.answers.sizes import Curve
@@ -16,14 +22,14 @@ from fsopt.report.table import Sketch
 from fsopt.report.words import capital, has_units, unnegated_title
 
 _PANEL = (250, 150)  # pixels
-_PANEL_LETTERS = 18  # of a category's name
-_LABEL_LETTERS = 20  # of a class's name
-_LEAST_BIN = (20, 1 / 50)  # rows, and share of the rows, behind a point of the calibration plot
-_SOFT = "#55616e"
+_PANEL_LETTERS = 18  # the longest category name that is shown whole
+_LABEL_LETTERS = 20  # the same for a class's name
+_MIN_BIN = (20, 1 / 50)  # the fewest rows, and the smallest share of rows, in a calibration bin
+_LABEL_COLOUR = "#55616e"
 
 
 def size_figures(curve: Curve, guessing: float | None) -> Iterator[Sketch]:
-    """Against cost first, if there are costs."""
+    """The score against cost, if there are costs, and against the number of columns."""
     if len(curve.sizes) < 2:
         return
     if curve.priced:
@@ -38,24 +44,26 @@ def _size_figure(curve: Curve, guessing: float | None, *, by_cost: bool) -> Sket
     scores = sign * np.array([size.score for size in sizes])
     ends = sign * np.array([(size.low, size.high) for size in sizes], dtype=float)
     banded = not np.isnan(ends).any()
-    reach = [*scores, *ends.ravel()] if banded else [*scores]
-    # A wild interval, as of one poor fold, must not flatten the curve.
-    room = max(np.ptp(scores), abs(ends[sizes.index(kept)] - sign * kept.score).max() if banded else 0)
+    extent = [*scores, *ends.ravel()] if banded else [*scores]
+    # A very wide interval, as one poor fold can cause, must not flatten the curve.
+    spread = max(np.ptp(scores), abs(ends[sizes.index(kept)] - sign * kept.score).max() if banded else 0)
     worst = min(*(sign * scores), guessing) if guessing is not None else -np.inf
-    reach = [value for value in reach if sign * value >= worst - room / 4]
-    reach = np.clip(reach, scores.min() - 2 * room, scores.max() + 2 * room).tolist()
-    near = guessing is not None and min(abs(np.array(reach) - sign * guessing)) <= np.ptp(reach) / 2
+    extent = [value for value in extent if sign * value >= worst - spread / 4]
+    extent = np.clip(extent, scores.min() - 2 * spread, scores.max() + 2 * spread).tolist()
+    show_chance = guessing is not None and min(abs(np.array(extent) - sign * guessing)) <= np.ptp(extent) / 2
     title = capital(unnegated_title(curve.metric))
     x = Axis.of_amounts(xs, "Cost of the columns" if by_cost else "Number of columns", whole=not by_cost)
-    y = Axis.over([*reach, sign * guessing] if near and guessing is not None else reach, title, margin=0.08)
+    y = Axis.over(
+        [*extent, sign * guessing] if show_chance and guessing is not None else extent, title, margin=0.08
+    )
     plot = Plot(x, y, height=330)
-    if near and guessing is not None:
+    if show_chance and guessing is not None:
         plot.line([x.low, x.high], [sign * guessing] * 2, GREY, 1.2, dashed=True)
-        plot.label(x.high, sign * guessing, "Guessing", _SOFT)
+        plot.label(x.high, sign * guessing, "Guessing", _LABEL_COLOUR)
     if banded:
         plot.band(xs, *ends.T)
     plot.line([x.low, x.high], [sign * curve.sizes[-1].score] * 2, GREY, 1.2)
-    plot.label(x.low, sign * curve.sizes[-1].score, f"All {curve.sizes[-1].size:,} columns", _SOFT)
+    plot.label(x.low, sign * curve.sizes[-1].score, f"All {curve.sizes[-1].size:,} columns", _LABEL_COLOUR)
     plot.line(xs, scores)
     plot.dots(xs, scores)
     place = xs[sizes.index(kept)], sign * kept.score
@@ -68,57 +76,56 @@ def _size_figure(curve: Curve, guessing: float | None, *, by_cost: bool) -> Sket
 
 
 def effect_panels(
-    effects: Mapping[str, Effect], found: Mapping[str, Importance], target: str
+    effects: Mapping[str, PartialDependence], importance: Mapping[str, Importance], target: str
 ) -> Iterator[Sketch]:
-    """A small plot for each, all on one scale, so that a flat line means a small effect."""
-    reach = [value for effect in effects.values() for value in effect.predictions]
+    """A partial dependence plot per column, all on one scale, so that a flat line means a small effect."""
+    extent = [value for effect in effects.values() for value in effect.predictions]
     for i, (name, effect) in enumerate(effects.items()):
-        spell = _short if effect.label is None else _percent
+        format_y = _short_number if effect.label is None else _percent
         if isinstance(effect.values[0], str):
             order = np.argsort(effect.predictions, kind="stable")[::-1]
             names = Axis.of_names([str(effect.values[k]) for k in order], _PANEL_LETTERS)
-            plot = Plot(Axis.over(reach, spell=spell, most=3), names, *_PANEL)
+            plot = Plot(Axis.over(extent, spell=format_y, most=3), names, *_PANEL)
             plot.dots(np.take(effect.predictions, order), range(len(order)), radius=4.5)
         else:
             values = np.array(effect.values, dtype=float)
-            x = Axis.over(values, spell=_date if effect.dates else _short, most=2 if effect.dates else 5)
+            format_x = _date if effect.dates else _short_number
+            x = Axis.over(values, spell=format_x, most=2 if effect.dates else 5)
             if len(values) <= 3 or len(x.ticks) < 2:
-                x = Axis(
-                    x.low, x.high, {at: (_date if effect.dates else _short)(at) for at in values[[0, -1]]}
-                )
-            plot = Plot(x, Axis.over(reach, spell=spell, most=5), *_PANEL)
+                x = Axis(x.low, x.high, {at: format_x(at) for at in values[[0, -1]]})
+            plot = Plot(x, Axis.over(extent, spell=format_y, most=5), *_PANEL)
             plot.line(values, effect.predictions)
             plot.dots(values, effect.predictions, radius=2.5)
-        what = f"Predicted {target}" if effect.label is None else f"Chance that {target} is {effect.label}"
-        what += ", as it departs from what like columns imply" if effect.tied else ""
-        caption = f"{what} ({found[name].mark})" if name in found and found[name].noise else what
+        label = effect.label
+        subject = f"Predicted {target}" if label is None else f"Probability that {target} is {label}"
+        subject += ", against the column's residual given collinear ones" if effect.collinear else ""
+        mark = importance[name].mark if name in importance else ""
+        caption = f"{subject} ({mark})" if mark else subject
         yield Sketch(f"effect_{i + 1}", name, caption, plot.svg(), small=True)
 
 
 def prediction_figures(card: Scorecard) -> Iterator[Sketch]:
-    """What the folds' models predicted for their test rows."""
-    answers = [record.answers for record in card.records if record.answers]
-    if rankings := [fold.ranking for fold in answers if fold.ranking]:
+    """The figures of the folds' predictions for their test rows."""
+    folds = [record.inspection for record in card.records if record.inspection]
+    if curves := [fold.curves for fold in folds if fold.curves]:
         positive = card.dataset.positive or ""
-        label, share = (
-            f"'{shortened(positive, _LABEL_LETTERS)}'",
-            card.dataset.classes[positive] / card.dataset.rows,
-        )
-        yield _roc(rankings, label, card.cell("roc_auc"))
-        yield _precision(rankings, label, share, card.cell("average_precision"))
-        if bins := [each.calibration for each in rankings if each.calibration]:
-            fresh = min(1, card.dataset.rows / (len(bins) * card.design.test_rows))  # repeats add no rows
-            yield _calibration(fresh * np.sum(bins, axis=0), label)
-    if densities := [fold.density for fold in answers if fold.density]:
-        yield _against_actual(densities, card.dataset.target)
+        label = f"'{shortened(positive, _LABEL_LETTERS)}'"
+        share = card.dataset.classes[positive] / card.dataset.rows
+        yield _roc(curves, label, card.cell("roc_auc"))
+        yield _precision_recall(curves, label, share, card.cell("average_precision"))
+        if bins := [each.calibration for each in curves if each.calibration]:
+            scale = min(1, card.dataset.rows / (len(bins) * card.design.test_rows))  # repeats reuse the rows
+            yield _calibration(scale * np.sum(bins, axis=0), label)
+    if histograms := [fold.histogram for fold in folds if fold.histogram]:
+        yield _against_actual(histograms, card.dataset.target)
 
 
-def _roc(rankings: Sequence[Ranking], label: str, auc: str) -> Sketch:
-    found = np.mean([each.found for each in rankings], axis=0)
-    plot = _square("Other rows flagged by mistake", f"{label} rows found")
+def _roc(curves: Sequence[BinaryCurves], label: str, auc: str) -> Sketch:
+    tpr = np.mean([each.true_positive_rates for each in curves], axis=0)
+    plot = _square_plot("False positive rate", f"{label} rows found (true positive rate)")
     plot.line([0, 1], [0, 1], GREY, 1.2, dashed=True)
-    plot.line([0, *FALSE_ALARMS], [0, *found])
-    example = found[FALSE_ALARMS.index(0.1)]
+    plot.line([0, *FALSE_POSITIVE_RATES], [0, *tpr])
+    example = tpr[FALSE_POSITIVE_RATES.index(0.1)]
     plot.dots([0.1], [example], ORANGE, 4.5)
     caption = (
         f"Flag the likeliest rows until 10% of the others are flagged, and you find {example:.0%} of the "
@@ -127,9 +134,9 @@ def _roc(rankings: Sequence[Ranking], label: str, auc: str) -> Sketch:
     return Sketch("roc", "How many are found? (ROC)", caption, plot.svg())
 
 
-def _precision(rankings: Sequence[Ranking], label: str, share: float, average: str) -> Sketch:
-    precision = np.mean([each.precision for each in rankings], axis=0)
-    plot = _square(f"{label} rows found (recall)", "Flags that are right (precision)")
+def _precision_recall(curves: Sequence[BinaryCurves], label: str, share: float, average: str) -> Sketch:
+    precision = np.mean([each.precision for each in curves], axis=0)
+    plot = _square_plot(f"{label} rows found (recall)", "Flags that are right (precision)")
     plot.line([0, 1], [share, share], GREY, 1.2, dashed=True)
     plot.line(RECALLS, precision)
     example = precision[RECALLS.index(0.5)]
@@ -142,36 +149,36 @@ def _precision(rankings: Sequence[Ranking], label: str, share: float, average: s
 
 
 def _calibration(bins: np.ndarray, label: str) -> Sketch:
-    """From each bin's rows, positive rows and summed chances. A bin with few rows joins the next."""
-    least, merged = max(_LEAST_BIN[0], _LEAST_BIN[1] * bins[:, 0].sum()), [np.zeros(3)]
+    """`bins` holds rows, positive rows and summed probabilities. A small bin is merged with the next."""
+    min_rows, merged = max(_MIN_BIN[0], _MIN_BIN[1] * bins[:, 0].sum()), [np.zeros(3)]
     for sums in bins:
-        merged += [np.zeros(3)] if merged[-1][0] >= least else []
+        merged += [np.zeros(3)] if merged[-1][0] >= min_rows else []
         merged[-1] += sums
-    if len(merged) > 1 and merged[-1][0] < least:
+    if len(merged) > 1 and merged[-1][0] < min_rows:
         merged[-2:] = [merged[-2] + merged[-1]]
-    rows, positives, chances = np.transpose(merged)
-    said, seen = chances / rows, positives / rows
-    lows, highs = wilson_interval(seen, rows)
-    top = min(1, 1.1 * max(said.max(), highs.max()))
-    plot = _square(f"Predicted chance of {label}", f"Share that was {label}", top)
+    rows, positives, proba_sums = np.transpose(merged)
+    predicted, observed = proba_sums / rows, positives / rows
+    lows, highs = wilson_interval(observed, rows)
+    top = min(1, 1.1 * max(predicted.max(), highs.max()))
+    plot = _square_plot(f"Predicted probability of {label}", f"Share that was {label}", top)
     plot.line([0, top], [0, top], GREY, 1.2, dashed=True)
-    for x, low, high in zip(said, lows, highs, strict=True):
+    for x, low, high in zip(predicted, lows, highs, strict=True):
         plot.line([x, x], [low, high], width=1.2)
-    plot.dots(said, seen, radius=4)
+    plot.dots(predicted, observed, radius=4)
     caption = (
-        "Rows are grouped by their predicted chance. On the dashed line, a chance of 30% comes true 30% of "
-        f"the time; the bars are {CONFIDENCE} intervals. The mean chance was "
-        f"{chances.sum() / rows.sum():.1%}, and {positives.sum() / rows.sum():.1%} of the rows were {label}."
+        "Rows are grouped by predicted probability. On the dashed line, a probability of 30% comes true 30% "
+        f"of the time; the bars are {CONFIDENCE} intervals. The mean probability was "
+        f"{proba_sums.sum() / rows.sum():.1%}, and {positives.sum() / rows.sum():.1%} of rows were {label}."
     )
-    return Sketch("calibration", "Can the chances be trusted? (calibration)", caption, plot.svg())
+    return Sketch("calibration", "Can the probabilities be trusted? (calibration)", caption, plot.svg())
 
 
-def _against_actual(densities: Sequence[Density], target: str) -> Sketch:
-    first = densities[0]
+def _against_actual(histograms: Sequence[PredictionHistogram], target: str) -> Sketch:
+    first = histograms[0]
     counts, edges = np.zeros((first.side, first.side)), np.linspace(first.low, first.high, first.side + 1)
-    for actual, predicted, rows in (cell for each in densities for cell in each.counts):
+    for actual, predicted, rows in (cell for each in histograms for cell in each.counts):
         counts[actual, predicted] += rows
-    x, y = (Axis.over(edges, f"{side} {target}", _short, margin=0) for side in ("Actual", "Predicted"))
+    x, y = (Axis.over(edges, f"{side} {target}", _short_number, margin=0) for side in ("Actual", "Predicted"))
     plot = Plot(x, y, height=380)
     for i, j in np.argwhere(counts):
         shade = 0.1 + 0.9 * np.sqrt(counts[i, j] / counts.max())
@@ -184,7 +191,7 @@ def _against_actual(densities: Sequence[Density], target: str) -> Sketch:
     return Sketch("predicted_against_actual", "Predicted against actual", caption, plot.svg())
 
 
-def _square(x: str, y: str, top: float = 1) -> Plot:
+def _square_plot(x: str, y: str, top: float = 1) -> Plot:
     across, up = (Axis.over([0, top], title, _percent, margin=0.01) for title in (x, y))
     return Plot(across, up, 350, 300)
 
@@ -193,13 +200,13 @@ def _percent(share: float) -> str:
     return f"{100 * share:.4g}%"
 
 
-def _short(value: float) -> str:
-    """Without the comma that would spoil a year."""
-    for size, suffix in ((1e15, None), (1e9, "bn"), (1e6, "M"), (1e4, "k")):
-        if abs(value) >= size:
-            return (
-                tick(value) if suffix is None else f"{value / (1e3 if suffix == 'k' else size):.6g}{suffix}"
-            )
+def _short_number(value: float) -> str:
+    """A short tick label. It has no thousands separator, since the number may be a year."""
+    if abs(value) >= 1e15:
+        return tick(value)
+    for start, unit, suffix in ((1e9, 1e9, "bn"), (1e6, 1e6, "M"), (1e4, 1e3, "k")):
+        if abs(value) >= start:
+            return f"{value / unit:.6g}{suffix}"
     return f"{value:z.6g}"
 
 

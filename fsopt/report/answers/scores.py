@@ -9,15 +9,15 @@ from fsopt.scoring.metrics import METRICS
 
 
 def meaning(metric: str) -> str:
-    """A sentence for a reader who is no statistician, or nothing."""
-    words = METRICS[metric].meaning if metric in METRICS else ""
-    return words and f"{metric_name(metric)} is {words}."
+    """A sentence that explains the metric to a non-statistician, or "" if there is none."""
+    explanation = METRICS[metric].meaning if metric in METRICS else ""
+    return explanation and f"{metric_name(metric)} is {explanation}."
 
 
 def scores_table(
     scores: Mapping[str, tuple[float, float]], guessing: float | None, labels: Sequence[str], folds: int
 ) -> Table:
-    """`scores` starts with the search's metric. With two classes, `labels` are the positive and the other."""
+    """`scores` starts with the search's metric. With two classes, `labels` has the positive one first."""
     rows = [
         [metric_name(name, labels), *(shown(name, value) for value in pair)] for name, pair in scores.items()
     ]
@@ -25,8 +25,8 @@ def scores_table(
     if guessing is not None:
         columns.append(Column("Guessing"))
         rows = [[*row, "" if i else shown(next(iter(scores)), guessing)] for i, row in enumerate(rows)]
-    span = f"means of {folds} folds" if folds > 1 else "one split"
-    return Table("scores", f"Scores on unseen rows ({span})", columns, rows)
+    basis = f"means of {folds} folds" if folds > 1 else "one split"
+    return Table("scores", f"Scores on unseen rows ({basis})", columns, rows)
 
 
 def metric_name(metric: str, labels: Sequence[str] = ()) -> str:
@@ -36,7 +36,7 @@ def metric_name(metric: str, labels: Sequence[str] = ()) -> str:
 
 
 def shown(metric: str, value: float) -> str:
-    """An error is shown as such, not negated as a search has it."""
+    """Format a score. An error metric, which the search negates, is shown as a positive number."""
     if not has_units(metric):
         return number(value)
     return f"{-value:z#.3g}" if abs(value) < 0.1 else number(-value)

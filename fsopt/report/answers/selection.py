@@ -1,9 +1,9 @@
-"""All the answers about one selection, from its records."""
+"""Gathers all inspection results of one selection from its records."""
 
 from dataclasses import dataclass
 from typing import Self
 
-from fsopt.experiment.questions.record import Effect
+from fsopt.experiment.questions.record import PartialDependence
 from fsopt.report.answers.columns import Importance, by_importance, importances
 from fsopt.report.answers.sizes import Curve, size_curve
 from fsopt.report.study import Scorecard, Study
@@ -11,12 +11,12 @@ from fsopt.report.study import Scorecard, Study
 
 @dataclass(frozen=True)
 class Answers:
-    card: Scorecard  # of the method
-    baseline: Scorecard  # of all columns
+    card: Scorecard  # the scores of the selection method
+    baseline: Scorecard  # the scores with all columns
     curve: Curve
     importance: dict[str, Importance]
     stand_ins: dict[str, list[str]]
-    effects: dict[str, Effect]
+    effects: dict[str, PartialDependence]
 
     @property
     def frequency(self) -> dict[str, float]:
@@ -30,12 +30,13 @@ class Answers:
 
     @classmethod
     def of(cls, study: Study) -> Self | None:
-        """None but for a folder that `select` wrote, and for one from before it measured these."""
+        """None unless `select` wrote the folder, in a version that measured these results."""
         final, card, baseline = study.manifest.final, study.cards[0], study.cards[-1]
-        if final is None or (found := final.final_answers) is None:
+        if final is None or (measured := final.final_inspection) is None:
             return None
-        if not (sizes := size_curve(found.steps, card, baseline)):
+        if not (sizes := size_curve(measured.size_curve, card, baseline)):
             return None
         curve = Curve(sizes, final.features, card.entry.metric, card.mean(card.entry.metric), card.design)
-        stand_ins = {name: list(found.stand_ins[name]) for name in final.features}
-        return cls(card, baseline, curve, importances(stand_ins, card), stand_ins, found.effects)
+        substitutes = {name: list(measured.substitutes[name]) for name in final.features}
+        importance = importances(substitutes, card)
+        return cls(card, baseline, curve, importance, substitutes, measured.partial_dependence)
