@@ -87,7 +87,7 @@ def kernel_row(data: Dataset) -> dict[str, Any]:
         return np.array(found) / (1 if data.n_classes else y.std()), seconds / count
 
     booster = Booster(recipe.estimator, Fold(X_train, y, X_test, data.classes, None, categorical))
-    _, binning = timed(lambda: booster.bins.entries)
+    _, binning = timed(lambda: booster.bins.sparse_entries)
     (ours, seconds), (expected, sklearn_seconds) = each(by_kernel), each(by_sklearn)
     reordered, _ = each(lambda columns: by_sklearn(columns[::-1]))
     return {

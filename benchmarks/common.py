@@ -18,7 +18,7 @@ from fsopt.data.dataset import Dataset
 from fsopt.jit import cpu_seconds
 from fsopt.report.table import Column, Table
 from fsopt.report.tables.formats import as_markdown
-from fsopt.scoring.archive import Archive
+from fsopt.scoring.cache import ScoreCache
 from fsopt.scoring.validation import Params, Validation
 
 tables_argument = click.argument("tables", nargs=-1)  # bundled names or paths
@@ -99,7 +99,7 @@ def race(work: Callable[[], Any], samples: int) -> Race:
     batches: list[tuple[Validation, np.ndarray, Params]] = []
     proposed: list[int] = []
     scoring: list[float] = []
-    validate, remember = Validation.__call__, Archive.__call__
+    validate, remember = Validation.__call__, ScoreCache.__call__
 
     def recording(validation: Validation, masks: np.ndarray, params: Params) -> np.ndarray:
         batches.append((validation, masks, params))
@@ -108,13 +108,13 @@ def race(work: Callable[[], Any], samples: int) -> Race:
         scoring.append(time.thread_time() - start)
         return scores
 
-    def counting(archive: Archive, masks: np.ndarray, params: Params) -> np.ndarray:
+    def counting(archive: ScoreCache, masks: np.ndarray, params: Params) -> np.ndarray:
         proposed.append(len(masks))
         return remember(archive, masks, params)
 
     with (
         patch.object(Validation, "__call__", recording),
-        patch.object(Archive, "__call__", counting),
+        patch.object(ScoreCache, "__call__", counting),
         threadpool_limits(1),
         cpu_seconds() as seconds,
     ):

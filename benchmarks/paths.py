@@ -56,7 +56,7 @@ def through_selector(data: Dataset, algorithm: str, settings: dict[str, Any]) ->
 
 def in_this_process(tasks: Any, datasets: Any, _: int) -> Iterator[workers.Event]:
     """Takes the place of the one worker, so that its candidates can be recorded."""
-    return ((task, workers.attempt(task, datasets[task.method.dataset])) for task in tasks)
+    return ((task, workers.run_assignment(task, datasets[task.method.dataset])) for task in tasks)
 
 
 def config_of(table: Path, algorithm: str, settings: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from sklearn.model_selection import train_test_split
 from benchmarks.common import print_table
 from benchmarks.wang import GENERATIONS, MOST_CANDIDATES
 from fsopt.algorithms.driver import search
-from fsopt.algorithms.evolution.operators import Survivors
+from fsopt.algorithms.evolution.operators import ParetoPopulation
 from fsopt.algorithms.registry import ALGORITHMS
 from fsopt.data.dataset import Dataset
 from fsopt.data.source import load
@@ -39,7 +39,9 @@ def volumes(data: Dataset, seed: int) -> list[float]:
     settings = algorithm.settings(learner="knn", swarm_size=size, max_evaluations=GENERATIONS * size)
     train, test = train_test_split(np.arange(data.n_rows), test_size=0.3, stratify=data.y, random_state=seed)
     seen = data.rows(train)
-    with patch.object(Survivors, "parents", autospec=True, side_effect=Survivors.parents) as parents:
+    with patch.object(
+        ParetoPopulation, "binary_tournament", autospec=True, side_effect=ParetoPopulation.binary_tournament
+    ) as parents:
         outcome = search(
             algorithm, settings, seen, cross_validation(seen, 5, seed), np.random.default_rng(seed)
         )

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from fsopt.scoring.settings import Settings
     from fsopt.selector import FeatureSelector
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # Imported on first use, so that `fsopt --help` does not wait for scikit-learn.
 _PUBLIC = {

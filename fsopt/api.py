@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from fsopt.algorithms.driver import Posed
+from fsopt.algorithms.driver import ProblemSetup
 from fsopt.algorithms.registry import Algorithm
 from fsopt.config.arguments import read_arguments
 from fsopt.config.document import Document, read_config
@@ -28,7 +28,7 @@ from fsopt.report.published import SOURCES, with_paper
 from fsopt.report.study import Study
 from fsopt.report.table import Table
 from fsopt.report.tables.formats import as_terminal
-from fsopt.report.tables.measures import folds_frame, summary_frame
+from fsopt.report.tables.frames import folds_frame, summary_frame
 from fsopt.saved.folder import SavedSelection
 from fsopt.saved.make import check_free, make_selection
 from fsopt.saved.request import read_request
@@ -179,7 +179,7 @@ def problem(
     """
     by_row = {"groups": groups, "times": times, "weights": sample_weight}
     data, setup = read_arguments(X, y, Algorithm(_external_optimiser, "Yours"), settings, seed, **by_row)
-    instance = Posed(setup.settings, data, setup.inner_splits(data)).problem
+    instance = ProblemSetup(setup.settings, data, setup.inner_splits(data)).problem
     instance.notes[:0] = [*data.notes, *setup.notes]
     return instance
 
@@ -209,7 +209,7 @@ def execute_plan(
         with TemporaryDirectory(prefix="fsopt-") as scratch:
             results, _ = execute(Path(scratch))
     else:
-        with store.claim(folder):
+        with store.lock_folder(folder):
             results, _ = execute(folder, retabulate=partial(write_outputs, folder=folder, page=False))
             tables = write_outputs(results, folder)
     for line in job_notes(Study(results)):

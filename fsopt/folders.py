@@ -10,28 +10,31 @@ PACKAGE = Path(__file__).parent
 _PATH_KEYS = ("path", "splits", "test")  # the config keys whose values are paths
 
 
-def shipped(name: str) -> Path:
+def shipped_folder(name: str) -> Path:
     """The `configs` or `datasets` folder: inside an installed package, beside it in a checkout."""
     return PACKAGE / name if (PACKAGE / name).is_dir() else PACKAGE.parent / name
 
 
-def cache() -> Path:
+def cache_folder() -> Path:
     """The folder that caches downloads and compiled Numba kernels. FSOPT_CACHE overrides it."""
     return Path(os.environ.get("FSOPT_CACHE") or user_cache_path("fsopt"))
 
 
-def shown(path: Path) -> str:
+def display_path(path: Path) -> str:
     """The path from the working folder, or else the file name, so that results reveal no private folders."""
     path, cwd = Path(os.path.abspath(path.expanduser())), Path.cwd()  # noqa: PTH100 (keeps symlinks)
     return path.relative_to(cwd).as_posix() if cwd.name and path.is_relative_to(cwd) else path.name
 
 
-def names_file(key: str, value: Any) -> bool:
+def is_path_setting(key: str, value: Any) -> bool:
     """Whether this config entry is a path. `published` is either a TOML file or a bundled paper's name."""
     is_paper_file = key == "published" and str(value).lower().endswith(".toml")
     return isinstance(value, str | Path) and (key in _PATH_KEYS or is_paper_file)
 
 
-def without_places(keys: dict[str, Any]) -> dict[str, Any]:
+def with_display_paths(keys: dict[str, Any]) -> dict[str, Any]:
     """The config entries, with each path shortened by `display_path`."""
-    return {key: shown(Path(value)) if names_file(key, value) else value for key, value in keys.items()}
+    return {
+        key: display_path(Path(value)) if is_path_setting(key, value) else value
+        for key, value in keys.items()
+    }

@@ -16,6 +16,6 @@ def array_digest(array: np.ndarray) -> str:
     return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
 
 
-def seeded(seed: int, *names: Any) -> np.random.Generator:
+def seeded_rng(seed: int, *names: Any) -> np.random.Generator:
     """An independent, reproducible random generator for each combination of `seed` and `names`."""
     return np.random.default_rng(int(digest(seed, *names), 16))

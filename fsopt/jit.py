@@ -29,7 +29,7 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     # Numba invalidates its cache only when the kernel's file changes. Naming the cache folder after a hash of
     # every file that the kernel can call into also invalidates it when a callee changes.
     configured = numba.config.CACHE_DIR
-    root = Path(configured or folders.cache())
+    root = Path(configured or folders.cache_folder())
     numba.config.CACHE_DIR = str(root / "kernels" / _source_digest(function.__module__))
     try:
         compiled._cache = _Cache(function)

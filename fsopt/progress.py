@@ -14,9 +14,9 @@ from rich.console import Console
 
 from fsopt.experiment.job import Assignment
 from fsopt.experiment.runner import Watcher
-from fsopt.experiment.workers import COMPILING, TICK, Done
+from fsopt.experiment.workers import COMPILING, TICK, AssignmentResult
+from fsopt.report.formatting import plural
 from fsopt.report.tables.formats import plain
-from fsopt.report.words import counted
 
 _SECONDS_BETWEEN_LINES = 10
 
@@ -50,10 +50,10 @@ class Progress(Watcher):
         self._left.update(assignment.method.entry for assignment in assignments)
         self._cost = {assignment.method.entry: assignment.cost for assignment in assignments}
         if reused:
-            self.notice(f"Reusing {counted(reused, 'finished job')}.")
+            self.notice(f"Reusing {plural(reused, 'finished job')}.")
         if not assignments:
             return
-        self.notice(f"Running {counted(self._total, 'job')} on {counted(workers, 'worker')}.")
+        self.notice(f"Running {plural(self._total, 'job')} on {plural(workers, 'worker')}.")
         if sys.stderr.isatty():
             columns = (progress.BarColumn(), progress.TextColumn("{task.description}"))
             # tick() redraws the bar, because a refresh thread would make it unsafe to fork workers.
@@ -68,7 +68,7 @@ class Progress(Watcher):
             self._bar.add_task(self._status(), total=self._total)
             self._bar.start()
 
-    def ended(self, assignment: Assignment, done: Done) -> None:
+    def ended(self, assignment: Assignment, done: AssignmentResult) -> None:
         self._ended, self._last_end = self._ended + (len(assignment.jobs) or 1), time.monotonic()
         self._left[assignment.method.entry] -= 1
         if done.failure is None:

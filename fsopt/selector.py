@@ -17,17 +17,17 @@ from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fsopt.algorithms import driver
-from fsopt.algorithms.final import final_model, model_notes
+from fsopt.algorithms.final_model import final_model, model_notes
 from fsopt.algorithms.registry import find_algorithm
 from fsopt.config.arguments import read_arguments
 from fsopt.config.layers import sort_keys
 from fsopt.data.arrays import as_table, column_names
 from fsopt.data.dataset import Dataset, Feature, as_frame
-from fsopt.data.frames import as_array, as_pandas, like_frame
+from fsopt.data.frames import as_array, as_frame_like, as_pandas
 from fsopt.data.match import to_matrix
 from fsopt.data.splits import Split
 from fsopt.errors import InputError
-from fsopt.learners.parts import fresh
+from fsopt.learners.introspection import safe_clone
 from fsopt.learners.recipe import Recipe
 from fsopt.scoring.problem import Selection
 
@@ -254,16 +254,16 @@ def _with_value(settings: Any, path: list[str], value: Any) -> Any:
     if not path:
         return value
     if hasattr(settings, "set_params"):
-        return fresh(settings).set_params(**{"__".join(path): value})
+        return safe_clone(settings).set_params(**{"__".join(path): value})
     known = {"name": settings} if isinstance(settings, str) else dict(settings or {})
     return known | {path[0]: _with_value(known.get(path[0]), path[1:], value)}
 
 
 def _input_step(recipe: Recipe, chosen: Dataset) -> FunctionTransformer:
     """The pipeline step that converts the output of `transform` to the format the learner was fitted on."""
-    if recipe.inputs(empty := chosen.rows(np.arange(0))) is empty.given:
-        return FunctionTransformer(_as_given, kw_args={"example": empty.given})
-    form = {"features": chosen.features, "named": recipe.encoding == "own"}
+    if recipe.inputs(empty := chosen.rows(np.arange(0))) is empty.original_X:
+        return FunctionTransformer(_as_given, kw_args={"example": empty.original_X})
+    form = {"features": chosen.features, "named": recipe.encoding == "native"}
     return FunctionTransformer(_as_fitted, kw_args=form)
 
 
@@ -277,7 +277,7 @@ def _pin_output_type(model: Pipeline) -> None:
 def _as_given(X: Any, example: Any) -> Any:
     _check_width(X := as_pandas(X), example.shape[1])
     if isinstance(example, pd.DataFrame):
-        return like_frame(X, example)
+        return as_frame_like(X, example)
     return as_array(X) if isinstance(X, pd.DataFrame) else X
 
 

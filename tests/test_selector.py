@@ -439,7 +439,7 @@ def test_nullable_columns_keep_their_types_and_are_nan_in_an_array(columns):
 
 @pytest.mark.parametrize("estimator", [MultinomialNB(), Ridge()])
 def test_a_large_sparse_matrix_is_never_dense_in_full(estimator, monkeypatch):
-    monkeypatch.setattr("fsopt.data.arrays.room_for", lambda n_rows: 6)
+    monkeypatch.setattr("fsopt.data.arrays.max_dense_columns", lambda n_rows: 6)
     y = np.arange(200) % 2
     noise = sparse.random_array((200, 300), density=0.05, rng=0)
     X = sparse.hstack([noise, np.eye(2)[y] * (np.arange(200) % 7)[:, None]], format="csc")
@@ -484,7 +484,7 @@ def test_the_unit_of_a_regression_target_does_not_matter_to_trees(learner, unit,
 
 
 def test_cutting_a_sparse_matrix_does_not_pick_the_noise_that_fits(monkeypatch):
-    monkeypatch.setattr("fsopt.data.arrays.room_for", lambda n_rows: 100)
+    monkeypatch.setattr("fsopt.data.arrays.max_dense_columns", lambda n_rows: 100)
     X, y = sparse.random_array((300, 5000), density=0.02, rng=0), np.arange(300) % 2
     assert FeatureSelector("all_features", estimator=MultinomialNB()).fit(X, y).search_score_ < 0.6
 

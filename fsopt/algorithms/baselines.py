@@ -28,7 +28,7 @@ class AllFeaturesSettings(QuickSettings):
                 f"all_features keeps all {available.sum()} features of {data.name}, but max_features is "
                 f"{self.max_features}. Set max_features in the other algorithms' entries only."
             )
-        if constraints.exceed(everything := np.ones((1, available.sum()), dtype=bool))[0]:
+        if constraints.exceeds_limits(everything := np.ones((1, available.sum()), dtype=bool))[0]:
             raise InputError(
                 f"all_features costs {constraints.cost(everything)[0]:g} on {data.name}, but max_cost is "
                 f"{self.max_cost:g}. Set max_cost in the other algorithms' entries only."
@@ -102,10 +102,10 @@ def _bundle_choices(constraints: Constraints) -> Iterator[tuple[np.ndarray, int]
     A bundle is represented by its first feature.
     """
     keep = constraints.keep
-    leaders = (constraints.additions(keep) & constraints.leads).nonzero()[0]
-    sizes, costs = np.sort(constraints.bundle_sizes[leaders]), constraints.bundle_prices[leaders]
+    leaders = (constraints.additions(keep) & constraints.is_head).nonzero()[0]
+    sizes, costs = np.sort(constraints.bundle_sizes[leaders]), constraints.bundle_costs[leaders]
     fewest, most, cheapest = (np.append(0, part.cumsum()) for part in (sizes, sizes[::-1], np.sort(costs)))
-    cost_left = constraints.purse - constraints.cost(keep[None])[0]
+    cost_left = constraints.cost_limit - constraints.cost(keep[None])[0]
     size_fits = (keep.sum() + most >= constraints.smallest) & (keep.sum() + fewest <= constraints.largest)
     for count in (size_fits & (cheapest <= max(cost_left, 0))).nonzero()[0].tolist():
         yield leaders[costs + cheapest[max(count - 1, 0)] <= cost_left], count
@@ -118,6 +118,6 @@ def _allowed_masks(constraints: Constraints, batch: int) -> Iterator[np.ndarray]
         while columns := list(islice(added, batch)):
             masks = np.tile(constraints.keep, (len(columns), 1))
             np.put_along_axis(masks, np.array(columns, dtype=np.intp), True, axis=1)
-            masks = constraints.led(masks)
-            if (allowed := constraints.allow(masks)).any():
+            masks = constraints.follow_heads(masks)
+            if (allowed := constraints.allows(masks)).any():
                 yield masks[allowed]

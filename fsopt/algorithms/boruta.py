@@ -46,7 +46,7 @@ def boruta(problem: Problem, settings: BorutaSettings, rng: np.random.Generator)
     """Keeps every feature that is more important than shuffled copies, even if it is redundant."""
     data = problem.data
     confirmed, importances = relevant_features(data, settings, rng)
-    (mask,) = problem.repair(problem.constraints.whole(confirmed[None]), rng, importances)
+    (mask,) = problem.repair(problem.constraints.complete_bundles(confirmed[None]), rng, importances)
     if not confirmed.any():
         problem.notes.append("boruta confirmed no feature, so those that it kept may be noise.")
     elif (confirmed & ~mask).any():

@@ -11,15 +11,15 @@ from fsopt.algorithms.registry import Algorithm
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split, sample_rows
 from fsopt.errors import InputError
-from fsopt.hashing import array_digest, seeded
+from fsopt.hashing import array_digest, seeded_rng
 from fsopt.jit import cpu_seconds
-from fsopt.scoring.archive import Archive
 from fsopt.scoring.blending import Blending
+from fsopt.scoring.cache import ScoreCache
 from fsopt.scoring.history import History
 from fsopt.scoring.pareto import Candidate, first_front
-from fsopt.scoring.problem import Assessment, NoCandidate, Problem, Selection, as_masks, assessment, widen
+from fsopt.scoring.problem import Assessment, NoCandidate, Problem, Selection, as_masks, assess_scores, widen
+from fsopt.scoring.search_space import cap_neighbors
 from fsopt.scoring.settings import Settings
-from fsopt.scoring.space import within_rows
 from fsopt.scoring.validation import Validation
 
 _SCORE_TOLERANCE = 0.05  # a compiled learner may differ from scikit-learn by this, in the metric's unit
@@ -53,25 +53,23 @@ class Outcome:
     notes: tuple[str, ...]
 
 
-class Posed:
+class ProblemSetup:
     """Builds the `Problem` for a table and its splits, and holds the validation and the cache behind it."""
 
     def __init__(
         self, settings: Settings, data: Dataset, splits: list[Split], n_jobs: int | None = None
     ) -> None:
         recipe, rows = settings.recipe(data), data.n_rows
-        data, splits = sampled(data, splits, limit := settings.search_rows(data, recipe))
+        data, splits = subsample(data, splits, limit := settings.search_rows(data, recipe))
         self.available, constraints = settings.constraints(data)
         data = data.columns(self.available)
         ranges, metric = settings.ranges(data, recipe), settings.find_metric(data)
         self.objective = settings.fitness(constraints, metric.unit(data))
         self.validation = Validation(data, splits, recipe, metric, ranges, n_jobs)
-        ranges = within_rows(ranges, min(len(train) for train, _ in self.validation.splits))
-        self.archive = Archive(self.validation)
+        ranges = cap_neighbors(ranges, min(len(train) for train, _ in self.validation.splits))
+        self.cache = ScoreCache(self.validation)
         budget = settings.max_evaluations or inf
-        self.problem = Problem(
-            data, constraints, self.archive, self.objective, ranges, budget, self.validation
-        )
+        self.problem = Problem(data, constraints, self.cache, self.objective, ranges, budget, self.validation)
         if rows > limit:
             self.problem.notes.append(
                 f"The search used a sample of about {limit:,} rows; `max_rows` sets how many."
@@ -89,14 +87,14 @@ def search(
     """Select features of `data`, scoring candidates on `splits` of its rows."""
     run = algorithm.run
     with cpu_seconds() as seconds:
-        setup = Posed(settings, data, splits, n_jobs)
-        problem, cache = setup.problem, setup.archive
+        setup = ProblemSetup(settings, data, splits, n_jobs)
+        problem, cache = setup.problem, setup.cache
         try:
             selection = run(problem, settings, rng)
         except NoCandidate as error:
             raise _no_score_error(setup.validation, str(error)) from error
         mask = as_masks(selection.mask)
-        if mask.shape != (problem.n_features,) or not problem.constraints.allow(mask[None])[0]:
+        if mask.shape != (problem.n_features,) or not problem.constraints.allows(mask[None])[0]:
             raise InputError(
                 f"{algorithm.title} chose a subset that breaks the constraints; use problem.repair."
             )
@@ -105,9 +103,9 @@ def search(
         if setup.validation.recipe.kind.blends and not selection.params:
             selection = replace(selection, params=_blend_params(setup, selection, tune=settings.tune is True))
     params = problem.params(selection)
-    setup.validation.check_most_fit()
+    setup.validation.check_failure_rate()
     final = _rescore(setup, mask, params)
-    if failed := cache.failed + problem.self_scored.count(-inf):
+    if failed := cache.n_failed + problem.recorded_scores.count(-inf):
         problem.notes.append(
             f"Some candidates could not be fitted and got the worst score ({setup.validation.first_error})."
         )
@@ -119,7 +117,7 @@ def search(
         score=float(final.score[0]),
         front=front,
         evaluations=problem.evaluations,
-        distinct_evaluations=cache.distinct + len(problem.self_scored),
+        distinct_evaluations=cache.n_distinct + len(problem.recorded_scores),
         failed_evaluations=failed,
         seconds=seconds[0],
         history=problem.recorder.history(problem.data.names, mask, _front_by_size(front)),
@@ -132,7 +130,7 @@ def front_scores(settings: Settings, data: Dataset, split: Split, outcome: Outco
     """The test score on `split` of each subset on the Pareto front, with the learner of the search."""
     masks = np.array([point.mask for point in outcome.front])
     used, recipe = np.logical_or.reduce(masks), settings.recipe(data)
-    data, splits = sampled(data.columns(used), [split], 2 * settings.search_rows(data, recipe))
+    data, splits = subsample(data.columns(used), [split], 2 * settings.search_rows(data, recipe))
     params = {
         name: np.array([point.params.get(name, value) for point in outcome.front])
         for name, value in outcome.params.items()
@@ -141,18 +139,18 @@ def front_scores(settings: Settings, data: Dataset, split: Split, outcome: Outco
     return validation(np.ascontiguousarray(masks[:, used]), params)[:, 0].tolist()
 
 
-def sampled(data: Dataset, splits: list[Split], size: int) -> tuple[Dataset, list[Split]]:
+def subsample(data: Dataset, splits: list[Split], size: int) -> tuple[Dataset, list[Split]]:
     """A sample of about `size` rows, and the splits restricted to it. Equal splits give an equal sample."""
     if data.n_rows <= size:
         return data, splits
-    rows = sample_rows(data, size, seeded(size, array_digest(splits[0][1])))
+    rows = sample_rows(data, size, seeded_rng(size, array_digest(splits[0][1])))
     position = np.full(data.n_rows, -1)
     position[rows] = np.arange(len(rows))
     reindexed = ((position[train], position[test]) for train, test in splits)
     return data.rows(rows), [(train[train >= 0], test[test >= 0]) for train, test in reindexed]
 
 
-def _blend_params(setup: Posed, selection: Selection, *, tune: bool) -> dict[str, Any]:
+def _blend_params(setup: ProblemSetup, selection: Selection, *, tune: bool) -> dict[str, Any]:
     """Fit the blend's parameters for a subset whose search did not choose them."""
     validation = setup.validation.columns(selection.mask)
     blending = Blending(validation, setup.problem.params(selection), tune=tune)
@@ -160,7 +158,7 @@ def _blend_params(setup: Posed, selection: Selection, *, tune: bool) -> dict[str
     return blending.fit(everything, thorough=True).params
 
 
-def _rescore(setup: Posed, mask: np.ndarray, params: dict[str, Any]) -> Assessment:
+def _rescore(setup: ProblemSetup, mask: np.ndarray, params: dict[str, Any]) -> Assessment:
     """Score the chosen subset with scikit-learn, because compiled learners only guide the search.
 
     The blend keeps its compiled score, as fitting it on every split would take longer than the search.
@@ -169,13 +167,13 @@ def _rescore(setup: Posed, mask: np.ndarray, params: dict[str, Any]) -> Assessme
     values = {name: np.array([value]) for name, value in params.items()}
     check = Validation(inner.data.columns(mask), inner.splits, inner.recipe, inner.metric)
     is_blend = inner.recipe.kind.blends
-    score = check if is_blend else check.by_estimator
-    final = assessment(score(mask[None, mask], values), mask[None], setup.objective)
+    score = check if is_blend else check.score_with_estimator
+    final = assess_scores(score(mask[None, mask], values), mask[None], setup.objective)
     if final.score[0] == -inf:
         raise _no_score_error(check, "the chosen subset has no score")
-    has_scored = setup.archive.distinct or setup.problem.self_scored
+    has_scored = setup.cache.n_distinct or setup.problem.recorded_scores
     if has_scored and not is_blend and inner.compiled:
-        compiled = assessment(inner.by_kernel(mask[None], values), mask[None], setup.objective)
+        compiled = assess_scores(inner.score_compiled(mask[None], values), mask[None], setup.objective)
         if abs(compiled.score[0] - final.score[0]) > _SCORE_TOLERANCE * inner.metric.unit(inner.data):
             setup.problem.notes.append(
                 "The compiled learner that guided the search and scikit-learn disagree on the score of the "
@@ -185,12 +183,12 @@ def _rescore(setup: Posed, mask: np.ndarray, params: dict[str, Any]) -> Assessme
     return final
 
 
-def _front_points(setup: Posed, chosen: Selection, score: float) -> list[Point]:
+def _front_points(setup: ProblemSetup, chosen: Selection, score: float) -> list[Point]:
     """At most `_MAX_FRONT` points of the Pareto front; only the chosen subset if the search scored none."""
     problem = setup.problem
     candidates = chosen.front or problem.front.candidates or [Candidate(chosen.mask, chosen.genes, score)]
     indices = np.linspace(0, len(candidates) - 1, min(len(candidates), _MAX_FRONT)).astype(int)
-    has_costs = problem.constraints.prices is not None
+    has_costs = problem.constraints.costs is not None
     return [
         Point(
             widen(mask, setup.available),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fsopt.scoring.problem import Problem, Selection
-from fsopt.scoring.space import grid
+from fsopt.scoring.search_space import grid
 
 BATCH_CELLS = 2_000_000  # candidates times features in one call, where a search is free to choose its batches
 _TUNING_SHARE = 1 / 4  # the largest share of the budget that is spent on tuning
@@ -45,7 +45,7 @@ class FixedParamsScorer:
             part = tried[start : start + batch]
             masks = np.tile(mask, (len(part), 1))
             masks[np.arange(len(part)), options[part]] ^= True
-            fitness[part] = self.evaluate(self.problem.constraints.led(masks))
+            fitness[part] = self.evaluate(self.problem.constraints.follow_heads(masks))
         return fitness
 
     def retune(self, mask: np.ndarray) -> bool:

@@ -45,11 +45,11 @@ class InitialSampler:
 
     def _score_single_features(self) -> np.ndarray:
         problem, constraints = self.problem, self.problem.constraints
-        addable = constraints.additions(constraints.keep) & constraints.leads
+        addable = constraints.additions(constraints.keep) & constraints.is_head
         leaders = self.rng.permutation(addable.nonzero()[0])
         any_size = replace(constraints, smallest=1)
-        scorer = FixedParamsScorer(problem.narrow(np.ones_like(constraints.keep), any_size)[0])
+        scorer = FixedParamsScorer(problem.subproblem(np.ones_like(constraints.keep), any_size)[0])
         leaders = leaders[: int(min(len(leaders), _SINGLES_SHARE * scorer.remaining))]
         fitness = np.full(problem.n_features, -np.inf)
         fitness[leaders] = scorer.flip_each(constraints.keep, leaders, self.rng)
-        return constraints.led(fitness)
+        return constraints.follow_heads(fitness)

@@ -130,13 +130,15 @@ class BinaryEncoding:
         A few are not, or no subset could ever shrink.
         """
         masks, constraints = bits[:, self.mask_start :], self.problem.constraints
-        masks[:] = constraints.led(masks) | constraints.keep
-        invalid = (~constraints.allow(masks)).nonzero()[0]
+        masks[:] = constraints.follow_heads(masks) | constraints.keep
+        invalid = (~constraints.allows(masks)).nonzero()[0]
         if len(invalid):
             shared = masks[invalid] & references[invalid, self.mask_start :] & ~constraints.keep
             rows, columns = shared.nonzero()
             shared[rows, columns] = rng.random(len(rows)) >= 1 / np.bincount(rows)[rows].clip(2)
-            unfilled = constraints.exceed(masks[invalid]) & bernoulli(_UNFILLED_SHARE, invalid.shape, rng)
+            unfilled = constraints.exceeds_limits(masks[invalid]) & bernoulli(
+                _UNFILLED_SHARE, invalid.shape, rng
+            )
             masks[invalid[unfilled]] = shared[unfilled]
             masks[invalid] = self.problem.repair(masks[invalid], rng, shared)
 

@@ -10,9 +10,9 @@ from fsopt.algorithms.registry import Algorithm
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split
 from fsopt.errors import InputError
-from fsopt.hashing import seeded
-from fsopt.learners.own.trial import with_form
-from fsopt.learners.recipe import weights_classes
+from fsopt.hashing import seeded_rng
+from fsopt.learners.external.trial_fit import with_input_format
+from fsopt.learners.recipe import supports_class_weight
 from fsopt.learners.registry import LEARNERS
 from fsopt.scoring.settings import Settings
 
@@ -32,14 +32,14 @@ class Setup:
 
     def inner_seed(self, *where: int) -> int:
         """The seed of the inner folds. All algorithms and runs share it, and so one fitness function."""
-        return int(seeded(self.seed, "inner folds", *where).integers(2**32))
+        return int(seeded_rng(self.seed, "inner folds", *where).integers(2**32))
 
     def inner_splits(self, data: Dataset, *where: int) -> list[Split]:
         return self.settings.inner_splits(data, self.inner_seed(*where))
 
     def search_rng(self, *where: int, run: int = 0) -> np.random.Generator:
         """The search's random generator. Renaming a file or a config entry does not change its seed."""
-        return seeded(self.seed, "search", self.algorithm.name, *where, *(["run", run] if run else []))
+        return seeded_rng(self.seed, "search", self.algorithm.name, *where, *(["run", run] if run else []))
 
 
 def resolve(
@@ -57,7 +57,7 @@ def resolve(
     metric = settings.find_metric(data)
     settings = settings.model_copy(update={"metric": metric.scorer or metric.name})
     settings = within_budget(settings, settings.max_evaluations or inf)
-    settings = with_forms(settings, data, columns or data.names)
+    settings = with_input_formats(settings, data, columns or data.names)
     settings.check(data)
     if data.weights is not None and not settings.recipe(data).takes_weights:
         notes += (
@@ -66,13 +66,13 @@ def resolve(
     return Setup(algorithm, settings, seed, added, notes)
 
 
-def with_forms(settings: Settings, data: Dataset, columns: Sequence[str]) -> Settings:
+def with_input_formats(settings: Settings, data: Dataset, columns: Sequence[str]) -> Settings:
     """The settings, with the input format that each external estimator needs for this table."""
-    if not any(learner.is_own for learner in settings.learners):
+    if not any(learner.is_external for learner in settings.learners):
         return settings
-    main = with_form(settings.learner, data, settings.scale, columns)
+    main = with_input_format(settings.learner, data, settings.scale, columns)
     others = tuple(
-        main if learner == settings.learner else with_form(learner, data, settings.scale, columns)
+        main if learner == settings.learner else with_input_format(learner, data, settings.scale, columns)
         for learner in settings.evaluate_with
     )
     return settings.model_copy(update={"learner": main, "evaluate_with": others})
@@ -141,4 +141,4 @@ def _imbalance_defaults(settings: Settings, data: Dataset) -> tuple[dict[str, st
 
 
 def _all_take_class_weights(settings: Settings, data: Dataset) -> bool:
-    return all(weights_classes(learner.estimator(data.task)) for learner in settings.learners)
+    return all(supports_class_weight(learner.estimator(data.task)) for learner in settings.learners)

@@ -57,7 +57,7 @@ def _sequential_search(
         if adding
         else replace(constraints, largest=problem.n_features, max_cost=inf)
     )
-    scorer = FixedParamsScorer(problem.narrow(np.ones_like(keep), relaxed)[0])
+    scorer = FixedParamsScorer(problem.subproblem(np.ones_like(keep), relaxed)[0])
     mask = keep.copy() if adding else keep | constraints.additions(keep)
     patience, stalled, tuned_size = settings.patience or inf, 0, mask.sum()
     best_at_size = np.full(problem.n_features + 1, -inf)
@@ -70,20 +70,20 @@ def _sequential_search(
         fitness = scorer.flip_each(mask, options, rng)
         moved = options[np.argsort(-fitness, kind="stable")[:step]]
         mask[moved] = adding
-        mask = constraints.led(mask)
+        mask = constraints.follow_heads(mask)
         size = int(mask.sum())
         best_at_size[size] = max(
             best_at_size[size], fitness.max() if step == 1 else scorer.evaluate(mask[None])[0]
         )
         while settings.floating and step == 1:
-            options = np.setdiff1d(((mask == adding) & ~keep & constraints.leads).nonzero()[0], moved)
+            options = np.setdiff1d(((mask == adding) & ~keep & constraints.is_head).nonzero()[0], moved)
             fitness = scorer.flip_each(mask, options, rng)
             sizes = mask.sum() + (-1 if adding else 1) * constraints.bundle_sizes[options]
             if not (improves := fitness > best_at_size[sizes]).any():
                 break
             undone = np.where(improves, fitness, -inf).argmax()
             mask[options[undone]], best_at_size[sizes[undone]] = not adding, fitness[undone]
-            mask = constraints.led(mask)
+            mask = constraints.follow_heads(mask)
         if not tuned_size / 2 < size < tuned_size * 2:
             scorer.retune(mask)
             tuned_size = size
@@ -98,7 +98,7 @@ def _sequential_search(
 def _moves(constraints: Constraints, mask: np.ndarray, adding: bool) -> np.ndarray:
     """The features that can be added or removed next. A bundle is represented by its first feature."""
     removable = mask & ~constraints.keep & (mask.sum() - constraints.bundle_sizes >= constraints.smallest)
-    return ((constraints.additions(mask) if adding else removable) & constraints.leads).nonzero()[0]
+    return ((constraints.additions(mask) if adding else removable) & constraints.is_head).nonzero()[0]
 
 
 def _distance_to_feasible(constraints: Constraints, mask: np.ndarray, adding: bool) -> int:
@@ -106,7 +106,7 @@ def _distance_to_feasible(constraints: Constraints, mask: np.ndarray, adding: bo
     size, cost = int(mask.sum()), constraints.cost(mask[None])[0]
     if adding:
         return constraints.smallest - size
-    affordable = int(size * constraints.max_cost / cost) if cost > constraints.purse else size
+    affordable = int(size * constraints.max_cost / cost) if cost > constraints.cost_limit else size
     return size - min(constraints.largest, affordable)
 
 

@@ -88,7 +88,7 @@ def with_target(keys: dict[str, Any], targets: tuple[str, ...]) -> dict[str, Any
     return keys | {"target": targets[0]} if targets else keys
 
 
-def quoted(path: str, windows: bool = os.name == "nt") -> str:
+def shell_quote(path: str, windows: bool = os.name == "nt") -> str:
     """Quote a path for the user's shell, making sure that it cannot be mistaken for an option."""
     path = f".{os.sep}{path}" if path.startswith("-") else path
     if not windows:

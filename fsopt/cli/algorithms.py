@@ -13,7 +13,7 @@ def algorithms(name: str | None) -> None:
     from pathlib import Path
 
     from fsopt.algorithms.registry import ALGORITHMS, BRIDGES, find_algorithm
-    from fsopt.experiment.code import look_in
+    from fsopt.experiment.code import add_import_path
     from fsopt.report.tables.formats import grid
     from fsopt.scoring.settings import Settings
 
@@ -27,7 +27,7 @@ def algorithms(name: str | None) -> None:
             click.echo("\n" + click.wrap_text(_list_optimisers(library), 100))
         click.echo("\n`fsopt algorithms NAME` shows the settings of one.")
         return
-    look_in(Path.cwd())
+    add_import_path(Path.cwd())
     algorithm = find_algorithm(name)
     click.echo(click.wrap_text(f"{algorithm.title}: {algorithm.summary}", 100))
     rows = {key: (key, *_describe(algorithm.settings, key)) for key in algorithm.settings.model_fields}

@@ -16,13 +16,13 @@ def datasets() -> None:
 def list_sets() -> None:
     """List the bundled sets, and those already downloaded."""
     from fsopt.data.catalog import BUNDLED
-    from fsopt.data.download import downloaded, downloads
+    from fsopt.data.download import download_folder, downloaded_titles
     from fsopt.report.tables.formats import grid
 
     rows = [(name, about.rows, about.features, about.classes) for name, about in BUNDLED.items()]
     click.echo(grid(["name", "rows", "features", "classes"], rows))
-    if cached := downloaded():
-        click.echo(f"\nDownloaded to {downloads()}:")
+    if cached := downloaded_titles():
+        click.echo(f"\nDownloaded to {download_folder()}:")
         click.echo(grid(["name", "title"], cached.items(), texts=2))
 
 
@@ -34,25 +34,25 @@ def list_sets() -> None:
 def show(source: str, target: tuple[str, ...], settings: tuple[str, ...], as_json: bool) -> None:
     """Show how SOURCE is read. It is a file, a bundled set, uci:ID or openml:ID."""
     from fsopt.config.document import parse_overrides
-    from fsopt.config.layers import checked
+    from fsopt.config.layers import parse_keys
     from fsopt.data.source import Source, load, name_or_path
-    from fsopt.data.summary import describe, facts
+    from fsopt.data.summary import dataset_summary, describe
 
     given = name_or_path(source) | with_target(parse_overrides(settings), target)
-    dataset = load(checked(Source, given))
-    click.echo(json.dumps(facts(dataset), indent=2) if as_json else "\n".join(describe(dataset)))
+    dataset = load(parse_keys(Source, given))
+    click.echo(json.dumps(dataset_summary(dataset), indent=2) if as_json else "\n".join(describe(dataset)))
 
 
 @datasets.command()
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
 def fetch(names: tuple[str, ...]) -> None:
     """Download uci:ID or openml:ID sets, so that they work offline."""
-    from fsopt.config.layers import checked
+    from fsopt.config.layers import parse_keys
     from fsopt.data import download
     from fsopt.data.catalog import BUNDLED
     from fsopt.data.source import Source
 
-    for name in [str(checked(Source, {"name": name}).name) for name in names]:
+    for name in [str(parse_keys(Source, {"name": name}).name) for name in names]:
         click.echo(f"{name}: {'bundled with fsopt' if name in BUNDLED else download.fetch(name)}")
-        for caution in [] if name in BUNDLED else download.cautions(name):
+        for caution in [] if name in BUNDLED else download.dataset_warnings(name):
             click.echo(caution, err=True)

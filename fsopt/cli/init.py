@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from fsopt.cli import quoted
+from fsopt.cli import shell_quote
 from fsopt.errors import InputError
 
 _STARTER = """\
@@ -51,4 +51,4 @@ def init(path: Path) -> None:
         raise InputError(
             f"{path} exists already. Give another name, as in `fsopt init other.yaml`."
         ) from None
-    click.echo(f"Wrote {path}. Edit it, then: fsopt run {quoted(str(path))}")
+    click.echo(f"Wrote {path}. Edit it, then: fsopt run {shell_quote(str(path))}")

@@ -54,7 +54,7 @@ def check(context: click.Context, folders: tuple[Path, ...]) -> None:
     """
     from fsopt.experiment import store
     from fsopt.report.check import check as check_study
-    from fsopt.report.published import SOURCES, source_of
+    from fsopt.report.published import SOURCES, paper_of
     from fsopt.report.study import Study
     from fsopt.report.tables.formats import as_terminal, wrap
 
@@ -68,7 +68,7 @@ def check(context: click.Context, folders: tuple[Path, ...]) -> None:
             )
         checks.append(result := check_study(study))
         if not result.findings:
-            protocol = source_of(study).protocol
+            protocol = paper_of(study).protocol
             under = f" under `protocol: {protocol}`" if protocol else ""
             raise InputError(
                 f"{folder}: nothing to check. No entry ran{under} with the algorithm and "

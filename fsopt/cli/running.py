@@ -11,8 +11,8 @@ from fsopt.experiment import runner, store
 from fsopt.experiment.forecast import TRIAL_SECONDS, forecast
 from fsopt.experiment.plan import Plan
 from fsopt.progress import Progress, duration
+from fsopt.report.formatting import plural
 from fsopt.report.tables.formats import grid
-from fsopt.report.words import counted
 
 
 def run(document: Document, out: Path | None, jobs: int | None, scheduler: str | None, dry_run: bool) -> int:
@@ -28,13 +28,13 @@ def run(document: Document, out: Path | None, jobs: int | None, scheduler: str |
     click.echo(tables)
     progress.notice(f"Saved in {folder}. For the figures, open {folder / 'report.html'}")
     if failures := results.manifest.failures:
-        progress.notice(f"{counted(len(failures), 'job')} failed. The same command tries again.")
+        progress.notice(f"{plural(len(failures), 'job')} failed. The same command tries again.")
     return 1 if failures else 0
 
 
 def _list_jobs(plan: Plan, folder: Path, progress: Progress, workers: int | None) -> None:
     """Print each entry's jobs and their estimated run time."""
-    records, waiting = runner.unfinished(plan, folder, progress)
+    records, waiting = runner.split_by_finished(plan, folder, progress)
     workers = runner.count_workers(workers, waiting)
     forecasts = forecast(plan, waiting, workers, progress)
     left, rows = Counter(assignment.method.entry for assignment in waiting), []
@@ -48,8 +48,8 @@ def _list_jobs(plan: Plan, folder: Path, progress: Progress, workers: int | None
     click.echo(grid(headers, rows, texts=3))
     if guessed:
         click.echo(f"\n?: its trial failed or took over {TRIAL_SECONDS} s, so it may take much longer.")
-    to_run = counted(sum(len(assignment.jobs) for assignment in waiting), "job")
+    to_run = plural(sum(len(assignment.jobs) for assignment in waiting), "job")
     click.echo(f"\n{to_run} to run; {len(records):,} finished in {folder}.")
     if times := [forecasts[assignment.method.entry].seconds for assignment in waiting if forecasts]:
-        total = f"{duration(max(sum(times) / workers, *times))} on {counted(workers, 'worker')}"
+        total = f"{duration(max(sum(times) / workers, *times))} on {plural(workers, 'worker')}"
         click.echo(f"Estimated time: {total}. A search that stops early takes less.")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fsopt.cli import quoted, with_target
+from fsopt.cli import shell_quote, with_target
 from fsopt.errors import InputError
 
 if TYPE_CHECKING:
@@ -60,9 +60,13 @@ def select(
     _notices("")
     click.echo(repr(selection))
     click.echo(f"Saved in {folder}; open its report.html for more. To use it:")
-    command = ["fsopt", "apply", quoted(str(folder)), "NEW_FILE", "--predict"]
+    command = ["fsopt", "apply", shell_quote(str(folder)), "NEW_FILE", "--predict"]
     if selection.record.model.sha256 is None:
-        command += ["--refit", quoted(file), *["--trust"] * names_a_class(selection.record.model.settings)]
+        command += [
+            "--refit",
+            shell_quote(file),
+            *["--trust"] * names_a_class(selection.record.model.settings),
+        ]
     click.echo(f"  {' '.join(command)}")
 
 
@@ -107,7 +111,7 @@ def apply(
     _notices(*cells.notes, *notes)
     if refit is not None:
         saved.refit(refit, trust=trust)
-    frame = output.predictions(saved, cells, X, also) if predict else output.reduced(saved, cells, also)
+    frame = output.predictions(saved, cells, X, also) if predict else output.reduced_table(saved, cells, also)
     if out is None:
         click.echo(output.as_text(frame, cells, out), nl=False)
     else:
@@ -116,7 +120,7 @@ def apply(
 
     if predict:
         _notices(*text.threshold(saved.record, saved.threshold))
-    if alarms := saved.alarms(X):
+    if alarms := saved.drift_warnings(X):
         _notices(
             "Data drift: these rows differ from the training data, so do not rely on the model here:", *alarms
         )
@@ -128,18 +132,22 @@ def apply(
 def _score_dropped(saved: "SavedSelection", cells: "RawTable", X: "np.ndarray", *, err: bool) -> bool:
     """Print the score on the labelled rows beside the saved estimate, and return whether it dropped."""
     from fsopt.saved import text
-    from fsopt.saved.folder import NoModel
-    from fsopt.saved.monitor import check_drop
+    from fsopt.saved.folder import ModelUnavailableError
     from fsopt.saved.record import table_hash
+    from fsopt.saved.score_drop import check_drop
 
-    labelled, notes = saved.labelled(cells, X)
+    labelled, notes = saved.labelled_rows(cells, X)
     _notices(*notes)
     if not labelled.n_rows:
         return False
     try:
         check = check_drop(saved.estimate, saved.model, labelled)
-    except NoModel as error:  # exits 2, so that a monitoring script does not take this for a pass
-        raise NoModel(f"The table is written, but its score was not checked. {error}") from error
+    except (
+        ModelUnavailableError
+    ) as error:  # exits 2, so that a monitoring script does not take this for a pass
+        raise ModelUnavailableError(
+            f"The table is written, but its score was not checked. {error}"
+        ) from error
     click.echo(text.verdict(saved.estimate, check), err=err)
     if table_hash(labelled.X) == saved.table_hash:
         _notices("The model was trained on these same rows, so this score flatters it.")

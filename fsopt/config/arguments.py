@@ -15,15 +15,15 @@ from sklearn.base import is_classifier, is_regressor
 
 from fsopt.algorithms.registry import Algorithm
 from fsopt.algorithms.resolve import Setup, resolve
-from fsopt.config.layers import checked, keys_of, sort_keys
+from fsopt.config.layers import keys_of, parse_keys, sort_keys
 from fsopt.data.arrays import column_names, from_arrays
-from fsopt.data.dataset import Dataset, columns_of
+from fsopt.data.dataset import Dataset, take_columns
 from fsopt.data.frames import as_pandas
 from fsopt.data.roles import Duplicates
 from fsopt.data.table import name_finder
 from fsopt.data.target import Task
 from fsopt.errors import InputError
-from fsopt.learners.own.narrowing import CATEGORIES, LISTS, listed_columns
+from fsopt.learners.external.column_remapping import CATEGORICAL_PARAMS, COLUMN_LIST_PARAMS, listed_columns
 from fsopt.scoring.settings import AnyCase, OneOrMany, one_or_many
 
 
@@ -56,7 +56,7 @@ def read_arguments(
     `by_row` holds `groups`, `times` and `weights`. With `splits_given`, groups and times are not inferred.
     """
     table_keys, given = sort_keys(keys, keys_of(_TableKeys))
-    table = checked(_TableKeys, {"task": _task_of(given.get("learner"))} | table_keys)
+    table = parse_keys(_TableKeys, {"task": _task_of(given.get("learner"))} | table_keys)
     X, y = as_pandas(X), as_pandas(y)
     names = column_names(X)
     for key in given.keys() & {"keep", "drop"}:
@@ -65,15 +65,17 @@ def read_arguments(
         given["costs"] = {_as_name(column, names): cost for column, cost in costs.items()}
     if isinstance(bundles := given.get("bundles"), dict):
         given["bundles"] = {name: _as_names(columns, names) for name, columns in bundles.items()}
-    settings = checked(algorithm.settings, given)
-    external = [learner.estimator("classification") for learner in settings.learners if learner.is_own]
+    settings = parse_keys(algorithm.settings, given)
+    external = [learner.estimator("classification") for learner in settings.learners if learner.is_external]
     # Columns that an external estimator refers to are always features, and categorical if it declares so.
-    listed = [name for estimator in external for name in listed_columns(estimator, LISTS, names)]
-    declared = [name for estimator in external for name in listed_columns(estimator, CATEGORIES, names)]
+    listed = [name for estimator in external for name in listed_columns(estimator, COLUMN_LIST_PARAMS, names)]
+    declared = [
+        name for estimator in external for name in listed_columns(estimator, CATEGORICAL_PARAMS, names)
+    ]
     source = table.model_dump()
     source |= {"include": [*table.include, *listed], "categorical": [*table.categorical, *declared]}
     data, _ = read_with_keep(
-        partial(from_arrays, X, y, own_splits=splits_given, **by_row), source, settings.keep
+        partial(from_arrays, X, y, fixed_splits=splits_given, **by_row), source, settings.keep
     )
     if external:
         data = _attach_original(data, X, names, declared)
@@ -97,14 +99,14 @@ def _attach_original(data: Dataset, X: Any, names: list[str], declared: list[str
     This is skipped if a numeric column holds category codes that the estimator was not told about.
     """
     X = X if isinstance(X, pd.DataFrame) else X.tocsr() if issparse(X) else np.asarray(X)
-    given = X if data.n_features == len(names) else columns_of(X, np.isin(names, data.names).nonzero()[0])
+    given = X if data.n_features == len(names) else take_columns(X, np.isin(names, data.names).nonzero()[0])
     types = given.dtypes if isinstance(given, pd.DataFrame) else [given.dtype] * data.n_features
     features = zip(data.features, types, strict=True)
     if any(
         f.kind == "categorical" and dtype.kind in "iuf" and f.name not in declared for f, dtype in features
     ):
         return data
-    return replace(data, given=given)
+    return replace(data, original_X=given)
 
 
 def _task_of(estimator: Any) -> Task | None:

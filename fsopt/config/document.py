@@ -137,7 +137,7 @@ def line_of(value: Any, steps: Iterable[Any], line: int) -> int:
 
 
 def _find(path: Path) -> Path:
-    shipped = {file.stem: file for file in sorted(folders.shipped("configs").rglob("*.yaml"))}
+    shipped = {file.stem: file for file in sorted(folders.shipped_folder("configs").rglob("*.yaml"))}
     for local in (path, Path(f"{path}.yaml"), Path(f"{path}.yml")):
         if local.exists() and not local.is_dir():
             return local

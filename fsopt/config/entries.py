@@ -19,7 +19,7 @@ def read_layer(document: Document, mapping: dict[str, Any], line: int) -> Layer:
         if plural in layer and key not in layer:
             layer[key] = layer.pop(plural)
     for key, (value, place) in layer.items():
-        if folders.names_file(key, value):
+        if folders.is_path_setting(key, value):
             folder = Path.cwd() if place == COMMAND_LINE else document.folder
             path = Path(str(value).replace("\\", "/"))
             layer[key] = Located(str(path.expanduser() if path.parts[:1] == ("~",) else folder / path), place)

@@ -32,8 +32,8 @@ from fsopt.data.source import Source
 from fsopt.errors import InputError, suggestion
 from fsopt.experiment import code
 from fsopt.experiment.definition import DatasetEntry, Design, Experiment, Keys, Method, Options
-from fsopt.experiment.job import plain
-from fsopt.experiment.plan import Plan, Unsuited, make_plan
+from fsopt.experiment.job import to_jsonable
+from fsopt.experiment.plan import Plan, PlanError, make_plan
 from fsopt.experiment.record import Protocol
 from fsopt.scoring.settings import AnyCase, Names, OneOrMany
 
@@ -79,7 +79,7 @@ def plan_config(
     experiment, places = interpret(document, tables, published)
     try:
         plan = make_plan(experiment)
-    except Unsuited as error:
+    except PlanError as error:
         for fault in error.faults:
             document.add_error(line_of_key(fault.keys, *places[fault.place]), fault.message)
     if not (experiment.methods or document.errors):
@@ -92,9 +92,9 @@ def interpret(
     document: Document, tables: Collection[str] | None = None, published: Collection[str] | None = None
 ) -> tuple[Experiment, dict[str | Method, _Place]]:
     """Return the valid part of the experiment and its locations. Errors are added to `document`."""
-    code.look_in(document.folder)
+    code.add_import_path(document.folder)
     if document.overrides:
-        code.look_in(Path.cwd())
+        code.add_import_path(Path.cwd())
     top = read_layer(document, document.values, 0)
     overrides = read_layer(document, document.overrides, COMMAND_LINE)
     datasets = read_entries(document, "dataset", top, overrides)
@@ -121,7 +121,12 @@ def interpret(
     options = validate(document, Options, top, 0) or Options()
     for key, valid in (("tables", tables), ("published", published)):
         for name, line in top[key].items() if key in top and valid is not None else ():
-            if name is None or valid is None or folders.names_file(key, name) or str(name).lower() in valid:
+            if (
+                name is None
+                or valid is None
+                or folders.is_path_setting(key, name)
+                or str(name).lower() in valid
+            ):
                 continue
             hint = " For your own numbers, give the path of a .toml file." if key == "published" else ""
             document.add_error(line, f"{key}: unknown name {name!r}. {suggestion(str(name), valid)}{hint}")
@@ -139,10 +144,10 @@ def interpret(
             hint = suggestion(str(options.baseline), labels)
             message = f"baseline: no algorithm is called {options.baseline!r}. {hint}"
             document.add_error(top["baseline"].line, message)
-    config = folders.without_places(values(top))
-    config["dataset"] = [folders.without_places(values(entry)) for entry in datasets]
+    config = folders.with_display_paths(values(top))
+    config["dataset"] = [folders.with_display_paths(values(entry)) for entry in datasets]
     config["algorithm"] = [values(entry) for entry in entries]
-    return Experiment(options, by_label, methods, plain(config)), places
+    return Experiment(options, by_label, methods, to_jsonable(config)), places
 
 
 def _find_algorithm(document: Document, entry: Layer) -> Algorithm | None:
@@ -157,7 +162,7 @@ def _find_algorithm(document: Document, entry: Layer) -> Algorithm | None:
     except InputError as error:
         document.add_error(line, str(error))
     except Exception as error:  # a plug-in module may raise anything on import
-        document.add_error(line, f"cannot import algorithm {name!r}: {code.cause(error)}")
+        document.add_error(line, f"cannot import algorithm {name!r}: {code.describe_error(error)}")
     return None
 
 
@@ -234,7 +239,7 @@ def _expand_sweep(
         try:
             settings = validate(document, algorithm.settings, merged, line)
         except Exception as error:  # from an external estimator or a plug-in's settings
-            document.add_error(line, f"{label}: {code.cause(error)}")
+            document.add_error(line, f"{label}: {code.describe_error(error)}")
             return
         suffix = "".join(f" {key}={_as_text(value)}" for key, value in swept.items())
         names = dataset, label + suffix, title + suffix, algorithm.reference

@@ -95,7 +95,7 @@ def validate(document: Document, model: type[Model], layer: Layer, line: int) ->
     return result
 
 
-def checked(model: type[Model], given: dict[str, Any]) -> Model:
+def parse_keys(model: type[Model], given: dict[str, Any]) -> Model:
     """Build the model from plain keys and values, or raise one InputError that lists every mistake."""
     document = Document({})
     layer = as_layer(document, given, 0)

@@ -9,15 +9,15 @@ import pandas as pd
 import pyarrow as pa
 from scipy.sparse import issparse
 
-from fsopt.data.columns import ranks, read_column, read_order
+from fsopt.data.columns import dense_ranks, read_column, read_ordered_column
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.data.frames import as_pandas
-from fsopt.data.limits import check_shape, extreme
-from fsopt.data.reading import Reading
-from fsopt.data.roles import Duplicates, Wishes, assign_roles, declines_time, role_values
-from fsopt.data.sparse import room_for, shortlist
+from fsopt.data.limits import check_shape, has_extreme_magnitude
+from fsopt.data.read_options import ReadOptions
+from fsopt.data.roles import Duplicates, RoleOptions, assign_roles, is_time_disabled, role_values
+from fsopt.data.sparse import max_dense_columns, screen_columns
 from fsopt.data.table import Cells, RawTable
-from fsopt.data.target import Task, class_positions, positive_class, regression_values, task_of
+from fsopt.data.target import Task, check_regression_target, encode_labels, infer_task, positive_class
 from fsopt.errors import InputError, suggestion
 
 
@@ -37,7 +37,7 @@ def from_arrays(
     duplicates: Duplicates | None = None,
     task: Task | None = None,
     positive: object = None,
-    own_splits: bool = False,
+    fixed_splits: bool = False,
     name: str = "X",
 ) -> Dataset:
     """A dataset that keeps all rows of `X` in their order, and the labels of `y` unchanged.
@@ -52,24 +52,26 @@ def from_arrays(
     if 0 in X.shape:
         raise InputError(f"{name} is empty: its shape is {X.shape}.")
     header = RawTable(name, _raw_names(X), [], np.arange(0))
-    no_time = declines_time(header, time)
+    no_time = is_time_disabled(header, time)
     named = {"group": group, "time": None if no_time else time, "weight": weight}
     roles = {key: _position(header, column, key) for key, column in named.items() if column is not None}
     taken = {*roles.values(), *(_position(header, column, "ignore") for column in ignore)}
-    options = Wishes(
+    options = RoleOptions(
         include=frozenset(header.names[_position(header, column, "include")] for column in include),
         categorical=frozenset(header.names[_position(header, c, "categorical")] for c in categorical),
         duplicates=duplicates,
-        timeless=no_time,
-        own_splits=own_splits,
-        picked=True,
+        no_time=no_time,
+        fixed_splits=fixed_splits,
+        passed_as_features=True,
     )
     classes, values = _encode_target(y, X.shape[0], task)
     weights = _role_vector(X, header, "weight", roles.get("weight"), weights)
     positions, notes = [i for i in range(X.shape[1]) if i not in taken], []
-    if issparse(X) and len(positions) > (max_columns := room_for(X.shape[0])):
+    if issparse(X) and len(positions) > (max_columns := max_dense_columns(X.shape[0])):
         included = [k for k, i in enumerate(positions) if header.names[i] in options.include]
-        screened = shortlist(X[:, positions], values, weights, classes is not None, max_columns, included)
+        screened = screen_columns(
+            X[:, positions], values, weights, classes is not None, max_columns, included
+        )
         notes.append(
             f"Of the {len(positions):,} sparse columns, the search chooses among {len(screened):,}: first "
             "those significantly associated with the target, then those with the most non-zero values. "
@@ -109,7 +111,7 @@ def as_table(X: Any, place: str = "X") -> RawTable:
     else:
         X = _array(X)
         columns = [_to_arrow(column) for column in X.T]
-    return RawTable(place, _raw_names(X), columns, np.arange(len(X)), Reading(case="keep"))
+    return RawTable(place, _raw_names(X), columns, np.arange(len(X)), ReadOptions(case="keep"))
 
 
 def _array(X: Any) -> np.ndarray:
@@ -177,7 +179,9 @@ def _encode_features(
     dtypes = {part.dtype} if isinstance(part, np.ndarray) else set(part.dtypes)
     if not categorical and all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes):
         matrix = np.ascontiguousarray(part, dtype=float)
-        if not extreme(matrix).any():  # otherwise `read_column` raises an error that names the column
+        if not has_extreme_magnitude(
+            matrix
+        ).any():  # otherwise `read_column` raises an error that names the column
             return matrix, tuple(Feature(header.names[i]) for i in positions)
     table = _subtable(X, header, positions)
     columns = [
@@ -199,7 +203,7 @@ def _role_vector(X: Any, header: RawTable, key: str, position: int | None, value
     vector = _check_vector(f"{key}s", values, X.shape[0])
     if key == "weight":
         return role_values(as_table(pd.DataFrame({"weights": vector}), "`weights`"), 0, key, every_row)
-    return ranks(vector) if key == "group" else _time_ranks(vector)
+    return dense_ranks(vector) if key == "group" else _time_ranks(vector)
 
 
 def _encode_target(y: Any, n_rows: int, task: Task | None) -> tuple[np.ndarray | None, np.ndarray]:
@@ -212,15 +216,15 @@ def _encode_target(y: Any, n_rows: int, task: Task | None) -> tuple[np.ndarray |
         and not isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
     ):
         numbers = labels.astype(float)
-        task = task_of(numbers) or ("regression" if (numbers % 1).any() else "classification")
+        task = infer_task(numbers) or ("regression" if (numbers % 1).any() else "classification")
     if task == "regression":
         if labels.dtype.kind not in "biuf":
             raise InputError("y must hold numbers for regression.")
-        classes, values = None, regression_values("y", labels.astype(float))
+        classes, values = None, check_regression_target("y", labels.astype(float))
     else:
         if labels.dtype.kind == "f" and (labels % 1).any():
             raise InputError("y is continuous, but the task is classification. Give its classes as text.")
-        classes, values = class_positions("y", labels, stated=True)
+        classes, values = encode_labels("y", labels, stated=True)
     return classes, values
 
 
@@ -253,11 +257,11 @@ def _time_ranks(times: np.ndarray) -> np.ndarray:
     """Each row's rank in time. Text is parsed first, since as text 10/1/2024 sorts before 9/1/2024."""
     if pd.api.types.infer_dtype(times) == "string":
         table = as_table(pd.DataFrame({"times": times}), "`times`")
-        column = read_order(table, 0)
+        column = read_ordered_column(table, 0)
         if column.feature.kind == "categorical" or np.isnan(column.values).any():
             raise InputError("times must hold a date or a number in every row.")
         times = column.values
-    return ranks(times).astype(float)
+    return dense_ranks(times).astype(float)
 
 
 def _check_vector(name: str, values: Any, n_rows: int) -> np.ndarray:

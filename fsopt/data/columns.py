@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fsopt.data.dataset import Feature, Notation
-from fsopt.data.distinct import DistinctTexts, Mark, likeliest_mark, looked_up
 from fsopt.data.limits import MAX_MAGNITUDE, check_magnitude
-from fsopt.data.table import Cells, RawTable, listed
-from fsopt.data.values import PADDING, folded, parse_number
+from fsopt.data.parsing import PADDING, comparison_key, parse_number
+from fsopt.data.table import Cells, RawTable, format_list
+from fsopt.data.text_column import DecimalMark, TextColumn, expected_decimal_mark, map_codes
 from fsopt.errors import InputError
 
 Kind = Literal["numeric", "categorical", "date"]
@@ -50,16 +50,16 @@ def read_column(
         return TypedColumn(Feature(name, "date"), _days_since_epoch(cells))
     if numeric and (plain := _plain_column(table, i, reference, may_be_codes=kind is None)):
         return plain
-    texts = DistinctTexts(table, i, reference, as_words=not numeric)
+    texts = TextColumn(table, i, reference, as_words=not numeric)
     numeric = numeric and (kind is not None or not texts.are_codes())
-    if numeric and (parsed := texts.numbers(kind is not None, text_setting)) is not None:
+    if numeric and (parsed := texts.parse_numbers(kind is not None, text_setting)) is not None:
         return TypedColumn(Feature(name, notation=parsed[1]), _check_values(table, i, parsed[0], reference))
-    if kind != "categorical" and (parsed := texts.dates(kind is not None, text_setting)) is not None:
+    if kind != "categorical" and (parsed := texts.parse_dates(kind is not None, text_setting)) is not None:
         return TypedColumn(Feature(name, "date", notation=parsed[1]), parsed[0])
-    return recoded(TypedColumn(Feature(name, "categorical"), texts.codes), texts.spellings())
+    return recode(TypedColumn(Feature(name, "categorical"), texts.codes), texts.category_names())
 
 
-def read_order(table: RawTable, i: int) -> TypedColumn:
+def read_ordered_column(table: RawTable, i: int) -> TypedColumn:
     """Read a column of times or weights. Zero-padded values such as 0007 are numbers here, not categories."""
     column = read_column(table, i)
     if column.feature.kind == "categorical":
@@ -68,35 +68,35 @@ def read_order(table: RawTable, i: int) -> TypedColumn:
     return column
 
 
-def recoded(column: TypedColumn, texts: list[str]) -> TypedColumn:
+def recode(column: TypedColumn, texts: list[str]) -> TypedColumn:
     """Rename each category `code` to `texts[code]`. Equal names are merged, and the categories are sorted."""
     categories = tuple(sorted(set(texts)))
     codes = {text: code for code, text in enumerate(categories)}
-    values = looked_up(column.values, [codes[text] for text in texts])
+    values = map_codes(column.values, [codes[text] for text in texts])
     return TypedColumn(Feature(column.feature.name, "categorical", categories), values)
 
 
-def ranks(values: np.ndarray) -> np.ndarray:
+def dense_ranks(values: np.ndarray) -> np.ndarray:
     """Each value's index among the sorted unique values."""
     return np.unique(values, return_inverse=True)[1].astype(np.int64)
 
 
-def settle_case(
+def resolve_case(
     table: RawTable, column: TypedColumn, notes: list[str], *, labels: bool = False
 ) -> TypedColumn:
     """Merge or keep categories that differ only by case. Raises if that is unclear. Adds to `notes`."""
     spellings = defaultdict(list)
     for text in column.feature.categories:
-        spellings[folded(text)].append(text)
+        spellings[comparison_key(text)].append(text)
     clashes = [texts for texts in spellings.values() if len(texts) > 1]
-    if not clashes or table.reading.case == "keep":
+    if not clashes or table.options.case == "keep":
         return column
     if (
-        table.reading.case is None
+        table.options.case is None
         and table.declared.get(table.position(column.feature.name)) == "categorical"
     ):
         return column
-    found = listed(" / ".join(map(repr, texts)) for texts in clashes)
+    found = format_list(" / ".join(map(repr, texts)) for texts in clashes)
     # Paris and paris are one town, but Aa and AA are two genotypes.
     are_words = all(
         text in (text.lower(), text.upper(), text.title(), text.capitalize())
@@ -104,13 +104,13 @@ def settle_case(
         for texts in clashes
         for text in texts
     )
-    if table.reading.case is None and (labels or not are_words):
+    if table.options.case is None and (labels or not are_words):
         raise InputError(
             f"{table.place}, column {column.feature.name!r} has values that differ only by case or "
             f"punctuation: {found}. Set `case: merge` if they mean the same, or `case: keep` if they do not."
         )
     notes.append(f"In {column.feature.name!r}, {found} are read as the same; `case: keep` keeps them apart.")
-    return recoded(column, [spellings[folded(text)][0] for text in column.feature.categories])
+    return recode(column, [spellings[comparison_key(text)][0] for text in column.feature.categories])
 
 
 def _days_since_epoch(cells: Cells) -> np.ndarray:
@@ -130,7 +130,7 @@ def _plain_column(
 ) -> TypedColumn | None:
     """The fast path for a column of plain numbers. Returns None if the cells have to be parsed one by one."""
     cells, previous = table.columns[i], reference.notation if reference else None
-    decimal = likeliest_mark(table, previous)
+    decimal = expected_decimal_mark(table, previous)
     if table.separator and previous and previous.decimal not in (None, decimal):
         return None
     if (values := _plain_numbers(table, cells, decimal)) is None:
@@ -143,7 +143,7 @@ def _plain_column(
     return TypedColumn(feature, _check_values(table, i, values, reference))
 
 
-def _plain_numbers(table: RawTable, cells: Cells, decimal: Mark | None) -> np.ndarray | None:
+def _plain_numbers(table: RawTable, cells: Cells, decimal: DecimalMark | None) -> np.ndarray | None:
     """The values if every cell is a plain number or a missing-value marker, ignoring padding; else None."""
     if not pa.types.is_string(cells.type):
         if pa.types.is_duration(cells.type):
@@ -156,7 +156,7 @@ def _plain_numbers(table: RawTable, cells: Cells, decimal: Mark | None) -> np.nd
     if point and (values := _to_floats(cells)) is not None:
         return values
     cells = pc.utf8_trim(cells, PADDING)
-    missing = pc.is_in(pc.ascii_lower(cells), pa.array(table.markers, pa.string()))
+    missing = pc.is_in(pc.ascii_lower(cells), pa.array(table.missing_markers, pa.string()))
     cells = pc.if_else(missing, _NULL_STRING, cells)
     if not point and pc.any(pc.match_substring(cells, ".")).as_py():
         return None
@@ -165,14 +165,14 @@ def _plain_numbers(table: RawTable, cells: Cells, decimal: Mark | None) -> np.nd
 
 def _check_values(table: RawTable, i: int, values: np.ndarray, reference: Feature | None) -> np.ndarray:
     """Replace the numbers listed in `missing` by NaN, and reject infinite or extreme values that remain."""
-    for marker in table.reading.missing:
+    for marker in table.options.missing:
         if marker.lower().lstrip("+-") in ("inf", "infinity"):
             values = np.where(np.isinf(values), np.nan, values)
         elif number := parse_number(marker, "."):
             values = np.where(values == number.value, np.nan, values)
     if (infinite := np.isinf(values)).any():
         raise InputError(
-            f"{table.at(int(infinite.argmax()), i)}: the value is infinity. Correct it, or set "
+            f"{table.cell_place(int(infinite.argmax()), i)}: the value is infinity. Correct it, or set "
             "`missing: [inf]` to read it as missing."
         )
     if reference is None or (np.abs(values) > MAX_MAGNITUDE).any():  # a few new rows may all be near zero

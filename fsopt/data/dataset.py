@@ -46,7 +46,7 @@ class Dataset:
     leaks: tuple[str, ...] = ()  # features that probably leak the target
     notes: tuple[str, ...] = ()  # messages for the user on how the table was read
     target_notation: Notation | None = None  # how a regression target was written
-    given: Any = None  # X as the caller passed it, kept only for fitting an external estimator
+    original_X: Any = None  # X as the caller passed it, kept only for fitting an external estimator
 
     @property
     def n_rows(self) -> int:
@@ -88,7 +88,7 @@ class Dataset:
             groups=None if self.groups is None else self.groups[index],
             times=None if self.times is None else self.times[index],
             weights=None if self.weights is None else self.weights[index],
-            given=None if self.given is None else rows_of(self.given, index),
+            original_X=None if self.original_X is None else take_rows(self.original_X, index),
         )
 
     def columns(self, mask: np.ndarray) -> Self:
@@ -100,7 +100,7 @@ class Dataset:
             self,
             X=self.X[:, mask],
             features=tuple(self.features[i] for i in positions),
-            given=None if self.given is None else columns_of(self.given, positions),
+            original_X=None if self.original_X is None else take_columns(self.original_X, positions),
         )
 
     def frame(self) -> pd.DataFrame:
@@ -108,12 +108,12 @@ class Dataset:
         return as_frame(self.X, self.features)
 
 
-def rows_of(X: Any, index: np.ndarray) -> Any:
+def take_rows(X: Any, index: np.ndarray) -> Any:
     """Some rows of a frame, an array or a sparse matrix."""
     return X.iloc[index] if isinstance(X, pd.DataFrame) else X[index]
 
 
-def columns_of(X: Any, positions: np.ndarray) -> Any:
+def take_columns(X: Any, positions: np.ndarray) -> Any:
     """Some columns of a frame, an array or a sparse matrix."""
     return X.take(positions, axis=1) if isinstance(X, pd.DataFrame | np.ndarray) else X[:, positions]
 

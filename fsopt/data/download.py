@@ -14,11 +14,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from fsopt.data.limits import check_bytes
+from fsopt.data.read_options import ReadOptions
 from fsopt.data.readers import read_file
-from fsopt.data.reading import Reading
 from fsopt.data.table import RawTable
 from fsopt.errors import InputError
-from fsopt.folders import cache
+from fsopt.folders import cache_folder
 
 REMOTE_NAME = re.compile(r"(uci|openml):([0-9]{1,9})")
 SERVERS = {"uci": "https://archive.ics.uci.edu", "openml": "https://www.openml.org"}
@@ -47,30 +47,32 @@ class _TransientError(_DownloadError):
     """A transient failure that is worth a retry."""
 
 
-def downloads() -> Path:
-    return cache() / "datasets"
+def download_folder() -> Path:
+    return cache_folder() / "datasets"
 
 
-def downloaded() -> dict[str, str]:
+def downloaded_titles() -> dict[str, str]:
     """The title of each data set in the cache, by name."""
-    names = (folder.name.replace("-", ":") for folder in sorted(downloads().glob("*")))
+    names = (folder.name.replace("-", ":") for folder in sorted(download_folder().glob("*")))
     return {name: _read_metadata(fetch(name)).title for name in names if REMOTE_NAME.fullmatch(name)}
 
 
-def read_remote(name: str, options: Reading) -> RawTable:
+def read_remote(name: str, options: ReadOptions) -> RawTable:
     """The table of `uci:ID` or `openml:ID`, with the column roles that the server's metadata gives."""
     folder = fetch(name)
     meta = _read_metadata(folder)
     table = read_file(folder / "data", options.model_copy(update={"header": True}), place=name)
     unused, nominal = ({table.find(column) for column in names} for names in (meta.unused, meta.nominal))
-    table.columns = [table.nominal(i) if i in nominal else cells for i, cells in enumerate(table.columns)]
+    table.columns = [
+        table.as_categorical(i) if i in nominal else cells for i, cells in enumerate(table.columns)
+    ]
     table.targets = [target for target in meta.targets if target in table]
     table.unused = {i for i in unused if i is not None}
-    table.notes += cautions(name)
+    table.notes += dataset_warnings(name)
     return table
 
 
-def cautions(name: str) -> list[str]:
+def dataset_warnings(name: str) -> list[str]:
     """Warnings to show whenever this data set is used."""
     warning = f"OpenML has deactivated {name}, usually because of an error in it. Look for a newer version."
     return [warning] if _read_metadata(fetch(name)).deactivated else []
@@ -79,16 +81,16 @@ def cautions(name: str) -> list[str]:
 def fetch(name: str) -> Path:
     """The folder of `uci:ID` or `openml:ID`, downloaded unless it is in the cache."""
     site, number = name.split(":")
-    folder = downloads() / f"{site}-{number}"
+    folder = download_folder() / f"{site}-{number}"
     if folder.is_dir():
         return folder
     server = os.environ.get(f"FSOPT_{site.upper()}_URL", SERVERS[site]).rstrip("/")
     try:
-        downloads().mkdir(parents=True, exist_ok=True)
-        temporary = TemporaryDirectory(dir=downloads(), prefix=".partial-")
+        download_folder().mkdir(parents=True, exist_ok=True)
+        temporary = TemporaryDirectory(dir=download_folder(), prefix=".partial-")
     except OSError as error:
         raise InputError(
-            f"Cannot write to {downloads()}: {error}. Set FSOPT_CACHE to another folder."
+            f"Cannot write to {download_folder()}: {error}. Set FSOPT_CACHE to another folder."
         ) from None
     try:
         with temporary:

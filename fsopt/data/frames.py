@@ -27,7 +27,7 @@ def as_array(frame: pd.DataFrame) -> np.ndarray:
     return frame.to_numpy(dtype=np.result_type(*(getattr(d, "numpy_dtype", d) for d in frame.dtypes)))
 
 
-def like_frame(X: Any, example: pd.DataFrame) -> pd.DataFrame:
+def as_frame_like(X: Any, example: pd.DataFrame) -> pd.DataFrame:
     """`X` with the column names of `example`. An array also gets its dtypes, where the values allow."""
     if isinstance(X, pd.DataFrame):
         return X.set_axis(example.columns, axis=1)

@@ -9,9 +9,9 @@ from statistics import median_low
 import numpy as np
 
 from fsopt.data.limits import check_shape
-from fsopt.data.reading import Reading
-from fsopt.data.table import RawTable, Row, listed, text_columns
-from fsopt.data.values import MISSING, PADDING, is_quantity, parse_number, tidy
+from fsopt.data.parsing import MISSING_MARKERS, PADDING, clean_text, is_number_or_date, parse_number
+from fsopt.data.read_options import ReadOptions
+from fsopt.data.table import RawTable, Row, format_list, text_columns
 from fsopt.errors import InputError
 
 TARGET_NAMES = frozenset({"class", "classes", "label", "labels", "target", "outcome", "response", "y"})
@@ -22,7 +22,9 @@ _UNIT = re.compile(r"\(.*\)|\[.*\]|[-%$€£]|units?|°\w?|[kmcµ]?[gmlsw]|h|min
 _EDGE_ROWS = 30  # titles and footers are looked for within this many rows of the top and the bottom
 
 
-def lay_out(place: str, rows: Iterable[Row], options: Reading, expected: Collection[str]) -> RawTable:
+def extract_table(
+    place: str, rows: Iterable[Row], options: ReadOptions, expected: Collection[str]
+) -> RawTable:
     """Extract the table from these rows. `expected` are column names that help to recognise the header."""
     skipped = set(options.skip_rows)
     rows = (row for row in rows if row[0] not in skipped and any(cell.strip(PADDING) for cell in row[1]))
@@ -30,12 +32,12 @@ def lay_out(place: str, rows: Iterable[Row], options: Reading, expected: Collect
     if not head:
         raise InputError(f"{place} is empty.")
     check_shape(place, len(head), max(len(cells) for _, cells in head))
-    detector = _HeaderDetector(place, head, {tidy(name).casefold() for name in expected})
+    detector = _HeaderDetector(place, head, {clean_text(name).casefold() for name in expected})
     top, start = detector.header_and_start(options.header)
     header = [] if top is None else head[top][1]
     notes = ["There is no header, so the columns are numbered."] if top is None else []
     if above := [head[i][0] for i in range(start) if i != top]:
-        notes.append(f"Rows above the data that were skipped: {listed(above)}.")
+        notes.append(f"Rows above the data that were skipped: {format_list(above)}.")
     if start == len(head):
         raise InputError(f"{place} has a header but no rows of data.")
 
@@ -47,7 +49,11 @@ def lay_out(place: str, rows: Iterable[Row], options: Reading, expected: Collect
     body = _without_footer(chain(head[start:], rows), used, notes)
     columns, numbers = text_columns(place, _pad_rows(place, body, header, used, width), width)
     header = header + [""] * (width - len(header))
-    kept = [i for i in range(width) if tidy(header[i]) or any(tidy(c.as_py()) for c in columns[i].unique())]
+    kept = [
+        i
+        for i in range(width)
+        if clean_text(header[i]) or any(clean_text(c.as_py()) for c in columns[i].unique())
+    ]
     if top is None and kept:  # unnamed columns are identified by position, so keep empty ones in between
         kept = list(range(kept[0], kept[-1] + 1))
     if not len(numbers):
@@ -64,7 +70,7 @@ def _to_float(text: str) -> float:
 
 def _filled_width(cells: list[str]) -> int:
     """The number of cells up to the last filled one."""
-    return next((i + 1 for i in reversed(range(len(cells))) if tidy(cells[i])), 0)
+    return next((i + 1 for i in reversed(range(len(cells))) if clean_text(cells[i])), 0)
 
 
 def _pad_rows(place: str, rows: Iterable[Row], header: list[str], used: int, width: int) -> Iterator[Row]:
@@ -77,7 +83,7 @@ def _pad_rows(place: str, rows: Iterable[Row], header: list[str], used: int, wid
         ):
             raise InputError(
                 f"{place}, row {number} has {len(cells)} cells where the table has {used}: "
-                f"{listed(cells, 4)}. Look for a missing or an unquoted separator, or set "
+                f"{format_list(cells, 4)}. Look for a missing or an unquoted separator, or set "
                 f"`skip_rows: [{number}]`."
             )
         yield number, cells if len(cells) == width else (cells + [""] * width)[:width]
@@ -93,16 +99,24 @@ def _without_footer(rows: Iterable[Row], width: int, notes: list[str]) -> Iterat
     footer = []
     while len(last) > 1:
         (before, _), (number, cells) = last[-2], last[-1]
-        filled = [text for cell in cells if (text := tidy(cell))]
+        filled = [text for cell in cells if (text := clean_text(cell))]
         total = _TOTAL.fullmatch(filled[0]) and sum(filled[0] in other for _, other in last) <= 1
-        total = total and all(text.lower() in MISSING or is_quantity(text) for text in filled[1:])
+        total = total and all(
+            text.lower() in MISSING_MARKERS or is_number_or_date(text) for text in filled[1:]
+        )
         apart = number > before + 1 or len(cells) == 1 or " " in filled[0]
-        remark = width > 1 and len(filled) == 1 and tidy(cells[0]) and apart and not is_quantity(filled[0])
+        remark = (
+            width > 1
+            and len(filled) == 1
+            and clean_text(cells[0])
+            and apart
+            and not is_number_or_date(filled[0])
+        )
         if not (total or remark):
             break
         footer.append(last.pop()[0])
     if footer:
-        notes.append(f"Totals or remarks below the data that were skipped: row {listed(footer[::-1])}.")
+        notes.append(f"Totals or remarks below the data that were skipped: row {format_list(footer[::-1])}.")
     yield from last
 
 
@@ -114,13 +128,13 @@ class _HeaderDetector:
         sampled = [i for i in range(width) if i < 50 or i >= width - 50]
         self.place, self.expected = place, expected
         self.row_numbers = [number for number, _ in head]
-        self.rows = [[tidy(cells[i]) if i < len(cells) else "" for i in sampled] for _, cells in head]
+        self.rows = [[clean_text(cells[i]) if i < len(cells) else "" for i in sampled] for _, cells in head]
         self.n_filled = [sum(map(bool, cells)) for cells in self.rows]
         self.typical_filled = median_low(self.n_filled[len(head) // 2 :])
         self.counts = [Counter(column) for column in zip(*self.rows, strict=True)]
         lower = zip(*self.rows[len(head) // 2 :][-15:], strict=True)
-        present = [[text for text in column if text.lower() not in MISSING] for column in lower]
-        self.numeric = [2 * sum(map(is_quantity, texts)) > len(texts) for texts in present]
+        present = [[text for text in column if text.lower() not in MISSING_MARKERS] for column in lower]
+        self.numeric = [2 * sum(map(is_number_or_date, texts)) > len(texts) for texts in present]
         self.categorical = [0 < len(set(texts)) <= max(2, len(texts) // 2) for texts in present]
 
     def header_and_start(self, setting: bool | int | None) -> tuple[int | None, int]:
@@ -165,7 +179,7 @@ class _HeaderDetector:
         """Where headerless data starts. A short row is data if it begins with a number or shares a value."""
         for i, cells in enumerate(self.rows[:first]):
             shared = any(cell and counts[cell] > 2 for cell, counts in zip(cells, self.counts, strict=True))
-            if shared or is_quantity(next(filter(None, cells), "")):
+            if shared or is_number_or_date(next(filter(None, cells), "")):
                 return i
         return first
 
@@ -185,7 +199,7 @@ class _HeaderDetector:
             )
         if (is_header := self._is_header(first)) is None:
             raise InputError(
-                f"{self.place}: row {self.row_numbers[first]} ({listed(self.rows[first], 5)}) could be "
+                f"{self.place}: row {self.row_numbers[first]} ({format_list(self.rows[first], 5)}) could be "
                 "a header or data. Set `header: true` or `header: false`."
             )
         if not is_header and first and self.n_filled[first - 1] > 1 and self._has_expected_name(first - 1):
@@ -195,11 +209,13 @@ class _HeaderDetector:
     def _is_header(self, i: int) -> bool | None:
         """Whether the row names the columns; None if that is in doubt."""
         cells, words, numbers = self.rows[i], self._n_words(i), self._n_numbers(i)
-        texts = [j for j, cell in enumerate(cells) if not self.numeric[j] and cell.lower() not in MISSING]
+        texts = [
+            j for j, cell in enumerate(cells) if not self.numeric[j] and cell.lower() not in MISSING_MARKERS
+        ]
         repeated = sum(self.counts[j][cells[j]] > 2 for j in texts)
         novel = sum(self.categorical[j] and self.counts[j][cells[j]] <= 1 for j in texts)
         if len(self.rows) == 1:
-            return not any(map(is_quantity, cells))
+            return not any(map(is_number_or_date, cells))
         if self._has_expected_name(i) or (words + novel > repeated and words >= numbers):
             return True
         if repeated or not numbers:
@@ -233,7 +249,7 @@ class _HeaderDetector:
         return any(
             (cell.casefold() in self.expected or cell.casefold() in TARGET_NAMES - {"y"})
             and self.counts[j][cell] == 1
-            and not is_quantity(cell)
+            and not is_number_or_date(cell)
             for j, cell in enumerate(self.rows[i])
         )
 
@@ -245,10 +261,10 @@ class _HeaderDetector:
 
     def _in_numeric_columns(self, i: int) -> list[str]:
         cells = zip(self.rows[i], self.numeric, strict=True)
-        return [cell for cell, numeric in cells if numeric and cell.lower() not in MISSING]
+        return [cell for cell, numeric in cells if numeric and cell.lower() not in MISSING_MARKERS]
 
     def _n_numbers(self, i: int) -> int:
-        return sum(map(is_quantity, self._in_numeric_columns(i)))
+        return sum(map(is_number_or_date, self._in_numeric_columns(i)))
 
     def _n_words(self, i: int) -> int:
         return len(self._in_numeric_columns(i)) - self._n_numbers(i)

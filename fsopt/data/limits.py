@@ -32,14 +32,14 @@ def check_bytes(place: str, size: int) -> None:
     _check(place, size, MAX_BYTES, "bytes")
 
 
-def extreme(X: np.ndarray) -> np.ndarray:
+def has_extreme_magnitude(X: np.ndarray) -> np.ndarray:
     """For each column, whether its numbers are too large or all too small to compute with."""
     largest = np.fmax(np.fmax.reduce(X, initial=0), -np.fmin.reduce(X, initial=0))
     return (largest > MAX_MAGNITUDE) | ((largest > 0) & (largest < 1 / MAX_MAGNITUDE))
 
 
 def check_magnitude(place: str, values: np.ndarray) -> None:
-    if extreme(values):
+    if has_extreme_magnitude(values):
         raise InputError(
             f"{place} reaches {values[np.nanargmax(np.abs(values))]:g}, but a column's largest absolute "
             f"value must lie between {1 / MAX_MAGNITUDE:g} and {MAX_MAGNITUDE:g}. Change its unit, or take "

@@ -6,27 +6,29 @@ import numpy as np
 
 from fsopt.data.columns import TypedColumn, read_column
 from fsopt.data.dataset import Feature, Notation
-from fsopt.data.distinct import looked_up
-from fsopt.data.table import RawTable, listed
-from fsopt.data.values import HOURS, MINUTES, folded, is_money, number_text, parse_number
+from fsopt.data.parsing import HOURS, MINUTES, comparison_key, is_currency, number_to_text, parse_number
+from fsopt.data.table import RawTable, format_list
+from fsopt.data.text_column import map_codes
 from fsopt.errors import InputError, suggestion
 
 _SAME_UNIT = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "lbs": "lb"}
 
 
-def check_has(table: RawTable, names: Sequence[str]) -> None:
+def check_has_columns(table: RawTable, names: Sequence[str]) -> None:
     if missing := [name for name in names if name not in table]:
         hint = suggestion(missing[0], table.names)
-        raise InputError(f"{table.place} lacks the selected columns {listed(map(repr, missing))}. {hint}")
+        raise InputError(
+            f"{table.place} lacks the selected columns {format_list(map(repr, missing))}. {hint}"
+        )
 
 
 def to_matrix(table: RawTable, features: Sequence[Feature]) -> tuple[np.ndarray, list[str]]:
     """The features' columns, matched by name and encoded as in `Dataset.X`, and notes for the user."""
-    check_has(table, [feature.name for feature in features])
+    check_has_columns(table, [feature.name for feature in features])
     positions = [table.position(feature.name) for feature in features]
     if len(set(positions)) < len(positions):  # such as features `a` and `A` that match one column
         shared = [f.name for f, i in zip(features, positions, strict=True) if positions.count(i) > 1]
-        raise InputError(f"{table.place} needs a column for each of {listed(map(repr, shared))}.")
+        raise InputError(f"{table.place} needs a column for each of {format_list(map(repr, shared))}.")
     X, notes = np.empty((table.n_rows, len(features))), []
     for j, (feature, i) in enumerate(zip(features, positions, strict=True)):
         column = read_column(table, i, feature.kind, reference=feature)
@@ -38,7 +40,9 @@ def to_matrix(table: RawTable, features: Sequence[Feature]) -> tuple[np.ndarray,
         if feature.kind == "categorical":
             X[:, j], unseen = _category_codes(table, column, feature.categories, np.nan)
             if unseen:
-                notes.append(f"New categories in {feature.name!r} are read as missing: {listed(unseen)}.")
+                notes.append(
+                    f"New categories in {feature.name!r} are read as missing: {format_list(unseen)}."
+                )
     return X, notes
 
 
@@ -46,7 +50,7 @@ def _check_unit(table: RawTable, i: int, column: TypedColumn, trained: Notation)
     """Raise if the unit differs from that in training, as with lb instead of kg, or 10 instead of 10%."""
     current, filled = column.feature.notation or trained, ~np.isnan(column.values)
     units = {_SAME_UNIT.get(unit, unit) for unit in (trained.unit, current.unit)}
-    if len(units) == 1 or not filled.any() or ("" in units and is_money(max(units))):
+    if len(units) == 1 or not filled.any() or ("" in units and is_currency(max(units))):
         return
     if "" in units and (current if trained.unit else trained).separator is None:
         # A workbook holds 0.1 where it shows and exports 10%, and hours where it shows 37:30.
@@ -56,8 +60,8 @@ def _check_unit(table: RawTable, i: int, column: TypedColumn, trained: Notation)
     row = int(filled.argmax())
     before, now = (f"in {unit!r}" if unit else "without a unit" for unit in (trained.unit, current.unit))
     raise InputError(
-        f"{table.at(row, i)}: {str(table.columns[i][row])[:60]!r} is written {now}, but the model was "
-        f"trained on values {before}. Convert the column, and write it as in the training data."
+        f"{table.cell_place(row, i)}: {str(table.columns[i][row])[:60]!r} is written {now}, but the model "
+        f"was trained on values {before}. Convert the column, and write it as in the training data."
     )
 
 
@@ -74,10 +78,10 @@ def to_target(
     i = table.position(target, "target")
     if classes is None:
         return to_matrix(table, [Feature(target, notation=notation)])[0][:, 0], []
-    known = [number_text(label) if isinstance(label, float) else str(label) for label in classes]
+    known = [number_to_text(label) if isinstance(label, float) else str(label) for label in classes]
     column = read_column(table, i, "categorical", reference=Feature(target, "categorical", tuple(known)))
     y, unseen = _category_codes(table, column, known, len(known))
-    return y, [f"Labels that the model has not seen: {listed(unseen)}."] if unseen else []
+    return y, [f"Labels that the model has not seen: {format_list(unseen)}."] if unseen else []
 
 
 def _category_codes(
@@ -86,14 +90,14 @@ def _category_codes(
     """Each cell's index in `known` (`unseen_code` if it is not there), and the unseen categories."""
     exact = {text: float(code) for code, text in enumerate(known)}
     loose = {_loose_key(text): code for text, code in exact.items()}
-    if len(loose) < len(exact) or table.reading.case == "keep":
+    if len(loose) < len(exact) or table.options.case == "keep":
         loose = {}
     texts = column.feature.categories
     codes = [exact.get(text, loose.get(_loose_key(text))) for text in texts]
     unseen = [text for text, code in zip(texts, codes, strict=True) if code is None]
-    return looked_up(column.values, [unseen_code if code is None else code for code in codes]), unseen
+    return map_codes(column.values, [unseen_code if code is None else code for code in codes]), unseen
 
 
 def _loose_key(text: str) -> object:
     """A key under which 007 matches 7.0, and Yes matches YES."""
-    return (len(text) < 16 and (parse_number(text, ".") or parse_number(text, ","))) or folded(text)
+    return (len(text) < 16 and (parse_number(text, ".") or parse_number(text, ","))) or comparison_key(text)

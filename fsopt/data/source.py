@@ -11,13 +11,13 @@ import pyarrow as pa
 from pydantic import field_validator, model_validator
 
 from fsopt.data.catalog import BUNDLED, bundled_file
-from fsopt.data.columns import TypedColumn, read_column, settle_case
+from fsopt.data.columns import TypedColumn, read_column, resolve_case
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.data.download import REMOTE_NAME, read_remote
+from fsopt.data.read_options import ReadOptions, Text, Texts
 from fsopt.data.readers import read_file
-from fsopt.data.reading import Reading, Text, Texts
-from fsopt.data.roles import Duplicates, Wishes, assign_roles, declines_time, role_values
-from fsopt.data.table import RawTable, listed
+from fsopt.data.roles import Duplicates, RoleOptions, assign_roles, is_time_disabled, role_values
+from fsopt.data.table import RawTable, format_list
 from fsopt.data.target import Task, find_target, positive_class, read_target
 from fsopt.errors import InputError, suggestion
 
@@ -28,7 +28,7 @@ def name_or_path(source: str | Path) -> dict[str, Any]:
     return {"name" if named else "path": source}
 
 
-class Source(Reading):
+class Source(ReadOptions):
     """Where a table comes from, and the roles of its columns. A plain string is a `name` or a `path`."""
 
     name: Text | None = None  # a bundled data set, uci:ID or openml:ID
@@ -89,10 +89,10 @@ def read_table(source: Source | str | Path, expected: Collection[str] = ()) -> R
         return read_file(source.path, source, [*expected, *filter(None, [source.target])])
     if source.name not in BUNDLED:
         return read_remote(str(source.name), source)
-    plain = Reading(header=True, encoding="ascii", separator=",", missing=source.missing)
+    plain = ReadOptions(header=True, encoding="ascii", separator=",", missing=source.missing)
     table = read_file(bundled_file(source.name), plain, place=source.name)
     if BUNDLED[source.name].nominal:
-        table.columns = [table.nominal(i) for i in range(len(table.columns))]
+        table.columns = [table.as_categorical(i) for i in range(len(table.columns))]
     return table
 
 
@@ -107,7 +107,7 @@ def load(source: Source | str | Path) -> Dataset:
 def from_table(table: RawTable, source: Source) -> Dataset:
     """Build a dataset from raw cells, with the column roles that `source` sets. Empties `table`."""
     notes = list(table.notes)
-    no_time = declines_time(table, source.time)
+    no_time = is_time_disabled(table, source.time)
     time = None if no_time else source.time
     role_columns = {"target": source.target, "group": source.group, "time": time, "weight": source.weight}
     roles = {key: table.position(name, key) for key, name in role_columns.items() if name is not None}
@@ -144,18 +144,18 @@ def from_table(table: RawTable, source: Source) -> Dataset:
     )
 
     if _ends_in_totals(dataset):
-        row = table.rows[target.labelled][-1]
+        row = table.row_numbers[target.labelled][-1]
         raise InputError(f"{table.place}, row {row} holds the columns' sums. Set `skip_rows: [{row}]`.")
     if renamed := [n for n, raw in zip(table.names, table.header, strict=True) if _was_renamed(n, raw)]:
-        notes.append(f"Columns with duplicate names were renamed to {listed(map(repr, renamed))}.")
-    options = Wishes(
+        notes.append(f"Columns with duplicate names were renamed to {format_list(map(repr, renamed))}.")
+    options = RoleOptions(
         include=frozenset(table.names[i] for i in included),
         categorical=frozenset(table.names[i] for i in nominal),
         index=frozenset(table.names[i] for i in table.index),
         duplicates=source.duplicates,
-        timeless=no_time,
-        own_splits=source.name is not None,
-        nameless_first=positions[:1] == [0] and not table.header[0],
+        no_time=no_time,
+        fixed_splits=source.name is not None,
+        first_column_unnamed=positions[:1] == [0] and not table.header[0],
     )
     dataset = assign_roles(replace(dataset, notes=tuple(notes)), options, table.place)
     case_notes: list[str] = []
@@ -206,6 +206,6 @@ def _resolve_category_case(table: RawTable, dataset: Dataset, notes: list[str]) 
     """Apply `resolve_case` to each categorical feature. Mutates `dataset.X`."""
     features = list(dataset.features)
     for j in np.flatnonzero(dataset.categorical):
-        column = settle_case(table, TypedColumn(features[j], dataset.X[:, j]), notes)
+        column = resolve_case(table, TypedColumn(features[j], dataset.X[:, j]), notes)
         features[j], dataset.X[:, j] = column.feature, column.values
     return replace(dataset, features=tuple(features))

@@ -15,12 +15,12 @@ _ALPHA = 0.05  # the family-wise error rate of the Bonferroni-corrected test
 _MIN_NONZERO = 10  # with fewer non-zero values, the chi-squared approximation is too optimistic
 
 
-def room_for(n_rows: int) -> int:
+def max_dense_columns(n_rows: int) -> int:
     """How many columns of a sparse matrix are made dense."""
     return max(_DENSE_CELLS // n_rows, min(_MIN_COLUMNS, MAX_CELLS // 4 // n_rows), 1)
 
 
-def shortlist(
+def screen_columns(
     X: Any, y: np.ndarray, weights: np.ndarray | None, classification: bool, size: int, include: Sequence[int]
 ) -> np.ndarray:
     """The sorted positions of the `size` best columns, and of those in `include`.

@@ -21,7 +21,7 @@ Split = tuple[np.ndarray, np.ndarray]  # training rows, test rows
 MAX_LOO_ROWS = 7000  # leave-one-out splits take memory quadratic in the number of rows
 
 
-def held_out_rows(data: Dataset, folds: int, repeats: int, seed: int) -> list[list[np.ndarray]]:
+def kfold_test_rows(data: Dataset, folds: int, repeats: int, seed: int) -> list[list[np.ndarray]]:
     """The test rows of each fold of each repeat. A table too small for `folds` gets as many as fit.
 
     Without groups or times these are the folds of scikit-learn's `RepeatedStratifiedKFold`
@@ -49,7 +49,7 @@ def training_rows(data: Dataset, test: np.ndarray, *, all_others: bool = False) 
 
 def cross_validation(data: Dataset, folds: int, seed: int, repeats: int = 1) -> list[Split]:
     """The (training rows, test rows) of every fold of repeated k-fold cross-validation."""
-    tests = (test for repeat in held_out_rows(data, folds, repeats, seed) for test in repeat)
+    tests = (test for repeat in kfold_test_rows(data, folds, repeats, seed) for test in repeat)
     return [(training_rows(data, test), test) for test in tests]
 
 
@@ -65,7 +65,7 @@ def leave_one_out(data: Dataset) -> list[Split]:
     return [(training_rows(data, test), test) for test in tests]
 
 
-def held_out_share(data: Dataset, share: float, repeats: int, seed: int) -> list[list[np.ndarray]]:
+def holdout_test_rows(data: Dataset, share: float, repeats: int, seed: int) -> list[list[np.ndarray]]:
     """Like `kfold_test_rows`, with one test set of this share of the rows. With times, it is the latest rows.
 
     Without groups or times, the first repeat equals `train_test_split` with `stratify` and the same seed.
@@ -102,7 +102,7 @@ def sample_rows(data: Dataset, size: int, rng: np.random.Generator) -> np.ndarra
     return np.sort(np.concatenate(drawn))
 
 
-def even_sample(y: np.ndarray, size: int, seed: Any) -> np.ndarray:
+def systematic_sample(y: np.ndarray, size: int, seed: Any) -> np.ndarray:
     """A systematic sample of up to `size` rows sorted by target, so that each class keeps its share."""
     if len(y) <= size:
         return np.arange(len(y))

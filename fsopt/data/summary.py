@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from fsopt.data.dataset import Dataset
-from fsopt.data.table import listed
+from fsopt.data.table import format_list
 
 
-def facts(dataset: Dataset) -> dict[str, Any]:
+def dataset_summary(dataset: Dataset) -> dict[str, Any]:
     """The summary as JSON-serialisable values."""
     labels = [] if dataset.classes is None else [str(label) for label in dataset.classes]
     counts = np.bincount(dataset.y, minlength=len(labels)).tolist() if labels else []
@@ -31,7 +31,7 @@ def facts(dataset: Dataset) -> dict[str, Any]:
 
 def describe(dataset: Dataset) -> list[str]:
     """The summary as lines of text."""
-    info = facts(dataset)
+    info = dataset_summary(dataset)
     shape = f"{dataset.name}: {dataset.n_rows:,} rows, {dataset.n_features:,} features"
     if info["missing"]:
         shape += f", missing values: {info['missing']:,}"
@@ -42,9 +42,11 @@ def describe(dataset: Dataset) -> list[str]:
     if dataset.classes is None:
         task = f"regression, from {dataset.y.min():,.8g} to {dataset.y.max():,.8g}"
     else:
-        task = "classification; " + listed(f"{label}: {count:,}" for label, count in info["classes"].items())
+        task = "classification; " + format_list(
+            f"{label}: {count:,}" for label, count in info["classes"].items()
+        )
     if info["positive"] is not None:
-        task += f"; positive: {listed([info['positive']])}"
+        task += f"; positive: {format_list([info['positive']])}"
     kinds = {"Categorical": info["categorical"], "Dates": info["dates"], "Not features": info["ignored"]}
-    lists = [f"{title}: {listed(names)}" for title, names in kinds.items() if names]
-    return [shape, f"Target: {listed([dataset.target])} ({task})", *lists, *dataset.notes]
+    lists = [f"{title}: {format_list(names)}" for title, names in kinds.items() if names]
+    return [shape, f"Target: {format_list([dataset.target])} ({task})", *lists, *dataset.notes]

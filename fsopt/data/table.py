@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fsopt.data.limits import check_shape
-from fsopt.data.reading import Reading
-from fsopt.data.values import MISSING, folded, parse_number, tidy
+from fsopt.data.parsing import MISSING_MARKERS, clean_text, comparison_key, parse_number
+from fsopt.data.read_options import ReadOptions
 from fsopt.errors import InputError, suggestion
 
 # Raw text, or the file format's native types. A dictionary array holds declared categories.
@@ -30,8 +30,8 @@ class RawTable:
     place: str  # the file, for messages
     header: list[str]  # as in the file; "" where a column has no name
     columns: list[Cells]
-    rows: np.ndarray  # each row's number in the file
-    reading: Reading = field(default_factory=Reading)
+    row_numbers: np.ndarray  # each row's number in the file
+    options: ReadOptions = field(default_factory=ReadOptions)
     separator: str | None = None  # of a delimited text file; other formats always have a decimal point
     targets: list[str] = field(default_factory=list)  # columns that the file declares as targets
     unused: set[int] = field(default_factory=set)  # columns that the file declares not to be features
@@ -41,12 +41,12 @@ class RawTable:
 
     @property
     def n_rows(self) -> int:
-        return len(self.rows)
+        return len(self.row_numbers)
 
     @cached_property
     def names(self) -> list[str]:
         """Unique column names: a second `a` becomes `a (2)`, and an unnamed third column `column_3`."""
-        names = [tidy(name) or f"column_{i}" for i, name in enumerate(self.header, 1)]
+        names = [clean_text(name) or f"column_{i}" for i, name in enumerate(self.header, 1)]
         taken, seen = set(names), Counter[str]()
         for i, name in enumerate(names):
             seen[name] += 1
@@ -78,40 +78,42 @@ class RawTable:
         parts = chain.from_iterable([name] if name in self else name.split(",") for name in names)
         return {self.position(part, key) for part in parts}
 
-    def at(self, row: int, column: int) -> str:
+    def cell_place(self, row: int, column: int) -> str:
         """A cell's place, for messages."""
-        return f"{self.place}, row {self.rows[row]}, column {self.names[column]!r}"
+        return f"{self.place}, row {self.row_numbers[row]}, column {self.names[column]!r}"
 
-    def nominal(self, i: int) -> Cells:
+    def as_categorical(self, i: int) -> Cells:
         """A text column as a dictionary array, which marks it as categorical."""
         # Trimming also makes a copy, which matters: `if_else` corrupts sliced arrays in older pyarrow.
         cells = pc.utf8_trim_whitespace(self.columns[i])
-        missing = pc.is_in(pc.ascii_lower(cells), pa.array(self.markers))
+        missing = pc.is_in(pc.ascii_lower(cells), pa.array(self.missing_markers))
         return pc.if_else(missing, None, cells).dictionary_encode()
 
-    def as_typed(self, names: Sequence[str]) -> pd.DataFrame:
+    def raw_frame(self, names: Sequence[str]) -> pd.DataFrame:
         """These columns as a DataFrame, with the cells and names exactly as they are in the file."""
         positions = [self.position(name) for name in names]
         cells = pa.table([self.columns[i] for i in positions], names=[str(i) for i in range(len(names))])
         frame = cells.to_pandas(integer_object_nulls=True)
-        return frame.set_axis([tidy(self.header[i]) or self.names[i] for i in positions], axis=1)
+        return frame.set_axis([clean_text(self.header[i]) or self.names[i] for i in positions], axis=1)
 
     @cached_property
-    def markers(self) -> frozenset[str]:
+    def missing_markers(self) -> frozenset[str]:
         """The strings that mark a missing value, in lower case."""
-        extra, excluded = self.reading.missing, self.reading.not_missing
-        return (MISSING | {tidy(m).lower() for m in extra}) - {m.lower() for m in excluded} | {""}
+        extra, excluded = self.options.missing, self.options.not_missing
+        return (MISSING_MARKERS | {clean_text(m).lower() for m in extra}) - {m.lower() for m in excluded} | {
+            ""
+        }
 
     @cached_property
     def decimal(self) -> Literal[".", ","] | None:
         """The decimal mark according to the format, the options or a sample of cells; None if unknown."""
-        if self.separator is None or self.reading.decimal:
-            return self.reading.decimal if self.separator else "."
+        if self.separator is None or self.options.decimal:
+            return self.options.decimal if self.separator else "."
         rows = range(0, self.n_rows, self.n_rows // 100 + 1)
         votes = 0
         texts = [cells for i, cells in enumerate(self.columns) if i not in self.declared]
         for cells in texts[:: len(texts) // 100 + 1]:
-            for text in {tidy(cells[row].as_py() or "") for row in rows}:
+            for text in {clean_text(cells[row].as_py() or "") for row in rows}:
                 votes += bool(parse_number(text, ".")) - bool(parse_number(text, ","))
         if votes < 0:
             return ","
@@ -124,11 +126,11 @@ def name_finder(names: Sequence[str]) -> Callable[[str], int | None]:
     keys = [_name_key(name) for name in names]
     counts = Counter(keys)
     loose = {key: i for i, key in enumerate(keys) if counts[key] == 1}
-    return lambda name: exact.get(tidy(name), loose.get(_name_key(name)))
+    return lambda name: exact.get(clean_text(name), loose.get(_name_key(name)))
 
 
 def _name_key(name: str) -> str:
-    return folded(re.sub(r"(?<=[^\W\d])-(?=[^\W\d])", " ", tidy(name)))
+    return comparison_key(re.sub(r"(?<=[^\W\d])-(?=[^\W\d])", " ", clean_text(name)))
 
 
 def text_columns(place: str, rows: Iterable[Row], width: int) -> tuple[list[Cells], np.ndarray]:
@@ -148,7 +150,7 @@ def text_columns(place: str, rows: Iterable[Row], width: int) -> tuple[list[Cell
     return [pa.chunked_array(column, pa.string()) for column in chunks], np.array(numbers, dtype=np.int64)
 
 
-def listed(names: Iterable[object], limit: int = 8) -> str:
+def format_list(names: Iterable[object], limit: int = 8) -> str:
     """Join names with commas for a message. Those beyond `limit` become "and N more"."""
     texts = [str(name) for name in names]
     shown = [text if text.isprintable() and len(text) <= 60 else repr(text[:60]) for text in texts[:limit]]

@@ -8,12 +8,12 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from fsopt.data.columns import Kind, TypedColumn, read_column, recoded, settle_case
+from fsopt.data.columns import Kind, TypedColumn, read_column, recode, resolve_case
 from fsopt.data.dataset import Notation
 from fsopt.data.layout import TARGET_NAMES
 from fsopt.data.limits import check_magnitude
-from fsopt.data.table import RawTable, listed
-from fsopt.data.values import WORDLIKE_MISSING, parse_number, tidy, whole_numbers
+from fsopt.data.parsing import AMBIGUOUS_MARKERS, clean_text, parse_integers, parse_number
+from fsopt.data.table import RawTable, format_list
 from fsopt.errors import InputError, suggestion
 
 Task = Literal["classification", "regression"]
@@ -67,7 +67,7 @@ def find_target(table: RawTable, taken: set[int]) -> int:
         if alone or not few or pa.types.is_dictionary(table.columns[last].type):
             return last
     candidates = declared or dict.fromkeys([*named, *(i for i in (last, first) if i in few), *few[:6], last])
-    choices = listed((f"{table.names[i]!r} ({_n_unique(table, i):,} values)" for i in candidates), 10)
+    choices = format_list((f"{table.names[i]!r} ({_n_unique(table, i):,} values)" for i in candidates), 10)
     raise InputError(
         f"{table.place}: which column is the target? The most likely are {choices}. "
         "Name it with `--target COLUMN`, or with `target: COLUMN` in a config."
@@ -81,7 +81,9 @@ def _n_unique(table: RawTable, i: int) -> int:
         return len(cells)
     if len(distinct := cells.unique()) > 2 * _MANY_VALUES:
         return len(distinct)
-    return len({str(cell).strip().lower() for cell in distinct.drop_null().to_pylist()} - table.markers)
+    return len(
+        {str(cell).strip().lower() for cell in distinct.drop_null().to_pylist()} - table.missing_markers
+    )
 
 
 def read_target(table: RawTable, i: int, task: Task | None, notes: list[str]) -> Target:
@@ -94,11 +96,11 @@ def read_target(table: RawTable, i: int, task: Task | None, notes: list[str]) ->
         raise InputError(f"{place} is empty. Choose another `target`.")
     if column.feature.kind == "date":
         raise InputError(f"{place} holds dates. Choose another `target`, or set `task: classification`.")
-    if len(rows := table.rows[np.isnan(column.values)]):
+    if len(rows := table.row_numbers[np.isnan(column.values)]):
         _check_missing_labels(place, table, i, column)
-        notes.append(f"Rows with no label are left out ({len(rows):,}): row {listed(rows, 5)}.")
+        notes.append(f"Rows with no label are left out ({len(rows):,}): row {format_list(rows, 5)}.")
     if column.feature.kind == "categorical":
-        column = settle_case(table, _drop_stray_numbers(table, column, notes), notes, labels=True)
+        column = resolve_case(table, _drop_stray_numbers(table, column, notes), notes, labels=True)
     labelled = ~np.isnan(column.values)
     labels = column.values[labelled]
     if column.feature.kind == "categorical":
@@ -106,14 +108,14 @@ def read_target(table: RawTable, i: int, task: Task | None, notes: list[str]) ->
     elif task is None:
         values = np.unique(labels)
         declared = table.declared.get(i) == "numeric" and len(values) > 2  # two values are always classes
-        if (task := "regression" if declared else task_of(labels, table.names[i])) is None:
+        if (task := "regression" if declared else infer_task(labels, table.names[i])) is None:
             raise InputError(
                 f"{place} has {len(values)} values from {values[0]:g} to {values[-1]:g}, which could be "
                 "classes or a regression target. Set `task: classification` or `task: regression`."
             )
     if task == "regression":
-        return Target(regression_values(place, labels), None, labelled, column.feature.notation)
-    classes, y = class_positions(place, _whole_as_int(labels), stated=task is not None)
+        return Target(check_regression_target(place, labels), None, labelled, column.feature.notation)
+    classes, y = encode_labels(place, _whole_as_int(labels), stated=task is not None)
     return Target(y, classes, labelled)
 
 
@@ -132,15 +134,19 @@ def _are_versions(table: RawTable, i: int, column: TypedColumn) -> bool:
 def _check_missing_labels(place: str, table: RawTable, i: int, column: TypedColumn) -> None:
     """Raise if NA may be a class, not a missing label: it is frequent, or among codes such as EMEA."""
     labels = column.feature.categories
-    if not labels or _positive_of_pair(labels) is not None or whole_numbers(labels):
+    if not labels or _positive_of_pair(labels) is not None or parse_integers(labels):
         return
     missing = table.columns[i].filter(np.isnan(column.values)).to_pylist()
-    ambiguous = WORDLIKE_MISSING - {marker.lower() for marker in table.reading.missing}
-    words = [tidy(text) for text in missing if isinstance(text, str) and tidy(text).lower() in ambiguous]
+    ambiguous = AMBIGUOUS_MARKERS - {marker.lower() for marker in table.options.missing}
+    words = [
+        clean_text(text)
+        for text in missing
+        if isinstance(text, str) and clean_text(text).lower() in ambiguous
+    ]
     if words and (all(map(_CAPITALS.fullmatch, labels)) or len(words) >= _CLASS_SHARE * table.n_rows):
         raise InputError(
             f"{place} is {words[0]!r} in {len(words):,} rows, which could be a missing label or a class like "
-            f"{listed(labels, 3)}. Set `not_missing: ['{words[0]}']` for a class, or "
+            f"{format_list(labels, 3)}. Set `not_missing: ['{words[0]}']` for a class, or "
             f"`missing: ['{words[0]}']` to leave those rows out."
         )
 
@@ -156,16 +162,16 @@ def _drop_stray_numbers(table: RawTable, column: TypedColumn, notes: list[str]) 
         return column
     broken = np.isin(codes, np.flatnonzero(stray))
     notes.append(
-        f"Rows that look broken, with a lone number ({listed(np.array(texts)[stray], 3)}) where the others "
-        f"have a word for a label, are left out: row {listed(table.rows[broken], 5)}."
+        f"Rows that look broken, with a lone number ({format_list(np.array(texts)[stray], 3)}) where the "
+        f"others have a word for a label, are left out: row {format_list(table.row_numbers[broken], 5)}."
     )
     kept = TypedColumn(column.feature, np.where(broken, np.nan, codes))
-    return recoded(kept, [words[0] if number else text for text, number in zip(texts, stray, strict=True)])
+    return recode(kept, [words[0] if number else text for text, number in zip(texts, stray, strict=True)])
 
 
 def _typed_labels(texts: tuple[str, ...]) -> np.ndarray:
     """The labels as integers if that keeps their spelling, so that 10 sorts after 9; else as text."""
-    values = whole_numbers(texts)
+    values = parse_integers(texts)
     return np.array(values if values and tuple(map(str, values)) == texts else texts)
 
 
@@ -177,7 +183,7 @@ def _whole_as_int(labels: np.ndarray) -> np.ndarray:
     return labels.astype(np.int64) if whole else labels.astype(str)
 
 
-def task_of(values: np.ndarray, name: str = "") -> Task | None:
+def infer_task(values: np.ndarray, name: str = "") -> Task | None:
     """The task that a numeric target implies; None if that is in doubt."""
     distinct, counts = np.unique(values, return_counts=True)
     repeated = len(distinct) <= len(values) / 2
@@ -185,34 +191,34 @@ def task_of(values: np.ndarray, name: str = "") -> Task | None:
         return None if repeated and len(distinct) <= _FEW_VALUES else "regression"
     if len(distinct) <= _FEW_VALUES or (repeated and name.casefold() in ("class", "classes")):
         return "classification"
-    balanced = numbers_classes(values) and not np.ptp(counts)  # ten pictures of each of 40 people
+    balanced = looks_like_class_codes(values) and not np.ptp(counts)  # ten pictures of each of 40 people
     ambiguous = len(distinct) <= _MANY_VALUES or balanced or name.casefold() in ("label", "labels")
     return None if repeated and ambiguous else "regression"
 
 
-def numbers_classes(values: np.ndarray) -> bool:
+def looks_like_class_codes(values: np.ndarray) -> bool:
     """Whether the values are consecutive integers from 0 or 1, each of which occurs more than once."""
     distinct, counts = np.unique(values, return_counts=True)
     consecutive = distinct[0] in (0, 1) and (np.diff(distinct) == 1).all()
     return bool(consecutive and counts.min() > 1 and len(distinct) <= MAX_CLASSES)
 
 
-def regression_values(place: str, values: np.ndarray) -> np.ndarray:
+def check_regression_target(place: str, values: np.ndarray) -> np.ndarray:
     check_magnitude(place, values)
     if values.min() == values.max():
         raise InputError(f"{place} is {values[0]:g} in every row, so there is nothing to predict.")
     return values
 
 
-def class_positions(place: str, labels: np.ndarray, *, stated: bool) -> tuple[np.ndarray, np.ndarray]:
+def encode_labels(place: str, labels: np.ndarray, *, stated: bool) -> tuple[np.ndarray, np.ndarray]:
     """The classes, and each row's index into them. `stated` means that the task is certain, not guessed."""
     classes, y = np.unique(labels, return_inverse=True)
     if len(classes) < 2:
-        raise InputError(f"{place} has one class only, {listed(classes)}. At least two are needed.")
+        raise InputError(f"{place} has one class only, {format_list(classes)}. At least two are needed.")
     if len(classes) > MAX_CLASSES or (not stated and len(classes) > max(_FEW_VALUES, len(y) / 2)):
         raise InputError(
-            f"{place} has {len(classes):,} different values in {len(y):,} rows ({listed(classes, 3)}), too "
-            f"many for classes. Choose another `target`, or set `task` (at most {MAX_CLASSES:,} classes)."
+            f"{place} has {len(classes):,} different values in {len(y):,} rows ({format_list(classes, 3)}), "
+            f"too many for classes. Choose another `target`, or set `task` (at most {MAX_CLASSES:,} classes)."
         )
     return classes, y.astype(np.int64)
 

@@ -23,7 +23,7 @@ from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
 from fsopt.experiment import code
 from fsopt.experiment.job import Assignment
-from fsopt.experiment.workers import TICK, Done, Event, attempt
+from fsopt.experiment.workers import TICK, AssignmentResult, Event, run_assignment
 
 _CONNECT_SECONDS = 5
 _RECOUNT_SECONDS = 2  # how often the cluster's threads are counted, since workers come and go
@@ -107,13 +107,15 @@ def _run(
         yield None
 
 
-def _result_of(future: Any) -> Done:
+def _result_of(future: Any) -> AssignmentResult:
     from distributed import KilledWorker
 
     try:
         versions, done = future.result()
     except KilledWorker:
-        return Done(failure="Each worker that took this job died. If memory ran out, give workers more.")
+        return AssignmentResult(
+            failure="Each worker that took this job died. If memory ran out, give workers more."
+        )
     except ImportError:
         versions, done = {}, None
     _check_versions("a worker that joined the cluster", versions)
@@ -135,13 +137,13 @@ _setup_lock = threading.Lock()
 _installed: dict[bytes, tempfile.TemporaryDirectory[str]] = {}
 
 
-def _work(assignment: bytes, modules: bytes, data: Dataset) -> tuple[dict[str, str], Done]:
+def _work(assignment: bytes, modules: bytes, data: Dataset) -> tuple[dict[str, str], AssignmentResult]:
     """Runs on a worker. Returns the worker's versions and the assignment's result."""
     with _setup_lock:
         _use_one_thread()
         if modules not in _installed:
             _install(modules)
-    return code.fingerprint(), attempt(pickle.loads(assignment), data)
+    return code.fingerprint(), run_assignment(pickle.loads(assignment), data)
 
 
 @cache

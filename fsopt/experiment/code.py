@@ -39,14 +39,14 @@ def fingerprint() -> dict[str, str]:
     return {name: number for name, number in versions().items() if name != "python"}
 
 
-def look_in(folder: Path) -> None:
+def add_import_path(folder: Path) -> None:
     """Make a folder's modules importable. Installed modules of the same name take precedence."""
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
     importlib.invalidate_caches()
 
 
-def own_code(values: Any) -> tuple[dict[str, bytes], dict[str, str]]:
+def referenced_code(values: Any) -> tuple[dict[str, bytes], dict[str, str]]:
     """The code that a config's import paths refer to. It must have been imported already.
 
     Returns the sources of the user's modules by relative file name, and the versions of installed packages.
@@ -72,7 +72,7 @@ def own_code(values: Any) -> tuple[dict[str, bytes], dict[str, str]]:
     return sources, installed
 
 
-def cause(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """A short description of an error, with the line of the user's code that led to it, if any."""
     if isinstance(error, InputError):
         return str(error)

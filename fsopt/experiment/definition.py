@@ -11,7 +11,7 @@ from fsopt.algorithms.resolve import Setup, resolve
 from fsopt.data.dataset import Dataset
 from fsopt.data.source import Source
 from fsopt.experiment.record import Protocol
-from fsopt.scoring.metrics import metric_named
+from fsopt.scoring.metrics import get_metric
 from fsopt.scoring.settings import AnyCase, OneOrMany, Settings
 
 MAX_JOBS = 500_000
@@ -30,7 +30,7 @@ class Options(Keys):
     seed: int = Field(0, ge=0, lt=2**32)
     tables: Annotated[tuple[Annotated[str, AnyCase], ...], OneOrMany] = ()
     metrics: Annotated[
-        tuple[Annotated[str, AfterValidator(lambda m: metric_named(m).name)], ...], OneOrMany
+        tuple[Annotated[str, AfterValidator(lambda m: get_metric(m).name)], ...], OneOrMany
     ] = ()
     published: str | None = None  # published results to compare with: a shipped paper's name, or a path
     baseline: str | None = None

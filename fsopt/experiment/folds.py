@@ -18,7 +18,7 @@ from fsopt.data.source import Source, read_table
 from fsopt.errors import InputError, suggestion
 from fsopt.experiment.definition import MAX_JOBS, DatasetEntry, Design
 from fsopt.hashing import array_digest
-from fsopt.scoring.formulas import Truth
+from fsopt.scoring.formulas import GroundTruth
 from fsopt.scoring.metrics import Metric
 
 MAX_TEST_ROWS = 100_000_000  # rows times repeats
@@ -43,12 +43,12 @@ class OuterFolds:
     def training_rows(self, test: np.ndarray) -> np.ndarray:
         return splits.training_rows(self.data, test, all_others=self.as_given)
 
-    def guessing(self, metric: Metric) -> float:
+    def chance_level(self, metric: Metric) -> float:
         """The chance level: the mean score of always predicting the majority class or the training mean."""
-        scores, all_rows = [], Truth.of(self.data)
+        scores, all_rows = [], GroundTruth.of(self.data)
         for test in islice(self.tests.values(), _CHANCE_LEVEL_FOLDS):
-            train = all_rows if self.data.n_classes else Truth.of(self.data, self.training_rows(test))
-            scores.append(metric.guessing(train, Truth.of(self.data, test)))
+            train = all_rows if self.data.n_classes else GroundTruth.of(self.data, self.training_rows(test))
+            scores.append(metric.dummy_score(train, GroundTruth.of(self.data, test)))
         return float(np.nanmean(scores)) if np.isfinite(scores).any() else np.nan
 
 
@@ -83,9 +83,9 @@ def _draw_folds(data: Dataset, design: Design, label: str, seed: int) -> OuterFo
     if data.n_rows * repeats > MAX_TEST_ROWS:
         raise InputError(f"{label}: rows times `repeats` is past the limit of {MAX_TEST_ROWS:,}.")
     if design.test_size is None:
-        tests = splits.held_out_rows(data, design.folds, repeats, seed)
+        tests = splits.kfold_test_rows(data, design.folds, repeats, seed)
     else:
-        tests = splits.held_out_share(data, design.test_size, repeats, seed)
+        tests = splits.holdout_test_rows(data, design.test_size, repeats, seed)
     return OuterFolds(data, _by_repeat_and_fold(tests), notes=tuple(notes))
 
 
@@ -114,7 +114,7 @@ def _with_test_rows(data: Dataset, source: Source, path: Path) -> Dataset:
     X, notes = to_matrix(cells, data.features)
     y, _ = to_target(cells, data.target, data.classes, data.target_notation)
     if data.n_classes and (unknown := y == data.n_classes).any():
-        place = cells.at(int(unknown.argmax()), cells.position(data.target))
+        place = cells.cell_place(int(unknown.argmax()), cells.position(data.target))
         raise InputError(
             f"test: {place} holds a label that {data.name} lacks. Correct its spelling, or remove the row."
         )

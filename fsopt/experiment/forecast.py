@@ -10,7 +10,7 @@ from fsopt.experiment.job import Assignment
 from fsopt.experiment.plan import Plan
 from fsopt.experiment.record import Protocol
 from fsopt.experiment.runner import Watcher
-from fsopt.experiment.workers import Done, run_locally
+from fsopt.experiment.workers import AssignmentResult, run_locally
 
 TRIAL_SECONDS = 15  # for all trials together, not counting compilation
 _TRIAL_DIVISOR = 50  # a long search's trial evaluates its number of candidates divided by this
@@ -60,7 +60,7 @@ def forecast(
     }
 
 
-def _extrapolate(done: Done, tried: Method, planned: int | None, whole: Assignment) -> float:
+def _extrapolate(done: AssignmentResult, tried: Method, planned: int | None, whole: Assignment) -> float:
     """Extrapolate the time of the whole assignment from that of its trial."""
     record = done.records[0]
     search, rest = record.seconds, done.cpu_seconds - record.seconds

@@ -11,11 +11,11 @@ from fsopt.algorithms.resolve import Setup
 from fsopt.data import splits
 from fsopt.data.dataset import Dataset
 from fsopt.experiment.definition import Method
-from fsopt.experiment.diagnostics import diagnose
-from fsopt.experiment.questions.ask import inspect_final_search
+from fsopt.experiment.inspection.diagnostics import diagnose
+from fsopt.experiment.inspection.driver import inspect_final_search
 from fsopt.experiment.record import FrontPoint, Record
 from fsopt.experiment.scores import Scorer
-from fsopt.hashing import seeded
+from fsopt.hashing import seeded_rng
 from fsopt.scoring.settings import Settings
 
 
@@ -61,13 +61,13 @@ class Assignment:
         record = self._search_record(setup.settings, data, outcome)
         checks = {}
         if self.diagnose:
-            checks = diagnose(setup.settings, visible, inner, outcome, seeded(self.seed, "diagnostics"))
+            checks = diagnose(setup.settings, visible, inner, outcome, seeded_rng(self.seed, "diagnostics"))
         del visible  # frees this copy of the training rows before the refit
         scorer = Scorer(setup, data, outcome, self.metrics)
         records = [self._job_record(record, scorer, inner, job) for job in self.jobs] or [record]
-        records[0].diagnostics = plain(checks)
+        records[0].diagnostics = to_jsonable(checks)
         if self.inspect and not self.jobs:
-            rng = seeded(self.seed, "questions")
+            rng = seeded_rng(self.seed, "questions")
             record.final_inspection = inspect_final_search(setup.settings, data, outcome, rng)
         return records
 
@@ -98,7 +98,7 @@ class Assignment:
             n_train=data.n_rows,
             n_test=0,
             features=names[outcome.mask].tolist(),
-            params=plain(settings.learner.params | outcome.params),
+            params=to_jsonable(settings.learner.params | outcome.params),
             fitness=outcome.fitness,
             search_score=outcome.score,
             evaluations=outcome.evaluations,
@@ -113,7 +113,7 @@ class Assignment:
                 )
                 for p in outcome.front
             ],
-            details=plain(dict(outcome.details)),
+            details=to_jsonable(dict(outcome.details)),
             notes=list(outcome.notes),
         )
 
@@ -145,7 +145,7 @@ def selects_once(method: Method) -> bool:
     return method.protocol == "paper" and method.algorithm.kind in ("filter", "reduct")
 
 
-def plain(value: Any) -> Any:
+def to_jsonable(value: Any) -> Any:
     """Convert a value, which may hold NumPy types, to plain JSON types."""
     return to_jsonable_python(
         value,

@@ -16,7 +16,7 @@ from fsopt.errors import InputError
 from fsopt.experiment import code
 from fsopt.experiment.definition import MAX_JOBS, DatasetEntry, Experiment, Method, Options
 from fsopt.experiment.folds import OuterFolds, outer_folds
-from fsopt.experiment.job import Assignment, Job, plain, selects_once
+from fsopt.experiment.job import Assignment, Job, selects_once, to_jsonable
 from fsopt.experiment.record import FORMAT, DatasetInfo, Entry, Manifest
 from fsopt.experiment.scores import evaluators
 from fsopt.hashing import array_digest, digest
@@ -31,7 +31,7 @@ class Fault(NamedTuple):
     keys: str = ""  # the config keys that may be at fault, the most likely first
 
 
-class Unsuited(InputError):
+class PlanError(InputError):
     """Reports all of an experiment's faults together."""
 
     def __init__(self, faults: list[Fault]) -> None:
@@ -55,12 +55,12 @@ class Plan:
 
 
 def make_plan(experiment: Experiment, loaded: Mapping[str, Dataset] | None = None) -> Plan:
-    """Read the tables that are not in `loaded` and list the jobs, or raise `Unsuited`."""
+    """Read the tables that are not in `loaded` and list the jobs, or raise `PlanError`."""
     faults: list[Fault] = []
     folds = _load_and_split(experiment, loaded or {}, faults)
     setups = _resolve(experiment, folds, faults)
     if faults:
-        raise Unsuited(faults)
+        raise PlanError(faults)
 
     options = experiment.options
     infos = {
@@ -70,9 +70,9 @@ def make_plan(experiment: Experiment, loaded: Mapping[str, Dataset] | None = Non
     entries, assignments, modules = [], [], dict[str, bytes]()
     for method, setup in setups.items():
         outer, info = folds[method.dataset], infos[method.dataset]
-        sources, installed = code.own_code([method.algorithm.function, method.given])
+        sources, installed = code.referenced_code([method.algorithm.function, method.given])
         modules |= sources
-        settings = plain(setup.settings.model_dump(by_alias=True))
+        settings = to_jsonable(setup.settings.model_dump(by_alias=True))
         gene_order = list(setup.settings.tune) if isinstance(setup.settings.tune, dict) else []
         entry_hash = digest(
             [FORMAT, code.fingerprint(), sources, installed],
@@ -171,11 +171,13 @@ def _dataset_info(
         *(setup.settings.find_metric(data) for setup in setups),
         *(find_metric(m, data) for m in options.metrics),
     ]
-    chance_levels = {name: outer.guessing(metric) for name, metric in {m.name: m for m in metrics}.items()}
+    chance_levels = {
+        name: outer.chance_level(metric) for name, metric in {m.name: m for m in metrics}.items()
+    }
     return DatasetInfo(
         label=source.title,
         title=bundled.title if bundled else source.title,
-        source=source.name or folders.shown(Path(source.path or "")),
+        source=source.name or folders.display_path(Path(source.path or "")),
         rows=data.n_rows,
         features=data.names,
         target=data.target,

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from fsopt.experiment.questions.record import FinalInspection, FoldInspection
+from fsopt.experiment.inspection.record import FinalInspection, FoldInspection
 from fsopt.scoring.history import History
 
 FORMAT = 1

@@ -12,7 +12,7 @@ from fsopt.experiment import cluster, folds, store
 from fsopt.experiment.job import Assignment
 from fsopt.experiment.plan import Plan
 from fsopt.experiment.record import Manifest, Record, Results
-from fsopt.experiment.workers import Done, Event, run_locally
+from fsopt.experiment.workers import AssignmentResult, Event, run_locally
 
 
 class Watcher:
@@ -21,7 +21,7 @@ class Watcher:
     def started(self, assignments: Sequence[Assignment], reused: int, workers: int) -> None:
         """The manifest is saved and these assignments will run. `reused` jobs had finished before."""
 
-    def ended(self, assignment: Assignment, done: Done) -> None:
+    def ended(self, assignment: Assignment, done: AssignmentResult) -> None:
         """An assignment has finished or failed."""
 
     def notice(self, text: str) -> None:
@@ -39,7 +39,7 @@ def execute(
     scheduler: str | None = None,
     extra: Sequence[Assignment] = (),
     retabulate: Callable[[Results], object] | None = None,
-) -> tuple[Results, list[Done]]:
+) -> tuple[Results, list[AssignmentResult]]:
     """Run the plan's unfinished jobs and any `extra` assignments, and return the results of both.
 
     Call this inside `store.lock_folder(folder)`. A job that fails is listed in the manifest's `failures`. If
@@ -48,14 +48,14 @@ def execute(
     watcher = watcher or Watcher()
     if scheduler is not None and workers is not None:
         watcher.notice("--jobs has no effect with --scheduler: the cluster's workers are used.")
-    records, assignments = unfinished(plan, folder, watcher)
+    records, assignments = split_by_finished(plan, folder, watcher)
     # The longest go first, so that no worker is left running one alone at the end.
     assignments = sorted([*extra, *assignments], key=lambda assignment: -assignment.cost)
     manifest, extras = plan.manifest.model_copy(update={"failures": {}}), {}
     with _executor(plan, assignments, workers, scheduler) as (events, workers):
         if store.has_only_tables(folder):
             watcher.notice(f"{folder} has tables but no job records; this run replaces them when it ends.")
-        elif store.keep_if_replaced(folder, manifest) and retabulate:
+        elif store.archive_replaced_manifest(folder, manifest) and retabulate:
             watcher.notice(
                 f"{folder} has results of other settings, data or code; the tables leave them out."
             )
@@ -82,7 +82,9 @@ def execute(
     return _results(manifest, records), [extras[assignment] for assignment in extra]
 
 
-def unfinished(plan: Plan, folder: Path, watcher: Watcher) -> tuple[dict[str, Record], list[Assignment]]:
+def split_by_finished(
+    plan: Plan, folder: Path, watcher: Watcher
+) -> tuple[dict[str, Record], list[Assignment]]:
     """The records that can be reused, by key, and the assignments for the other jobs."""
     records, assignments = {}, []
     for assignment in plan.assignments:
@@ -90,7 +92,7 @@ def unfinished(plan: Plan, folder: Path, watcher: Watcher) -> tuple[dict[str, Re
             try:
                 if record := store.read_record(folder, job.key):
                     records[job.key] = record
-            except store.Damaged:
+            except store.DamagedFileError:
                 watcher.notice(f"{folder / 'jobs' / job.key}.json is damaged; its job will run again.")
         if jobs := tuple(job for job in assignment.jobs if job.key not in records):
             assignments.append(
@@ -127,7 +129,9 @@ def _results(manifest: Manifest, records: dict[str, Record]) -> Results:
     return Results(manifest, [records[key] for key in manifest.jobs if key in records])
 
 
-def _finished_assignments(events: Iterable[Event], watcher: Watcher) -> Iterator[tuple[Assignment, Done]]:
+def _finished_assignments(
+    events: Iterable[Event], watcher: Watcher
+) -> Iterator[tuple[Assignment, AssignmentResult]]:
     for event in events:
         if isinstance(event, tuple):
             yield event

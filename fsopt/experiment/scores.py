@@ -8,17 +8,17 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 
-from fsopt.algorithms.driver import Outcome, front_scores, sampled
-from fsopt.algorithms.final import refit
+from fsopt.algorithms.driver import Outcome, front_scores, subsample
+from fsopt.algorithms.final_model import refit
 from fsopt.algorithms.resolve import Setup
 from fsopt.data.dataset import Dataset
-from fsopt.data.splits import Split, even_sample
-from fsopt.experiment.questions.ask import ScoredFold, inspect_fold
-from fsopt.experiment.questions.record import FoldInspection
-from fsopt.hashing import seeded
+from fsopt.data.splits import Split, systematic_sample
+from fsopt.experiment.inspection.driver import ScoredFold, inspect_fold
+from fsopt.experiment.inspection.record import FoldInspection
+from fsopt.hashing import seeded_rng
 from fsopt.learners.spec import Learner
-from fsopt.scoring.formulas import Truth
-from fsopt.scoring.metrics import find_metric, measure, standard_metrics
+from fsopt.scoring.formulas import GroundTruth
+from fsopt.scoring.metrics import find_metric, score_model, standard_metrics
 from fsopt.scoring.settings import Settings
 from fsopt.scoring.validation import Validation
 
@@ -51,14 +51,16 @@ class Scorer:
         notes: list[str] = []
         scores, inspection = {}, None
         for label, learner in evaluators(settings).items():
-            model = self._refit(learner, train, seeded(self._seed, "refit", repeat, fold), notes)
-            sample = self._test_sample(learner, test, seeded(self._seed, "test rows", repeat, fold), notes)
+            model = self._refit(learner, train, seeded_rng(self._seed, "refit", repeat, fold), notes)
+            sample = self._test_sample(
+                learner, test, seeded_rng(self._seed, "test rows", repeat, fold), notes
+            )
             inputs = settings.recipe(data, learner).inputs(sample.columns(outcome.mask))
-            scores[label] = self._by_name(measure(self._metrics, model, inputs, Truth.of(sample)))
+            scores[label] = self._by_name(score_model(self._metrics, model, inputs, GroundTruth.of(sample)))
             if inspect and learner == settings.learner:
                 score = scores[label][self._search_metric.name]
                 scored_fold = ScoredFold(split, sample, model, score, front, fold * len(test))
-                rng = seeded(self._seed, "questions", repeat, fold)
+                rng = seeded_rng(self._seed, "questions", repeat, fold)
                 inspection = inspect_fold(settings, data, outcome, scored_fold, rng)
         return Scored(
             len(train), len(test), _finite_all(scores), list(map(_finite, front)), notes, inspection
@@ -69,7 +71,7 @@ class Scorer:
         settings, data, outcome, scores = self._settings, self.data, self._outcome, {}
         for label, learner in evaluators(settings).items():
             recipe = settings.recipe(data, learner)
-            chosen, splits = sampled(data.columns(outcome.mask), inner, settings.search_rows(data, recipe))
+            chosen, splits = subsample(data.columns(outcome.mask), inner, settings.search_rows(data, recipe))
             params = outcome.params if learner == settings.learner else {}
             validation = Validation(chosen, splits, recipe, self._metrics[0])
             all_columns = np.ones(chosen.n_features, bool)
@@ -105,7 +107,7 @@ class Scorer:
         default_limit = self._settings.recipe(self.data, learner).kind.test_rows or len(test)
         limit = max(default_limit, self._settings.max_rows or 0)
         if len(test) > 2 * limit:
-            test = np.sort(test[even_sample(self.data.y[test], limit, rng)])
+            test = np.sort(test[systematic_sample(self.data.y[test], limit, rng)])
             notes.append(
                 f"The {learner.label} model was scored on a sample of {limit:,} rows of each test fold; "
                 "a larger `max_rows` raises that."

@@ -21,7 +21,7 @@ INDEX = ".outputs"  # lists the tables and figures that fsopt wrote, so that it 
 _LOCK_WAIT = 1.0  # seconds; the workers of a killed run take a moment to exit and release the lock
 
 
-class Damaged(InputError):
+class DamagedFileError(InputError):
     """A file in the results folder cannot be parsed."""
 
 
@@ -66,7 +66,9 @@ def read_manifest(folder: Path) -> Manifest:
     except InputError:
         raise
     except (ValueError, KeyError, TypeError) as error:
-        raise Damaged(f"{path} is damaged or not fsopt's. Run the config again to rewrite it.") from error
+        raise DamagedFileError(
+            f"{path} is damaged or not fsopt's. Run the config again to rewrite it."
+        ) from error
 
 
 def read_record(folder: Path, key: str) -> Record | None:
@@ -79,7 +81,7 @@ def read_record(folder: Path, key: str) -> Record | None:
     except ValidationError:
         record = None
     if record is None or record.key != key:
-        raise Damaged(f"{path} is damaged. Run the config again to redo that job.")
+        raise DamagedFileError(f"{path} is damaged. Run the config again to redo that job.")
     return record
 
 
@@ -99,7 +101,7 @@ def save_manifest(folder: Path, manifest: Manifest) -> None:
     write(folder / "manifest.json", "{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def keep_if_replaced(folder: Path, manifest: Manifest) -> bool:
+def archive_replaced_manifest(folder: Path, manifest: Manifest) -> bool:
     """Return whether the folder's manifest has jobs that the new one lacks.
 
     If any of them has finished, the old manifest is copied to `earlier/`, as their tables need it.
@@ -140,7 +142,7 @@ def write(path: Path, content: str | bytes | Iterable[str]) -> None:
 
 
 @contextmanager
-def claim(folder: Path) -> Iterator[None]:
+def lock_folder(folder: Path) -> Iterator[None]:
     """Create or reopen a results folder, and lock it against other runs."""
     check_usable(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -168,7 +170,7 @@ def check_usable(folder: Path) -> None:
     if (folder / "selection.json").exists():
         raise InputError(f"{folder} holds a selection, which is never overwritten. Choose another --out.")
     if (folder / "manifest.json").exists():
-        with suppress(Damaged):
+        with suppress(DamagedFileError):
             read_manifest(folder)
             return
     # With no valid manifest, as in a clone, only the files that the index lists are known to be ours.
@@ -191,6 +193,6 @@ def check_usable(folder: Path) -> None:
 
 
 def _is_record(path: Path) -> bool:
-    with suppress(Damaged):
+    with suppress(DamagedFileError):
         return read_record(path.parent.parent, path.stem) is not None
     return False

@@ -29,7 +29,7 @@ from numba.core.registry import cpu_target
 from threadpoolctl import threadpool_limits
 
 from fsopt.data.dataset import Dataset
-from fsopt.experiment.code import cause
+from fsopt.experiment.code import describe_error
 from fsopt.experiment.job import Assignment
 from fsopt.experiment.record import Record
 from fsopt.jit import cpu_seconds
@@ -46,7 +46,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 @dataclass(frozen=True)
-class Done:
+class AssignmentResult:
     """The result of an assignment: its records, or the cause of its failure."""
 
     records: Sequence[Record] = ()
@@ -56,17 +56,17 @@ class Done:
 
 
 # What an executor yields: a finished assignment, a message for the user, or None once per tick.
-Event = tuple[Assignment, Done] | str | None
+Event = tuple[Assignment, AssignmentResult] | str | None
 
 
-def attempt(assignment: Assignment, data: Dataset) -> Done:
+def run_assignment(assignment: Assignment, data: Dataset) -> AssignmentResult:
     start = time.perf_counter()
     try:
         with warnings.catch_warnings(action="ignore"), cpu_seconds() as cpu:
             records = assignment.run(data)
     except (Exception, SystemExit) as error:
-        return Done(failure=cause(error))
-    return Done(records, None, time.perf_counter() - start, cpu[0])
+        return AssignmentResult(failure=describe_error(error))
+    return AssignmentResult(records, None, time.perf_counter() - start, cpu[0])
 
 
 def run_locally(
@@ -102,7 +102,7 @@ def _receive(
         process = processes.pop(pipe)
         process.join(1)
         _stop(process)
-        return running.pop(pipe), Done(failure=_describe_crash(process.exitcode))
+        return running.pop(pipe), AssignmentResult(failure=_describe_crash(process.exitcode))
     if isinstance(message, str):
         return message
     assignment = running.pop(pipe)
@@ -144,7 +144,7 @@ def _serve(
     event.register("numba:compile", _CompileNotice(pipe))
     with suppress(EOFError, OSError):
         while True:
-            done = attempt(assignment, datasets[assignment.method.dataset])
+            done = run_assignment(assignment, datasets[assignment.method.dataset])
             sys.stdout.flush()  # in case a plug-in printed something
             pipe.send_bytes(cloudpickle.dumps(done))
             assignment = pipe.recv()

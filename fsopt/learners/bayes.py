@@ -12,9 +12,9 @@ from sklearn.naive_bayes import GaussianNB
 
 from fsopt.jit import kernel
 from fsopt.learners.fold import Fold, Predictor, Response
-from fsopt.learners.lanes import WIDTH, load, maximum, spread, store, where
-from fsopt.learners.masks import selected
-from fsopt.learners.neighbors import tiled
+from fsopt.learners.masks import selected_columns
+from fsopt.learners.neighbors import to_tiles
+from fsopt.learners.simd import WIDTH, broadcast, load, maximum, store, where
 
 
 def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor | None:
@@ -32,7 +32,7 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
     with np.errstate(divide="ignore"):
         log_priors = np.log(fitted.class_prior_)
     model = (fitted.classes_, log_priors, fitted.theta_, fitted.var_, fold.X_train.var(axis=0))
-    tiles = tiled(fold.X_test)
+    tiles = to_tiles(fold.X_test)
     # The ranking score is the second class's probability, so that rows tie exactly as in scikit-learn.
     n_classes = 0 if response == "prediction" else len(fold.classes)
 
@@ -64,7 +64,7 @@ def _predict(
     factors, intercepts = np.empty_like(means), np.empty(len(labels))
     joint, winners = np.empty((len(labels), WIDTH)), np.empty((len(tiles), WIDTH))
     for candidate in range(len(masks)):
-        columns = selected(masks[candidate], buffer)
+        columns = selected_columns(masks[candidate], buffer)
         epsilon = 0.0
         for column in columns:
             epsilon = max(epsilon, smoothing[candidate] * overall_variances[column])
@@ -107,21 +107,21 @@ def _joint_log_likelihood(
 ) -> None:
     """Fill `joint`, (classes, WIDTH), with the joint log-likelihoods of one tile of rows."""
     for c in range(len(joint)):
-        total = spread(0, tile)
+        total = broadcast(0, tile)
         for i in range(len(columns)):
-            deviation = load(tile, columns[i] * WIDTH) - spread(means[c, columns[i]], tile)
-            total = total + deviation * deviation * spread(factors[c, i], tile)
-        store(joint, c * WIDTH, total + spread(intercepts[c], tile))
+            deviation = load(tile, columns[i] * WIDTH) - broadcast(means[c, columns[i]], tile)
+            total = total + deviation * deviation * broadcast(factors[c, i], tile)
+        store(joint, c * WIDTH, total + broadcast(intercepts[c], tile))
 
 
 @kernel(forceinline=True)
 def _argmax_labels(joint: np.ndarray, labels: np.ndarray, output: np.ndarray) -> None:
     """Fill `output` with each lane's best label. As in `np.argmax`, NaN (from a zero variance) wins."""
-    best, winner = spread(-np.inf, joint), spread(labels[0], joint)
+    best, winner = broadcast(-np.inf, joint), broadcast(labels[0], joint)
     for c in range(len(labels)):
         value = load(joint, c * WIDTH)
-        value = where(value == value, value, spread(np.inf, joint))
-        best, winner = maximum(best, value), where(best < value, spread(labels[c], joint), winner)
+        value = where(value == value, value, broadcast(np.inf, joint))
+        best, winner = maximum(best, value), where(best < value, broadcast(labels[c], joint), winner)
     store(output, 0, winner)
 
 

@@ -23,7 +23,7 @@ from sklearn.preprocessing import FunctionTransformer, MinMaxScaler
 
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import cross_validation
-from fsopt.learners.parts import fresh
+from fsopt.learners.introspection import safe_clone
 
 _FOLDS = 5
 _ENOUGH_ROWS = 10_000  # skip further folds after this many rows: they estimate a 5% rate to ±0.2 points
@@ -48,7 +48,7 @@ class Thresholded(ClassifierMixin, BaseEstimator):
         return self.estimator_.classes_
 
     def fit(self, X: Any, y: Any) -> Self:
-        self.estimator_ = fresh(self.estimator).fit(X, y)
+        self.estimator_ = safe_clone(self.estimator).fit(X, y)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:

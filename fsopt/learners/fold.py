@@ -48,7 +48,7 @@ class LeftOut:
     """How each leave-one-out split differs from the table that was preprocessed once, on all rows."""
 
     groups: np.ndarray  # a group number per row; the rows of a group are left out together
-    stretch: np.ndarray  # (rows, columns): the factor on a column if its scaler had not seen that group
+    scale_factors: np.ndarray  # (rows, columns): the factor on a column if its scaler had not seen that group
 
 
 def in_batches(

@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from fsopt.data.dataset import Dataset
-from fsopt.learners.own.boosters import booster_library, gains
+from fsopt.learners.external.boosters import booster_library, gain_importances
 from fsopt.learners.recipe import Recipe
 
 _WRAPPER_ATTRIBUTES = ("best_estimator_", "regressor_", "estimator_")  # hold a wrapper's fitted model
@@ -32,7 +32,7 @@ def _column_importances(model: BaseEstimator, X: Any) -> np.ndarray | None:
     if isinstance(model, Pipeline):
         return _pipeline_importances(model, X)
     if booster_library(model):
-        return gains(model)
+        return gain_importances(model)
     if hasattr(model, "feature_importances_"):
         return np.asarray(model.feature_importances_)
     if hasattr(model, "coef_"):

@@ -8,7 +8,7 @@ The reference's sums are always computed from scratch, so rounding errors do not
 import numpy as np
 
 from fsopt.jit import kernel
-from fsopt.learners.lanes import count_bits, item, lane_bits, load, store, total
+from fsopt.learners.simd import item, load, movemask, popcount, reduce_sum, store
 from fsopt.learners.structs import Floats, Ints, Struct, inline_kernel, inner_kernel
 
 _WORD = 64  # columns that are packed into one integer
@@ -44,11 +44,11 @@ def new_reference(reach: np.ndarray) -> Reference:
 
 
 @kernel
-def selected(mask: np.ndarray, buffer: np.ndarray) -> np.ndarray:
+def selected_columns(mask: np.ndarray, buffer: np.ndarray) -> np.ndarray:
     """The indices of the columns that `mask` selects, written to the start of `buffer`."""
     count, flags, whole = 0, mask.view(np.uint8), len(mask) - len(mask) % 8
     for first in range(0, whole, 8):
-        count = _append(buffer, count, first, lane_bits(load(flags, first, 8) == 1))
+        count = _append(buffer, count, first, movemask(load(flags, first, 8) == 1))
     for column in range(whole, len(mask)):
         buffer[count] = column
         count += mask[column]
@@ -56,13 +56,13 @@ def selected(mask: np.ndarray, buffer: np.ndarray) -> np.ndarray:
 
 
 @inline_kernel
-def room_needed(reference: Reference) -> int:
+def buffer_length(reference: Reference) -> int:
     """The length of the buffer that `column_changes` and `reference_columns` need."""
     return (reference.words + 1) * _WORD
 
 
 @inner_kernel
-def revise(reference: Reference, masks: np.ndarray, cached: bool) -> bool:
+def update_reference(reference: Reference, masks: np.ndarray, cached: bool) -> bool:
     """Update the reference for a batch of masks, and return whether its sums must be recomputed.
 
     `cached` says whether the caller still has the sums. The reference is replaced by the majority once the
@@ -75,7 +75,7 @@ def revise(reference: Reference, masks: np.ndarray, cached: bool) -> bool:
             freqs[column] += rate * (np.float32(mask[column]) - freqs[column])
     for word in range(reference.words):
         at = word * _WORD
-        reference.majority[word] = lane_bits(load(freqs, at, _WORD) > load(reference.cutoffs, at, _WORD))
+        reference.majority[word] = movemask(load(freqs, at, _WORD) > load(reference.cutoffs, at, _WORD))
         reference.mask[word] *= cached
     regret = reference.regret * cached
     for i in range(len(masks)):
@@ -97,7 +97,7 @@ def reference_columns(reference: Reference, buffer: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def route(
+def column_changes(
     reference: Reference, mask: np.ndarray, may_subtract: bool, buffer: np.ndarray
 ) -> tuple[bool, np.ndarray, np.ndarray]:
     """Return whether to start from the reference's sums (else from 0), and the columns to add and subtract.
@@ -118,7 +118,7 @@ def _pack(mask: np.ndarray, packed: Ints) -> None:
     flags = mask.view(np.uint8)
     whole = len(mask) // _WORD
     for word in range(whole):
-        packed[word] = lane_bits(load(flags, word * _WORD, _WORD) == 1)
+        packed[word] = movemask(load(flags, word * _WORD, _WORD) == 1)
     if len(mask) % _WORD:
         bits = 0
         for bit in range(len(mask) % _WORD):
@@ -131,7 +131,7 @@ def _hamming(reference: Reference, first: Ints, second: Ints) -> int:
     """The Hamming distance between two bitsets."""
     count = 0
     for word in range(reference.words):
-        count += total(count_bits(load(first, word, 1) ^ load(second, word, 1)))
+        count += reduce_sum(popcount(load(first, word, 1) ^ load(second, word, 1)))
     return count
 
 

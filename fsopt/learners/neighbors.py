@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from fsopt.learners.lanes import (
+from fsopt.learners.simd import (
     WIDTH,
     absolute,
     aligned_zeros,
     any_lane,
+    broadcast,
     item,
     load,
     maximum,
     minimum,
-    spread,
     store,
     where,
 )
@@ -30,7 +30,7 @@ _MANY_PER_RANK = 2 * WIDTH  # a longer shortlist is mostly ties, which are faste
 _GROUPS_PER_RANK = 6  # with this many groups per neighbour, the k nearest points seldom share a group
 
 
-def tiled(X: np.ndarray, size: int = WIDTH) -> np.ndarray:
+def to_tiles(X: np.ndarray, size: int = WIDTH) -> np.ndarray:
     """Rearrange the rows of `X` as (tiles, columns, size). The last tile is padded with the last row."""
     rows = np.minimum(np.arange(len(X) + -len(X) % size), len(X) - 1).reshape(-1, size)
     tiles = aligned_zeros((len(rows), X.shape[1], size), X.dtype)
@@ -38,13 +38,13 @@ def tiled(X: np.ndarray, size: int = WIDTH) -> np.ndarray:
     return tiles
 
 
-def blank_sums(count: int, points: np.ndarray) -> np.ndarray:
+def allocate_sums(count: int, points: np.ndarray) -> np.ndarray:
     """Allocate `sums` for the distances from `count` tiles of queries to the blocks of `points`."""
     return aligned_zeros((count, len(points), SLOTS, WIDTH), points.dtype)
 
 
 @inner_kernel
-def measure(
+def tile_distances(
     tile: np.ndarray,
     points: np.ndarray,
     added: np.ndarray,
@@ -76,7 +76,7 @@ def rank_nearest(sums: np.ndarray, n_points: int, k: int, nearest: np.ndarray, b
     """
     # Sorting all points would cost more than their distances did, so shortlist the few within a bound.
     bound, blocks, n_blocks, count = _kth_distance_bound(sums, k, nearest), buffer[n_points:], 0, 0
-    within = spread(0, sums)  # a query with k points within the bound needs no more that equal it
+    within = broadcast(0, sums)  # a query with k points within the bound needs no more that equal it
     for block in range(len(sums)):
         smallest = load(sums, (block * SLOTS + BLOCK) * WIDTH)
         blocks[np.uint64(n_blocks)] = block
@@ -89,13 +89,13 @@ def rank_nearest(sums: np.ndarray, n_points: int, k: int, nearest: np.ndarray, b
             count += any_lane(load(sums, (point + block) * WIDTH) <= bound)
 
     for rank in range(k):
-        store(nearest, 2 * rank * WIDTH, spread(np.inf, sums))
+        store(nearest, 2 * rank * WIDTH, broadcast(np.inf, sums))
     for i in range(count):
         index = item(buffer, i)
-        distance, points = load(sums, (index + index // BLOCK) * WIDTH), spread(index, sums)
+        distance, points = load(sums, (index + index // BLOCK) * WIDTH), broadcast(index, sums)
         if i > _MANY_PER_RANK * k and not any_lane(distance < load(nearest, 2 * (k - 1) * WIDTH)):
             continue
-        previous = previous_points = spread(-np.inf, sums)
+        previous = previous_points = broadcast(-np.inf, sums)
         for rank in range(k):  # insertion sort: points farther than the new one move down a rank
             at = 2 * rank * WIDTH
             current, current_points = load(nearest, at), load(nearest, at + WIDTH)
@@ -110,9 +110,9 @@ def _kth_distance_bound(sums: np.ndarray, k: int, nearest: np.ndarray) -> Any:
     """An upper bound on each query's k-th distance: the k-th smallest of the minima of groups of blocks."""
     n_groups = min(len(sums), _GROUPS_PER_RANK * k)
     for rank in range(k):
-        store(nearest, 2 * rank * WIDTH, spread(np.inf, sums))
+        store(nearest, 2 * rank * WIDTH, broadcast(np.inf, sums))
     for group in range(n_groups):
-        smallest, previous = spread(np.inf, sums), spread(-np.inf, sums)
+        smallest, previous = broadcast(np.inf, sums), broadcast(-np.inf, sums)
         for block in range(group, len(sums), n_groups):  # strided, as adjacent rows are often similar
             smallest = minimum(smallest, load(sums, (block * SLOTS + BLOCK) * WIDTH))
         for rank in range(k):
@@ -134,7 +134,7 @@ def _accumulate(
     start: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    zeros = spread(0, tile)
+    zeros = broadcast(0, tile)
     for block in range(len(points)):
         first, at = block * points.shape[1] * BLOCK, block * SLOTS * WIDTH
         d = (zeros, zeros, zeros, zeros, zeros, zeros, zeros, zeros)  # a tuple stays in registers

@@ -46,7 +46,7 @@ class Range(BaseModel):
         return np.rint(values).astype(np.int64) if self.integer else values
 
 
-def suited(bounds: Range, estimator: BaseEstimator, name: str) -> Range:
+def validate_range(bounds: Range, estimator: BaseEstimator, name: str) -> Range:
     """Check a range against the estimator's parameter, and make it integer if the parameter requires it."""
     path, _, parameter = name.rpartition("__")
     owner = clone(estimator.get_params()[path] if path else estimator)

@@ -17,13 +17,31 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import SVC, NuSVC
 from sklearn.utils.class_weight import compute_sample_weight
 
-from fsopt.data.dataset import Dataset, rows_of
+from fsopt.data.dataset import Dataset, take_rows
 from fsopt.errors import InputError
-from fsopt.learners.own import boosters
-from fsopt.learners.own.forms import Encoding, Form, encodes, input_tags, per_column_steps
-from fsopt.learners.own.frames import TypedFrame, safe_name
-from fsopt.learners.own.narrowing import CATEGORIES, View, listed_columns, names_columns, narrow
-from fsopt.learners.parts import c_as_alpha, fresh, last_step, parts, weights_key
+from fsopt.learners.external import boosters
+from fsopt.learners.external.column_remapping import (
+    CATEGORICAL_PARAMS,
+    ColumnView,
+    listed_columns,
+    refers_to_columns,
+    remap_columns,
+)
+from fsopt.learners.external.frames import TypedFrame, safe_name
+from fsopt.learners.external.input_formats import (
+    Encoding,
+    InputFormat,
+    has_encoder,
+    input_tags,
+    per_column_steps,
+)
+from fsopt.learners.introspection import (
+    convert_c_to_alpha,
+    last_step,
+    safe_clone,
+    sample_weight_key,
+    walk_estimators,
+)
 from fsopt.learners.registry import LearnerKind, kind_of
 from fsopt.learners.spec import Learner
 
@@ -37,7 +55,7 @@ SCALERS = {
 MAX_CATEGORIES = 50  # one-hot columns per feature; the least frequent categories share the last one
 # Gradient boosting computes its bins from a sample of a large table's rows. If a column has a smaller share
 # of non-missing values than this, the sample may contain none of them, and the fit would fail.
-SCARCE_SHARE = 1 / 2000
+MIN_OBSERVED_SHARE = 1 / 2000
 _BELOW_ALL = -1e300  # imputed in such a column, so that a split can still isolate the missing values
 # A target outside the scales that this sets is standardised for trees. They treat a variance under 2e-16, or
 # negligible next to the squared mean, as zero; and gradient boosting's float32 sums can overflow.
@@ -54,8 +72,8 @@ class Recipe:
     balanced: bool = False  # whether the classes are weighted equally
     scale_target: bool = False
     prefix: str = ""  # the `step__` prefix of the estimator's parameters in the user's pipeline
-    typed_frame: bool = False  # with the encoding "own": whether a `TypedFrame` converts the table
-    whole: View | None = None  # the table's columns, if the estimator's parameters refer to any
+    typed_frame: bool = False  # with the encoding "native": whether a `TypedFrame` converts the table
+    column_view: ColumnView | None = None  # the table's columns, if the estimator's parameters refer to any
 
     @cached_property
     def kind(self) -> LearnerKind:
@@ -64,7 +82,7 @@ class Recipe:
     @cached_property
     def takes_weights(self) -> bool:
         """Whether the estimator accepts sample weights."""
-        return weights_key(self.estimator) is not None
+        return sample_weight_key(self.estimator) is not None
 
     def fit(self, model: BaseEstimator, X: Any, data: Dataset) -> None:
         """Fit a model from `pipeline` or `learner` to `X`, with the labels and sample weights of `data`."""
@@ -74,19 +92,21 @@ class Recipe:
         if weights is not None and isinstance(last_step(model), SVC | NuSVC):
             # libsvm builds a corrupt model if all rows of a class have weight 0, so drop such classes.
             rows = np.bincount(data.y, weights)[data.y].nonzero()[0]
-            X, data, weights = rows_of(X, rows), replace(data, y=data.y[rows]), weights[rows]
-        with empty_columns_allowed():
-            if boosters.stops_early(model):
-                boosters.fit_stopping_early(model, X, replace(data, weights=weights))
+            X, data, weights = take_rows(X, rows), replace(data, y=data.y[rows]), weights[rows]
+        with ignore_empty_column_warnings():
+            if boosters.uses_early_stopping(model):
+                boosters.fit_with_early_stopping(model, X, replace(data, weights=weights))
             else:
-                model.fit(X, data.labels, **{} if weights is None else {str(weights_key(model)): weights})
+                model.fit(
+                    X, data.labels, **{} if weights is None else {str(sample_weight_key(model)): weights}
+                )
 
     def pipeline(self, data: Dataset, params: Mapping[str, Any]) -> Pipeline:
         """An unfitted scikit-learn pipeline for the features of `data`, to be fitted on `inputs(data)`.
 
         It can also be fitted on `data.frame()`, which gives a model that works without fsopt's file readers.
         """
-        return Pipeline([("prepare", self.preparation(data)), ("learner", self.learner(data, params))])
+        return Pipeline([("prepare", self.preprocessor(data)), ("learner", self.learner(data, params))])
 
     def fitted(self, data: Dataset, params: Mapping[str, Any], *, named: bool = False) -> Pipeline:
         """Build the pipeline and fit it on `inputs(data)`, or on the DataFrame `data.frame()` if `named`."""
@@ -102,14 +122,14 @@ class Recipe:
         return model.set_params(learner=model[-1].plain_)
 
     def inputs(self, data: Dataset) -> Any:
-        if self.encoding != "own":
+        if self.encoding != "native":
             return data.X
-        return data.frame() if self.typed_frame or data.given is None else data.given
+        return data.frame() if self.typed_frame or data.original_X is None else data.original_X
 
-    def preparation(self, data: Dataset, train: np.ndarray | slice = slice(None)) -> BaseEstimator | str:
+    def preprocessor(self, data: Dataset, train: np.ndarray | slice = slice(None)) -> BaseEstimator | str:
         """The unfitted transformer that imputes, scales and encodes. It is to be fitted on rows `train`."""
         numeric = make_pipeline(*clone(self.numeric_steps)) if self.numeric_steps else "passthrough"
-        if self.encoding == "own":
+        if self.encoding == "native":
             return self._frame_transformer(data, numeric) if self.typed_frame else "passthrough"
         nearly_empty = self._nearly_empty(data, train)
         if not (data.categorical | nearly_empty).any():
@@ -145,7 +165,11 @@ class Recipe:
 
     def _categorical_names(self, data: Dataset) -> list[str]:
         """The features that are categorical in the table, or that the estimator's parameters declare so."""
-        listed = listed_columns(self.estimator, CATEGORIES, self.whole.whole or ()) if self.whole else ()
+        listed = (
+            listed_columns(self.estimator, CATEGORICAL_PARAMS, self.column_view.whole or ())
+            if self.column_view
+            else ()
+        )
         return [f.name for f in data.features if f.kind == "categorical" or f.name in listed]
 
     @cached_property
@@ -154,22 +178,26 @@ class Recipe:
 
     def _nearly_empty(self, data: Dataset, train: np.ndarray | slice) -> np.ndarray:
         """Mask of the numeric features that have too few non-missing training values for the estimator."""
-        if not self.kind.needs_values or self.encoding == "own" or any(map(_fills_nan, self.numeric_steps)):
+        if (
+            not self.kind.rejects_all_nan
+            or self.encoding == "native"
+            or any(map(_fills_nan, self.numeric_steps))
+        ):
             return np.zeros(data.n_features, bool)
-        return np.asarray(~data.categorical & ((~np.isnan(data.X))[train].mean(axis=0) < SCARCE_SHARE))
+        return np.asarray(~data.categorical & ((~np.isnan(data.X))[train].mean(axis=0) < MIN_OBSERVED_SHARE))
 
     def prepare(self, data: Dataset, train: np.ndarray, test: np.ndarray) -> tuple[Any, Any, np.ndarray]:
         """Fit the preprocessing on `train`. Returns X_train, X_test and each column's feature index."""
         inputs = self.inputs(data)
         feature_of = np.lexsort((self._nearly_empty(data, train), data.categorical))
-        feature_of = np.arange(data.n_features) if self.encoding == "own" else feature_of
-        X_train, X_test = rows_of(inputs, train), rows_of(inputs, test)
+        feature_of = np.arange(data.n_features) if self.encoding == "native" else feature_of
+        X_train, X_test = take_rows(inputs, train), take_rows(inputs, test)
         complete = not np.isnan(data.X).any()  # then the imputer is skipped, to save time
         steps = [step for step in self.numeric_steps if not (complete and _fills_nan(step))]
-        preparation = replace(self, numeric_steps=steps).preparation(data, train)
+        preparation = replace(self, numeric_steps=steps).preprocessor(data, train)
         if isinstance(preparation, str):
             return X_train, X_test, feature_of
-        with empty_columns_allowed():
+        with ignore_empty_column_warnings():
             X_train, X_test = preparation.fit_transform(X_train), preparation.transform(X_test)
         if self.encoding == "indicators" and data.categorical.any():
             all_categories = preparation.named_transformers_["categorical"].categories_
@@ -179,20 +207,22 @@ class Recipe:
 
     def learner(self, data: Dataset, params: Mapping[str, Any]) -> BaseEstimator:
         """The unfitted estimator, set up for the preprocessed features and the classes of `data`."""
-        estimator = fresh(self.estimator)
-        c_as_alpha(estimator)
+        estimator = safe_clone(self.estimator)
+        convert_c_to_alpha(estimator)
         if params:
             estimator.set_params(**{name.removeprefix(self.prefix): value for name, value in params.items()})
-            c_as_alpha(estimator)
+            convert_c_to_alpha(estimator)
         if self.balanced:
             _equalise_priors(estimator, data.y)
         if self.encoding == "codes":
             categorical = np.sort(data.categorical).tolist()  # preprocessing puts the numeric columns first
             estimator.set_params(**{str(self.kind.categories): categorical})
-        if self.whole is not None:
-            absent = set(self.whole.absent).difference(data.names)
+        if self.column_view is not None:
+            absent = set(self.column_view.absent).difference(data.names)
             rename = safe_name if self._needs_safe_names else str
-            narrow(estimator, replace(self.whole, subset=data.names, absent=absent, rename=rename))
+            remap_columns(
+                estimator, replace(self.column_view, subset=data.names, absent=absent, rename=rename)
+            )
         if self.typed_frame:
             _declare_categories(estimator, self._categorical_names(data), renamed=self._needs_safe_names)
         if self.scale_target:
@@ -200,12 +230,12 @@ class Recipe:
             return TransformedTargetRegressor(estimator, transformer=scaler, check_inverse=False)
         if not self._has_booster:
             return estimator
-        boosters.rein_in(estimator)
+        boosters.limit_threads_and_output(estimator)
         return boosters.with_label_encoding(estimator, data.labels)
 
     @cached_property
     def _has_booster(self) -> bool:
-        return any(map(boosters.booster_library, parts(self.estimator)))
+        return any(map(boosters.booster_library, walk_estimators(self.estimator)))
 
 
 def make_recipe(learner: Learner, data: Dataset, scale: Scale | None, balanced: bool) -> Recipe:
@@ -216,7 +246,7 @@ def make_recipe(learner: Learner, data: Dataset, scale: Scale | None, balanced: 
     estimator supports that, which `supports_class_weight` tells.
     """
     fmt = learner.input_format
-    estimator = learner.estimator(data.task) if fmt is None else fresh(fmt.estimator)
+    estimator = learner.estimator(data.task) if fmt is None else safe_clone(fmt.estimator)
     if not (is_regressor if data.classes is None else is_classifier)(estimator):
         raise InputError(
             f"learner {learner.label} cannot do {data.task}, the task of {data.name}. "
@@ -227,7 +257,9 @@ def make_recipe(learner: Learner, data: Dataset, scale: Scale | None, balanced: 
     else:
         kind = kind_of(estimator)
         imputer = [] if input_tags(estimator).allow_nan else [_imputer()]
-        takes_codes = kind.categories is not None and kind.categories not in learner.chosen(estimator)
+        takes_codes = kind.categories is not None and kind.categories not in learner.explicit_params(
+            estimator
+        )
         recipe = Recipe(
             estimator,
             imputer + SCALERS[scale or ("standard" if kind.standardise else "none")],
@@ -235,7 +267,7 @@ def make_recipe(learner: Learner, data: Dataset, scale: Scale | None, balanced: 
             scale_target=data.classes is None
             and (kind.scale_target or _has_extreme_scale(estimator, data.y)),
         )
-    for part in parts(recipe.estimator) if balanced else ():
+    for part in walk_estimators(recipe.estimator) if balanced else ():
         if getattr(part, "class_weight", ...) is None and not boosters.booster_library(part):
             part.set_params(class_weight="balanced")
     return replace(recipe, balanced=balanced)
@@ -246,16 +278,20 @@ def _has_extreme_scale(estimator: BaseEstimator, y: np.ndarray) -> bool:
     return hasattr(estimator, "min_samples_leaf") and not is_safe
 
 
-def _external_recipe(fmt: Form, estimator: BaseEstimator, scale: Scale) -> Recipe:
-    steps = [_imputer()] * fmt.impute + ([] if encodes(estimator) else SCALERS[scale])
-    view = View(fmt.columns, None, (*fmt.columns, *fmt.ignored)) if names_columns(estimator) else None
-    if fmt.encoding == "own":
-        return Recipe(estimator, steps, "own", typed_frame=fmt.typed_frame or bool(steps), whole=view)
+def _external_recipe(fmt: InputFormat, estimator: BaseEstimator, scale: Scale) -> Recipe:
+    steps = [_imputer()] * fmt.impute + ([] if has_encoder(estimator) else SCALERS[scale])
+    view = (
+        ColumnView(fmt.columns, None, (*fmt.columns, *fmt.ignored)) if refers_to_columns(estimator) else None
+    )
+    if fmt.encoding == "native":
+        return Recipe(
+            estimator, steps, "native", typed_frame=fmt.typed_frame or bool(steps), column_view=view
+        )
     leading, last = per_column_steps(estimator)
     for step in leading:
         steps.append(step.set_params(keep_empty_features=True) if type(step) is SimpleImputer else step)
     prefix = "" if last is estimator else f"{estimator.steps[-1][0]}__"
-    return Recipe(last, steps, fmt.encoding, prefix=prefix, whole=view)
+    return Recipe(last, steps, fmt.encoding, prefix=prefix, column_view=view)
 
 
 def _declare_categories(estimator: BaseEstimator, names: list[str], *, renamed: bool) -> None:
@@ -267,23 +303,23 @@ def _declare_categories(estimator: BaseEstimator, names: list[str], *, renamed: 
 
 
 @contextmanager
-def empty_columns_allowed() -> Iterator[None]:
+def ignore_empty_column_warnings() -> Iterator[None]:
     """Silence the scalers' warnings about a column that is all NaN in the training rows. It stays NaN."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "All-NaN slice|invalid value", RuntimeWarning, "sklearn")
         yield
 
 
-def weights_classes(estimator: BaseEstimator) -> bool:
+def supports_class_weight(estimator: BaseEstimator) -> bool:
     """Whether `class_weight: balanced` can be applied to this estimator."""
     return boosters.final_booster(estimator) is not None or any(
-        isinstance(part, GaussianNB) or hasattr(part, "class_weight") for part in parts(estimator)
+        isinstance(part, GaussianNB) or hasattr(part, "class_weight") for part in walk_estimators(estimator)
     )
 
 
 def _equalise_priors(estimator: BaseEstimator, y: np.ndarray) -> None:
     """Balance the classes for naive Bayes, by giving each class in `y` the same prior."""
-    for part in parts(estimator):
+    for part in walk_estimators(estimator):
         if isinstance(part, GaussianNB) and part.priors is None:
             present = np.count_nonzero(np.bincount(y))
             part.set_params(priors=[1 / present] * present)

@@ -19,7 +19,7 @@ class LearnerKind:
     # If it supports ordinal-encoded categories natively: the parameter that takes the mask of those columns.
     categories: str | None = None
     standardise: bool = True  # whether its columns are standardised when no `scale` is given
-    needs_values: bool = False  # whether it accepts missing values, but not an all-missing column
+    rejects_all_nan: bool = False  # whether it accepts missing values, but not an all-missing column
     scale_target: bool = False  # whether its regressor needs a standardised target
     ranges: dict[str, Range] = field(default_factory=dict)  # what `tune: true` searches
     regression_ranges: dict[str, Range] = field(default_factory=dict)  # overrides for regression
@@ -108,7 +108,7 @@ LEARNERS = {
         "sklearn.ensemble.HistGradientBoostingRegressor",
         categories="categorical_features",
         standardise=False,
-        needs_values=True,
+        rejects_all_nan=True,
         ranges={
             "learning_rate": Range(low=0.02, high=0.3, log=True),
             "max_leaf_nodes": Range(low=3, high=63, log=True, integer=True),

@@ -7,9 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from sklearn.base import BaseEstimator
 
 from fsopt.errors import InputError, suggestion
-from fsopt.learners.building import as_plain, changed_params, construct, describe
-from fsopt.learners.parts import fresh, is_estimator
+from fsopt.learners.introspection import is_estimator, safe_clone
 from fsopt.learners.registry import LEARNERS
+from fsopt.learners.serialisation import build_estimator, changed_params, describe_estimator, to_plain_value
 
 
 class Learner(BaseModel):
@@ -48,7 +48,7 @@ class Learner(BaseModel):
     def _check_buildable(self) -> Self:
         if self.name and (package := LEARNERS[self.name].package) and find_spec(package) is None:
             raise InputError(f"learner {self.name!r} needs a package that is missing: pip install {package}")
-        if self.is_own:
+        if self.is_external:
             self.estimator("classification")  # the parameters are the same for either task
         return self
 
@@ -58,39 +58,39 @@ class Learner(BaseModel):
         return self.name or str(self.path).rpartition(".")[2]
 
     @property
-    def is_own(self) -> bool:
+    def is_external(self) -> bool:
         """Whether this is an external estimator, which gets the table with as little change as possible."""
         return self.name is None or LEARNERS[self.name].package is not None
 
-    def parameter(self, name: str) -> str:
+    def parameter_name(self, name: str) -> str:
         """scikit-learn's name for one of this learner's parameters."""
         return LEARNERS[self.name].aliases.get(name, name) if self.name else name
 
-    def chosen(self, estimator: BaseEstimator) -> set[str]:
+    def explicit_params(self, estimator: BaseEstimator) -> set[str]:
         """The names of the parameters that the user set on `estimator`: this learner, or its last step."""
         names = {*self.params} if self.name else {*self.params, *changed_params(estimator)}
         # From scikit-learn 1.10 on, logistic regression's `alpha` is another way to set `C`.
         return names | {"C"} if "alpha" in names and hasattr(estimator, "C") else names
 
-    def recorded(self) -> dict[str, Any] | None:
+    def to_config(self) -> dict[str, Any] | None:
         """The learner as it would be written in a config, or None if JSON cannot describe the estimator."""
         if self.instance is not None:
-            return describe(self.instance)
-        plain = self.model_copy(update={"params": as_plain(self.params)})
+            return describe_estimator(self.instance)
+        plain = self.model_copy(update={"params": to_plain_value(self.params)})
         return plain.model_dump(mode="json", by_alias=True, exclude_defaults=True)
 
     def estimator(self, task: str) -> BaseEstimator:
         """Build an unfitted estimator. An unset `random_state` becomes 0, to avoid NumPy's global state."""
         if self.instance is not None:
-            estimator = fresh(self.instance)
+            estimator = safe_clone(self.instance)
         elif self.name is None:
-            estimator = construct(str(self.path), self.params)
+            estimator = build_estimator(str(self.path), self.params)
         elif task == "classification":
-            estimator = construct(
+            estimator = build_estimator(
                 str(LEARNERS[self.name].classifier), LEARNERS[self.name].params | self.params
             )
         elif regressor := LEARNERS[self.name].regressor:
-            estimator = construct(regressor, self.params)
+            estimator = build_estimator(regressor, self.params)
         else:
             regressors = ", ".join(name for name, kind in LEARNERS.items() if kind.regressor)
             raise InputError(f"learner {self.name!r} cannot do regression. Choose from: {regressors}.")

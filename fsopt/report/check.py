@@ -7,11 +7,11 @@ from math import isnan, nan
 
 import numpy as np
 
-from fsopt.report.published import Paper, source_of
-from fsopt.report.study import Scorecard, Study, caveats, grouped, missing
+from fsopt.report.formatting import list_few, metric_title, number
+from fsopt.report.published import Paper, paper_of
+from fsopt.report.study import Scorecard, Study, caveats, group_by, partial_results_note
 from fsopt.report.table import Column, Table
 from fsopt.report.verdict import LOWER_IS_BETTER
-from fsopt.report.words import metric_title, number, some
 
 REPRODUCED, BETTER, KNOWN = "reproduced", "better", "not reproduced (known)"
 MISSED, UNFINISHED, REACHED, UNDER = "NOT REPRODUCED", "UNFINISHED", "floor reached", "UNDER FLOOR"
@@ -31,21 +31,21 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Audit:
+class CheckResult:
     findings: list[Finding]
     problems: list[str]  # why the check fails; empty if it passes
     summary: str
     table: Table
 
 
-def check(study: Study) -> Audit:
+def check(study: Study) -> CheckResult:
     """Compare the published values with the study's, under the paper's protocol if it names one."""
-    paper = source_of(study)
+    paper = paper_of(study)
     cards = [card for card in study.cards if paper.protocol in (None, card.entry.protocol)]
     cells, floors = list(_cells(paper, cards)), list(_floors(paper, cards))
     findings = cells + floors
     counts = Counter(finding.verdict for finding in findings)
-    problems = [partial] if (partial := missing(study.cards)) else []
+    problems = [partial] if (partial := partial_results_note(study.cards)) else []
     problems += [f"Cells not reproduced: {counts[MISSED]}."] if counts[MISSED] else []
     problems += [f"Mean fitness under its floor on data sets: {counts[UNDER]}."] if counts[UNDER] else []
     summary = f"Of {len(cells)} published cells, {counts[REPRODUCED]} are reproduced, {counts[BETTER]} better"
@@ -65,9 +65,9 @@ def check(study: Study) -> Audit:
         if f.verdict == KNOWN
     ]
     if uncovered := _uncovered(paper, cards):
-        notes.append(f"Published, but not run here: {some(uncovered)}.")
+        notes.append(f"Published, but not run here: {list_few(uncovered)}.")
         if study.manifest.paper:  # an error only for a user's file: a bundled paper spans several configs
-            problems.append(f"No result has the labels of: {some(uncovered)}.")
+            problems.append(f"No result has the labels of: {list_few(uncovered)}.")
     rows = [
         [
             f.method,
@@ -83,7 +83,7 @@ def check(study: Study) -> Audit:
         Column("Verdict", text=True),
     ]
     table = Table("check", f"{study.manifest.name} against {paper.citation}", columns, rows, notes, stubs=3)
-    return Audit(findings, problems, summary, table)
+    return CheckResult(findings, problems, summary, table)
 
 
 def _cells(paper: Paper, cards: list[Scorecard]) -> Iterator[Finding]:
@@ -115,19 +115,19 @@ def _matching_cards(
     candidates = [
         card
         for card in cards
-        if card.entry.algorithm == algorithm and (card.leading or measure != "n_features")
+        if card.entry.algorithm == algorithm and (card.is_primary or measure != "n_features")
     ]
     if dataset != "mean":
         return [[card] for card in candidates if card.entry.dataset == dataset]
     candidates = [card for card in candidates if card.entry.dataset in paper.mean_of]
-    groups = grouped(candidates, [f"{card.entry.protocol} {card.learner}" for card in candidates]).values()
+    groups = group_by(candidates, [f"{card.entry.protocol} {card.learner}" for card in candidates]).values()
     return [same for same in groups if len(same) == len(paper.mean_of)]
 
 
 def _floors(paper: Paper, cards: list[Scorecard]) -> Iterator[Finding]:
     for card in cards:
         floor = paper.floors.get(card.entry.algorithm, {}).get(card.entry.dataset)
-        if floor is not None and card.leading:
+        if floor is not None and card.is_primary:
             ours = card.mean("fitness") if card.complete else nan
             verdict = UNFINISHED if not card.complete else REACHED if ours >= floor else UNDER
             yield Finding(card.dataset.title, card.title, "fitness", floor, ours, verdict)

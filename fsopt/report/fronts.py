@@ -8,7 +8,7 @@ from math import nan
 import numpy as np
 
 from fsopt.experiment.record import Record
-from fsopt.report.statistics import rounded
+from fsopt.report.statistics import round_scores
 from fsopt.scoring.pareto import first_front, hypervolume
 
 FRONT_MEASURES = ("hypervolume", "training_hypervolume", "igd", "training_igd")
@@ -34,7 +34,7 @@ class Fronts:
         """The (share, error) of the records' non-dominated subsets, the smallest subset first."""
         pairs = [(p.size, p.search_score if training else p.score) for r in records for p in r.front]
         sizes, scores = np.reshape([pair for pair in pairs if pair[1] is not None], (-1, 2)).T
-        first = first_front(rounded(scores), sizes)
+        first = first_front(round_scores(scores), sizes)
         return np.c_[sizes[first] / self._n_features, 1 - scores[first]]
 
     @cached_property

@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict
 
+from fsopt.report.formatting import list_few
 from fsopt.report.study import Scorecard, Study
 from fsopt.report.tables.sweeps import on_dependency_curve
-from fsopt.report.words import some
 
 
 def failures(study: Study) -> list[str]:
@@ -30,6 +30,7 @@ def job_notes(study: Study) -> list[str]:
             for note in dict.fromkeys(note for record in card.records for note in record.notes):
                 noted[note].append(card)
     return [
-        f"{some(card.title for card in cards)} on {some(card.dataset.title for card in cards)}: {note}"
+        f"{list_few(card.title for card in cards)} on "
+        f"{list_few(card.dataset.title for card in cards)}: {note}"
         for note, cards in noted.items()
     ]

@@ -9,7 +9,7 @@ from fsopt.experiment.record import Manifest, Results
 from fsopt.report.figures import canvas
 from fsopt.report.page.html import html, sections
 from fsopt.report.study import Study
-from fsopt.report.table import Chart, Sketch, Table
+from fsopt.report.table import Chart, RenderedChart, Table
 from fsopt.report.tables import (
     comparison,
     convergence,
@@ -22,7 +22,7 @@ from fsopt.report.tables import (
     summary,
     sweeps,
 )
-from fsopt.report.tables.measures import folds_frame, summary_frame
+from fsopt.report.tables.frames import folds_frame, summary_frame
 from fsopt.report.tables.spreadsheet import csv_text
 
 # What a config may list under `tables`. A layout yields nothing where it does not apply.
@@ -71,8 +71,8 @@ def write_outputs(
     }
     files |= {f"tables/{t.name}.{suffix}": write(t) for t in tables for suffix, write in _FORMATS.items()}
 
-    def save_chart(chart: Chart | Sketch) -> bytes:
-        if isinstance(chart, Sketch):
+    def save_chart(chart: Chart | RenderedChart) -> bytes:
+        if isinstance(chart, RenderedChart):
             files.update({} if chart.small else {f"figures/details/{chart.name}.svg": chart.svg})
             return chart.svg.encode()
         subfolder = "figures" if chart in items else "figures/details"

@@ -9,11 +9,11 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError,
 
 from fsopt.errors import InputError, suggestion
 from fsopt.experiment.record import Manifest, Protocol
-from fsopt.folders import names_file
+from fsopt.folders import is_path_setting
+from fsopt.report.formatting import has_units, number
 from fsopt.report.fronts import FRONT_MEASURES
 from fsopt.report.study import SEARCH_MEASURES, Scorecard, Study
-from fsopt.report.words import has_units, number
-from fsopt.scoring.metrics import METRICS, metric_named
+from fsopt.scoring.metrics import METRICS, get_metric
 
 T = TypeVar("T")
 
@@ -60,7 +60,7 @@ class Paper(BaseModel):
     def title(self, layout: str, title: str) -> str:
         return f"{self.tables[layout]}. {title}" if layout in self.tables else title
 
-    def falls_short(self, card: Scorecard) -> bool:
+    def has_smaller_budget(self, card: Scorecard) -> bool:
         """Whether the search had a smaller evaluation budget than in the paper."""
         budget, settings = self.budgets.get(card.entry.algorithm), card.entry.settings
         if budget is None or (swarm := budget.swarm_size.get(card.entry.dataset)) is None:
@@ -72,7 +72,9 @@ class Paper(BaseModel):
         """A sentence for each algorithm that ran on a smaller budget than published."""
         notes = []
         for label, budget in self.budgets.items():
-            if short := [card for card in cards if card.entry.algorithm == label and self.falls_short(card)]:
+            if short := [
+                card for card in cards if card.entry.algorithm == label and self.has_smaller_budget(card)
+            ]:
                 ours = {
                     key: _format_range([card.entry.settings.get(key) for card in short])
                     for key in ("swarm_size", "iterations", "max_evaluations")
@@ -87,7 +89,7 @@ class Paper(BaseModel):
         return notes
 
 
-def source_of(study: Study) -> Paper:
+def paper_of(study: Study) -> Paper:
     """The paper that the config names under `published`."""
     manifest = study.manifest
     if manifest.paper is not None:
@@ -104,7 +106,7 @@ def with_paper(manifest: Manifest) -> Manifest:
     """A copy of the manifest that holds the contents of the user's `published` file, not its path."""
     if not manifest.published:
         return manifest
-    if not names_file("published", manifest.published):
+    if not is_path_setting("published", manifest.published):
         return manifest.model_copy(update={"published": manifest.published.lower()})
     path = Path(manifest.published)
     paper = _normalise_names(_read(path), manifest, path).model_dump(exclude_defaults=True)
@@ -147,7 +149,7 @@ def _measure(name: str, manifest: Manifest, path: Path) -> str:
     if name.lower() in computed:
         return name.lower()
     try:
-        metric = metric_named(name).name
+        metric = get_metric(name).name
     except InputError:
         raise InputError(
             f"published: {path}: unknown measure {name!r}. {suggestion(name, computed)}"

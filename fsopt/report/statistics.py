@@ -26,7 +26,7 @@ class Shift(NamedTuple):
     direction: int  # 1 or -1 if significant, else 0
 
 
-def rounded(scores: np.ndarray) -> np.ndarray:
+def round_scores(scores: np.ndarray) -> np.ndarray:
     """Round off floating-point noise, so that the order of a summation cannot break a tie."""
     return scores.round(_DIGITS)
 
@@ -64,12 +64,12 @@ def rank_sum(first: np.ndarray, second: np.ndarray) -> Shift:
 
 def mean_ranks(scores: np.ndarray) -> np.ndarray:
     """Each method's mean rank, from (n_datasets, n_methods) scores. 1 is best; ties are averaged."""
-    return stats.rankdata(-rounded(scores), axis=1).mean(axis=0)
+    return stats.rankdata(-round_scores(scores), axis=1).mean(axis=0)
 
 
 def friedman(scores: np.ndarray) -> float:
     """The p-value of Friedman's test that all methods rank alike."""
-    scores = rounded(scores)
+    scores = round_scores(scores)
     return float(stats.friedmanchisquare(*scores.T).pvalue) if np.ptp(scores, axis=1).any() else 1.0
 
 
@@ -87,7 +87,7 @@ def critical_difference(methods: int, sets: int) -> float:
 
 def wilcoxon(differences: np.ndarray) -> float:
     """The p-value of the signed-rank test; as in Demšar, ties count half to each side."""
-    differences = rounded(differences)
+    differences = round_scores(differences)
     if not differences.any():
         return 1.0
     if len(differences) > _MAX_ENUMERATED:

@@ -9,9 +9,9 @@ from typing import TypeVar
 import numpy as np
 
 from fsopt.experiment.record import DatasetInfo, Entry, Record, Results
+from fsopt.report.formatting import capital, decimals, has_units, learner_title, metric_title, number
 from fsopt.report.fronts import FRONT_MEASURES, Fronts
-from fsopt.report.verdict import Design, Difference, compare, leak_warning
-from fsopt.report.words import capital, decimals, has_units, learner_title, metric_title, number
+from fsopt.report.verdict import Difference, SampleSizes, compare, leak_warning
 
 T = TypeVar("T")
 
@@ -53,7 +53,7 @@ class Scorecard:
         return self.entry.selects
 
     @property
-    def leading(self) -> bool:
+    def is_primary(self) -> bool:
         """True for an entry's first learner. Learner-independent results are read from this scorecard."""
         return self.learner == self.entry.learners[0]
 
@@ -81,9 +81,9 @@ class Scorecard:
 
     def values(self, measure: str) -> np.ndarray:
         """The measure for each record; NaN where it is undefined."""
-        return np.array([self.measured(record, measure) for record in self.records], dtype=float)
+        return np.array([self.value_of(record, measure) for record in self.records], dtype=float)
 
-    def measured(self, record: Record, measure: str) -> float | None:
+    def value_of(self, record: Record, measure: str) -> float | None:
         if measure == "n_features":
             return len(record.features)
         if measure in FRONT_MEASURES:
@@ -98,15 +98,15 @@ class Scorecard:
         return self.values(measure).reshape(-1, runs)
 
     @property
-    def design(self) -> Design:
+    def sample_sizes(self) -> SampleSizes:
         test_rows = float(np.mean([record.n_test for record in self.records]))
-        return Design(self.dataset.rows, test_rows, list(self.dataset.classes.values()))
+        return SampleSizes(self.dataset.rows, test_rows, list(self.dataset.classes.values()))
 
     def against(self, other: "Scorecard", measure: str) -> Difference | None:
         """The difference from `other`, or None unless both are complete and the measure is defined."""
         if not (self.complete and other.complete):
             return None
-        return compare(measure, self.by_split(measure), other.by_split(measure), self.design)
+        return compare(measure, self.by_split(measure), other.by_split(measure), self.sample_sizes)
 
     def mean(self, measure: str) -> float:
         values = self.values(measure)
@@ -123,9 +123,9 @@ class Scorecard:
         text = number(self.mean(measure), digits)
         if spread and not isnan(sd := self.sd(measure)):
             text += f" ± {number(sd, digits)}"
-        return self.marked(text)
+        return self.mark_partial(text)
 
-    def marked(self, text: str) -> str:
+    def mark_partial(self, text: str) -> str:
         """The text, with a dagger if some jobs are missing; 'failed' or 'pending' if all are."""
         if not self.records:
             return "failed" if self.failed else "pending"
@@ -178,13 +178,13 @@ class Study:
                 )
                 for name in entry.learners
             ]
-        self._by_dataset = grouped(self.cards, [card.entry.dataset for card in self.cards])
+        self._by_dataset = group_by(self.cards, [card.entry.dataset for card in self.cards])
         self.metrics = {label: self.metric(datasets[label]) for label in self._by_dataset}
 
     def by_protocol(self, *, sweeps: bool = True) -> dict[str, list[Scorecard]]:
         """Without `sweeps`, swept entries are left out unless all are swept."""
         cards = self.cards if sweeps else [card for card in self.cards if not card.entry.swept] or self.cards
-        return grouped(cards, [card.entry.protocol for card in cards])
+        return group_by(cards, [card.entry.protocol for card in cards])
 
     def stem(self, name: str, protocol: str) -> str:
         """The file name, without suffix, of a table that is written once per protocol."""
@@ -221,7 +221,7 @@ def _front_key(entry: Entry) -> tuple[str, str, str]:
     return entry.dataset, entry.protocol, entry.metric
 
 
-def grouped(items: Iterable[T], keys: Iterable[str]) -> dict[str, list[T]]:
+def group_by(items: Iterable[T], keys: Iterable[str]) -> dict[str, list[T]]:
     """The items by their keys, in order of first appearance."""
     groups: dict[str, list[T]] = {}
     for item, key in zip(items, keys, strict=True):
@@ -230,12 +230,12 @@ def grouped(items: Iterable[T], keys: Iterable[str]) -> dict[str, list[T]]:
 
 
 def by_dataset(cards: Sequence[Scorecard]) -> list[list[Scorecard]]:
-    return list(grouped(cards, [card.entry.dataset for card in cards]).values())
+    return list(group_by(cards, [card.entry.dataset for card in cards]).values())
 
 
 def per_search(cards: Sequence[Scorecard]) -> list[Scorecard]:
     """One scorecard per entry, for what does not depend on the evaluating learner."""
-    return [card.without_learner() for card in cards if card.leading]
+    return [card.without_learner() for card in cards if card.is_primary]
 
 
 def protocol_heading(card: Scorecard) -> str:
@@ -255,25 +255,25 @@ def unit(cards: Sequence[Scorecard]) -> str:
 def caveats(cards: Sequence[Scorecard]) -> list[str]:
     """The notes for a table of test scores: the protocol, followed by `warning_notes`."""
     notes = [_PROTOCOL_NOTES[card.entry.protocol] for card in cards]
-    return list(dict.fromkeys(notes + cautions(cards)))
+    return list(dict.fromkeys(notes + warning_notes(cards)))
 
 
-def cautions(cards: Sequence[Scorecard]) -> list[str]:
+def warning_notes(cards: Sequence[Scorecard]) -> list[str]:
     """The notes for every table: optimistic protocols, target leakage and unfinished jobs."""
     notes = [_PROTOCOL_NOTES[card.entry.protocol] for card in cards if not card.unseen]
     notes += leak_warning([name for card in cards for name in card.kept_leaks()])
-    if note := missing(cards):
+    if note := partial_results_note(cards):
         notes.append(f"{note} {PARTIAL} marks a mean over some {unit(cards)}s only.")
     return list(dict.fromkeys(notes))
 
 
-def stamp(cards: Sequence[Scorecard]) -> str:
+def short_caveat(cards: Sequence[Scorecard]) -> str:
     """The caveats in a few words, to print on a figure."""
     seen = "" if all(card.unseen for card in cards) else f"{SAW_TEST_ROWS}."
-    return f"{seen} Partial results.".strip() if missing(cards) else seen
+    return f"{seen} Partial results.".strip() if partial_results_note(cards) else seen
 
 
-def missing(cards: Sequence[Scorecard]) -> str:
+def partial_results_note(cards: Sequence[Scorecard]) -> str:
     """A sentence that counts the finished and failed jobs; empty if all have finished."""
     entries = {id(card.entry): card for card in cards}.values()
     jobs, failed = sum(len(card.entry.jobs) for card in entries), sum(card.failed for card in entries)

@@ -71,7 +71,7 @@ class Table:
                 row[i] = ""
         return shown
 
-    def unpaired(self) -> "Table":
+    def split_pairs(self) -> "Table":
         """A copy in which each `a/b` column is split into two."""
         columns = [
             Column(f"{column.label} {side}".strip(), column.group)
@@ -88,7 +88,7 @@ class Table:
         ]
         return Table(self.name, self.title, columns, rows, self.notes, self.stubs)
 
-    def part(self, columns: Iterable[int]) -> "Table":
+    def select_columns(self, columns: Iterable[int]) -> "Table":
         """A copy with only the row labels and these columns."""
         kept = [*range(self.stubs), *columns]
         rows = [[row[i] for i in kept] for row in self.rows]
@@ -116,10 +116,12 @@ class Table:
 
         fewest = len(pack(room))
         even = next(parts for parts in map(pack, range(max(room, 0) + 1)) if len(parts) <= fewest)
-        return [self.part(columns) for columns in even]
+        return [self.select_columns(columns) for columns in even]
 
     def without_empty_columns(self) -> "Table":
-        return self.part(i for i in range(self.stubs, len(self.columns)) if any(row[i] for row in self.rows))
+        return self.select_columns(
+            i for i in range(self.stubs, len(self.columns)) if any(row[i] for row in self.rows)
+        )
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,7 @@ class Chart:
 
 
 @dataclass(frozen=True)
-class Sketch:
+class RenderedChart:
     """A figure that appears only on the page, already rendered as SVG."""
 
     name: str  # the file name without suffix
@@ -151,5 +153,5 @@ class Section:
     anchor: str
     title: str
     intro: str
-    items: Sequence[Table | Chart | Sketch]
+    items: Sequence[Table | Chart | RenderedChart]
     folded: bool = False

@@ -11,8 +11,8 @@ from math import isnan, nan, sqrt
 import numpy as np
 
 from fsopt.report import statistics
+from fsopt.report.formatting import decimals, has_units, list_few, signed, unnegated_title
 from fsopt.report.statistics import CONFIDENCE, NORMAL_QUANTILE
-from fsopt.report.words import decimals, has_units, signed, some, unnegated_title
 from fsopt.scoring.metrics import METRICS
 
 # Non-inferiority margins: absolute for a score, and relative for a measure to minimise, such as an error.
@@ -29,7 +29,7 @@ class Verdict(StrEnum):
 
 
 @dataclass(frozen=True)
-class Design:
+class SampleSizes:
     """The sample sizes that determine the sampling noise of a test score."""
 
     rows: int  # in the whole table
@@ -40,7 +40,7 @@ class Design:
     def test_to_train(self) -> float:
         return self.test_rows / max(self.rows - self.test_rows, 1)
 
-    def step(self, measure: str) -> float:
+    def score_step(self, measure: str) -> float:
         """How much one test row can change a split's score; 0 for a measure that does not count rows."""
         counts = METRICS[measure].counts if measure in METRICS else None
         if counts == "all rows":
@@ -51,7 +51,7 @@ class Design:
         averaged = counts == "each class" or len(self.class_rows) > 2
         return 1 / max(rarest, 1) / (max(len(self.class_rows), 1) if averaged else 1)
 
-    def least_spread(self, measure: str, gain: float, splits: int) -> float:
+    def min_std(self, measure: str, gain: float, splits: int) -> float:
         """A lower bound on the standard deviation of a split's score difference, from sampling test rows.
 
         The observed deviation can be too small by chance, above all for scores that count rows. But two
@@ -59,7 +59,7 @@ class Design:
         variance. One extra row allows for unobserved disagreement: per split or, if the models tie, in the
         whole table.
         """
-        if not (step := self.step(measure)):
+        if not (step := self.score_step(measure)):
             return 0
         gained = abs(gain) / step
         disjoint_splits = min(splits, self.rows / self.test_rows)
@@ -104,7 +104,7 @@ class Difference:
         return sentence
 
 
-def compare(measure: str, scores: np.ndarray, reference: np.ndarray, sizes: Design) -> Difference | None:
+def compare(measure: str, scores: np.ndarray, reference: np.ndarray, sizes: SampleSizes) -> Difference | None:
     """Compare two (n_splits, n_runs) arrays by the corrected t-test, or one split by the rank-sum test.
 
     Splits with an undefined value are left out. Returns None if no split remains.
@@ -115,10 +115,12 @@ def compare(measure: str, scores: np.ndarray, reference: np.ndarray, sizes: Desi
     sign = -1 if measure in LOWER_IS_BETTER else 1
     level = abs(float(reference[defined].mean()))
     scale = level if has_units(measure) and level else 1
-    ours, other = (scale * statistics.rounded(sign * both[defined] / scale) for both in (scores, reference))
-    gains = scale * statistics.rounded((ours.mean(axis=1) - other.mean(axis=1)) / scale)
+    ours, other = (
+        scale * statistics.round_scores(sign * both[defined] / scale) for both in (scores, reference)
+    )
+    gains = scale * statistics.round_scores((ours.mean(axis=1) - other.mean(axis=1)) / scale)
     gain, (splits, runs) = float(gains.mean()), ours.shape
-    min_std = sizes.least_spread(measure, gain, splits)
+    min_std = sizes.min_std(measure, gain, splits)
 
     if splits > 1:
         low, high = statistics.corrected_interval(gains, sizes.test_to_train, min_std)
@@ -131,12 +133,12 @@ def compare(measure: str, scores: np.ndarray, reference: np.ndarray, sizes: Desi
     else:
         low, high, direction = nan, nan, 0
 
-    margin = RELATIVE_MARGIN * level if is_amount(measure) else MARGIN
+    margin = RELATIVE_MARGIN * level if is_minimised(measure) else MARGIN
     if direction:
         verdict = Verdict.BETTER if direction > 0 else Verdict.WORSE
     else:
         verdict = Verdict.AS_GOOD if low >= -margin else Verdict.CANNOT_TELL
-    if is_amount(measure):
+    if is_minimised(measure):
         gain, low, high = -gain, -high, -low
     digits = 1 if measure == "n_features" else decimals(measure, level)
     return Difference(
@@ -144,23 +146,25 @@ def compare(measure: str, scores: np.ndarray, reference: np.ndarray, sizes: Desi
     )
 
 
-def score_interval(metric: str, scores: np.ndarray, sizes: Design) -> tuple[float, float] | None:
+def score_interval(metric: str, scores: np.ndarray, sizes: SampleSizes) -> tuple[float, float] | None:
     """The confidence interval of the mean score, clipped to the metric's range. None for one split."""
     if len(scores) < 2:
         return None
-    min_std = sizes.least_spread(metric, 1 - scores.mean(), len(scores))
+    min_std = sizes.min_std(metric, 1 - scores.mean(), len(scores))
     low, high = statistics.corrected_interval(scores, sizes.test_to_train, min_std)
-    if sizes.step(metric) and not METRICS[metric].signed:
+    if sizes.score_step(metric) and not METRICS[metric].signed:
         low = max(low, 0)
     return low, min(high, 0 if has_units(metric) else max(1, scores.max()))
 
 
-def is_amount(measure: str) -> bool:
+def is_minimised(measure: str) -> bool:
     """Whether reports show the measure as lower-is-better, like an error or a subset size."""
     return has_units(measure) or measure in LOWER_IS_BETTER
 
 
-def against_guessing(metric: str, scores: np.ndarray, guessing: float | None, sizes: Design) -> list[str]:
+def against_guessing(
+    metric: str, scores: np.ndarray, guessing: float | None, sizes: SampleSizes
+) -> list[str]:
     """The verdict against `guessing`, the score of a constant prediction, if the metric has one."""
     if guessing is None or not (difference := compare(metric, scores, np.full_like(scores, guessing), sizes)):
         return []
@@ -178,6 +182,6 @@ def leak_warning(kept_leaks: Sequence[str]) -> list[str]:
         return []
     what = "is kept, and is a likely leak" if len(kept_leaks) == 1 else "are kept, and are likely leaks"
     return [
-        f"Do not trust these scores yet: {some(map(repr, kept_leaks))} {what}. Name under `drop` any column "
-        "that is filled in only once the target is known."
+        f"Do not trust these scores yet: {list_few(map(repr, kept_leaks))} {what}. Name under `drop` any "
+        "column that is filled in only once the target is known."
     ]

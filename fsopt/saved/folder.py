@@ -12,23 +12,23 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from fsopt.algorithms.final import final_model
-from fsopt.algorithms.resolve import with_forms
-from fsopt.config.layers import checked
+from fsopt.algorithms.final_model import final_model
+from fsopt.algorithms.resolve import with_input_formats
+from fsopt.config.layers import parse_keys
 from fsopt.data.arrays import as_table
 from fsopt.data.dataset import Dataset, as_frame
-from fsopt.data.match import check_has, to_matrix, to_target
-from fsopt.data.reading import Reading
+from fsopt.data.match import check_has_columns, to_matrix, to_target
+from fsopt.data.read_options import ReadOptions
 from fsopt.data.source import Source, name_or_path, read_table
-from fsopt.data.table import RawTable, listed
+from fsopt.data.table import RawTable, format_list
 from fsopt.errors import InputError
 from fsopt.experiment import code
 from fsopt.learners.calibration import threshold_of
 from fsopt.report import notebook
 from fsopt.saved import model, text
+from fsopt.saved.data_drift import detect_drift, reference_profiles
 from fsopt.saved.record import FILE, SelectionRecord, read_record, table_hash
 from fsopt.saved.training import training_rows
-from fsopt.saved.usual import departures, usual_values
 from fsopt.scoring.settings import Settings
 
 # The reading keys that say what cells mean, and so also apply to new files with the same columns.
@@ -36,7 +36,7 @@ _REUSED_READING_KEYS = ("missing", "not_missing", "case", "dates")
 _ROWS_AT_ONCE = 10_000  # a model may expand each row into thousands of features
 
 
-class NoModel(InputError):
+class ModelUnavailableError(InputError):
     """The saved model cannot be used; the message says how to fit it again."""
 
 
@@ -66,8 +66,8 @@ class SavedSelection:
         assert self.folder is not None
         try:
             return model.load(self.folder, self.record)
-        except model.Unusable as error:
-            raise NoModel(
+        except model.ModelFileError as error:
+            raise ModelUnavailableError(
                 f"The model in {self.folder} cannot be used: {error}. To fit it again with the saved "
                 "columns and parameters, give the training table to `fsopt apply --refit TABLE`, or to "
                 "`refit` in Python."
@@ -81,7 +81,7 @@ class SavedSelection:
             return table.iloc[:, positions]
         if type(table).__module__.startswith("polars."):
             return table[:, positions]
-        return cells.as_typed(self.features)
+        return cells.raw_frame(self.features)
 
     def predict(self, table: Any) -> np.ndarray:
         """A prediction for each row. Warns if a column has clearly drifted since training."""
@@ -105,7 +105,7 @@ class SavedSelection:
 
     def _checked_matrix(self, table: Any) -> np.ndarray:
         X, _ = self.matrix(self.read(table))
-        for message in self.alarms(X):
+        for message in self.drift_warnings(X):
             warnings.warn(message, stacklevel=3)
         return X
 
@@ -116,8 +116,8 @@ class SavedSelection:
         that the record could not describe must be passed as `learner`.
         """
         record, settings = self.record, self._model_settings(trust, learner)
-        data = self._training_rows(table, whole=settings.learner.is_own)
-        settings = with_forms(settings, data, record.model.columns or data.names)
+        data = self._training_rows(table, whole=settings.learner.is_external)
+        settings = with_input_formats(settings, data, record.model.columns or data.names)
         mask = np.isin(data.names, self.features)
         kept = data.columns(mask)
         if kept.names != self.features:  # the file has them in another order
@@ -129,13 +129,16 @@ class SavedSelection:
             settings, data, mask, record.model.tuned, record.seed, named=True, calibrated=calibrated
         )
         self.threshold = threshold_of(self.model, record.positive) if calibrated else None
-        self.table_hash, self._reference = table_hash(data.columns(mask).X), usual_values(data.columns(mask))
+        self.table_hash, self._reference = (
+            table_hash(data.columns(mask).X),
+            reference_profiles(data.columns(mask)),
+        )
         return self
 
     def _model_settings(self, trust: bool, learner: Any) -> Settings:
         record, given = self.record.model, self.record.model.settings
         if learner is not None:
-            return checked(Settings, given | {"learner": learner})
+            return parse_keys(Settings, given | {"learner": learner})
         if not record.refittable:
             raise InputError(
                 f"{FILE} could not describe the estimator that this selection was made with. To fit it "
@@ -147,29 +150,31 @@ class SavedSelection:
                     f"To refit, fsopt must import and run the learner that {FILE} names: "
                     f"{given['learner']!r}. If you trust it, add --trust (`trust=True` in Python)."
                 )
-            code.look_in(Path.cwd())
-            is_bare = not isinstance(checked(Settings, given).learner.estimator(self.record.task), Pipeline)
+            code.add_import_path(Path.cwd())
+            is_bare = not isinstance(
+                parse_keys(Settings, given).learner.estimator(self.record.task), Pipeline
+            )
             if record.calibrated is None and is_bare:  # version 0.1.0 standardised its input
                 given = {"scale": "standard"} | given
-        return checked(Settings, given)
+        return parse_keys(Settings, given)
 
     def read(self, table: Any, reading: dict[str, Any] | None = None) -> RawTable:
         """Read a table, and check that it has the kept columns. `reading` has keys such as `sheet`."""
         known = {key: value for key, value in self.record.source.items() if key in _REUSED_READING_KEYS}
         if not isinstance(table, str | PathLike):
-            cells = replace(as_table(table, "the table"), reading=checked(Reading, known))
+            cells = replace(as_table(table, "the table"), options=parse_keys(ReadOptions, known))
         else:
-            given = checked(Reading, known | (reading or {})).model_dump(exclude_unset=True)
+            given = parse_keys(ReadOptions, known | (reading or {})).model_dump(exclude_unset=True)
             expected = [*self.features, self.record.target]
-            cells = read_table(checked(Source, origin(table) | given), expected)
-        check_has(cells, self.features)
+            cells = read_table(parse_keys(Source, source_keys(table) | given), expected)
+        check_has_columns(cells, self.features)
         width, original = len(cells.header), self.record.n_columns
         unlabelled = self.record.target == f"column_{width + 1}" and width + 1 == original
         if not any(cells.header) and original not in (None, width) and not unlabelled:
             raise InputError(
                 f"{cells.place} has no header, so its {width} columns cannot be matched with the {original} "
                 "that the selection was made from. Give it the same columns, or a header that names "
-                f"{listed(self.features)}."
+                f"{format_list(self.features)}."
             )
         return cells
 
@@ -177,14 +182,14 @@ class SavedSelection:
         """The kept columns in the form of `Dataset.X`, and notes."""
         X, notes = to_matrix(cells, self.record.columns)
         if empty := list(compress(self.features, np.isnan(X).all(axis=0))):
-            notes.append(f"These kept columns have no value that the model can use: {listed(empty)}.")
+            notes.append(f"These kept columns have no value that the model can use: {format_list(empty)}.")
         return X, notes
 
-    def alarms(self, X: np.ndarray) -> list[str]:
+    def drift_warnings(self, X: np.ndarray) -> list[str]:
         """A sentence for each column of `X` that has drifted from its reference profile."""
-        return departures(self._reference, self.record.columns, X)
+        return detect_drift(self._reference, self.record.columns, X)
 
-    def labelled(self, cells: RawTable, X: np.ndarray) -> tuple[Dataset, list[str]]:
+    def labelled_rows(self, cells: RawTable, X: np.ndarray) -> tuple[Dataset, list[str]]:
         """The rows of `X` that have a label in `cells`, and notes. Unknown labels are coded `n_classes`."""
         record = self.record
         y, notes = to_target(cells, record.target, record.classes, record.target_notation)
@@ -197,8 +202,8 @@ class SavedSelection:
 
     def _training_rows(self, table: Any, *, whole: bool) -> Dataset:
         keys = {key: value for key, value in self.record.source.items() if key not in ("name", "path")}
-        reading = {key: value for key, value in keys.items() if key in Reading.model_fields}
-        keys |= origin(table) if isinstance(table, str | PathLike) else {"path": "the table"}
+        reading = {key: value for key, value in keys.items() if key in ReadOptions.model_fields}
+        keys |= source_keys(table) if isinstance(table, str | PathLike) else {"path": "the table"}
         return training_rows(self.record, partial(self.read, table, reading), keys, whole=whole)
 
 
@@ -208,7 +213,7 @@ def open_selection(folder: str | PathLike[str]) -> SavedSelection:
     return SavedSelection(read_record(path), path)
 
 
-def origin(table: str | PathLike[str]) -> dict[str, str]:
+def source_keys(table: str | PathLike[str]) -> dict[str, str]:
     """The dataset key for a file or, if there is no such file, for a name such as `sonar`."""
     return {"path": str(table)} if Path(table).is_file() else name_or_path(str(table))
 

@@ -14,28 +14,28 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from fsopt.algorithms.final import final_model, is_calibrated, model_notes
+from fsopt.algorithms.final_model import final_model, is_calibrated, model_notes
 from fsopt.algorithms.resolve import Setup
-from fsopt.config.layers import checked
+from fsopt.config.layers import parse_keys
 from fsopt.data.dataset import Dataset
 from fsopt.data.source import Source
 from fsopt.data.summary import describe
 from fsopt.errors import InputError
 from fsopt.experiment import runner, store
+from fsopt.experiment.inspection.driver import inspect_model
 from fsopt.experiment.job import Assignment
 from fsopt.experiment.plan import make_plan
-from fsopt.experiment.questions.ask import inspect_model
 from fsopt.experiment.record import Record, Results
-from fsopt.hashing import seeded
+from fsopt.hashing import seeded_rng
 from fsopt.learners.calibration import threshold_of
-from fsopt.report.answers.selection import Answers
+from fsopt.report.inspection.selection import Inspection
 from fsopt.report.outputs import write_outputs
 from fsopt.report.study import Study
 from fsopt.saved import model
-from fsopt.saved.folder import SavedSelection, origin
-from fsopt.saved.record import FILE, Estimate, Model, SelectionRecord, table_hash
+from fsopt.saved.data_drift import reference_profiles
+from fsopt.saved.folder import SavedSelection, source_keys
+from fsopt.saved.record import FILE, Estimate, ModelInfo, SelectionRecord, table_hash
 from fsopt.saved.request import Request, model_settings
-from fsopt.saved.usual import usual_values
 
 _UNFINISHED = ".unfinished"  # the staging subfolder, from which an interrupted command resumes
 _PENDING_RECORD = ".selection"  # the record's name while staged, since FILE would mark the folder finished
@@ -67,15 +67,15 @@ class _FinalSearch(Assignment):
         mask = np.isin(data.names, record.features)
         pipeline, rows = final_model(settings, data, mask, tuned, self.seed, named=True)
         if self.saving and (inspection := record.final_inspection):
-            rng = seeded(self.seed, "effects")
+            rng = seeded_rng(self.seed, "effects")
             names = list(inspection.substitutes)
             inspection.partial_dependence = inspect_model(settings, data, pipeline, names, rng)
         try:
             content = model.dump(pipeline) if self.saving else None
-        except model.Unusable as error:
+        except model.ModelFileError as error:
             content = None
             record.notes.append(f"The model is not saved: {error}. `fsopt apply --refit TABLE` fits it anew.")
-        if self.saving and settings.learner.recorded() is None:
+        if self.saving and settings.learner.to_config() is None:
             record.notes.append(
                 f"{FILE} cannot describe the learner, which holds more than plain values and importable "
                 "classes. To fit it again, pass it: `selection.refit(table, learner=...)`."
@@ -91,7 +91,7 @@ def check_free(folder: Path) -> None:
 
 def free_folder(table: str) -> Path:
     """The first of `selections/NAME`, `selections/NAME-2` and so on that is free."""
-    stem = store.folder_name(checked(Source, origin(table)).title)
+    stem = store.folder_name(parse_keys(Source, source_keys(table)).title)
     return next(filter(_is_free, (Path("selections", stem if n == 1 else f"{stem}-{n}") for n in count(1))))
 
 
@@ -138,7 +138,7 @@ def _staging_folder(folder: Path) -> Iterator[Path]:
     """Yield a locked subfolder to work in. On success, its files move up into `folder`."""
     stage, existed = folder / _UNFINISHED, folder.exists()
     check_free(folder)
-    with store.claim(stage):
+    with store.lock_folder(stage):
         try:
             check_free(folder)  # another run may have finished while this one waited for the lock
             yield stage
@@ -166,14 +166,14 @@ def _record(request: Request, results: Results, fitted: _FinalFit) -> SelectionR
     data, settings, manifest = request.data, request.setup.settings, results.manifest
     kept = data.columns(np.isin(data.names, fitted.features))
     folds = [record for record in results.records if record.algorithm == fitted.algorithm]
-    estimate, inspection = _estimate(results, fitted), Answers.of(Study(results))
+    estimate, inspection = _estimate(results, fitted), Inspection.of(Study(results))
     chosen = Counter(name for record in folds for name in record.features)
     notes = [*fitted.notes, *(note for record in folds for note in record.notes)]
     if (n_lost := len(manifest.entries[0].jobs) - len(estimate.folds)) > 0:
         notes.append(
             f"{n_lost} of the folds gave no score and are left out of the estimate: {_why_no_score(results)}"
         )
-    learner, remapping = settings.learner.recorded(), settings.recipe(data).whole
+    learner, remapping = settings.learner.to_config(), settings.recipe(data).column_view
     calibrated = is_calibrated(settings, data) and hasattr(fitted.model, "predict_proba")
     return SelectionRecord(
         name=data.name,
@@ -182,7 +182,7 @@ def _record(request: Request, results: Results, fitted: _FinalFit) -> SelectionR
         estimate=estimate,
         frequency={name: round(times / len(folds), 4) for name, times in chosen.most_common()},
         sizes=list(inspection.curve.sizes) if inspection else [],
-        stand_ins=inspection.stand_ins if inspection else {},
+        stand_ins=inspection.substitutes if inspection else {},
         importance=inspection.importance if inspection else {},
         target=data.target,
         task=data.task,
@@ -193,7 +193,7 @@ def _record(request: Request, results: Results, fitted: _FinalFit) -> SelectionR
         class_rows=list(manifest.datasets[0].classes.values()),
         leaks=list(data.leaks),
         columns=kept.features,
-        usual=usual_values(kept),
+        usual=reference_profiles(kept),
         n_rows=data.n_rows,
         n_features=data.n_features,
         n_columns=data.n_features + len(data.ignored) + 1,
@@ -202,7 +202,7 @@ def _record(request: Request, results: Results, fitted: _FinalFit) -> SelectionR
         algorithm=manifest.entries[0].name,
         settings=request.changed,
         seed=manifest.seed,
-        model=Model(
+        model=ModelInfo(
             settings=model_settings(settings, data) | ({"learner": learner} if learner else {}),
             tuned=fitted.tuned,
             rows=fitted.model_rows,

@@ -2,14 +2,15 @@
 
 import hashlib
 import warnings
+from io import BytesIO
 from pathlib import Path
-from zipfile import ZIP_DEFLATED
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import sklearn
 from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.pipeline import Pipeline
 
-from fsopt.data.table import listed
+from fsopt.data.table import format_list
 from fsopt.saved.record import SelectionRecord
 
 FILE = "model.skops"
@@ -21,8 +22,8 @@ _ALLOWED = [
     "collections.OrderedDict",
     "fsopt.learners.c45.classifier.C45Classifier",
     "fsopt.learners.calibration.Thresholded",
-    "fsopt.learners.own.boosters.CodedLabels",
-    "fsopt.learners.own.frames.TypedFrame",
+    "fsopt.learners.external.boosters.CodedLabels",
+    "fsopt.learners.external.frames.TypedFrame",
     "functools.partial",  # boosting wraps check_array in one; its function must be allowed too
     "lightgbm.basic.Booster",
     "lightgbm.sklearn.LGBMClassifier",
@@ -45,7 +46,7 @@ _ALLOWED = [
 ]
 
 
-class Unusable(Exception):
+class ModelFileError(Exception):
     """A model cannot be saved or loaded. The message is a clause that callers put into a sentence."""
 
 
@@ -58,9 +59,11 @@ def dump(pipeline: Pipeline) -> bytes:
         if not (untrusted := set(io.get_untrusted_types(data=content)) - set(_ALLOWED)):
             io.loads(content, trusted=_ALLOWED)
     except Exception as error:  # raised by a custom class
-        raise Unusable(f"skops cannot store it ({error})") from error
+        raise ModelFileError(f"skops cannot store it ({error})") from error
     if untrusted:
-        raise Unusable(f"it holds types that fsopt does not load from a file: {listed(sorted(untrusted))}")
+        raise ModelFileError(
+            f"it holds types that fsopt does not load from a file: {format_list(sorted(untrusted))}"
+        )
     return content
 
 
@@ -70,26 +73,38 @@ def load(folder: Path, record: SelectionRecord) -> Pipeline:
     from skops.io.exceptions import UntrustedTypesFoundException
 
     if record.model.sha256 is None:
-        raise Unusable("its learner is of a kind that is not saved")
+        raise ModelFileError("its learner is of a kind that is not saved")
     saved_with = record.versions.get("scikit-learn", "")
     if saved_with.split(".")[:2] != sklearn.__version__.split(".")[:2]:
-        raise Unusable(
-            f"it was saved with scikit-learn {listed([saved_with])}, and this is {sklearn.__version__}"
+        raise ModelFileError(
+            f"it was saved with scikit-learn {format_list([saved_with])}, and this is {sklearn.__version__}"
         )
     if not (folder / FILE).is_file():
-        raise Unusable(f"{FILE} is missing")
+        raise ModelFileError(f"{FILE} is missing")
     content = (folder / FILE).read_bytes()
     if hashlib.sha256(content).hexdigest() != record.model.sha256:
-        raise Unusable(f"{FILE} is damaged, or belongs to another selection")
+        raise ModelFileError(f"{FILE} is damaged, or belongs to another selection")
     try:
         with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):  # patch release
-            pipeline = io.loads(content, trusted=_ALLOWED)
+            pipeline = io.loads(_with_current_paths(content), trusted=_ALLOWED)
     except UntrustedTypesFoundException as error:
-        raise Unusable(f"{FILE} holds types that fsopt does not load from a file") from error
+        raise ModelFileError(f"{FILE} holds types that fsopt does not load from a file") from error
     except ImportError as error:
-        raise Unusable(f"it needs the package {error.name}, which is not installed") from error
+        raise ModelFileError(f"it needs the package {error.name}, which is not installed") from error
     except Exception as error:
-        raise Unusable(f"{FILE} cannot be read ({type(error).__name__})") from error
+        raise ModelFileError(f"{FILE} cannot be read ({type(error).__name__})") from error
     if not isinstance(pipeline, Pipeline):
-        raise Unusable(f"{FILE} holds no pipeline")
+        raise ModelFileError(f"{FILE} holds no pipeline")
     return pipeline
+
+
+def _with_current_paths(content: bytes) -> bytes:
+    """A skops file that names fsopt's classes by their present modules. Version 0.2.0 had two elsewhere."""
+    migrated = BytesIO()
+    with ZipFile(BytesIO(content)) as old, ZipFile(migrated, "w") as new:
+        for name in old.namelist():
+            member = old.read(name)
+            if name == "schema.json":
+                member = member.replace(b'"fsopt.learners.own.', b'"fsopt.learners.external.')
+            new.writestr(name, member)
+    return migrated.getvalue()

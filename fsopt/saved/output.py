@@ -12,19 +12,19 @@ from fsopt.report.tables.spreadsheet import csv_text
 from fsopt.saved.folder import SavedSelection
 
 
-def reduced(saved: SavedSelection, cells: RawTable, also: Sequence[str]) -> pd.DataFrame:
+def reduced_table(saved: SavedSelection, cells: RawTable, also: Sequence[str]) -> pd.DataFrame:
     """The columns `also`, the kept ones, and the target if present, with their cells unchanged."""
     target = [saved.record.target] if saved.record.target in cells else []
     positions = [*sorted(cells.positions(also, "--with")), *map(cells.position, [*saved.features, *target])]
-    return cells.as_typed([cells.names[i] for i in dict.fromkeys(positions)])
+    return cells.raw_frame([cells.names[i] for i in dict.fromkeys(positions)])
 
 
 def predictions(saved: SavedSelection, cells: RawTable, X: np.ndarray, also: Sequence[str]) -> pd.DataFrame:
     """Each row's number in the file, its columns `also`, its prediction, and probabilities or a score."""
     record, classes = saved.record, saved.record.classes or []
-    parts = [pd.Series(cells.rows, name="row")]
+    parts = [pd.Series(cells.row_numbers, name="row")]
     if also:
-        parts.append(cells.as_typed([cells.names[i] for i in sorted(cells.positions(also, "--with"))]))
+        parts.append(cells.raw_frame([cells.names[i] for i in sorted(cells.positions(also, "--with"))]))
     parts.append(pd.Series(saved.outputs(X, "predict").ravel(), name="prediction"))
     if len(classes) == 2 and hasattr(saved.model, "predict_proba"):
         parts.append(pd.Series(saved.outputs(X, "predict_proba")[:, record.positive], name="probability"))

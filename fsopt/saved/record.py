@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from fsopt.data.dataset import Feature, Notation
 from fsopt.errors import InputError
-from fsopt.report.answers.columns import Importance
-from fsopt.report.answers.sizes import Size
-from fsopt.saved.usual import Usual
+from fsopt.report.inspection.permutation_importance import Importance
+from fsopt.report.inspection.size_curve import SizeScore
+from fsopt.saved.data_drift import ReferenceProfile
 
 FORMAT = 1
 FILE = "selection.json"
@@ -32,7 +32,7 @@ class Estimate(BaseModel):
     others: dict[str, tuple[float, float]] = {}  # by metric: the score, and that of all features
 
 
-class Model(BaseModel):
+class ModelInfo(BaseModel):
     """How the final model was fitted and saved."""
 
     settings: dict[str, Any]  # learner, scale, class_weight and max_rows, as in a config
@@ -52,7 +52,7 @@ class SelectionRecord(BaseModel):
     params: dict[str, Any]  # the learner's set and tuned parameters, by scikit-learn's names
     estimate: Estimate
     frequency: dict[str, float]  # the share of the outer folds that chose each column, if any did
-    sizes: list[Size] = []  # the smallest or cheapest first, and last all columns
+    sizes: list[SizeScore] = []  # the smallest or cheapest first, and last all columns
     stand_ins: dict[str, list[str]] = {}  # each kept column's substitutes, the most similar first
     importance: dict[str, Importance] = {}  # the permutation importance of the measured kept columns
     target: str
@@ -67,7 +67,7 @@ class SelectionRecord(BaseModel):
     class_rows: list[int] = []  # the rows of each class
     leaks: list[str] = []  # columns that probably leak the target
     columns: tuple[Feature, ...]  # the kept columns' kinds, categories and notation
-    usual: dict[str, Usual] = {}  # each kept column's reference profile, for detecting data drift
+    usual: dict[str, ReferenceProfile] = {}  # each kept column's reference profile, for detecting data drift
     n_rows: int
     n_features: int  # of the table
     n_columns: int | None = None  # of the table, with the target and those left out
@@ -76,7 +76,7 @@ class SelectionRecord(BaseModel):
     algorithm: str
     settings: dict[str, Any]  # the algorithm's settings that differ from its defaults
     seed: int
-    model: Model
+    model: ModelInfo
     notes: list[str] = []
     versions: dict[str, str]
 

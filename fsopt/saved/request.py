@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from fsopt import folders
+from fsopt.algorithms.final_model import has_class_scores
 from fsopt.algorithms.registry import find_algorithm
 from fsopt.algorithms.resolve import Setup, resolve
 from fsopt.config.arguments import read_with_keep
-from fsopt.config.layers import READING_KEYS, checked, keys_of, sort_keys
+from fsopt.config.layers import READING_KEYS, keys_of, parse_keys, sort_keys
 from fsopt.data.arrays import as_table, column_names
 from fsopt.data.dataset import Dataset
 from fsopt.data.frames import as_pandas
@@ -21,10 +22,9 @@ from fsopt.data.source import Source, from_table, load
 from fsopt.errors import InputError, suggestion
 from fsopt.experiment import code
 from fsopt.experiment.definition import DatasetEntry, Design, Experiment, Method, Options
-from fsopt.experiment.job import plain
-from fsopt.experiment.questions.probes import ranks_rows
-from fsopt.learners.recipe import weights_classes
-from fsopt.saved.folder import origin
+from fsopt.experiment.job import to_jsonable
+from fsopt.learners.recipe import supports_class_weight
+from fsopt.saved.folder import source_keys
 from fsopt.scoring.settings import Settings
 
 _FRAME_NAME = "table"  # the dataset name of a DataFrame
@@ -48,7 +48,7 @@ class Request:
 
 def read_request(table: Any, name: Any, keys: dict[str, Any]) -> Request:
     """Validate the keys, read the table and define the experiment."""
-    code.look_in(Path.cwd())
+    code.add_import_path(Path.cwd())
     algorithm = find_algorithm(name)
     all_keys = READING_KEYS, ["seed", "metrics"], keys_of(Design), keys_of(algorithm.settings)
     groups = [[key for key in group if key not in _FIXED_KEYS] for group in all_keys]
@@ -56,16 +56,16 @@ def read_request(table: Any, name: Any, keys: dict[str, Any]) -> Request:
     if key := next(iter(unknown), None):
         hint = "Use `fsopt run` for that." if key in _FIXED_KEYS else suggestion(key, chain(*groups))
         raise InputError(f"`fsopt select` with {algorithm.label} takes no key {key!r}. {hint}")
-    settings, options = checked(algorithm.settings, given), checked(Options, run_keys)
-    source = (origin(table) if isinstance(table, str | PathLike) else {"path": _FRAME_NAME}) | reading
+    settings, options = parse_keys(algorithm.settings, given), parse_keys(Options, run_keys)
+    source = (source_keys(table) if isinstance(table, str | PathLike) else {"path": _FRAME_NAME}) | reading
     data, source = read_with_keep(partial(_read, table), source, settings.keep)
     _check_size(data)
     columns = _indexed_columns(table, data)
     setup = resolve(algorithm, settings, data, options.seed, columns)
 
-    if data.n_classes == 2 and ranks_rows(setup.settings.recipe(data).estimator):
+    if data.n_classes == 2 and has_class_scores(setup.settings.recipe(data).estimator):
         run_keys["metrics"] = list(dict.fromkeys([*options.metrics, *_RANK_METRICS]))
-        options = checked(Options, run_keys)
+        options = parse_keys(Options, run_keys)
 
     splitting = splitting if splitting.keys() & {"folds", "test_size"} else _outer_folds(data) | splitting
     entries = [(algorithm, given | {"evaluate_with": []} if settings.evaluate_with else given)]
@@ -75,14 +75,16 @@ def read_request(table: Any, name: Any, keys: dict[str, Any]) -> Request:
         Method(data.name, a.label, a.title, a.reference, a, "nested", method_keys, columns=columns)
         for a, method_keys in entries
     ]
-    stored = plain(folders.without_places(source | {"target": data.target}))
-    config = {"name": data.name, "dataset": stored, **run_keys, **folders.without_places(splitting)}
+    stored = to_jsonable(folders.with_display_paths(source | {"target": data.target}))
+    config = {"name": data.name, "dataset": stored, **run_keys, **folders.with_display_paths(splitting)}
     config["algorithm"] = [{"name": method.name, **method.given} for method in methods]
-    datasets = {data.name: DatasetEntry(checked(Source, source), checked(Design, splitting))}
+    datasets = {data.name: DatasetEntry(parse_keys(Source, source), parse_keys(Design, splitting))}
     options = options.model_copy(update={"name": data.name})
     defaults = {key for key in type(settings).model_fields if settings.is_default(key)}
     changed = {key: value for key, value in given.items() if key not in defaults} | setup.added
-    return Request(data, stored, plain(changed), setup, Experiment(options, datasets, methods, plain(config)))
+    return Request(
+        data, stored, to_jsonable(changed), setup, Experiment(options, datasets, methods, to_jsonable(config))
+    )
 
 
 def model_settings(settings: Settings, data: Dataset) -> dict[str, Any]:
@@ -90,18 +92,20 @@ def model_settings(settings: Settings, data: Dataset) -> dict[str, Any]:
     fitting = {
         "learner": settings.learner.model_dump(mode="json", by_alias=True, exclude_defaults=True),
         "scale": settings.scale,
-        "class_weight": settings.class_weight if weights_classes(settings.recipe(data).estimator) else None,
+        "class_weight": settings.class_weight
+        if supports_class_weight(settings.recipe(data).estimator)
+        else None,
         "max_rows": settings.max_rows,
     }
     return {key: value for key, value in fitting.items() if value is not None}
 
 
 def _read(table: Any, **source: Any) -> Dataset:
-    entry = checked(Source, source)
+    entry = parse_keys(Source, source)
     if isinstance(table, str | PathLike):
         return load(entry)
     cells = as_table(table, "the table")
-    cells.reading = entry
+    cells.options = entry
     return from_table(cells, entry)
 
 

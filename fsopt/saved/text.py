@@ -6,15 +6,15 @@ from math import isnan
 
 import numpy as np
 
-from fsopt.data.table import listed
-from fsopt.report.answers.columns import CHOSEN, columns_table
-from fsopt.report.answers.scores import metric_name, scores_table, shown
-from fsopt.report.answers.sizes import Curve
+from fsopt.data.table import format_list
+from fsopt.report.inspection.permutation_importance import CHOSEN, columns_table
+from fsopt.report.inspection.scores import format_score, metric_name, scores_table
+from fsopt.report.inspection.size_curve import SizeCurve
 from fsopt.report.table import Column, Table
 from fsopt.report.tables.formats import as_terminal, wrap
-from fsopt.report.verdict import Design, against_guessing, compare, leak_warning
-from fsopt.saved.monitor import MIN_ROWS, NewScore
+from fsopt.report.verdict import SampleSizes, against_guessing, compare, leak_warning
 from fsopt.saved.record import Estimate, SelectionRecord
+from fsopt.saved.score_drop import MIN_ROWS, NewScore
 
 _MAX_LISTED = 60
 
@@ -29,7 +29,7 @@ def tables(record: SelectionRecord) -> list[Table]:
     columns = columns_table(
         title, record.features, record.importance, record.frequency, record.stand_ins, _MAX_LISTED
     )
-    curve = Curve(
+    curve = SizeCurve(
         record.sizes, record.features, record.estimate.metric, record.estimate.score, _design(record)
     )
     return [columns, *([curve.table()] if len(record.sizes) > 1 else []), _scores(record)]
@@ -41,12 +41,12 @@ def verdict(estimate: Estimate, check: NewScore) -> str:
     if isnan(check.score):
         return f"{metric_name(metric)} is not defined on these {check.rows:,} labelled rows."
     scores = (
-        f"{metric_name(metric)} on {check.rows:,} labelled rows: {shown(metric, check.score)}; "
-        f"the saved estimate is {shown(metric, estimate.score)}."
+        f"{metric_name(metric)} on {check.rows:,} labelled rows: {format_score(metric, check.score)}; "
+        f"the saved estimate is {format_score(metric, estimate.score)}."
     )
     if isnan(check.floor):
         return f"{scores} Telling a drop takes {MIN_ROWS} rows or more, with more than one label among them."
-    limit = f"sampling noise allows for {shown(metric, check.floor)}"
+    limit = f"sampling noise allows for {format_score(metric, check.floor)}"
     return (
         f"{scores} This is a clear drop: {limit}." if check.dropped else f"{scores} No clear drop: {limit}."
     )
@@ -54,7 +54,7 @@ def verdict(estimate: Estimate, check: NewScore) -> str:
 
 def threshold(record: SelectionRecord, value: float | list[float] | None) -> list[str]:
     """For a calibrated model, a sentence on how its probabilities are turned into labels."""
-    labels = [repr(listed([str(label)])) for label in record.classes or ()]
+    labels = [repr(format_list([str(label)])) for label in record.classes or ()]
     if value is None:
         return []
     if isinstance(value, float):
@@ -62,7 +62,7 @@ def threshold(record: SelectionRecord, value: float | list[float] | None) -> lis
     elif min(value) == max(value):
         rule = "the likeliest class"
     else:
-        each = listed(f"{label} {share:.4g}" for label, share in zip(labels, value, strict=True))
+        each = format_list(f"{label} {share:.4g}" for label, share in zip(labels, value, strict=True))
         rule = f"the class whose probability is the largest multiple of its threshold: {each}"
     return [f"The model's probabilities are calibrated. It predicts {rule}."]
 
@@ -109,8 +109,8 @@ def _scores(record: SelectionRecord) -> Table:
     scores = {metric: (estimate.score, estimate.all_features)} | estimate.others
     labels = [str(label) for label in record.classes or ()][:: -1 if record.positive else 1]
     note = (
-        f"The search's own score was {shown(metric, estimate.search_score)}. It comes from the rows that "
-        "chose the columns, so it is no estimate: quote the table."
+        f"The search's own score was {format_score(metric, estimate.search_score)}. It comes from the rows "
+        "that chose the columns, so it is no estimate: quote the table."
     )
     table = scores_table(scores, estimate.guessing, labels, len(estimate.folds))
     return replace(
@@ -118,8 +118,8 @@ def _scores(record: SelectionRecord) -> Table:
     )
 
 
-def _design(record: SelectionRecord) -> Design:
-    return Design(record.n_rows, record.estimate.fold_rows, record.class_rows)
+def _design(record: SelectionRecord) -> SampleSizes:
+    return SampleSizes(record.n_rows, record.estimate.fold_rows, record.class_rows)
 
 
 def _verdict(record: SelectionRecord) -> list[str]:
@@ -136,8 +136,8 @@ def _verdict(record: SelectionRecord) -> list[str]:
 def _facts(record: SelectionRecord) -> dict[str, str]:
     estimate, metric = record.estimate, record.estimate.metric
     facts = {
-        f"{metric_name(metric)} on unseen rows": shown(metric, estimate.score),
-        f"{metric_name(metric)} on unseen rows, all features": shown(metric, estimate.all_features),
+        f"{metric_name(metric)} on unseen rows": format_score(metric, estimate.score),
+        f"{metric_name(metric)} on unseen rows, all features": format_score(metric, estimate.all_features),
         "table": f"{record.name} ({record.n_rows:,} x {record.n_features:,})",
         "algorithm": record.algorithm,
         "seed": record.seed,

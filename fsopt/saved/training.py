@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fsopt.config.layers import checked
+from fsopt.config.layers import parse_keys
 from fsopt.data.dataset import Dataset
 from fsopt.data.match import to_matrix, to_target
 from fsopt.data.source import Source, from_table
-from fsopt.data.table import RawTable, listed
+from fsopt.data.table import RawTable, format_list
 from fsopt.errors import InputError
 from fsopt.saved.record import SelectionRecord
 
@@ -29,7 +29,7 @@ def training_rows(
     for role in ("group", "time"):
         if keys.get(role) not in (None, "none") and str(keys[role]) not in cells:
             keys = keys | {role: None}
-    original = checked(Source, keys | {"target": record.target, "task": record.task})
+    original = parse_keys(Source, keys | {"target": record.target, "task": record.task})
     data = from_table(cells, _model_source(record, original, cells, whole=whole))
     with suppress(InputError):  # a column that is not kept may be unreadable by now
         full_table = from_table(_with_saved_target(record, read()), original)  # for groups and times
@@ -38,13 +38,13 @@ def training_rows(
     dates = {column.name: column for column in record.columns if column.kind == "date"}
     data = replace(data, features=tuple(dates.get(feature.name, feature) for feature in data.features))
     if absent := set(record.features) - set(data.names):
-        raise InputError(f"{cells.place} has no values, or another name, for {listed(sorted(absent))}.")
+        raise InputError(f"{cells.place} has no values, or another name, for {format_list(sorted(absent))}.")
     if data.classes is None or record.classes is None:
         return data
     if list(map(str, data.classes)) != list(map(str, record.classes)):
         raise InputError(
-            f"{cells.place} has the classes {listed(data.classes)}, but the selection was made for "
-            f"{listed(record.classes)}. Run `fsopt select` on it instead."
+            f"{cells.place} has the classes {format_list(data.classes)}, but the selection was made for "
+            f"{format_list(record.classes)}. Run `fsopt select` on it instead."
         )
     return replace(data, classes=np.array(record.classes), positive=record.positive)
 

@@ -70,7 +70,7 @@ class Blending:
         self._kernel_is_placed = self._kernel_rests = False
         self._has_room = True
 
-        truth = validation.judge.everything
+        truth = validation.fold_scorer.pooled_truth
         self._targets = as_targets(truth.y, data.classes)
         self._weights = (
             np.ones(len(truth.y)) if truth.weights is None else truth.weights / truth.weights.mean()

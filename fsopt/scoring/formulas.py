@@ -16,7 +16,7 @@ from fsopt.data.dataset import Dataset
 
 
 @dataclass(frozen=True, eq=False)
-class Truth:
+class GroundTruth:
     """The true targets (y_true) of some rows, with their sample weights."""
 
     y: np.ndarray  # class indices or regression targets, as in `Dataset.y`
@@ -31,7 +31,7 @@ class Truth:
         )
 
     @cached_property
-    def counts(self) -> np.ndarray:
+    def class_totals(self) -> np.ndarray:
         """The number of rows in each class, or their total weight."""
         return np.bincount(self.y, self.weights, 0 if self.classes is None else len(self.classes))
 
@@ -43,23 +43,23 @@ class Truth:
 # Per-row scores. The metric is their mean.
 
 
-def is_correct(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
+def is_correct(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
     return y_pred == truth.y
 
 
-def neg_squared_errors(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
+def neg_squared_errors(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
     return -((y_pred - truth.y) ** 2)
 
 
-def neg_absolute_errors(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
+def neg_absolute_errors(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
     return -np.abs(y_pred - truth.y)
 
 
-def neg_log_losses(truth: Truth, probabilities: np.ndarray) -> np.ndarray:
+def neg_log_losses(truth: GroundTruth, probabilities: np.ndarray) -> np.ndarray:
     return np.log(probabilities[:, np.arange(len(truth.y)), truth.y].clip(np.finfo(float).eps))
 
 
-def neg_brier_losses(truth: Truth, probabilities: np.ndarray) -> np.ndarray:
+def neg_brier_losses(truth: GroundTruth, probabilities: np.ndarray) -> np.ndarray:
     """As in scikit-learn, the binary score is halved, because both classes have the same squared error."""
     n_classes = probabilities.shape[2]
     errors = probabilities - (truth.y[:, None] == np.arange(n_classes))
@@ -69,62 +69,62 @@ def neg_brier_losses(truth: Truth, probabilities: np.ndarray) -> np.ndarray:
 # Scores that are computed from all rows together.
 
 
-def neg_rmse(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
+def neg_rmse(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
     return -np.sqrt(-truth.mean(neg_squared_errors(truth, y_pred)))
 
 
-def r2(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
+def r2(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
     variance = truth.mean((truth.y - truth.mean(truth.y)) ** 2)
     return 1 + truth.mean(neg_squared_errors(truth, y_pred)) / variance
 
 
-def positive_hit_rate(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
+def positive_hit_rate(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
     return _hit_rate(truth, y_pred, truth.positive)
 
 
-def negative_hit_rate(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
+def negative_hit_rate(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
     return _hit_rate(truth, y_pred, 1 - truth.positive)
 
 
-def hit_product(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
+def hit_product(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
     """Sensitivity times specificity for two classes, otherwise accuracy (Ren et al., section 5.2)."""
-    if len(truth.counts) != 2:
+    if len(truth.class_totals) != 2:
         return truth.mean(is_correct(truth, y_pred))
     return _hit_rate(truth, y_pred, 0) * _hit_rate(truth, y_pred, 1)
 
 
-def balanced_accuracy(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
-    true_pos, present = _class_counts(truth, y_pred)[0], truth.counts > 0
-    return (true_pos[:, present] / truth.counts[present]).mean(axis=1)
+def balanced_accuracy(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
+    true_pos, present = _class_counts(truth, y_pred)[0], truth.class_totals > 0
+    return (true_pos[:, present] / truth.class_totals[present]).mean(axis=1)
 
 
-def precision(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
+def precision(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
     true_pos, n_pred = _class_counts(truth, y_pred)
     return _average(truth, true_pos, n_pred, n_pred)
 
 
-def recall(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
+def recall(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
     true_pos, n_pred = _class_counts(truth, y_pred)
-    return _average(truth, true_pos, truth.counts, n_pred)
+    return _average(truth, true_pos, truth.class_totals, n_pred)
 
 
-def f1(truth: Truth, y_pred: np.ndarray, *, macro: bool = False) -> np.ndarray:
+def f1(truth: GroundTruth, y_pred: np.ndarray, *, macro: bool = False) -> np.ndarray:
     true_pos, n_pred = _class_counts(truth, y_pred)
-    return _average(truth, true_pos, (n_pred + truth.counts) / 2, n_pred, macro=macro)
+    return _average(truth, true_pos, (n_pred + truth.class_totals) / 2, n_pred, macro=macro)
 
 
-def matthews_corrcoef(truth: Truth, y_pred: np.ndarray) -> np.ndarray:
+def matthews_corrcoef(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
     true_pos, n_pred, actual = (
-        part / truth.counts.sum() for part in (*_class_counts(truth, y_pred), truth.counts)
+        part / truth.class_totals.sum() for part in (*_class_counts(truth, y_pred), truth.class_totals)
     )
     variance = (1 - (n_pred**2).sum(axis=1)) * (1 - actual @ actual)
     return (true_pos.sum(axis=1) - n_pred @ actual) / np.sqrt(np.where(variance > 1e-15, variance, np.inf))
 
 
-def roc_auc(truth: Truth, y_score: np.ndarray) -> np.ndarray:
+def roc_auc(truth: GroundTruth, y_score: np.ndarray) -> np.ndarray:
     """ROC AUC from the Mann-Whitney U statistic. For many classes, the one-vs-rest macro average."""
     if y_score.ndim == 3:
-        present = truth.counts.nonzero()[0]
+        present = truth.class_totals.nonzero()[0]
         return np.mean([roc_auc(replace(truth, y=truth.y == k), y_score[:, :, k]) for k in present], axis=0)
     if truth.weights is not None:
         return np.array([roc_auc_score(truth.y, row, sample_weight=truth.weights) for row in y_score])
@@ -133,7 +133,7 @@ def roc_auc(truth: Truth, y_score: np.ndarray) -> np.ndarray:
     return u_statistic / (n_positive * (len(truth.y) - n_positive))
 
 
-def average_precision(truth: Truth, y_score: np.ndarray) -> np.ndarray:
+def average_precision(truth: GroundTruth, y_score: np.ndarray) -> np.ndarray:
     positive, y_score = truth.y == truth.positive, y_score if truth.positive else -y_score
     if truth.weights is not None:
         return np.array(
@@ -143,7 +143,7 @@ def average_precision(truth: Truth, y_score: np.ndarray) -> np.ndarray:
     return (true_pos / rankdata(-y_score, "max", axis=1)[:, positive]).mean(axis=1)
 
 
-def sklearn_scores(name: str, truth: Truth, outputs: np.ndarray) -> np.ndarray:
+def sklearn_scores(name: str, truth: GroundTruth, outputs: np.ndarray) -> np.ndarray:
     """Score with a named scikit-learn scorer. A binary target is recoded so that the positive class is 1."""
     y, model = truth.y, _EchoRegressor() if truth.classes is None else _EchoClassifier()
     if truth.classes is not None:
@@ -172,16 +172,16 @@ class _EchoRegressor(RegressorMixin, _Echo):
     pass
 
 
-def _hit_rate(truth: Truth, y_pred: np.ndarray, label: int) -> np.ndarray:
+def _hit_rate(truth: GroundTruth, y_pred: np.ndarray, label: int) -> np.ndarray:
     rows = truth.y == label
     correct = y_pred[:, rows] == label
     true_pos = correct.sum(axis=1) if truth.weights is None else correct @ truth.weights[rows]
-    return true_pos / truth.counts[label]
+    return true_pos / truth.class_totals[label]
 
 
-def _class_counts(truth: Truth, y_pred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _class_counts(truth: GroundTruth, y_pred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The weighted counts of true positives and of predicted rows, per candidate and class."""
-    shape = len(y_pred), len(truth.counts)
+    shape = len(y_pred), len(truth.class_totals)
     cells = (y_pred.astype(np.int64) + shape[1] * np.arange(shape[0])[:, None]).ravel()
     weights = np.broadcast_to(1.0 if truth.weights is None else truth.weights, y_pred.shape)
     true_pos = np.bincount(cells, (weights * (y_pred == truth.y)).ravel(), shape[0] * shape[1])
@@ -190,10 +190,10 @@ def _class_counts(truth: Truth, y_pred: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def _average(
-    truth: Truth, true_pos: np.ndarray, total: np.ndarray, n_pred: np.ndarray, *, macro: bool = False
+    truth: GroundTruth, true_pos: np.ndarray, total: np.ndarray, n_pred: np.ndarray, *, macro: bool = False
 ) -> np.ndarray:
     """Average `true_pos / total` like scikit-learn: "binary" for two classes, otherwise "macro"."""
     rates = true_pos / np.where(total > 0, total, np.inf)
-    if len(truth.counts) == 2 and not macro:
+    if len(truth.class_totals) == 2 and not macro:
         return rates[:, truth.positive]
-    return rates.sum(axis=1) / (n_pred + truth.counts > 0).sum(axis=1)
+    return rates.sum(axis=1) / (n_pred + truth.class_totals > 0).sum(axis=1)

@@ -38,7 +38,7 @@ class Recorder:
         self._lengths = np.zeros(_MAX_PERIODS, np.int64)
         self._period, self._period_length = 0, 1
 
-    def proposed(self, masks: np.ndarray) -> None:
+    def add_candidates(self, masks: np.ndarray) -> None:
         if self._lengths[self._period] >= self._period_length:
             self._period += 1
         if self._period == _MAX_PERIODS:
@@ -49,7 +49,7 @@ class Recorder:
         self._lengths[self._period] += len(masks)
         self._counts[self._period] += masks[0] if len(masks) == 1 else masks.sum(axis=0)
 
-    def improved(self, step: Step) -> None:
+    def add_step(self, step: Step) -> None:
         if len(self._steps) == _MAX_STEPS:
             del self._steps[1::2]
         self._steps.append(step)

@@ -30,9 +30,9 @@ def build_constraints(
 ) -> tuple[np.ndarray, Constraints]:
     """Return the mask of the features that are not dropped, and the constraints on subsets of them."""
     positions, indices = _position_finder(data), np.arange(data.n_features)
-    bundled = Constraints(indices < 0, 1, data.n_features, leaders=_bundle_heads(bundles, data, positions))
-    kept = bundled.whole(np.isin(indices, [*positions("keep", keep).values()]))
-    dropped = bundled.whole(np.isin(indices, [*positions("drop", drop).values()]))
+    bundled = Constraints(indices < 0, 1, data.n_features, heads=_bundle_heads(bundles, data, positions))
+    kept = bundled.complete_bundles(np.isin(indices, [*positions("keep", keep).values()]))
+    dropped = bundled.complete_bundles(np.isin(indices, [*positions("drop", drop).values()]))
     if (kept & dropped).any():
         first = (kept & dropped).argmax()
         prefix = "The bundle of " if bundled.bundle_sizes[first] > 1 else ""
@@ -48,17 +48,17 @@ def build_constraints(
         keep=kept,
         smallest=min_features,
         largest=largest,
-        prices=_feature_costs(costs, data, positions) if costs or max_cost is not None else None,
+        costs=_feature_costs(costs, data, positions) if costs or max_cost is not None else None,
         max_cost=inf if max_cost is None else max_cost,
-    ).within(~dropped)
-    refuse_impossible(constraints)
+    ).restrict_to(~dropped)
+    check_feasible(constraints)
     return ~dropped, constraints
 
 
 def as_settings(constraints: Constraints, names: list[str]) -> dict[str, Any]:
     """The inverse of `build_constraints`: the settings that give these constraints on these features."""
     bundles: dict[str, list[str]] = {}
-    heads = constraints.led(np.arange(len(names)))
+    heads = constraints.follow_heads(np.arange(len(names)))
     for j in (constraints.bundle_sizes > 1).nonzero()[0]:
         bundles.setdefault(names[heads[j]], []).append(names[j])
     return {
@@ -66,25 +66,25 @@ def as_settings(constraints: Constraints, names: list[str]) -> dict[str, Any]:
         "drop": (),
         "min_features": constraints.smallest,
         "max_features": constraints.largest,
-        "costs": {} if constraints.prices is None else dict(zip(names, constraints.prices, strict=True)),
+        "costs": {} if constraints.costs is None else dict(zip(names, constraints.costs, strict=True)),
         "max_cost": constraints.max_cost if constraints.max_cost < inf else None,
         "bundles": bundles,
     }
 
 
-def refuse_impossible(constraints: Constraints) -> None:
+def check_feasible(constraints: Constraints) -> None:
     """Raise InputError if no subset is allowed."""
-    if constraints.by_size_alone or constraints.least(constraints.keep) is not None:
+    if constraints.by_size_alone or constraints.minimal_subset(constraints.keep) is not None:
         return
     sizes = " to ".join(map(str, dict.fromkeys([constraints.smallest, constraints.largest])))
-    if replace(constraints, max_cost=inf).least(constraints.keep) is None:
+    if replace(constraints, max_cost=inf).minimal_subset(constraints.keep) is None:
         raise InputError(
             f"bundles: no subset of whole bundles has a size of {sizes}. Widen min_features and max_features."
         )
     if (kept := constraints.cost(constraints.keep[None])[0]) > constraints.max_cost:
         reason = f"the features of `keep` cost {kept:g}"
     elif constraints.smallest == 1:
-        reason = f"the cheapest choice costs {constraints.bundle_prices.min():g}"
+        reason = f"the cheapest choice costs {constraints.bundle_costs.min():g}"
     else:
         reason = f"every subset with a size of {sizes} costs more"
     raise InputError(f"max_cost is {constraints.max_cost:g}, but {reason}. A column not in `costs` costs 1.")

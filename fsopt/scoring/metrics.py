@@ -13,24 +13,24 @@ from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError, suggestion
 from fsopt.learners.fold import Response
 from fsopt.scoring import formulas
-from fsopt.scoring.formulas import Truth
+from fsopt.scoring.formulas import GroundTruth
 
-Formula = Callable[[Truth, np.ndarray], np.ndarray]
+Formula = Callable[[GroundTruth, np.ndarray], np.ndarray]
 Scorer = Callable[..., float]  # called with (model, X, y), as in scikit-learn
 
 _MIN_FOLD_ROWS = 10  # in a smaller fold, the variance of the target is too noisy to normalise errors by
 
 
-def _has_rows(truth: Truth) -> bool:
+def _has_rows(truth: GroundTruth) -> bool:
     return bool(len(truth.y) if truth.weights is None else truth.weights.any())
 
 
-def _target_varies(truth: Truth) -> bool:
+def _target_varies(truth: GroundTruth) -> bool:
     return len(np.unique(truth.y if truth.weights is None else truth.y[truth.weights > 0])) > 1
 
 
-def _has_every_class(truth: Truth) -> bool:
-    return bool(truth.counts.all())
+def _has_every_class(truth: GroundTruth) -> bool:
+    return bool(truth.class_totals.all())
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,9 @@ class Metric:
     task: Literal["classification", "binary", "regression", "any"] = "classification"
     response: Response = "prediction"
     by_row: bool = False  # whether the formula returns per-row scores, whose mean is the metric
-    defined: Callable[[Truth], bool] = _target_varies  # the score is NaN on rows for which this is false
+    defined: Callable[[GroundTruth], bool] = (
+        _target_varies  # the score is NaN on rows for which this is false
+    )
     power: int = 0  # the metric is in the target's units raised to this power: 1 for MAE, 2 for MSE
     weighs_classes: bool = False  # whether it is sensitive to rare classes, so class weights improve it
     standard: bool = False  # whether it is reported for every model
@@ -55,7 +57,7 @@ class Metric:
     alias: str = ""
     scorer: Scorer | None = None
 
-    def __call__(self, truth: Truth, outputs: np.ndarray) -> np.ndarray:
+    def __call__(self, truth: GroundTruth, outputs: np.ndarray) -> np.ndarray:
         """Score each candidate. The first axis of `outputs` is the candidates."""
         assert self.formula is not None
         if not self.defined(truth):
@@ -70,25 +72,25 @@ class Metric:
         """The metric's scale, from chance level to a perfect score: 1, except for errors in target units."""
         return float(data.y.std() or 1) ** self.power
 
-    def pools(self, folds: Sequence[Truth]) -> bool:
+    def needs_pooling(self, folds: Sequence[GroundTruth]) -> bool:
         """Whether some folds are too small to score alone, so that all predictions must be pooled."""
         if self.by_row or self.formula is None or len(folds) == 1:
             return False
         if folds[0].classes is None:
             return any(len(fold.y) < _MIN_FOLD_ROWS or not self.defined(fold) for fold in folds)
-        present = np.array([fold.counts > 0 for fold in folds])
+        present = np.array([fold.class_totals > 0 for fold in folds])
         return bool((present != present.any(axis=0)).any())
 
-    def guessing(self, train: Truth, test: Truth) -> float:
+    def dummy_score(self, train: GroundTruth, test: GroundTruth) -> float:
         """The score on `test` of a dummy model that predicts the majority class, prior or mean of `train`."""
         if self.formula is None:
             return np.nan
         if train.classes is None:
             constant = train.mean(train.y)
         elif self.response == "prediction":
-            constant = np.array(train.counts.argmax())
+            constant = np.array(train.class_totals.argmax())
         else:
-            prior = train.counts / train.counts.sum()
+            prior = train.class_totals / train.class_totals.sum()
             constant = prior[1] if self.response == "rank" and len(prior) == 2 else prior
         return float(self(test, np.broadcast_to(constant, (1, len(test.y), *np.shape(constant))))[0])
 
@@ -117,7 +119,7 @@ _ENTRIES = (
         "positive hit rate",
         formulas.positive_hit_rate,
         "binary",
-        defined=lambda truth: truth.counts[truth.positive] > 0,
+        defined=lambda truth: truth.class_totals[truth.positive] > 0,
         standard=True,
         counts="one class",
     ),
@@ -126,7 +128,7 @@ _ENTRIES = (
         "negative hit rate",
         formulas.negative_hit_rate,
         "binary",
-        defined=lambda truth: truth.counts[1 - truth.positive] > 0,
+        defined=lambda truth: truth.class_totals[1 - truth.positive] > 0,
         standard=True,
         counts="one class",
     ),
@@ -199,7 +201,7 @@ _ENTRIES = (
 METRICS = {metric.name: metric for metric in _ENTRIES}
 
 
-def metric_named(name: str) -> Metric:
+def get_metric(name: str) -> Metric:
     """Look up a metric by name or alias, falling back on the scikit-learn scorer of that name."""
     name = name.lower()
     known = METRICS | {metric.alias: metric for metric in _ENTRIES if metric.alias}
@@ -217,7 +219,7 @@ def find_metric(name_or_scorer: str | Scorer, data: Dataset) -> Metric:
     """The metric for a name or a scorer. Raises InputError if it does not apply to the dataset's task."""
     if callable(name_or_scorer):
         return Metric("score", "score", task="any", scorer=name_or_scorer)
-    if not (metric := metric_named(name_or_scorer)).applies_to(data):
+    if not (metric := get_metric(name_or_scorer)).applies_to(data):
         kind = f"has {data.n_classes} classes" if data.n_classes else "is a regression table"
         others = [other.name for other in _ENTRIES if other.applies_to(data)]
         raise InputError(
@@ -231,19 +233,19 @@ def standard_metrics(data: Dataset) -> list[Metric]:
     return [metric for metric in _ENTRIES if metric.standard and metric.applies_to(data)]
 
 
-def measure(metrics: Sequence[Metric], model: BaseEstimator, X: Any, truth: Truth) -> list[float]:
+def score_model(metrics: Sequence[Metric], model: BaseEstimator, X: Any, truth: GroundTruth) -> list[float]:
     """Score a fitted model by each metric. It must have been fitted on the original class labels."""
     responses = {metric.response for metric in metrics if metric.formula}
-    outputs = {response: respond(model, X, response, truth.classes)[None] for response in responses}
+    outputs = {response: model_outputs(model, X, response, truth.classes)[None] for response in responses}
     return [
-        by_scorer(metric.scorer, model, X, truth)
+        call_scorer(metric.scorer, model, X, truth)
         if metric.scorer
         else float(metric(truth, outputs[metric.response])[0])
         for metric in metrics
     ]
 
 
-def by_scorer(scorer: Scorer, model: BaseEstimator, X: Any, truth: Truth) -> float:
+def call_scorer(scorer: Scorer, model: BaseEstimator, X: Any, truth: GroundTruth) -> float:
     """Call a custom scorer. Returns NaN if it fails because the training and test classes differ."""
     labels = truth.y if truth.classes is None else truth.classes[truth.y]
     try:
@@ -257,7 +259,7 @@ def by_scorer(scorer: Scorer, model: BaseEstimator, X: Any, truth: Truth) -> flo
         return np.nan
 
 
-def respond(model: BaseEstimator, X: Any, response: Response, classes: np.ndarray | None) -> np.ndarray:
+def model_outputs(model: BaseEstimator, X: Any, response: Response, classes: np.ndarray | None) -> np.ndarray:
     """A fitted model's predictions, scores or probabilities, in the layout that compiled learners use."""
     if classes is None:
         return np.ravel(model.predict(X))

@@ -39,7 +39,7 @@ class Candidate(NamedTuple):
     params: Mapping[str, Any] = MappingProxyType({})  # learner parameters that the genes do not encode
 
 
-class Front:
+class ParetoFront:
     """The non-dominated candidates seen so far, in order of increasing size."""
 
     def __init__(self) -> None:
@@ -47,7 +47,7 @@ class Front:
         self._sizes = np.empty(0)
         self._to_beat = np.array([-np.inf])  # the score to beat: below the smallest size, then at each
 
-    def offer(
+    def update(
         self, masks: np.ndarray, genes: np.ndarray | None, sizes: np.ndarray, scores: np.ndarray
     ) -> None:
         """Add the non-dominated candidates and drop the dominated ones. Of equal ones, the earlier stays."""

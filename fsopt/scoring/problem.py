@@ -10,11 +10,11 @@ import numpy as np
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
 from fsopt.learners.ranges import Range
-from fsopt.scoring.constraints import Constraints, sizes_of
+from fsopt.scoring.constraints import Constraints, subset_sizes
 from fsopt.scoring.history import Recorder, Step
-from fsopt.scoring.limits import refuse_impossible
-from fsopt.scoring.pareto import Candidate, Front
-from fsopt.scoring.space import decode, grid
+from fsopt.scoring.limits import check_feasible
+from fsopt.scoring.pareto import Candidate, ParetoFront
+from fsopt.scoring.search_space import decode, grid
 from fsopt.scoring.validation import Params, Validation
 
 Fitness = Callable[[np.ndarray, np.ndarray], np.ndarray]  # maps (scores, masks) to fitness
@@ -64,10 +64,10 @@ class Problem:
         self.n_features, self.n_genes = data.n_features, len(self.ranges)
         self.validation = validation  # the splits, learner and metric that `validate` uses, if any
         self.evaluations = 0  # candidates proposed, repeats included
-        self.self_scored: list[float] = []  # the scores that were passed to `record`
+        self.recorded_scores: list[float] = []  # the scores that were passed to `record`
         self.best_fitness = -inf
         self.recorder = Recorder(self.n_features)
-        self.front = Front()  # the Pareto front of score against cost
+        self.front = ParetoFront()  # the Pareto front of score against cost
         self.notes: list[str] = []  # messages for the user, which an algorithm may add to
         self._validate, self.objective = validate, objective
         self._best: Selection | None = None
@@ -100,7 +100,7 @@ class Problem:
         if genes is not None and genes.shape != (len(masks), self.n_genes):
             raise ValueError(f"genes must have the shape ({len(masks)}, {self.n_genes}), not {genes.shape}")
         count = int(max(0, min(len(masks), self.remaining)))
-        scorable = self.constraints.allow(masks)
+        scorable = self.constraints.allows(masks)
         scorable[count:] = False
         result = self._score(masks, genes, scorable)
         if count:
@@ -115,8 +115,8 @@ class Problem:
 
     def record(self, mask: np.ndarray, genes: np.ndarray | None, score: float) -> None:
         """Record an allowed candidate that the algorithm scored itself, using the problem's metric."""
-        result = assessment(np.array([[score]]), mask[None], self.objective)
-        self.self_scored.append(score)
+        result = assess_scores(np.array([[score]]), mask[None], self.objective)
+        self.recorded_scores.append(score)
         self._register(mask[None], None if genes is None else genes[None], result.fitness, result.score, 1)
 
     def repair(
@@ -150,7 +150,7 @@ class Problem:
         decoded = decode(self.ranges, genes, selection.mask.sum())
         return {**selection.params, **{name: row[0].item() for name, row in decoded.items()}}
 
-    def narrow(
+    def subproblem(
         self, features: np.ndarray, limits: Constraints | None = None, budget: float = inf
     ) -> tuple["Problem", Callable[[np.ndarray], np.ndarray]]:
         """Restrict the problem to `features` and `keep`. Also return a function that maps masks back.
@@ -159,11 +159,11 @@ class Problem:
         up to `budget`. `limits` replaces the constraints, for an intermediate stage of a search.
         """
         limits = limits or self.constraints
-        features = limits.whole(features | limits.keep)
+        features = limits.complete_bundles(features | limits.keep)
         if not limits.by_size_alone:  # these features alone may contain no allowed subset
-            refuse_impossible(limits)
-            features |= limits.least(features)
-        constraints = limits.within(features)
+            check_feasible(limits)
+            features |= limits.minimal_subset(features)
+        constraints = limits.restrict_to(features)
 
         def validate(masks: np.ndarray, params: Params) -> np.ndarray:
             return self._validate(widen(masks, features), params)
@@ -182,19 +182,19 @@ class Problem:
     ) -> None:
         """Count the first `count` candidates and update the best one, here and in every parent problem."""
         costs = self.constraints.cost(masks)
-        self.recorder.proposed(masks[:count])
-        self.front.offer(masks, genes, costs, score)
+        self.recorder.add_candidates(masks[:count])
+        self.front.update(masks, genes, costs, score)
         if len(contenders := (fitness >= self.best_fitness).nonzero()[0]):  # in a converged swarm, most
-            columns = contenders, fitness[contenders], costs[contenders], sizes_of(masks[contenders])
+            columns = contenders, fitness[contenders], costs[contenders], subset_sizes(masks[contenders])
             for i, value, cost, size in zip(*(column.tolist() for column in columns), strict=True):
                 if (value, -cost, -size) > self._best_key and value > -inf:
                     self.best_fitness, self._best_key = value, (value, -cost, -size)
                     self._best = Selection(masks[i].copy(), None if genes is None else genes[i].copy())
-                    self.recorder.improved(Step(self.evaluations + i + 1, value, float(score[i]), size))
+                    self.recorder.add_step(Step(self.evaluations + i + 1, value, float(score[i]), size))
         self.evaluations += count
         if self._parent is not None:
             parent, masks = self._parent[0], widen(masks, self._parent[1])
-            fitness, score = np.where(parent.constraints.allow(masks), [fitness, score], -inf)
+            fitness, score = np.where(parent.constraints.allows(masks), [fitness, score], -inf)
             parent._register(masks, genes, fitness, score, count)
 
     def _score(self, masks: np.ndarray, genes: np.ndarray | None, scorable: np.ndarray) -> Assessment:
@@ -202,8 +202,8 @@ class Problem:
             fitness, score = np.full((2, len(masks)), -inf)
             return Assessment(fitness, score, np.full((len(masks), 1), -inf))
         if count == len(masks):
-            params = {} if genes is None else decode(self.ranges, genes, sizes_of(masks))
-            return assessment(self._validate(masks, params), masks, self.objective)
+            params = {} if genes is None else decode(self.ranges, genes, subset_sizes(masks))
+            return assess_scores(self._validate(masks, params), masks, self.objective)
         scored = self._score(masks[scorable], None if genes is None else genes[scorable], scorable[scorable])
         result = Assessment(*(np.full((len(masks), *part.shape[1:]), -inf) for part in scored))
         for whole, part in zip(result, scored, strict=True):
@@ -211,7 +211,7 @@ class Problem:
         return result
 
 
-def assessment(split_scores: np.ndarray, masks: np.ndarray, objective: Fitness) -> Assessment:
+def assess_scores(split_scores: np.ndarray, masks: np.ndarray, objective: Fitness) -> Assessment:
     """Average the scores over the splits where the metric is defined, and apply the objective."""
     score = split_scores.sum(axis=1) / split_scores.shape[1]
     if isfinite(sum(score.tolist())):

@@ -20,14 +20,14 @@ from pydantic import PositiveInt as Count
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split, cross_validation, leave_one_out
 from fsopt.errors import InputError, suggestion
-from fsopt.learners.own.trial import with_form
-from fsopt.learners.ranges import Range, suited
-from fsopt.learners.recipe import Recipe, Scale, make_recipe, weights_classes
+from fsopt.learners.external.trial_fit import with_input_format
+from fsopt.learners.ranges import Range, validate_range
+from fsopt.learners.recipe import Recipe, Scale, make_recipe, supports_class_weight
 from fsopt.learners.spec import Learner
 from fsopt.scoring.constraints import Constraints
 from fsopt.scoring.limits import LIMIT_KEYS, build_constraints
-from fsopt.scoring.metrics import Metric, find_metric, metric_named
-from fsopt.scoring.space import grid
+from fsopt.scoring.metrics import Metric, find_metric, get_metric
+from fsopt.scoring.search_space import grid
 
 _CANDIDATES_PER_FEATURE = 20  # roughly what sequential selection evaluates
 _MAX_INNER_FOLDS = 1000
@@ -51,7 +51,7 @@ def _lowercase(value: Any) -> Any:
 def _parse_metric(value: Any) -> Any:
     if isinstance(value, list | tuple):
         raise InputError("a search optimises one metric. List the others under `metrics` to report them too.")
-    return value if value is None or callable(value) else metric_named(str(value)).name
+    return value if value is None or callable(value) else get_metric(str(value)).name
 
 
 def _parse_tune(value: Any) -> Any:
@@ -179,7 +179,7 @@ class Settings(BaseModel):
         self.ranges(data, self.recipe(data))
         if self.class_weight == "balanced" and data.n_classes and not self.is_default("class_weight"):
             for learner in self.learners:
-                if not weights_classes(learner.estimator(data.task)):
+                if not supports_class_weight(learner.estimator(data.task)):
                     raise InputError(
                         f"learner {learner.label} cannot weight classes. Remove class_weight and set "
                         "`metric: balanced_accuracy`, or choose another learner."
@@ -198,7 +198,7 @@ class Settings(BaseModel):
     def recipe(self, data: Dataset, learner: Learner | None = None) -> Recipe:
         """The preprocessing and estimator for `learner` on this dataset; by default, the search's learner."""
         balanced = self.class_weight == "balanced" and data.task == "classification"
-        learner = with_form(learner or self.learner, data, self.scale, data.names)
+        learner = with_input_format(learner or self.learner, data, self.scale, data.names)
         return make_recipe(learner, data, self.scale, balanced)
 
     def find_metric(self, data: Dataset) -> Metric:
@@ -216,19 +216,19 @@ class Settings(BaseModel):
             known = {*recipe.estimator.get_params(), *signature(type(recipe.estimator)).parameters}
             ranges = {}
             for given, span in self.tune.items():
-                name = self.learner.parameter(given.removeprefix(recipe.prefix))
+                name = self.learner.parameter_name(given.removeprefix(recipe.prefix))
                 if name not in known:
                     raise InputError(
                         f"tune: the learner has no parameter {given!r}. {suggestion(name, sorted(known))}"
                     )
-                ranges[recipe.prefix + name] = suited(span, recipe.estimator, name)
+                ranges[recipe.prefix + name] = validate_range(span, recipe.estimator, name)
             return ranges
         if not self.tune:
             return {}
         defaults = self.default_ranges(data, recipe)
         if not (defaults or recipe.kind.blends or self.is_default("tune")):
             raise InputError(f"tune: give ranges for {self.learner.label}, such as {{alpha: [0.1, 10]}}.")
-        fixed = self.learner.chosen(recipe.estimator)
+        fixed = self.learner.explicit_params(recipe.estimator)
         if getattr(recipe.estimator, "kernel", None) == "linear":
             fixed.add("gamma")  # a linear kernel ignores it
         return {recipe.prefix + name: span for name, span in defaults.items() if name not in fixed}
@@ -267,7 +267,7 @@ class Settings(BaseModel):
         self, constraints: Constraints, unit: float = 1
     ) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         """Build the objective, a function of scores and masks. `unit` scales the cost to the metric."""
-        costs = np.ones(len(constraints.keep)) if constraints.prices is None else constraints.prices
+        costs = np.ones(len(constraints.keep)) if constraints.costs is None else constraints.costs
         total, cheapest = costs.sum() or 1, costs.min(initial=np.inf, where=costs > 0)
         bonus: Any
         weight, bonus = {
@@ -276,7 +276,7 @@ class Settings(BaseModel):
             "reciprocal": (self.wa, lambda cost: self.wf / (cost / cheapest).clip(1)),  # Ren et al., eq. 12
             "adaptive": (1, lambda cost: -(0.3 + 0.5 * cost / total) * cost / total),
         }[self.objective]
-        if constraints.prices is None:  # the cost is then the size, so the bonus can be a lookup table
+        if constraints.costs is None:  # the cost is then the size, so the bonus can be a lookup table
             bonus = bonus(np.arange(len(costs) + 1.0)).__getitem__
 
         def objective(score: np.ndarray, masks: np.ndarray) -> np.ndarray:

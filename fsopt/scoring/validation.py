@@ -14,14 +14,14 @@ import sklearn
 from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.base import BaseEstimator
 
-from fsopt.data.dataset import Dataset, columns_of
+from fsopt.data.dataset import Dataset, take_columns
 from fsopt.data.splits import Split
 from fsopt.errors import InputError
 from fsopt.learners.fold import Fold, Predictor, in_batches
-from fsopt.learners.left_out import leave_out, left_out_groups
+from fsopt.learners.leave_one_out import left_out_groups, left_out_scaling
 from fsopt.learners.recipe import Recipe
-from fsopt.scoring.formulas import Truth
-from fsopt.scoring.metrics import Metric, by_scorer, respond
+from fsopt.scoring.formulas import GroundTruth
+from fsopt.scoring.metrics import Metric, call_scorer, model_outputs
 
 Params = Mapping[str, np.ndarray]  # each tuned parameter's value per candidate
 FAILED = -np.inf  # the score of a candidate whose fit raises
@@ -53,14 +53,16 @@ class Validation:
                 f"{data.name}: too few rows to cross-validate ({data.n_rows} samples); "
                 "a fold's training rows would hold one class or value only."
             )
-        self.judge = Judge(metric, data, [test for _, test in self.splits])
+        self.fold_scorer = FoldScorer(metric, data, [test for _, test in self.splits])
 
     def __call__(self, masks: np.ndarray, params: Params) -> np.ndarray:
         """Return (candidates, folds) scores: NaN where the metric is undefined, FAILED where a fit raises.
 
         If the splits are too small for the metric, their predictions are pooled and scored as one fold.
         """
-        return self.by_kernel(masks, params) if self.compiled else self.by_estimator(masks, params)
+        return (
+            self.score_compiled(masks, params) if self.compiled else self.score_with_estimator(masks, params)
+        )
 
     def count_fit(self, error: Exception | None) -> None:
         """Count a fit that an algorithm ran itself, and the exception that it raised, if any."""
@@ -78,38 +80,42 @@ class Validation:
         """Whether a compiled learner does the scoring."""
         return self.predictors is not None
 
-    def by_kernel(self, masks: np.ndarray, params: Params) -> np.ndarray:
+    def score_compiled(self, masks: np.ndarray, params: Params) -> np.ndarray:
         """Score candidates with the compiled learner, which must exist."""
         assert self.predictors is not None
-        width = len(self.judge.everything.y) * (
+        width = len(self.fold_scorer.pooled_truth.y) * (
             self.data.n_classes if self.metric.response == "probability" else 1
         )
         if len(masks) > (step := max(1, _MAX_BATCH_OUTPUTS // width)):
-            return in_batches(self.by_kernel, masks, params, step)
+            return in_batches(self.score_compiled, masks, params, step)
         if self.n_jobs == 1 or len(masks) == 1:
-            return self.judge([predict(masks, params) for predict in self.predictors])
+            return self.fold_scorer([predict(masks, params) for predict in self.predictors])
         tasks = (delayed(predict)(masks, params) for predict in self.predictors)
-        return self.judge(Parallel(self.n_jobs, require="sharedmem")(tasks))  # threads preserve warm starts
+        return self.fold_scorer(
+            Parallel(self.n_jobs, require="sharedmem")(tasks)
+        )  # threads preserve warm starts
 
-    def by_estimator(self, masks: np.ndarray, params: Params) -> np.ndarray:
+    def score_with_estimator(self, masks: np.ndarray, params: Params) -> np.ndarray:
         """Score candidates by fitting the scikit-learn estimator."""
         candidates = [
             (mask, {name: row[i].item() for name, row in params.items()}) for i, mask in enumerate(masks)
         ]
         chunks = np.array_split(np.arange(len(masks)), min(self.n_jobs, len(masks)))
         if len(chunks) == 1:
-            results = [self._fitter.score_each(candidates, self.judge)]
+            results = [self._fitter.score_each(candidates, self.fold_scorer)]
         else:
             score = delayed(self._fitter.score_each)
-            results = Parallel(self.n_jobs)(score([candidates[i] for i in s], self.judge) for s in chunks)
+            results = Parallel(self.n_jobs)(
+                score([candidates[i] for i in s], self.fold_scorer) for s in chunks
+            )
         self.first_error = self.first_error or next((error for _, error in results if error), None)
         scores = np.concatenate([scores for scores, _ in results])
         self._tried, self._failed = self._tried + len(scores), self._failed + (scores[:, 0] == FAILED).sum()
         if self._tried >= _MIN_FITS_TO_ABORT:
-            self.check_most_fit()
+            self.check_failure_rate()
         return scores
 
-    def check_most_fit(self) -> None:
+    def check_failure_rate(self) -> None:
         """Raise InputError if most fits have failed, as the best remaining subset would then mean little."""
         if self._failed > self._tried / 2:
             raise InputError(
@@ -120,8 +126,8 @@ class Validation:
 
     def measure(self, metrics: Sequence[Metric], mask: np.ndarray, params: Mapping[str, Any]) -> list[float]:
         """One candidate's mean score by each metric, from the scikit-learn estimator."""
-        scorers = [Judge(metric, self.data, [test for _, test in self.splits]) for metric in metrics]
-        with quietly():
+        scorers = [FoldScorer(metric, self.data, [test for _, test in self.splits]) for metric in metrics]
+        with ignore_warnings():
             return [float(np.nanmean(scores)) for scores in self._fitter.score(mask, params, scorers)]
 
     @cached_property
@@ -130,7 +136,7 @@ class Validation:
 
     @cached_property
     def predictors(self) -> list[Predictor] | None:
-        if self.recipe.kind.kernel is None or self.recipe.encoding == "own":
+        if self.recipe.kind.kernel is None or self.recipe.encoding == "native":
             return None
         if self.metric.formula is None or (self.metric.response == "rank" and self.data.n_classes > 2):
             return None
@@ -187,7 +193,7 @@ class Validation:
         estimator = replace(recipe, scale_target=False).learner(replace(data, y=y), {})
         if groups is None:
             compiled = self._kernel.predictor(estimator, fold, self.metric.response, tuned)
-        elif left_out := leave_out(recipe, fold.X_train, ~data.categorical[feature_of], groups):
+        elif left_out := left_out_scaling(recipe, fold.X_train, ~data.categorical[feature_of], groups):
             compiled = self._kernel.left_out_predictor(estimator, fold, left_out, self.metric.response, tuned)
         else:
             return None
@@ -203,14 +209,14 @@ class Validation:
         return predict
 
 
-class Judge:
+class FoldScorer:
     """Applies a metric to out-of-fold outputs: fold by fold, or pooled if the folds are too small."""
 
     def __init__(self, metric: Metric, data: Dataset, tests: Sequence[np.ndarray]) -> None:
-        self.metric, self.everything = metric, Truth.of(data, np.concatenate(tests))
-        self.truths = [Truth.of(data, test) for test in tests]
-        self._pooled = metric.pools(self.truths)
-        self._defined = np.array([metric.defined(truth) for truth in self.truths])
+        self.metric, self.pooled_truth = metric, GroundTruth.of(data, np.concatenate(tests))
+        self.fold_truths = [GroundTruth.of(data, test) for test in tests]
+        self._pooled = metric.needs_pooling(self.fold_truths)
+        self._defined = np.array([metric.defined(truth) for truth in self.fold_truths])
         self._lengths = np.array([len(test) for test in tests])
         self._starts = self._lengths.cumsum() - self._lengths
         self.n_folds = 1 if self._pooled else len(tests)
@@ -226,14 +232,14 @@ class Judge:
             return np.where(self._defined | ~self._defined.any(), np.stack(outputs, axis=1), np.nan)
         joined = np.concatenate(outputs, axis=1)
         if self._pooled:
-            return metric(self.everything, joined)[:, None]
-        if metric.by_row and self.everything.weights is None:  # fast path for single candidates
-            by_row = metric.formula(self.everything, joined)
+            return metric(self.pooled_truth, joined)[:, None]
+        if metric.by_row and self.pooled_truth.weights is None:  # fast path for single candidates
+            by_row = metric.formula(self.pooled_truth, joined)
             return np.add.reduceat(by_row, self._starts, axis=1) / self._lengths
         scores = np.full((len(outputs[0]), self.n_folds), np.nan)
         for k in self._defined.nonzero()[0].tolist():
-            values = metric.formula(self.truths[k], joined[:, self._starts[k] :][:, : self._lengths[k]])
-            scores[:, k] = self.truths[k].mean(values) if metric.by_row else values
+            values = metric.formula(self.fold_truths[k], joined[:, self._starts[k] :][:, : self._lengths[k]])
+            scores[:, k] = self.fold_truths[k].mean(values) if metric.by_row else values
         return scores
 
 
@@ -245,11 +251,11 @@ class _Fitter:
         self.prepared = [recipe.prepare(data, *s) for s in splits] if _fit_in_memory(data, splits) else None
 
     def score_each(
-        self, candidates: list[tuple[np.ndarray, dict[str, Any]]], fold_scorer: Judge
+        self, candidates: list[tuple[np.ndarray, dict[str, Any]]], fold_scorer: FoldScorer
     ) -> tuple[np.ndarray, str | None]:
         """The candidates' scores, and the first error that a fit raised."""
         scores, first_error = np.empty((len(candidates), fold_scorer.n_folds)), None
-        with quietly():
+        with ignore_warnings():
             for i, (mask, params) in enumerate(candidates):
                 try:
                     (scores[i],) = self.score(mask, params, [fold_scorer])
@@ -258,16 +264,18 @@ class _Fitter:
         return scores, first_error
 
     def score(
-        self, mask: np.ndarray, params: Mapping[str, Any], scorers: Sequence[Judge]
+        self, mask: np.ndarray, params: Mapping[str, Any], scorers: Sequence[FoldScorer]
     ) -> list[np.ndarray]:
         """One candidate's per-fold scores from each of the fold scorers."""
         outputs: list[list[np.ndarray]] = [[] for _ in scorers]
         for k, (model, X) in enumerate(self._models(mask, params)):
             for fold_scorer, collected in zip(scorers, outputs, strict=True):
                 if scorer := fold_scorer.metric.scorer:
-                    collected.append(np.array([by_scorer(scorer, model, X, fold_scorer.truths[k])]))
+                    collected.append(np.array([call_scorer(scorer, model, X, fold_scorer.fold_truths[k])]))
                 else:
-                    collected.append(respond(model, X, fold_scorer.metric.response, self.data.classes)[None])
+                    collected.append(
+                        model_outputs(model, X, fold_scorer.metric.response, self.data.classes)[None]
+                    )
         return [fold_scorer(collected)[0] for fold_scorer, collected in zip(scorers, outputs, strict=True)]
 
     def _models(self, mask: np.ndarray, params: Mapping[str, Any]) -> Iterator[tuple[BaseEstimator, Any]]:
@@ -282,8 +290,8 @@ class _Fitter:
             by_row = {key: getattr(data, key) for key in ("y", "weights", "groups", "times")}
             subset = replace(chosen, **{key: row[train] for key, row in by_row.items() if row is not None})
             model = self.recipe.learner(subset, params)
-            self.recipe.fit(model, columns_of(X_train, columns), subset)
-            yield model, columns_of(X_test, columns)
+            self.recipe.fit(model, take_columns(X_train, columns), subset)
+            yield model, take_columns(X_test, columns)
 
 
 def _fit_in_memory(data: Dataset, splits: list[Split]) -> bool:
@@ -292,7 +300,7 @@ def _fit_in_memory(data: Dataset, splits: list[Split]) -> bool:
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
+def ignore_warnings() -> Iterator[None]:
     with warnings.catch_warnings(), sklearn.config_context(enable_metadata_routing=False):
         warnings.simplefilter("ignore")  # a convergence warning for every fit would flood the output
         yield

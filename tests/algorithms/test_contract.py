@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fsopt.algorithms.driver import search
-from fsopt.algorithms.final import refit
+from fsopt.algorithms.final_model import refit
 from fsopt.algorithms.registry import ALGORITHMS, find_algorithm
 from fsopt.data.arrays import from_arrays
 from fsopt.data.splits import cross_validation

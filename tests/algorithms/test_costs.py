@@ -13,7 +13,7 @@ import fsopt
 from fsopt.algorithms.registry import ALGORITHMS
 from fsopt.algorithms.rough_sets.neighbourhoods import Neighbourhoods
 from fsopt.config.document import parse_overrides
-from fsopt.config.layers import checked
+from fsopt.config.layers import parse_keys
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.errors import InputError
 from fsopt.scoring.problem import Problem
@@ -60,21 +60,21 @@ def test_the_constraints_allow_and_find_what_brute_force_does(seed):
             Settings(**limits).check(TABLE)
         return
     constraints = Settings(**limits).constraints(TABLE)[1]
-    assert (constraints.allow(ALL) == allowed).all()
+    assert (constraints.allows(ALL) == allowed).all()
     repaired = constraints.repair(ALL, rng)
-    assert constraints.allow(repaired).all()
+    assert constraints.allows(repaired).all()
     assert (repaired[allowed] == ALL[allowed]).all()
-    ladder = constraints.along(rng.permutation(7)[: rng.integers(8)])
+    ladder = constraints.nested_subsets(rng.permutation(7)[: rng.integers(8)])
     masks = ladder.masks(ladder.sizes, 7)
-    assert len(masks) and constraints.allow(masks).all()
+    assert len(masks) and constraints.allows(masks).all()
     assert (masks.sum(axis=1) == ladder.sizes).all()
 
 
 def test_a_ladder_passes_over_what_does_not_fit():
     limits = {"costs": {"x2": 9}, "max_cost": 5, "bundles": {"pair": ["x0", "x5"]}, "keep": "x6"}
-    ladder = Settings(**limits).constraints(TABLE)[1].along(np.array([2, 5, 3, 0, 1, 4]))
+    ladder = Settings(**limits).constraints(TABLE)[1].nested_subsets(np.array([2, 5, 3, 0, 1, 4]))
     assert (ladder.order.tolist(), ladder.sizes.tolist()) == ([6, 0, 5, 3, 1], [1, 3, 4, 5])
-    ladder = Settings(min_features=3, keep="x6").constraints(TABLE)[1].along(np.array([4]))
+    ladder = Settings(min_features=3, keep="x6").constraints(TABLE)[1].nested_subsets(np.array([4]))
     assert (ladder.order.tolist(), ladder.sizes.tolist()) == ([6, 4, 0], [3])
 
 
@@ -142,7 +142,7 @@ def test_equal_costs_in_any_currency_give_the_fitness_of_sizes(objective):
         ({"costs": {"x1": "$3"}}, "'x1' costs '\\$3'"),
         ({"costs": {"x1": float("nan")}}, "'x1' costs nan"),
         ({"costs": {"x1": 1, "X1": 2}}, "are the same column"),
-        ({"costs": [1, 2]}, "a price for each column"),
+        ({"costs": [1, 2]}, "a cost for each column"),
         ({"bundles": ["x1", "x2"]}, "named lists of columns"),
         ({"bundles": {"a": ["x1", "y"]}}, "bundles: t has no feature 'y'"),
         ({"bundles": {"a": ["x1", "x2"], "b": ["x2", "x3"]}}, "'x2' is in both 'a' and 'b'"),
@@ -156,7 +156,7 @@ def test_equal_costs_in_any_currency_give_the_fitness_of_sizes(objective):
 )
 def test_mistakes_are_named(limits, reason):
     with pytest.raises(InputError, match=reason):
-        checked(Settings, limits).check(TABLE)
+        parse_keys(Settings, limits).check(TABLE)
 
 
 def test_a_column_that_is_left_out_anyway_may_have_a_cost_and_a_bundle():

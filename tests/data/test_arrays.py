@@ -85,14 +85,14 @@ def test_new_table_is_matched_by_name(save):
     np.testing.assert_array_equal(X, [[1.5, 1, 12], [2, np.nan, np.nan], [np.nan, 0, 13]])
     assert notes == ["New categories in 'town' are read as missing: Oslo."]
     np.testing.assert_array_equal(to_target(table, "class", np.array([0, 1]))[0], [1, 2, np.nan])
-    assert table.as_typed(["body_size"]).to_dict("list") == {"Body Size": ["1,50", "2", "NA"]}
+    assert table.raw_frame(["body_size"]).to_dict("list") == {"Body Size": ["1,50", "2", "NA"]}
 
 
 def test_one_row_one_column_and_repeated_names(save):
     assert to_matrix(read_table(save("body_size\n4\n")), FEATURES[:1])[0].tolist() == [[4]]
     table = read_table(save("a,a\n1,2\n"))
     assert to_matrix(table, [Feature("a (2)")])[0].tolist() == [[2]]
-    assert table.as_typed(table.names).columns.tolist() == ["a", "a"]
+    assert table.raw_frame(table.names).columns.tolist() == ["a", "a"]
 
 
 @pytest.mark.parametrize(

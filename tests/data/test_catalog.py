@@ -14,7 +14,7 @@ from fsopt.cli import main
 from fsopt.data import catalog, download
 from fsopt.data.source import load
 from fsopt.errors import InputError
-from fsopt.folders import shipped
+from fsopt.folders import shipped_folder
 
 CSV = b"kind,serial,width,shape\nD1,70,1.5,0\nD2,31,2.5,\nD2,55,NaN,2\n"
 ARFF = b"@relation r\n@attribute kind {a,b}\n@attribute row real\n@attribute w real\n@data\na,4,1\nb,2,5\n"
@@ -28,7 +28,7 @@ def fsopt(*arguments):
 @pytest.mark.parametrize("name", catalog.BUNDLED)
 def test_bundled_sets_agree_with_pandas_and_the_catalog(name):
     dataset, about = load(name), catalog.BUNDLED[name]
-    expected = pd.read_csv(shipped("datasets") / f"{name}.csv")
+    expected = pd.read_csv(shipped_folder("datasets") / f"{name}.csv")
     assert dataset.labels.tolist() == expected.pop("class").tolist()
     pd.testing.assert_frame_equal(dataset.frame().astype(float), expected.astype(float), check_exact=True)
     assert (dataset.n_rows, dataset.n_features, dataset.n_classes) == (
@@ -41,9 +41,9 @@ def test_bundled_sets_agree_with_pandas_and_the_catalog(name):
 
 
 def test_changed_bundled_file_is_refused(tmp_path, monkeypatch):
-    shutil.copy(shipped("datasets") / "SHA256SUMS", tmp_path)
+    shutil.copy(shipped_folder("datasets") / "SHA256SUMS", tmp_path)
     (tmp_path / "iris.csv").write_bytes(
-        (shipped("datasets") / "iris.csv").read_bytes().replace(b"5.1", b"5.2")
+        (shipped_folder("datasets") / "iris.csv").read_bytes().replace(b"5.1", b"5.2")
     )
     monkeypatch.setattr(catalog, "shipped", lambda _: tmp_path)
     with pytest.raises(InputError, match="has been changed"):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fsopt.data.values import parse_date, parse_number
+from fsopt.data.parsing import parse_date, parse_number
 from fsopt.errors import InputError
 
 

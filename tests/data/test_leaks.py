@@ -73,7 +73,7 @@ def test_bad_weights(roles, rng, weights, message):
 def test_arrays_keep_their_names_and_own_splits_infer_nothing(rng):
     table, who = visits(rng, 60, 6)
     X = np.column_stack([who, table[list("abcde")]])
-    data = from_arrays(X, table["y"], ignore=[2], own_splits=True)
+    data = from_arrays(X, table["y"], ignore=[2], fixed_splits=True)
     assert (data.groups, data.ignored) == (None, ("x0", "x2"))
     assert np.array_equal(data.X, X[:, np.isin(column_names(X), data.names)])
     with pytest.raises(InputError, match="only one"):
@@ -109,7 +109,7 @@ def test_a_learner_that_memorises_learns_nothing_from_noise(kind, seed, task):
         return 1 - errors / spread
 
     assert r2() < -0.25
-    assert r2(own_splits=True) > r2() + 0.4
+    assert r2(fixed_splits=True) > r2() + 0.4
 
 
 @pytest.mark.parametrize("kind", ["subjects", "drift"])

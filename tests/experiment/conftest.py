@@ -65,7 +65,7 @@ class Lab:
 
     def execute(self, text=None, *overrides, out="out", workers=1):
         plan = self.plan(text, *overrides)
-        with store.claim(self.folder / out):
+        with store.lock_folder(self.folder / out):
             return runner.execute(plan, self.folder / out, workers=workers)[0]
 
     def cli(self, *options):

@@ -13,7 +13,7 @@ from fsopt.algorithms.registry import ALGORITHMS
 from fsopt.cli import main
 from fsopt.config.document import Document, parse_overrides, read_config
 from fsopt.config.interpret import interpret, plan_config
-from fsopt.config.layers import checked
+from fsopt.config.layers import parse_keys
 from fsopt.errors import InputError
 
 SIX_LINES = "algorithm: pso_svm\ndataset: sonar\nswarm_size: 300\nwa: 0.8\nwf: 0.2\nfolds: 10\n"
@@ -262,7 +262,7 @@ def test_paths_start_from_the_config(lab, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "path", sorted(folders.shipped("configs").glob("*.yaml")), ids=lambda path: path.stem
+    "path", sorted(folders.shipped_folder("configs").glob("*.yaml")), ids=lambda path: path.stem
 )
 def test_a_shipped_config_is_found_by_name_and_valid(lab, path):
     document = read_config(path.stem)
@@ -293,9 +293,9 @@ def test_any_config_gives_a_plan_or_an_input_error(top, algorithm, dataset, over
 
 
 def test_settings_are_checked_without_a_config():
-    assert checked(ALGORITHMS["bpso"].settings, {"c1": 3}).model_fields_set == {"c1"}
+    assert parse_keys(ALGORITHMS["bpso"].settings, {"c1": 3}).model_fields_set == {"c1"}
     with pytest.raises(InputError, match=r"(?s)Did you mean 'swarm_size'.*wa: should be"):
-        checked(ALGORITHMS["bpso"].settings, {"swarmsize": 3, "wa": -1})
+        parse_keys(ALGORITHMS["bpso"].settings, {"swarmsize": 3, "wa": -1})
 
 
 def test_init_writes_a_config_that_runs_and_overwrites_nothing(lab):

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from fsopt.data.splits import even_sample
+from fsopt.data.splits import systematic_sample
 from fsopt.errors import InputError
 from fsopt.experiment import job, runner, scores
 from fsopt.learners.registry import LEARNERS
@@ -156,7 +156,7 @@ def test_samples_are_declared(lab, monkeypatch):
     record = run_here(lab.plan("algorithm: all_features\ndataset: table.csv\nfolds: 2"))[0]
     assert "about 20 rows" in record.notes[0] and "sample of 10 rows of each test fold" in record.notes[1]
     y = np.arange(1000) // 900
-    assert y[even_sample(y, 100, np.random.default_rng(0))].sum() == 10
+    assert y[systematic_sample(y, 100, np.random.default_rng(0))].sum() == 10
 
 
 def test_regression(lab):

@@ -21,7 +21,7 @@ from fsopt.config.document import read_config
 from fsopt.config.interpret import plan_config
 from fsopt.errors import InputError
 from fsopt.experiment import code, store
-from fsopt.experiment.workers import Done
+from fsopt.experiment.workers import AssignmentResult
 
 BASE = "dataset: table.csv\nlearner: linear\ninner_folds: 2\nfolds: 3\n"
 DRAW = BASE + "algorithm: mine:draw\n"
@@ -271,7 +271,7 @@ def test_the_eta_comes_from_the_finished_jobs(lab, monkeypatch, capsys):
     monkeypatch.setattr(progress.time, "monotonic", lambda: clock[0])
     watcher.started(tasks, 0, 1)
     clock[0] = 600
-    watcher.ended(tasks[0], Done(seconds=600))
+    watcher.ended(tasks[0], AssignmentResult(seconds=600))
     watcher.tick()
     assert capsys.readouterr().err.endswith("1/3 jobs, 10 min so far, ETA 20 min\n")
 
@@ -282,7 +282,7 @@ def test_no_eta_is_drawn_from_a_job_that_compiled(lab, monkeypatch, capsys):
     watcher.started(tasks, 0, 1)
     watcher.notice(progress.COMPILING)
     clock[0] = 20
-    watcher.ended(tasks[0], Done(seconds=20))
+    watcher.ended(tasks[0], AssignmentResult(seconds=20))
     watcher.tick()
     assert capsys.readouterr().err.endswith("1/3 jobs, 20 s so far\n")
 

@@ -12,7 +12,7 @@ from sklearn.naive_bayes import BernoulliNB, GaussianNB
 
 from fsopt.learners import bayes
 from fsopt.learners.fold import Fold
-from fsopt.scoring.metrics import respond
+from fsopt.scoring.metrics import model_outputs
 
 # scikit-learn warns of the zero variances that some of these tables are made to have.
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -32,7 +32,7 @@ def assert_agrees(estimator, fold, masks=MASKS, response="prediction", **params)
         model = clone(estimator).set_params(**{key: values[i] for key, values in params.items()})
         model.fit(fold.X_train[:, mask], fold.y_train, fold.weights)
         X = fold.X_test[:, mask]
-        expected = respond(model, X, response, fold.classes)
+        expected = model_outputs(model, X, response, fold.classes)
         np.testing.assert_allclose(outputs[i], expected, rtol=1e-8)
 
 

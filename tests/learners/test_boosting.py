@@ -122,7 +122,7 @@ def test_it_stops_early_in_the_same_iteration(n_classes, share):
     estimator = estimator_for(fold, max_iter=100, learning_rate=0.3, max_leaf_nodes=6, **stopping)
     model, expected = fitted(estimator, fold)
     boosted = Booster(estimator, fold).fit(ALL)
-    assert 3 < boosted.rounds == model.n_iter_ < 100
+    assert 3 < boosted.n_iter == model.n_iter_ < 100
     np.testing.assert_allclose(boosted.outputs("probability"), expected, atol=1e-6)
 
 
@@ -131,7 +131,7 @@ def test_by_default_only_long_tables_stop_early(n_rows):
     X, y = np.random.default_rng(0).normal(size=(2, n_rows, 1))
     fold = Fold(X, y[:, 0], X[:0], None)
     estimator = estimator_for(fold, max_iter=25, max_leaf_nodes=8)
-    assert Booster(estimator, fold).fit(ALL[:1]).rounds == estimator.fit(X, y[:, 0]).n_iter_
+    assert Booster(estimator, fold).fit(ALL[:1]).n_iter == estimator.fit(X, y[:, 0]).n_iter_
 
 
 def test_class_weights_responses_and_a_class_that_the_training_rows_lack():
@@ -242,6 +242,6 @@ def test_a_search_scores_the_model_that_is_refitted(n_levels):
     given = Settings(learner={"name": "boosting", "max_iter": 20, "max_leaf_nodes": 6})
     validation = Validation(data, cross_validation(data, 3, 0), given.recipe(data), given.find_metric(data))
     masks = np.array([[1, 1, 1, 1], [1, 0, 0, 0], [0, 1, 0, 1], [1, 0, 1, 0]], bool)
-    scores = validation.by_kernel(masks, {})
-    np.testing.assert_allclose(scores, validation.by_estimator(masks, {}), atol=1e-6)
+    scores = validation.score_compiled(masks, {})
+    np.testing.assert_allclose(scores, validation.score_with_estimator(masks, {}), atol=1e-6)
     assert scores[0].min() > 0.3 and scores[1].max() <= 0

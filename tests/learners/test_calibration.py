@@ -9,10 +9,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, log_loss
 
 from fsopt import FeatureSelector
-from fsopt.algorithms.final import final_model, refit
+from fsopt.algorithms.final_model import final_model, refit
 from fsopt.algorithms.registry import find_algorithm
 from fsopt.config.arguments import read_arguments
-from fsopt.hashing import seeded
+from fsopt.hashing import seeded_rng
 from fsopt.learners.calibration import threshold_of
 from fsopt.learners.recipe import Recipe
 from fsopt.learners.registry import LEARNERS
@@ -40,7 +40,7 @@ def models(name, X, y, by_row=None, **keys):
     keys["learner"] = {"name": name, **BRIEF.get(name, {})}
     data, setup = read_arguments(X, y, find_algorithm("forward"), keys, 0, **by_row or {})
     arguments = (setup.settings, data, np.ones(data.n_features, bool), {})
-    return final_model(*arguments, 0)[0], refit(*arguments, seeded(0, "refit"))[0]
+    return final_model(*arguments, 0)[0], refit(*arguments, seeded_rng(0, "refit"))[0]
 
 
 def new(model, X):

@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, RadiusN
 
 from fsopt.learners import knn
 from fsopt.learners.fold import Fold
-from fsopt.scoring.metrics import respond
+from fsopt.scoring.metrics import model_outputs
 
 
 def random_fold(rng, n_train=70, n_test=37, n_columns=6, n_classes=3, transform=lambda X: X):
@@ -35,7 +35,7 @@ def assert_agrees(estimator, fold, masks, response="prediction", ks=None):
         model = clone(estimator).set_params(algorithm="kd_tree", **{key: v[i] for key, v in params.items()})
         model.fit(fold.X_train[:, mask], fold.y_train)
         X = fold.X_test[:, mask]
-        expected = respond(model, X, response, fold.classes)
+        expected = model_outputs(model, X, response, fold.classes)
         np.testing.assert_allclose(outputs[i], expected, atol=2e-3 if model.weights == "distance" else 1e-12)
 
 

@@ -16,7 +16,7 @@ from fsopt.learners.fold import Fold
 from fsopt.learners.linear import logistic, ridge
 from fsopt.learners.recipe import make_recipe
 from fsopt.learners.spec import Learner
-from fsopt.scoring.metrics import find_metric, respond
+from fsopt.scoring.metrics import find_metric, model_outputs
 from fsopt.scoring.validation import Validation
 
 # Newer versions of scikit-learn warn of some parameters that these tests give it.
@@ -73,7 +73,7 @@ def assert_agrees(estimator, fold, masks, response, atol, every=1, **params):
             values = np.sort(model.decision_function(X).reshape(len(X), -1))
             clear = np.abs(values[:, -1] - (values[:, -2] if values.shape[1] > 1 else 0)) > atol
         np.testing.assert_allclose(
-            outputs[i][clear], respond(model, X, response, fold.classes)[clear], atol=atol
+            outputs[i][clear], model_outputs(model, X, response, fold.classes)[clear], atol=atol
         )
 
 
@@ -191,7 +191,7 @@ def test_scores_are_the_same_on_any_number_of_threads(estimator):
         validation = Validation(
             data, cross_validation(data, 3, 0), recipe, find_metric("auc", data), (), n_jobs
         )
-        scores.append([validation.by_kernel(masks, {}) for masks in batches])
+        scores.append([validation.score_compiled(masks, {}) for masks in batches])
     np.testing.assert_array_equal(*scores)
 
 
@@ -214,4 +214,4 @@ def test_c_keeps_its_meaning_where_scikit_learn_wants_alpha(given, tuned):
 
 
 def test_tuning_leaves_a_given_alpha_alone():
-    assert "C" in Learner.model_validate(Renamed(alpha=3)).chosen(Renamed(alpha=3))
+    assert "C" in Learner.model_validate(Renamed(alpha=3)).explicit_params(Renamed(alpha=3))

@@ -12,7 +12,7 @@ from sklearn.svm import SVC, SVR
 
 from fsopt.learners import svm
 from fsopt.learners.fold import Fold
-from fsopt.learners.svm import machine
+from fsopt.learners.svm import memory
 
 
 def split(X, y, classes=True, share=0.6):
@@ -81,7 +81,7 @@ def agreement(ours, y_sklearn, estimator, fold, masks, params):
 
 @pytest.fixture
 def fresh_workspace(monkeypatch):
-    monkeypatch.setattr(machine, "_idle", [])
+    monkeypatch.setattr(memory, "_idle", [])
 
 
 def duplicate_rows():
@@ -145,7 +145,7 @@ def test_a_converged_swarm_whose_warm_starts_overwrite_each_other(decimals):
 def test_solutions_are_feasible_and_reach_the_dual_objective_of_svc(name, monkeypatch):
     states = []
     monkeypatch.setattr(
-        svm, "new_fold_state", lambda *args: states.append(machine.new_fold_state(*args)) or states[0]
+        svm, "new_fold_state", lambda *args: states.append(memory.new_fold_state(*args)) or states[0]
     )
     fold, estimator, (masks, params) = FOLDS[name](), SVC(class_weight="balanced"), candidates(45)
     predict = svm.predictor(estimator, fold, "prediction", list(params))
@@ -234,9 +234,9 @@ def test_tied_votes_go_to_the_first_class():
     assert (outputs(estimator, fold, masks, {}) == y_sklearn).all()
 
 
-@pytest.mark.parametrize("cache_bytes", [machine.CACHE_BYTES, 0], ids=["whole matrix", "32 rows"])
+@pytest.mark.parametrize("cache_bytes", [memory.CACHE_BYTES, 0], ids=["whole matrix", "32 rows"])
 def test_long_table(cache_bytes, monkeypatch, fresh_workspace):
-    monkeypatch.setattr(machine, "CACHE_BYTES", cache_bytes)
+    monkeypatch.setattr(memory, "CACHE_BYTES", cache_bytes)
     fold, masks = split(*table(4000), share=0.55), np.arange(8) < np.array([[2], [8], [8], [8], [8]])
     params = {"C": np.array([30, 1, 20, 22, 50]), "gamma": np.array([1, 0.1, 0.3, 0.32, 2])}
     ours = outputs(SVC(), fold, masks, params, "rank")
@@ -257,7 +257,7 @@ def test_regression_agrees_with_svr(decimals):
 
 
 def test_results_do_not_depend_on_other_predictors(monkeypatch):
-    monkeypatch.setattr(machine, "STARTS_BYTES", 5000)  # four solutions, so that slots are reused
+    monkeypatch.setattr(memory, "STARTS_BYTES", 5000)  # four solutions, so that slots are reused
     fold, other, calls = split(*table()), split(*table(500, 3)), one_by_one(*candidates(30))
 
     def run(disturbed):

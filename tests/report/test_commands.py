@@ -85,7 +85,7 @@ def test_missing_jobs_and_one_bad_folder_fail_the_check(iris, saved):
 
 
 def test_a_known_miss_stays_visible_and_excuses_no_other(iris, saved, monkeypatch):
-    paper = published.source_of(Study(iris()))
+    paper = published.paper_of(Study(iris()))
     paper.known = {"pso_svm": {"iris": {"accuracy": "Other folds."}}}
     monkeypatch.setattr(check, "source_of", lambda _: paper)
     done = fsopt("check", saved(iris(accuracy=0.5)))
@@ -97,7 +97,7 @@ def test_a_known_miss_stays_visible_and_excuses_no_other(iris, saved, monkeypatc
 
 @pytest.mark.parametrize("name", published.SOURCES)
 def test_every_known_miss_names_a_published_cell_and_a_cause(results, name):
-    paper = published.source_of(Study(results(published=name)))
+    paper = published.paper_of(Study(results(published=name)))
     assert paper.cells
     for algorithm, datasets in paper.known.items():
         for dataset, causes in datasets.items():

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from fsopt.algorithms.driver import Outcome
 from fsopt.data.arrays import from_arrays
 from fsopt.data.splits import cross_validation
-from fsopt.experiment.diagnostics import diagnose
+from fsopt.experiment.inspection.diagnostics import diagnose
 from fsopt.report.figures import canvas, plots
 from fsopt.report.table import Chart
 from fsopt.scoring.history import History

@@ -144,8 +144,8 @@ def test_only_a_swarm_gets_plots_of_its_progress(results, tmp_path):
 
 
 def test_long_names_are_shortened_in_the_middle():
-    assert canvas.fitted("age", 1) == "age"
-    assert re.fullmatch("列+…列*_17", canvas.fitted("列" * 5000 + "_17", 1.8))
+    assert canvas.fit_text("age", 1) == "age"
+    assert re.fullmatch("列+…列*_17", canvas.fit_text("列" * 5000 + "_17", 1.8))
 
 
 @pytest.mark.filterwarnings("error")

@@ -9,7 +9,7 @@ from fsopt.report.page.conclusion import conclude
 from fsopt.report.study import Study
 from fsopt.report.table import Table
 from fsopt.report.tables.formats import as_terminal
-from fsopt.report.tables.measures import folds_frame
+from fsopt.report.tables.frames import folds_frame
 
 
 def laid_out(made):

@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fsopt
-from fsopt.report.verdict import Design, against_guessing, compare
+from fsopt.report.verdict import SampleSizes, against_guessing, compare
 
 
 def compare_gains(gains, fold_rows, measure="accuracy", class_rows=(), level=0.8):
     reference = np.full((len(gains), 1), level)
-    design = Design(len(gains) * fold_rows, fold_rows, class_rows)
+    design = SampleSizes(len(gains) * fold_rows, fold_rows, class_rows)
     return compare(measure, reference + np.c_[gains], reference, design)
 
 
@@ -67,7 +67,7 @@ def test_swapping_the_methods_mirrors_the_interval(rows):
 
 
 def test_runs_on_one_split_are_ranked_unless_they_are_identical():
-    rng, design = np.random.default_rng(0), Design(200, 60)
+    rng, design = np.random.default_rng(0), SampleSizes(200, 60)
     scores = rng.normal(0.8, 0.02, (2, 1, 30))
     assert compare("accuracy", scores[0] + 0.03, scores[1], design).verdict == "better"
     assert compare("n_features", 100 * scores[0] + 3, 100 * scores[1], design).verdict == "worse"
@@ -79,17 +79,19 @@ def test_runs_on_one_split_are_ranked_unless_they_are_identical():
 def test_more_runs_do_not_replace_more_splits():
     luck = np.c_[[0.05, -0.02, 0.04, 0.03, -0.01]]
     scores = np.random.default_rng(0).normal(0.8, 0.001, (5, 200))
-    assert compare("accuracy", scores + luck, scores, Design(1000, 300)).verdict != "better"
+    assert compare("accuracy", scores + luck, scores, SampleSizes(1000, 300)).verdict != "better"
 
 
 def test_runs_on_one_lucky_split_do_not_beat_guessing():
     scores = np.random.default_rng(0).normal(0.56, 0.02, (1, 30))
-    assert "cannot tell" in against_guessing("accuracy", scores, 0.5, Design(200, 60))[0]
-    assert "this split alone" in compare("accuracy", scores, scores - 0.1, Design(200, 60)).sentence("BPSO")
+    assert "cannot tell" in against_guessing("accuracy", scores, 0.5, SampleSizes(200, 60))[0]
+    assert "this split alone" in compare("accuracy", scores, scores - 0.1, SampleSizes(200, 60)).sentence(
+        "BPSO"
+    )
 
 
 def test_guessing_is_judged_by_the_same_interval():
-    design, scores = Design(500, 100), np.c_[[0.52, 0.58, 0.5, 0.56, 0.54]]
+    design, scores = SampleSizes(500, 100), np.c_[[0.52, 0.58, 0.5, 0.56, 0.54]]
     assert "not clearly better than guessing" in against_guessing("accuracy", scores, 0.5, design)[0]
     assert against_guessing("accuracy", scores + 0.2, 0.5, design) == [
         "Against guessing: better (accuracy +0.240; 95% interval +0.181 to +0.299)."
@@ -127,7 +129,7 @@ def cross_validated(rng, rows, folds, signal, subsets):
 
 @pytest.mark.parametrize(("rows", "folds"), [(60, 3), (150, 5), (600, 3), (2000, 10)])
 def test_false_positive_rate_and_coverage_on_simulated_tables(rows, folds):
-    rng, design = np.random.default_rng(0), Design(rows, rows / folds)
+    rng, design = np.random.default_rng(0), SampleSizes(rows, rows / folds)
     tables = [cross_validated(rng, rows, folds, [1] * 4, [[0, 1], [2, 3], [0]]) for _ in range(200)]
     alike = [compare("accuracy", first, second, design).verdict for first, second, _ in tables]
     assert np.isin(alike, ["better", "worse"]).mean() <= 0.05

@@ -16,13 +16,13 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
 from fsopt import InputError, open_selection
-from fsopt.algorithms.final import final_model
+from fsopt.algorithms.final_model import final_model
 from fsopt.data.arrays import from_arrays
 from fsopt.learners.calibration import learner_of
 from fsopt.learners.registry import LEARNERS
 from fsopt.saved import model
-from fsopt.saved.monitor import check_drop
 from fsopt.saved.record import Estimate
+from fsopt.saved.score_drop import check_drop
 from fsopt.scoring.settings import Settings
 
 STORED = Path(__file__).parent / "format_1"

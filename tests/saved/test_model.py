@@ -16,7 +16,7 @@ from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, OneHotEncod
 from skops.io import get_untrusted_types
 
 from fsopt import InputError, open_selection, select
-from fsopt.cli import quoted
+from fsopt.cli import shell_quote
 
 QUICKLY = {"algorithm": "anova", "max_features": 2, "folds": 2, "repeats": 1, "inner_folds": 2, "jobs": 1}
 
@@ -106,7 +106,7 @@ def test_the_next_command_works_when_the_model_is_not_saved(quick, fsopt, custom
     ],
 )
 def test_paths_are_quoted_for_windows(path, word):
-    assert quoted(path, windows=True) == word
+    assert shell_quote(path, windows=True) == word
 
 
 def encoded(*steps):

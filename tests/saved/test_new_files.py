@@ -8,7 +8,7 @@ from fsopt import InputError, open_selection
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.data.match import to_matrix
 from fsopt.data.source import Source, load, read_table
-from fsopt.saved.usual import departures, usual_values
+from fsopt.saved.data_drift import detect_drift, reference_profiles
 
 
 @pytest.fixture
@@ -89,14 +89,14 @@ def test_a_setting_overrules_the_first_file(reread):
 
 def usual(values, kind="numeric"):
     feature = Feature("v", kind)
-    return usual_values(
+    return reference_profiles(
         Dataset("first", np.c_[values].astype(float), np.zeros(len(values)), (feature,))
     ), feature
 
 
 def alarms(first, new, kind="numeric"):
     known, feature = usual(first, kind)
-    return departures(known, [feature], np.c_[new].astype(float))
+    return detect_drift(known, [feature], np.c_[new].astype(float))
 
 
 DRAWS = {

@@ -11,8 +11,8 @@ from sklearn.linear_model import LogisticRegression
 
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.errors import InputError
-from fsopt.scoring.formulas import Truth
-from fsopt.scoring.metrics import find_metric, measure
+from fsopt.scoring.formulas import GroundTruth
+from fsopt.scoring.metrics import find_metric, score_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 few = settings(max_examples=12)
@@ -25,7 +25,7 @@ def table(classes, positive=1):
 
 
 def truth_of(data, y, weights=None):
-    return Truth(y, weights, data.classes, data.positive)
+    return GroundTruth(y, weights, data.classes, data.positive)
 
 
 def assert_scores(data, truth, outputs, oracles):
@@ -132,7 +132,7 @@ def test_scikit_learns_scorers_follow_the_positive_class(classes, positive):
         "positive_likelihood_ratio": above,
         "neg_negative_likelihood_ratio": -below,
     }
-    found = measure([find_metric(name, data) for name in expected], model, X, truth_of(data, y))
+    found = score_model([find_metric(name, data) for name in expected], model, X, truth_of(data, y))
     assert found == pytest.approx(list(expected.values()))
     assert sk.get_scorer("jaccard")(LogisticRegression().fit(X, y), X, y) > 0  # the shared one is untouched
 
@@ -141,7 +141,7 @@ def test_a_scorer_has_no_score_on_rows_that_lack_a_class():
     data, X, y = table(["a", "b", "c"]), np.arange(9.0)[:, None], np.arange(9) // 3
     model = LogisticRegression().fit(X, data.classes[y])
     assert np.isnan(
-        measure(
+        score_model(
             [find_metric(sk.get_scorer("neg_log_loss"), data), find_metric("roc_auc_ovo", data)],
             model,
             X[:6],

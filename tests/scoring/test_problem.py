@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.learners.ranges import Range
-from fsopt.scoring import archive
-from fsopt.scoring.archive import Archive
+from fsopt.scoring import cache
+from fsopt.scoring.cache import ScoreCache
 from fsopt.scoring.constraints import Constraints
-from fsopt.scoring.problem import NoCandidate, Problem, assessment
+from fsopt.scoring.problem import NoCandidate, Problem, assess_scores
 from fsopt.scoring.settings import Settings
 
 ALL = np.array(list(product([False, True], repeat=6)))
@@ -37,10 +37,10 @@ def test_repair_gives_a_nearest_allowed_mask(seed):
     low, high = np.sort(rng.integers(max(1, keep.sum()), 7, size=2))
     constraints = Constraints(keep, low, high)
     allowed = np.array([low <= mask.sum() <= high and mask[keep].all() for mask in ALL])
-    assert (constraints.allow(ALL) == allowed).all()
+    assert (constraints.allows(ALL) == allowed).all()
     priority = [None, rng.normal(size=6), rng.random(ALL.shape) < 0.5][seed % 3]
     repaired = constraints.repair(ALL, rng, priority)
-    assert constraints.allow(repaired).all()
+    assert constraints.allows(repaired).all()
     assert ((repaired ^ ALL).sum(axis=1) == (ALL[:, None] ^ ALL[allowed]).sum(axis=2).min(axis=1)).all()
 
 
@@ -52,18 +52,18 @@ def test_repair_follows_priority_even_beside_infinities():
 
 @pytest.mark.parametrize("room", [2**20, 3000])
 def test_the_cache_changes_no_score_and_stays_within_its_bound(monkeypatch, room):
-    monkeypatch.setattr(archive, "_MAX_BYTES", room)
+    monkeypatch.setattr(cache, "_MAX_BYTES", room)
 
     def score(masks, params):
         return np.c_[masks @ 2.0 ** np.arange(6), params["C"]]
 
-    rng, cached, seen = np.random.default_rng(0), Archive(score), set()
+    rng, cached, seen = np.random.default_rng(0), ScoreCache(score), set()
     for count in [1, 5, 3] * 40:
         masks, params = ALL[rng.integers(20, size=count)], {"C": rng.integers(2, size=count) * 1.0}
         np.testing.assert_array_equal(cached(masks, params), score(masks, params))
         seen |= set(map(tuple, score(masks, params)))
-        assert len(cached._cache) * archive._BYTES_PER_ENTRY <= room
-    assert (cached.distinct == len(seen)) == (room == 2**20)
+        assert len(cached._cache) * cache._BYTES_PER_ENTRY <= room
+    assert (cached.n_distinct == len(seen)) == (room == 2**20)
 
 
 @pytest.mark.parametrize("batch", [1, 5])
@@ -87,7 +87,7 @@ def test_candidates_past_the_budget_or_the_cap_never_win():
 
 def test_a_narrowed_problem_spends_the_whole_ones_budget_and_keeps_its_cap():
     problem = problem_of(lambda masks, _: masks @ [1, 2, 4, 8], largest=1, budget=3)
-    part, widen = problem.narrow(bits("0111")[0], Constraints(np.zeros(4, bool), 1, 3))
+    part, widen = problem.subproblem(bits("0111")[0], Constraints(np.zeros(4, bool), 1, 3))
     assert part.evaluate(bits("100", "011", "010", "001")).tolist() == [2, 12, 4, -inf]
     assert (widen(part.best().mask) == bits("0011")).all()
     assert (problem.best().mask == bits("0010")).all()
@@ -103,7 +103,7 @@ def test_failed_candidates_are_never_best():
 
 def test_splits_without_a_score_are_left_out_of_the_mean():
     scores = np.array([[0.2, np.nan, 0.4], [np.nan] * 3, [-inf] * 3])
-    assert assessment(
+    assert assess_scores(
         scores, np.ones((3, 4), bool), lambda score, masks: score.round(9)
     ).fitness.tolist() == [
         0.3,

@@ -20,7 +20,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_random_state
 
 from fsopt.algorithms.driver import search
-from fsopt.algorithms.final import refit
+from fsopt.algorithms.final_model import refit
 from fsopt.algorithms.registry import find_algorithm
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.data.splits import cross_validation
@@ -103,7 +103,7 @@ def test_scores_and_refits_equal_a_pipeline_built_by_hand(given, scaler, steps, 
     expected = [cross_val_score(pipeline, data.frame(), data.labels, cv=validation.splits)]
     assert validation.compiled == compiled
     np.testing.assert_allclose(validation(mask[None], {}), expected)
-    np.testing.assert_allclose(validation.by_estimator(mask[None], {}), expected)
+    np.testing.assert_allclose(validation.score_with_estimator(mask[None], {}), expected)
     model, _ = refit(Settings(**given), data, mask, {}, np.random.default_rng(0), named=True)
     wanted = pipeline.fit(data.frame(), data.labels).predict(data.frame())
     assert (model.predict(data.columns(mask).frame()) == wanted).all()
@@ -126,7 +126,9 @@ def test_balanced_bayes_copes_with_a_class_that_a_fold_lacks():
         _, codes, counts = np.unique(data.y[train], return_inverse=True, return_counts=True)
         model = GaussianNB().fit(data.X[train], data.y[train], sample_weight=1 / counts[codes])
         expected.append(model.score(data.X[test], data.y[test]))
-    np.testing.assert_allclose([validation(mask, {}), validation.by_estimator(mask, {})], [[expected]] * 2)
+    np.testing.assert_allclose(
+        [validation(mask, {}), validation.score_with_estimator(mask, {})], [[expected]] * 2
+    )
 
 
 class Picky(ClassifierMixin, BaseEstimator):
@@ -234,6 +236,6 @@ def test_a_learner_with_randomness_is_seeded():
 
 def test_the_user_is_told_when_the_compiled_learner_disagrees(monkeypatch):
     assert not run("forward", numeric(), learner="knn").notes
-    true = Validation.by_kernel
-    monkeypatch.setattr(Validation, "by_kernel", lambda *arguments: true(*arguments) + 0.1)
-    assert "steered the search" in run("forward", numeric(), learner="knn").notes[0]
+    true = Validation.score_compiled
+    monkeypatch.setattr(Validation, "score_compiled", lambda *arguments: true(*arguments) + 0.1)
+    assert "guided the search" in run("forward", numeric(), learner="knn").notes[0]

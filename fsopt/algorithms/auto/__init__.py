@@ -11,8 +11,8 @@ from fsopt.algorithms.auto.trials import Trial, Trials
 from fsopt.algorithms.auto.twins import distinct
 from fsopt.algorithms.filters.rankings import anova
 from fsopt.data.dataset import Dataset
-from fsopt.learners.own.forms import input_tags
-from fsopt.learners.parts import parts
+from fsopt.learners.external.input_formats import input_tags
+from fsopt.learners.introspection import walk_estimators
 from fsopt.learners.recipe import Recipe
 from fsopt.learners.spec import Learner
 from fsopt.scoring.constraints import Constraints
@@ -93,8 +93,10 @@ def _eliminate(
     """
     data, constraints = problem.data, problem.constraints
     assert problem.validation is not None
-    preferred = np.lexsort((-anova(data, rng), constraints.bundle_prices, ~constraints.keep))
-    takes_counts = any(input_tags(part).positive_only for part in parts(problem.validation.recipe.estimator))
+    preferred = np.lexsort((-anova(data, rng), constraints.bundle_costs, ~constraints.keep))
+    takes_counts = any(
+        input_tags(part).positive_only for part in walk_estimators(problem.validation.recipe.estimator)
+    )
     useful = distinct(data, preferred, rng, mirrored=not takes_counts) | constraints.keep
     sizes = _sizes(max(int(useful.sum()), constraints.smallest), constraints.smallest, constraints.largest)
     scored = [size for size in sizes if size <= constraints.largest]
@@ -113,7 +115,9 @@ def _eliminate(
         ).argsort()
         masks = places < size
         lasted += masks
-        allowed = problem.repair(constraints.whole(masks), rng, -places) if size in scored else None
+        allowed = (
+            problem.repair(constraints.complete_bundles(masks), rng, -places) if size in scored else None
+        )
         if allowed is not None and allowed[-1].tobytes() not in seen:
             seen.add(allowed[-1].tobytes())
             if trial := trials.run(allowed, max(1, problem.remaining / (len(scored) - scored.index(size)))):
@@ -141,11 +145,11 @@ def _choose(path: list[Trial], problem: Problem, parsimony: float, unit: float) 
 
 def _net(merits: np.ndarray, constraints: Constraints, wf: float) -> np.ndarray:
     """Each feature's share of the gain, less what the objective charges for its share of the cost."""
-    if constraints.prices is None:
+    if constraints.costs is None:
         return merits
     gains = np.square(merits)
     shares = gains / gains.sum(axis=1, keepdims=True).clip(np.finfo(float).tiny)
-    return shares - wf * constraints.prices / (constraints.prices.sum() or 1)
+    return shares - wf * constraints.costs / (constraints.costs.sum() or 1)
 
 
 def _sizes(useful: int, smallest: int, largest: int) -> list[int]:

@@ -11,10 +11,10 @@ from fsopt.algorithms.auto.ranking import Ranking
 from fsopt.learners.blend import as_response
 from fsopt.learners.blend.members import as_targets
 from fsopt.learners.fold import Predictor
-from fsopt.scoring import space
-from fsopt.scoring.metrics import METRICS, Metric, by_scorer, respond
+from fsopt.scoring import search_space
+from fsopt.scoring.metrics import METRICS, Metric, call_scorer, model_outputs
 from fsopt.scoring.problem import Problem, mean_scores
-from fsopt.scoring.validation import FAILED, Validation, quietly
+from fsopt.scoring.validation import FAILED, Validation, ignore_warnings
 
 _MEMORY = 0.5  # the weight of earlier sizes in a grid point's record, so that one lucky score does not win
 
@@ -56,7 +56,7 @@ class _Outputs:
                 predict(mask[None], values)[0] for predict, mask in zip(self.predictors, masks, strict=True)
             ]
         try:
-            with quietly():
+            with ignore_warnings():
                 outputs = [self._fitted(k, mask, params) for k, mask in enumerate(masks)]
         except Exception as error:  # whatever the user's estimator raises
             self._validation.count_fit(error)
@@ -71,9 +71,11 @@ class _Outputs:
         recipe.fit(model, recipe.inputs(train), train)
         if self.metric.scorer:
             return np.array(
-                by_scorer(self.metric.scorer, model, recipe.inputs(test), validation.judge.truths[k])
+                call_scorer(
+                    self.metric.scorer, model, recipe.inputs(test), validation.fold_scorer.fold_truths[k]
+                )
             )
-        return respond(model, recipe.inputs(test), self.metric.response, train.classes)
+        return model_outputs(model, recipe.inputs(test), self.metric.response, train.classes)
 
 
 class Trials:
@@ -89,10 +91,10 @@ class Trials:
                 recipe.kind.kernel is None or recipe.kind.blends or source.predictors is not None
             )  # a compiled learner that gives no probabilities is worth more than they are
             self._source = source if self._smooth else self._source
-        self._grid, self._point = space.grid(problem.n_genes), 0
+        self._grid, self._point = search_space.grid(problem.n_genes), 0
         self._shortfalls, self._tries = np.zeros((2, len(self._grid)))
 
-        truth = validation.judge.everything
+        truth = validation.fold_scorer.pooled_truth
         self._targets = as_targets(truth.y, data.classes)
         self._weights = np.ones(len(truth.y)) if truth.weights is None else truth.weights
         if recipe.balanced and not recipe.kind.blends:  # its probabilities are those of equal classes
@@ -128,8 +130,8 @@ class Trials:
         return [point for point in near.tolist() if point not in tried]
 
     def _trials(self, masks: np.ndarray, params: dict[str, Any], genes: np.ndarray) -> list[Trial]:
-        problem, judge = self._problem, self._validation.judge
-        tuned = space.decode(problem.ranges, genes, masks[-1].sum())
+        problem, judge = self._problem, self._validation.fold_scorer
+        tuned = search_space.decode(problem.ranges, genes, masks[-1].sum())
         trials = []
         for i, point in enumerate(genes if problem.n_genes else [None]):
             values = {name: row[i].item() for name, row in tuned.items()}
@@ -160,7 +162,7 @@ class Trials:
         """One split's outputs in the form that the metric takes."""
         if self._source.metric is self._validation.metric:
             return outputs
-        recipe, counts = self._validation.recipe, self._validation.judge.everything.counts
+        recipe, counts = self._validation.recipe, self._validation.fold_scorer.pooled_truth.class_totals
         thresholds = counts if recipe.balanced and recipe.kind.blends else None
         return as_response(outputs, self._validation.metric.response, thresholds)
 

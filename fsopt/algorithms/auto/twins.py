@@ -5,8 +5,8 @@ from math import ceil
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
-from scipy.stats import rankdata
 
+from fsopt.data.correlation import centered_ranks
 from fsopt.data.dataset import Dataset
 
 _CELLS_AT_ONCE = 200_000  # bounds the copies that ranking makes
@@ -60,9 +60,7 @@ def _regrouped(data: Dataset, preferred: np.ndarray) -> np.ndarray:
 def _unit_ranks(columns: np.ndarray) -> np.ndarray:
     """(features, rows) centred ranks of length 1, or 0 if constant."""
     gaps = np.isnan(columns)
-    ranks = rankdata(np.where(gaps, np.inf, columns), axis=1).astype(np.float32)
-    ranks -= (columns.shape[1] - gaps.sum(axis=1, keepdims=True) + 1) / 2
-    ranks[gaps] = 0
+    ranks = np.ascontiguousarray(centered_ranks(columns.T).T, np.float32)
     flags = ~ranks.any(axis=1)  # one value, but perhaps not in every row
     ranks[flags] = gaps[flags] - gaps[flags].mean(axis=1, keepdims=True)
     return ranks / np.linalg.norm(ranks, axis=1, keepdims=True).clip(np.finfo(np.float32).tiny)

@@ -66,7 +66,7 @@ class BlocksSettings(Settings):
 def blocks(problem: Problem, settings: BlocksSettings, rng: np.random.Generator) -> Selection:
     """Searches random blocks of features separately, and then the union of what they selected."""
     constraints, merged = problem.constraints, problem.constraints.keep.copy()
-    free = rng.permutation((constraints.leads & ~constraints.keep).nonzero()[0])
+    free = rng.permutation((constraints.is_head & ~constraints.keep).nonzero()[0])
     count = ceil(len(free) / (settings.block_size or max(10, len(free) / 10)))
     budget = _split_budget(problem.remaining, 2 * max(count, 1))  # the other half is for the last search
     any_size = replace(constraints, smallest=1)

@@ -73,7 +73,7 @@ class Stage(BaseModel):
     ) -> Selection:
         """Select from `features`. If the stage sets max_evaluations, that replaces `budget`."""
         budget = self.settings.max_evaluations or budget
-        inner, widen = problem.narrow(features, self._tighten(limits), budget)
+        inner, widen = problem.subproblem(features, self._tighten(limits), budget)
         settings = within_budget(self._merged_settings(outer, inner.data, inner.constraints), inner.remaining)
         settings.check(inner.data)
         self._note_ignored_defaults(problem, outer)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from fsopt.algorithms.evolution.operators import Survivors, crossover_and_mutate
+from fsopt.algorithms.evolution.operators import ParetoPopulation, crossover_and_mutate
 from fsopt.algorithms.initialisation import InitialRule
 from fsopt.algorithms.population import PopulationSettings, bernoulli
 from fsopt.scoring.problem import Problem, Selection
@@ -26,10 +26,10 @@ def nsga2(problem: Problem, settings: Nsga2Settings, rng: np.random.Generator) -
     """NSGA-II: evolves the Pareto front of score against size (Deb et al. 2002); `objective` picks one."""
     encoding, x, schedule = settings.initialise(problem, rng)
     size = len(x)
-    population, mutation_rate = Survivors(encoding, size), settings.mutation_flips / encoding.length
+    population, mutation_rate = ParetoPopulation(encoding, size), settings.mutation_flips / encoding.length
     population.add_offspring(x)
     for _ in schedule:
-        parents, swap = population.parents(rng), bernoulli(0.5, (size // 2, encoding.length), rng)
+        parents, swap = population.binary_tournament(rng), bernoulli(0.5, (size // 2, encoding.length), rng)
         offspring = crossover_and_mutate(encoding, parents, swap, settings.crossover_rate, mutation_rate, rng)
         population.add_offspring(offspring)
     return problem.best(front=_front_as_json(problem))

@@ -31,7 +31,7 @@ def crossover_and_mutate(
     return mutants
 
 
-class Survivors:
+class ParetoPopulation:
     """The `size` best candidates so far, sorted by non-dominated rank and then by crowding distance."""
 
     def __init__(self, encoding: BinaryEncoding, size: int, *, distinct: bool = False) -> None:
@@ -51,7 +51,7 @@ class Survivors:
         order = np.lexsort((-crowding_distance(scores, costs, fronts), fronts))[: self.size]
         self.x, self.scores = x[order], scores[order]
 
-    def parents(self, rng: np.random.Generator) -> np.ndarray:
+    def binary_tournament(self, rng: np.random.Generator) -> np.ndarray:
         """Select `size` parents by binary tournament. The population is sorted, so the lower index wins."""
         return self.x[rng.integers(len(self.x), size=(2, self.size)).min(axis=0)]
 

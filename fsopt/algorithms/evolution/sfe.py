@@ -40,11 +40,11 @@ def sfe(problem: Problem, settings: SfeSettings, rng: np.random.Generator) -> Se
 
 def _mutate(mask: np.ndarray, n_draws: int, constraints: Constraints, rng: np.random.Generator) -> np.ndarray:
     """Deselect features drawn with replacement. If too few would be left, select one more instead."""
-    free = constraints.leads & ~constraints.keep  # a bundle follows its first feature
+    free = constraints.is_head & ~constraints.keep  # a bundle follows its first feature
     changed, removable = mask.copy(), (mask & free).nonzero()[0]
     if len(removable):
         changed[removable[rng.integers(len(removable), size=n_draws)]] = False
-        size = np.count_nonzero(changed := constraints.led(changed))
+        size = np.count_nonzero(changed := constraints.follow_heads(changed))
         if size >= constraints.smallest and size > np.count_nonzero(constraints.keep):
             return changed
     changed, absent = mask.copy(), (~mask & free).nonzero()[0]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fsopt.algorithms.evolution.operators import Survivors
+from fsopt.algorithms.evolution.operators import ParetoPopulation
 from fsopt.algorithms.initialisation import InitialRule, InitialSampler
 from fsopt.algorithms.population import BinaryEncoding, PopulationSettings, bernoulli
-from fsopt.scoring.constraints import sizes_of
+from fsopt.scoring.constraints import subset_sizes
 from fsopt.scoring.problem import Problem, Selection
 
 
@@ -17,17 +17,17 @@ def sparse_ea(problem: Problem, settings: SparseEaSettings, rng: np.random.Gener
     """Evolves the Pareto front of score against size, guided by single-feature scores (Tian et al. 2020)."""
     size, encoding = settings.size(problem), BinaryEncoding(problem, settings.gene_bits)
     sampler, start = InitialSampler(problem, settings.first_population, rng), encoding.mask_start
-    single_fitness, population = sampler.single_fitness, Survivors(encoding, size, distinct=True)
+    single_fitness, population = sampler.single_fitness, ParetoPopulation(encoding, size, distinct=True)
     schedule = settings.schedule(problem, size)
     population.add_offspring(encoding.sample(size, sampler))
     if settings.first_population == "ranked":  # in the paper, single features join the population
         best = np.argsort(-single_fitness, kind="stable")[:size]
-        singles = problem.constraints.whole(best[:, None] == np.arange(problem.n_features))
+        singles = problem.constraints.complete_bundles(best[:, None] == np.arange(problem.n_features))
         genes = bernoulli(0.5, (len(best), start), rng)
         population.add_offspring(np.hstack([genes, problem.repair(singles, rng)]))
-    free = problem.constraints.leads & ~problem.constraints.keep
+    free = problem.constraints.is_head & ~problem.constraints.keep
     for _ in schedule:
-        mothers, fathers = population.parents(rng), population.parents(rng)
+        mothers, fathers = population.binary_tournament(rng), population.binary_tournament(rng)
         offspring = mothers.copy()
         masks = offspring[:, start:]
         _flip_one(masks, (masks ^ fathers[:, start:]) & free, single_fitness, rng)  # crossover
@@ -47,7 +47,7 @@ def _flip_one(masks: np.ndarray, options: np.ndarray, fitness: np.ndarray, rng: 
     """
     adding = bernoulli(0.5, (len(masks),), rng)
     options = options & (masks != adding[:, None])
-    counts, cells = sizes_of(options), np.flatnonzero(options)
+    counts, cells = subset_sizes(options), np.flatnonzero(options)
     rows = counts.nonzero()[0]
     starts = (counts.cumsum() - counts)[rows]
     a, b = cells[starts + rng.integers(counts[rows], size=(2, len(rows)))] % masks.shape[1]

@@ -103,7 +103,7 @@ def cfs(problem: Problem, settings: InformationSettings, rng: np.random.Generato
     if settings.size:
         return keep_first(problem, settings, order)
     best = np.isin(np.arange(problem.n_features), order[: np.argmax(history or [0]) + 1])
-    size = int(problem.constraints.whole(best).sum())
+    size = int(problem.constraints.complete_bundles(best).sum())
     return keep_first(problem, settings.model_copy(update={"size": size}), order)
 
 

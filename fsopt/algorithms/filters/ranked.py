@@ -23,8 +23,10 @@ def keep_top(problem: Problem, settings: FilterSettings, weights: np.ndarray) ->
     constraints, names = problem.constraints, problem.data.names
     order = np.lexsort((-weights, ~constraints.keep))
     listed = {names[j]: float(weights[j]) for j in order[:_MAX_LISTED] if np.isfinite(weights[j])}
-    nested = constraints.along(order)
-    n_useful = np.count_nonzero((constraints.whole(np.isfinite(weights)) | constraints.keep)[nested.order])
+    nested = constraints.nested_subsets(order)
+    n_useful = np.count_nonzero(
+        (constraints.complete_bundles(np.isfinite(weights)) | constraints.keep)[nested.order]
+    )
     sizes = nested.sizes[: max(1, np.count_nonzero(nested.sizes <= (settings.size or n_useful)))]
     if settings.size or problem.exhausted:
         return Selection(nested.masks(sizes[-1:], problem.n_features)[0], details={"weights": listed})

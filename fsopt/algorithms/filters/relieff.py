@@ -10,8 +10,8 @@ import numpy as np
 
 from fsopt.data.dataset import Dataset
 from fsopt.jit import kernel
-from fsopt.learners.lanes import WIDTH, aligned_zeros
-from fsopt.learners.neighbors import BLOCK, blank_sums, measure, rank_nearest, tiled
+from fsopt.learners.neighbors import BLOCK, allocate_sums, rank_nearest, tile_distances, to_tiles
+from fsopt.learners.simd import WIDTH, aligned_zeros
 
 
 def relieff(
@@ -31,14 +31,14 @@ def relieff(
     sampled = np.arange(data.n_rows)
     if samples is not None and samples < data.n_rows:
         sampled = np.sort(rng.choice(sampled, samples, replace=False))
-    tiles, squared = tiled(X[sampled]), distance == "euclidean"
+    tiles, squared = to_tiles(X[sampled]), distance == "euclidean"
     all_numeric = not (data.categorical.any() or np.isnan(X).any())
 
     def nearest(among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each sampled row's nearest neighbours in the rows `among`, and a mask of the valid entries."""
         k = min(neighbors + 1, len(among))  # one extra, as a row is its own neighbour
-        points = tiled(X[among], BLOCK)
-        scratch = blank_sums(1, points)[0], aligned_zeros((k, 2, WIDTH), X.dtype)
+        points = to_tiles(X[among], BLOCK)
+        scratch = allocate_sums(1, points)[0], aligned_zeros((k, 2, WIDTH), X.dtype)
         indices = _nearest(tiles, points, len(among), squared, None if all_numeric else mean_diffs, *scratch)
         rows = among[indices[: len(sampled)]]
         others = rows != sampled[:, None]
@@ -99,7 +99,7 @@ def _nearest(
     columns, shortlist = np.arange(tiles.shape[1], dtype=np.uint32), np.empty(2 * n_points, np.uint32)
     indices = np.empty((len(tiles) * WIDTH, len(nearest)), np.int64)
     for tile in range(len(tiles)):
-        measure(tiles[tile], points, columns, columns[:0], squared, mean_diffs, None, sums[:0], sums)
+        tile_distances(tiles[tile], points, columns, columns[:0], squared, mean_diffs, None, sums[:0], sums)
         rank_nearest(sums, n_points, len(nearest), nearest, shortlist)
         for lane in range(WIDTH):
             for rank in range(len(nearest)):

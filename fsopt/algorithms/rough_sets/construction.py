@@ -37,7 +37,7 @@ class SolutionBuilder:
 
     def __init__(self, table: Neighbourhoods, constraints: Constraints) -> None:
         self.table, self.constraints = table, constraints
-        costs = constraints.bundle_prices
+        costs = constraints.bundle_costs
         self._cheapest, self._costs = costs.min(), (costs / (costs.max() or 1)).clip(_MIN_COST)
         self._cache: dict[frozenset[int], _State] = {}
         self._capacity = _CACHE_BYTES // (table.n_rows + 13 * table.n_features + 2000)
@@ -65,7 +65,7 @@ class SolutionBuilder:
     def mask(self, path: Sequence[int] | np.ndarray) -> np.ndarray:
         mask = self.constraints.keep.copy()
         mask[list(path)] = True
-        return self.constraints.whole(mask)
+        return self.constraints.complete_bundles(mask)
 
     def _state(self, path: Sequence[int], in_boundary: np.ndarray | None) -> _State:
         mask = self.mask(path)

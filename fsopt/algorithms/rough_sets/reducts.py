@@ -142,16 +142,16 @@ def nrs_exact(problem: Problem, settings: ExactSettings, rng: np.random.Generato
 
     def cost_to_beat(reduct: np.ndarray) -> float:
         """The most that a better reduct may cost, apart from the features of `keep`."""
-        if constraints.prices is None and reduct.sum() <= constraints.smallest:
+        if constraints.costs is None and reduct.sum() <= constraints.smallest:
             return 0
         return constraints.cost(reduct[None])[0] * (1 - _MIN_SAVING) - _MIN_SAVING - builder.start.cost
 
     def missed_by(mask: np.ndarray) -> np.ndarray:
         """The discernibility sets that `mask` misses, with each bundle represented by its first feature."""
         sets = table.missed_sets(mask)
-        if constraints.leaders is None:
+        if constraints.heads is None:
             return sets
-        return pack(constraints.whole(unpack(sets, len(mask))) & constraints.leads)
+        return pack(constraints.complete_bundles(unpack(sets, len(mask))) & constraints.is_head)
 
     # A reduct is a hitting set of the discernibility sets. There are too many of those to hold, so they are
     # added lazily: each solution is checked against the whole table, and the sets that it misses are added.
@@ -160,9 +160,11 @@ def nrs_exact(problem: Problem, settings: ExactSettings, rng: np.random.Generato
         constraints.additions(keep),
         constraints.largest - builder.start.size,
         constraints.bundle_sizes,
-        constraints.bundle_prices,
+        constraints.bundle_costs,
     )
-    search.limit_cost(constraints.purse - builder.start.cost if greedy.n_boundary else cost_to_beat(best))
+    search.limit_cost(
+        constraints.cost_limit - builder.start.cost if greedy.n_boundary else cost_to_beat(best)
+    )
     search.advance(0)  # compiles the kernels before the clock starts
     deadline = time.thread_time() + settings.time_limit
     while not search.finished and problem.remaining > reserved and time.thread_time() < deadline:

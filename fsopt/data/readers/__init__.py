@@ -13,11 +13,11 @@ from typing import IO, Any
 
 from fsopt.data.catalog import BUNDLED
 from fsopt.data.limits import check_bytes, checked_blocks
+from fsopt.data.read_options import ReadOptions
 from fsopt.data.readers.excel import read_excel
 from fsopt.data.readers.matrices import read_mat, read_parquet
 from fsopt.data.readers.text import read_text
-from fsopt.data.reading import Reading
-from fsopt.data.table import RawTable, listed
+from fsopt.data.table import RawTable, format_list
 from fsopt.errors import InputError, suggestion
 
 _DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {
@@ -28,7 +28,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
-def read_file(path: Path, options: Reading, expected: Collection[str] = (), place: str = "") -> RawTable:
+def read_file(path: Path, options: ReadOptions, expected: Collection[str] = (), place: str = "") -> RawTable:
     """The table in a file. `expected` are names to look for in its header; `place` names it in messages."""
     place, path = place or str(path), path.expanduser()
     try:
@@ -87,7 +87,7 @@ def _open_compressed(path: Path, place: str, stack: ExitStack) -> IO[bytes] | No
     if "[Content_Types].xml" in names or "mimetype" in names:
         return None  # a workbook
     if len(names) != 1:
-        raise InputError(f"{place} holds several files: {listed(names)}. Unpack it and name one.")
+        raise InputError(f"{place} holds several files: {format_list(names)}. Unpack it and name one.")
     try:
         return stack.enter_context(archive.open(names[0]))
     except RuntimeError as error:  # a password, or an unsupported compression method

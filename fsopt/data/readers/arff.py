@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fsopt.data.limits import check_shape
-from fsopt.data.reading import Reading
-from fsopt.data.table import Declared, RawTable, Row, listed, text_columns
+from fsopt.data.read_options import ReadOptions
+from fsopt.data.table import Declared, RawTable, Row, format_list, text_columns
 from fsopt.errors import InputError
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -39,7 +39,7 @@ def is_arff(head: list[str]) -> bool:
     return bool(re.match(r"@(relation|attribute)(\s|$)", first, re.IGNORECASE))
 
 
-def read_arff(place: str, lines: Iterable[str], n_lines: int, options: Reading) -> RawTable:
+def read_arff(place: str, lines: Iterable[str], n_lines: int, options: ReadOptions) -> RawTable:
     stripped = ((number, line.strip()) for number, line in enumerate(lines, 1))
     content = (item for item in stripped if item[1][:1] not in ("", "%") and item[0] not in options.skip_rows)
     names: list[str] = []
@@ -138,11 +138,11 @@ def _categories(table: RawTable, i: int, values: list[str]) -> pa.Array:
     """A nominal attribute's cells, which must be among its declared values."""
     cells, known = table.columns[i].combine_chunks(), pa.array(values, pa.string())
     codes = pc.index_in(cells, known)
-    unknown = pc.and_(codes.is_null(), table.nominal(i).combine_chunks().is_valid())
+    unknown = pc.and_(codes.is_null(), table.as_categorical(i).combine_chunks().is_valid())
     if len(rows := np.flatnonzero(unknown.to_numpy(zero_copy_only=False))):
         raise InputError(
-            f"{table.at(rows[0], i)}: {cells[int(rows[0])].as_py()!r} is not among the declared values "
-            f"({listed(values)}). Correct it, or add it to the @attribute line."
+            f"{table.cell_place(rows[0], i)}: {cells[int(rows[0])].as_py()!r} is not among the declared "
+            f"values ({format_list(values)}). Correct it, or add it to the @attribute line."
         )
     return pa.DictionaryArray.from_arrays(codes, known)
 
@@ -153,14 +153,14 @@ def _parse_dates(table: RawTable, i: int, pattern: str) -> pa.Array:
     if not _DATE_FIELDS.keys() >= set(parts):
         return table.columns[i]
     strptime_format = _DATE_PART.sub(lambda part: _DATE_FIELDS[part[0]] if part[2] else part[1], pattern)
-    texts = table.nominal(i).cast(pa.string()).to_pandas()
+    texts = table.as_categorical(i).cast(pa.string()).to_pandas()
     try:
         timestamps = pd.to_datetime(texts, format=strptime_format, errors="coerce", utc=True)
     except (ValueError, re.error):
         return table.columns[i]
     if len(rows := np.flatnonzero(timestamps.isna() & texts.notna())):
         raise InputError(
-            f"{table.at(rows[0], i)}: {texts[rows[0]]!r} is not a date in the declared format, {pattern}. "
-            "Correct one of them."
+            f"{table.cell_place(rows[0], i)}: {texts[rows[0]]!r} is not a date in the declared format, "
+            f"{pattern}. Correct one of them."
         )
     return pa.array(timestamps.dt.tz_localize(None))

@@ -10,17 +10,17 @@ from pathlib import Path
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from fsopt.data.layout import lay_out
+from fsopt.data.layout import extract_table
 from fsopt.data.limits import MAX_SHEET_CELLS, check_shape
-from fsopt.data.reading import Reading
-from fsopt.data.table import RawTable, Row, listed
-from fsopt.data.values import number_text, tidy
+from fsopt.data.parsing import clean_text, number_to_text
+from fsopt.data.read_options import ReadOptions
+from fsopt.data.table import RawTable, Row, format_list
 from fsopt.errors import InputError, suggestion
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>/]*>')
 
 
-def read_excel(path: Path, place: str, options: Reading, expected: Collection[str]) -> RawTable:
+def read_excel(path: Path, place: str, options: ReadOptions, expected: Collection[str]) -> RawTable:
     if zipfile.is_zipfile(path):
         _check_extent(path, place)
     try:
@@ -31,7 +31,7 @@ def read_excel(path: Path, place: str, options: Reading, expected: Collection[st
         raise InputError(
             f"Cannot read {place} as a workbook ({error}). Save it again, without a password, or as CSV."
         ) from None
-    table = lay_out(place, _rows(sheet), options, expected)
+    table = extract_table(place, _rows(sheet), options, expected)
     if len(book.sheet_names) > 1:
         table.notes.insert(0, f"Read the sheet {sheet.name!r}.")
     return table
@@ -65,8 +65,10 @@ def _choose_sheet(
     """The sheet of that name or number; else the only one with a table, or with the expected names."""
     names = book.sheet_names
     if wanted is not None:
-        by_key = {str(i): name for i, name in enumerate(names, 1)} | {tidy(n).casefold(): n for n in names}
-        if (name := by_key.get(tidy(wanted).casefold())) is None:
+        by_key = {str(i): name for i, name in enumerate(names, 1)} | {
+            clean_text(n).casefold(): n for n in names
+        }
+        if (name := by_key.get(clean_text(wanted).casefold())) is None:
             raise InputError(f"{place} has no sheet {wanted!r}. {suggestion(wanted, names)}")
         return _load_sheet(book, name)
     sheets = [
@@ -80,7 +82,7 @@ def _choose_sheet(
     sheets = [sheet for sheet in sheets if _contains_names(sheet, expected)] or sheets
     if len(sheets) > 1:
         raise InputError(
-            f"{place} has several sheets with a table: {listed(repr(sheet.name) for sheet in sheets)}. "
+            f"{place} has several sheets with a table: {format_list(repr(sheet.name) for sheet in sheets)}. "
             f"Choose one, as in `sheet: {sheets[0].name}`."
         )
     return sheets[0]
@@ -92,8 +94,10 @@ def _load_sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
 
 def _contains_names(sheet: CalamineSheet, names: Collection[str]) -> bool:
     """Whether one of the first rows contains any of the names."""
-    wanted = {tidy(name).casefold() for name in names}
-    return any(wanted & {tidy(cell).casefold() for cell in cells} for _, cells in islice(_rows(sheet), 10))
+    wanted = {clean_text(name).casefold() for name in names}
+    return any(
+        wanted & {clean_text(cell).casefold() for cell in cells} for _, cells in islice(_rows(sheet), 10)
+    )
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[Row]:
@@ -115,5 +119,5 @@ def _rows(sheet: CalamineSheet) -> Iterator[Row]:
 
 def _cell_text(cell: object) -> str:
     if isinstance(cell, timedelta):
-        return number_text(cell / timedelta(hours=1))
-    return number_text(cell) if isinstance(cell, float) else str(cell)
+        return number_to_text(cell / timedelta(hours=1))
+    return number_to_text(cell) if isinstance(cell, float) else str(cell)

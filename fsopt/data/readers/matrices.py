@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from fsopt.data.limits import check_bytes, check_shape
-from fsopt.data.reading import Reading
-from fsopt.data.table import Cells, RawTable, listed
-from fsopt.data.target import numbers_classes
+from fsopt.data.read_options import ReadOptions
+from fsopt.data.table import Cells, RawTable, format_list
+from fsopt.data.target import looks_like_class_codes
 from fsopt.errors import InputError
 
 _LIBSVM_LINE = re.compile(r"\s*[^\s:,;]+(\s+qid:\d+)?((?:\s+\d+:[^\s:,;]+)*+)\s*")
@@ -23,7 +23,7 @@ _X_NAMES = ("x", "data", "fea", "features")
 _Y_NAMES = ("y", "gnd", "label", "labels", "class", "classes", "target")
 
 
-def read_parquet(path: Path, place: str, options: Reading) -> RawTable:
+def read_parquet(path: Path, place: str, options: ReadOptions) -> RawTable:
     import pyarrow.parquet as pq
 
     try:
@@ -46,7 +46,7 @@ def read_parquet(path: Path, place: str, options: Reading) -> RawTable:
     return table
 
 
-def read_mat(path: Path, place: str, options: Reading) -> RawTable:
+def read_mat(path: Path, place: str, options: ReadOptions) -> RawTable:
     """Read a feature matrix with a label vector and optional column names, or one matrix with both."""
     from scipy.io import loadmat, whosmat
     from scipy.io.matlab import MatReadError
@@ -79,7 +79,7 @@ def read_mat(path: Path, place: str, options: Reading) -> RawTable:
         return _table(place, names, _columns(X), options)
     y = vectors[labels[0]]
     table = _table(place, [*names, *labels], [*_columns(X), pa.array(y.tolist())], options, *labels)
-    if y.dtype.kind in "iuf" and numbers_classes(y):  # the usual way to give classes in MATLAB
+    if y.dtype.kind in "iuf" and looks_like_class_codes(y):  # the usual way to give classes in MATLAB
         table.declared[len(names)] = "categorical"
     return table
 
@@ -103,7 +103,8 @@ def _find_variables(place: str, shapes: dict[str, tuple[int, ...]]) -> tuple[str
 
 def _ambiguous_variables_error(place: str, shapes: dict[str, tuple[int, ...]]) -> InputError:
     variables = (
-        listed(f"{name} ({' x '.join(map(str, shape))})" for name, shape in shapes.items()) or "no matrix"
+        format_list(f"{name} ({' x '.join(map(str, shape))})" for name, shape in shapes.items())
+        or "no matrix"
     )
     return InputError(f"{place} holds {variables}. Save the features as X and a label for each row as Y.")
 
@@ -132,7 +133,9 @@ def is_libsvm(head: list[str]) -> bool:
     return all(matches) and any(match and match[2] for match in matches)
 
 
-def read_libsvm(place: str, lines: Iterable[str], options: Reading, expected: Collection[str]) -> RawTable:
+def read_libsvm(
+    place: str, lines: Iterable[str], options: ReadOptions, expected: Collection[str]
+) -> RawTable:
     """Lines of `LABEL INDEX:VALUE ...`. The feature of index 3 is named x3.
 
     scikit-learn's `load_svmlight_file` cannot name or skip a bad row, or keep the labels as text.
@@ -173,7 +176,9 @@ def _columns(X: np.ndarray) -> list[Cells]:
     return [pa.array(column) for column in np.asfortranarray(X, dtype=float).T]
 
 
-def _table(place: str, names: list[str], columns: list[Cells], options: Reading, *targets: str) -> RawTable:
+def _table(
+    place: str, names: list[str], columns: list[Cells], options: ReadOptions, *targets: str
+) -> RawTable:
     rows = np.arange(1, len(columns[0]) + 1 if columns else 1)
     if options.skip_rows:
         kept = ~np.isin(rows, options.skip_rows)

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import chardet
 
-from fsopt.data.layout import lay_out
+from fsopt.data.layout import extract_table
 from fsopt.data.limits import MAX_BYTES, check_shape, checked_blocks
+from fsopt.data.read_options import ReadOptions
 from fsopt.data.readers.arff import is_arff, read_arff
 from fsopt.data.readers.matrices import is_libsvm, read_libsvm
-from fsopt.data.reading import Reading
 from fsopt.data.table import RawTable, Row
 from fsopt.errors import InputError
 
@@ -26,7 +26,7 @@ ENCODINGS = (
 SEPARATORS = "\t;|,"  # on a tie the earlier wins, as commas also turn up inside numbers
 
 
-def read_text(path: Path, place: str, options: Reading, expected: Collection[str]) -> RawTable:
+def read_text(path: Path, place: str, options: ReadOptions, expected: Collection[str]) -> RawTable:
     with path.open("rb") as raw:
         n_lines = max((lines for _, lines in checked_blocks(place, raw)), default=0)
     encoding = (
@@ -46,7 +46,7 @@ def read_text(path: Path, place: str, options: Reading, expected: Collection[str
             else:
                 separator = options.separator or _detect_separator(head)
                 check_shape(place, n_lines, _most_common_width(head, separator)[1])
-                table = lay_out(place, _rows(place, chain(head, lines), separator), options, expected)
+                table = extract_table(place, _rows(place, chain(head, lines), separator), options, expected)
                 table.separator = separator
     except UnicodeError:
         raise InputError(f"{place} is not {encoding} text. Set `encoding`, or save it as UTF-8.") from None

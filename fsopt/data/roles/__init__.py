@@ -12,14 +12,14 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from fsopt.data.columns import read_column, read_order, settle_case
+from fsopt.data.columns import read_column, read_ordered_column, resolve_case
 from fsopt.data.dataset import Dataset
 from fsopt.data.roles.copies import equal_rows, find_copies
 from fsopt.data.roles.drift import find_drift
 from fsopt.data.roles.identifiers import find_identifiers
 from fsopt.data.roles.leaks import placeholders, separates, target_copies
 from fsopt.data.roles.subjects import LARGEST_GROUP, adds_to, find_subjects, is_label
-from fsopt.data.table import RawTable, listed
+from fsopt.data.table import RawTable, format_list
 from fsopt.errors import InputError
 
 Duplicates = Literal["together", "split"]
@@ -28,20 +28,22 @@ _REPEATS = "looks like an identifier that repeats"
 
 
 @dataclass(frozen=True)
-class Wishes:
+class RoleOptions:
     """What the user has said about a table, beyond the groups and times that its `Dataset` holds."""
 
     include: frozenset[str] = frozenset()  # features, whatever they look like
     categorical: frozenset[str] = frozenset()  # features, unless they copy the target
     index: frozenset[str] = frozenset()  # no features, though they may group or order the rows
     duplicates: Duplicates | None = None
-    timeless: bool = False  # `time: none`
-    own_splits: bool = False  # the splits are given or published, so no groups or times are inferred
-    picked: bool = False  # the columns were passed as features, so a doubt about one is only named
-    nameless_first: bool = False  # the first feature is the file's first column, and has no name
+    no_time: bool = False  # `time: none`
+    fixed_splits: bool = False  # the splits are given or published, so no groups or times are inferred
+    passed_as_features: bool = (
+        False  # the columns were passed as features, so a doubt about one is only named
+    )
+    first_column_unnamed: bool = False  # the first feature is the file's first column, and has no name
 
 
-def declines_time(table: RawTable, time: object) -> bool:
+def is_time_disabled(table: RawTable, time: object) -> bool:
     """Whether the key `time` says that there is none."""
     return isinstance(time, str) and time.lower() == "none" and time not in table.names
 
@@ -50,38 +52,40 @@ def role_values(table: RawTable, i: int | None, key: str, rows: np.ndarray) -> n
     """The masked rows of column `i`, if one is given as `group`, `time` or `weight`."""
     if i is None:
         return None
-    column = read_column(table, i, "categorical") if key == "group" else read_order(table, i)
+    column = read_column(table, i, "categorical") if key == "group" else read_ordered_column(table, i)
     name, kind = column.feature.name, column.feature.kind
     if key == "time" and kind == "categorical":
         raise InputError(
             f"{table.place}: `time` needs dates or numbers, but {name!r} holds "
-            f"{listed(column.feature.categories, 3)}."
+            f"{format_list(column.feature.categories, 3)}."
         )
     if key == "weight" and kind != "numeric":
-        held = listed(column.feature.categories, 3) or "dates"
+        held = format_list(column.feature.categories, 3) or "dates"
         raise InputError(f"{table.place}: `weight` needs numbers, but {name!r} holds {held}.")
     if (absent := np.isnan(column.values) & rows).any():
         row = int(absent.argmax())
         raise InputError(
-            f"{table.at(row, i)} is empty, but `{key}` needs a value in every row. "
-            f"Fill it in, or leave the row out (in a file, `skip_rows: [{table.rows[row]}]`)."
+            f"{table.cell_place(row, i)} is empty, but `{key}` needs a value in every row. "
+            f"Fill it in, or leave the row out (in a file, `skip_rows: [{table.row_numbers[row]}]`)."
         )
     if key == "group":
-        return settle_case(table, column, [], labels=True).values[rows]
+        return resolve_case(table, column, [], labels=True).values[rows]
     if key == "weight":
         if (negative := (column.values < 0) & rows).any():
             row = int(negative.argmax())
-            raise InputError(f"{table.at(row, i)} is {column.values[row]:g}, but a weight must be 0 or more.")
+            raise InputError(
+                f"{table.cell_place(row, i)} is {column.values[row]:g}, but a weight must be 0 or more."
+            )
         if not column.values[rows].any():
             raise InputError(f"{table.place}: every weight in {name!r} is zero, so no row would count.")
     return column.values[rows]
 
 
-def assign_roles(data: Dataset, wishes: Wishes, place: str) -> Dataset:
+def assign_roles(data: Dataset, wishes: RoleOptions, place: str) -> Dataset:
     """The dataset without the columns that would flatter a model, and with its groups, times and notes."""
     roles = _Roles(data, wishes, place)
     roles.leave_out_empty_columns()
-    counters = find_identifiers(data, wishes.nameless_first)
+    counters = find_identifiers(data, wishes.first_column_unnamed)
     counters |= {j: "is the table's index" for j, name in enumerate(data.names) if name in wishes.index}
     copies = target_copies(data)
     spoilers = [j for j in copies if j not in counters]
@@ -103,7 +107,7 @@ class _Roles:
     """The decisions so far."""
 
     data: Dataset  # with every column, and the groups and times as they stand
-    wishes: Wishes
+    wishes: RoleOptions
     place: str
     notes: list[str] = field(default_factory=list)
     leaks: list[str] = field(default_factory=list)
@@ -138,7 +142,7 @@ class _Roles:
     def settle_copy(self, j: int, reason: str) -> None:
         """Leave out a copy of the target, or else name it as a leak."""
         name = self.data.names[j]
-        if self.wishes.picked and self.keep[j]:
+        if self.wishes.passed_as_features and self.keep[j]:
             self.notes.append(f"{name!r} {reason}; `ignore: [{name!r}]` leaves it out.")
         else:
             self.leave_out(j, reason, asked=name in self.wishes.include)
@@ -150,7 +154,7 @@ class _Roles:
         self.keep |= np.array([name in self.wishes.include for name in self.data.names], dtype=bool)
         if not self.keep.all():
             names = (self.data.names[j] for j in np.flatnonzero(~self.keep))
-            self.notes.append(f"Empty columns are left out: {listed(names)}.")
+            self.notes.append(f"Empty columns are left out: {format_list(names)}.")
 
     def group_copies(self, without: list[int]) -> None:
         """Keep rows together that are equal in the features, those at `without` apart."""
@@ -161,12 +165,12 @@ class _Roles:
         if copies is None or not copies.count:
             return
         self.related = groups = _joined(self.data.groups, copies.groups)
-        if self.wishes.duplicates == "split" or (self.wishes.own_splits and not always):
+        if self.wishes.duplicates == "split" or (self.wishes.fixed_splits and not always):
             return
         found = (
             f"{copies.count:,} rows repeat an earlier one" if copies.count > 1 else "1 row repeats another"
         )
-        found += f" but for {listed(map(repr, copies.stamps))}" if copies.stamps else ""
+        found += f" but for {format_list(map(repr, copies.stamps))}" if copies.stamps else ""
         if not groups.any():
             raise InputError(
                 f"{self.place}: {found}. Kept together, they tie all rows into one group, which cannot be "
@@ -196,7 +200,7 @@ class _Roles:
     def _group_by(self, j: int, *, shown: bool, label: bool) -> bool:
         """Keep the rows that share a value of column `j` together too, if that is wanted and possible."""
         name, groups = self.data.names[j], _joined(self.data.groups, self.data.X[:, j])
-        overruled = self.asked(j) or self.wishes.own_splits or (self.group_given and not shown)
+        overruled = self.asked(j) or self.wishes.fixed_splits or (self.group_given and not shown)
         if overruled or _same(self.data.groups, groups):
             return False
         if (self.group_given or self.subjects_grouped) and _lopsided(groups):
@@ -212,14 +216,14 @@ class _Roles:
 
     def order_in_time(self, without: list[int]) -> None:
         """Make a date or a counter the time, if the target drifts along it."""
-        if self.data.times is not None or self.wishes.timeless or self.wishes.own_splits:
+        if self.data.times is not None or self.wishes.no_time or self.wishes.fixed_splits:
             return
         spared = {j for j in range(self.data.n_features) if not self.keep[j] or self.asked(j)} | set(without)
         if (drift := find_drift(self.data, spared)) is None:
             return
         name, times = self.data.names[drift.column], self.data.X[:, drift.column].copy()
         found = f"The target drifts with {name!r}"
-        if drift.verdict == "feature" or (drift.verdict == "open" and self.wishes.picked):
+        if drift.verdict == "feature" or (drift.verdict == "open" and self.wishes.passed_as_features):
             self.quantity = drift.column
             self.notes.append(
                 f"{found}, which is a feature. If you will predict later rows, set `time: {name}`."
@@ -269,15 +273,15 @@ def _remarks(dataset: Dataset) -> list[str]:
     """Sentences on what works, but may surprise."""
     X, names, notes = dataset.X, np.array(dataset.names, dtype=object), []
     if (constant := ~(np.fmin.reduce(X) < np.fmax.reduce(X))).any():
-        notes.append(f"Constant columns, which cannot help: {listed(names[constant])}.")
+        notes.append(f"Constant columns, which cannot help: {format_list(names[constant])}.")
     if dataset.classes is not None and (tiny := np.bincount(dataset.y) < 5).any():
         notes.append(
             f"Classes of fewer than 5 rows are kept, but some folds lack them: "
-            f"{listed(dataset.classes[tiny])}."
+            f"{format_list(dataset.classes[tiny])}."
         )
     if dataset.n_classes and dataset.n_rows >= 30 and (perfect := separates(dataset)).any():
         notes.append(
-            f"Each of these alone gives every row's class: {listed(names[perfect])}. "
+            f"Each of these alone gives every row's class: {format_list(names[perfect])}. "
             "If it was made from the target, or the target from it, list it under `ignore`."
         )
     return notes

@@ -14,6 +14,7 @@ from typing import Literal, get_args
 import numpy as np
 import pandas as pd
 
+from fsopt.data.correlation import percentile_ranks
 from fsopt.data.dataset import Dataset
 from fsopt.data.roles.clocks import LEAST_MOMENTS, is_clock, is_regular, possible_times
 from fsopt.data.roles.names import names_identifier, names_row
@@ -21,7 +22,6 @@ from fsopt.data.roles.pairs import (
     CLEAR,
     is_sorted,
     other_columns,
-    scaled_ranks,
     sorts_target,
     target_columns,
     trend,
@@ -161,7 +161,7 @@ class _Axis:
     @cached_property
     def features(self) -> np.ndarray:
         """The ranks of other features, less their class's mean: classes in batches move no feature."""
-        ranks = scaled_ranks(self.X)
+        ranks = percentile_ranks(self.X)
         return _centred(ranks, self.y) if self.table.n_classes else ranks
 
     def _follows_a_feature(self) -> bool:
@@ -175,7 +175,7 @@ class _Axis:
                 blocks += level
                 keys.append(i)
             elif min((steps > 0).sum(), (steps < 0).sum()) < _RESTARTS * np.count_nonzero(steps):
-                curves.append(np.polynomial.legendre.legvander(2 * scaled_ranks(values) - 1, _CURVE))
+                curves.append(np.polynomial.legendre.legvander(2 * percentile_ranks(values) - 1, _CURVE))
                 keys.append(i)
         if not keys:
             return False

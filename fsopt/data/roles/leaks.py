@@ -6,7 +6,7 @@ import numpy as np
 
 from fsopt.data.dataset import Dataset
 from fsopt.data.roles.pairs import SAMPLE, spread_rows
-from fsopt.data.table import listed
+from fsopt.data.table import format_list
 
 _SLIPS = 0.02  # of the rows, which may break a rule that was kept by hand
 
@@ -54,7 +54,7 @@ def _filled_for_one(dataset: Dataset, j: int, placeholder: float) -> str | None:
         return None
     shown = repr(feature.categories[int(placeholder)]) if feature.categories else f"{placeholder:g}"
     shown = "one date" if feature.kind == "date" else shown
-    return f"it is filled for the class {listed([dataset.classes[k]])} and holds {shown} otherwise"
+    return f"it is filled for the class {format_list([dataset.classes[k]])} and holds {shown} otherwise"
 
 
 def _by_class(dataset: Dataset) -> list[np.ndarray]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from fsopt.data.correlation import percentile_ranks
 from fsopt.data.dataset import Dataset
 
 SAMPLE = 2000  # rows or pairs, which measure a share to within about 0.02
@@ -23,12 +24,6 @@ def other_columns(data: Dataset, j: int) -> np.ndarray:
     """The positions of some columns besides `j`, from all over the table."""
     others = np.delete(np.arange(data.n_features), j)
     return others[spread_rows(len(others), _COLUMNS)]
-
-
-def scaled_ranks(values: np.ndarray) -> np.ndarray:
-    """Each column's ranks from 0 to 1, which no outlier or unit can sway. A gap is in the middle."""
-    ranks = pd.DataFrame(values).rank(pct=True).fillna(0.5)
-    return ranks.to_numpy().reshape(values.shape)
 
 
 def by_target(data: Dataset, rows: np.ndarray) -> np.ndarray:
@@ -84,7 +79,7 @@ def follows_size(data: Dataset, values: np.ndarray) -> bool:
 def target_columns(data: Dataset) -> np.ndarray:
     """The target as numbers: a quantity's ranks, or a column of 0 and 1 for each of up to ten classes."""
     if not data.n_classes:
-        return scaled_ranks(data.y)[:, None]
+        return percentile_ranks(data.y)[:, None]
     largest = np.argsort(-np.bincount(data.y), kind="stable")[: min(10, data.n_classes - 1)]
     return (data.y[:, None] == largest).astype(float)
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from fsopt.data.correlation import percentile_ranks
 from fsopt.data.dataset import Dataset
 from fsopt.data.roles.names import names_identifier, names_subject
 from fsopt.data.roles.pairs import (
@@ -18,7 +19,6 @@ from fsopt.data.roles.pairs import (
     follows_size,
     is_sorted,
     other_columns,
-    scaled_ranks,
     spread_rows,
     target_kinship,
 )
@@ -120,7 +120,7 @@ def _sample(data: Dataset) -> np.ndarray:
 
 def _shortlist(data: Dataset, rows: np.ndarray) -> list[int]:
     """The columns with many repeated values, in which equal values have clearly the most alike targets."""
-    y = data.y[rows] if data.n_classes else scaled_ranks(data.y[rows])
+    y = data.y[rows] if data.n_classes else percentile_ranks(data.y[rows])
     nominal = np.array(bool(data.n_classes))
     by_chance = _unlike(y, np.roll(y, 1), nominal)
     if not by_chance.any():
@@ -170,7 +170,7 @@ def _holds_subjects(data: Dataset, j: int, rows: np.ndarray) -> bool:
     if sizes.max() > LARGEST_GROUP * sizes.sum():  # as with a count that is often 0
         return False
     partners = np.stack([first, second, _neighbours(values, rows, first), by_target(data, second)])
-    cells = scaled_ranks(data.X[np.ix_(partners.ravel(), others)]).reshape(4, len(first), len(others))
+    cells = percentile_ranks(data.X[np.ix_(partners.ravel(), others)]).reshape(4, len(first), len(others))
     twins, neighbours, strangers = (_unlike(cells[0], other, data.categorical[others]) for other in cells[1:])
     near, beside, far = (distances.sum(axis=0) for distances in (twins, neighbours, strangers))
     unordered = beside > _ALIKE * far

@@ -12,7 +12,7 @@ from scipy.linalg import lapack, solve_triangular
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
-from fsopt.data.splits import even_sample
+from fsopt.data.splits import systematic_sample
 from fsopt.learners.blend import rules
 from fsopt.learners.boosting import Booster
 from fsopt.learners.fold import Fold
@@ -74,7 +74,7 @@ class Members:
 
     @cached_property
     def kernel_rows(self) -> np.ndarray:
-        return even_sample(self.fold.y_train, rules.KERNEL_ROWS, self.seed)
+        return systematic_sample(self.fold.y_train, rules.KERNEL_ROWS, self.seed)
 
     @cached_property
     def _booster(self) -> Booster:

@@ -15,12 +15,12 @@ from sklearn.preprocessing import FunctionTransformer, LabelEncoder, OneHotEncod
 from sklearn.utils import Bunch, Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from fsopt.data.splits import even_sample
+from fsopt.data.splits import systematic_sample
 from fsopt.errors import InputError
 from fsopt.learners.blend import rules
 from fsopt.learners.calibration import with_thresholds
-from fsopt.learners.parts import c_as_alpha
-from fsopt.learners.recipe import MAX_CATEGORIES, SCARCE_SHARE
+from fsopt.learners.introspection import convert_c_to_alpha
+from fsopt.learners.recipe import MAX_CATEGORIES, MIN_OBSERVED_SHARE
 
 # Random features stand in for the kernel, so that the model holds no row. More of them come closer to it; a
 # long table gets fewer, as the work grows with the rows times their square.
@@ -119,7 +119,7 @@ class _Blend(BaseEstimator):
         return Pipeline(steps).fit(X, y, model__sample_weight=weights)
 
     def _boosted(self, X: np.ndarray, y: np.ndarray, weights: Any, params: dict[str, Any]) -> BaseEstimator:
-        valued = (~np.isnan(X)).mean(axis=0) >= SCARCE_SHARE  # scikit-learn cannot bin the others
+        valued = (~np.isnan(X)).mean(axis=0) >= MIN_OBSERVED_SHARE  # scikit-learn cannot bin the others
         if not valued.any():
             return self._linear(X, y, weights, params)
         model = rules.boosting(X, self._codes(X), is_classifier(self), self.random_state)
@@ -137,7 +137,7 @@ class _Blend(BaseEstimator):
         """Ridge regression on random Fourier features (Rahimi and Recht 2007)."""
         design = self._design(X).fit(X)
         classes, targets = np.unique(y, return_inverse=True) if is_classifier(self) else (None, y)
-        rows = even_sample(targets, _MOST_KERNEL_ROWS, self.random_state)
+        rows = systematic_sample(targets, _MOST_KERNEL_ROWS, self.random_state)
         tame = FunctionTransformer(np.arcsinh, kw_args={"dtype": "float32"})
         tamed = tame.fit_transform(design.transform(X[rows]))
         sampler = RBFSampler(
@@ -171,7 +171,7 @@ class BlendRegressor(RegressorMixin, _Blend):
 
 def _logistic(penalty: float) -> LogisticRegression:
     model = LogisticRegression(C=1 / penalty, max_iter=_ITERATIONS)
-    c_as_alpha(model)
+    convert_c_to_alpha(model)
     return model
 
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from fsopt.learners.boosting.booster import PER_FIT, Booster, most_leaves, stops_early
+from fsopt.learners.boosting.booster import PER_FIT_PARAMS, Booster, max_leaf_count, uses_early_stopping
 from fsopt.learners.fold import Fold, Predictor, Response
-from fsopt.learners.parts import has_valid_params
+from fsopt.learners.introspection import has_valid_params
 
 __all__ = ["Booster", "predictor"]
 
@@ -20,7 +20,7 @@ _CACHE_SIZE = 4  # recent fits. A backward search needs only the one for its cur
 def predictor(
     estimator: BaseEstimator, fold: Fold, response: Response, tuned: Collection[str]
 ) -> Predictor | None:
-    if not (PER_FIT.issuperset(tuned) and _is_supported(estimator, fold)):
+    if not (PER_FIT_PARAMS.issuperset(tuned) and _is_supported(estimator, fold)):
         return None
     try:
         booster = Booster(estimator, fold)
@@ -43,8 +43,8 @@ def _is_supported(estimator: BaseEstimator, fold: Fold) -> bool:
         params["loss"] in ("log_loss", "squared_error")
         and params["monotonic_cst"] is None
         and params["interaction_cst"] is None
-        and (params["scoring"] == "loss" or not stops_early(params, len(fold.y_train)))
-        and most_leaves(params, len(fold.y_train)) <= _MAX_LEAVES
+        and (params["scoring"] == "loss" or not uses_early_stopping(params, len(fold.y_train)))
+        and max_leaf_count(params, len(fold.y_train)) <= _MAX_LEAVES
         and flags.dtype == bool
         and np.array_equal(flags, categorical)
         and all(len(categories) <= params["max_bins"] for categories in levels)

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from fsopt.learners.fold import Fold
-from fsopt.learners.lanes import load, spread, total, where
+from fsopt.learners.simd import broadcast, load, reduce_sum, where
 from fsopt.learners.structs import Bytes, Doubles, Struct, entry_kernel, inline_kernel, inner_kernel
 
-GAP = 0  # the bin for missing values and unseen categories. Other values use bins 1 and up
-MOST_BINS = 256
+MISSING_BIN = 0  # the bin for missing values and unseen categories. Other values use bins 1 and up
+MAX_BINS = 256
 _SUBSAMPLE = 200_000  # as in scikit-learn, the edges of a larger table come from this many sampled rows
 _CHUNK_VALUES = 1_000_000  # values that are binned at once, which limits the memory for sorting
 _MIN_CHUNK_COLUMNS = 8  # so that a chunk reads a whole cache line of each row
@@ -36,13 +36,13 @@ class Bins:
             for count, column in zip(counts, codes[:, :n_train], strict=True):
                 count[:] = np.bincount(column, minlength=len(count))
         self.counts = counts
-        self.n_missing = counts[:, GAP].astype(np.int64)
+        self.n_missing = counts[:, MISSING_BIN].astype(np.int64)
         self.most_freq_bin = counts.argmax(axis=1)
         self.n_other_rows = n_train - counts.max(axis=1)  # training rows outside the most frequent bin
-        self.sparse = (self.n_other_rows <= _SPARSE_SHARE * n_train) & (self.most_freq_bin != GAP)
+        self.sparse = (self.n_other_rows <= _SPARSE_SHARE * n_train) & (self.most_freq_bin != MISSING_BIN)
 
     @cached_property
-    def entries(self) -> csc_array:
+    def sparse_entries(self) -> csc_array:
         """The sparse columns' training bins as (rows, columns), without each column's most frequent bin."""
         train = self.codes[:, : self.n_train]
         is_stored = (train != self.most_freq_bin.astype(np.uint8)[:, None]) & self.sparse[:, None]
@@ -72,7 +72,9 @@ def bin_fold(
     for column in () if fold.categorical is None else fold.categorical.nonzero()[0]:
         values = np.concatenate([fold.X_train[:, column], fold.X_test[:, column]])
         categories = np.unique(fold.X_train[:, column])
-        codes[column] = np.where(np.isin(values, categories), np.searchsorted(categories, values) + 1, GAP)
+        codes[column] = np.where(
+            np.isin(values, categories), np.searchsorted(categories, values) + 1, MISSING_BIN
+        )
     return codes
 
 
@@ -96,7 +98,7 @@ def _bin_numeric(
         n_sampled=sample.shape[1],
         quantiles=np.linspace(0, 100, max_bins + 1)[1:-1] / 100,  # rounds like scikit-learn's percentiles
         n_quantiles=max_bins - 1,
-        edges=np.empty(MOST_BINS),
+        edges=np.empty(MAX_BINS),
         run_ends=np.empty(_RUN),
     )
     _bin(columns)
@@ -121,7 +123,7 @@ def _bin(columns: _Columns) -> None:
     values, codes, edges = columns.values, columns.codes, columns.edges
     for column in range(columns.n_columns):
         count = _find_edges(columns, column * columns.n_sampled)
-        for k in range(count, MOST_BINS):
+        for k in range(count, MAX_BINS):
             edges[k] = np.inf
         for run in range(_RUN):
             columns.run_ends[run] = edges[(run + 1) * _RUN - 1]
@@ -129,12 +131,12 @@ def _bin(columns: _Columns) -> None:
         for at in range(column * columns.n_rows, (column + 1) * columns.n_rows):
             first = _RUN * _count_below(run_ends, values[at])
             below = first + _count_below(load(edges, first, _RUN), values[at])
-            codes[at] = GAP if np.isnan(values[at]) else below + 1
+            codes[at] = MISSING_BIN if np.isnan(values[at]) else below + 1
 
 
 @inline_kernel
 def _count_below(edges: Any, value: float) -> int:
-    return int(total(where(edges < value, spread(1, edges), 0)))
+    return int(reduce_sum(where(edges < value, broadcast(1, edges), 0)))
 
 
 @inner_kernel

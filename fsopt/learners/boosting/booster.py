@@ -15,10 +15,10 @@ from fsopt.learners.boosting.bins import Bins, bin_fold
 from fsopt.learners.boosting.ensemble import STEP, Ensemble, boost
 from fsopt.learners.boosting.trees import new_tree
 from fsopt.learners.fold import Fold, Response
-from fsopt.learners.lanes import aligned_zeros
+from fsopt.learners.simd import aligned_zeros
 
 # The estimator's parameters that can change from one fit to the next.
-PER_FIT = frozenset({
+PER_FIT_PARAMS = frozenset({
     "learning_rate", "max_iter", "max_leaf_nodes", "max_depth", "min_samples_leaf", "l2_regularization",
     "max_features", "n_iter_no_change", "tol",
 })  # fmt: skip
@@ -26,14 +26,14 @@ _EARLY_STOPPING_ROWS = 10_000  # scikit-learn's early_stopping="auto" is on abov
 
 
 @dataclass(frozen=True, eq=False)
-class Boosted:
+class BoostingResult:
     """The staged test predictions and the feature importances of one fit."""
 
     # Raw predictions for the test rows: (stages, rows) for regression, else (stages, rows, classes) log
     # probabilities up to a constant per row. The last stage is the full model.
     stages: np.ndarray
     importances: np.ndarray  # (columns,) total split gain; 0 for a column that no split uses
-    rounds: int  # `max_iter`, unless it stopped early
+    n_iter: int  # `max_iter`, unless it stopped early
 
     def outputs(self, response: Response, stage: int = -1) -> np.ndarray:
         """The test rows' predictions, binary decision values or (rows, classes) probabilities."""
@@ -64,7 +64,7 @@ class Booster:
                 by_class = compute_sample_weight(params["class_weight"], y)
                 weights = by_class if weights is None else weights * by_class
 
-        early_stopping = stops_early(params, len(y))
+        early_stopping = uses_early_stopping(params, len(y))
         train = self._order = np.arange(len(y))
         self._val_rows = slice(0, len(y) if early_stopping else 0)
         if early_stopping and params["validation_fraction"] is not None:
@@ -90,13 +90,13 @@ class Booster:
 
     def fit(
         self, mask: np.ndarray, *, every: int | None = None, bins: Bins | None = None, **overrides: Any
-    ) -> Boosted:
+    ) -> BoostingResult:
         """Fit on the columns of `mask`. `overrides` may replace any parameter in `PER_FIT_PARAMS`.
 
         A stage of predictions is stored every `every` iterations, if given, and at the end. `bins` replaces
         the fold's columns by other columns for the same rows.
         """
-        if unknown := overrides.keys() - PER_FIT:
+        if unknown := overrides.keys() - PER_FIT_PARAMS:
             raise ValueError(f"{sorted(unknown)} cannot change between fits")
         params, bins, n_train = self.params | overrides, bins or self.bins, self._n_train
         n_classes = 1 if self._present is None else len(self._present)
@@ -107,7 +107,7 @@ class Booster:
         tree = new_tree(
             bins,
             mask,
-            most_leaves(params, n_train),
+            max_leaf_count(params, n_train),
             params["max_depth"] or n_train,
             params["min_samples_leaf"],
             params["max_features"],
@@ -140,7 +140,7 @@ class Booster:
         n_iter = boost(ensemble) if self._present is None or n_classes > 1 else 1
         stages = ensemble.stages[: -(-n_iter // stage_every)]
         stages[-1] = raw[:, n_rows - n_test : n_rows]
-        return Boosted(self._with_all_classes(stages), tree.importances, n_iter)
+        return BoostingResult(self._with_all_classes(stages), tree.importances, n_iter)
 
     @cached_property
     def _baseline(self) -> np.ndarray:
@@ -161,12 +161,12 @@ class Booster:
         return scores
 
 
-def stops_early(params: dict[str, Any], n_rows: int) -> bool:
+def uses_early_stopping(params: dict[str, Any], n_rows: int) -> bool:
     setting = params["early_stopping"]
     return n_rows > _EARLY_STOPPING_ROWS if setting == "auto" else bool(setting)
 
 
-def most_leaves(params: dict[str, Any], n_rows: int) -> int:
+def max_leaf_count(params: dict[str, Any], n_rows: int) -> int:
     """The largest number of leaves that a tree can have with these parameters."""
     by_depth = 2 ** min(params["max_depth"] or n_rows, n_rows.bit_length())
     return int(

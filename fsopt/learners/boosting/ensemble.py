@@ -6,8 +6,8 @@ import numpy as np
 
 from fsopt.learners.boosting.histograms import CELL, COUNT, GRADIENT, HESSIAN
 from fsopt.learners.boosting.splits import set_units
-from fsopt.learners.boosting.trees import Tree, grow, plant
-from fsopt.learners.lanes import WIDTH, absolute, load, maximum, offset, store, total, where, zeros
+from fsopt.learners.boosting.trees import Tree, grow_tree, reset_tree
+from fsopt.learners.simd import WIDTH, absolute, load, maximum, offset, reduce_sum, store, where, zeros
 from fsopt.learners.structs import Doubles, Struct, entry_kernel, inline_kernel, inner_kernel
 
 STEP = WIDTH // 2  # float64 values per SIMD register
@@ -57,9 +57,9 @@ def boost(ensemble: Ensemble) -> int:
         if ensemble.val_stop and _should_stop(ensemble, iteration):
             return iteration
         for k in range(ensemble.n_classes == 2, ensemble.n_classes):
-            plant(ensemble.tree)
+            reset_tree(ensemble.tree)
             if _set_gradients(ensemble, k):
-                grow(ensemble.tree)
+                grow_tree(ensemble.tree)
             _add_leaf_values(ensemble, offset(ensemble.raw, k * ensemble.stride))
         if (iteration + 1) % ensemble.stage_every == 0:
             _store_stage(ensemble, iteration // ensemble.stage_every)
@@ -137,9 +137,11 @@ def _set_gradients(ensemble: Ensemble, k: int) -> bool:
         store(gradients, row, g)
         store(hessians, row, h)
         sum_g, sum_h = sum_g + absolute(g), sum_h + h
-    if not (total(sum_h) >= _MIN_HESSIAN and 0 < total(sum_g) < np.inf):  # a diverging fit gives NaN
+    if not (
+        reduce_sum(sum_h) >= _MIN_HESSIAN and 0 < reduce_sum(sum_g) < np.inf
+    ):  # a diverging fit gives NaN
         return False
-    g_scale, h_scale = _QUANTISED_SUM / total(sum_g), _QUANTISED_SUM / total(sum_h)
+    g_scale, h_scale = _QUANTISED_SUM / reduce_sum(sum_g), _QUANTISED_SUM / reduce_sum(sum_h)
     for row in range(n_train):
         cells[row * CELL + GRADIENT] = np.int32(np.rint(gradients[row] * g_scale))
         cells[row * CELL + HESSIAN] = np.int32(np.rint(hessians[row] * h_scale))

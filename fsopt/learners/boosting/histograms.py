@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from fsopt.learners.boosting.bins import Bins
-from fsopt.learners.lanes import WIDTH, aligned_zeros, load, offset, prefetch, store, strided, where, zeros
+from fsopt.learners.simd import WIDTH, aligned_zeros, load, offset, prefetch, store, strided, where, zeros
 from fsopt.learners.structs import Bytes, Ints, Ints32, Struct, inline_kernel, inner_kernel
 
 GRADIENT, HESSIAN, COUNT = range(3)
 CELL = 4  # integers per cell: the three sums, and padding to fill a SIMD vector
 LINE = 3 * WIDTH  # integers per histogram line
 _BUFFER_LINE = CELL * WIDTH
-AHEAD = 32  # a leaf's rows are scattered in memory, so each is prefetched this many rows ahead
+PREFETCH = 32  # a leaf's rows are scattered in memory, so each is prefetched this many rows ahead
 _MIN_SPARSE_COLUMNS = 16  # fewer do not repay the sparse format, which may add a block with many bins
 
 
@@ -58,7 +58,7 @@ def new_histograms(bins: Bins, columns: np.ndarray, n_slots: int) -> Histograms:
     sparse_offsets = sparse_indptr = np.zeros(0)
     if sparse.any():
         implicit_bin[n_dense : len(columns)] = bins.most_freq_bin[columns[n_dense:]]
-        entries = bins.entries[:, columns[n_dense:]].tocsr()
+        entries = bins.sparse_entries[:, columns[n_dense:]].tocsr()
         blocks, lanes = np.divmod(entries.indices + n_dense, WIDTH)
         sparse_offsets = (first_lines[blocks] + entries.data) * _BUFFER_LINE + lanes * CELL
         sparse_indptr = entries.indptr
@@ -81,14 +81,14 @@ def new_histograms(bins: Bins, columns: np.ndarray, n_slots: int) -> Histograms:
 
 
 @inline_kernel
-def block_of(histograms: Histograms, slot: int, block: int) -> Ints32:
+def get_block(histograms: Histograms, slot: int, block: int) -> Ints32:
     """A pointer to the first line of a block, in the histogram that is stored in `slot`."""
     first_lines = histograms.first_lines
     return offset(histograms.slots, (slot * first_lines[histograms.n_blocks] + first_lines[block]) * LINE)
 
 
 @inline_kernel
-def height_of(histograms: Histograms, block: int) -> int:
+def block_n_bins(histograms: Histograms, block: int) -> int:
     return histograms.first_lines[block + 1] - histograms.first_lines[block]  # type: ignore[no-any-return]
 
 
@@ -99,7 +99,7 @@ def sum_rows(histograms: Histograms, rows: Ints32, count: int, sums: Ints32) -> 
     sparse_offsets, starts = histograms.sparse_offsets, histograms.sparse_indptr
     has_sparse, summed = histograms.n_dense < histograms.n_lanes, zeros(np.int32, CELL)
     for k in range(count):
-        prefetch(offset(cells, rows[k + AHEAD] * CELL))
+        prefetch(offset(cells, rows[k + PREFETCH] * CELL))
         cell = load(cells, rows[k] * CELL, CELL)
         summed += cell
         if has_sparse:
@@ -110,14 +110,14 @@ def sum_rows(histograms: Histograms, rows: Ints32, count: int, sums: Ints32) -> 
 
 
 @inner_kernel
-def tally_block(histograms: Histograms, block: int, rows: Ints32, count: int) -> None:
+def accumulate_block(histograms: Histograms, block: int, rows: Ints32, count: int) -> None:
     """Add the rows to the buffer, for the dense lanes of one block."""
     n_lanes = min(WIDTH, histograms.n_dense - block * WIDTH)
     cells, buffer = histograms.cells, offset(histograms.buffer, histograms.first_lines[block] * _BUFFER_LINE)
     dense = offset(histograms.dense, block * histograms.n_train * WIDTH)
     for k in range(count if n_lanes > 0 else 0):
-        prefetch(offset(cells, rows[k + AHEAD] * CELL))
-        prefetch(offset(dense, rows[k + AHEAD] * WIDTH))
+        prefetch(offset(cells, rows[k + PREFETCH] * CELL))
+        prefetch(offset(dense, rows[k + PREFETCH] * WIDTH))
         cell, row_bins = load(cells, rows[k] * CELL, CELL), offset(dense, rows[k] * WIDTH)
         for lane in range(WIDTH):  # a fixed count, for the compiler to unroll
             if lane == n_lanes:
@@ -132,10 +132,10 @@ def _deinterleave(line: Any) -> tuple[Any, Any, Any]:
 
 
 @inner_kernel
-def drain_block(histograms: Histograms, block: int, sums: Ints32, child: Ints32, parent: Ints32) -> None:
+def flush_block(histograms: Histograms, block: int, sums: Ints32, child: Ints32, parent: Ints32) -> None:
     """Move a block of the buffer into `child`, and subtract it from `parent`, which becomes the sibling."""
     buffer = offset(histograms.buffer, histograms.first_lines[block] * _BUFFER_LINE)
-    n_bins, zero = height_of(histograms, block), zeros(np.int32, _BUFFER_LINE)
+    n_bins, zero = block_n_bins(histograms, block), zeros(np.int32, _BUFFER_LINE)
     stored = zero
     if (block + 1) * WIDTH > histograms.n_dense < histograms.n_lanes:
         for line in range(n_bins):

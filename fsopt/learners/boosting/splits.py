@@ -9,9 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from fsopt.learners.boosting.bins import GAP, MOST_BINS
+from fsopt.learners.boosting.bins import MAX_BINS, MISSING_BIN
 from fsopt.learners.boosting.histograms import COUNT, GRADIENT, HESSIAN, LINE
-from fsopt.learners.lanes import WIDTH, any_lane, arange, convert, load, maximum, spread, store, where, zeros
+from fsopt.learners.simd import (
+    WIDTH,
+    any_lane,
+    arange,
+    broadcast,
+    convert,
+    load,
+    maximum,
+    store,
+    where,
+    zeros,
+)
 from fsopt.learners.structs import Bytes, Doubles, Floats, Ints, Ints32, Struct, inline_kernel, inner_kernel
 
 _MIN_CATEGORY_SUPPORT = 10  # scikit-learn's: the rows a category needs to go left, and the smoothing term
@@ -44,8 +55,8 @@ def new_splitter(min_samples_leaf: int) -> Splitter:
         min_samples_leaf=min_samples_leaf,
         scores=np.zeros(WIDTH),
         thresholds=np.zeros(WIDTH),
-        keys=np.zeros(MOST_BINS + _DOUBLES),
-        **{name: np.zeros(MOST_BINS) for name in ("supported", "ranks", "ranked", "goes_left")},
+        keys=np.zeros(MAX_BINS + _DOUBLES),
+        **{name: np.zeros(MAX_BINS) for name in ("supported", "ranks", "ranked", "goes_left")},
     )
 
 
@@ -56,13 +67,13 @@ def set_units(splitter: Splitter, hessian_unit: float, min_hessian: float, l2: f
 
 
 @inner_kernel
-def scan_numbers(splitter: Splitter, lines: Ints32, n_bins: int, sums: Ints32) -> None:
+def scan_numeric(splitter: Splitter, lines: Ints32, n_bins: int, sums: Ints32) -> None:
     """Find the best score and threshold of every lane in a block, treating each column as numeric."""
     min_n, max_n = splitter.min_samples_leaf, sums[COUNT] - splitter.min_samples_leaf
     min_h, max_h = splitter.min_hessian, sums[HESSIAN] - splitter.min_hessian
     l2, sum_h = splitter.l2, sums[HESSIAN]
     mean = sums[GRADIENT] / (sum_h + 2 * l2)
-    missing_g, missing_h, missing_n = _load_line(lines, GAP)
+    missing_g, missing_h, missing_n = _load_line(lines, MISSING_BIN)
     best, threshold = zeros(np.float32, WIDTH), zeros(np.int32, WIDTH)
     # Missing values go right, then left. The second scan runs downwards, to break ties like scikit-learn.
     for missing_left in range(2 if any_lane(missing_n > 0) else 1):
@@ -74,7 +85,7 @@ def scan_numbers(splitter: Splitter, lines: Ints32, n_bins: int, sums: Ints32) -
             excess = convert(g, np.float32) - a * mean
             allowed = (min_n <= n) & (n <= max_n) & (min_h <= h) & (h <= max_h)
             score = where(allowed, excess * excess / (a * b), 0)
-            threshold = where(score > best, spread(line * step, threshold), threshold)
+            threshold = where(score > best, broadcast(line * step, threshold), threshold)
             best = maximum(score, best)
             line += step
         missing_g = missing_h = missing_n = zeros(np.int32, WIDTH)
@@ -111,7 +122,7 @@ def rank_categories(splitter: Splitter, lane: Ints32, n_bins: int, sums: Ints32)
     supported, ranked = splitter.supported, splitter.ranked
     count, n_rows, needed = 0, sums[COUNT], _MIN_CATEGORY_SUPPORT * sums[HESSIAN]
     for k in range(n_bins):
-        line = GAP if k == 0 else n_bins - k  # scikit-learn's order among equal keys
+        line = MISSING_BIN if k == 0 else n_bins - k  # scikit-learn's order among equal keys
         g, h, _ = _bin_sums(lane, line)
         keys[count], supported[count] = g / (h + smoothing), line
         count += h * n_rows >= needed
@@ -127,7 +138,7 @@ def rank_categories(splitter: Splitter, lane: Ints32, n_bins: int, sums: Ints32)
 
 
 @inner_kernel
-def scan_categories(splitter: Splitter, lane: Ints32, n_bins: int, sums: Ints32) -> tuple[float, int]:
+def scan_categorical(splitter: Splitter, lane: Ints32, n_bins: int, sums: Ints32) -> tuple[float, int]:
     """The best score and threshold of a categorical lane. Up to half of the bins go left, from either end."""
     count = rank_categories(splitter, lane, n_bins, sums)
     min_n, max_n = splitter.min_samples_leaf, sums[COUNT] - splitter.min_samples_leaf
@@ -149,7 +160,7 @@ def scan_categories(splitter: Splitter, lane: Ints32, n_bins: int, sums: Ints32)
 
 
 @inner_kernel
-def route(
+def set_goes_left(
     splitter: Splitter, lane: Ints32, n_bins: int, sums: Ints32, categorical: bool, threshold: int
 ) -> None:
     """Write to `goes_left` which bins a threshold in this lane sends to the left child."""
@@ -161,4 +172,4 @@ def route(
         for k in range(abs(threshold)):
             goes_left[splitter.ranked[k if threshold > 0 else count - 1 - k]] = True
     else:
-        goes_left[GAP] = threshold < 0
+        goes_left[MISSING_BIN] = threshold < 0

@@ -2,22 +2,28 @@
 
 import numpy as np
 
-from fsopt.learners.boosting.bins import GAP, Bins
+from fsopt.learners.boosting.bins import MISSING_BIN, Bins
 from fsopt.learners.boosting.histograms import (
-    AHEAD,
     CELL,
     GRADIENT,
     HESSIAN,
+    PREFETCH,
     Histograms,
-    block_of,
-    drain_block,
-    height_of,
+    accumulate_block,
+    block_n_bins,
+    flush_block,
+    get_block,
     new_histograms,
     sum_rows,
-    tally_block,
 )
-from fsopt.learners.boosting.splits import Splitter, new_splitter, route, scan_categories, scan_numbers
-from fsopt.learners.lanes import WIDTH, largest, load, offset, store
+from fsopt.learners.boosting.splits import (
+    Splitter,
+    new_splitter,
+    scan_categorical,
+    scan_numeric,
+    set_goes_left,
+)
+from fsopt.learners.simd import WIDTH, load, offset, reduce_max, store
 from fsopt.learners.structs import Bytes, Doubles, Ints, Ints32, Struct, inline_kernel, inner_kernel
 
 # Knuth's 64-bit linear congruential generator, which samples the features for each split (`max_features`).
@@ -89,7 +95,7 @@ def new_tree(
         n_sampled=np.ceil(max_features * len(features)),
         rng_state=seed,
         sampled=np.ones(2 * histograms.n_lanes, np.uint8),
-        rows=np.zeros(n_rows + AHEAD, np.int32),
+        rows=np.zeros(n_rows + PREFETCH, np.int32),
         right_rows=np.empty(n_rows, np.int32),
         sums=np.zeros(max_leaves * CELL),
         **{name: np.zeros(2 * max_leaves) for name in ("starts", "stops")},
@@ -101,7 +107,7 @@ def new_tree(
 
 
 @inline_kernel
-def plant(tree: Tree) -> None:
+def reset_tree(tree: Tree) -> None:
     """Reset the tree to a single leaf that contains every row."""
     rows, n_train = tree.rows, tree.histograms.n_train
     for row in range(tree.n_rows):
@@ -112,7 +118,7 @@ def plant(tree: Tree) -> None:
 
 
 @inline_kernel
-def grow(tree: Tree) -> None:
+def grow_tree(tree: Tree) -> None:
     """Split the best leaf until there are `max_leaves` or no split has a positive gain."""
     large = small = 0  # the two children of the last split; at first, both are the root
     while tree.n_leaves < tree.max_leaves:
@@ -148,9 +154,9 @@ def _find_best_splits(tree: Tree, large: int, small: int) -> None:
         for side in range(n_searched):
             _sample_features(tree, offset(tree.sampled, side * histograms.n_lanes))
     for block in range(histograms.n_blocks):  # finish one block at a time, while it is in the cache
-        tally_block(histograms, block, rows, count)
-        child = block_of(histograms, tree.slots[small], block)
-        drain_block(histograms, block, small_sums, child, block_of(histograms, tree.slots[large], block))
+        accumulate_block(histograms, block, rows, count)
+        child = get_block(histograms, tree.slots[small], block)
+        flush_block(histograms, block, small_sums, child, get_block(histograms, tree.slots[large], block))
         for side in range(n_searched):
             _search_block(
                 tree, small if side else large, block, offset(tree.sampled, side * histograms.n_lanes)
@@ -180,9 +186,9 @@ def _sample_features(tree: Tree, sampled: Bytes) -> None:
 def _search_block(tree: Tree, leaf: int, block: int, sampled: Bytes) -> None:
     """Record the best split in this block of features, if it beats the leaf's best so far."""
     histograms, splitter, sums = tree.histograms, tree.splitter, offset(tree.sums, leaf * CELL)
-    lines, first = block_of(histograms, tree.slots[leaf], block), block * WIDTH
-    scan_numbers(splitter, lines, height_of(histograms, block), sums)
-    best_score = largest(load(splitter.scores, 0))
+    lines, first = get_block(histograms, tree.slots[leaf], block), block * WIDTH
+    scan_numeric(splitter, lines, block_n_bins(histograms, block), sums)
+    best_score = reduce_max(load(splitter.scores, 0))
     if not histograms.has_categories[block] and (best_score == 0 or best_score < tree.scores[leaf]):
         return
     for lane in range(first, min(first + WIDTH, histograms.n_lanes)):
@@ -191,7 +197,7 @@ def _search_block(tree: Tree, leaf: int, block: int, sampled: Bytes) -> None:
         column = histograms.columns[lane]
         score, threshold = splitter.scores[lane - first], splitter.thresholds[lane - first]
         if tree.categorical[column]:
-            score, threshold = scan_categories(
+            score, threshold = scan_categorical(
                 splitter, offset(lines, lane - first), tree.n_bins[column], sums
             )
         tied = score == tree.scores[leaf] and column < histograms.columns[tree.lanes[leaf]]
@@ -204,9 +210,11 @@ def _apply_split(tree: Tree, leaf: int, new: int) -> None:
     """Apply a leaf's best split. `leaf` becomes the child with more training rows, and `new` the other."""
     lane, goes_left = tree.lanes[leaf], tree.splitter.goes_left
     column = tree.histograms.columns[lane]
-    lines = offset(block_of(tree.histograms, tree.slots[leaf], lane // WIDTH), lane % WIDTH)
+    lines = offset(get_block(tree.histograms, tree.slots[leaf], lane // WIDTH), lane % WIDTH)
     sums = offset(tree.sums, leaf * CELL)
-    route(tree.splitter, lines, tree.n_bins[column], sums, tree.categorical[column], tree.thresholds[leaf])
+    set_goes_left(
+        tree.splitter, lines, tree.n_bins[column], sums, tree.categorical[column], tree.thresholds[leaf]
+    )
     left_is_larger = False
     for part in range(2):  # the training rows, then the others
         kept, moved = 2 * leaf + part, 2 * new + part
@@ -215,7 +223,7 @@ def _apply_split(tree: Tree, leaf: int, new: int) -> None:
         if part == 0:
             left_is_larger = middle - start > stop - middle
             if tree.n_missing[column] == 0:
-                goes_left[GAP] = left_is_larger
+                goes_left[MISSING_BIN] = left_is_larger
         if left_is_larger:
             tree.stops[kept], tree.starts[moved], tree.stops[moved] = middle, middle, stop
         else:

@@ -15,7 +15,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from fsopt.learners.fold import Fold, LeftOut, Predictor, Response, in_batches
 from fsopt.learners.knn.floats import float_search
 from fsopt.learners.knn.integers import integer_search
-from fsopt.learners.knn.ties import new_tie_stats, predict_kd_tree
+from fsopt.learners.knn.kd_tree import new_tie_stats, predict_kd_tree
 from fsopt.learners.knn.vote import new_votes
 
 _POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1}
@@ -32,7 +32,7 @@ def left_out_predictor(
     estimator: Any, fold: Fold, left_out: LeftOut | None, response: Response, tuned: Collection[str]
 ) -> Predictor | None:
     """As `predictor`; given `left_out`, it predicts all the splits of leave-one-out at once."""
-    groups, stretch = (np.arange(0), None) if left_out is None else (left_out.groups, left_out.stretch)
+    groups, stretch = (np.arange(0), None) if left_out is None else (left_out.groups, left_out.scale_factors)
     n_extra = int(np.bincount(groups).max(initial=0))
     max_k = len(fold.X_train) - n_extra
     if not _is_supported(estimator, fold, tuned, max_k):

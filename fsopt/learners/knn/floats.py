@@ -8,19 +8,26 @@ import numpy as np
 
 from fsopt.jit import kernel
 from fsopt.learners.fold import Fold
-from fsopt.learners.knn.ties import RARE_DUPLICATES, TieStats, expected_duplicates, ties_dominate
+from fsopt.learners.knn.kd_tree import RARE_DUPLICATES, TieStats, expected_duplicates, ties_dominate
 from fsopt.learners.knn.vote import Votes, vote
-from fsopt.learners.lanes import WIDTH, aligned_zeros
 from fsopt.learners.masks import (
     Reference,
+    buffer_length,
+    column_changes,
     new_reference,
     reference_columns,
-    revise,
-    room_needed,
-    route,
-    selected,
+    selected_columns,
+    update_reference,
 )
-from fsopt.learners.neighbors import BLOCK, MAX_CACHED_DISTANCES, blank_sums, measure, rank_nearest, tiled
+from fsopt.learners.neighbors import (
+    BLOCK,
+    MAX_CACHED_DISTANCES,
+    allocate_sums,
+    rank_nearest,
+    tile_distances,
+    to_tiles,
+)
+from fsopt.learners.simd import WIDTH, aligned_zeros
 from fsopt.learners.structs import Struct
 
 _CACHE_BYTES = 2**18  # of points that fit in the L2 cache, beside a tile and its distances
@@ -43,10 +50,10 @@ class SearchState(Struct):
 def float_search(fold: Fold, stretch: np.ndarray | None, votes: Votes, ties: TieStats, ranks: int) -> Search:
     """Build a search for up to `ranks` neighbours. It skips the masks for which `ties_dominate`."""
     train, test, reach = _to_float32(fold.X_train, fold.X_test)
-    tiles = tiled(test if stretch is None else np.hstack([test, stretch.astype(test.dtype)]))
-    points, scale_at = tiled(train, BLOCK), None if stretch is None else test.shape[1]
-    cached = blank_sums(len(tiles) if len(test) * len(train) <= MAX_CACHED_DISTANCES else 1, points)
-    sums = blank_sums(_GROUP if train.shape[1] >= _WIDE and train.nbytes > 2 * _CACHE_BYTES else 1, points)
+    tiles = to_tiles(test if stretch is None else np.hstack([test, stretch.astype(test.dtype)]))
+    points, scale_at = to_tiles(train, BLOCK), None if stretch is None else test.shape[1]
+    cached = allocate_sums(len(tiles) if len(test) * len(train) <= MAX_CACHED_DISTANCES else 1, points)
+    sums = allocate_sums(_GROUP if train.shape[1] >= _WIDE and train.nbytes > 2 * _CACHE_BYTES else 1, points)
     nearest = aligned_zeros((ranks, 2, WIDTH), train.dtype)
     state = SearchState(votes=votes, ties=ties, reference=new_reference(reach))
     return partial(_predict, tiles, points, scale_at, state, cached, sums, nearest)
@@ -89,16 +96,16 @@ def _predict(
     """
     votes, ties, reference = state.votes, state.ties, state.reference
     persistent, squared = len(cached) == len(tiles), votes.squared > 0
-    recompute = revise(reference, masks, persistent)
+    recompute = update_reference(reference, masks, persistent)
     steps, columns, tied = _plan(reference, ties, masks, ks)
     buffer, common = np.empty(2 * ties.n_points, np.uint32), columns[:0]
     if recompute:
-        common = reference_columns(reference, np.empty(room_needed(reference), np.uint32))
+        common = reference_columns(reference, np.empty(buffer_length(reference), np.uint32))
     span = max(1, _CACHE_BYTES // points[0].nbytes) if len(sums) > 1 else len(points)
     for tile in range(len(tiles)):
         base, first = cached[tile if persistent else 0], tile * WIDTH
         if recompute:
-            measure(tiles[tile], points, common, common[:0], squared, None, scale_at, base[:0], base)
+            tile_distances(tiles[tile], points, common, common[:0], squared, None, scale_at, base[:0], base)
         for group in range(0, len(steps), len(sums)):
             members = min(len(sums), len(steps) - group)
             for block in range(0, len(points), span):
@@ -108,7 +115,7 @@ def _predict(
                     start = base[block : block + span * from_reference]
                     chunk = points[block : block + span]
                     out = sums[member, block:]
-                    measure(tiles[tile], chunk, added, removed, squared, None, scale_at, start, out)
+                    tile_distances(tiles[tile], chunk, added, removed, squared, None, scale_at, start, out)
             for member in range(members):
                 i = steps[group + member][0]
                 rank_nearest(sums[member], ties.n_points, ks[i] + votes.n_extra, nearest, buffer)
@@ -126,14 +133,14 @@ def _plan(
     and adds `columns[middle:end]`.
     """
     steps, tied, end = [], [], 0
-    columns = np.empty(len(masks) * masks.shape[1] + room_needed(reference), np.uint32)
+    columns = np.empty(len(masks) * masks.shape[1] + buffer_length(reference), np.uint32)
     for i in range(len(masks)):
-        chosen = selected(masks[i], columns[end:])
+        chosen = selected_columns(masks[i], columns[end:])
         if ties_dominate(ties, chosen, ks[i]):
             tied.append(i)
             continue
         may_subtract = len(chosen) >= _MIN_TO_SUBTRACT and expected_duplicates(ties, chosen) < RARE_DUPLICATES
-        from_reference, added, removed = route(reference, masks[i], may_subtract, columns[end:])
+        from_reference, added, removed = column_changes(reference, masks[i], may_subtract, columns[end:])
         steps.append((i, from_reference, end, end + len(removed), end + len(removed) + len(added)))
         end += len(removed) + len(added)
     return steps, columns, tied

@@ -13,32 +13,32 @@ import numpy as np
 from fsopt.jit import kernel
 from fsopt.learners.fold import Fold
 from fsopt.learners.knn.floats import Search, SearchState
-from fsopt.learners.knn.ties import TieStats, ties_dominate
+from fsopt.learners.knn.kd_tree import TieStats, ties_dominate
 from fsopt.learners.knn.vote import Votes, vote
-from fsopt.learners.lanes import (
+from fsopt.learners.masks import (
+    buffer_length,
+    column_changes,
+    new_reference,
+    reference_columns,
+    selected_columns,
+    update_reference,
+)
+from fsopt.learners.neighbors import BLOCK, MAX_CACHED_DISTANCES, SLOTS, rank_nearest
+from fsopt.learners.simd import (
     WIDTH,
     aligned_zeros,
+    bitcast,
+    broadcast,
     cycle,
+    dot_pairs,
+    interleave,
     item,
     load,
     minimum,
-    pair_products,
-    paired,
-    recast,
     repeat,
-    spread,
     store,
     strided,
 )
-from fsopt.learners.masks import (
-    new_reference,
-    reference_columns,
-    revise,
-    room_needed,
-    route,
-    selected,
-)
-from fsopt.learners.neighbors import BLOCK, MAX_CACHED_DISTANCES, SLOTS, rank_nearest
 from fsopt.learners.structs import inline_kernel, inner_kernel
 
 _WIDE, _LONG = 100, 1000  # columns or rows needed; on smaller tables, ranking takes most of the time
@@ -122,18 +122,18 @@ def _predict(
     votes, ties, reference = state.votes, state.ties, state.reference
     n_points, n_tiles, skipped = len(X_train), -(-len(X_test) // WIDTH), []
     first_query = table.shape[1] - n_tiles * WIDTH
-    buffer, mask_buffer = np.empty(room_needed(reference), np.uint32), np.empty(masks.shape[1], np.uint32)
+    buffer, mask_buffer = np.empty(buffer_length(reference), np.uint32), np.empty(masks.shape[1], np.uint32)
     shortlist, exact = np.empty(2 * n_points, np.uint32), np.empty(len(nearest))
-    if len(cached) and revise(reference, masks, True):
+    if len(cached) and update_reference(reference, masks, True):
         count = _pack(table, first_query, reference_columns(reference, buffer), buffer[:0], pairs, norms)
         for tile in range(n_tiles):
             _distances(pairs, count, norms, first_query + tile * WIDTH, sums[:0], cached[tile])
     for i in range(len(masks)):
-        chosen, k = selected(masks[i], mask_buffer), ks[i]
+        chosen, k = selected_columns(masks[i], mask_buffer), ks[i]
         if len(chosen) < _MIN_COLUMNS or k >= n_points or ties_dominate(ties, chosen, k):
             skipped.append(i)
             continue
-        from_reference, added, removed = route(reference, masks[i], True, buffer)
+        from_reference, added, removed = column_changes(reference, masks[i], True, buffer)
         count = _pack(table, first_query, added, removed, pairs, norms)
         rechecks = len(X_test) * max(n_points // _PAIRS_PER_RECHECK, 1)
         for tile in range(n_tiles):
@@ -171,11 +171,11 @@ def _pack(
             other = (item(columns, i + 1) if i + 1 < len(columns) else len(table) - 1) * n_rows
             for row in range(0, n_rows, WIDTH):
                 first, second = load(table, one + row), load(table, other + row)
-                values = paired(first, second)
-                squares = pair_products(values, values)
+                values = interleave(first, second)
+                squares = dot_pairs(values, values)
                 store(norms, row, load(norms, row) + squares if sign > 0 else load(norms, row) - squares)
                 if row >= first_query:
-                    values = paired(first * (-2 * sign), second * (-2 * sign))
+                    values = interleave(first * (-2 * sign), second * (-2 * sign))
                 store(pairs, row * count + pair * WIDTH, values)
             pair += 1
     return count
@@ -194,14 +194,14 @@ def _distances(
         d2, d3 = query_norms + _load_two(norms, point + 4), query_norms + _load_two(norms, point + 6)
         for i in range(0, count * WIDTH, WIDTH):
             queries = repeat(load(pairs, query * count + i), 2)
-            d0 += pair_products(queries, _load_two(pairs, first + i))
-            d1 += pair_products(queries, _load_two(pairs, first + i + 2))
-            d2 += pair_products(queries, _load_two(pairs, first + i + 4))
-            d3 += pair_products(queries, _load_two(pairs, first + i + 6))
-        smallest = spread(np.inf, sums)
+            d0 += dot_pairs(queries, _load_two(pairs, first + i))
+            d1 += dot_pairs(queries, _load_two(pairs, first + i + 2))
+            d2 += dot_pairs(queries, _load_two(pairs, first + i + 4))
+            d3 += dot_pairs(queries, _load_two(pairs, first + i + 6))
+        smallest = broadcast(np.inf, sums)
         for both in (d0, d1, d2, d3):
             for part in (strided(both, 0, 2), strided(both, 1, 2)):
-                distances = recast(part + recast(load(start, at)) if len(start) else part)
+                distances = bitcast(part + bitcast(load(start, at)) if len(start) else part)
                 store(sums, at, distances)
                 smallest, at = minimum(smallest, distances), at + WIDTH
         store(sums, at, smallest)

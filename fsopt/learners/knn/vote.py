@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from fsopt.learners.lanes import (
+from fsopt.learners.simd import (
     WIDTH,
+    broadcast,
     convert,
     item,
     load,
     maximum,
     minimum,
-    root,
-    spread,
+    sqrt,
     store,
     where,
     zeros,
@@ -60,7 +60,10 @@ def vote(votes: Votes, nearest: np.ndarray, first: int, output: np.ndarray) -> N
         tally = zero
         for at in range(0, size, WIDTH):
             tally += where(load(values, at) == label, load(weights, at), 0)
-        result, max_tally = where(tally > max_tally, spread(label, tally), result), maximum(max_tally, tally)
+        result, max_tally = (
+            where(tally > max_tally, broadcast(label, tally), result),
+            maximum(max_tally, tally),
+        )
         if output.shape[1] > 1:
             _write(votes, tally / total, output, label)
     if output.shape[1] == 1:
@@ -83,7 +86,7 @@ def _set_weights(votes: Votes, nearest: np.ndarray, first: int, count: int) -> A
             n_voters += weight
         if votes.weighted:  # as in scikit-learn, if any points are at distance 0, only they vote
             smallest = where(weight > 0, minimum(smallest, distance), smallest)
-            inverse = 1 / (root(distance) if votes.squared else distance)
+            inverse = 1 / (sqrt(distance) if votes.squared else distance)
             weight = where(distance <= 0, weight, where(smallest <= 0, zero, weight * inverse))
         store(weights, rank * WIDTH, weight)
         total += weight

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fsopt.jit import kernel
-from fsopt.learners.lanes import WIDTH, aligned_zeros, arange, item, load, spread, store, total, where
+from fsopt.learners.simd import WIDTH, aligned_zeros, arange, broadcast, item, load, reduce_sum, store, where
 from fsopt.learners.structs import inline_kernel, inner_kernel
 
 PANEL = 4  # rows of a symmetric matrix that are computed together. Heights are padded to a multiple of it
@@ -22,7 +22,7 @@ _MIN_PIVOT = 16  # in rounding errors of the diagonal. A smaller pivot means a l
 allocating_kernel = kernel(forceinline=False, _nrt=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
-def padded(matrix: np.ndarray, dtype: Any) -> np.ndarray:
+def pad_rows(matrix: np.ndarray, dtype: Any) -> np.ndarray:
     """An aligned copy whose rows are zero-padded to a multiple of the SIMD width."""
     copy = aligned_zeros((len(matrix), matrix.shape[1] + -matrix.shape[1] % WIDTH), dtype)
     copy[:, : matrix.shape[1]] = matrix
@@ -30,7 +30,7 @@ def padded(matrix: np.ndarray, dtype: Any) -> np.ndarray:
 
 
 @allocating_kernel
-def blank(height: int, width: int, like: np.ndarray) -> np.ndarray:
+def zero_matrix(height: int, width: int, like: np.ndarray) -> np.ndarray:
     """A padded matrix of zeros that is aligned to a cache line and has the dtype of `like`."""
     width += -width % WIDTH
     buffer = np.zeros(height * width + 16, like.dtype)
@@ -39,13 +39,13 @@ def blank(height: int, width: int, like: np.ndarray) -> np.ndarray:
 
 
 @allocating_kernel
-def blank_square(size: int, width: int, like: np.ndarray) -> np.ndarray:
+def zero_triangle(size: int, width: int, like: np.ndarray) -> np.ndarray:
     """Zeros for the upper triangle of a symmetric matrix, with extra columns up to `width`."""
-    return blank(size + -size % PANEL, width, like)
+    return zero_matrix(size + -size % PANEL, width, like)
 
 
 @inner_kernel
-def dots(left: np.ndarray, rows: np.ndarray, chosen: np.ndarray, out: np.ndarray, first: int) -> None:
+def row_dots(left: np.ndarray, rows: np.ndarray, chosen: np.ndarray, out: np.ndarray, first: int) -> None:
     """Set `out[k, i]` to `left[k] · rows[chosen[i]]`, over the width of `left`, for i from `first` on."""
     width, stride, last = left.shape[1], rows.shape[1], len(chosen) - 1
     for i in range(first, len(chosen), 4):
@@ -53,27 +53,39 @@ def dots(left: np.ndarray, rows: np.ndarray, chosen: np.ndarray, out: np.ndarray
         at0, at1, at2, at3 = chosen[i] * stride, chosen[i1] * stride, chosen[i2] * stride, chosen[i3] * stride
         for k in range(0, len(left), 2):
             k1 = min(k + 1, len(left) - 1)
-            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = spread(0, rows)
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = broadcast(0, rows)
             for j in range(0, width, WIDTH):
                 a, b = load(left, k * width + j), load(left, k1 * width + j)
                 x0, x1 = load(rows, at0 + j), load(rows, at1 + j)
                 x2, x3 = load(rows, at2 + j), load(rows, at3 + j)
                 a0, a1, a2, a3 = a0 + a * x0, a1 + a * x1, a2 + a * x2, a3 + a * x3
                 b0, b1, b2, b3 = b0 + b * x0, b1 + b * x1, b2 + b * x2, b3 + b * x3
-            out[k, i], out[k, i1], out[k, i2], out[k, i3] = total(a0), total(a1), total(a2), total(a3)
+            out[k, i], out[k, i1], out[k, i2], out[k, i3] = (
+                reduce_sum(a0),
+                reduce_sum(a1),
+                reduce_sum(a2),
+                reduce_sum(a3),
+            )
             if k1 > k:
-                out[k1, i], out[k1, i1], out[k1, i2], out[k1, i3] = total(b0), total(b1), total(b2), total(b3)
+                out[k1, i], out[k1, i1], out[k1, i2], out[k1, i3] = (
+                    reduce_sum(b0),
+                    reduce_sum(b1),
+                    reduce_sum(b2),
+                    reduce_sum(b3),
+                )
 
 
 @inner_kernel
-def combine(factors: np.ndarray, rows: np.ndarray, chosen: np.ndarray, start: int, out: np.ndarray) -> None:
+def combine_rows(
+    factors: np.ndarray, rows: np.ndarray, chosen: np.ndarray, start: int, out: np.ndarray
+) -> None:
     """Set `out[k]` to the sum over i of `factors[k, i] * rows[chosen[i], start:]`. Padding must be 0."""
     width, stride, last = out.shape[1], rows.shape[1], len(chosen) - 1
     n_in_panels = len(out) - len(out) % PANEL
     for k in range(0, n_in_panels, PANEL):
         _combine_panel(factors[k:], rows, chosen, start, out[k:])
     for j in range(n_in_panels * width, out.size, WIDTH):
-        store(out, j, spread(0, out))
+        store(out, j, broadcast(0, out))
     for i in range(0, len(chosen), 4):
         at0, at1 = chosen[i] * stride + start, chosen[min(i + 1, last)] * stride + start
         at2, at3 = chosen[min(i + 2, last)] * stride + start, chosen[min(i + 3, last)] * stride + start
@@ -85,21 +97,21 @@ def combine(factors: np.ndarray, rows: np.ndarray, chosen: np.ndarray, start: in
 
 
 @allocating_kernel
-def inner_products(rows: np.ndarray, chosen: np.ndarray, weights: np.ndarray, gram: np.ndarray) -> None:
+def weighted_gram(rows: np.ndarray, chosen: np.ndarray, weights: np.ndarray, gram: np.ndarray) -> None:
     """Write the upper triangle of the weighted Gram matrix of the chosen rows, cut to `len(weights)`."""
     strip = max(2, min(len(chosen) // _N_STRIPS, _MAX_STRIP) // 2 * 2)
-    weighted = blank(strip, len(weights), rows)
+    weighted = zero_matrix(strip, len(weights), rows)
     for i in range(0, len(chosen), strip):
         count = min(strip, len(chosen) - i)
         for k in range(count):
             for j in range(0, len(weights), WIDTH):
                 row = load(rows, chosen[i + k] * rows.shape[1] + j)
                 store(weighted, k * len(weights) + j, row * load(weights, j))
-        dots(weighted[:count], rows, chosen, gram[i:], i)
+        row_dots(weighted[:count], rows, chosen, gram[i:], i)
 
 
 @inner_kernel
-def take_square(matrix: np.ndarray, chosen: np.ndarray, out: np.ndarray) -> None:
+def take_submatrix(matrix: np.ndarray, chosen: np.ndarray, out: np.ndarray) -> None:
     """Copy the upper triangle of `matrix[chosen][:, chosen]` to `out`. `chosen` must be ascending."""
     for i in range(len(chosen)):
         source, target = matrix[chosen[i]], out[i]
@@ -116,13 +128,13 @@ def add_outer_products(matrix: np.ndarray, rows: np.ndarray, chosen: np.ndarray,
 
 
 @allocating_kernel
-def factorise(matrix: np.ndarray, size: int) -> None:
+def cholesky(matrix: np.ndarray, size: int) -> None:
     """In-place Cholesky factorisation A = UᵀU of `matrix[:size, :size]`. Extra columns B become U⁻ᵀB.
 
     A row that depends linearly on earlier rows is set to 0, and so is its unknown in any solution.
     """
     width, earlier = matrix.shape[1], np.arange(size).astype(np.uint32)
-    min_pivots = blank(np.int64(1), size, matrix)[0]
+    min_pivots = zero_matrix(np.int64(1), size, matrix)[0]
     for i in range(size):
         min_pivots[i] = _MIN_PIVOT * np.finfo(matrix.dtype).eps * matrix[i, i]
     for i in range(size):
@@ -142,7 +154,7 @@ def factorise(matrix: np.ndarray, size: int) -> None:
 
 
 @inner_kernel
-def solve_transposed(factors: np.ndarray, size: int, vectors: np.ndarray) -> None:
+def forward_substitute(factors: np.ndarray, size: int, vectors: np.ndarray) -> None:
     """Replace each vector v by U⁻ᵀv. `factors` is a single Cholesky factor U, or one per vector.
 
     Each step depends on the previous one, so the vectors are interleaved to keep the processor busy.
@@ -153,7 +165,7 @@ def solve_transposed(factors: np.ndarray, size: int, vectors: np.ndarray) -> Non
         start, is_diagonal = i - i % WIDTH, arange(np.int32, WIDTH) == i % WIDTH
         for k in range(len(vectors)):
             row, at = k * stride + i * width, k * length
-            value = spread(item(vectors, at + i) * _safe_reciprocal(item(factors, row + i)), vectors)
+            value = broadcast(item(vectors, at + i) * _safe_reciprocal(item(factors, row + i)), vectors)
             rest = load(vectors, at + start) - value * load(factors, row + start)
             store(vectors, at + start, where(is_diagonal, value, rest))
             for j in range(start + WIDTH, size, WIDTH):
@@ -162,34 +174,34 @@ def solve_transposed(factors: np.ndarray, size: int, vectors: np.ndarray) -> Non
 
 
 @inner_kernel
-def solve(factors: np.ndarray, size: int, vectors: np.ndarray) -> None:
+def cho_solve(factors: np.ndarray, size: int, vectors: np.ndarray) -> None:
     """Replace each vector v by A⁻¹v. `factors` is the Cholesky factor of a single A, or one per vector."""
-    solve_transposed(factors, size, vectors)
+    forward_substitute(factors, size, vectors)
     width, length = factors.shape[-1], vectors.shape[1]
     stride = factors.shape[-2] * width * (factors.ndim - 2)
     for i in range(size - 1, -1, -1):
         start, is_diagonal = i - i % WIDTH, arange(np.int32, WIDTH) == i % WIDTH
         for k in range(len(vectors)):
-            row, at, known = k * stride + i * width, k * length, spread(0, vectors)
+            row, at, known = k * stride + i * width, k * length, broadcast(0, vectors)
             for j in range(start + WIDTH, size, WIDTH):
                 known += load(vectors, at + j) * load(factors, row + j)
             near = load(vectors, at + start)
             known += where(_lanes_from(i + 1 - start), near, 0) * load(factors, row + start)
-            value = (item(vectors, at + i) - total(known)) * _safe_reciprocal(item(factors, row + i))
-            store(vectors, at + start, where(is_diagonal, spread(value, vectors), near))
+            value = (item(vectors, at + i) - reduce_sum(known)) * _safe_reciprocal(item(factors, row + i))
+            store(vectors, at + start, where(is_diagonal, broadcast(value, vectors), near))
 
 
 @inner_kernel
 def dot(left: np.ndarray, right: np.ndarray) -> float:
     """The sum of the elementwise products of two matrices."""
-    sums = spread(0, left)
+    sums = broadcast(0, left)
     for j in range(0, left.size, WIDTH):
         sums += load(left, j) * load(right, j)
-    return np.float64(total(sums))
+    return np.float64(reduce_sum(sums))
 
 
 @inner_kernel
-def mix(out: np.ndarray, first: np.ndarray, factor: float, second: np.ndarray) -> None:
+def add_scaled(out: np.ndarray, first: np.ndarray, factor: float, second: np.ndarray) -> None:
     """Set `out` to `first + factor * second`."""
     for j in range(0, out.size, WIDTH):
         store(out, j, load(first, j) + factor * load(second, j))
@@ -202,7 +214,7 @@ def _combine_panel(
     """`combine_rows` for the first four outputs at once, so that each row is loaded only once."""
     width, stride, length = out.shape[1], rows.shape[1], factors.shape[1]
     for j in range(0, width, WIDTH):
-        sum0 = sum1 = sum2 = sum3 = spread(0, out)
+        sum0 = sum1 = sum2 = sum3 = broadcast(0, out)
         for i in range(len(chosen)):
             part = load(rows, chosen[i] * stride + start + j)
             sum0 += part * item(factors, i)
@@ -217,7 +229,7 @@ def _combine_panel(
 def _add_to_panel(matrix: np.ndarray, top: int, rows: np.ndarray, chosen: np.ndarray, sign: float) -> None:
     width, stride = matrix.shape[1], rows.shape[1]
     for j in range(top - top % WIDTH, width, WIDTH):
-        sum0 = sum1 = sum2 = sum3 = spread(0, matrix)
+        sum0 = sum1 = sum2 = sum3 = broadcast(0, matrix)
         for i in range(len(chosen)):
             part, at = load(rows, chosen[i] * stride + j), chosen[i] * stride + top
             sum0 += part * item(rows, at)

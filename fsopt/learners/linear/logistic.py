@@ -15,24 +15,32 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from fsopt.jit import kernel
 from fsopt.learners.fold import Fold, Predictor, Response
-from fsopt.learners.lanes import WIDTH, aligned_zeros
-from fsopt.learners.linear.algebra import PANEL, allocating_kernel, blank, combine, factorise, mix, padded
-from fsopt.learners.linear.design import (
+from fsopt.learners.introspection import has_valid_params
+from fsopt.learners.linear.algebra import (
+    PANEL,
+    add_scaled,
+    allocating_kernel,
+    cholesky,
+    combine_rows,
+    pad_rows,
+    zero_matrix,
+)
+from fsopt.learners.linear.base import (
     centred_columns,
-    indicators,
-    responder,
-    revise_row_products,
-    row_products,
+    class_indicators,
+    dual_gram,
+    make_predictor,
+    update_dual_cache,
 )
-from fsopt.learners.linear.newton import (
-    MOST_FACTORISED,
-    blank_squares,
+from fsopt.learners.linear.lbfgs import (
+    MAX_HESSIAN_SIZE,
     minimise,
-    part_of_model,
     quadratic_model,
+    quadratic_submodel,
+    zero_hessians,
 )
-from fsopt.learners.masks import Reference, new_reference, selected
-from fsopt.learners.parts import has_valid_params
+from fsopt.learners.masks import Reference, new_reference, selected_columns
+from fsopt.learners.simd import WIDTH, aligned_zeros
 
 # liblinear penalises the intercept, and the stochastic solvers seldom reach the optimum.
 _SOLVERS = ("auto", "lbfgs", "newton-cg", "newton-cholesky")
@@ -47,7 +55,7 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
     """Compiled logistic regression. It needs an L2 penalty and an intercept, and can tune `C` or `alpha`."""
     if fold.classes is None or not _is_supported(estimator, tuned):
         return None
-    present, is_class = indicators(fold)
+    present, is_class = class_indicators(fold)
     if len(present) < 2 or (response == "rank" and len(present) > 2):
         return None
     weights = _row_weights(estimator.class_weight, fold, present)
@@ -56,21 +64,21 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
 
     (n_rows, n_columns), total = fold.X_train.shape, weights.sum()
     columns = centred_columns(fold, weights)
-    Xt = padded(np.vstack([columns, np.ones(columns.shape[1])]), np.float32)
-    norm_weights = padded(weights[None] / total, np.float32)[0]
-    targets = padded(is_class * weights / total, np.float32)
+    Xt = pad_rows(np.vstack([columns, np.ones(columns.shape[1])]), np.float32)
+    norm_weights = pad_rows(weights[None] / total, np.float32)[0]
+    targets = pad_rows(is_class * weights / total, np.float32)
     last_logits = aligned_zeros(targets.shape, np.float32)
     model_size = len(Xt) if len(targets) * len(Xt) ** 2 <= _MAX_STORED and n_columns <= 2 * n_rows else 0
     full_hessians = np.zeros((len(targets), model_size, model_size), np.float32)
     full_rhs = np.zeros((len(targets), model_size), np.float32)
-    is_wide = n_rows < min(n_columns, MOST_FACTORISED)
-    Xt64 = padded(columns[: n_columns if is_wide else 0], np.float64)
+    is_wide = n_rows < min(n_columns, MAX_HESSIAN_SIZE)
+    Xt64 = pad_rows(columns[: n_columns if is_wide else 0], np.float64)
     dual_cache = aligned_zeros((n_rows + -n_rows % PANEL if is_wide else 0, Xt.shape[1]))
     reference, tolerance = new_reference(np.abs(columns).max(axis=1)), min(estimator.tol, _MAX_TOL)
     data, dual = (Xt, n_rows, norm_weights, targets), (Xt64, reference, dual_cache)
     warm_start = (last_logits, full_hessians, full_rhs, np.full(1, np.inf))
     decide = partial(_decision_function, *data, *dual, *warm_start, float(tolerance))
-    return responder(decide, lambda params: _alpha(estimator, params) / total, fold, present, response)
+    return make_predictor(decide, lambda params: _alpha(estimator, params) / total, fold, present, response)
 
 
 def _alpha(estimator: Any, params: Mapping[str, np.ndarray]) -> Any:
@@ -143,21 +151,21 @@ def _decision_function(
     is the work done since it was computed.
     """
     buffer, start, cache_ready = np.empty(len(Xt), np.uint32), n_rows - n_rows % WIDTH, False
-    logits, scores = blank(len(targets), n_rows, Xt), blank(len(targets), Xt.shape[1] - start, Xt)
+    logits, scores = zero_matrix(len(targets), n_rows, Xt), zero_matrix(len(targets), Xt.shape[1] - start, Xt)
     for i in range(len(masks)):
-        size = len(selected(masks[i], buffer))
+        size = len(selected_columns(masks[i], buffer))
         buffer[size] = len(Xt) - 1
         features, active, use_dual = Xt, buffer[: size + 1], len(dual_cache) > 0 and size > n_rows
         if use_dual:
             if not cache_ready:
-                revise_row_products(reference, dual_cache, Xt64, masks)
+                update_dual_cache(reference, dual_cache, Xt64, masks)
                 cache_ready = True
-            features = _dual_features(row_products(reference, dual_cache, Xt64, masks[i]), n_rows, Xt)
+            features = _dual_features(dual_gram(reference, dual_cache, Xt64, masks[i]), n_rows, Xt)
             active = np.arange(len(features)).astype(np.uint32)
-        if len(active) > MOST_FACTORISED:
-            model = blank_squares(np.int64(0), size, Xt), blank(len(targets), len(active), Xt)
+        if len(active) > MAX_HESSIAN_SIZE:
+            model = zero_hessians(np.int64(0), size, Xt), zero_matrix(len(targets), len(active), Xt)
         elif full_rhs.size and age[0] < np.inf and not use_dual:
-            model = part_of_model(full_hessians, full_rhs, active)
+            model = quadratic_submodel(full_hessians, full_rhs, active)
         else:
             model = quadratic_model(features, active, weights, targets, last_logits)
         hessians, coefficients = model
@@ -166,14 +174,14 @@ def _decision_function(
         n_iter = minimise(
             features, active, weights, targets, penalties[i], gradient_tol, hessians, coefficients, logits
         )
-        combine(coefficients, features, active, start, scores)
+        combine_rows(coefficients, features, active, start, scores)
         for k in range(len(scores)):
             source, target = scores[k, n_rows - start :], decisions[i, k]
             for row in range(len(target)):
                 target[row] = source[row]
         age[0] += (n_iter + 1) * len(active)
         last_logits[:] = 0
-        mix(last_logits, last_logits, 1.0, logits)
+        add_scaled(last_logits, last_logits, 1.0, logits)
         if full_rhs.size and age[0] >= _REFRESH_AFTER * len(Xt) ** 2:
             _store_quadratic_model(Xt, weights, targets, last_logits, full_hessians, full_rhs)
             age[0] = 0
@@ -182,8 +190,8 @@ def _decision_function(
 @allocating_kernel
 def _dual_features(gram: np.ndarray, n_rows: int, like: np.ndarray) -> np.ndarray:
     """One feature per training row, plus ones. They have the same Gram matrix, and so give the same model."""
-    factorise(gram, n_rows)
-    features = blank(n_rows + 1, gram.shape[1], like)
+    cholesky(gram, n_rows)
+    features = zero_matrix(n_rows + 1, gram.shape[1], like)
     for i in range(n_rows):
         for j in range(gram.shape[1]):
             features[i, j] = gram[i, j]

@@ -14,31 +14,31 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from fsopt.jit import kernel
 from fsopt.learners.fold import Fold, Predictor, Response
-from fsopt.learners.lanes import WIDTH, aligned_zeros
+from fsopt.learners.introspection import has_valid_params
 from fsopt.learners.linear.algebra import (
     PANEL,
+    add_scaled,
     allocating_kernel,
-    blank,
-    blank_square,
-    combine,
-    dots,
-    factorise,
-    inner_products,
-    mix,
-    padded,
-    solve,
-    solve_transposed,
-    take_square,
+    cho_solve,
+    cholesky,
+    combine_rows,
+    forward_substitute,
+    pad_rows,
+    row_dots,
+    take_submatrix,
+    weighted_gram,
+    zero_matrix,
+    zero_triangle,
 )
-from fsopt.learners.linear.design import (
+from fsopt.learners.linear.base import (
     centred_columns,
-    indicators,
-    responder,
-    revise_row_products,
-    row_products,
+    class_indicators,
+    dual_gram,
+    make_predictor,
+    update_dual_cache,
 )
-from fsopt.learners.masks import Reference, new_reference, selected
-from fsopt.learners.parts import has_valid_params
+from fsopt.learners.masks import Reference, new_reference, selected_columns
+from fsopt.learners.simd import WIDTH, aligned_zeros
 
 _EXACT_SOLVERS = ("auto", "cholesky", "svd")
 _SMALL_GRAM = 512  # columns (2 MB). A larger Gram matrix is precomputed only if X is larger still
@@ -52,7 +52,7 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
     weights = np.ones(n_rows) if fold.weights is None else fold.weights.astype(np.float64)
     present, targets = None, fold.y_train[None]
     if fold.classes is not None:
-        present, is_class = indicators(fold)
+        present, is_class = class_indicators(fold)
         if len(present) < 2 or (response == "rank" and len(present) > 2):
             return None
         targets = 2.0 * is_class - 1
@@ -65,10 +65,10 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
 
     # Scaling each row by the square root of its weight turns weighted least squares into the ordinary kind.
     means = np.average(targets, axis=1, weights=weights)
-    targets = padded((targets - means[:, None]) * np.sqrt(weights), np.float64)
-    Xt = padded(centred_columns(fold, weights), np.float64)
+    targets = pad_rows((targets - means[:, None]) * np.sqrt(weights), np.float64)
+    Xt = pad_rows(centred_columns(fold, weights), np.float64)
     Xt[:, :n_rows] *= np.sqrt(weights)
-    is_train = padded(np.ones((1, n_rows)), np.float64)[0]
+    is_train = pad_rows(np.ones((1, n_rows)), np.float64)[0]
     gram_size = n_columns if n_columns <= max(n_rows, _SMALL_GRAM) else 0
     gram, Xty = np.zeros((gram_size, gram_size)), np.zeros((len(targets), n_columns))
     _precompute(Xt, is_train, targets, gram, Xty)
@@ -77,7 +77,9 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
     decide = partial(
         _decision_function, Xt, n_rows, is_train, targets, means, gram, Xty, reference, dual_cache
     )
-    return responder(decide, lambda params: params.get("alpha", estimator.alpha), fold, present, response)
+    return make_predictor(
+        decide, lambda params: params.get("alpha", estimator.alpha), fold, present, response
+    )
 
 
 def _is_supported(estimator: Any, fold: Fold, tuned: Collection[str]) -> bool:
@@ -99,8 +101,8 @@ def _precompute(
 ) -> None:
     """Write XᵀX to `gram`, unless that is empty, and Xᵀy to `Xty`."""
     all_columns = np.arange(len(Xt)).astype(np.uint32)
-    inner_products(Xt, all_columns[: len(gram)], is_train, gram)
-    dots(targets, Xt, all_columns, Xty, np.int64(0))
+    weighted_gram(Xt, all_columns[: len(gram)], is_train, gram)
+    row_dots(targets, Xt, all_columns, Xty, np.int64(0))
 
 
 @kernel
@@ -120,18 +122,18 @@ def _decision_function(
 ) -> None:
     """Fit each mask and fill `decisions`. `is_train` is 1 for the `n_rows` training rows, then padding."""
     buffer, start, cache_ready = np.empty(len(Xt), np.uint32), n_rows - n_rows % WIDTH, False
-    scores = blank(len(targets), Xt.shape[1] - start, Xt)
+    scores = zero_matrix(len(targets), Xt.shape[1] - start, Xt)
     for i in range(len(masks)):
-        active = selected(masks[i], buffer)
+        active = selected_columns(masks[i], buffer)
         if len(active) <= n_rows:
             coef = _solve_primal(Xt, active, is_train, gram, Xty, alphas[i])
-            combine(coef, Xt, active, start, scores)
+            combine_rows(coef, Xt, active, start, scores)
         else:
             if not cache_ready:
-                revise_row_products(reference, dual_cache, Xt, masks)
+                update_dual_cache(reference, dual_cache, Xt, masks)
                 cache_ready = True
             _solve_dual(
-                row_products(reference, dual_cache, Xt, masks[i]), n_rows, targets, alphas[i], start, scores
+                dual_gram(reference, dual_cache, Xt, masks[i]), n_rows, targets, alphas[i], start, scores
             )
         for k in range(len(scores)):
             source, target = scores[k, n_rows - start :], decisions[i, k]
@@ -150,17 +152,17 @@ def _solve_primal(
 ) -> np.ndarray:
     """The coefficients (XᵀX + alpha I)⁻¹ Xᵀy."""
     size = len(active)
-    system, coef = blank_square(size, size, Xt), blank(len(Xty), size, Xt)
+    system, coef = zero_triangle(size, size, Xt), zero_matrix(len(Xty), size, Xt)
     if len(gram):
-        take_square(gram, active, system)
+        take_submatrix(gram, active, system)
     else:
-        inner_products(Xt, active, is_train, system)
+        weighted_gram(Xt, active, is_train, system)
     for i in range(size):
         system[i, i] += alpha
         for k in range(len(Xty)):
             coef[k, i] = Xty[k, active[i]]
-    factorise(system, size)
-    solve(system, size, coef)
+    cholesky(system, size)
+    cho_solve(system, size, coef)
     return coef
 
 
@@ -171,8 +173,8 @@ def _solve_dual(
     """Write X_test Xᵀ (XXᵀ + alpha I)⁻¹ y to `scores`, for the rows from `start` on. Overwrites `system`."""
     for i in range(n_rows):
         system[i, i] += alpha
-    factorise(system, n_rows)
-    solved = blank(len(targets), n_rows, targets)
-    mix(solved, solved, 1.0, targets)
-    solve_transposed(system, n_rows, solved)
-    combine(solved, system, np.arange(n_rows).astype(np.uint32), start, scores)
+    cholesky(system, n_rows)
+    solved = zero_matrix(len(targets), n_rows, targets)
+    add_scaled(solved, solved, 1.0, targets)
+    forward_substitute(system, n_rows, solved)
+    combine_rows(solved, system, np.arange(n_rows).astype(np.uint32), start, scores)

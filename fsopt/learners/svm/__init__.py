@@ -8,7 +8,7 @@ from sklearn.svm import SVC, SVR
 from sklearn.utils.class_weight import compute_class_weight
 
 from fsopt.learners.fold import Fold, Predictor, Response
-from fsopt.learners.svm.machine import new_fold_state, workspace, workspace_shape
+from fsopt.learners.svm.memory import new_fold_state, workspace, workspace_shape
 from fsopt.learners.svm.points import new_points
 from fsopt.learners.svm.population import fit_predict
 

@@ -6,17 +6,17 @@ a similar problem's solution, it needs a few iterations where SMO needs thousand
 
 import numpy as np
 
-from fsopt.learners.lanes import (
+from fsopt.learners.simd import (
     absolute,
     aligned_zeros,
     arange,
-    largest,
+    bitcast,
     load,
     maximum,
     offset,
-    recast,
+    reduce_max,
+    reduce_sum,
     store,
-    total,
     where,
     zeros,
 )
@@ -110,9 +110,9 @@ def add_violators(active: ActiveSet, dual: Dual) -> bool:
         violation[active.members[a]] = 0.0
     best = zeros(np.int64, 8)
     for k in range(0, dual.kernel.width, 8):
-        best = maximum(best, recast(load(violation, k, 8)) & ~_INDEX_MASK | arange(np.int64, 8) + k)
+        best = maximum(best, bitcast(load(violation, k, 8)) & ~_INDEX_MASK | arange(np.int64, 8) + k)
     store(active.violators, 0, best)
-    threshold = max(0.05 * violation[largest(best) & _INDEX_MASK], 0.25 * dual.tolerance)
+    threshold = max(0.05 * violation[reduce_max(best) & _INDEX_MASK], 0.25 * dual.tolerance)
     count = 0
     for lane in range(8):
         i = active.violators[lane] & _INDEX_MASK
@@ -149,7 +149,7 @@ def _add_members(active: ActiveSet, dual: Dual, count: int) -> None:
         row_a, summed = offset(inverse.rows, a * inverse.stride), zeros(np.float64, 8)
         for k in range(0, a + 1, 8):
             summed += load(row_a, k, 8)
-        factor = inverse.weight[a] * total(summed)
+        factor = inverse.weight[a] * reduce_sum(summed)
         for k in range(0, a + 1, 8):
             store(balance, k, load(balance, k, 8) + factor * load(row_a, k, 8))
 
@@ -181,7 +181,7 @@ def _newton_step(active: ActiveSet) -> int:
     for k in range(0, size, 8):
         newton_sum += load(newton, k, 8)
         balance_sum += load(balance, k, 8)
-    bias = total(newton_sum) / total(balance_sum)
+    bias = reduce_sum(newton_sum) / reduce_sum(balance_sum)
     tightest = zeros(np.int64, 8)
     for k in range(0, size, 8):
         index, start = arange(np.int64, 8) + k, load(value, k, 8)
@@ -189,8 +189,8 @@ def _newton_step(active: ActiveSet) -> int:
         store(direction, k, move)
         slack = where(move > 0, load(active.upper, k, 8) - start, start - load(active.lower, k, 8))
         overshoot = absolute(move) / maximum(slack, 1e-100)
-        tightest = maximum(tightest, where(index < size, recast(overshoot) & ~_MEMBER_MASK | index, 0))
-    p = largest(tightest) & _MEMBER_MASK
+        tightest = maximum(tightest, where(index < size, bitcast(overshoot) & ~_MEMBER_MASK | index, 0))
+    p = reduce_max(tightest) & _MEMBER_MASK
     bound = active.upper[p] if direction[p] > 0 else active.lower[p]
     blocked = abs(direction[p]) > abs(bound - value[p])
     length = (bound - value[p]) / direction[p] if blocked else 1.0

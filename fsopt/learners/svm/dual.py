@@ -8,7 +8,7 @@ there is a bias such that gradient <= bias wherever beta < upper, and gradient >
 
 import numpy as np
 
-from fsopt.learners.lanes import aligned_zeros, largest, load, maximum, total, where, zeros
+from fsopt.learners.simd import aligned_zeros, load, maximum, reduce_max, reduce_sum, where, zeros
 from fsopt.learners.structs import Doubles, Ints, Struct, inline_kernel, inner_kernel
 from fsopt.learners.svm.rbf import Kernel, compute_rows, request_row, subtract_rows, up_to_four
 
@@ -74,10 +74,10 @@ def update_kkt(dual: Dual) -> None:
         max_down = where(can_fall, maximum(max_down, 0 - gradient), max_down)
         n_free = where(can_rise & can_fall, n_free + 1, n_free)
         free_sum = where(can_rise & can_fall, free_sum + gradient, free_sum)
-    top, bottom = largest(max_up), -largest(max_down)
+    top, bottom = reduce_max(max_up), -reduce_max(max_down)
     dual.gap = top - bottom
-    dual.n_free = int(total(n_free))
-    dual.bias = total(free_sum) / dual.n_free if dual.n_free else (top + bottom) / 2
+    dual.n_free = int(reduce_sum(n_free))
+    dual.bias = reduce_sum(free_sum) / dual.n_free if dual.n_free else (top + bottom) / 2
 
 
 @inline_kernel

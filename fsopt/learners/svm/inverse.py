@@ -7,7 +7,7 @@ triangular solve. Every vector here is padded with zeros from `size` to the next
 
 import numpy as np
 
-from fsopt.learners.lanes import aligned_zeros, arange, load, offset, store, total, where, zeros
+from fsopt.learners.simd import aligned_zeros, arange, load, offset, reduce_sum, store, where, zeros
 from fsopt.learners.structs import Doubles, Struct, inner_kernel
 
 
@@ -46,8 +46,8 @@ def multiply(inverse: Inverse, vector: Doubles, out: Doubles) -> None:
             sum1 += part * load(row1, k, 8)
             sum2 += part * load(row2, k, 8)
             sum3 += part * load(row3, k, 8)
-        by0, by1 = total(sum0) * weight[a], total(sum1) * weight[a + 1]
-        by2, by3 = total(sum2) * weight[a + 2], total(sum3) * weight[a + 3]
+        by0, by1 = reduce_sum(sum0) * weight[a], reduce_sum(sum1) * weight[a + 1]
+        by2, by3 = reduce_sum(sum2) * weight[a + 2], reduce_sum(sum3) * weight[a + 3]
         for k in range(0, a + 1, 8):
             part = by0 * load(row0, k, 8) + by1 * load(row1, k, 8) + by2 * load(row2, k, 8)
             store(out, k, load(out, k, 8) + (part + by3 * load(row3, k, 8)))

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from fsopt.learners.lanes import (
+from fsopt.learners.simd import (
     aligned_zeros,
     any_lane,
     arange,
+    bitcast,
     convert,
     load,
     maximum,
     minimum,
     offset,
-    recast,
     store,
     where,
     zeros,
@@ -113,9 +113,9 @@ def merge_rows(points: Points) -> None:
     """Merge duplicate entries by hashing. A point's bound is the sum of theirs, so the SVM is unchanged."""
     hashes, buckets, last_bucket = points.hashes, points.buckets, (1 << points.bucket_bits) - 1
     for k in range(0, points.n_rows, BLOCK):
-        mixed = recast(load(points.target, k, BLOCK))
+        mixed = bitcast(load(points.target, k, BLOCK))
         for position in range(points.n_selected):
-            mixed = mixed ^ recast(load(column(points, position), k, BLOCK))
+            mixed = mixed ^ bitcast(load(column(points, position), k, BLOCK))
             mixed = (mixed ^ mixed >> 32) * _HASH_MULTIPLIER
         store(hashes, k, mixed)
     for bucket in range(0, last_bucket, 8):

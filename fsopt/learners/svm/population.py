@@ -4,14 +4,20 @@ import math
 
 import numpy as np
 
-from fsopt.learners.lanes import load, maximum, offset, store, where, zeros
+from fsopt.learners.simd import load, maximum, offset, store, where, zeros
 from fsopt.learners.structs import entry_kernel, inner_kernel
-from fsopt.learners.svm.machine import FoldState, Workspace
-from fsopt.learners.svm.pair import decision_function, load_start, match_libsvm_bias, save_start, set_up_dual
+from fsopt.learners.svm.memory import FoldState, Workspace
+from fsopt.learners.svm.one_vs_one import (
+    decision_function,
+    load_start,
+    match_libsvm_bias,
+    save_start,
+    set_up_dual,
+)
 from fsopt.learners.svm.points import merge_rows, pack_points
 from fsopt.learners.svm.rbf import BLOCK
 from fsopt.learners.svm.solver import solve
-from fsopt.learners.svm.starts import claim_slot, nearest_slot, set_candidate, solution
+from fsopt.learners.svm.warm_starts import claim_slot, nearest_slot, set_candidate, solution
 
 _MAX_SINGLE_FLOAT = 32.0  # a larger scaled coordinate needs more precision than one float32 has
 _MAX_START_DISTANCE = 2.0  # a stored solution that is farther away is a worse warm start than zeros

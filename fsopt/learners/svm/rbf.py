@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fsopt.learners.lanes import WIDTH, aligned_zeros, convert, load, minimum, offset, recast, store, zeros
+from fsopt.learners.simd import WIDTH, aligned_zeros, bitcast, convert, load, minimum, offset, store, zeros
 from fsopt.learners.structs import Doubles, Floats, Ints, Struct, inline_kernel, inner_kernel
 
 BLOCK = 2 * WIDTH  # points whose kernel values are computed together; rows are padded to a multiple of it
@@ -190,7 +190,7 @@ def _exp2_negative(distance: Any, shift: float) -> Any:
     """2 ** -distance - shift, as an integer power of two times the polynomial of Cephes' exp2f."""
     distance = minimum(distance, 100)
     rounded = _ROUNDER - distance
-    power, x = recast(recast(rounded) << 23), (_ROUNDER - rounded) - distance
+    power, x = bitcast(bitcast(rounded) << 23), (_ROUNDER - rounded) - distance
     square = x * x  # Estrin's scheme has shorter dependency chains than Horner's
     series = 1.535336188319500e-4 * x + 1.339887440266574e-3
     series = series * square + (9.618437357674640e-3 * x + 5.550332471162809e-2)

@@ -8,15 +8,15 @@ import math
 
 import numpy as np
 
-from fsopt.learners.lanes import (
+from fsopt.learners.simd import (
     WIDTH,
     aligned_zeros,
     arange,
+    bitcast,
     convert,
-    largest,
     load,
     maximum,
-    recast,
+    reduce_max,
     store,
     where,
     zeros,
@@ -122,11 +122,11 @@ def _prefetch_rows(smo: Smo, kernel: Kernel) -> None:
         violation = maximum(
             excess - load(smo.up_penalty, k, WIDTH), 0 - excess - load(smo.down_penalty, k, WIDTH)
         )
-        key = recast(violation) & ~smo.index_mask | index
+        key = bitcast(violation) & ~smo.index_mask | index
         best = maximum(best, where(load(kernel.slot_of, k, WIDTH) < 0, key, 0))
         index += WIDTH
     for _ in range(3):
-        top = largest(best)
+        top = reduce_max(best)
         if top > smo.index_mask:
             request_row(kernel, top & smo.index_mask)
         best = where(best < top, best, 0)
@@ -160,9 +160,9 @@ def _step_gradient(smo: Smo, width: int, step: float, row_i: Floats, row_j: Floa
     for k in range(0, width, WIDTH):
         value = load(gradient, k, WIDTH) - step * (load(row_i, k, WIDTH) - load(row_j, k, WIDTH))
         store(gradient, k, value)
-        best = maximum(best, recast(value - (load(up_penalty, k, WIDTH) + floor)) & value_mask | index)
+        best = maximum(best, bitcast(value - (load(up_penalty, k, WIDTH) + floor)) & value_mask | index)
         index += WIDTH
-    smo.next_i = largest(best) & smo.index_mask
+    smo.next_i = reduce_max(best) & smo.index_mask
 
 
 @inline_kernel
@@ -174,8 +174,8 @@ def _select_j(smo: Smo, width: int, top: float, row: Floats, diagonal: float) ->
     for k in range(0, width, WIDTH):
         violation = maximum(top - load(gradient, k, WIDTH) - load(down_penalty, k, WIDTH), 0)
         curvature = maximum(diagonal - load(row, k, WIDTH), _TAU)
-        gain = recast(violation) - (recast(curvature) >> 1)  # a float's bits are nearly its logarithm
+        gain = bitcast(violation) - (bitcast(curvature) >> 1)  # a float's bits are nearly its logarithm
         best = maximum(best, gain & value_mask | index)
         worst = maximum(worst, violation)
         index += WIDTH
-    return largest(best) & smo.index_mask, largest(worst)
+    return reduce_max(best) & smo.index_mask, reduce_max(worst)

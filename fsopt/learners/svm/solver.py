@@ -11,7 +11,7 @@ from fsopt.learners.svm.active_set import (
     start_from_free,
 )
 from fsopt.learners.svm.dual import Dual, update_kkt
-from fsopt.learners.svm.machine import Workspace
+from fsopt.learners.svm.memory import Workspace
 from fsopt.learners.svm.shrinking import shrink, unshrink
 from fsopt.learners.svm.smo import Smo, finish_smo, smo_step, start_smo
 

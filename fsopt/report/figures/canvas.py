@@ -133,7 +133,7 @@ def xy_axes(x: str, y: str, names: Sequence[str] = ()) -> tuple["Figure", "Axes"
     rows = -(-len(names[:_MAX_LEGEND]) // _legend_columns(names))
     figure, plot = axes(width() / 2, below=0.45 + ROW * rows + 0.08 * bool(rows))
     for axis, label, room in ((plot.xaxis, x, width() - 0.8), (plot.yaxis, y, width() / 2 + 0.35)):
-        axis.set_label_text(fitted(label, room))
+        axis.set_label_text(fit_text(label, room))
         axis.set_major_formatter(tick)
     plot.locator_params(nbins=6, steps=[1, 2, 5, 10])
     plot.grid()
@@ -142,7 +142,7 @@ def xy_axes(x: str, y: str, names: Sequence[str] = ()) -> tuple["Figure", "Axes"
 
 def row_axes(names: Sequence[str], *, below: float = 0.45, right: float = 0.2) -> tuple["Figure", "Axes"]:
     """Axes with one labelled row per name. The first row is at the top, at y = 0."""
-    labels = [fitted(name, 0.4 * width()) for name in names]
+    labels = [fit_text(name, 0.4 * width()) for name in names]
     height = max(ROW * len(names), 0.5)
     figure, plot = axes(height, left=max(0.3, max(map(text_width, labels)) + 0.15), below=below, right=right)
     plot.set(yticks=[], ylim=(len(names) - 0.5, -0.5))
@@ -154,7 +154,7 @@ def row_axes(names: Sequence[str], *, below: float = 0.45, right: float = 0.2) -
 def legend(figure: "Figure", handles: Sequence[Any], names: Sequence[str]) -> None:
     """Draw the legend below the axes. Pass the same names as to `xy_axes`."""
     columns = _legend_columns(names)
-    labels = [fitted(name, (width() - 0.2) / columns - 0.5) for name in names[:_MAX_LEGEND]]
+    labels = [fit_text(name, (width() - 0.2) / columns - 0.5) for name in names[:_MAX_LEGEND]]
     if labels:
         figure.legend(
             handles[:_MAX_LEGEND], labels, loc="lower center", ncols=columns, frameon=False, columnspacing=1
@@ -189,7 +189,7 @@ def log_ticks(low: float, high: float, max_ratio: float) -> dict[float, str]:
     return {at: tick(at) for at in ticks if low <= at <= high}
 
 
-def fitted(text: str, inches: float) -> str:
+def fit_text(text: str, inches: float) -> str:
     return elide(text, lambda label: len(label) <= 80 and text_width(label) <= inches)
 
 

@@ -43,7 +43,7 @@ def lines(
     if ticks:
         step = -(-len(ticks) // 6)
         room = (canvas.width() - 1.1) / len(ticks[::step])
-        plot.set_xticks(range(0, len(ticks), step), [canvas.fitted(name, room) for name in ticks[::step]])
+        plot.set_xticks(range(0, len(ticks), step), [canvas.fit_text(name, room) for name in ticks[::step]])
         plot.set_xlim(-step / 2, len(ticks) - 1 + step / 2)
     canvas.legend(figure, handles, names)
     return figure
@@ -79,7 +79,7 @@ def fronts(series: Series, x: str, y: str) -> "Figure":
     return figure
 
 
-def boxes(samples: Mapping[str, np.ndarray], x: str) -> "Figure":
+def box_plot(samples: Mapping[str, np.ndarray], x: str) -> "Figure":
     """A box plot, with a row per name."""
     figure, plot = canvas.row_axes(list(samples))
     plot.boxplot(
@@ -93,7 +93,7 @@ def boxes(samples: Mapping[str, np.ndarray], x: str) -> "Figure":
         medianprops={"color": "black", "linewidth": 1.4},
         flierprops={"markersize": 2.5, "markeredgewidth": 0.6},
     )
-    plot.set_xlabel(canvas.fitted(x, plot.get_position().width * canvas.width() + 0.3))
+    plot.set_xlabel(canvas.fit_text(x, plot.get_position().width * canvas.width() + 0.3))
     plot.xaxis.set_major_formatter(tick)
     plot.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
     plot.grid(axis="x")
@@ -120,7 +120,7 @@ def heat_map(shares: Mapping[str, Sequence[float]], ends: Sequence[int]) -> "Fig
     return figure
 
 
-def arcs(names: Sequence[str], links: Sequence[tuple[int, int, float]]) -> "Figure":
+def arc_diagram(names: Sequence[str], links: Sequence[tuple[int, int, float]]) -> "Figure":
     """An arc diagram, with the nodes in a column so that no labels collide. Link weights are in (0, 1]."""
     figure, plot = canvas.row_axes(names, below=0.15)
     angles = np.linspace(0, np.pi, 25)
@@ -217,4 +217,4 @@ def _colour_key(plot: "Axes", colours: str, low: str, high: str, label: str = ""
     key.set_axis_off()
     for y, text, align in ((0, low, "bottom"), (1, high, "top")):
         key.text(1.4, y, text, va=align, transform=key.transAxes)
-    key.text(1.6, 0.5, canvas.fitted(label, 1.1), va="center", rotation=90, transform=key.transAxes)
+    key.text(1.6, 0.5, canvas.fit_text(label, 1.1), va="center", rotation=90, transform=key.transAxes)

@@ -8,15 +8,15 @@ import numpy as np
 
 from fsopt.experiment.record import DatasetInfo
 from fsopt.report import statistics
-from fsopt.report.answers.selection import Answers
 from fsopt.report.check import check
-from fsopt.report.study import SAW_TEST_ROWS, Scorecard, Study, by_dataset, grouped, score_title, unit
+from fsopt.report.formatting import decimals, has_units, metric_title, number, plural
+from fsopt.report.inspection.selection import Inspection
+from fsopt.report.study import SAW_TEST_ROWS, Scorecard, Study, by_dataset, group_by, score_title, unit
 from fsopt.report.tables.comparison import stability_of
-from fsopt.report.tables.grid import against_baseline, tally
+from fsopt.report.tables.grid import against_baseline, count_verdicts
 from fsopt.report.tables.hit_rates import WHY_THEY_DIFFER
-from fsopt.report.tables.ranks import Ranking
+from fsopt.report.tables.ranks import MethodScores
 from fsopt.report.verdict import against_guessing, leak_warning
-from fsopt.report.words import counted, decimals, has_units, metric_title, number
 
 _EXCELLENT_STABILITY = 0.75  # thresholds from Nogueira et al. (2018)
 _POOR_STABILITY = 0.4
@@ -29,14 +29,14 @@ class Conclusion:
     sentences: list[str] = field(default_factory=list)
 
 
-def leading_cards(study: Study) -> list[Scorecard]:
+def headline_cards(study: Study) -> list[Scorecard]:
     """The scorecards that the page summarises: the first protocol with results, preferably held-out."""
     protocols = study.by_protocol(sweeps=False).values()
     return max(protocols, key=lambda cards: (any(card.records for card in cards), cards[0].unseen))
 
 
 def conclude(study: Study) -> Conclusion:
-    cards = list(dict.fromkeys(study.selection_cards())) if study.manifest.final else leading_cards(study)
+    cards = list(dict.fromkeys(study.selection_cards())) if study.manifest.final else headline_cards(study)
     if not any(card.records for card in cards):
         return Conclusion("No job has finished")
     conclusion = (
@@ -90,15 +90,15 @@ def _conclude_one_dataset(study: Study, cards: Sequence[Scorecard]) -> Conclusio
         key_numbers.append((baseline.cell(metric), f"The same with {other}"))
         if difference := best.against(baseline, metric):
             sentences.append(difference.sentence(baseline.method if baseline.selects else "all features"))
-    answers = Answers.of(study)
+    answers = Inspection.of(study)
     if final and abs(len(final.features) - (mean_size := best.mean("n_features"))) > max(1, mean_size / 4):
         then = f", so the score is a rough guide for these {size}"
-        if answers and not answers.curve.priced:
-            then = f"; limited to {size}, they score {answers.curve.shown(answers.curve.kept.score)}"
+        if answers and not answers.curve.has_costs:
+            then = f"; limited to {size}, they score {answers.curve.format_score(answers.curve.kept.score)}"
         sentences.append(f"The folds kept {number(mean_size, 1)} columns on average{then}.")
     if best.complete:
         sentences += against_guessing(
-            metric, best.by_split(metric), _guessing_score(dataset, metric), best.design
+            metric, best.by_split(metric), _guessing_score(dataset, metric), best.sample_sizes
         )
     key_numbers.append((f"{size} of {total:,}", "Columns kept" if final else "Features kept, on average"))
     if answers:
@@ -132,7 +132,7 @@ def _conclude_one_dataset(study: Study, cards: Sequence[Scorecard]) -> Conclusio
     return Conclusion(headline, key_numbers, sentences)
 
 
-def _clear_label(answers: Answers) -> str:
+def _clear_label(answers: Inspection) -> str:
     which = "Kept" if len(answers.importance) == len(answers.curve.features) else "Measured"
     return f"{which} columns that clearly matter"
 
@@ -144,16 +144,16 @@ def _guessing_score(dataset: DatasetInfo, metric: str) -> float | None:
 
 
 def _conclude_many_datasets(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
-    ranking = Ranking.of(study, cards)
+    ranking = MethodScores.of(study, cards)
     sets, methods = ranking.scores.shape
     if not sets:
         return Conclusion("No data set has a full result for every method")
-    ranks, by_method = statistics.mean_ranks(ranking.scores), grouped(cards, [card.method for card in cards])
+    ranks, by_method = statistics.mean_ranks(ranking.scores), group_by(cards, [card.method for card in cards])
     first = int(np.lexsort((-ranking.scores.mean(axis=0), ranks))[0])
     name = ranking.methods[first]
     rows = "unseen rows" if cards[0].unseen else "rows that selection saw"
     place = "has the best mean rank" if np.sum(ranks == ranks[first]) == 1 else "shares the best mean rank"
-    span = counted(sets, "data set")
+    span = plural(sets, "data set")
     headline = f"{name} {place} on {rows} of {span}" if methods > 1 else f"{name} on {span}"
     baseline = study.baseline(cards).method
     chosen = [
@@ -172,7 +172,7 @@ def _conclude_many_datasets(study: Study, cards: Sequence[Scorecard]) -> Conclus
             key_numbers.append((f"{share:.0%}", f"Of the features kept, {method}"))
     if challenger := rival if name == baseline else name:
         differences = against_baseline(study, cards, study.metrics)
-        counts = tally(differences[card] for card in by_method[challenger] if card in differences)
+        counts = count_verdicts(differences[card] for card in by_method[challenger] if card in differences)
         if verdicts := ", ".join(f"{verdict} on {count}" for verdict, count in counts.items() if count):
             sentences.append(f"{challenger} against {baseline}: {verdicts} of the data sets.")
     if methods >= 3 and sets >= statistics.MIN_SETS_FRIEDMAN:
@@ -197,7 +197,7 @@ def _optimism(study: Study, cards: Sequence[Scorecard]) -> list[str]:
         method: np.mean(
             [[study.score(seen[card.entry.dataset, method]), study.score(card)] for card in group], axis=0
         )
-        for method, group in grouped(paired, [card.method for card in paired]).items()
+        for method, group in group_by(paired, [card.method for card in paired]).items()
     }
     metrics = {study.metric(card.dataset) for card in paired}
     if len(metrics) != 1 or (has_units(*metrics) and len(by_dataset(paired)) > 1):

@@ -11,10 +11,10 @@ import numpy as np
 
 from fsopt.experiment.record import Record
 from fsopt.report.figures import plots
-from fsopt.report.study import Scorecard, Study, cautions, grouped, score_title, stamp, unit
+from fsopt.report.formatting import capital, decimals, metric_title, number, signed
+from fsopt.report.study import Scorecard, Study, group_by, score_title, short_caveat, unit, warning_notes
 from fsopt.report.table import Bar, Chart, Column, Table
-from fsopt.report.tables.convergence import progress, searches, swarms
-from fsopt.report.words import capital, decimals, metric_title, number, signed
+from fsopt.report.tables.convergence import progress_chart, searches, swarms
 from fsopt.scoring.pareto import first_front
 
 _MAX_ROWS = 20  # features in one figure
@@ -36,7 +36,7 @@ class Focus:
     @classmethod
     def of(cls, study: Study, cards: Sequence[Scorecard]) -> "Focus | None":
         """The selecting method with the best test score, and its final or else its first search."""
-        eligible = [card for card in cards if card.selects and card.leading and card.records]
+        eligible = [card for card in cards if card.selects and card.is_primary and card.records]
         if not eligible:
             return None
         card = max(
@@ -54,16 +54,16 @@ def charts(study: Study, cards: Sequence[Scorecard], stem: str) -> Iterator[Char
         return
     yield from _score_against_size(study, cards, focus, f"{stem}_pareto")
     yield from _frequency(focus.card, f"{stem}_frequency")
-    yield from courses(study, cards, stem)
+    yield from progress_charts(study, cards, stem)
     yield from _network(focus.card, f"{stem}_co_selection")
     yield from _boundary(focus, f"{stem}_boundary")
 
 
-def courses(study: Study, cards: Sequence[Scorecard], stem: str) -> Iterator[Chart]:
+def progress_charts(study: Study, cards: Sequence[Scorecard], stem: str) -> Iterator[Chart]:
     """Convergence, subset size and feature heat map of the population-based searches."""
     if "convergence" not in study.manifest.tables:
-        yield from progress(f"{stem}_convergence", swarms(cards), "fitness", "Convergence")
-    yield from progress(f"{stem}_feature_count", swarms(cards), "size", "Subset size during the search")
+        yield from progress_chart(f"{stem}_convergence", swarms(cards), "fitness", "Convergence")
+    yield from progress_chart(f"{stem}_feature_count", swarms(cards), "size", "Subset size during the search")
     iterating = [card for card in swarms(cards) if len(card.records[0].history.periods) > 2]
     if iterated := Focus.of(study, iterating):
         yield from _heat_map(iterated, f"{stem}_heat_map")
@@ -71,12 +71,12 @@ def courses(study: Study, cards: Sequence[Scorecard], stem: str) -> Iterator[Cha
 
 def search_against_unseen(study: Study, cards: Sequence[Scorecard]) -> Iterator[Chart]:
     """Search score against test score in the search's metric: a point per data set, or per fold of one."""
-    cards = [card for card in cards if card.unseen and card.leading and card.selects and card.records]
+    cards = [card for card in cards if card.unseen and card.is_primary and card.selects and card.records]
     same_learner = [card for card in cards if not card.entry.settings.get("evaluate_with")]
-    for metric, same in grouped(same_learner, [card.entry.metric for card in same_learner]).items():
+    for metric, same in group_by(same_learner, [card.entry.metric for card in same_learner]).items():
         by_fold = len({card.entry.dataset for card in same}) == 1
         series = {}
-        for title, group in grouped(same, [card.title for card in same]).items():
+        for title, group in group_by(same, [card.title for card in same]).items():
             pairs = [[card.mean(measure) for card in group] for measure in ("search_score", metric)]
             series[title] = np.array(
                 [group[0].values("search_score"), group[0].values(metric)] if by_fold else pairs
@@ -90,7 +90,7 @@ def search_against_unseen(study: Study, cards: Sequence[Scorecard]) -> Iterator[
         )
         draw = partial(plots.scatter, series, *labels, {"Equal": equal})
         name = f"search_against_unseen_{metric}"
-        yield Chart(name, "Search score against unseen-rows score", caption, draw, stamp(same))
+        yield Chart(name, "Search score against unseen-rows score", caption, draw, short_caveat(same))
 
 
 def chosen_features(focus: Focus, name: str, limit: int = _MAX_LISTED) -> Table:
@@ -103,7 +103,7 @@ def chosen_features(focus: Focus, name: str, limit: int = _MAX_LISTED) -> Table:
     columns += [Column("Redundancy"), Column("Closest chosen feature", text=True)]
     rows = []
     for feature in features[:limit]:
-        chosen = Bar(card.marked(f"{counts[feature]} of {folds}"), counts[feature] / folds)
+        chosen = Bar(card.mark_partial(f"{counts[feature]} of {folds}"), counts[feature] / folds)
         other, strength = closest.get(feature, ("", None))
         redundancy = "" if strength is None else number(strength, 2)
         rows.append([feature, chosen, _change(focus, drops.get(feature)), redundancy, other])
@@ -117,7 +117,7 @@ def chosen_features(focus: Focus, name: str, limit: int = _MAX_LISTED) -> Table:
         notes.append("Redundancy: rank correlation or categorical association with the closest, from 0 to 1.")
     if any("" in row for row in table.rows):
         notes.append("Empty cells were not checked, to save time.")
-    return replace(table, notes=notes + cautions([card]))
+    return replace(table, notes=notes + warning_notes([card]))
 
 
 def add_one(focus: Focus, name: str) -> Iterator[Table]:
@@ -130,7 +130,7 @@ def add_one(focus: Focus, name: str) -> Iterator[Table]:
         notes = [
             f"The best of {len(gains)} unselected features, tried in order of univariate relevance.",
             f"Change if added: {_change_note(focus)}",
-            *cautions([focus.card]),
+            *warning_notes([focus.card]),
         ]
         yield Table(
             name, "Would one more feature help?", [Column("Feature"), Column("Change if added")], rows, notes
@@ -161,7 +161,7 @@ def _score_against_size(study: Study, cards: Sequence[Scorecard], focus: Focus, 
     if len(series) > 1 or references:
         y = metric_title(metric)
         draw = partial(plots.scatter, series, "Features", capital(y), references, log=True)
-        yield Chart(name, "Score against size", caption, draw, stamp(cards))
+        yield Chart(name, "Score against size", caption, draw, short_caveat(cards))
 
 
 def _frequency(card: Scorecard, name: str) -> Iterator[Chart]:
@@ -172,7 +172,7 @@ def _frequency(card: Scorecard, name: str) -> Iterator[Chart]:
         caption += f" in at least one of {len(card.records)} {unit([card])}s"
         caption += f"; these are the {_MAX_ROWS} most frequent." if len(counts) > _MAX_ROWS else "."
         draw = partial(plots.bars, shares, f"Share of {unit([card])}s")
-        yield Chart(name, "Selection frequency", caption, draw, stamp([card]))
+        yield Chart(name, "Selection frequency", caption, draw, short_caveat([card]))
 
 
 def _heat_map(focus: Focus, name: str) -> Iterator[Chart]:
@@ -185,7 +185,7 @@ def _heat_map(focus: Focus, name: str) -> Iterator[Chart]:
             "The most frequent features are shown, and a dot marks the selected ones."
         )
         draw = partial(plots.heat_map, shares, history.periods)
-        yield Chart(name, "Selection over iterations", caption, draw, stamp([focus.card]))
+        yield Chart(name, "Selection over iterations", caption, draw, short_caveat([focus.card]))
 
 
 def _network(card: Scorecard, name: str) -> Iterator[Chart]:
@@ -201,7 +201,13 @@ def _network(card: Scorecard, name: str) -> Iterator[Chart]:
             f"features. The thickest arc stands for {max(pairs.values())} of {len(card.records)} "
             f"{unit([card])}s."
         )
-        yield Chart(name, "Co-selection network", caption, partial(plots.arcs, nodes, links), stamp([card]))
+        yield Chart(
+            name,
+            "Co-selection network",
+            caption,
+            partial(plots.arc_diagram, nodes, links),
+            short_caveat([card]),
+        )
 
 
 def _boundary(focus: Focus, name: str) -> Iterator[Chart]:
@@ -214,7 +220,7 @@ def _boundary(focus: Focus, name: str) -> Iterator[Chart]:
             caption += " A marker's area shows how many rows lie near it; places with few have none."
         title = "Decision boundary" if boundary["classes"] else "Prediction surface"
         draw = partial(plots.boundary, boundary, focus.card.dataset.target)
-        yield Chart(name, title, caption, draw, stamp([focus.card]))
+        yield Chart(name, title, caption, draw, short_caveat([focus.card]))
 
 
 def _staircase(points: np.ndarray) -> np.ndarray:

@@ -8,16 +8,16 @@ import yaml
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from fsopt.experiment.record import Manifest
-from fsopt.report.answers.selection import Answers
 from fsopt.report.check import check
+from fsopt.report.formatting import slug
+from fsopt.report.inspection.selection import Inspection
 from fsopt.report.notices import failures, job_notes
 from fsopt.report.page import details, selection
-from fsopt.report.page.conclusion import conclude, leading_cards
+from fsopt.report.page.conclusion import conclude, headline_cards
 from fsopt.report.page.details import Focus
-from fsopt.report.study import Scorecard, Study, by_dataset, missing
-from fsopt.report.table import Best, Chart, Section, Sketch, Table
+from fsopt.report.study import Scorecard, Study, by_dataset, partial_results_note
+from fsopt.report.table import Best, Chart, RenderedChart, Section, Table
 from fsopt.report.tables.formats import plain
-from fsopt.report.words import slug
 
 _MAX_NOTES = 20
 _MAX_DATASETS = 12  # only this many get a section each
@@ -25,9 +25,9 @@ _MAX_DATASETS = 12  # only this many get a section each
 
 def sections(study: Study, laid_out: Sequence[Table | Chart]) -> list[Section]:
     """The body of the page: the config's tables, then each data set. A selection has other sections."""
-    if answers := Answers.of(study):
+    if answers := Inspection.of(study):
         return [section for section in selection.sections(study, answers, laid_out) if section.items]
-    cards = leading_cards(study)
+    cards = headline_cards(study)
     results = Section("results", "Results", "", [*laid_out, *details.search_against_unseen(study, cards)])
     if study.manifest.final and (focus := Focus.of(study, cards)):  # saved without inspection results
         charts = list(details.charts(study, cards, slug(1, cards[0].dataset.label)))
@@ -66,7 +66,10 @@ def _datasets(study: Study, cards: Sequence[Scorecard]) -> Iterator[Section]:
 
 
 def html(
-    study: Study, body: list[Section], svg: Callable[[Chart | Sketch], bytes], parts: Sequence[Manifest]
+    study: Study,
+    body: list[Section],
+    svg: Callable[[Chart | RenderedChart], bytes],
+    parts: Sequence[Manifest],
 ) -> str:
     """Render the page. `parts` are the manifests of the folders that the study was read from."""
     environment = Environment(
@@ -84,15 +87,15 @@ def html(
     environment.filters["yaml"] = lambda config: yaml.safe_dump(
         config, sort_keys=False, allow_unicode=True, default_flow_style=None
     )
-    final, answers = study.manifest.final, Answers.of(study)
+    final, answers = study.manifest.final, Inspection.of(study)
     notes = [f"{dataset.title}: {note}" for dataset in study.manifest.datasets for note in dataset.notes]
     notes += job_notes(study)
     notes += final.notes if final else []
     return environment.get_template("page.html.jinja").render(
         manifest=study.manifest,
         conclusion=conclude(study),
-        chosen=answers.ranked if answers else final.features if final else [],
-        missing=missing(study.cards),
+        chosen=answers.ranked_features if answers else final.features if final else [],
+        missing=partial_results_note(study.cards),
         failures=failures(study)[:_MAX_NOTES],
         sections=body,
         notes=list(dict.fromkeys(notes))[:_MAX_NOTES],

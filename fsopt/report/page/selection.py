@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import isnan
 
-from fsopt.report.answers import figures
-from fsopt.report.answers.columns import columns_table
-from fsopt.report.answers.scores import meaning, scores_table
-from fsopt.report.answers.selection import Answers
+from fsopt.report.formatting import number, plural
+from fsopt.report.inspection import figures
+from fsopt.report.inspection.permutation_importance import columns_table
+from fsopt.report.inspection.scores import explain_metric, scores_table
+from fsopt.report.inspection.selection import Inspection
 from fsopt.report.page import details
 from fsopt.report.study import Scorecard, Study
-from fsopt.report.table import Chart, Section, Sketch, Table
+from fsopt.report.table import Chart, RenderedChart, Section, Table
 from fsopt.report.tables.comparison import stability_of
-from fsopt.report.words import counted, number
 
 MAX_COLUMNS = 60  # listed in the table
 _MAX_SUBSTITUTES = 5  # listed per column
@@ -24,7 +24,7 @@ _DEPENDENCE_INTRO = (
 )
 
 
-def sections(study: Study, answers: Answers, laid_out: Sequence[Table | Chart]) -> list[Section]:
+def sections(study: Study, answers: Inspection, laid_out: Sequence[Table | Chart]) -> list[Section]:
     card, curve, dataset = answers.card, answers.curve, answers.card.dataset
     guessing = dataset.guessing.get(curve.metric)
     columns = columns_table(
@@ -32,17 +32,21 @@ def sections(study: Study, answers: Answers, laid_out: Sequence[Table | Chart]) 
         curve.features,
         answers.importance,
         answers.frequency,
-        answers.stand_ins,
+        answers.substitutes,
         MAX_COLUMNS,
         _MAX_SUBSTITUTES,
     )
-    effects = {name: answers.effects[name] for name in answers.ranked if name in answers.effects}
-    panels = list(figures.effect_panels(effects, answers.importance, dataset.target))
+    effects = {
+        name: answers.partial_dependence[name]
+        for name in answers.ranked_features
+        if name in answers.partial_dependence
+    }
+    panels = list(figures.partial_dependence_panels(effects, answers.importance, dataset.target))
     intro = (
-        f"In {counted(len(card.records), 'cross-validation fold')}, columns were "
+        f"In {plural(len(card.records), 'cross-validation fold')}, columns were "
         "chosen and a model was built on one part of the table, and tested on the unseen rest."
     )
-    sizes: list[Table | Sketch] = (
+    sizes: list[Table | RenderedChart] = (
         [*figures.size_figures(curve, guessing), curve.table()] if len(curve.sizes) > 1 else []
     )
     return [
@@ -60,18 +64,18 @@ def sections(study: Study, answers: Answers, laid_out: Sequence[Table | Chart]) 
             "search",
             "The search",
             _search_intro(study, answers),
-            [*laid_out, *details.courses(study, study.cards, "search")],
+            [*laid_out, *details.progress_charts(study, study.cards, "search")],
             folded=True,
         ),
     ]
 
 
-def _search_intro(study: Study, answers: Answers) -> str:
+def _search_intro(study: Study, answers: Inspection) -> str:
     card, final = answers.card, study.manifest.final
     assert final is not None
     text = (
-        f"{card.title} chose the columns. Its search score, {answers.curve.shown(final.search_score)}, "
-        "comes from the rows that it chose them on, so it is optimistic."
+        f"{card.title} chose the columns. Its search score, "
+        f"{answers.curve.format_score(final.search_score)}, comes from the rows that it chose them on, so it is optimistic."
     )
     if isnan(stability := stability_of(card)):
         return text
@@ -84,4 +88,4 @@ def _scores(card: Scorecard, baseline: Scorecard) -> Table:
     scores = {name: (card.mean(name), baseline.mean(name)) for name in names if not isnan(card.mean(name))}
     labels = sorted(dataset.classes, key=lambda label: label != dataset.positive)
     table = scores_table(scores, dataset.guessing.get(card.entry.metric), labels, len(card.records))
-    return replace(table, notes=list(filter(None, map(meaning, scores))))
+    return replace(table, notes=list(filter(None, map(explain_metric, scores))))

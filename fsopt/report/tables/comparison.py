@@ -9,49 +9,49 @@ import numpy as np
 
 from fsopt.report import statistics
 from fsopt.report.figures import plots
+from fsopt.report.formatting import capital, has_units, metric_title, number, slug, unnegated_title
 from fsopt.report.statistics import CONFIDENCE
 from fsopt.report.study import (
     Scorecard,
     Study,
     by_dataset,
-    cautions,
     caveats,
-    grouped,
+    group_by,
     per_search,
     score_title,
-    stamp,
+    short_caveat,
     unit,
+    warning_notes,
 )
 from fsopt.report.table import Chart, Column, Table
+from fsopt.report.tables.comparability import comparability_notes, differing_settings
 from fsopt.report.tables.grid import (
     NO_MARK,
     Differences,
     against_baseline,
     by_method,
+    comparison_table,
     dataset_rows,
     legend,
     method_columns,
     notes_on_tests,
-    tested,
     totals_row,
     with_marks,
 )
-from fsopt.report.tables.terms import differing, terms
-from fsopt.report.words import capital, has_units, metric_title, number, slug, unnegated_title
 
 
 def comparison(study: Study) -> Iterator[Table]:
     """Mean and standard deviation of the test score."""
     for protocol, cards in study.by_protocol().items():
-        scores = grouped(cards, [score_title(card, study.metric(card.dataset)) for card in cards])
-        title, notes = next(iter(scores)), terms(cards) + caveats(cards)
+        scores = group_by(cards, [score_title(card, study.metric(card.dataset)) for card in cards])
+        title, notes = next(iter(scores)), comparability_notes(cards) + caveats(cards)
         if len(scores) > 1:
             where = {
                 name: dict.fromkeys(card.dataset.title for card in group) for name, group in scores.items()
             }
             title = "Scores on the test rows"
             notes = [f"{name}: {', '.join(sets)}." for name, sets in where.items()] + notes
-        yield tested(study, cards, study.metrics, study.stem("comparison", protocol), title, notes)
+        yield comparison_table(study, cards, study.metrics, study.stem("comparison", protocol), title, notes)
 
 
 def sizes(study: Study) -> Iterator[Table]:
@@ -59,7 +59,7 @@ def sizes(study: Study) -> Iterator[Table]:
     for protocol, all_cards in study.by_protocol().items():
         cards, stem = per_search(all_cards), study.stem("sizes", protocol)
         measures = dict.fromkeys(study.metrics, "n_features")
-        table = tested(study, cards, measures, stem, "Features selected", caveats(cards), 1)
+        table = comparison_table(study, cards, measures, stem, "Features selected", caveats(cards), 1)
         shares = [
             f"{np.mean(list(map(_share_kept, group))):.0%}" if all(card.complete for card in group) else "NA"
             for group in by_method(cards).values()
@@ -75,7 +75,7 @@ def fitness(study: Study) -> Iterator[Table]:
         notes = [f"Over the {unit(cards)}s. Fitness is the search's objective, not a score on unseen rows."]
         diffs: Differences = {}
         merits = None
-        if aspects := differing(cards):
+        if aspects := differing_settings(cards):
             notes.append(f"These fitnesses cannot be compared: the methods differ in {', '.join(aspects)}.")
         else:
             diffs = against_baseline(study, cards, dict.fromkeys(study.metrics, "fitness"))
@@ -91,7 +91,9 @@ def fitness(study: Study) -> Iterator[Table]:
         for card in cards:
             ordered = np.sort(card.values("fitness")) if card.records else [np.nan]
             for name, value in {"Best": ordered[-1], "SD": card.sd("fitness"), "Worst": ordered[0]}.items():
-                lines[name][card] = card.marked(number(value, digits)) + (f" {NO_MARK}" if diffs else "")
+                lines[name][card] = card.mark_partial(number(value, digits)) + (
+                    f" {NO_MARK}" if diffs else ""
+                )
         grids = [
             dataset_rows(cards, cells, merits if name == "Mean" else None) for name, cells in lines.items()
         ]
@@ -104,7 +106,7 @@ def fitness(study: Study) -> Iterator[Table]:
         columns = method_columns(cards)
         columns.insert(1, Column("Fitness"))
         yield Table(
-            study.stem("fitness", protocol), "Fitness", columns, rows, notes + cautions(cards), stubs=2
+            study.stem("fitness", protocol), "Fitness", columns, rows, notes + warning_notes(cards), stubs=2
         )
 
 
@@ -162,14 +164,14 @@ def box_plots(study: Study) -> Iterator[Chart]:
                     f"A box holds the middle half of the {unit(group)}s, with a line at their median. "
                     "Whiskers reach the furthest point within 1.5 interquartile ranges."
                 )
-                draw = partial(plots.boxes, samples, score_title(group[0], metric))
-                yield Chart(name, f"Scores on {dataset.title}", caption, draw, stamp(group))
+                draw = partial(plots.box_plot, samples, score_title(group[0], metric))
+                yield Chart(name, f"Scores on {dataset.title}", caption, draw, short_caveat(group))
 
 
 def costs(study: Study) -> Iterator[Table]:
     """Each method's evaluations and CPU time beside its subset size and score, averaged over data sets."""
     for protocol, all_cards in study.by_protocol().items():
-        cards = [card for card in all_cards if card.leading]
+        cards = [card for card in all_cards if card.is_primary]
         metrics = {study.metric(card.dataset) for card in cards}
         # Each column's value for one scorecard, and its decimals.
         measures: dict[str, tuple[Callable[[Scorecard], float], int]] = {}
@@ -182,7 +184,7 @@ def costs(study: Study) -> Iterator[Table]:
             "CPU s": (lambda card: card.mean("seconds"), 2),
         }
         rows, sets = [], len(by_dataset(cards))
-        for title, group in grouped(cards, [card.title for card in cards]).items():
+        for title, group in group_by(cards, [card.title for card in cards]).items():
             whole = len(group) == sets and all(card.complete for card in group)
             cells = [number(float(np.mean([*map(of, group)])), digits) for of, digits in measures.values()]
             rows.append([title, *(cell if whole else "NA" for cell in cells)])
@@ -190,7 +192,7 @@ def costs(study: Study) -> Iterator[Table]:
             f"Per search, as a mean over the {unit(cards)}s and then the data sets; NA unless a method "
             "finished them all.",
             "Evaluations are the candidates proposed; a repeated one is not fitted again.",
-            *terms(cards),
+            *comparability_notes(cards),
             *caveats(cards),
         ]
         columns = [Column(label) for label in ("Method", *measures)]
@@ -206,7 +208,7 @@ def stability(study: Study) -> Iterator[Table]:
     for protocol, all_cards in study.by_protocol().items():
         if cards := [card for card in per_search(all_cards) if card.selects]:
             values = {card: round(stability_of(card), 2) for card in cards}
-            cells = {card: card.marked(number(value, 2)) for card, value in values.items()}
+            cells = {card: card.mark_partial(number(value, 2)) for card, value in values.items()}
             each = unit(cards)
             notes = [
                 f"Nogueira's measure: 1 when every {each} picks the same features, about 0 when they pick at "

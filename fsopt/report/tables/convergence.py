@@ -8,9 +8,9 @@ import numpy as np
 
 from fsopt.experiment.record import Record
 from fsopt.report.figures import plots
-from fsopt.report.study import Scorecard, Study, by_dataset, cautions, stamp, unit
+from fsopt.report.formatting import metric_title, number, slug
+from fsopt.report.study import Scorecard, Study, by_dataset, short_caveat, unit, warning_notes
 from fsopt.report.table import Best, Chart, Column, Table
-from fsopt.report.words import metric_title, number, slug
 
 _POINTS = 80
 _WARM_UP = 0.02  # share of a search that is not drawn: its first random candidates would dominate the scale
@@ -22,10 +22,12 @@ def convergence(study: Study) -> Iterator[Chart]:
     for protocol, cards in study.by_protocol().items():
         for i, group in enumerate(by_dataset(cards), 1):
             name = f"{study.stem('convergence', protocol)}_{slug(i, group[0].dataset.label)}"
-            yield from progress(name, searches(group), "fitness", f"Convergence on {group[0].dataset.title}")
+            yield from progress_chart(
+                name, searches(group), "fitness", f"Convergence on {group[0].dataset.title}"
+            )
 
 
-def progress(name: str, cards: Sequence[Scorecard], field: str, title: str) -> Iterator[Chart]:
+def progress_chart(name: str, cards: Sequence[Scorecard], field: str, title: str) -> Iterator[Chart]:
     """The `fitness` or `size` of the best candidate so far, for each of these `searches`."""
     if not cards:
         return
@@ -41,7 +43,7 @@ def progress(name: str, cards: Sequence[Scorecard], field: str, title: str) -> I
     if field == "fitness":
         caption += " Fitness is the search's objective, not a score on unseen rows."
     draw = partial(plots.lines, lines, "Evaluations", what, log=log, bands=bands)
-    yield Chart(name, title, caption, draw, stamp(cards))
+    yield Chart(name, title, caption, draw, short_caveat(cards))
 
 
 def swarms(cards: Sequence[Scorecard]) -> list[Scorecard]:
@@ -54,7 +56,7 @@ def searches(cards: Sequence[Scorecard]) -> list[Scorecard]:
     return [
         card
         for card in cards
-        if card.leading and card.selects and card.records
+        if card.is_primary and card.selects and card.records
         if all(record.history.steps and record.evaluations > 1 for record in card.records)
     ]
 
@@ -62,7 +64,7 @@ def searches(cards: Sequence[Scorecard]) -> list[Scorecard]:
 def evaluations_to_target(study: Study) -> Iterator[Table]:
     """The evaluations that each search needs to reach a search score that all of them reach."""
     for protocol, all_cards in study.by_protocol().items():
-        planned = [card for card in all_cards if card.leading and card.selects]
+        planned = [card for card in all_cards if card.is_primary and card.selects]
         ready = [card for card in searches(planned) if card.complete]
         shown = [card for card in planned if card in ready or not card.complete]
         if not shown:
@@ -78,7 +80,7 @@ def evaluations_to_target(study: Study) -> Iterator[Table]:
             "reach it; the table gives its mean. The fewest median evaluations are marked. "
             f"Faster/same/slower counts {unit(shown)}s against {baseline.title}.",
             "These are search scores, not scores on unseen rows.",
-            *cautions(shown),
+            *warning_notes(shown),
         ]
         stem, title = study.stem("evaluations_to_target", protocol), f"Evaluations to reach a given {word}"
         yield Table(stem, title, [Column(label) for label in labels], rows, notes, stubs=2)
@@ -97,7 +99,7 @@ def _dataset_rows(
     control = next((needed[card] for card in needed if card.title == baseline.title), None)
     for card in cards:
         if card not in needed:
-            yield [card.dataset.title, card.title, *[card.marked("NA")] * 5]
+            yield [card.dataset.title, card.title, *[card.mark_partial("NA")] * 5]
             continue
         median = float(np.median(needed[card]))
         signs = [] if control is None or control is needed[card] else np.sign(needed[card] - control).tolist()

@@ -63,7 +63,7 @@ def as_markdown(table: Table) -> str:
 
 def as_csv(table: Table) -> str:
     """The title and notes go in an extra last column, so that no caveat is lost."""
-    table = table.unpaired()
+    table = table.split_pairs()
     frame = pd.DataFrame([_cells(row, str.strip, "{}") for row in table.rows], dtype=object)
     frame.columns = [column.heading for column in table.columns]
     remarks = [" ".join([f"{table.title}.", *table.notes])] + [""] * (len(frame) - 1)

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from math import isnan
 
+from fsopt.report.formatting import has_units
 from fsopt.report.statistics import ALPHA
-from fsopt.report.study import Scorecard, Study, by_dataset, grouped, unit
+from fsopt.report.study import Scorecard, Study, by_dataset, group_by, unit
 from fsopt.report.table import Best, Column, Table
-from fsopt.report.verdict import LOWER_IS_BETTER, MARGIN, RELATIVE_MARGIN, Difference, Verdict, is_amount
-from fsopt.report.words import has_units
+from fsopt.report.verdict import LOWER_IS_BETTER, MARGIN, RELATIVE_MARGIN, Difference, Verdict, is_minimised
 
 _MARKS = {Verdict.BETTER: "+", Verdict.AS_GOOD: "=", Verdict.CANNOT_TELL: "?", Verdict.WORSE: "-"}
 NO_MARK = " "  # keeps a column's numbers aligned
@@ -17,7 +17,7 @@ Measures = Mapping[str, str]  # what to compare by, for each data set's label
 Differences = Mapping[Scorecard, Difference]
 
 
-def tested(
+def comparison_table(
     study: Study,
     cards: Sequence[Scorecard],
     measures: Measures,
@@ -50,7 +50,7 @@ def against_baseline(study: Study, cards: Sequence[Scorecard], measures: Measure
     return diffs
 
 
-def tally(diffs: Iterable[Difference]) -> dict[Verdict, int]:
+def count_verdicts(diffs: Iterable[Difference]) -> dict[Verdict, int]:
     counts = Counter(diff.verdict for diff in diffs)
     return {verdict: counts[verdict] for verdict in Verdict}
 
@@ -64,7 +64,9 @@ def totals_row(cards: Sequence[Scorecard], diffs: Differences) -> list[list[str]
     """A row that counts each method's verdicts, if there are several data sets."""
     if not diffs or len(by_dataset(cards)) == 1:
         return []
-    tallies = (tally(diffs[card] for card in group if card in diffs) for group in by_method(cards).values())
+    tallies = (
+        count_verdicts(diffs[card] for card in group if card in diffs) for group in by_method(cards).values()
+    )
     counts = ["/".join(map(str, counts.values())) if any(counts.values()) else "" for counts in tallies]
     return [["Total " + "/".join(_MARKS.values()), *counts]]
 
@@ -92,14 +94,14 @@ def notes_on_tests(diffs: Differences) -> list[str]:
             paired = "each split's mean over its runs" if card.dataset.runs > 1 else f"the {unit([card])}s"
             notes.append(f"Corrected resampled t-test on {paired} at {ALPHA}, each cell tested separately.")
     margins = [
-        f"{RELATIVE_MARGIN:.0%}" if is_amount(diff.measure) else f"{MARGIN}" for diff in diffs.values()
+        f"{RELATIVE_MARGIN:.0%}" if is_minimised(diff.measure) else f"{MARGIN}" for diff in diffs.values()
     ]
     notes += [f"As good: a loss of over {margin} is ruled out." for margin in margins]
     return list(dict.fromkeys(notes))
 
 
 def by_method(cards: Sequence[Scorecard]) -> dict[str, list[Scorecard]]:
-    return grouped(cards, [card.method for card in cards])
+    return group_by(cards, [card.method for card in cards])
 
 
 def method_columns(cards: Sequence[Scorecard]) -> list[Column]:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from fsopt.report.published import Paper, source_of
-from fsopt.report.study import Scorecard, Study, by_dataset, caveats, grouped, protocol_heading
+from fsopt.report.formatting import capital, metric_title
+from fsopt.report.published import Paper, paper_of
+from fsopt.report.study import Scorecard, Study, by_dataset, caveats, group_by, protocol_heading
 from fsopt.report.table import Column, Table
-from fsopt.report.words import capital, metric_title
 
 WHY_THEY_DIFFER = (
     "The two differ because a selection that is scored on the test rows keeps whatever happens to fit those "
@@ -16,7 +16,7 @@ _RATES = {"positive_hit_rate": "Pos.", "negative_hit_rate": "Neg.", "accuracy": 
 
 def hit_rates(study: Study) -> Iterator[Table]:
     """A row per data set; positive, negative and overall hit rate under each method."""
-    paper = source_of(study)
+    paper = paper_of(study)
     for stem, cards in _as_published(study, "hit_rates"):
         methods, rows = _method_headings(paper, cards), []
         quoted = {card.method for card in cards if paper.cell(card, "accuracy", 4)}
@@ -43,7 +43,7 @@ def hit_rates(study: Study) -> Iterator[Table]:
 
 def feature_counts(study: Study) -> Iterator[Table]:
     """A row per data set; the mean number of selected features under each method."""
-    paper = source_of(study)
+    paper = paper_of(study)
     for stem, all_cards in _as_published(study, "feature_counts"):
         if not (cards := [card for card in all_cards if card.selects]):
             continue
@@ -81,13 +81,13 @@ def unseen_rows(study: Study) -> Iterator[Table]:
         columns += [Column(heading, group), Column("Features", group)]
     rows = []
     for part in by_dataset(cards):
-        for method, same in grouped(part, [card.method for card in part]).items():
+        for method, same in group_by(part, [card.method for card in part]).items():
             metric = study.metric(part[0].dataset)
             cells: dict[str, list[str]] = {
                 card.entry.protocol: [card.cell(metric, 4), card.cell("n_features", 1)] for card in same
             }
             rows.append([part[0].dataset.title, method, *(c for p in order for c in cells.get(p, ["", ""]))])
-    notes = [WHY_THEY_DIFFER, *caveats(cards), *source_of(study).budget_notes(cards)]
+    notes = [WHY_THEY_DIFFER, *caveats(cards), *paper_of(study).budget_notes(cards)]
     yield Table("unseen_rows", "The same methods on unseen rows", columns, rows, notes, stubs=2)
 
 
@@ -101,7 +101,7 @@ def _as_published(study: Study, name: str) -> list[tuple[str, list[Scorecard]]]:
 
 def _method_headings(paper: Paper, cards: Sequence[Scorecard]) -> dict[str, str]:
     """Each method's heading."""
-    short = {card.method for card in cards if paper.falls_short(card)}
+    short = {card.method for card in cards if paper.has_smaller_budget(card)}
     return {card.method: card.method for card in cards} | {name: f"{name} (smaller budget)" for name in short}
 
 

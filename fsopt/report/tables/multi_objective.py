@@ -8,11 +8,20 @@ import numpy as np
 
 from fsopt.experiment.record import Record
 from fsopt.report.figures import plots
-from fsopt.report.study import Scorecard, Study, by_dataset, cautions, caveats, per_search, stamp, unit
+from fsopt.report.formatting import metric_title, slug
+from fsopt.report.study import (
+    Scorecard,
+    Study,
+    by_dataset,
+    caveats,
+    per_search,
+    short_caveat,
+    unit,
+    warning_notes,
+)
 from fsopt.report.table import Chart, Table
-from fsopt.report.tables.grid import tested
-from fsopt.report.tables.terms import terms
-from fsopt.report.words import metric_title, slug
+from fsopt.report.tables.comparability import comparability_notes
+from fsopt.report.tables.grid import comparison_table
 
 _HYPERVOLUME = (
     "The area that a front of (share of the features, {}) dominates, up to (1, 1); higher is better."
@@ -49,19 +58,24 @@ def fronts(study: Study) -> Iterator[Chart]:
                 name = f"{study.stem(f'front_{side}', protocol)}_{slug(i, dataset.label)}"
                 caption = f"Each method's front in its {unit(group)} of median test hypervolume."
                 draw = partial(plots.fronts, series, "Features", f"{side.title()} {_error(group)}")
-                yield Chart(name, f"{side.title()} fronts on {dataset.title}", caption, draw, stamp(group))
+                yield Chart(
+                    name, f"{side.title()} fronts on {dataset.title}", caption, draw, short_caveat(group)
+                )
 
 
 def _tables(study: Study, measure: str, title: str, meaning: str) -> Iterator[Table]:
     for protocol, cards in _with_fronts(study):
         for side in _sides(protocol):
-            notes = [meaning.format(_error(cards)), *terms(cards)]
+            notes = [meaning.format(_error(cards)), *comparability_notes(cards)]
             if side == "test":
                 name, notes = measure, [*notes, _ON_TEST_ROWS, *caveats(cards)]
             else:
-                name, notes = f"training_{measure}", [*notes, "These are search scores.", *cautions(cards)]
+                name, notes = (
+                    f"training_{measure}",
+                    [*notes, "These are search scores.", *warning_notes(cards)],
+                )
             heading, stem = f"{title} of the {side} fronts", study.stem(name, protocol)
-            yield tested(study, cards, dict.fromkeys(study.metrics, name), stem, heading, notes)
+            yield comparison_table(study, cards, dict.fromkeys(study.metrics, name), stem, heading, notes)
 
 
 def _with_fronts(study: Study) -> Iterator[tuple[str, list[Scorecard]]]:

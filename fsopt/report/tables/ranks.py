@@ -9,16 +9,16 @@ import numpy as np
 
 from fsopt.report import statistics
 from fsopt.report.figures import plots
+from fsopt.report.formatting import number, plural
 from fsopt.report.statistics import ALPHA, MIN_SETS_FRIEDMAN, MIN_SETS_WILCOXON
-from fsopt.report.study import Scorecard, Study, by_dataset, caveats, stamp
+from fsopt.report.study import Scorecard, Study, by_dataset, caveats, short_caveat
 from fsopt.report.table import Best, Chart, Column, Table
-from fsopt.report.words import counted, number
 
 _MAX_DRAWN = 50  # methods in a critical-difference diagram
 
 
 @dataclass(frozen=True)
-class Ranking:
+class MethodScores:
     """The mean scores of all methods on the data sets that all of them finished."""
 
     methods: list[str]
@@ -26,7 +26,7 @@ class Ranking:
     left_out: list[str]  # the titles of the other data sets
 
     @classmethod
-    def of(cls, study: Study, cards: Sequence[Scorecard]) -> "Ranking":
+    def of(cls, study: Study, cards: Sequence[Scorecard]) -> "MethodScores":
         methods = list(dict.fromkeys(card.method for card in cards))
         rows, left_out = [], []
         for group in by_dataset(cards):
@@ -41,12 +41,12 @@ class Ranking:
 def ranks(study: Study) -> Iterator[Table | Chart]:
     """Mean ranks over the data sets, Friedman's and Wilcoxon's tests, and the critical-difference diagram."""
     for protocol, cards in study.by_protocol().items():
-        ranking, baseline = Ranking.of(study, cards), study.baseline(cards).method
+        ranking, baseline = MethodScores.of(study, cards), study.baseline(cards).method
         (sets, methods), control = ranking.scores.shape, ranking.methods.index(baseline)
         means = statistics.mean_ranks(ranking.scores) if sets else np.full(methods, np.nan)
         others = np.delete(np.arange(methods), control)
         tests: dict[str, np.ndarray] = {}
-        notes = [f"Ranks of the mean test score on {counted(sets, 'data set')}; 1 is the best."]
+        notes = [f"Ranks of the mean test score on {plural(sets, 'data set')}; 1 is the best."]
         if ranking.left_out:
             notes.append(f"Left out, as some method has no full result there: {', '.join(ranking.left_out)}.")
         if methods < 3 or sets < MIN_SETS_FRIEDMAN:
@@ -91,7 +91,7 @@ def ranks(study: Study) -> Iterator[Table | Chart]:
             )
             draw = partial(plots.critical_difference, dict(zip(ranking.methods, means, strict=True)), cd)
             name = study.stem("critical_difference", protocol)
-            yield Chart(name, "Critical difference", caption, draw, stamp(cards))
+            yield Chart(name, "Critical difference", caption, draw, short_caveat(cards))
 
 
 def _format_p(value: float) -> str:

@@ -5,19 +5,19 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fsopt.report.published import source_of
-from fsopt.report.study import Scorecard, Study, by_dataset, caveats, grouped, protocol_heading, unit
+from fsopt.report.formatting import learner_title, metric_title, number
+from fsopt.report.published import paper_of
+from fsopt.report.study import Scorecard, Study, by_dataset, caveats, group_by, protocol_heading, unit
 from fsopt.report.table import Column, Table
 from fsopt.report.tables.hit_rates import WHY_THEY_DIFFER
-from fsopt.report.words import learner_title, metric_title, number
 
 _MAX_LISTED = 100
 
 
 def reduct_sizes(study: Study) -> Iterator[Table]:
     """A row per data set and their mean; the number of attributes under each method."""
-    paper, cards = source_of(study), _first_protocol(study)
-    methods = grouped(cards, [card.title for card in cards])
+    paper, cards = paper_of(study), _first_protocol(study)
+    methods = group_by(cards, [card.title for card in cards])
     rows, datasets = [], by_dataset(cards)
     for part in datasets:
         cells = {card.title: _size(card) for card in part}
@@ -57,18 +57,18 @@ def reducts(study: Study) -> Iterator[Table]:
         listed = ", ".join(map(str, sorted(positions[name] for name in subset)[:_MAX_LISTED]))
         listed += f" and {len(subset) - _MAX_LISTED:,} more" if len(subset) > _MAX_LISTED else ""
         listed += f" (in {count} of {len(card.records)} {unit(cards)}s)" if len(subsets) > 1 else ""
-        rows.append([card.dataset.title, card.title, f"{card.dataset.rows:,}", card.marked(listed)])
+        rows.append([card.dataset.title, card.title, f"{card.dataset.rows:,}", card.mark_partial(listed)])
     columns = [Column("Data set"), Column("Method"), Column("Rows"), Column("Attributes", text=True)]
     notes = [
         f"Attributes are numbered from 1. Where {unit(cards)}s differ, the most frequent subset is shown."
     ]
-    title = source_of(study).title("reducts", "The selected attributes")
+    title = paper_of(study).title("reducts", "The selected attributes")
     yield Table("reducts", title, columns, rows, notes + caveats(cards), stubs=2)
 
 
 def accuracies(study: Study) -> Iterator[Table]:
     """A row per data set and method; each learner's score under each protocol."""
-    paper, protocols = source_of(study), study.by_protocol(sweeps=False)
+    paper, protocols = paper_of(study), study.by_protocol(sweeps=False)
     cards = [
         card for protocol in sorted(protocols, key=lambda p: p != "paper") for card in protocols[protocol]
     ]
@@ -76,7 +76,7 @@ def accuracies(study: Study) -> Iterator[Table]:
     rows = []
     for part in by_dataset(cards):
         dataset = part[0].dataset
-        for title, same in grouped(part, [card.title for card in part]).items():
+        for title, same in group_by(part, [card.title for card in part]).items():
             cells = {
                 (card.entry.protocol, card.learner): card.cell(study.metric(dataset), 4) for card in same
             }
@@ -101,7 +101,7 @@ def accuracies(study: Study) -> Iterator[Table]:
 def _first_protocol(study: Study) -> Sequence[Scorecard]:
     """One scorecard per entry, under `paper` if that was run."""
     protocols = study.by_protocol(sweeps=False)
-    return [card for card in protocols.get("paper") or next(iter(protocols.values())) if card.leading]
+    return [card for card in protocols.get("paper") or next(iter(protocols.values())) if card.is_primary]
 
 
 def _unproven(card: Scorecard) -> bool:

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from fsopt.report.study import Study, caveats, grouped, score_title, unit
+from fsopt.report.formatting import metric_title
+from fsopt.report.study import Study, caveats, group_by, score_title, unit
 from fsopt.report.table import Column, Table
-from fsopt.report.words import metric_title
 
 
 def summary(study: Study) -> Iterator[Table]:
     """Per data set and method: the subset size, the test score and the search score."""
     for protocol, all_cards in study.by_protocol().items():
-        by_metric = grouped(all_cards, [study.metric(card.dataset) for card in all_cards])
+        by_metric = group_by(all_cards, [study.metric(card.dataset) for card in all_cards])
         for metric, cards in by_metric.items():
             columns = [
                 Column("Data set"),

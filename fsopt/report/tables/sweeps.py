@@ -7,10 +7,10 @@ from math import nan
 import numpy as np
 
 from fsopt.report.figures import plots
-from fsopt.report.published import source_of
-from fsopt.report.study import Scorecard, Study, caveats, grouped, score_title, stamp
+from fsopt.report.formatting import learner_title, number
+from fsopt.report.published import paper_of
+from fsopt.report.study import Scorecard, Study, caveats, group_by, score_title, short_caveat
 from fsopt.report.table import Chart, Column, Table
-from fsopt.report.words import learner_title, number
 
 _MAX_SWEEPS = 12
 _MAX_LISTED = 20
@@ -33,7 +33,7 @@ def dependency_curve(study: Study) -> Iterator[Table | Chart]:
         values = [record.details.get("full_dependency", nan) for record in card.records]
         return float(np.mean(values)) if values else nan
 
-    cards = [card for card in study.cards if card.leading and on_dependency_curve(study, card)]
+    cards = [card for card in study.cards if card.is_primary and on_dependency_curve(study, card)]
     for stem, key, group in _sweeps("dependency_curve", cards):
         yield from _curves(
             study, "dependency_curve", stem, key, group, "Dependency", dependency, lambda _: "Dependency"
@@ -48,7 +48,7 @@ def on_dependency_curve(study: Study, card: Scorecard) -> bool:
 def _sweeps(name: str, cards: Sequence[Scorecard]) -> list[tuple[str, str, list[Scorecard]]]:
     """Each sweep's file name, first swept setting and scorecards, per data set, algorithm and protocol."""
     keys = [repr((r.entry.dataset, r.entry.name, r.entry.protocol, list(r.entry.swept))) for r in cards]
-    groups = list(grouped(cards, keys).values())[:_MAX_SWEEPS]
+    groups = list(group_by(cards, keys).values())[:_MAX_SWEEPS]
     return [
         (f"{name}_{i}" if len(groups) > 1 else name, next(iter(group[0].entry.swept)), group)
         for i, group in enumerate(groups, 1)
@@ -68,7 +68,7 @@ def _curves(
     """A table and a plot against `key`, with a curve per combination of the other swept settings."""
 
     def cell(card: Scorecard) -> str:
-        return card.marked(number(value(card), study.digits(card.dataset) if layout == "sweep" else 3))
+        return card.mark_partial(number(value(card), study.digits(card.dataset) if layout == "sweep" else 3))
 
     curves: dict[str, dict[str, Scorecard]] = {}
     for card in cards:
@@ -79,7 +79,7 @@ def _curves(
     points = {str(card.entry.swept[key]): card.entry.swept[key] for card in cards}
     rows = [[at, *(cell(group[at]) if at in group else "" for group in curves.values())] for at in points]
     first = cards[0]
-    title = source_of(study).title(
+    title = paper_of(study).title(
         layout,
         f"{measure.partition(' on ')[0]} against {key}: {first.unswept_title} on {first.dataset.title}",
     )
@@ -96,4 +96,4 @@ def _curves(
         for label, group in curves.items()
     }
     draw = partial(plots.lines, lines, key, measure, markers=True, ticks=None if numeric else list(points))
-    yield Chart(stem, title, " ".join(notes), draw, stamp(cards))
+    yield Chart(stem, title, " ".join(notes), draw, short_caveat(cards))

@@ -1,0 +1,55 @@
+"""Options for parsing a file: header, separator, decimal mark, missing-value markers and so on."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PositiveInt, StrictBool
+
+_CHARS = {"comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "pipe": "|"}
+
+
+def _as_text(value: Any) -> Any:
+    """Turn names such as 2024 and true, which YAML parses as numbers and booleans, back into text."""
+    return str(value).lower() if isinstance(value, int | float) else value
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+def _as_char(value: Any) -> Any:
+    return _CHARS.get(value, value) if isinstance(value, str) else value
+
+
+def _check_separator(value: str) -> str:
+    if len(value) != 1 or value in '"\r\n':
+        raise ValueError("give one character, or comma, semicolon, tab, space or pipe")
+    return value
+
+
+def _check_encoding(value: str) -> str:
+    try:
+        "a".encode(value)
+    except LookupError:
+        raise ValueError(f"{value!r} is not a text encoding; try utf-8, cp1252 or gbk") from None
+    return value
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
+
+
+class ReadOptions(BaseModel):
+    """How to read a table's cells. Options that are not set are inferred from the file."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    header: StrictBool | PositiveInt | None = None  # whether there is one, or its row, counted from 1
+    skip_rows: Annotated[tuple[PositiveInt, ...], BeforeValidator(_as_list)] = ()
+    sheet: Text | None = None
+    encoding: Annotated[Text, AfterValidator(_check_encoding)] | None = None
+    separator: Annotated[str, BeforeValidator(_as_char), AfterValidator(_check_separator)] | None = None
+    decimal: Annotated[Literal[".", ","], BeforeValidator(_as_char)] | None = None
+    dates: Literal["dmy", "mdy", "ymd"] | None = None
+    missing: Texts = ()  # additional words or numbers that mark a missing value
+    not_missing: Texts = ()  # default markers that are real values here, such as NA for North America
+    case: Literal["merge", "keep"] | None = None  # for labels and categories that differ only by case

@@ -1,0 +1,219 @@
+"""Parse a text column as numbers or dates, inferring one decimal mark, unit or date order for all cells."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from functools import cache
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fsopt.data.dataset import Feature, Notation
+from fsopt.data.parsing import (
+    AMBIGUOUS_MARKERS,
+    CURRENCIES,
+    DATE_ORDERS,
+    MINUTES,
+    clean_text,
+    infer_time_unit,
+    is_zero_padded,
+    parse_date,
+    parse_integers,
+    parse_number,
+)
+from fsopt.data.table import RawTable, format_list
+from fsopt.errors import InputError
+
+DecimalMark = Literal[".", ","]
+
+_DIGIT = re.compile(r"\d")
+_AMBIGUOUS_DATE = re.compile(r"\d\d?[-/]\d")  # as in 01/02/2024; with points, the day always comes first
+_FULL_YEAR = re.compile(r"\d{4}")
+_SIGNED_OR_FRACTION = re.compile(r"[-+]\d+|[-+]?\d*[.,]\d+")
+_TYPO_SHARE = 0.05  # among numbers of varying length, leading zeros that are rarer than this are typos
+
+
+def map_codes(codes: np.ndarray, values: list[float] | list[int] | np.ndarray) -> np.ndarray:
+    """`values[code]` for each code. The codes are floats, and NaN stays NaN."""
+    return np.append(values, np.nan)[np.where(np.isnan(codes), -1, codes).astype(np.intp)]
+
+
+def expected_decimal_mark(table: RawTable, previous: Notation | None) -> DecimalMark | None:
+    """The decimal mark to try first: the training column's if the separators match, else the table's."""
+    if previous and previous.decimal and previous.separator == table.separator and not table.options.decimal:
+        return previous.decimal if table.separator else "."
+    return table.decimal
+
+
+class TextColumn:
+    """A text column stored as its unique strings and a code per row, so that each string is parsed once."""
+
+    def __init__(self, table: RawTable, i: int, reference: Feature | None, *, as_words: bool) -> None:
+        """`reference` is the column in the training table. With `as_words`, NA in declared text is kept."""
+        self.table, self.i, self.reference = table, i, reference
+        self.previous = reference.notation if reference else None
+        cells, user_markers = table.columns[i], {"", *map(str.lower, table.options.missing)}
+        markers = set(table.missing_markers) - {
+            text.lower() for text in (reference.categories if reference else ())
+        }
+        if pa.types.is_dictionary(cells.type):  # a declared category named NA is a real value
+            markers = user_markers
+        elif table.declared.get(i) == "text" and as_words and reference is None:
+            markers -= AMBIGUOUS_MARKERS - user_markers
+        try:
+            cells = cells.cast(pa.string())
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            cells = pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string())
+        distinct = cells.unique()
+        texts = [clean_text(text or "") for text in distinct.to_pylist()]
+        present = np.array([text.lower() not in markers for text in texts], dtype=bool)
+        self.texts = [text for text, keep in zip(texts, present, strict=True) if keep]
+        codes = pc.index_in(cells, distinct).to_numpy(zero_copy_only=False)
+        self.codes = np.where(present, present.cumsum() - 1, np.nan)[codes]
+        self.counts = np.bincount(codes, minlength=len(texts))[present]
+
+    def category_names(self) -> list[str]:
+        """The unique strings. If all are integers, they are normalised, so that 2.0 becomes 2."""
+        if self.table.declared.get(self.i) == "text":
+            return self.texts
+        values = parse_integers(self.texts, self.table.decimal or ".")
+        return self.texts if values is None else list(map(str, values))
+
+    def are_codes(self) -> bool:
+        """Whether leading zeros show that the values are codes, such as postal codes, not numbers."""
+        padded = np.array([is_zero_padded(text) for text in self.texts])
+        if not padded.any() or any(map(_SIGNED_OR_FRACTION.fullmatch, self.texts)):
+            return False
+        lengths = np.array([len(text) for text in self.texts])
+        others = self.counts[~np.isin(lengths, lengths[padded])].sum()
+        limit = _TYPO_SHARE * self.counts.sum()
+        return bool(self.counts[padded].sum() >= limit or (others < limit and lengths[padded].min() > 2))
+
+    def parse_numbers(self, required: bool, text_setting: str) -> tuple[np.ndarray, Notation] | None:
+        if not required and self.texts and not any(map(_DIGIT.search, self.texts)):
+            return None
+        clock = MINUTES if self.previous and self.previous.unit == MINUTES else infer_time_unit(self.texts)
+
+        @cache
+        def parsed(mark: DecimalMark) -> tuple[np.ndarray, str]:
+            return self._parse_with_mark(mark, clock, required)
+
+        mark, mixed = self._infer_mark(lambda mark: parsed(mark)[0])
+        values, unit = parsed(mark or ".")
+        accepted = self._row_values(values, "number", required or mixed, text_setting)
+        return None if accepted is None else (accepted, Notation(unit, mark, self.table.separator))
+
+    def _infer_mark(self, parsed: Callable[[DecimalMark], np.ndarray]) -> tuple[DecimalMark | None, bool]:
+        """The column's decimal mark (None if the cells do not reveal it), and whether they mix both marks."""
+        decimal, explicit = expected_decimal_mark(self.table, self.previous), self.table.options.decimal
+        earlier = self.previous.decimal if self.previous and not explicit else None
+        if self.table.separator is None:  # in a workbook, numeric cells use a point but text cells may not
+            points = any("." in text and "," not in text for text in self.texts)
+            decimal = decimal if points else explicit or earlier or decimal
+            earlier = None
+        mark: DecimalMark = decimal or "."
+        values = parsed(mark)
+        failed, uncertain = np.isnan(values).sum(), decimal is None or earlier not in (None, decimal)
+        if explicit or not (failed or uncertain):
+            return mark, False
+        other_mark: DecimalMark = "." if mark == "," else ","
+        other = parsed(other_mark)
+        other_failed = np.isnan(other).sum()
+        if not failed and not other_failed:
+            self._check_agree(values, other, "a decimal or thousands", "`decimal: point` or `decimal: comma`")
+            return decimal, False
+        if other_failed >= failed:
+            return mark, False
+        # A column's mark may differ from its table's, but a typo in one cell must not turn 1.234 into 1234.
+        unchanged = (np.isnan(values) | (values == other)).all()
+        has_both = any("." in self.texts[j] and "," in self.texts[j] for j in np.isnan(values).nonzero()[0])
+        only_other_mark = not other_failed and not any(mark in text for text in self.texts)  # 0,452 and 1,283
+        if decimal is None or unchanged or ((has_both or only_other_mark) and failed > 1):
+            return other_mark, False
+        return mark, bool(2 * other_failed < len(other))
+
+    def _parse_with_mark(self, decimal: str, clock: str, required: bool) -> tuple[np.ndarray, str]:
+        """The value of each unique string (NaN if it is no number in the column's unit), and that unit."""
+        numbers = [parse_number(text, decimal, clock) for text in self.texts]
+        units = [unit for unit, _ in Counter(n.unit for n in numbers if n).most_common()]
+        if not required and len(numbers) <= 10:  # "1 year" and "2 years" are categories
+            units = [unit for unit in units if not unit.isalpha()]
+        # 5 among $5 and $7 is money too, but 5 among 5% and 7%, or among times, could be anything.
+        money = {"", next((unit for unit in units if unit and unit in CURRENCIES), "")}
+        allowed = money if money.issuperset(units[:1]) else set(units[:1])
+        return np.array([n.value if n and n.unit in allowed else np.nan for n in numbers]), max(allowed)
+
+    def parse_dates(self, required: bool, text_setting: str) -> tuple[np.ndarray, Notation] | None:
+        sample = self.texts[:: len(self.texts) // 200 + 1]
+        if not required and all(parse_date(text, order) is None for text in sample for order in DATE_ORDERS):
+            return None
+        ambiguous = any(map(_AMBIGUOUS_DATE.match, self.texts))
+        known = self.table.options.dates or (self.previous.dates if self.previous and ambiguous else None)
+        orders = [known] if known else DATE_ORDERS if ambiguous else DATE_ORDERS[:1]
+        readings = [
+            np.array([parse_date(text, order) for text in self.texts], dtype=float) for order in orders
+        ]
+        failures = [np.isnan(values).sum() for values in readings]
+        best = {
+            o: values for o, values, n in zip(orders, readings, failures, strict=True) if n == min(failures)
+        }
+        values, *_ = best.values()
+        if min(failures) and not required and self.table.declared.get(self.i) == "text":
+            return None
+        if min(failures) and known and required:
+            for order in DATE_ORDERS:
+                if all(parse_date(text, order) is not None for text in self.texts):
+                    raise InputError(
+                        f"{self._first_cell(np.isnan(values))} is not a date in this column's order so far, "
+                        f"{known}. If this file uses another order, set `dates: {order}`."
+                    )
+        if (accepted := self._row_values(values, "date", required, text_setting)) is None:
+            return None
+        # A date like 31/01/24 can also be read year first. Consider that only if it gives a narrower range.
+        if "ymd" in best and len(best) > 1 and len(values) and np.ptp(best["ymd"]) >= np.ptp(values):
+            del best["ymd"]
+        for other in best.values():
+            self._check_agree(values, other, "more than one date", " or ".join(f"`dates: {o}`" for o in best))
+        if len(values) and np.ptp(values) > 85 * 365 and not any(map(_FULL_YEAR.search, self.texts)):
+            raise InputError(
+                f"{self._first_cell(values == values.max())} could be in either of two centuries. "
+                "Save the years with four digits."
+            )
+        return accepted, Notation(dates=next(iter(best)) if ambiguous and len(best) == 1 else None)
+
+    def _check_agree(self, one: np.ndarray, other: np.ndarray, readings: str, fix: str) -> None:
+        if (differ := one != other).any():
+            raise InputError(f"{self._first_cell(differ)} could be {readings}. Set {fix}.")
+
+    def _row_values(
+        self, values: np.ndarray, what: str, required: bool, text_setting: str
+    ) -> np.ndarray | None:
+        """The value of each row, or None for a column of words. Raises if only a few cells did not parse."""
+        unparsed = np.isnan(values)
+        if not unparsed.any():
+            return map_codes(self.codes, values)
+        most_cells = 2 * self.counts[unparsed].sum() <= self.counts.sum()
+        most_texts = (~unparsed).sum() > 5 * unparsed.sum()
+        if not (required or most_cells or most_texts):
+            return None
+        words = [self.texts[j] for j in unparsed.nonzero()[0]]
+        others = int(self.counts[unparsed].sum()) - 1
+        name = self.table.names[self.i]
+        fixes = [f"`missing: {words}` to read that as missing"] if len(words) <= 3 else []
+        if not fixes and self.reference is None:  # a saved model cannot do without its column
+            fixes.append(f"`ignore: [{name!r}]`")
+        if not required:
+            fixes.append(f"`{text_setting or f'categorical: [{name!r}]'}` if the values are categories")
+        raise InputError(
+            f"{self._first_cell(unparsed)} is not a {what}"
+            + ("" if required else " like others in the column")
+            + (f", nor are {others:,} more cells ({format_list(words, 4)})" if others else "")
+            + (f". Correct it, or set {', or '.join(fixes)}." if fixes else f". Save the column as {what}s.")
+        )
+
+    def _first_cell(self, mask: np.ndarray) -> str:
+        """The place and text of the first cell that holds one of the strings in `mask`."""
+        j = int(mask.argmax())
+        return f"{self.table.cell_place(int((self.codes == j).argmax()), self.i)}: {self.texts[j][:60]!r}"

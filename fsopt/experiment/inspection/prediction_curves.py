@@ -1,0 +1,71 @@
+"""A fold's ROC, precision-recall and calibration curves, or its histogram of predicted against actual."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.metrics import precision_recall_curve, roc_curve
+
+from fsopt.data.dataset import Dataset
+from fsopt.experiment.inspection.record import (
+    CALIBRATION_EDGES,
+    FALSE_POSITIVE_RATES,
+    RECALLS,
+    BinaryCurves,
+    PredictionHistogram,
+)
+from fsopt.experiment.inspection.utils import balanced_rows, trim_extremes
+
+_SIDE = (12, 30)  # limits on the cells per axis, which are about the square root of the table's rows
+_TAIL = 0.005  # the share of a long table's values that may lie beyond each end of the axes
+
+
+def weighted_sample(test: Dataset, size: int, rng: np.random.Generator) -> Dataset:
+    """At most `size` rows, half from each of the two classes, weighted to restore the class proportions."""
+    if test.n_rows <= size:
+        return test
+    test, counts = test.rows(balanced_rows(test, size // 2, rng)), np.bincount(test.y, minlength=2)
+    weights = (counts / counts.clip(1, size // 2))[test.y]
+    return replace(test, weights=weights if test.weights is None else weights * test.weights)
+
+
+def binary_curves(test: Dataset, scores: np.ndarray, proba: np.ndarray | None) -> BinaryCurves | None:
+    """`scores` rise with class 1, and `proba` has shape (rows, 2). None unless both classes are present."""
+    positive, scores = test.y == test.positive, scores if test.positive else -scores
+    weights = np.ones(test.n_rows) if test.weights is None else test.weights
+    if not (weights[positive].any() and weights[~positive].any() and np.isfinite(scores).all()):
+        return None
+    fpr, tpr, _ = roc_curve(positive, scores, sample_weight=weights)
+    precision, recall, _ = precision_recall_curve(positive, scores, sample_weight=weights)
+    reached = recall[::-1].searchsorted(np.array(RECALLS) - 1e-12)
+    return BinaryCurves(
+        true_positive_rates=np.interp(FALSE_POSITIVE_RATES, fpr, tpr).round(4).tolist(),
+        precision=precision[::-1][reached].round(4).tolist(),
+        calibration=[] if proba is None else _calibration(positive, proba[:, test.positive], weights),
+    )
+
+
+def prediction_histogram(
+    table: Dataset, test: Dataset, predictions: np.ndarray
+) -> PredictionHistogram | None:
+    """The axes come from the whole table, so that the folds' counts can be summed. None for too few rows."""
+    if len(trimmed := trim_extremes(table.y)) < 2 or not np.ptp(
+        ends := np.quantile(trimmed, [_TAIL, 1 - _TAIL])
+    ):
+        return None
+    step = 10 ** np.floor(np.log10(np.ptp(ends) / 15))
+    low, high = (float(f"{end * step:.12g}") for end in (ends[0] // step - 0.5, ends[1] // step + 1.5))
+    side = int(np.clip(np.sqrt(table.n_rows), *_SIDE))
+    pairs = np.c_[test.y, predictions][np.isfinite(predictions)]
+    cells = ((pairs - low) / (high - low) * side).clip(0, side - 1).astype(int)
+    counts = np.column_stack(np.unique(cells, axis=0, return_counts=True))
+    return PredictionHistogram(low=low, high=high, side=side, counts=counts.tolist())
+
+
+def _calibration(
+    positive: np.ndarray, proba: np.ndarray, weights: np.ndarray
+) -> list[tuple[float, float, float]]:
+    """The sums in each probability bin. Weights are scaled to add up to Kish's effective sample size."""
+    weights = weights * weights.sum() / (weights @ weights)
+    bins = np.searchsorted(CALIBRATION_EDGES[1:-1], proba, "right")
+    sums = [np.bincount(bins, weights * each, len(CALIBRATION_EDGES) - 1) for each in (1, positive, proba)]
+    return list(map(tuple, np.round(sums, 2).T.tolist()))

@@ -1,0 +1,111 @@
+"""Code shared by the linear models: centring, the dual Gram matrix, and predictions from decision values."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from fsopt.jit import kernel
+from fsopt.learners.fold import Fold, Predictor, Response, in_batches
+from fsopt.learners.linear.algebra import add_outer_products, add_scaled, allocating_kernel, zero_triangle
+from fsopt.learners.masks import Reference, buffer_length, column_changes, reference_columns, update_reference
+
+_WORK_PER_CALL = 10**8  # cells of X times outputs. About a second, as Ctrl-C cannot interrupt Numba code
+_DECISIONS_PER_CALL = 10**6
+
+# (masks, penalties, decisions): writes the decision values, of shape (candidates, outputs, test rows).
+DecisionFunction = Callable[[np.ndarray, np.ndarray, np.ndarray], None]
+
+
+def centred_columns(fold: Fold, weights: np.ndarray) -> np.ndarray:
+    """Xᵀ, training rows then test rows, minus the weighted training mean. Only the intercept changes."""
+    Xt = np.vstack([fold.X_train, fold.X_test])
+    Xt -= np.einsum("i,ij", weights, fold.X_train) / weights.sum()
+    return Xt.T
+
+
+def class_indicators(fold: Fold) -> tuple[np.ndarray, np.ndarray]:
+    """The training classes, and their one-hot indicators as (outputs, rows). Binary has only one output."""
+    present = np.unique(fold.y_train)
+    return present, fold.y_train == (present[1:] if len(present) == 2 else present)[:, None]
+
+
+def make_predictor(
+    decision_function: DecisionFunction,
+    penalties: Callable[[Mapping[str, np.ndarray]], Any],
+    fold: Fold,
+    present: np.ndarray | None,
+    response: Response,
+) -> Predictor:
+    """Build a predictor. `present` lists the training classes, and `penalties` maps parameters to alpha."""
+    n_test, n_outputs = len(fold.X_test), 1 if present is None or len(present) == 2 else len(present)
+    work = (fold.X_train.size + fold.X_test.size) * n_outputs
+    batch = max(1, min(_WORK_PER_CALL // work, _DECISIONS_PER_CALL // (n_outputs * n_test)))
+    n_classes = 0 if fold.classes is None else len(fold.classes)
+
+    def predict(masks: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:
+        if len(masks) > batch:
+            return in_batches(predict, masks, params, batch)
+        alphas, decisions = np.empty(len(masks)), np.empty((len(masks), n_outputs, n_test))
+        alphas[:] = penalties(params)
+        decision_function(masks, alphas, decisions)
+        if present is None or response == "rank":
+            return decisions[:, 0]
+        if response == "prediction":
+            return _predict_labels(decisions, present)
+        return _predict_proba(decisions, present, n_classes)
+
+    return predict
+
+
+@allocating_kernel
+def update_dual_cache(
+    reference: Reference, dual_cache: np.ndarray, Xt: np.ndarray, masks: np.ndarray
+) -> None:
+    """Update the reference mask for a batch and, if it changed, its dual Gram matrix `dual_cache`."""
+    if update_reference(reference, masks, True):
+        buffer = np.empty(buffer_length(reference), np.uint32)
+        dual_cache[:] = 0
+        add_outer_products(dual_cache, Xt, reference_columns(reference, buffer), 1.0)
+
+
+@allocating_kernel
+def dual_gram(reference: Reference, dual_cache: np.ndarray, Xt: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The upper triangle of the dual Gram matrix X_train Xᵀ on the columns of `mask`. X has all rows.
+
+    With more columns than rows, this is all that an L2-penalised linear model needs.
+    """
+    gram = zero_triangle(len(dual_cache), dual_cache.shape[1], dual_cache)
+    from_cache, added, removed = column_changes(
+        reference, mask, True, np.empty(buffer_length(reference), np.uint32)
+    )
+    if from_cache:
+        add_scaled(gram, gram, 1.0, dual_cache)
+    add_outer_products(gram, Xt, added, 1.0)
+    add_outer_products(gram, Xt, removed, -1.0)
+    return gram
+
+
+@kernel
+def _predict_labels(decisions: np.ndarray, present: np.ndarray) -> np.ndarray:
+    n_candidates, n_outputs, n_rows = decisions.shape
+    labels, best = np.empty((n_candidates, n_rows), np.int64), np.empty(n_rows)
+    skipped = len(present) - n_outputs  # if binary, the first class has an implicit decision value of 0
+    for i in range(n_candidates):
+        winners = labels[i]
+        for row in range(n_rows):
+            winners[row], best[row] = present[0], 0.0 if skipped else -np.inf
+        for k in range(n_outputs):
+            values, label = decisions[i, k], present[k + skipped]
+            for row in range(n_rows):
+                winners[row] = label if values[row] > best[row] else winners[row]
+                best[row] = max(best[row], values[row])
+    return labels
+
+
+def _predict_proba(decisions: np.ndarray, present: np.ndarray, n_classes: int) -> np.ndarray:
+    proba = expit(decisions * [[-1], [1]]) if len(present) == 2 else softmax(decisions, axis=1)
+    probabilities = np.zeros((len(proba), proba.shape[2], n_classes))
+    probabilities[:, :, present] = proba.transpose(0, 2, 1)
+    return probabilities

@@ -1,0 +1,72 @@
+"""Formats numbers and names for reports."""
+
+import re
+from collections.abc import Iterable
+from math import floor, isfinite, isnan, log10
+
+from fsopt.learners.registry import LEARNERS
+from fsopt.scoring.metrics import METRICS
+
+_MEASURES = {
+    "n_features": "features",
+    "igd": "IGD",
+    "training_igd": "training IGD",
+}
+_MAX_NAMED = 3
+
+
+def slug(position: int, name: str) -> str:
+    """A string that is safe in a file name. The position makes it unique."""
+    return "_".join([str(position), *re.findall("[a-z0-9]+", name.lower())])[:40]
+
+
+def number(value: float, digits: int = 3) -> str:
+    if isnan(value):
+        return "NA"
+    if abs(value) >= 1e9:
+        return f"{value:.3g}"
+    return f"{value:z.{digits}f}" if abs(value) < 1000 else f"{value:,.0f}"
+
+
+def signed(value: float, digits: int = 3) -> str:
+    return f"+{number(value, digits)}" if round(value, digits) > 0 else number(value, digits)
+
+
+def has_units(metric: str) -> bool:
+    """Whether it is a negated error in the target's units, which cannot be averaged over data sets."""
+    return metric.startswith("neg_")
+
+
+def decimals(metric: str, value: float, default: int = 3) -> int:
+    """The default decimals or, for an error in the target's units, enough for three significant digits."""
+    if not has_units(metric):
+        return default
+    return min(12, max(0, 2 - floor(log10(abs(value))))) if value and isfinite(value) else 0
+
+
+def metric_title(name: str) -> str:
+    return METRICS[name].title if name in METRICS else _MEASURES.get(name, name.replace("_", " "))
+
+
+def unnegated_title(name: str) -> str:
+    """The title of a metric, or of the error that it negates."""
+    return re.sub("^neg(ative)? ", "", metric_title(name)) if has_units(name) else metric_title(name)
+
+
+def learner_title(name: str) -> str:
+    return LEARNERS[name].title if name in LEARNERS else name
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def list_few(names: Iterable[str], most: int = _MAX_NAMED) -> str:
+    """The first few distinct names, as in 'a, b, c and 2 more'."""
+    distinct = list(dict.fromkeys(names))
+    more = len(distinct) - most
+    return ", ".join(distinct[:most]) + (f" and {more} more" if more > 0 else "")
