@@ -75,7 +75,8 @@ def _search_intro(study: Study, answers: Inspection) -> str:
     assert final is not None
     text = (
         f"{card.title} chose the columns. Its search score, "
-        f"{answers.curve.format_score(final.search_score)}, comes from the rows that it chose them on, so it is optimistic."
+        f"{answers.curve.format_score(final.search_score)}, comes from the rows that it chose them on, "
+        "so it is optimistic."
     )
     if isnan(stability := stability_of(card)):
         return text
