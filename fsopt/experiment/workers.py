@@ -33,6 +33,7 @@ from fsopt.experiment.code import describe_error
 from fsopt.experiment.job import Assignment
 from fsopt.experiment.record import Record
 from fsopt.jit import cpu_seconds
+from fsopt.learners.global_config import default_sklearn_config
 
 TICK = 0.25  # seconds between progress updates
 COMPILING = "Compiling the kernels that this run needs. Each is compiled once, and kept for later runs."
@@ -62,7 +63,7 @@ Event = tuple[Assignment, AssignmentResult] | str | None
 def run_assignment(assignment: Assignment, data: Dataset) -> AssignmentResult:
     start = time.perf_counter()
     try:
-        with warnings.catch_warnings(action="ignore"), cpu_seconds() as cpu:
+        with warnings.catch_warnings(action="ignore"), default_sklearn_config(), cpu_seconds() as cpu:
             records = assignment.run(data)
     except (Exception, SystemExit) as error:
         return AssignmentResult(failure=describe_error(error))
