@@ -39,11 +39,13 @@ def execute(
     scheduler: str | None = None,
     extra: Sequence[Assignment] = (),
     retabulate: Callable[[Results], object] | None = None,
+    meanwhile: Callable[[], object] | None = None,
 ) -> tuple[Results, list[AssignmentResult]]:
     """Run the plan's unfinished jobs and any `extra` assignments, and return the results of both.
 
     Call this inside `store.lock_folder(folder)`. A job that fails is listed in the manifest's `failures`. If
     the folder's tables show jobs that the plan does not have, `retabulate` rewrites them before any work.
+    `meanwhile` is called once, when the workers have started.
     """
     watcher = watcher or Watcher()
     if scheduler is not None and workers is not None:
@@ -64,7 +66,7 @@ def execute(
         if (folder / "splits.csv").resolve() not in map(Path.resolve, plan.inputs):
             store.write(folder / "splits.csv", folds.as_csv(plan.folds))
         watcher.started(assignments, len(records), workers)
-        for assignment, done in _finished_assignments(events, watcher):
+        for assignment, done in _finished_assignments(events, watcher, meanwhile):
             if not assignment.jobs:
                 extras[assignment] = done
             elif done.failure is None:
@@ -130,9 +132,11 @@ def _results(manifest: Manifest, records: dict[str, Record]) -> Results:
 
 
 def _finished_assignments(
-    events: Iterable[Event], watcher: Watcher
+    events: Iterable[Event], watcher: Watcher, meanwhile: Callable[[], object] | None
 ) -> Iterator[tuple[Assignment, AssignmentResult]]:
-    for event in events:
+    for count, event in enumerate(events):
+        if meanwhile and not count:
+            meanwhile()
         if isinstance(event, tuple):
             yield event
         elif event is not None:
