@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fsopt.algorithms.plugin import Settings
     from fsopt.api import problem, run, select
     from fsopt.errors import InputError
     from fsopt.saved.folder import open_selection
     from fsopt.scoring.problem import Problem, Selection
-    from fsopt.scoring.settings import Settings
     from fsopt.selector import FeatureSelector
 
 __version__ = "0.3.0"
@@ -19,7 +19,7 @@ _PUBLIC = {
     "InputError": "fsopt.errors",
     "Problem": "fsopt.scoring.problem",
     "Selection": "fsopt.scoring.problem",
-    "Settings": "fsopt.scoring.settings",
+    "Settings": "fsopt.algorithms.plugin",
     "open_selection": "fsopt.saved.folder",
     "problem": "fsopt.api",
     "run": "fsopt.api",

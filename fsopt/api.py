@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from fsopt.algorithms.driver import ProblemSetup
+from fsopt.algorithms.plugin import Settings
 from fsopt.algorithms.registry import Algorithm
 from fsopt.config.arguments import read_arguments
 from fsopt.config.document import Document, read_config
@@ -33,7 +34,6 @@ from fsopt.saved.folder import SavedSelection
 from fsopt.saved.make import check_free, make_selection
 from fsopt.saved.request import read_request
 from fsopt.scoring.problem import Problem, Selection
-from fsopt.scoring.settings import Settings
 
 Folder = str | PathLike[str] | None
 

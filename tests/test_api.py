@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from sklearn.compose import make_column_transformer
+from sklearn.cross_decomposition import PLSRegression
 from sklearn.datasets import load_wine
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import cross_val_score
@@ -124,6 +125,48 @@ def test_a_budget_lifts_a_default_iteration_limit_but_not_a_written_one(algorith
     keys = {"learner": "bayes", "max_evaluations": 200}
     assert fsopt.FeatureSelector(algorithm, settings=keys).fit(X, y).n_evaluations_ == 200
     assert fsopt.FeatureSelector(algorithm, settings=keys | {"iterations": 3}).fit(X, y).n_evaluations_ <= 15
+
+
+class Cooling(fsopt.Settings):
+    iterations: int = 6
+
+
+def cooling(problem, settings: Cooling, rng):
+    progress, sizes = [], []
+    for _ in range(settings.iterations):
+        progress.append(problem.progress)
+        masks = problem.sample(10, rng)
+        problem.evaluate(masks)
+        sizes += masks.sum(axis=1).tolist()
+    return problem.best(progress=[*progress, problem.progress], size=np.median(sizes))
+
+
+def details(**keys):
+    config = {"algorithm": cooling, "dataset": "sonar", "learner": "bayes", "test_size": 0.3}
+    return fsopt.run(config, jobs=1, **keys).records[0].details
+
+
+@pytest.mark.parametrize(("budget", "iterations"), [(None, 6), (60, 6), (200, 20)])
+def test_a_plugins_schedule_ends_with_the_budget(budget, iterations):
+    default = details(max_evaluations=budget)
+    assert default == details(max_evaluations=budget, iterations=iterations)
+    assert default["progress"] == pytest.approx(np.linspace(0, 1, iterations + 1))
+
+
+def test_a_plugin_samples_by_first_population():
+    assert details(first_population="sparse")["size"] < 15 < 25 < details()["size"]
+    problem = fsopt.problem(*load_wine(return_X_y=True), first_population="sparse")
+    assert problem.sample(500, np.random.default_rng(0)).sum(axis=1).mean() < 5.5
+
+
+@pytest.mark.parametrize("keys", [{}, {"floating": True}, {"max_evaluations": 45}])
+def test_forward_selection_starts_with_as_many_columns_as_the_learner_needs(keys):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 10))
+    y = X[:, 3:7].sum(axis=1) + 0.3 * rng.normal(size=100)
+    settings = {"learner": PLSRegression(3), "min_features": 3, "max_features": 4, "inner_folds": 2} | keys
+    selector = fsopt.FeatureSelector("forward", settings=settings).fit(X, y)
+    assert selector.get_support(indices=True).tolist() == [3, 4, 5, 6]
 
 
 def test_a_problem_scores_as_scikit_learn_does():

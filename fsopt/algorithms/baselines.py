@@ -47,11 +47,11 @@ def all_features(problem: Problem, settings: AllFeaturesSettings, rng: np.random
 def random(problem: Problem, settings: PopulationSettings, rng: np.random.Generator) -> Selection:
     """Random search: the best of as many random subsets as a swarm would evaluate."""
     size, encoding = settings.size(problem), BinaryEncoding(problem, settings.gene_bits)
-    sampler = InitialSampler(problem, settings.first_population, rng)
+    sampler = InitialSampler(problem, settings.first_population)
     schedule = settings.schedule(problem, size)
-    encoding.evaluate(encoding.sample(size, sampler))
+    encoding.evaluate(encoding.sample(size, sampler, rng))
     for _ in schedule:
-        encoding.evaluate(encoding.sample(size, sampler))
+        encoding.evaluate(encoding.sample(size, sampler, rng))
     return problem.best()
 
 

@@ -25,12 +25,12 @@ class ContinuousEncoding:
     def __init__(self, problem: Problem, settings: ContinuousSettings, rng: np.random.Generator) -> None:
         self.problem, self.settings, self.rng = problem, settings, rng
         self.length = problem.n_genes + problem.n_features
-        self._sampler = InitialSampler(problem, settings.first_population, rng)
+        self._sampler = InitialSampler(problem, settings.first_population)
         self._n_initial = 0  # initial positions still to decode; they must give the masks that were drawn
 
     def sample(self, count: int) -> np.ndarray:
         """Initial positions: uniform among the values that select a feature, or among those that do not."""
-        masks, selecting = self._sampler.draw(count), self._probability(_GRID) > 0.5
+        masks, selecting = self._sampler.draw(count, self.rng), self._probability(_GRID) > 0.5
         inside, outside = (self.rng.choice(_GRID[side], masks.shape) for side in (selecting, ~selecting))
         self._n_initial = count
         return np.hstack([self.rng.random((count, self.problem.n_genes)), np.where(masks, inside, outside)])

@@ -1,12 +1,14 @@
 """Runs one algorithm on the training rows: sets up the problem, searches, and rescores the chosen subset."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fsopt.algorithms import plugin
 from fsopt.algorithms.registry import Algorithm
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split, sample_rows
@@ -70,6 +72,7 @@ class ProblemSetup:
         self.cache = ScoreCache(self.validation)
         budget = settings.max_evaluations or inf
         self.problem = Problem(data, constraints, self.cache, self.objective, ranges, budget, self.validation)
+        plugin.prepare(self.problem, settings)
         if rows > limit:
             self.problem.notes.append(
                 f"The search used a sample of about {limit:,} rows; `max_rows` sets how many."
@@ -85,7 +88,7 @@ def search(
     n_jobs: int | None = None,
 ) -> Outcome:
     """Select features of `data`, scoring candidates on `splits` of its rows."""
-    run = algorithm.run
+    run, unused_rng = algorithm.run, deepcopy(rng)
     with cpu_seconds() as seconds:
         setup = ProblemSetup(settings, data, splits, n_jobs)
         problem, cache = setup.problem, setup.cache
@@ -93,6 +96,9 @@ def search(
             selection = run(problem, settings, rng)
         except NoCandidate as error:
             raise _no_score_error(setup.validation, str(error)) from error
+        if iterations := plugin.iterations_for_budget(problem, settings):
+            settings = settings.model_copy(update={"iterations": iterations})
+            return search(algorithm, settings, data, splits, unused_rng, n_jobs)
         mask = as_masks(selection.mask)
         if mask.shape != (problem.n_features,) or not problem.constraints.allows(mask[None])[0]:
             raise InputError(

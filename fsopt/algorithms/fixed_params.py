@@ -1,5 +1,6 @@
 """Scoring at fixed hyperparameters, for methods that alternate between comparing subsets and tuning."""
 
+from dataclasses import replace
 from math import inf
 from typing import Any
 
@@ -23,6 +24,7 @@ class FixedParamsScorer:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.genes = problem, np.full(problem.n_genes, 0.5)
         self._reserved = tuning_budget(problem)
+        self._fails_on_few = False  # whether the learner has failed on subsets below the minimum size
 
     @property
     def remaining(self) -> float:
@@ -46,6 +48,26 @@ class FixedParamsScorer:
             masks = np.tile(mask, (len(part), 1))
             masks[np.arange(len(part)), options[part]] ^= True
             fitness[part] = self.evaluate(self.problem.constraints.follow_heads(masks))
+        return fitness
+
+    def add_each(
+        self, mask: np.ndarray, options: np.ndarray, smallest: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The fitness of `mask` with each of `options` added in turn.
+
+        If the learner cannot fit fewer than `smallest` features, random ones make up the number. They are the
+        same for all options, and get -inf themselves. One candidate is enough to find that out.
+        """
+        if mask.sum() + 1 >= smallest or not len(options):
+            return self.flip_each(mask, options, rng)
+        fitness = np.full(len(options), -inf)
+        if not self._fails_on_few:
+            fitness[:1] = self.flip_each(mask, options[:1], rng)
+            self._fails_on_few = fitness[0] == -inf
+        if self._fails_on_few:
+            mask = replace(self.problem.constraints, smallest=smallest - 1).repair(mask[None], rng)[0]
+        untried = ~mask[options] & (fitness == -inf)
+        fitness[untried] = self.flip_each(mask, options[untried], rng)
         return fitness
 
     def retune(self, mask: np.ndarray) -> bool:

@@ -77,7 +77,7 @@ class PopulationSettings(IterativeSettings):
     ) -> tuple["BinaryEncoding", np.ndarray, Schedule]:
         """The encoding, the initial population (not yet evaluated), and the schedule of later iterations."""
         size, encoding = self.size(problem), BinaryEncoding(problem, self.gene_bits)
-        x = encoding.sample(size, InitialSampler(problem, self.first_population, rng))
+        x = encoding.sample(size, InitialSampler(problem, self.first_population), rng)
         return encoding, x, self.schedule(problem, size)
 
     def size(self, problem: Problem) -> int:
@@ -107,9 +107,9 @@ class BinaryEncoding:
         places = 2.0 ** np.arange(gene_bits)[::-1]
         self._place_values, self._max_value = np.kron(np.eye(problem.n_genes), places[:, None]), places.sum()
 
-    def sample(self, count: int, sampler: InitialSampler) -> np.ndarray:
+    def sample(self, count: int, sampler: InitialSampler, rng: np.random.Generator) -> np.ndarray:
         """Uniformly random genes, followed by masks from `sampler`."""
-        return np.hstack([bernoulli(0.5, (count, self.mask_start), sampler.rng), sampler.draw(count)])
+        return np.hstack([bernoulli(0.5, (count, self.mask_start), rng), sampler.draw(count, rng)])
 
     def decode(self, bits: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """The masks, and the genes scaled to [0, 1] (Ren et al., equation 11)."""

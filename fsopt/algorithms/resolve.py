@@ -6,6 +6,7 @@ from math import ceil, inf
 
 import numpy as np
 
+from fsopt.algorithms import plugin
 from fsopt.algorithms.registry import Algorithm
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split
@@ -86,7 +87,7 @@ def has_rare_class(data: Dataset) -> bool:
 def within_budget(settings: Settings, budget: float) -> Settings:
     """The settings with their default `iterations`, `patience` and `swarm_size` fitted to the budget.
 
-    A value that the user set is never changed. Only this module checks whether a value was set explicitly.
+    A value that the user set is never changed, nor are the iterations of a plug-in without a `swarm_size`.
     """
     if budget == inf:
         return settings
@@ -95,6 +96,8 @@ def within_budget(settings: Settings, budget: float) -> Settings:
     if size and "swarm_size" in unset:
         limits["swarm_size"] = size = min(size, max(2, int(budget) // MIN_ITERATIONS))
     limits |= {"iterations": max(1, ceil(budget / (size or 1))), "patience": max(1, int(budget))}
+    if isinstance(settings, plugin.Settings) and not size:
+        del limits["iterations"]
     return settings.model_copy(update={key: value for key, value in limits.items() if key in unset})
 
 

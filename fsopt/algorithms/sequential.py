@@ -67,7 +67,10 @@ def _sequential_search(
     while len(options := _moves(constraints, mask, adding)) and stalled < patience and scorer.remaining > 0:
         before, distance = problem.best_fitness, _distance_to_feasible(constraints, mask, adding)
         step = _step_size(distance, len(options), scorer.remaining)
-        fitness = scorer.flip_each(mask, options, rng)
+        if adding:
+            fitness = scorer.add_each(mask, options, constraints.smallest, rng)
+        else:
+            fitness = scorer.flip_each(mask, options, rng)
         moved = options[np.argsort(-fitness, kind="stable")[:step]]
         mask[moved] = adding
         mask = constraints.follow_heads(mask)

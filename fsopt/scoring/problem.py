@@ -64,6 +64,10 @@ class Problem:
         self.n_features, self.n_genes = data.n_features, len(self.ranges)
         self.validation = validation  # the splits, learner and metric that `validate` uses, if any
         self.evaluations = 0  # candidates proposed, repeats included
+        self.n_batches = 0  # calls of `evaluate` or `assess`
+        self.iterations = inf  # the number of batches at which `progress` is 1, if there is no budget
+        # From a number of masks and a generator to the probabilities with which `sample` selects features.
+        self.initial_shares: Callable[[int, np.random.Generator], np.ndarray | float] = lambda *_: 0.5
         self.recorded_scores: list[float] = []  # the scores that were passed to `record`
         self.best_fitness = -inf
         self.recorder = Recorder(self.n_features)
@@ -84,6 +88,16 @@ class Problem:
     def exhausted(self) -> bool:
         return self.remaining <= 0
 
+    @property
+    def progress(self) -> float:
+        """The share of the budget that is spent, from 0 to 1.
+
+        Without a budget it is the share of the setting `iterations`, where each call of `evaluate` is one.
+        """
+        if self.exhausted or self.remaining == inf:
+            return 1.0 if self.exhausted else min(1.0, self.n_batches / self.iterations)
+        return self.evaluations / (self.evaluations + self.remaining)
+
     def evaluate(self, masks: np.ndarray, genes: np.ndarray | None = None) -> np.ndarray:
         """The fitness of a population: `masks` is (candidates, n_features), `genes` (candidates, n_genes).
 
@@ -103,6 +117,7 @@ class Problem:
         scorable = self.constraints.allows(masks)
         scorable[count:] = False
         result = self._score(masks, genes, scorable)
+        self.n_batches += 1
         if count:
             self._register(masks, genes, result.fitness, result.score, count)
         return result
@@ -125,9 +140,11 @@ class Problem:
         """Change masks a little so that they meet the constraints; see `Constraints.repair`."""
         return self.constraints.repair(as_masks(masks), rng, priority)
 
-    def sample(self, count: int, rng: np.random.Generator, share: float = 0.5) -> np.ndarray:
-        """Draw random masks that select each feature with probability `share`, and repair them."""
-        share = min(share, self.constraints.largest_share)
+    def sample(self, count: int, rng: np.random.Generator, share: Any = None) -> np.ndarray:
+        """Draw allowed masks that select each feature with probability `share`, or by `first_population`."""
+        share = self.initial_shares(count, rng) if share is None else share
+        if np.isscalar(share):
+            share = min(share, self.constraints.largest_share)
         return self.repair(rng.random((count, self.n_features)) < share, rng)
 
     def best(self, **details: Any) -> Selection:

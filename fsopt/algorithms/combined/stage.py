@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, SerializationInfo, model_serializer, model_validator
 
+from fsopt.algorithms import plugin
 from fsopt.algorithms.registry import find_algorithm
 from fsopt.algorithms.resolve import within_budget
 from fsopt.data.dataset import Dataset
@@ -76,6 +77,7 @@ class Stage(BaseModel):
         inner, widen = problem.subproblem(features, self._tighten(limits), budget)
         settings = within_budget(self._merged_settings(outer, inner.data, inner.constraints), inner.remaining)
         settings.check(inner.data)
+        plugin.prepare(inner, settings)
         self._note_ignored_defaults(problem, outer)
         try:
             chosen = find_algorithm(self.name).run(inner, settings, rng)

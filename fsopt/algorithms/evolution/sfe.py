@@ -24,7 +24,7 @@ class SfeSettings(IterativeSettings):
 
 def sfe(problem: Problem, settings: SfeSettings, rng: np.random.Generator) -> Selection:
     """A local search that drops many features at a time, for very wide tables (Ahadzadeh et al. 2023)."""
-    (mask,) = InitialSampler(problem, settings.first_population, rng).draw(1)
+    (mask,) = InitialSampler(problem, settings.first_population).draw(1, rng)
     schedule, genes = settings.schedule(problem, 1), np.full(problem.n_genes, 0.5)
     fitness = problem.evaluate(mask[None], genes[None])[0]
     for t in schedule:

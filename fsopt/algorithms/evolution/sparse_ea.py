@@ -16,10 +16,10 @@ class SparseEaSettings(PopulationSettings):
 def sparse_ea(problem: Problem, settings: SparseEaSettings, rng: np.random.Generator) -> Selection:
     """Evolves the Pareto front of score against size, guided by single-feature scores (Tian et al. 2020)."""
     size, encoding = settings.size(problem), BinaryEncoding(problem, settings.gene_bits)
-    sampler, start = InitialSampler(problem, settings.first_population, rng), encoding.mask_start
-    single_fitness, population = sampler.single_fitness, ParetoPopulation(encoding, size, distinct=True)
+    sampler, start = InitialSampler(problem, settings.first_population), encoding.mask_start
+    single_fitness, population = sampler.single_fitness(rng), ParetoPopulation(encoding, size, distinct=True)
     schedule = settings.schedule(problem, size)
-    population.add_offspring(encoding.sample(size, sampler))
+    population.add_offspring(encoding.sample(size, sampler, rng))
     if settings.first_population == "ranked":  # in the paper, single features join the population
         best = np.argsort(-single_fitness, kind="stable")[:size]
         singles = problem.constraints.complete_bundles(best[:, None] == np.arange(problem.n_features))
