@@ -32,6 +32,7 @@ class Scored(NamedTuple):
     front: list[float | None]
     notes: list[str]
     inspection: FoldInspection | None = None
+    tallies: dict[str, list[tuple[float, float, float]]] = {}  # noqa: RUF012
 
 
 class Scorer:
@@ -44,7 +45,9 @@ class Scorer:
         listed = [*standard_metrics(data), self._search_metric, *extra]
         self._metrics = list({metric.name: metric for metric in listed}.values())
 
-    def on_test_rows(self, split: Split, repeat: int, fold: int, *, inspect: bool) -> Scored:
+    def on_test_rows(
+        self, split: Split, repeat: int, fold: int, *, inspect: bool, pool: bool = False
+    ) -> Scored:
         """Score on the test rows of an outer split, and inspect the model there if `inspect` is set."""
         settings, data, outcome, (train, test) = self._settings, self.data, self._outcome, split
         front = front_scores(settings, data, split, outcome)
