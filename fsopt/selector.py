@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn import config_context
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.model_selection import check_cv
@@ -21,12 +20,13 @@ from fsopt.algorithms.final_model import final_model, model_notes
 from fsopt.algorithms.registry import find_algorithm
 from fsopt.config.arguments import read_arguments
 from fsopt.config.layers import sort_keys
-from fsopt.data.arrays import as_table, column_names
+from fsopt.data.arrays import as_table, check_size, column_names
 from fsopt.data.dataset import Dataset, Feature, as_frame
 from fsopt.data.frames import as_array, as_frame_like, as_pandas
 from fsopt.data.match import to_matrix
 from fsopt.data.splits import Split
 from fsopt.errors import InputError
+from fsopt.learners.global_config import default_sklearn_config
 from fsopt.learners.introspection import safe_clone
 from fsopt.learners.recipe import Recipe
 from fsopt.scoring.problem import Selection
@@ -116,10 +116,11 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
             )
         if y is None:
             raise InputError("FeatureSelector requires y to be passed, but the target y is None.")
-        X = self._validate_input(as_pandas(X), reset=True)
+        check_size(X)
         algorithm, seed = find_algorithm(self.algorithm), _seed(self.random_state)
         by_row = {"groups": groups, "times": times, "weights": params.get("sample_weight")}
-        with config_context(transform_output="default", enable_metadata_routing=False):
+        with default_sklearn_config():
+            X = self._validate_input(as_pandas(X), reset=True)
             data, setup = read_arguments(
                 X, y, algorithm, self._merged_settings(), seed, splits_given=self._splits_given, **by_row
             )

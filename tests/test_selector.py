@@ -382,7 +382,9 @@ def test_weights_arrive_by_routing_by_a_column_and_in_a_problem():
     with sklearn.config_context(enable_metadata_routing=True):
         model = LogisticRegression().set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
         make_pipeline(selector, model).fit(X, y, sample_weight=weights)
-        scores = cross_val_score(model, X[:, [1]], y, cv=FOLDS, params={"sample_weight": weights})
+        scores = cross_val_score(
+            model, X[:, [1]], y, cv=FOLDS, params={"sample_weight": weights / weights.mean()}
+        )
     assert selector.support_[1] and selector.search_score_ == pytest.approx(scores.mean())
     by_column = clone(selector).set_params(settings__weight=3).fit(np.c_[X, weights], y)
     assert by_column.search_score_ == selector.search_score_ and len(by_column.support_) == 4

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import compress
 from numbers import Integral
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from sklearn.base import is_classifier, is_regressor
 from fsopt.algorithms.registry import Algorithm
 from fsopt.algorithms.resolve import Setup, resolve
 from fsopt.config.layers import keys_of, parse_keys, sort_keys
-from fsopt.data.arrays import column_names, from_arrays
+from fsopt.data.arrays import check_size, column_names, from_arrays
 from fsopt.data.dataset import Dataset, take_columns
 from fsopt.data.frames import as_pandas
 from fsopt.data.roles import Duplicates
@@ -39,6 +39,7 @@ class _TableKeys(BaseModel):
     time: int | str | None = None
     weight: int | str | None = None
     duplicates: Duplicates | None = None
+    outliers: Literal["keep"] | None = None
 
 
 def read_arguments(
@@ -57,6 +58,7 @@ def read_arguments(
     """
     table_keys, given = sort_keys(keys, keys_of(_TableKeys))
     table = parse_keys(_TableKeys, {"task": _task_of(given.get("learner"))} | table_keys)
+    check_size(X)
     X, y = as_pandas(X), as_pandas(y)
     names = column_names(X)
     for key in given.keys() & {"keep", "drop"}:

@@ -35,6 +35,7 @@ def from_arrays(
     include: Sequence[str | int] = (),
     categorical: Sequence[str | int] = (),
     duplicates: Duplicates | None = None,
+    outliers: str | None = None,
     task: Task | None = None,
     positive: object = None,
     fixed_splits: bool = False,
@@ -64,7 +65,7 @@ def from_arrays(
         fixed_splits=fixed_splits,
         passed_as_features=True,
     )
-    classes, values = _encode_target(y, X.shape[0], task)
+    classes, values = _encode_target(y, X.shape[0], task, outliers)
     weights = _role_vector(X, header, "weight", roles.get("weight"), weights)
     positions, notes = [i for i in range(X.shape[1]) if i not in taken], []
     if issparse(X) and len(positions) > (max_columns := max_dense_columns(X.shape[0])):
@@ -97,6 +98,14 @@ def from_arrays(
     return replace(dataset, ignored=tuple(column for column in header.names if column not in used))
 
 
+def check_size(X: Any, place: str = "X") -> None:
+    """Refuse a table past the limits, without copying it. Of a sparse one, only the rows count."""
+    if isinstance(X, list | tuple):
+        check_shape(place, len(X), np.size(X[:1]))
+    elif len(shape := getattr(X, "shape", ())) == 2:
+        check_shape(place, shape[0], 1 if issparse(X) else shape[1])
+
+
 def column_names(X: Any) -> list[str]:
     """A unique name for each column of `X`, as used in `Dataset.names` and `Dataset.ignored`."""
     if len(np.shape(X)) != 2:
@@ -106,6 +115,7 @@ def column_names(X: Any) -> list[str]:
 
 def as_table(X: Any, place: str = "X") -> RawTable:
     """An array or a DataFrame as a `RawTable`. An array's columns are named x0, x1 and so on."""
+    check_size(X, place)
     if isinstance(X := as_pandas(X), pd.DataFrame):
         columns = [_to_arrow(column) for _, column in X.items()]
     else:
@@ -206,7 +216,9 @@ def _role_vector(X: Any, header: RawTable, key: str, position: int | None, value
     return dense_ranks(vector) if key == "group" else _time_ranks(vector)
 
 
-def _encode_target(y: Any, n_rows: int, task: Task | None) -> tuple[np.ndarray | None, np.ndarray]:
+def _encode_target(
+    y: Any, n_rows: int, task: Task | None, outliers: str | None
+) -> tuple[np.ndarray | None, np.ndarray]:
     """The classes (None for regression), and the target encoded as in `Dataset.y`."""
     _check_one_target(y)
     labels = _convert_object_labels(_check_vector("y", y, n_rows))
@@ -220,7 +232,8 @@ def _encode_target(y: Any, n_rows: int, task: Task | None) -> tuple[np.ndarray |
     if task == "regression":
         if labels.dtype.kind not in "biuf":
             raise InputError("y must hold numbers for regression.")
-        classes, values = None, check_regression_target("y", labels.astype(float))
+        classes, values = None, labels.astype(float)
+        check_regression_target("y", values, None, outliers)
     else:
         if labels.dtype.kind == "f" and (labels % 1).any():
             raise InputError("y is continuous, but the task is classification. Give its classes as text.")

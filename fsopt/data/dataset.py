@@ -41,7 +41,9 @@ class Dataset:
     positive: int = 1  # with two classes, the index of the positive class
     groups: np.ndarray | None = None  # (rows,) int64: rows of one group stay on one side of a split
     times: np.ndarray | None = None  # (rows,) float64: training rows come before test rows
-    weights: np.ndarray | None = None  # (rows,) float64: sample weights, for fitting and scoring
+    weights: np.ndarray | None = None  # (rows,) float64: sample weights of mean 1, for fitting and scoring
+    blocks: bool = False  # whether the groups are blocks of consecutive rows
+    split_by: tuple[str, ...] = ()  # the columns that give the times and the groups
     ignored: tuple[str, ...] = ()  # columns of the table that are not features
     leaks: tuple[str, ...] = ()  # features that probably leak the target
     notes: tuple[str, ...] = ()  # messages for the user on how the table was read
@@ -64,6 +66,13 @@ class Dataset:
     @property
     def task(self) -> Literal["classification", "regression"]:
         return "regression" if self.classes is None else "classification"
+
+    @property
+    def split(self) -> Literal["shuffled", "groups", "time", "blocks"]:
+        """How the rows are divided into folds. Rows in time order may have groups too."""
+        if self.times is not None:
+            return "time"
+        return "shuffled" if self.groups is None else "blocks" if self.blocks else "groups"
 
     @property
     def labels(self) -> np.ndarray:

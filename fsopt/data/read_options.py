@@ -53,3 +53,4 @@ class ReadOptions(BaseModel):
     missing: Texts = ()  # additional words or numbers that mark a missing value
     not_missing: Texts = ()  # default markers that are real values here, such as NA for North America
     case: Literal["merge", "keep"] | None = None  # for labels and categories that differ only by case
+    outliers: Literal["keep"] | None = None  # accept target values that look like typing errors

@@ -18,7 +18,7 @@ from fsopt.data.read_options import ReadOptions, Text, Texts
 from fsopt.data.readers import read_file
 from fsopt.data.roles import Duplicates, RoleOptions, assign_roles, is_time_disabled, role_values
 from fsopt.data.table import RawTable, format_list
-from fsopt.data.target import Task, find_target, positive_class, read_target
+from fsopt.data.target import Task, check_regression_target, find_target, positive_class, read_target
 from fsopt.errors import InputError, suggestion
 
 
@@ -146,6 +146,9 @@ def from_table(table: RawTable, source: Source) -> Dataset:
     if _ends_in_totals(dataset):
         row = table.row_numbers[target.labelled][-1]
         raise InputError(f"{table.place}, row {row} holds the columns' sums. Set `skip_rows: [{row}]`.")
+    if target.classes is None:
+        place = f"{table.place}, target {dataset.target!r}"
+        check_regression_target(place, target.y, table.row_numbers[target.labelled], source.outliers)
     if renamed := [n for n, raw in zip(table.names, table.header, strict=True) if _was_renamed(n, raw)]:
         notes.append(f"Columns with duplicate names were renamed to {format_list(map(repr, renamed))}.")
     options = RoleOptions(

@@ -72,6 +72,9 @@ def holdout_test_rows(data: Dataset, share: float, repeats: int, seed: int) -> l
     """
     if data.times is not None:
         return [[(data.times > np.quantile(data.times, 1 - share)).nonzero()[0]]] * repeats
+    if data.groups is not None and data.n_classes:
+        rng = np.random.default_rng(seed)
+        return [[_stratified_group_holdout(data.y, data.groups, share, rng)] for _ in range(repeats)]
     stratify = data.task == "classification" and np.bincount(data.y).min() > 1
     splitter = StratifiedShuffleSplit if stratify else ShuffleSplit
     splitter = splitter if data.groups is None else GroupShuffleSplit
@@ -108,6 +111,23 @@ def systematic_sample(y: np.ndarray, size: int, seed: Any) -> np.ndarray:
         return np.arange(len(y))
     order = np.lexsort((np.random.default_rng(seed).random(len(y)), y))
     return order[((np.arange(size) + 0.5) * len(y) / size).astype(int)]
+
+
+def _stratified_group_holdout(
+    y: np.ndarray, groups: np.ndarray, share: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Whole groups that hold about `share` of each class, by iterative stratification: rarest class first."""
+    groups, class_sizes = np.unique(groups, return_inverse=True)[1], np.bincount(y)
+    tested, decided = np.zeros((2, groups.max() + 1), dtype=bool)
+    for k in np.argsort(class_sizes, kind="stable"):
+        sizes = np.bincount(groups[y == k], minlength=len(tested))
+        free = rng.permutation(np.flatnonzero((sizes > 0) & ~decided))
+        held = sizes[tested].sum()
+        taken = held + sizes[free].cumsum() - sizes[free] / 2 < share * class_sizes[k]
+        taken[:1] |= not held  # every class is tested,
+        taken[-1:] &= held + sizes[free[taken]].sum() < class_sizes[k]  # unless that leaves it untrained
+        tested[free[taken]], decided[free] = True, True
+    return np.flatnonzero(tested[groups])
 
 
 def _shuffled_folds(data: Dataset, folds: int, random_state: np.random.RandomState) -> list[np.ndarray]:

@@ -12,7 +12,8 @@ from fsopt.data.columns import Kind, TypedColumn, read_column, recode, resolve_c
 from fsopt.data.dataset import Notation
 from fsopt.data.layout import TARGET_NAMES
 from fsopt.data.limits import check_magnitude
-from fsopt.data.parsing import AMBIGUOUS_MARKERS, clean_text, parse_integers, parse_number
+from fsopt.data.outliers import find_outliers
+from fsopt.data.parsing import AMBIGUOUS_MARKERS, clean_text, number_to_text, parse_integers, parse_number
 from fsopt.data.table import RawTable, format_list
 from fsopt.errors import InputError, suggestion
 
@@ -20,7 +21,7 @@ Task = Literal["classification", "regression"]
 
 _FEW_VALUES = 10  # a target with up to this many distinct integers is a classification target
 _MANY_VALUES = 30  # with more than this many it is a regression target; in between, the user must say
-MAX_CLASSES = 1000
+MAX_CLASSES = 200
 _KINDS: dict[Task, Kind] = {"classification": "categorical", "regression": "numeric"}
 # A label with one of these words is the negative class, as in "not sick" or "tested_negative".
 _NEGATIONS = frozenset(
@@ -114,7 +115,7 @@ def read_target(table: RawTable, i: int, task: Task | None, notes: list[str]) ->
                 "classes or a regression target. Set `task: classification` or `task: regression`."
             )
     if task == "regression":
-        return Target(check_regression_target(place, labels), None, labelled, column.feature.notation)
+        return Target(labels, None, labelled, column.feature.notation)
     classes, y = encode_labels(place, _whole_as_int(labels), stated=task is not None)
     return Target(y, classes, labelled)
 
@@ -203,11 +204,22 @@ def looks_like_class_codes(values: np.ndarray) -> bool:
     return bool(consecutive and counts.min() > 1 and len(distinct) <= MAX_CLASSES)
 
 
-def check_regression_target(place: str, values: np.ndarray) -> np.ndarray:
-    check_magnitude(place, values)
-    if values.min() == values.max():
-        raise InputError(f"{place} is {values[0]:g} in every row, so there is nothing to predict.")
-    return values
+def check_regression_target(place: str, y: np.ndarray, rows: np.ndarray | None, outliers: str | None) -> None:
+    """Raise if `y` is constant or holds typing errors. `rows` are the row numbers; an array has none."""
+    check_magnitude(place, y)
+    if y.min() == y.max():
+        raise InputError(f"{place} is {y[0]:g} in every row, so there is nothing to predict.")
+    if outliers != "keep" and (wrong := find_outliers(y)).any():
+        values = ", ".join(map(number_to_text, np.unique(y[wrong])))
+        where = format_list(np.flatnonzero(wrong) if rows is None else rows[wrong], 5)
+        fix = (
+            "drop such rows from X and y" if rows is None else f"set `missing: [{values}]` to skip such rows"
+        )
+        raise InputError(
+            f"{place} is {values} in row {where}, but otherwise lies between {y[~wrong].min():g} and "
+            f"{y[~wrong].max():g}. That looks like a typing error or a placeholder, and would distort the "
+            f"score. Correct it, or {fix}. If it is real, set `outliers: keep`."
+        )
 
 
 def encode_labels(place: str, labels: np.ndarray, *, stated: bool) -> tuple[np.ndarray, np.ndarray]:

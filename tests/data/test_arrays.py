@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fsopt import FeatureSelector
 from fsopt.data.arrays import as_table, from_arrays
 from fsopt.data.dataset import Feature
 from fsopt.data.match import to_matrix, to_target
@@ -134,3 +135,17 @@ def test_times_as_text_are_in_time_order():
 def test_periods_are_dates():
     data = from_arrays(pd.DataFrame({"month": pd.period_range("1970-01", periods=2, freq="M")}), [0, 1])
     assert (data.features[0].kind, data.X[:, 0].tolist()) == ("date", [0, 31])
+
+
+def test_weights_mean_the_same_in_any_unit(rng):
+    X, weights = rng.normal(size=(20, 2)), rng.random(20)
+    for unit in (1e-6, 1e6):
+        np.testing.assert_allclose(
+            from_arrays(X, X[:, 0] > 0, weights=unit * weights).weights, weights / weights.mean()
+        )
+
+
+@pytest.mark.parametrize("shape", [(30_000_000, 2), (10, 300_000), (100_000, 100_000)])
+def test_the_selector_refuses_a_table_past_the_limits_without_copying_it(shape):
+    with pytest.raises(InputError, match="The limits are"):
+        FeatureSelector().fit(np.broadcast_to(0.0, shape), [0, 1])

@@ -45,7 +45,7 @@ def test_changed_bundled_file_is_refused(tmp_path, monkeypatch):
     (tmp_path / "iris.csv").write_bytes(
         (shipped_folder("datasets") / "iris.csv").read_bytes().replace(b"5.1", b"5.2")
     )
-    monkeypatch.setattr(catalog, "shipped", lambda _: tmp_path)
+    monkeypatch.setattr(catalog, "shipped_folder", lambda _: tmp_path)
     with pytest.raises(InputError, match="has been changed"):
         load("iris")
 

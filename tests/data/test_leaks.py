@@ -46,7 +46,7 @@ def test_a_column_known_for_only_some_of_one_class_is_left_out_of_a_file(read, r
 def test_weights_are_no_feature(roles, rng):
     table = people(rng, 30).assign(w=np.arange(30) % 3 / 2)
     data = roles(table, weight="w")
-    assert (data.weights.tolist(), data.ignored) == (table["w"].tolist(), ("w",))
+    assert (data.weights.tolist(), data.ignored) == ((2 * table["w"]).tolist(), ("w",))
     assert from_arrays(table[["a"]], table["y"], weights=list(table["w"])).weights.tolist() == list(
         table["w"]
     )

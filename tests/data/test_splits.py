@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold
 
 from fsopt.data.dataset import Dataset, Feature
-from fsopt.data.splits import cross_validation, sample_rows, validation_split
+from fsopt.data.splits import cross_validation, holdout_test_rows, sample_rows, validation_split
 
 
 def table(y, **more):
@@ -45,3 +45,18 @@ def test_a_sample_keeps_the_shares_and_the_rare_classes():
     rows = sample_rows(table(y), 1000, np.random.default_rng(0))
     assert np.bincount(y[rows]).tolist() == [700, 299, 0, 5]
     assert (np.diff(rows) > 0).all()
+
+
+def test_a_holdout_of_groups_is_stratified():
+    y, rows = np.repeat(np.arange(15), 24), np.arange(360)
+    groups = np.where(rows % 24 < 8, rows // 2 * 2, rows)  # a third of each class is in pairs
+    tests = [test for (test,) in holdout_test_rows(table(y, groups=groups), 0.3, 20, 0)]
+    assert {count for test in tests for count in np.bincount(y[test], minlength=15)} == {7, 8}
+    assert not any(set(groups[test]) & set(np.delete(groups, test)) for test in tests)
+    assert len({tuple(test) for test in tests}) == 20
+
+
+@pytest.mark.parametrize("share", [0.05, 0.95])
+def test_a_holdout_of_few_groups_leaves_rows_on_both_sides(share):
+    ((test,),) = holdout_test_rows(table(np.arange(60) % 2, groups=np.arange(60) // 20), share, 1, 0)
+    assert len(test) == (20 if share < 0.5 else 40)

@@ -78,6 +78,8 @@ def role_values(table: RawTable, i: int | None, key: str, rows: np.ndarray) -> n
             )
         if not column.values[rows].any():
             raise InputError(f"{table.place}: every weight in {name!r} is zero, so no row would count.")
+        weights = column.values[rows]
+        return weights / weights.mean()  # a learner's penalty would otherwise depend on their unit
     return column.values[rows]
 
 
