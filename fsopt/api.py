@@ -21,8 +21,10 @@ from fsopt.errors import InputError
 from fsopt.experiment import runner, store
 from fsopt.experiment.plan import Plan
 from fsopt.experiment.record import Results
+from fsopt.learners.global_config import default_sklearn_config
 from fsopt.progress import make_watcher
 from fsopt.report import notebook
+from fsopt.report.figures import canvas
 from fsopt.report.notices import failures, job_notes
 from fsopt.report.outputs import TABLES, lay_out, write_outputs
 from fsopt.report.published import SOURCES, with_paper
@@ -63,6 +65,7 @@ class RunResults(Results):
         return notebook.as_html(self._tables)
 
 
+@default_sklearn_config()
 def run(
     config: str | PathLike[str] | Mapping[str, Any],
     out: Folder = None,
@@ -106,6 +109,7 @@ def run(
     return results
 
 
+@default_sklearn_config()
 def select(
     table: Any,
     target: str | None = None,
@@ -150,6 +154,7 @@ def select(
         return make_selection(request, folder, watcher, jobs, scheduler)
 
 
+@default_sklearn_config()
 def problem(
     X: Any,
     y: Any,
@@ -210,7 +215,8 @@ def execute_plan(
             results, _ = execute(Path(scratch))
     else:
         with store.lock_folder(folder):
-            results, _ = execute(folder, retabulate=partial(write_outputs, folder=folder, page=False))
+            retabulate = partial(write_outputs, folder=folder, page=False)
+            results, _ = execute(folder, retabulate=retabulate, meanwhile=canvas.preload)
             tables = write_outputs(results, folder)
     for line in job_notes(Study(results)):
         watcher.notice(line)

@@ -71,9 +71,8 @@ class _Commands(click.Group):
             ctx.exit(2)
         except KeyboardInterrupt:
             resumes = ctx.invoked_subcommand in ("run", "select")
-            click.echo(
-                "Stopped." + " Finished jobs are kept: the same command carries on." * resumes, err=True
-            )
+            advice = " Finished jobs are kept: run the same command again to resume."
+            click.echo("Stopped." + advice * resumes, err=True)
             ctx.exit(_INTERRUPTED)
 
 

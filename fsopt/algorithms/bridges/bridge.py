@@ -65,7 +65,9 @@ class Search:
         problem, before = self.problem, self.problem.best_fitness
         if not self.spent:
             self.used_initial = np.array_equal(x[0], self.initial[0])
-        masks, genes = self.positions.decode(x[: self.budget - self.spent])
+        x = x[: self.budget - self.spent]
+        particles = (self.spent + np.arange(len(x))) % self.size  # most optimisers move each in turn
+        masks, genes = self.positions.decode(x, particles)
         result = problem.assess(masks, genes)
         self.spent += len(masks)
         if problem.best_fitness > before:

@@ -35,18 +35,20 @@ class ParetoPopulation:
     """The `size` best candidates so far, sorted by non-dominated rank and then by crowding distance."""
 
     def __init__(self, encoding: BinaryEncoding, size: int, *, distinct: bool = False) -> None:
-        """With `distinct`, only the newest of the candidates with equal score and cost can survive."""
+        """With `distinct`, only the oldest of the candidates with equal score and cost can survive."""
         self.encoding, self.size, self.distinct = encoding, size, distinct
         self.x, self.scores = np.empty((0, encoding.length), bool), np.empty(0)
 
     def add_offspring(self, offspring: np.ndarray) -> None:
         """Evaluate the offspring, merge them into the population, and keep the best `size`."""
         new_scores = self.encoding.problem.assess(*self.encoding.decode(offspring)).score
-        x, scores = np.vstack([offspring, self.x]), np.concatenate([new_scores, self.scores])
+        x, scores = np.vstack([self.x, offspring]), np.concatenate([self.scores, new_scores])
         costs = self.encoding.problem.constraints.cost(x[:, self.encoding.mask_start :])
         if self.distinct:
-            newest = np.unique(np.column_stack([scores, costs]), axis=0, return_index=True)[1]
-            x, scores, costs = x[newest], scores[newest], costs[newest]
+            oldest = np.unique(np.column_stack([scores, costs]), axis=0, return_index=True)[1]
+            x, scores, costs = x[oldest], scores[oldest], costs[oldest]
+        else:  # a child displaces its equal, so that the search can cross a plateau
+            x, scores, costs = (np.roll(part, len(offspring), axis=0) for part in (x, scores, costs))
         fronts = pareto_fronts(scores, costs)
         order = np.lexsort((-crowding_distance(scores, costs, fronts), fronts))[: self.size]
         self.x, self.scores = x[order], scores[order]

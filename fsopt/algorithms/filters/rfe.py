@@ -26,7 +26,8 @@ class RfeSettings(FilterSettings):
 def rfe(problem: Problem, settings: RfeSettings, rng: np.random.Generator) -> Selection:
     """Recursive feature elimination: refits, and drops the least important features (Guyon et al. 2002)."""
     data, keep, recipe = problem.data, problem.constraints.keep, settings.recipe(problem.data)
-    remaining, dropped, min_size = np.ones_like(keep), list[int](), max(settings.size or 1, keep.sum())
+    remaining, dropped = np.ones_like(keep), list[int]()
+    min_size = max(settings.size or 1, keep.sum(), problem.constraints.smallest)
 
     def fit_importances(recipe: Recipe) -> np.ndarray | None:
         with warnings.catch_warnings(action="ignore"):  # only the order matters

@@ -24,7 +24,7 @@ def cso(problem: Problem, settings: CsoSettings, rng: np.random.Generator) -> Se
     size, encoding = settings.size(problem), ContinuousEncoding(problem, settings, rng)
     x, n_pairs = encoding.sample(size), size // 2
     schedule = settings.schedule(problem, n_pairs)
-    v, fitness = np.zeros_like(x), problem.evaluate(*encoding.decode(x))
+    v, fitness = np.zeros_like(x), problem.evaluate(*encoding.decode(x, np.arange(size)))
     for _ in schedule:
         a, b = rng.permutation(size)[: 2 * n_pairs].reshape(2, n_pairs)
         winners, losers = np.where(fitness[a] >= fitness[b], (a, b), (b, a))
@@ -32,5 +32,5 @@ def cso(problem: Problem, settings: CsoSettings, rng: np.random.Generator) -> Se
         to_winner, to_mean = x[winners] - x[losers], x.mean(axis=0) - x[losers]
         v[losers] = r1 * v[losers] + r2 * to_winner + settings.phi * r3 * to_mean  # equation 6
         x[losers] = (x[losers] + v[losers]).clip(0, 1)  # equation 7
-        fitness[losers] = problem.evaluate(*encoding.decode(x[losers]))
+        fitness[losers] = problem.evaluate(*encoding.decode(x[losers], losers))
     return problem.best()
