@@ -159,13 +159,15 @@ def test_a_plugin_samples_by_first_population():
     assert problem.sample(500, np.random.default_rng(0)).sum(axis=1).mean() < 5.5
 
 
-@pytest.mark.parametrize("keys", [{}, {"floating": True}, {"max_evaluations": 45}])
-def test_forward_selection_starts_with_as_many_columns_as_the_learner_needs(keys):
+@pytest.mark.parametrize(
+    ("algorithm", "keys"), [("forward", {}), ("forward", {"floating": True}), ("rfe", {"step": 1})]
+)
+def test_no_step_of_a_search_has_fewer_columns_than_the_learner_needs(algorithm, keys):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(100, 10))
     y = X[:, 3:7].sum(axis=1) + 0.3 * rng.normal(size=100)
     settings = {"learner": PLSRegression(3), "min_features": 3, "max_features": 4, "inner_folds": 2} | keys
-    selector = fsopt.FeatureSelector("forward", settings=settings).fit(X, y)
+    selector = fsopt.FeatureSelector(algorithm, settings=settings).fit(X, y)
     assert selector.get_support(indices=True).tolist() == [3, 4, 5, 6]
 
 

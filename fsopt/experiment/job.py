@@ -48,6 +48,7 @@ class Assignment:
     jobs: tuple[Job, ...] = ()
     diagnose: bool = False  # whether to add the diagnostics of the chosen subset to its first record
     inspect: bool = False  # whether to measure the size curve, permutation importance and so on
+    pool: bool = False  # whether to record the tallies from which `select` pools the folds' predictions
 
     def run(self, data: Dataset) -> list[Record]:
         """The jobs' records or, with no jobs, one record without scores."""
@@ -122,7 +123,9 @@ class Assignment:
         if self.method.protocol == "all_rows":
             scored = scorer.on_inner_splits(inner)
         else:
-            scored = scorer.on_test_rows(job.split(scorer.data), job.repeat, job.fold, inspect=self.inspect)
+            scored = scorer.on_test_rows(
+                job.split(scorer.data), job.repeat, job.fold, inspect=self.inspect, pool=self.pool
+            )
         front = zip(record.front, scored.front, strict=True)
         return record.model_copy(
             update={
@@ -134,6 +137,7 @@ class Assignment:
                 "n_test": scored.n_test,
                 "scores": scored.scores,
                 "front": [point.model_copy(update={"score": score}) for point, score in front],
+                "tallies": scored.tallies,
                 "inspection": scored.inspection,
                 "notes": [*record.notes, *scored.notes],
             }

@@ -50,6 +50,7 @@ class Record(BaseModel, populate_by_name=True):
     diagnostics: dict[str, Any] = {}  # drop-one and add-one scores, redundancy and the decision boundary
     inspection: FoldInspection | None = Field(None, alias="answers")  # only in a fold of `select`
     final_inspection: FinalInspection | None = Field(None, alias="final_answers")  # only in its final search
+    tallies: dict[str, list[tuple[float, float, float]]] = {}  # only in a fold of `select`; see tally.py
     notes: list[str] = []
 
 

@@ -76,8 +76,8 @@ def write_outputs(
             files.update({} if chart.small else {f"figures/details/{chart.name}.svg": chart.svg})
             return chart.svg.encode()
         subfolder = "figures" if chart in items else "figures/details"
-        if chart in items and study.manifest.tables:
-            files[f"figures/{chart.name}.pdf"] = canvas.pdf(chart)
+        if chart.pdf or (chart in items and study.manifest.tables):
+            files[f"{subfolder}/{chart.name}.pdf"] = canvas.pdf(chart)
         files[f"{subfolder}/{chart.name}.svg"] = content = canvas.svg(chart)
         return content
 

@@ -133,6 +133,7 @@ class Chart:
     caption: str
     draw: Callable[[], "Figure"]
     caveat: str = ""  # printed on the figure itself, which may be shown without its caption
+    pdf: bool = False  # whether it is always saved as a PDF too
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,11 @@ from sklearn.svm import SVC, LinearSVC
 
 import fsopt
 from fsopt.algorithms.continuous import ContinuousEncoding
+from fsopt.algorithms.evolution.operators import ParetoPopulation
 from fsopt.algorithms.evolution.sparse_ea import _flip_one
+from fsopt.algorithms.population import BinaryEncoding
 from fsopt.algorithms.registry import ALGORITHMS
+from fsopt.algorithms.swarm.cso import CsoSettings
 from fsopt.algorithms.swarm.loop import Swarm
 from fsopt.algorithms.swarm.pso import BpsoSettings, VelocityUpdate
 from fsopt.data.source import load
@@ -114,10 +117,32 @@ def test_s_shapes_set_a_bit_and_v_shapes_flip_it(transfer, formula):
     np.testing.assert_allclose(rule.update_velocities(slice(0, 2), 0), expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("transfer", ["v1", "v2", "v3", "v4"])
+@pytest.mark.parametrize("position", [0, 0.3, 1])
+def test_a_v_shape_flips_a_continuous_particles_bit_by_its_step(planted, transfer, position):
+    task, particle = planted(20_000, [0]), np.arange(1)
+    task.run("all_features")
+    encoding = ContinuousEncoding(task.problem, CsoSettings(transfer=transfer), np.random.default_rng(0))
+    (before,), _ = encoding.decode(encoding.sample(1), particle)
+    (after,), _ = encoding.decode(np.full((1, 20_000), position), particle)
+    expected = [TABLE_OF_MIRJALILI_AND_LEWIS[transfer](position - bit) for bit in (0, 1)]
+    assert [after[~before].mean(), 1 - after[before].mean()] == pytest.approx(expected, abs=0.02)
+
+
+@pytest.mark.parametrize(("distinct", "survivor"), [(True, 0), (False, 1)])
+def test_among_equals_sparse_ea_keeps_the_parent_and_nsga2_the_child(planted, distinct, survivor):
+    task = planted(4, [3])
+    task.run("all_features")
+    population = ParetoPopulation(BinaryEncoding(task.problem, 8), 1, distinct=distinct)
+    for mask in np.eye(4, dtype=bool)[:2]:
+        population.add_offspring(mask[None])
+    assert population.x.nonzero()[1].tolist() == [survivor]
+
+
 def test_in_cso_only_the_loser_moves_and_towards_the_winner(planted, monkeypatch):
     seen, decode = [], ContinuousEncoding.decode
     monkeypatch.setattr(
-        ContinuousEncoding, "decode", lambda self, x: seen.append(x.copy()) or decode(self, x)
+        ContinuousEncoding, "decode", lambda self, x, rows: seen.append(x.copy()) or decode(self, x, rows)
     )
     task = planted(5000, score=lambda masks, params: masks.mean(axis=1))
     task.run("cso", swarm_size=2, iterations=2, phi=0, objective="score")

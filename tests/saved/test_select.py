@@ -239,4 +239,4 @@ def test_ctrl_c_exits_130(quick, monkeypatch):
         raise KeyboardInterrupt
 
     monkeypatch.setattr("fsopt.progress.Progress.ended", interrupt)
-    assert "carries on" in quick(numbers(), code=130).stderr
+    assert "again to resume" in quick(numbers(), code=130).stderr
