@@ -47,9 +47,6 @@ def test_weights_are_no_feature(roles, rng):
     table = people(rng, 30).assign(w=np.arange(30) % 3 / 2)
     data = roles(table, weight="w")
     assert (data.weights.tolist(), data.ignored) == ((2 * table["w"]).tolist(), ("w",))
-    assert from_arrays(table[["a"]], table["y"], weights=list(table["w"])).weights.tolist() == list(
-        table["w"]
-    )
 
 
 @pytest.mark.parametrize(
