@@ -62,7 +62,8 @@ class _FinalSearch(Assignment):
         settings = setup.settings
         recipe = settings.recipe(data)
         ranges = settings.ranges(data, recipe)
-        tuned = {name: value for name, value in record.params.items() if name in ranges or recipe.kind.blends}
+        given = settings.learner.params.keys() - ranges.keys()
+        tuned = {name: value for name, value in record.params.items() if name not in given}
         record.notes += model_notes(recipe, tuned)
         mask = np.isin(data.names, record.features)
         pipeline, rows = final_model(settings, data, mask, tuned, self.seed, named=True)

@@ -123,9 +123,7 @@ def _baseline_settings(settings: Settings, data: Dataset, given: dict[str, Any])
     if ranges and not isinstance(settings.tune, dict):  # a preset's ranges are not meant for a grid search
         tune: Any = bool(Settings.default_ranges(settings, data, recipe))
     else:
-        tune = {name: span.model_dump() for name, span in ranges.items()} or (
-            recipe.kind.blends and settings.tune
-        )
+        tune = {name: span.model_dump() for name, span in ranges.items()} or False
     shared = {key: value for key, value in given.items() if key in (*_BASELINE_KEYS, "learner")}
     return {
         "class_weight": "none",
