@@ -38,8 +38,8 @@ class AllFeaturesSettings(QuickSettings):
 def all_features(problem: Problem, settings: AllFeaturesSettings, rng: np.random.Generator) -> Selection:
     """Keeps all features. With `tune`, the learner is still tuned on the inner folds."""
     mask = np.ones(problem.n_features, dtype=bool)
-    is_blend = problem.validation is not None and problem.validation.recipe.kind.blends
-    if not (problem.n_genes or is_blend):  # otherwise the driver scores it when it tunes the learner
+    tunes_itself = problem.validation is not None and problem.validation.tunes_itself
+    if not (problem.n_genes or tunes_itself):  # otherwise the driver scores it when it tunes the learner
         problem.evaluate(mask[None])
     return Selection(mask)
 

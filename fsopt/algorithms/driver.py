@@ -15,7 +15,6 @@ from fsopt.data.splits import Split, sample_rows
 from fsopt.errors import InputError
 from fsopt.hashing import array_digest, seeded_rng
 from fsopt.jit import cpu_seconds
-from fsopt.scoring.blending import Blending
 from fsopt.scoring.cache import ScoreCache
 from fsopt.scoring.history import History
 from fsopt.scoring.pareto import Candidate, first_front
@@ -53,6 +52,7 @@ class Outcome:
     history: History
     details: Mapping[str, Any]
     notes: tuple[str, ...]
+    ranking: np.ndarray | None = None  # 1 for the chosen features, then 2, 3 and so on, as in `RFE`
 
 
 class ProblemSetup:
@@ -106,11 +106,13 @@ def search(
             )
         genes = problem.tune(mask) if selection.genes is None else selection.genes
         selection = replace(selection, mask=mask, genes=genes)
-        if setup.validation.recipe.kind.blends and not selection.params:
-            selection = replace(selection, params=_blend_params(setup, selection, tune=settings.tune is True))
+        validation = setup.validation.columns(mask)
+        if not selection.params and validation.tuner is not None:
+            everything = np.ones((len(validation.splits), validation.data.n_features), bool)
+            selection = replace(selection, params=validation.tuner(everything, thorough=True)[0])
     params = problem.params(selection)
     setup.validation.check_failure_rate()
-    final = _rescore(setup, mask, params)
+    final = _rescore(setup, validation, mask, params)
     if failed := cache.n_failed + problem.recorded_scores.count(-inf):
         problem.notes.append(
             f"Some candidates could not be fitted and got the worst score ({setup.validation.first_error})."
@@ -119,6 +121,7 @@ def search(
     return Outcome(
         mask=widen(mask, setup.available),
         params=params,
+        ranking=_ranking(setup, selection),
         fitness=float(final.fitness[0]),
         score=float(final.score[0]),
         front=front,
@@ -156,29 +159,14 @@ def subsample(data: Dataset, splits: list[Split], size: int) -> tuple[Dataset, l
     return data.rows(rows), [(train[train >= 0], test[test >= 0]) for train, test in reindexed]
 
 
-def _blend_params(setup: ProblemSetup, selection: Selection, *, tune: bool) -> dict[str, Any]:
-    """Fit the blend's parameters for a subset whose search did not choose them."""
-    validation = setup.validation.columns(selection.mask)
-    blending = Blending(validation, setup.problem.params(selection), tune=tune)
-    everything = np.ones((len(validation.splits), validation.data.n_features), bool)
-    return blending.fit(everything, thorough=True).params
-
-
-def _rescore(setup: ProblemSetup, mask: np.ndarray, params: dict[str, Any]) -> Assessment:
-    """Score the chosen subset with scikit-learn, because compiled learners only guide the search.
-
-    The blend keeps its compiled score, as fitting it on every split would take longer than the search.
-    """
+def _rescore(setup: ProblemSetup, check: Validation, mask: np.ndarray, params: dict[str, Any]) -> Assessment:
+    """Score the chosen subset with scikit-learn, because compiled learners only guide the search."""
     inner = setup.validation
     values = {name: np.array([value]) for name, value in params.items()}
-    check = Validation(inner.data.columns(mask), inner.splits, inner.recipe, inner.metric)
-    is_blend = inner.recipe.kind.blends
-    score = check if is_blend else check.score_with_estimator
-    final = assess_scores(score(mask[None, mask], values), mask[None], setup.objective)
+    final = assess_scores(check.score_with_estimator(mask[None, mask], values), mask[None], setup.objective)
     if final.score[0] == -inf:
         raise _no_score_error(check, "the chosen subset has no score")
-    has_scored = setup.cache.n_distinct or setup.problem.recorded_scores
-    if has_scored and not is_blend and inner.compiled:
+    if setup.cache.n_distinct and inner.compiled:
         compiled = assess_scores(inner.score_compiled(mask[None], values), mask[None], setup.objective)
         if abs(compiled.score[0] - final.score[0]) > _SCORE_TOLERANCE * inner.metric.unit(inner.data):
             setup.problem.notes.append(
@@ -204,6 +192,16 @@ def _front_points(setup: ProblemSetup, chosen: Selection, score: float) -> list[
         )
         for mask, genes, score, params in (candidates[i] for i in indices)
     ]
+
+
+def _ranking(setup: ProblemSetup, chosen: Selection) -> np.ndarray:
+    """Ranks by the algorithm's order, or else by the cheapest subset on the front that has each feature."""
+    front = [candidate.mask for candidate in chosen.front or setup.problem.front.candidates]
+    places = np.array([*front, np.ones_like(chosen.mask)]).argmax(axis=0) + len(chosen.order)
+    places[list(chosen.order)] = np.arange(len(chosen.order))
+    everywhere = np.full(len(setup.available), np.inf)  # a feature under `drop` comes last
+    everywhere[setup.available] = np.where(chosen.mask, -1, places)
+    return np.asarray(np.unique(everywhere, return_inverse=True)[1] + 1)
 
 
 def _front_by_size(front: list[Point]) -> list[tuple[int, float]]:

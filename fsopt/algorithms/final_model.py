@@ -7,14 +7,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from fsopt.algorithms.resolve import has_rare_class
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import sample_rows
 from fsopt.hashing import seeded_rng
-from fsopt.learners.blend.rules import describe
-from fsopt.learners.calibration import calibrate
+from fsopt.learners.calibration import calibrate, with_thresholds
 from fsopt.learners.recipe import Recipe, supports_class_weight
 from fsopt.learners.spec import Learner
+from fsopt.scoring.metrics import has_rare_class
 from fsopt.scoring.settings import Settings
 
 
@@ -44,7 +43,7 @@ def refit(
 
 def model_notes(recipe: Recipe, params: Mapping[str, Any]) -> list[str]:
     """Notes that describe the final model, where the learner's name is not enough."""
-    return [describe(params)] if recipe.kind.blends else []
+    return [recipe.estimator.describe(params)] if hasattr(recipe.estimator, "describe") else []
 
 
 def is_calibrated(settings: Settings, data: Dataset) -> bool:
@@ -67,25 +66,44 @@ def final_model(
     named: bool = False,
     calibrated: bool = True,
 ) -> tuple[Pipeline, int]:
-    """As `refit`, with the same predicted labels, but calibrated by cross-validation on `data` alone."""
+    """As `refit`, but calibrated by cross-validation on `data` alone.
+
+    It predicts the same labels, unless `decision_thresholds` gives it others.
+    """
     model, n_rows = refit(settings, data, mask, params, seeded_rng(seed, "refit"), named=named)
     recipe = settings.recipe(data)
-    calibrated = calibrated and has_class_scores(model) and is_calibrated(settings, data)
-    if not calibrated or recipe.kind.calibrated:
+    if not (calibrated and has_class_scores(model)):
         return model, n_rows
-
-    rng, chosen = seeded_rng(seed, "calibration"), data.columns(mask)
-    chosen, everything = chosen.rows(sample_rows(chosen, n_rows, rng)), np.ones(chosen.n_features, bool)
-    weighted = _is_reweighted(settings, data) or settings.learner.params.get("class_weight") is not None
-    model = calibrate(
-        model,
-        chosen,
-        fit=lambda rows: refit(settings, rows, everything, params, rng, named=named)[0],
-        inputs=Dataset.frame if named else recipe.inputs,
-        move_thresholds=weighted or has_rare_class(data),
-        seed=int(rng.integers(2**32)),
-    )
+    if is_calibrated(settings, data) and not recipe.kind.calibrated:
+        rng, chosen = seeded_rng(seed, "calibration"), data.columns(mask)
+        chosen, everything = chosen.rows(sample_rows(chosen, n_rows, rng)), np.ones(chosen.n_features, bool)
+        model = calibrate(
+            model,
+            chosen,
+            fit=lambda rows: refit(settings, rows, everything, params, rng, named=named)[0],
+            inputs=Dataset.frame if named else recipe.inputs,
+            seed=int(rng.integers(2**32)),
+        )
+    if (thresholds := decision_thresholds(settings, data)) is not None:
+        model.steps[-1] = (model.steps[-1][0], with_thresholds(model[-1], thresholds))
     return model, n_rows
+
+
+def decision_thresholds(settings: Settings, data: Dataset) -> np.ndarray | None:
+    """A threshold for each class with rows, if the final model is not to predict the learner's own labels.
+
+    That is when `threshold` is set, or when a class is rare and the metric takes no notice of labels. The
+    classes' shares are then the thresholds, which gives the best balanced accuracy.
+    """
+    if settings.threshold is not None:
+        return np.where(np.arange(2) == data.positive, settings.threshold, 1 - settings.threshold)
+    if (
+        is_calibrated(settings, data)
+        and has_rare_class(data)
+        and settings.find_metric(data).response != "prediction"
+    ):
+        return np.asarray(np.bincount(data.y, data.weights)[np.unique(data.y)].clip(1e-9))
+    return None
 
 
 def _is_reweighted(settings: Settings, data: Dataset) -> bool:

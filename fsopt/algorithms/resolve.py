@@ -14,10 +14,9 @@ from fsopt.errors import InputError
 from fsopt.hashing import seeded_rng
 from fsopt.learners.external.trial_fit import with_input_format
 from fsopt.learners.recipe import supports_class_weight
-from fsopt.learners.registry import LEARNERS
+from fsopt.scoring.metrics import has_rare_class
 from fsopt.scoring.settings import Settings
 
-_IMBALANCE = 2  # classes are imbalanced if the largest has over this many times the rows of the next
 MIN_ITERATIONS = 10  # a default population is shrunk until the budget allows this many iterations
 
 
@@ -52,7 +51,6 @@ def resolve(
     """
     _check_class_weights(data)
     settings = settings.model_copy(update=settings.defaults_for(data))
-    settings = _with_blend_tuned(settings)
     added, notes = _imbalance_defaults(settings, data)
     settings = settings.model_copy(update=added)
     metric = settings.find_metric(data)
@@ -77,11 +75,6 @@ def with_input_formats(settings: Settings, data: Dataset, columns: Sequence[str]
         for learner in settings.evaluate_with
     )
     return settings.model_copy(update={"learner": main, "evaluate_with": others})
-
-
-def has_rare_class(data: Dataset) -> bool:
-    second, largest = np.sort(np.bincount(data.y, data.weights, minlength=2))[-2:]
-    return bool(largest > _IMBALANCE * second)
 
 
 def within_budget(settings: Settings, budget: float) -> Settings:
@@ -112,13 +105,6 @@ def _check_class_weights(data: Dataset) -> None:
         )
 
 
-def _with_blend_tuned(settings: Settings) -> Settings:
-    """Tune the blend unless `tune` is set: that costs little more than fitting its members' weights."""
-    kind = LEARNERS.get(settings.learner.name or "")
-    tune_by_default = kind is not None and kind.blends and "tune" not in settings.model_fields_set
-    return settings.model_copy(update={"tune": True}) if tune_by_default else settings
-
-
 def _imbalance_defaults(settings: Settings, data: Dataset) -> tuple[dict[str, str], tuple[str, ...]]:
     """For imbalanced classes, balanced accuracy and class weights where they are unset, and a note on that.
 
@@ -133,15 +119,14 @@ def _imbalance_defaults(settings: Settings, data: Dataset) -> tuple[dict[str, st
         metric_is_balanced
         and settings.class_weight is None
         and settings.learner.instance is None
-        and _all_take_class_weights(settings, data)
+        and supports_class_weight(settings.learner.estimator(data.task))
     ):
         added["class_weight"] = "balanced"
+    rarest = f" and {counts.min() / counts.sum():.1%} are {str(data.classes[counts.argmin()])!r}"
+    rarest = rarest if data.n_classes > 2 else ""
+    keys = ", ".join(f"{key}={value}" for key, value in added.items())
     note = (
-        f"{counts.max() / counts.sum():.0%} of the rows are {str(data.classes[counts.argmax()])!r}, so each "
-        f"class is given equal weight ({', '.join(f'{key}={value}' for key, value in added.items())})."
+        f"{counts.max() / counts.sum():.0%} of the rows are {str(data.classes[counts.argmax()])!r}{rarest}, "
+        f"so each class is given equal weight ({keys})."
     )
     return added, (note,) if added else ()
-
-
-def _all_take_class_weights(settings: Settings, data: Dataset) -> bool:
-    return all(supports_class_weight(learner.estimator(data.task)) for learner in settings.learners)

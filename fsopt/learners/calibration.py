@@ -1,10 +1,10 @@
 """Probability calibration (Platt scaling and its multiclass form) that leaves predicted labels unchanged.
 
 The classifier's scores `s` are mapped to `softmax(slope * s + offsets)`, which is fitted to out-of-fold
-scores. The offsets undo class weights and give a rare class its true base rate. They would also change which
+scores. The offsets undo class weights and give every class its true base rate. They would also change which
 class is most probable, so each class gets the decision threshold `softmax(offsets)`: its probability when all
 scores are equal. The class with the largest ratio of probability to threshold is then the one that the
-classifier predicted. Without a rare class or class weights, the offsets are 0.
+classifier predicted.
 """
 
 from collections.abc import Callable
@@ -59,10 +59,12 @@ class Thresholded(ClassifierMixin, BaseEstimator):
 
 
 def with_thresholds(fitted: BaseEstimator, thresholds: Any) -> BaseEstimator:
-    """Wrap a fitted classifier so that it predicts with one threshold per class, unless all are equal."""
+    """A fitted classifier that predicts with these thresholds, one per class, in place of any it had."""
     thresholds = (np.asarray(thresholds) / np.sum(thresholds)).tolist()
-    if min(thresholds) == max(thresholds):
+    if hasattr(fitted, "thresholds_"):
+        fitted.thresholds_ = np.array(thresholds)
         return fitted
+    fitted = _without_thresholds(fitted)
     if len(thresholds) == 2:
         model = FixedThresholdClassifier(fitted, threshold=thresholds[1], response_method="predict_proba")
     else:
@@ -78,13 +80,19 @@ def threshold_of(model: Pipeline, positive: int) -> float | list[float]:
         return float(last.threshold if positive else 1 - last.threshold)
     if isinstance(last, Thresholded):
         return list(last.thresholds)
-    return 0.5 if (count := len(last.classes_)) == 2 else [1 / count] * count
+    count = len(last.classes_)
+    thresholds = getattr(last, "thresholds_", np.full(count, 1 / count))
+    return float(thresholds[positive]) if count == 2 else thresholds.tolist()
+
+
+def _without_thresholds(fitted: BaseEstimator) -> BaseEstimator:
+    return fitted.estimator_ if isinstance(fitted, FixedThresholdClassifier | Thresholded) else fitted
 
 
 def learner_of(model: Pipeline) -> BaseEstimator:
     """The fitted learner at the end of a model, without its calibration."""
     last = model[-1]
-    wrapped = last.estimator_ if isinstance(last, FixedThresholdClassifier | Thresholded) else last
+    wrapped = _without_thresholds(last)
     is_calibrated = isinstance(wrapped, StackingClassifier) and list(wrapped.named_estimators_) == ["learner"]
     return wrapped.estimators_[0] if is_calibrated else last
 
@@ -95,7 +103,6 @@ def calibrate(
     fit: Callable[[Dataset], Pipeline],
     inputs: Callable[[Dataset], Any],
     *,
-    move_thresholds: bool,
     seed: int,
 ) -> Pipeline:
     """Calibrate the probabilities of `model`, which is `fit(data)` and predicts from `inputs(data)`."""
@@ -109,7 +116,7 @@ def calibrate(
     y, weights = present.searchsorted(data.y[rows]), None if data.weights is None else data.weights[rows]
 
     links = [_logit_steps(eps, scores.shape[1]) for eps in _EPSILONS] if method == "predict_proba" else [[]]
-    fits = [_fit_softmax(_class_scores(link, scores), y, weights, offsets=move_thresholds) for link in links]
+    fits = [_fit_softmax(_class_scores(link, scores), y, weights) for link in links]
     best = int(np.argmin([loss for loss, _, _ in fits]))
     _, slope, offsets = fits[best]
     final = make_pipeline(*links[best], _softmax_step(slope, offsets))
@@ -159,7 +166,7 @@ def _class_scores(steps: list[BaseEstimator], scores: np.ndarray) -> np.ndarray:
 
 
 def _fit_softmax(
-    scores: np.ndarray, y: np.ndarray, weights: np.ndarray | None, *, offsets: bool
+    scores: np.ndarray, y: np.ndarray, weights: np.ndarray | None
 ) -> tuple[float, float, np.ndarray]:
     """Minimise the log loss of `softmax(slope * scores + offsets)`. Returns (loss, slope, offsets)."""
     n_rows, n_classes = scores.shape
@@ -178,7 +185,7 @@ def _fit_softmax(
         gradient = np.r_[(residuals * centred).sum() / std, residuals.sum(axis=0)]
         return -weights @ (targets * log_proba).sum(axis=1), gradient
 
-    bounds = [_SLOPE_BOUNDS, *[(None, None) if offsets else (0, 0)] * n_classes]
+    bounds = [_SLOPE_BOUNDS, *[(None, None)] * n_classes]
     result = minimize(loss, np.r_[1.0, np.zeros(n_classes)], jac=True, bounds=bounds, tol=1e-12)
     return float(result.fun), float(result.x[0] / std), result.x[1:]
 

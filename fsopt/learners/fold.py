@@ -12,11 +12,15 @@ The module may have a second entry point, which handles all leave-one-out splits
     def left_out_predictor(estimator, fold, left_out: LeftOut, response, tuned) -> Predictor | None
 
 There `X_train` and `X_test` are both the whole table, and each row is predicted from all other groups.
+
+A learner that chooses its parameters itself, in place of a grid, has one more:
+
+    def tuner(estimator, folds, y_tests, test_weights) -> Tuner
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -29,6 +33,16 @@ Response = Literal["prediction", "rank", "probability"]
 # (candidates, columns), and no mask is empty. `params` maps each tuned hyperparameter to an array of shape
 # (candidates,), and is empty if the estimator's values apply.
 Predictor = Callable[[np.ndarray, Mapping[str, np.ndarray]], np.ndarray]
+
+
+class Tuner(Protocol):
+    def __call__(
+        self, masks: np.ndarray, *, thorough: bool, start: dict[str, Any] | None = None
+    ) -> tuple[dict[str, Any], list[np.ndarray]]:
+        """The best parameters for a mask per fold, and each fold's test probabilities or predicted values.
+
+        The search starts from `start`, or else from the result of the last call.
+        """
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,3 +71,18 @@ def in_batches(
     """Call `predict` on `size` candidates at a time, and concatenate the outputs."""
     parts = (slice(start, start + size) for start in range(0, len(masks), size))
     return np.concatenate([predict(masks[s], {name: row[s] for name, row in params.items()}) for s in parts])
+
+
+def as_response(outputs: np.ndarray, response: Response, thresholds: np.ndarray | float = 1) -> np.ndarray:
+    """(rows, classes) probabilities in the form of `response`. Regression predictions stay as they are.
+
+    The predicted class is the one whose probability is the largest multiple of its threshold.
+    """
+    if outputs.ndim == 2 and response == "prediction":
+        return np.asarray((outputs / thresholds).argmax(axis=1))
+    return outputs[:, 1] if response == "rank" and outputs.shape[1:] == (2,) else outputs
+
+
+def n_inner_folds(n_rows: int) -> int:
+    """Above 600 rows, 3-fold validation is as reliable as 5-fold, and twice as fast."""
+    return 5 if n_rows <= 600 else 3

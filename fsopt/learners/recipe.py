@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from sklearn import preprocessing
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
-from sklearn.compose import ColumnTransformer, TransformedTargetRegressor, make_column_transformer
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -97,9 +97,11 @@ class Recipe:
             if boosters.uses_early_stopping(model):
                 boosters.fit_with_early_stopping(model, X, replace(data, weights=weights))
             else:
-                model.fit(
-                    X, data.labels, **{} if weights is None else {str(sample_weight_key(model)): weights}
-                )
+                by_row: dict[str, Any] = {} if weights is None else {str(sample_weight_key(model)): weights}
+                if self.kind.takes_raw_table:  # it cross-validates within `fit`
+                    prefix = "learner__" if isinstance(model, Pipeline) else ""
+                    by_row |= {f"{prefix}groups": data.groups, f"{prefix}times": data.times}
+                model.fit(X, data.labels, **by_row)
 
     def pipeline(self, data: Dataset, params: Mapping[str, Any]) -> Pipeline:
         """An unfitted scikit-learn pipeline for the features of `data`, to be fitted on `inputs(data)`.
@@ -111,15 +113,8 @@ class Recipe:
     def fitted(self, data: Dataset, params: Mapping[str, Any], *, named: bool = False) -> Pipeline:
         """Build the pipeline and fit it on `inputs(data)`, or on the DataFrame `data.frame()` if `named`."""
         model = self.pipeline(data, params)
-        X = data.frame() if named else self.inputs(data)
-        if not self.kind.blends:
-            self.fit(model, X, data)
-            return model
-        # Replace the blend by the plain scikit-learn model that it builds, which needs array input.
-        if named and model[0] == "passthrough":
-            model.set_params(prepare=make_column_transformer(("passthrough", list(range(data.n_features)))))
-        self.fit(model, X, data)
-        return model.set_params(learner=model[-1].plain_)
+        self.fit(model, data.frame() if named else self.inputs(data), data)
+        return model
 
     def inputs(self, data: Dataset) -> Any:
         if self.encoding != "native":
@@ -131,6 +126,8 @@ class Recipe:
         numeric = make_pipeline(*clone(self.numeric_steps)) if self.numeric_steps else "passthrough"
         if self.encoding == "native":
             return self._frame_transformer(data, numeric) if self.typed_frame else "passthrough"
+        if self.kind.takes_raw_table:
+            return "passthrough"
         nearly_empty = self._nearly_empty(data, train)
         if not (data.categorical | nearly_empty).any():
             return numeric
@@ -190,7 +187,8 @@ class Recipe:
         """Fit the preprocessing on `train`. Returns X_train, X_test and each column's feature index."""
         inputs = self.inputs(data)
         feature_of = np.lexsort((self._nearly_empty(data, train), data.categorical))
-        feature_of = np.arange(data.n_features) if self.encoding == "native" else feature_of
+        if self.encoding == "native" or self.kind.takes_raw_table:
+            feature_of = np.arange(data.n_features)
         X_train, X_test = take_rows(inputs, train), take_rows(inputs, test)
         complete = not np.isnan(data.X).any()  # then the imputer is skipped, to save time
         steps = [step for step in self.numeric_steps if not (complete and _fills_nan(step))]
@@ -215,8 +213,9 @@ class Recipe:
         if self.balanced:
             _equalise_priors(estimator, data.y)
         if self.encoding == "codes":
-            categorical = np.sort(data.categorical).tolist()  # preprocessing puts the numeric columns first
-            estimator.set_params(**{str(self.kind.categories): categorical})
+            # Preprocessing puts the numeric columns first.
+            categorical = data.categorical if self.kind.takes_raw_table else np.sort(data.categorical)
+            estimator.set_params(**{str(self.kind.categories): categorical.tolist()})
         if self.column_view is not None:
             absent = set(self.column_view.absent).difference(data.names)
             rename = safe_name if self._needs_safe_names else str

@@ -27,7 +27,8 @@ class LearnerKind:
     refit_rows: int = 1_000_000  # the maximum number of rows on which the final model is fitted
     test_rows: int | None = None  # the maximum number of test rows per fold, if it is slow to predict
     kernel: str | None = None  # the module in `fsopt.learners` that has its `predictor`
-    blends: bool = False  # whether `scoring.blending` chooses its parameters instead of a grid search
+    takes_raw_table: bool = False  # whether it imputes, scales and encodes for itself
+    has_importances: bool = True  # False if it is known to have neither importances nor coefficients
     calibrated: bool = False  # whether its probabilities are already calibrated
     package: str | None = None  # the optional package that provides it, which makes it an external estimator
 
@@ -38,13 +39,14 @@ _LEAF = {"min_samples_leaf": Range(low=1, high=32, log=True, integer=True)}
 LEARNERS = {
     "blend": LearnerKind(
         "blend",
-        "fsopt.learners.blend.model.BlendClassifier",
-        "fsopt.learners.blend.model.BlendRegressor",
+        "fsopt.learners.blend.estimator.BlendClassifier",
+        "fsopt.learners.blend.estimator.BlendRegressor",
         categories="categorical",
         standardise=False,
         search_rows=20_000,
-        kernel="blend",
-        blends=True,
+        kernel="blend.search",
+        takes_raw_table=True,
+        has_importances=False,
         calibrated=True,
     ),
     "svm": LearnerKind(
@@ -69,12 +71,14 @@ LEARNERS = {
         refit_rows=100_000,
         test_rows=10_000,
         kernel="knn",
+        has_importances=False,
     ),
     "bayes": LearnerKind(
         "naive Bayes",
         "sklearn.naive_bayes.GaussianNB",
         ranges={"var_smoothing": Range(low=1e-9, high=1, log=True)},
         kernel="bayes",
+        has_importances=False,
     ),
     "c45": LearnerKind("C4.5", "fsopt.learners.c45.C45Classifier", categories="categorical", ranges=_LEAF),
     "tree": LearnerKind(
@@ -116,6 +120,7 @@ LEARNERS = {
         },
         search_rows=20_000,
         kernel="boosting",
+        has_importances=False,
     ),
     "lightgbm": LearnerKind(
         "LightGBM", "lightgbm.LGBMClassifier", "lightgbm.LGBMRegressor", package="lightgbm"

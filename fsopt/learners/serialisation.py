@@ -38,6 +38,8 @@ def build_estimator(path: str, params: dict[str, Any]) -> BaseEstimator:
         estimator: BaseEstimator = cls(**values)
         if hasattr(estimator, "_parameter_constraints"):
             estimator._validate_params()
+        elif hasattr(estimator, "check_params"):
+            estimator.check_params()
     except TypeError as error:
         raise InputError(str(error)) from error
     return estimator

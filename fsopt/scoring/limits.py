@@ -23,7 +23,7 @@ def build_constraints(
     keep: Iterable[str],
     drop: Iterable[str],
     min_features: int,
-    max_features: int | None,
+    max_features: float | None,
     costs: Mapping[str, float],
     max_cost: float | None,
     bundles: Mapping[str, Iterable[str]],
@@ -40,7 +40,7 @@ def build_constraints(
     available = int((~dropped).sum())
     if min_features > available:
         raise InputError(f"min_features is {min_features}, but {data.name} has {available} to choose from.")
-    largest = max_features or available
+    largest = max(min_features, size_limit(max_features, available))
     if kept.sum() > largest:
         raise InputError(f"max_features is {largest}, but `keep` with its bundles has {kept.sum()} features.")
     constraints = replace(
@@ -53,6 +53,13 @@ def build_constraints(
     ).restrict_to(~dropped)
     check_feasible(constraints)
     return ~dropped, constraints
+
+
+def size_limit(max_features: float | None, n_features: int) -> int:
+    """`max_features` as a count. A fraction is rounded down, but to no less than one feature."""
+    if isinstance(max_features, float):
+        return max(1, int(round(max_features * n_features, 9)))
+    return max_features or n_features
 
 
 def as_settings(constraints: Constraints, names: list[str]) -> dict[str, Any]:

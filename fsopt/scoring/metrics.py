@@ -1,12 +1,13 @@
 """The registry of metrics. Each entry holds a metric's formula and properties."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import get_scorer_names
 
 from fsopt.data.dataset import Dataset
@@ -18,6 +19,7 @@ from fsopt.scoring.formulas import GroundTruth
 Formula = Callable[[GroundTruth, np.ndarray], np.ndarray]
 Scorer = Callable[..., float]  # called with (model, X, y), as in scikit-learn
 
+_MIN_RARE_ROWS = 10
 _MIN_FOLD_ROWS = 10  # in a smaller fold, the variance of the target is too noisy to normalise errors by
 
 
@@ -33,6 +35,16 @@ def _has_every_class(truth: GroundTruth) -> bool:
     return bool(truth.class_totals.all())
 
 
+@dataclass
+class _Predicting(RegressorMixin, BaseEstimator):
+    """A model for a scorer to try, whose predictions are given."""
+
+    predictions: np.ndarray
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.predictions
+
+
 @dataclass(frozen=True)
 class Metric:
     """A metric. Higher is better, so an error is negated and its name starts with `neg_`."""
@@ -46,7 +58,7 @@ class Metric:
     defined: Callable[[GroundTruth], bool] = (
         _target_varies  # the score is NaN on rows for which this is false
     )
-    power: int = 0  # the metric is in the target's units raised to this power: 1 for MAE, 2 for MSE
+    power: int | None = 0  # it is measured in the target's units to this power; None if that is unknown
     weighs_classes: bool = False  # whether it is sensitive to rare classes, so class weights improve it
     standard: bool = False  # whether it is reported for every model
     # The rows over which it counts correct predictions. This determines how much one row can change the
@@ -70,7 +82,20 @@ class Metric:
 
     def unit(self, data: Dataset) -> float:
         """The metric's scale, from chance level to a perfect score: 1, except for errors in target units."""
-        return float(data.y.std() or 1) ** self.power
+        if self.power is not None or data.classes is not None:
+            return float(data.y.std() or 1) ** (self.power or 0)
+        # Nothing is known of the units, so measure the distance between those two scores.
+        truth, scores = GroundTruth.of(data), []
+        for predictions in (np.full(data.n_rows, data.y.mean()), data.y + 1e-9 * data.y.std()):
+            with suppress(Exception):  # a custom scorer may need more of a model than its predictions
+                model, X = _Predicting(predictions), data.X if data.original_X is None else data.original_X
+                scores.append(
+                    call_scorer(self.scorer, model, X, truth)
+                    if self.scorer
+                    else self(truth, predictions[None])[0]
+                )
+        distance = abs(scores[1] - scores[0]) if len(scores) == 2 else 0
+        return float(distance) if 0 < distance < np.inf else 1.0
 
     def needs_pooling(self, folds: Sequence[GroundTruth]) -> bool:
         """Whether some folds are too small to score alone, so that all predictions must be pooled."""
@@ -212,13 +237,13 @@ def get_metric(name: str) -> Metric:
     sklearn_metric = partial(Metric, name, name.replace("_", " "), partial(formulas.sklearn_scores, name))
     if any(part in name for part in ("log_loss", "brier", "roc_auc_ov", "top_k")):
         return sklearn_metric(response="probability", defined=_has_every_class)
-    return sklearn_metric("any", power=int(name in ("neg_median_absolute_error", "neg_max_error")))
+    return sklearn_metric("any", power=None)
 
 
 def find_metric(name_or_scorer: str | Scorer, data: Dataset) -> Metric:
     """The metric for a name or a scorer. Raises InputError if it does not apply to the dataset's task."""
     if callable(name_or_scorer):
-        return Metric("score", "score", task="any", scorer=name_or_scorer)
+        return Metric("score", "score", task="any", power=None, scorer=name_or_scorer)
     if not (metric := get_metric(name_or_scorer)).applies_to(data):
         kind = f"has {data.n_classes} classes" if data.n_classes else "is a regression table"
         others = [other.name for other in _ENTRIES if other.applies_to(data)]
@@ -226,6 +251,20 @@ def find_metric(name_or_scorer: str | Scorer, data: Dataset) -> Metric:
             f"metric {metric.name!r} does not suit {data.name}, which {kind}. {suggestion('', others)}"
         )
     return metric
+
+
+def has_rare_class(data: Dataset) -> bool:
+    """Whether some class has over twice the rows of the next smaller one. Accuracy then ignores the rare."""
+    totals = np.sort(np.bincount(data.y, data.weights, minlength=2))
+    is_gap = totals[1:] > 2 * totals[:-1]
+    # Beside two well-matched classes, one of a few stray rows is not enough to learn from.
+    return bool(is_gap[-1] or is_gap[totals[:-1] >= _MIN_RARE_ROWS].any())
+
+
+def default_metric(data: Dataset) -> str:
+    if data.classes is None:
+        return "r2"
+    return "balanced_accuracy" if has_rare_class(data) else "accuracy"
 
 
 def standard_metrics(data: Dataset) -> list[Metric]:

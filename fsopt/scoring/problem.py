@@ -29,6 +29,7 @@ class Selection:
     details: Mapping[str, Any] = field(default_factory=dict)  # plain JSON values, saved in the record
     params: Mapping[str, Any] = field(default_factory=dict)  # learner parameters not set by the genes
     front: Sequence[Candidate] = ()  # replaces the problem's Pareto front if given; cheapest first
+    order: Sequence[int] | np.ndarray = ()  # the features from best to worst, if the algorithm ranks them
 
 
 class Assessment(NamedTuple):
@@ -143,7 +144,7 @@ class Problem:
     def sample(self, count: int, rng: np.random.Generator, share: Any = None) -> np.ndarray:
         """Draw allowed masks that select each feature with probability `share`, or by `first_population`."""
         share = self.initial_shares(count, rng) if share is None else share
-        if np.isscalar(share):
+        if not np.ndim(share):
             share = min(share, self.constraints.largest_share)
         return self.repair(rng.random((count, self.n_features)) < share, rng)
 

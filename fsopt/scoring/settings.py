@@ -70,6 +70,16 @@ def _parse_inner_folds(value: Any) -> Any:
     raise InputError(f"expected a number from 2 to {_MAX_INNER_FOLDS:,}, or loo; got {value!r}.")
 
 
+def _count_or_fraction(value: Any) -> Any:
+    """As in scikit-learn, the integer 1 is one feature and the float 1.0 is all of them."""
+    if value is None or (isinstance(value, float | np.floating) and 0 < value <= 1):
+        return value and float(value)
+    try:
+        return TypeAdapter(Count).validate_python(value)
+    except ValueError:
+        raise InputError(f"expected a number of features, or a fraction up to 1.0; got {value!r}.") from None
+
+
 def _parse_costs(value: Any) -> Any:
     if value is not None and not hasattr(value, "items"):
         raise InputError(f"expected a cost for each column, such as {{age: 0, scan: 250}}; got {value!r}.")
@@ -125,6 +135,8 @@ class Settings(BaseModel):
     """Hyperparameter tuning: true for the default ranges, or a range for each parameter."""
     metric: MetricName = None
     """The metric that the search optimises. Unset: accuracy, or R2 for regression."""
+    threshold: float | None = Field(None, gt=0, lt=1)
+    """With two classes, the probability above which the final model predicts the positive one."""
     objective: Objective = "weighted"
     """How score and subset size combine into the fitness: score, weighted, reciprocal or adaptive."""
     wa: float = Field(0.99, ge=0)
@@ -145,8 +157,8 @@ class Settings(BaseModel):
     """Features that are never selected."""
     min_features: Count = 1
     """The minimum number of features in a subset."""
-    max_features: Count | None = None
-    """The maximum number of features in a subset."""
+    max_features: Annotated[int | float | None, BeforeValidator(_count_or_fraction)] = None
+    """The most features in a subset: a number, or a fraction of all such as 0.2."""
     costs: Costs = Field({})
     """A cost for each column (1 if not listed). The objective then penalises cost instead of size."""
     max_cost: float | None = Field(None, ge=0)
@@ -156,7 +168,9 @@ class Settings(BaseModel):
 
     @model_validator(mode="after")
     def _sizes_agree(self) -> Self:
-        if self.max_features is not None and self.max_features < max(self.min_features, len(set(self.keep))):
+        if isinstance(self.max_features, int) and self.max_features < max(
+            self.min_features, len(set(self.keep))
+        ):
             raise InputError(f"max_features is {self.max_features}: less than min_features or `keep` needs.")
         return self
 
@@ -177,13 +191,21 @@ class Settings(BaseModel):
         self.check_metric(self.find_metric(data), data)
         self.constraints(data)
         self.ranges(data, self.recipe(data))
-        if self.class_weight == "balanced" and data.n_classes and not self.is_default("class_weight"):
-            for learner in self.learners:
-                if not supports_class_weight(learner.estimator(data.task)):
-                    raise InputError(
-                        f"learner {learner.label} cannot weight classes. Remove class_weight and set "
-                        "`metric: balanced_accuracy`, or choose another learner."
-                    )
+        weighted = self.class_weight == "balanced" and data.n_classes and not self.is_default("class_weight")
+        if weighted and not supports_class_weight(self.learner.estimator(data.task)):
+            raise InputError(
+                f"learner {self.learner.label} cannot weight classes. Remove class_weight and set "
+                "`metric: balanced_accuracy`, or choose another learner."
+            )
+        if self.threshold is not None and data.n_classes != 2:
+            found = data.n_classes or "a regression target"
+            raise InputError(f"threshold needs two classes, and {data.name} has {found}. Remove it.")
+        if self.threshold and not (
+            self.learner.name or hasattr(self.recipe(data).estimator, "predict_proba")
+        ):
+            raise InputError(
+                f"threshold needs probabilities, which learner {self.learner.label} does not give."
+            )
 
     def check_metric(self, metric: Metric, data: Dataset) -> None:
         """Raise InputError if the metric needs probabilities and a learner has no `predict_proba`."""
@@ -226,7 +248,7 @@ class Settings(BaseModel):
         if not self.tune:
             return {}
         defaults = self.default_ranges(data, recipe)
-        if not (defaults or recipe.kind.blends or self.is_default("tune")):
+        if self.learner.is_external and not (defaults or self.is_default("tune")):
             raise InputError(f"tune: give ranges for {self.learner.label}, such as {{alpha: [0.1, 10]}}.")
         fixed = self.learner.explicit_params(recipe.estimator)
         if getattr(recipe.estimator, "kernel", None) == "linear":

@@ -10,14 +10,14 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-import sklearn
 from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.base import BaseEstimator
 
 from fsopt.data.dataset import Dataset, take_columns
 from fsopt.data.splits import Split
 from fsopt.errors import InputError
-from fsopt.learners.fold import Fold, Predictor, in_batches
+from fsopt.learners.fold import Fold, Predictor, Tuner, in_batches
+from fsopt.learners.global_config import default_sklearn_config
 from fsopt.learners.leave_one_out import left_out_groups, left_out_scaling
 from fsopt.learners.recipe import Recipe
 from fsopt.scoring.formulas import GroundTruth
@@ -47,14 +47,17 @@ class Validation:
         self.first_error: str | None = None
         self._tried = self._failed = 0  # counts of the candidates fitted with scikit-learn
         # Skip splits whose training target is constant, as can happen in early time-series folds.
-        self.splits = [(a, b) for a, b in splits if len(a) > 1 and len(b) and np.ptp(data.y[a])]
+        counted = np.ones(data.n_rows, dtype=bool) if data.weights is None else data.weights > 0
+        self.splits = [(a, b) for a, b in splits if len(b) and _varies(data.y[a[counted[a]]])]
         if not self.splits:
             raise InputError(
                 f"{data.name}: too few rows to cross-validate ({data.n_rows} samples); "
                 "a fold's training rows would hold one class or value only."
+                + ("" if counted.all() else " Rows of weight 0 do not count.")
             )
         self.fold_scorer = FoldScorer(metric, data, [test for _, test in self.splits])
 
+    @default_sklearn_config()
     def __call__(self, masks: np.ndarray, params: Params) -> np.ndarray:
         """Return (candidates, folds) scores: NaN where the metric is undefined, FAILED where a fit raises.
 
@@ -91,9 +94,8 @@ class Validation:
         if self.n_jobs == 1 or len(masks) == 1:
             return self.fold_scorer([predict(masks, params) for predict in self.predictors])
         tasks = (delayed(predict)(masks, params) for predict in self.predictors)
-        return self.fold_scorer(
-            Parallel(self.n_jobs, require="sharedmem")(tasks)
-        )  # threads preserve warm starts
+        # Threads, unlike processes, preserve the predictors' warm starts.
+        return self.fold_scorer(Parallel(self.n_jobs, require="sharedmem")(tasks))
 
     def score_with_estimator(self, masks: np.ndarray, params: Params) -> np.ndarray:
         """Score candidates by fitting the scikit-learn estimator."""
@@ -150,6 +152,23 @@ class Validation:
                 return None
             predictors.append(predictor)
         return predictors
+
+    @property
+    def tunes_itself(self) -> bool:
+        return self.recipe.kind.kernel is not None and hasattr(self._kernel, "tuner")
+
+    @cached_property
+    def tuner(self) -> Tuner | None:
+        """The learner's way to choose its parameters on these splits, if it has one in place of a grid."""
+        if not self.tunes_itself:
+            return None
+        truth = self.fold_scorer.pooled_truth
+        return self._kernel.tuner(
+            self.recipe.learner(self.data, {}),
+            (self.fold(*split)[0] for split in self.splits),
+            [fold.y for fold in self.fold_scorer.fold_truths],
+            np.ones(len(truth.y)) if truth.weights is None else truth.weights,
+        )
 
     @property
     def _kernel(self) -> ModuleType:
@@ -294,6 +313,10 @@ class _Fitter:
             yield model, take_columns(X_test, columns)
 
 
+def _varies(y: np.ndarray) -> bool:
+    return len(y) > 1 and bool(np.ptp(y))
+
+
 def _fit_in_memory(data: Dataset, splits: list[Split]) -> bool:
     """Whether every split's preprocessed data can be cached. Leave-one-out has a split for each row."""
     return 2 * len(splits) <= data.n_rows or len(splits) * data.X.size <= _MOST_PREPARED
@@ -301,6 +324,6 @@ def _fit_in_memory(data: Dataset, splits: list[Split]) -> bool:
 
 @contextmanager
 def ignore_warnings() -> Iterator[None]:
-    with warnings.catch_warnings(), sklearn.config_context(enable_metadata_routing=False):
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a convergence warning for every fit would flood the output
         yield

@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
 from fsopt import FeatureSelector
-from fsopt.algorithms.auto.twins import distinct
+from fsopt.algorithms.auto.duplicates import distinct_features
 from fsopt.algorithms.driver import search
 from fsopt.algorithms.registry import ALGORITHMS
 from fsopt.algorithms.resolve import resolve
@@ -119,7 +119,7 @@ def test_twins_are_those_that_comparing_every_pair_finds(seed, rows):
     for column in range(20):
         expected += [] if alike[column, expected].any() else [column]
     data = from_arrays(X, rng.normal(size=rows))
-    assert distinct(data, np.arange(20), rng).nonzero()[0].tolist() == expected
+    assert distinct_features(data, np.arange(20), rng).nonzero()[0].tolist() == expected
 
 
 def test_a_category_is_the_twin_of_its_code():
@@ -127,7 +127,7 @@ def test_a_category_is_the_twin_of_its_code():
     level, other = rng.integers(4, size=(2, 100))
     names = np.array(["none", "school", "college", "doctorate"])
     data = from_arrays(pd.DataFrame({"name": names[level], "code": level, "other": names[other]}), level > 1)
-    assert distinct(data, np.arange(3), rng).tolist() == [True, False, True]
+    assert distinct_features(data, np.arange(3), rng).tolist() == [True, False, True]
 
 
 def test_two_times_are_no_twins_if_the_span_between_them_matters():

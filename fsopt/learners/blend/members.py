@@ -1,226 +1,211 @@
-"""Fast stand-ins for the blend's members, on one fold and any subset of its columns.
+"""Fits the blend's three members to one set of training rows, on any subset of its features."""
 
-Predictions are (test rows, targets): a column for each class, or one for a quantity.
-"""
-
-from dataclasses import replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from functools import cache, cached_property, lru_cache
+from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
-from scipy.special import softmax
-from sklearn.linear_model import LogisticRegression
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 from fsopt.data.splits import systematic_sample
-from fsopt.learners.blend import rules
-from fsopt.learners.boosting import Booster
+from fsopt.learners.blend.model import (
+    Blend,
+    BoostedTrees,
+    KernelModel,
+    LinearModel,
+    Member,
+    TargetScale,
+    fourier_features,
+)
+from fsopt.learners.boosting.bins import Bins
+from fsopt.learners.boosting.booster import Booster, BoostingResult
+from fsopt.learners.encoding import Encoded, fit_encoder, supported_range
 from fsopt.learners.fold import Fold
-from fsopt.learners.linear import logistic
-from fsopt.learners.recipe import MAX_CATEGORIES
+from fsopt.learners.linear.solvers import logistic_solver, ridge_solver
 
-STAGE = 10  # trees between the predictions that a boosted fit keeps
-_CURVATURE = 1 / 8  # about p(1 - p): a logistic penalty, divided by it, shrinks least squares as much
-_JITTER = 1e-9  # of the diagonal: lets a singular matrix of products be factorised
-_LOWEST_EXPONENT = -20  # any lower, and the kernel's products turn subnormal and slow
-_FARTHEST = 1e30  # standard deviations that a test row may lie out; single precision holds little more
-_ABSENT = -1e3  # the logit of a class that the training rows lack
+STAGE = 10  # boosting keeps its predictions for the test rows after every so many trees
+_MIN_LEAF_ROWS = (5, 20)  # a leaf needs a thirtieth of the rows, within these limits
+_ROWS_PER_RANDOM_FEATURE = 8  # the kernel model gains little from more, and learns from a sample
+_PENALTY_ROWS = 800  # above this many rows the kernel's penalty grows in step with them
+_POSITIVE_FLOOR = 1e-3  # times its mean: the least prediction of a target that is never negative
 
 
-class Trees(NamedTuple):
-    stages: np.ndarray  # the predictions after every STAGE trees, and after all
-    importances: np.ndarray
-
-
-class Members:
-    """One fold, made ready for all three members."""
+class Training:
+    """A fold, encoded once. The methods take a mask over its features, and the blend's parameters."""
 
     def __init__(self, fold: Fold, seed: Any) -> None:
-        self.weights = np.ones(len(fold.y_train))
+        X, y, weights = fold.X_train, fold.y_train, np.ones(len(fold.y_train))
         if fold.weights is not None:
             used = fold.weights > 0
-            self.weights = fold.weights[used] / fold.weights[used].mean()
-            fold = replace(fold, X_train=fold.X_train[used], y_train=fold.y_train[used], weights=self.weights)
-        self.fold, self.seed, self.classifies = fold, seed, fold.classes is not None
-        self.n_rows, self.n_columns = fold.X_train.shape
-        self.codes = np.zeros(self.n_columns, bool) if fold.categorical is None else fold.categorical
-        targets = as_targets(fold.y_train, fold.classes)
-        self.prior = self.weights @ targets / self.n_rows  # the classes' shares, or the mean
-        self.centred = targets - self.prior
-        self.design, self.owners = self._design()
-        if not (self.codes.any() or np.isnan(fold.X_train).any() or np.isnan(fold.X_test).any()):
-            # Trees split the design just as well, so a wide table need not be held twice.
-            self.fold = replace(fold, X_train=self.design[: self.n_rows], X_test=self.design[self.n_rows :])
+            X, y, weights = X[used], y[used], fold.weights[used] / fold.weights[used].mean()
+        self.y, self.weights, self.classes, self.seed = y, weights, fold.classes, seed
+        self._scales, self._samples = dict[float, TargetScale](), dict[int, np.ndarray]()
+        targets = self.targets(0)
+        self.prior = np.zeros(1) if self.classes is None else weights @ targets / len(y)
+        categorical = np.zeros(X.shape[1], bool) if fold.categorical is None else fold.categorical
+        self.encoder, self.X = fit_encoder(X, categorical, targets, weights, seed)
+        self.X_test = self.encoder.transform(fold.X_test)
 
-    def _design(self) -> tuple[np.ndarray, np.ndarray]:
-        """The training and then the test rows as standardised numbers and indicators; each one's column."""
-        X, n_rows = np.concatenate([self.fold.X_train, self.fold.X_test]), self.n_rows
-        numbers = X[:, ~self.codes]
-        known = ~np.isnan(numbers)
-        numbers[~known] = 0
-        numbers -= known * (numbers[:n_rows].sum(axis=0) / known[:n_rows].sum(axis=0).clip(1))
-        varies = np.ptp(np.where(known[:n_rows], numbers[:n_rows], 0), axis=0) > 0
-        numbers /= np.where(varies, numbers[:n_rows].std(axis=0), np.inf)
-        numbers.clip(-_FARTHEST, _FARTHEST, out=numbers)
-        blocks, owners = [numbers], [(~self.codes).nonzero()[0]]
-        for column in self.codes.nonzero()[0]:
-            blocks.append(_indicators(np.nan_to_num(X[:, column], nan=-1), n_rows))
-            owners.append(np.full(blocks[-1].shape[1], column))
-        return np.concatenate(blocks, axis=1, dtype=np.float32), np.concatenate(owners)
+    def fit(self, mask: np.ndarray, params: Mapping[str, Any]) -> Blend:
+        """The blend, for a value of each parameter. It takes the encoded `columns(mask)`."""
+        offset, members = params["log_offset"], dict[str, Member]()
+        if params["linear"]:
+            members["linear"] = self.linear(mask, params["linear_arcsinh"], offset)(params["linear_penalty"])
+        if params["boosted"]:
+            result = self.boost(mask, params["trees"], params["leaves"], offset, keep_trees=True)
+            members["boosted"] = self._trees(mask, result)
+        if params["kernel"]:
+            model = self.kernel(mask, params["kernel_gamma"], params["kernel_features"], offset)(
+                params["kernel_penalty"]
+            )
+            members["kernel"] = self._with_logits(model, params["kernel_slope"], params["kernel_shift"])
+        weights = np.array([params[name] for name in members], float)
+        weights *= (1 - params["shrinkage"]) / weights.sum()
+        scale = self.target_scale(offset) if self.classes is None else None
+        return Blend(list(members.values()), weights, self.prior, scale, params["smearing"])
 
-    def columns(self, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The part of the design for these columns."""
-        return self.design[:, mask[self.owners]], self.owners[mask[self.owners]]
+    def columns(self, mask: np.ndarray) -> np.ndarray:
+        """The mask of the encoded columns of these features."""
+        return np.asarray(mask[self.encoder.feature_of])
+
+    def test_rows(self, mask: np.ndarray) -> Encoded:
+        return self.X_test.take(self.columns(mask))
+
+    def targets(self, log_offset: float, y: np.ndarray | None = None) -> np.ndarray:
+        """What the members should predict for `y`, by default that of the training rows."""
+        y = self.y if y is None else y
+        if self.classes is None:
+            return self.target_scale(log_offset).transform(y)[:, None]
+        return np.eye(len(self.classes))[y]
+
+    def _sample(self, size: int) -> np.ndarray:
+        if size not in self._samples:
+            self._samples[size] = systematic_sample(self.y, size, self.seed)
+        return self._samples[size]
+
+    def target_scale(self, log_offset: float) -> TargetScale:
+        if log_offset not in self._scales:
+            self._scales[log_offset] = self._fit_target_scale(log_offset)
+        return self._scales[log_offset]
+
+    def _fit_target_scale(self, log_offset: float) -> TargetScale:
+        """With `log_offset`, the logarithm's origin lies that many times the mean excess below the least."""
+        low, high = self._target_bounds
+        y, origin = self.y.clip(low, high), np.nan
+        if log_offset and high > low:
+            least = y.mean() - _round_up((y.mean() - y.min()) / y.std()) * y.std()
+            origin = least - log_offset * (y.mean() - least)
+            low = max(low, (least + origin) / 2)
+            y = np.log(y - origin)
+        mean = np.average(y, weights=self.weights)
+        return TargetScale(low, high, origin, mean, np.sqrt(self.weights @ (y - mean) ** 2 / len(y)) or 1)
 
     @cached_property
-    def kernel_rows(self) -> np.ndarray:
-        return systematic_sample(self.fold.y_train, rules.KERNEL_ROWS, self.seed)
+    def _target_bounds(self) -> tuple[float, float]:
+        low, high = (float(bound[0]) for bound in supported_range(np.sort(self.y)[None]))
+        mean, std = self.y.mean(), self.y.std() or 1
+        if low == high:  # nearly all rows have one value, so the others are what there is to learn
+            low, high = self.y.min(), self.y.max()
+        low, high = mean - _round_up((mean - low) / std) * std, mean + _round_up((high - mean) / std) * std
+        return max(low, _POSITIVE_FLOOR * mean) if self.y.min() >= 0 else low, high
+
+    def linear(self, mask: np.ndarray, arcsinh: bool, log_offset: float) -> Callable[[float], LinearModel]:
+        """Ridge or logistic regression, as a function of its penalty."""
+        X = (self.X.compressed if arcsinh else self.X.standardised)[:, self.columns(mask)].astype(float)
+        if self.classes is None:
+            solve = ridge_solver(X, self.targets(log_offset), self.weights)
+        else:
+            solve = logistic_solver(X, self.y, len(self.classes), self.weights)
+        return cache(lambda penalty: LinearModel(*solve(penalty), arcsinh))
+
+    def kernel(
+        self, mask: np.ndarray, gamma: float, n_random: int, log_offset: float
+    ) -> Callable[[float], KernelModel]:
+        """Kernel ridge regression on the targets or the classes' indicators, as a function of its penalty."""
+        rows, half = self._sample(_ROWS_PER_RANDOM_FEATURE * n_random), n_random // 2
+        X = self.X.compressed[:, self.columns(mask)][rows]
+        variance = float(X.var(axis=0).sum()) or 1
+        frequencies = _normal_draws(X.shape[1], half, self.seed) * np.float32(np.sqrt(2 * gamma / variance))
+        solve = ridge_solver(
+            fourier_features(X, frequencies), self.targets(log_offset)[rows], self.weights[rows]
+        )
+        # The features have `half` times the kernel as their inner product.
+        return lambda penalty: KernelModel(
+            frequencies, *solve(penalty * half * max(1, len(X) / _PENALTY_ROWS))
+        )
+
+    def _with_logits(self, model: KernelModel, slope: float, shift: float) -> KernelModel:
+        """For classes, the model whose logits are `slope * (fit - prior) + shift * log(prior)`."""
+        if self.classes is None:
+            return model
+        intercept = slope * (model.intercept - self.prior) + shift * log_shares(self.prior)
+        return KernelModel(model.frequencies, np.float32(slope) * model.coef, intercept)
+
+    def boost(
+        self, mask: np.ndarray, trees: int, leaves: int, log_offset: float, *, keep_trees: bool = False
+    ) -> BoostingResult:
+        """Gradient boosting, with the test rows' staged predictions and each encoded column's gain."""
+        y = self.targets(log_offset)[:, 0] if self.classes is None else self.y
+        estimator = (
+            HistGradientBoostingRegressor if self.classes is None else HistGradientBoostingClassifier
+        )(
+            learning_rate=0.1 if len(self.prior) <= 2 else 0.2,  # each class needs a tree per iteration
+            max_iter=trees,
+            max_leaf_nodes=leaves,
+            min_samples_leaf=int(np.clip(len(y) // 30, *_MIN_LEAF_ROWS)),
+            l2_regularization=1.0,
+            max_features=0.5,  # so that correlated columns all get a turn
+            early_stopping=False,
+            random_state=self.seed,
+        )
+        fold = Fold(self.X.binned, y, self.X_test.binned, self.classes, self.weights)
+        return Booster(estimator, fold).fit(
+            self.columns(mask), every=STAGE, bins=self._bins[0], keep_trees=keep_trees
+        )
 
     @cached_property
-    def _booster(self) -> Booster:
-        return Booster(rules.boosting(self.fold.X_train, self.codes, self.classifies, self.seed), self.fold)
+    def _bins(self) -> tuple[Bins, np.ndarray]:
+        """The bins for boosting, without those that no training row is in; and each bin's new number.
 
-    def boosted(self, mask: np.ndarray, trees: int, leaves: int) -> Trees:
-        fit = self._booster.fit(mask, every=STAGE, max_iter=trees, max_leaf_nodes=leaves)
-        return Trees(
-            softmax(fit.stages, axis=2) if self.classifies else fit.stages[..., None], fit.importances
+        That makes a column of few values cheap. An empty bin joins the nearest one that has rows.
+        """
+        binned = np.concatenate([self.X.binned, self.X_test.binned]).T
+        columns, numbers = np.arange(len(binned))[:, None], np.arange(1 + int(self.encoder.scaling.n_bins[0]))
+        is_used = np.zeros((len(binned), len(numbers)), bool)
+        is_used[columns, self.X.binned.T] = True
+        is_used[:, 0] = False  # the bin for missing values keeps its number
+        below = np.maximum.accumulate(np.where(is_used, numbers, -len(numbers)), axis=1)
+        above = np.minimum.accumulate(np.where(is_used, numbers, 3 * len(numbers))[:, ::-1], axis=1)[:, ::-1]
+        renumbered = (is_used.cumsum(axis=1) + (above - numbers < numbers - below)).clip(1).astype(np.uint8)
+        renumbered[:, 0] = 0
+        codes = np.ascontiguousarray(renumbered[columns, binned])
+        return Bins(codes, len(self.y), np.zeros(len(codes), bool)), renumbered
+
+    def _trees(self, mask: np.ndarray, result: BoostingResult) -> BoostedTrees:
+        parent, column, last_left, missing_goes_left, is_left = np.moveaxis(result.splits, -1, 0)
+        threshold = np.count_nonzero(self._bins[1][column] <= last_left[..., None], axis=-1) - 1
+        return BoostedTrees(
+            baseline=result.baseline,
+            output=np.resize(result.tree_outputs, len(parent)),
+            parent=parent.astype(np.min_scalar_type(-parent.shape[1] - 1)),
+            column=(self.columns(mask).cumsum() - 1)[column].clip(0),
+            threshold=threshold.clip(0).astype(np.uint8),
+            missing_goes_left=missing_goes_left > 0,
+            is_left=is_left > 0,
+            value=result.leaf_values,
         )
 
 
-class Linear:
-    """Ridge or logistic regression on some columns, for any penalty."""
-
-    def __init__(self, members: Members, mask: np.ndarray) -> None:
-        self._members, self._mask = members, mask
-        X, n_rows = self._centred()[0], members.n_rows
-        # With more columns than rows, the same model is fitted on as many coordinates as there are rows.
-        self._factor, self._scale = None, 1.0
-        if X.shape[1] > n_rows:
-            self._scale = X.shape[1] / n_rows
-            products = X @ X[:n_rows].T / self._scale
-            self._factor = _cholesky(products[:n_rows], _JITTER * (products[:n_rows].trace() or 1))
-            X = np.concatenate([self._factor, _solve_lower(self._factor, products[n_rows:].T).T])
-        self._train, self._test = X[:n_rows], X[n_rows:]
-
-    def predict(self, penalty: float) -> np.ndarray:
-        members, penalty = self._members, penalty / self._scale
-        if not members.classifies:
-            return self._test @ self._ridge(penalty)[0] + members.prior
-        if self._logistic is None:  # the training rows have one class
-            return np.tile(members.prior, (len(self._test), 1))
-        return self._logistic(np.ones((1, self._train.shape[1]), bool), {"C": np.array([1 / penalty])})[0]
-
-    def importances(self, penalty: float) -> np.ndarray:
-        """For each of the fold's columns, how much the least-squares fit would lose without it."""
-        members = self._members
-        penalty /= self._scale * (_CURVATURE if members.classifies else 1)
-        coefficients, factor = self._ridge(penalty)
-        if self._factor is not None:  # on so few rows, all coefficients are about equally uncertain
-            X, owners = self._centred()
-            coefficients = X[: members.n_rows].T @ _solve_lower(self._factor, coefficients, trans="T")
-            return np.bincount(owners, np.square(coefficients).sum(axis=1), members.n_columns)
-        owners, inverse = members.owners[self._mask[members.owners]], lapack.dtrtri(factor, lower=True)[0]
-        alone = np.square(coefficients).sum(axis=1) / np.square(inverse).sum(axis=0)
-        losses = np.bincount(owners, alone, members.n_columns)
-        explained = (coefficients * self._normal_equations[1]).sum()
-        noise = (members.weights @ np.square(members.centred).sum(axis=1) - explained) / members.n_rows
-        # A category's indicators go together, and each free one after the first has fitted some noise.
-        for column in (self._mask & members.codes).nonzero()[0]:
-            part, own = inverse[:, owners == column], coefficients[owners == column]
-            covariance = part.T @ part
-            free = len(covariance) - penalty * covariance.trace()
-            loss = (own * np.linalg.lstsq(covariance, own)[0]).sum()
-            losses[column] = max(0, loss - noise * max(0, free - 1))
-        return losses
-
-    def _centred(self) -> tuple[np.ndarray, np.ndarray]:
-        members = self._members
-        X, owners = members.columns(self._mask)
-        X = (np.arcsinh(X) if members.classifies else X).astype(float)
-        X -= members.weights @ X[: members.n_rows] / members.n_rows
-        return X, owners
-
-    @cached_property
-    def _normal_equations(self) -> tuple[np.ndarray, np.ndarray]:
-        roots = np.sqrt(self._members.weights)[:, None]
-        X = self._train * roots
-        return X.T @ X, X.T @ (self._members.centred * roots)
-
-    def _ridge(self, penalty: float) -> tuple[np.ndarray, np.ndarray]:
-        """The coefficients, and the Cholesky factor that gave them."""
-        products, sides = self._normal_equations
-        factor = _cholesky(products, penalty)
-        return lapack.dpotrs(factor, sides, lower=True)[0], factor
-
-    @cached_property
-    def _logistic(self) -> Any:
-        fold = replace(self._members.fold, X_train=self._train, X_test=self._test, categorical=None)
-        return logistic.predictor(LogisticRegression(), fold, "probability", ["C"])
+def log_shares(shares: np.ndarray) -> np.ndarray:
+    """Their logarithms. That of a class without training rows is finite, but gives it no probability."""
+    return np.asarray(np.log(shares.clip(1e-300)))
 
 
-class Kernel:
-    """Kernel ridge regression on some columns, with the exact RBF kernel, for any penalty and gamma."""
-
-    def __init__(self, members: Members, mask: np.ndarray) -> None:
-        self._members, rows = members, members.kernel_rows
-        X = members.columns(mask)[0]
-        X = np.arcsinh(np.concatenate([X[rows], X[members.n_rows :]]))
-        X -= X[: len(rows)].mean(axis=0)
-        X /= np.sqrt(np.square(X[: len(rows)]).sum() / len(rows)) or 1
-        squares, ones = np.square(X).sum(axis=1, keepdims=True), np.ones_like(X[:, :1])
-        # Their product is minus the squared distances.
-        self._left, self._right = (
-            np.hstack([X, squares, ones]),
-            np.hstack([2 * X, -ones, -squares])[: len(rows)],
-        )
-        self._unit = members.centred.std() or 1  # keeps any target within single precision
-        self._sides = np.hstack([members.centred[rows] / self._unit, ones[: len(rows)]]).astype(np.float32)
-
-    def predict(self, penalty: float, gamma: float) -> np.ndarray:
-        """The least-squares fit. For classes, `linked` makes probabilities of it."""
-        members, n_rows = self._members, len(self._right)
-        kernel = self._left @ (self._right.T * np.float32(gamma))
-        np.exp(np.maximum(kernel, _LOWEST_EXPONENT, out=kernel), out=kernel)
-        known, new = kernel[:n_rows], kernel[n_rows:]
-        known.flat[:: n_rows + 1] += penalty / members.weights[members.kernel_rows]
-        _, solved, failed = lapack.sposv(known.T, self._sides, lower=True, overwrite_a=True)
-        if failed:
-            return np.tile(members.prior, (len(new), 1))
-        intercept = solved[:, :-1].sum(axis=0) / solved[:, -1].sum()
-        fit = new @ (solved[:, :-1] - solved[:, -1:] * intercept) + intercept
-        return fit.astype(float) * self._unit + members.prior
+def _round_up(deviations: float) -> float:
+    """To the next hundredth, so that a bound does not give a row's target away."""
+    return float(np.rint(100 * deviations + 1) / 100)
 
 
-def link_terms(fit: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """(3, rows, classes): the logits are the sum of these, times a slope, a shift and 1."""
-    shares = np.broadcast_to(shares, fit.shape)
-    return np.stack([fit - shares, np.log(np.where(shares > 0, shares, 1)), np.where(shares > 0, 0, _ABSENT)])
-
-
-def linked(fit: np.ndarray, shares: np.ndarray, slope: float, shift: float) -> np.ndarray:
-    """Probabilities from a least-squares fit to the classes' indicators."""
-    return np.asarray(softmax(np.tensordot([slope, shift, 1], link_terms(fit, shares), 1), axis=1))
-
-
-def as_targets(y: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
-    return y[:, None] if classes is None else np.eye(len(classes))[y]
-
-
-def _indicators(column: np.ndarray, n_train: int) -> np.ndarray:
-    """One for each of the training rows' categories. If they are too many, the rarest share the last."""
-    levels, counts = np.unique(column[:n_train], return_counts=True)
-    if len(levels) < MAX_CATEGORIES:
-        return np.asarray(column[:, None] == levels)
-    common = column[:, None] == levels[np.argsort(counts, kind="stable")[1 - MAX_CATEGORIES :]]
-    return np.column_stack([common, ~common.any(axis=1)])
-
-
-def _cholesky(products: np.ndarray, penalty: float) -> np.ndarray:
-    """The lower factor of the products with the penalty added to their diagonal."""
-    penalised = products.copy()
-    penalised.flat[:: len(products) + 1] += penalty
-    return lapack.dpotrf(penalised.T, lower=True, overwrite_a=True)[0]
-
-
-def _solve_lower(factor: np.ndarray, sides: np.ndarray, trans: str = "N") -> np.ndarray:
-    return solve_triangular(factor, sides, trans=trans, lower=True, check_finite=False)
+@lru_cache(4)
+def _normal_draws(n_columns: int, count: int, seed: Any) -> np.ndarray:
+    return np.random.default_rng(seed).standard_normal((n_columns, count), np.float32)

@@ -13,7 +13,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from fsopt.learners.boosting.bins import Bins, bin_fold
 from fsopt.learners.boosting.ensemble import STEP, Ensemble, boost
-from fsopt.learners.boosting.trees import new_tree
+from fsopt.learners.boosting.trees import SPLIT_FIELDS, new_tree
 from fsopt.learners.fold import Fold, Response
 from fsopt.learners.simd import aligned_zeros
 
@@ -34,6 +34,11 @@ class BoostingResult:
     stages: np.ndarray
     importances: np.ndarray  # (columns,) total split gain; 0 for a column that no split uses
     n_iter: int  # `max_iter`, unless it stopped early
+    # The trees, if they were asked for. An iteration has one for each output in `tree_outputs`.
+    splits: np.ndarray  # (trees, leaves, SPLIT_FIELDS), or -1 for a leaf that a tree lacks
+    leaf_values: np.ndarray  # (trees, leaves)
+    tree_outputs: np.ndarray
+    baseline: np.ndarray  # each output's raw prediction before the first tree
 
     def outputs(self, response: Response, stage: int = -1) -> np.ndarray:
         """The test rows' predictions, binary decision values or (rows, classes) probabilities."""
@@ -89,7 +94,13 @@ class Booster:
         return Bins(codes, n_train, categorical)
 
     def fit(
-        self, mask: np.ndarray, *, every: int | None = None, bins: Bins | None = None, **overrides: Any
+        self,
+        mask: np.ndarray,
+        *,
+        every: int | None = None,
+        bins: Bins | None = None,
+        keep_trees: bool = False,
+        **overrides: Any,
     ) -> BoostingResult:
         """Fit on the columns of `mask`. `overrides` may replace any parameter in `PER_FIT_PARAMS`.
 
@@ -113,6 +124,8 @@ class Booster:
             params["max_features"],
             self._seed,
         )
+        outputs = np.zeros(1, int) if self._present is None else self._present[int(n_classes <= 2) :]
+        leaf_values = np.zeros((keep_trees * max_iter * len(outputs), tree.max_leaves))
         val_weights = self._weights[self._val_rows]
         ensemble = Ensemble(
             tree=tree,
@@ -136,11 +149,16 @@ class Booster:
             stage_every=stage_every,
             stages=np.zeros((max_iter // stage_every + 1, n_classes, n_test)),
             n_test=n_test,
+            n_stored=leaf_values.size,
+            splits=np.full((*leaf_values.shape, SPLIT_FIELDS), -1, np.int32),
+            leaf_values=leaf_values,
         )
         n_iter = boost(ensemble) if self._present is None or n_classes > 1 else 1
         stages = ensemble.stages[: -(-n_iter // stage_every)]
         stages[-1] = raw[:, n_rows - n_test : n_rows]
-        return BoostingResult(self._with_all_classes(stages), tree.importances, n_iter)
+        baseline = self._with_all_classes(self._baseline[None, :, None]).ravel()
+        trees = ensemble.splits, leaf_values, outputs, baseline
+        return BoostingResult(self._with_all_classes(stages), tree.importances, n_iter, *trees)
 
     @cached_property
     def _baseline(self) -> np.ndarray:

@@ -6,9 +6,9 @@ import numpy as np
 
 from fsopt.learners.boosting.histograms import CELL, COUNT, GRADIENT, HESSIAN
 from fsopt.learners.boosting.splits import set_units
-from fsopt.learners.boosting.trees import Tree, grow_tree, reset_tree
+from fsopt.learners.boosting.trees import SPLIT_FIELDS, Tree, grow_tree, reset_tree
 from fsopt.learners.simd import WIDTH, absolute, load, maximum, offset, reduce_sum, store, where, zeros
-from fsopt.learners.structs import Doubles, Struct, entry_kernel, inline_kernel, inner_kernel
+from fsopt.learners.structs import Doubles, Ints32, Struct, entry_kernel, inline_kernel, inner_kernel
 
 STEP = WIDTH // 2  # float64 values per SIMD register
 _MIN_HESSIAN = 1e-3  # scikit-learn's `min_hessian_to_split`, required on each side of a split
@@ -47,10 +47,15 @@ class Ensemble(Struct):
     stages: Doubles  # (stages, classes, test rows)
     n_test: int
 
+    n_stored: int  # leaves in the next two, which hold the trees. 0 if the trees are not wanted
+    splits: Ints32  # (trees, leaves, SPLIT_FIELDS)
+    leaf_values: Doubles  # (trees, leaves)
+
 
 @entry_kernel
 def boost(ensemble: Ensemble) -> int:
     """Add the trees to `raw` and their gains to `tree.importances`. Returns the number of iterations."""
+    first_leaf = 0  # of the next tree, among those stored
     for iteration in range(ensemble.max_iter):
         if ensemble.n_classes > 1:
             _set_probabilities(ensemble)
@@ -60,7 +65,8 @@ def boost(ensemble: Ensemble) -> int:
             reset_tree(ensemble.tree)
             if _set_gradients(ensemble, k):
                 grow_tree(ensemble.tree)
-            _add_leaf_values(ensemble, offset(ensemble.raw, k * ensemble.stride))
+            _add_leaf_values(ensemble, offset(ensemble.raw, k * ensemble.stride), first_leaf)
+            first_leaf += ensemble.tree.max_leaves
         if (iteration + 1) % ensemble.stage_every == 0:
             _store_stage(ensemble, iteration // ensemble.stage_every)
     return ensemble.max_iter
@@ -137,10 +143,8 @@ def _set_gradients(ensemble: Ensemble, k: int) -> bool:
         store(gradients, row, g)
         store(hessians, row, h)
         sum_g, sum_h = sum_g + absolute(g), sum_h + h
-    if not (
-        reduce_sum(sum_h) >= _MIN_HESSIAN and 0 < reduce_sum(sum_g) < np.inf
-    ):  # a diverging fit gives NaN
-        return False
+    if not (reduce_sum(sum_h) >= _MIN_HESSIAN and 0 < reduce_sum(sum_g) < np.inf):
+        return False  # this covers the NaN of a diverging fit
     g_scale, h_scale = _QUANTISED_SUM / reduce_sum(sum_g), _QUANTISED_SUM / reduce_sum(sum_h)
     for row in range(n_train):
         cells[row * CELL + GRADIENT] = np.int32(np.rint(gradients[row] * g_scale))
@@ -153,7 +157,7 @@ def _set_gradients(ensemble: Ensemble, k: int) -> bool:
 
 
 @inner_kernel
-def _add_leaf_values(ensemble: Ensemble, raw: Doubles) -> None:
+def _add_leaf_values(ensemble: Ensemble, raw: Doubles, first_leaf: int) -> None:
     """Add each leaf's value, a Newton step from the unquantised gradients, to its rows' raw predictions."""
     tree, gradients, hessians = ensemble.tree, ensemble.gradients, ensemble.hessians
     rows = tree.rows
@@ -163,6 +167,10 @@ def _add_leaf_values(ensemble: Ensemble, raw: Doubles) -> None:
             g, h = g + gradients[rows[k]], h + hessians[rows[k]]
         # As in scikit-learn, a tree that is only a root adds nothing.
         step = -ensemble.learning_rate * g / (h + ensemble.l2 + _TINY) if tree.n_leaves > 1 else 0.0
+        if first_leaf < ensemble.n_stored:
+            ensemble.leaf_values[first_leaf + leaf] = step
+            for at in range(leaf * SPLIT_FIELDS, (leaf + 1) * SPLIT_FIELDS):
+                ensemble.splits[first_leaf * SPLIT_FIELDS + at] = tree.splits[at]
         for part in range(2 * leaf, 2 * leaf + 2):
             for k in range(tree.starts[part], tree.stops[part]):
                 raw[rows[k]] += step

@@ -28,6 +28,9 @@ from fsopt.learners.structs import Bytes, Doubles, Ints, Ints32, Struct, inline_
 
 # Knuth's 64-bit linear congruential generator, which samples the features for each split (`max_features`).
 _MULTIPLIER, _INCREMENT = 6364136223846793005, 1442695040888963407
+# The parent leaf, the column, the last bin on the left, whether missing values go left, and whether the new
+# leaf is the left one.
+SPLIT_FIELDS = 5
 
 
 class Tree(Struct):
@@ -64,6 +67,7 @@ class Tree(Struct):
     gains: Doubles
     lanes: Ints
     thresholds: Ints
+    splits: Ints32  # (leaves, SPLIT_FIELDS): the split that made it
 
 
 def new_tree(
@@ -98,6 +102,7 @@ def new_tree(
         rows=np.zeros(n_rows + PREFETCH, np.int32),
         right_rows=np.empty(n_rows, np.int32),
         sums=np.zeros(max_leaves * CELL),
+        splits=np.zeros(max_leaves * SPLIT_FIELDS),
         **{name: np.zeros(2 * max_leaves) for name in ("starts", "stops")},
         **{
             name: np.zeros(max_leaves)
@@ -228,6 +233,9 @@ def _apply_split(tree: Tree, leaf: int, new: int) -> None:
             tree.stops[kept], tree.starts[moved], tree.stops[moved] = middle, middle, stop
         else:
             tree.starts[kept], tree.starts[moved], tree.stops[moved] = middle, start, middle
+    split = offset(tree.splits, new * SPLIT_FIELDS)
+    split[0], split[1], split[2] = leaf, column, abs(tree.thresholds[leaf])
+    split[3], split[4] = goes_left[MISSING_BIN], not left_is_larger
     tree.importances[column] += tree.gains[leaf] * tree.gain_unit
     tree.depths[leaf] = tree.depths[new] = tree.depths[leaf] + 1
     tree.scores[leaf] = tree.scores[new] = tree.gains[leaf] = tree.gains[new] = 0

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from sklearn import config_context
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.pipeline import Pipeline
 from threadpoolctl import threadpool_limits
@@ -80,7 +79,6 @@ def _try_format(learner: Learner, fmt: InputFormat, data: Dataset, scale: Scale 
         suppress(Exception),
         threadpool_limits(1, "openmp"),
         warnings.catch_warnings(action="ignore"),
-        config_context(enable_metadata_routing=False),
     ):
         limit_threads_and_output(recipe.estimator, one_thread=True)
         model = recipe.fitted(data, {})

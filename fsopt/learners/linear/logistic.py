@@ -4,7 +4,7 @@ Candidates give similar training logits, so each fit is warm-started from a quad
 loss around an earlier candidate's logits. A predictor stores those, so it is not thread-safe.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from inspect import signature
 from typing import Any
@@ -45,6 +45,7 @@ from fsopt.learners.simd import WIDTH, aligned_zeros
 # liblinear penalises the intercept, and the stochastic solvers seldom reach the optimum.
 _SOLVERS = ("auto", "lbfgs", "newton-cg", "newton-cholesky")
 _MAX_TOL, _MIN_TOL = 1e-4, 1e-6  # scikit-learn's default, and the tightest that float32 allows
+_SOLVER_TOL = 2e-5  # tight enough to find a signal in the difference of two collinear columns
 _MIN_MAX_ITER = 100  # scikit-learn's default. A lower `max_iter` is meant to stop before convergence
 _MAX_SCALE = 100  # on columns with larger values, scikit-learn's solver stops far from the optimum
 _MAX_STORED = 2**20  # the maximum number of entries in the stored Hessians of all columns
@@ -79,6 +80,30 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
     warm_start = (last_logits, full_hessians, full_rhs, np.full(1, np.inf))
     decide = partial(_decision_function, *data, *dual, *warm_start, float(tolerance))
     return make_predictor(decide, lambda params: _alpha(estimator, params) / total, fold, present, response)
+
+
+def primal_solver(
+    X: np.ndarray, y: np.ndarray, n_classes: int, weights: np.ndarray
+) -> Callable[[float], tuple[np.ndarray, np.ndarray]]:
+    """A function from the penalty, 1 / C, to the (columns, classes) coefficients and the classes' intercepts.
+
+    Each fit starts from the one before. A class without rows gets the intercept -inf.
+    """
+    present, is_class = class_indicators(Fold(X, y, X[:0], None))
+    shares = weights / weights.sum()
+    means = shares @ X
+    Xt = pad_rows(np.vstack([(X - means).T, np.ones(len(X))]), np.float32)
+    norm_weights, targets = pad_rows(shares[None], np.float32)[0], pad_rows(is_class * shares, np.float32)
+    logits = aligned_zeros(targets.shape, np.float32)
+
+    def solve(penalty: float) -> tuple[np.ndarray, np.ndarray]:
+        coef = np.zeros((len(Xt), n_classes))
+        if len(present) > 1:
+            fitted = _fit(Xt, norm_weights, targets, penalty / weights.sum(), _SOLVER_TOL, logits)
+            coef[:, present[-len(targets) :]] = fitted[:, : len(Xt)].T
+        return coef[:-1], np.where(np.isin(range(n_classes), present), coef[-1] - means @ coef[:-1], -np.inf)
+
+    return solve
 
 
 def _alpha(estimator: Any, params: Mapping[str, np.ndarray]) -> Any:
@@ -185,6 +210,20 @@ def _decision_function(
         if full_rhs.size and age[0] >= _REFRESH_AFTER * len(Xt) ** 2:
             _store_quadratic_model(Xt, weights, targets, last_logits, full_hessians, full_rhs)
             age[0] = 0
+
+
+@kernel
+def _fit(
+    Xt: np.ndarray, weights: np.ndarray, targets: np.ndarray, penalty: float, tol: float, logits: np.ndarray
+) -> np.ndarray:
+    """The coefficients for all rows of `Xt`. The search starts from `logits`, and overwrites them."""
+    active = np.arange(len(Xt)).astype(np.uint32)
+    if len(active) > MAX_HESSIAN_SIZE:
+        model = zero_hessians(np.int64(0), len(Xt) - 1, Xt), zero_matrix(len(targets), len(active), Xt)
+    else:
+        model = quadratic_model(Xt, active, weights, targets, logits)
+    minimise(Xt, active, weights, targets, penalty, tol, model[0], model[1], logits)
+    return model[1]
 
 
 @allocating_kernel
