@@ -21,6 +21,7 @@ from fsopt.errors import InputError
 from fsopt.experiment import runner, store
 from fsopt.experiment.plan import Plan
 from fsopt.experiment.record import Results
+from fsopt.experiment.rerun import rerun_files
 from fsopt.learners.global_config import default_sklearn_config
 from fsopt.progress import make_watcher
 from fsopt.report import notebook
@@ -216,7 +217,8 @@ def execute_plan(
     else:
         with store.lock_folder(folder):
             retabulate = partial(write_outputs, folder=folder, page=False)
-            results, _ = execute(folder, retabulate=retabulate, meanwhile=canvas.preload)
+            files = rerun_files(plan, folder)
+            results, _ = execute(folder, retabulate=retabulate, meanwhile=canvas.preload, files=files)
             tables = write_outputs(results, folder)
     for line in job_notes(Study(results)):
         watcher.notice(line)

@@ -74,7 +74,7 @@ class Progress(Watcher):
         if done.failure is None:
             self._seconds[assignment.method.entry].append(done.seconds)
             searching = done.records[0].seconds / done.cpu_seconds if done.cpu_seconds else 1
-            self._outside_search.append(done.seconds * (1 - searching))
+            self._outside_search.append(done.seconds * max(0, 1 - searching))
         else:
             self._failed += len(assignment.jobs) or 1
             self.notice(f"{assignment.method.label} on {assignment.method.dataset} failed: {done.failure}")

@@ -28,7 +28,7 @@ def run(document: Document, out: Path | None, jobs: int | None, scheduler: str |
     click.echo(tables)
     progress.notice(f"Saved in {folder}. For the figures, open {folder / 'report.html'}")
     if failures := results.manifest.failures:
-        progress.notice(f"{plural(len(failures), 'job')} failed. The same command tries again.")
+        progress.notice(f"{plural(len(failures), 'job')} failed. Run the same command to try them again.")
     return 1 if failures else 0
 
 
@@ -36,20 +36,21 @@ def _list_jobs(plan: Plan, folder: Path, progress: Progress, workers: int | None
     """Print each entry's jobs and their estimated run time."""
     records, waiting = runner.split_by_finished(plan, folder, progress)
     workers = runner.count_workers(workers, waiting)
-    forecasts = forecast(plan, waiting, workers, progress)
-    left, rows = Counter(assignment.method.entry for assignment in waiting), []
-    guessed = {names for names in left if names not in forecasts or not forecasts[names].timed}
+    searches = [assignment for assignment in waiting if not assignment.jobs[0].searched]
+    seconds, timed = forecast(plan, searches, workers, progress)
+    left, rows = Counter(assignment.method.entry for assignment in searches), []
     for entry in plan.manifest.entries:
         names = (entry.dataset, entry.algorithm, entry.protocol)
-        time = duration(forecasts[names].seconds * left[names]) if names in forecasts else ""
-        finished = sum(key in records for key in entry.jobs)
-        rows.append([*names, len(entry.jobs), finished, time + "?" * (names in guessed)])
-    headers = ["Dataset", "Algorithm", "Protocol", "Jobs", "Finished", "CPU time to go"]
-    click.echo(grid(headers, rows, texts=3))
-    if guessed:
-        click.echo(f"\n?: its trial failed or took over {TRIAL_SECONDS} s, so it may take much longer.")
+        time = duration(seconds[names] * left[names]) if names in seconds else ""
+        time += "?" * (names in left and names not in timed)
+        rows.append([*names, len(entry.jobs), sum(key in records for key in entry.jobs), time])
+    click.echo(
+        grid(["Dataset", "Algorithm", "Protocol", "Jobs", "Finished", "CPU time to go"], rows, texts=3)
+    )
+    if left.keys() - timed:
+        click.echo(f"\n?: no whole job finished in the {TRIAL_SECONDS} s of trials, so this is rough.")
     to_run = plural(sum(len(assignment.jobs) for assignment in waiting), "job")
     click.echo(f"\n{to_run} to run; {len(records):,} finished in {folder}.")
-    if times := [forecasts[assignment.method.entry].seconds for assignment in waiting if forecasts]:
+    if times := [seconds[assignment.method.entry] for assignment in searches if seconds]:
         total = f"{duration(max(sum(times) / workers, *times))} on {plural(workers, 'worker')}"
-        click.echo(f"Estimated time: {total}. A search that stops early takes less.")
+        click.echo(f"Estimated time: {total} ({duration(sum(times))} of CPU time).")

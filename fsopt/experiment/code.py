@@ -8,20 +8,23 @@ import re
 import sys
 import traceback
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, packages_distributions, version
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
 from fsopt import __version__, folders
+from fsopt.algorithms.registry import BRIDGES
 from fsopt.errors import InputError
 from fsopt.hashing import digest
 from fsopt.learners.registry import LEARNERS
 
 _COMPUTING = ("algorithms", "data", "experiment", "learners", "scoring")  # the packages that affect results
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "pandas")
+OBJECTS = "objects"  # stands among the versions for the functions and estimators passed as objects
 _IMPORT_PATH = re.compile(r"[^\W\d]\w*([.:]\w+)+")
 
 
@@ -55,21 +58,31 @@ def referenced_code(values: Any) -> tuple[dict[str, bytes], dict[str, str]]:
     sources: dict[str, bytes] = {}
     leaves = list(_leaves(values))
     objects = [leaf for leaf in leaves if callable(leaf) or hasattr(leaf, "fit")]
-    installed = {"objects": hashlib.sha256(cloudpickle.dumps(objects)).hexdigest()} if objects else {}
-    names = {leaf.lower() for leaf in leaves if isinstance(leaf, str)}
-    for package in filter(None, (kind.package for name, kind in LEARNERS.items() if name in names)):
-        if module := sys.modules.get(package):
-            installed[package] = module.__version__
-    for path in (leaf for leaf in leaves if isinstance(leaf, str) and _IMPORT_PATH.fullmatch(leaf)):
+    installed = {OBJECTS: hashlib.sha256(cloudpickle.dumps(objects)).hexdigest()} if objects else {}
+    texts = [leaf for leaf in leaves if isinstance(leaf, str)]
+    names = {text.partition(":")[0].strip().lower() for text in texts}
+    packages = {*names.intersection(BRIDGES), *(LEARNERS[name].package for name in names & LEARNERS.keys())}
+    for path in filter(_IMPORT_PATH.fullmatch, texts):
         top = re.split("[.:]", path)[0]
         if top == "fsopt" or top in sys.stdlib_module_names or not (module := sys.modules.get(top)):
             continue
         root = Path(next(iter(getattr(module, "__path__", ())), None) or module.__file__ or "").parent
         if root.name in ("site-packages", "dist-packages"):
-            installed[top] = str(getattr(module, "__version__", ""))
+            packages.add(top)
         else:
-            _collect_sources(root, path.replace(":", "."), sources)
-    return sources, installed
+            _collect_sources(root, path.replace(":", "."), sources, packages)
+    found = {name: _version(name) for name in sorted(filter(None, packages)) if name not in versions()}
+    return sources, installed | {name: number for name, number in found.items() if number}
+
+
+@cache
+def _version(package: str) -> str:
+    """The version of the installed distribution that provides a top-level package; empty if none does."""
+    if package in sys.stdlib_module_names:
+        return ""
+    with suppress(PackageNotFoundError):
+        return version(package)
+    return ", ".join(map(version, sorted(set(packages_distributions().get(package, ())))))
 
 
 def describe_error(error: BaseException) -> str:
@@ -91,9 +104,14 @@ def _leaves(value: Any) -> Iterator[Any]:
         yield value
 
 
-def _collect_sources(root: Path, dotted: str, sources: dict[str, bytes]) -> None:
-    """Add to `sources` the files under `root` that importing this name would run, and their imports."""
+def _collect_sources(root: Path, dotted: str, sources: dict[str, bytes], packages: set[Any]) -> None:
+    """Add to `sources` the files under `root` that importing this name would run, and their imports.
+
+    What is imported from elsewhere is added to `packages`.
+    """
     parts = dotted.split(".")
+    if not ((root / parts[0]).is_dir() or (root / f"{parts[0]}.py").is_file()):
+        packages.add(parts[0])
     stems = ["/".join(parts[: i + 1]) for i in range(len(parts)) if parts[0] != "fsopt"]
     for name in [stem + ending for stem in stems for ending in (".py", "/__init__.py")]:
         if name in sources or not (root / name).is_file():
@@ -104,4 +122,4 @@ def _collect_sources(root: Path, dotted: str, sources: dict[str, bytes]) -> None
                 level, module = getattr(node, "level", 0), getattr(node, "module", None)
                 base = (name.split("/")[:-level] if level else []) + ([module] if module else [])
                 for alias in node.names:
-                    _collect_sources(root, ".".join([*base, alias.name]), sources)
+                    _collect_sources(root, ".".join([*base, alias.name]), sources, packages)

@@ -10,7 +10,7 @@ from fsopt.algorithms.registry import Algorithm
 from fsopt.algorithms.resolve import Setup, resolve
 from fsopt.data.dataset import Dataset
 from fsopt.data.source import Source
-from fsopt.experiment.record import Protocol
+from fsopt.experiment.record import Marks, Protocol
 from fsopt.scoring.metrics import get_metric
 from fsopt.scoring.settings import AnyCase, OneOrMany, Settings
 
@@ -34,6 +34,7 @@ class Options(Keys):
     ] = ()
     published: str | None = None  # published results to compare with: a shipped paper's name, or a path
     baseline: str | None = None
+    marks: Annotated[Marks, AnyCase] = "verdicts"
 
 
 class Design(Keys):

@@ -1,79 +1,68 @@
-"""Estimates how long a plan's jobs will take, from a short trial run of each entry."""
+"""Estimates how long a plan's jobs will take, from trial runs of each entry's first job."""
 
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from fsopt.experiment.definition import Method
 from fsopt.experiment.job import Assignment
 from fsopt.experiment.plan import Plan
 from fsopt.experiment.record import Protocol
 from fsopt.experiment.runner import Watcher
-from fsopt.experiment.workers import AssignmentResult, run_locally
+from fsopt.experiment.workers import run_locally
 
-TRIAL_SECONDS = 15  # for all trials together, not counting compilation
-_TRIAL_DIVISOR = 50  # a long search's trial evaluates its number of candidates divided by this
-_MIN_CANDIDATES, _MAX_CANDIDATES = 100, 1500
+TRIAL_SECONDS = 30  # for all trials together, not counting compilation
+_TRIAL_DIVISOR = 200  # a short trial evaluates the search's number of candidates divided by this
+_MIN_CANDIDATES, _MAX_CANDIDATES = 100, 1000
 
-
-@dataclass(frozen=True)
-class Forecast:
-    seconds: float  # CPU time for one assignment
-    timed: bool  # False if its trial did not finish, so that it is extrapolated from the other trials
+EntryKey = tuple[str, str, Protocol]
 
 
 def forecast(
     plan: Plan, assignments: Sequence[Assignment], workers: int, watcher: Watcher
-) -> dict[tuple[str, str, Protocol], Forecast]:
-    """A forecast for each entry among the assignments; none at all if no trial finishes in time."""
+) -> tuple[dict[EntryKey, float], set[EntryKey]]:
+    """The CPU seconds of one assignment of each entry, and the entries that were timed on a whole job.
+
+    A short trial overestimates a search that stops early or meets the same subsets again. So whole jobs run
+    while time remains, and the other estimates are scaled by what those show.
+    """
     first = {assignment.method.entry: assignment for assignment in reversed(assignments)}
-    planned = {
-        entry: assignment.method.setup(plan.datasets[entry[0]], assignment.seed).settings.proposals()
-        for entry, assignment in first.items()
-    }
-    trials = sorted(
-        (_trial(assignment, planned[entry]) for entry, assignment in first.items()), key=lambda t: t.cost
-    )
-    seconds, deadline = {}, time.monotonic() + TRIAL_SECONDS
-    with closing(run_locally(trials, plan.datasets, workers)) as events:
+    whole = [replace(one, jobs=one.jobs[:1], diagnose=False) for one in first.values()]
+    whole.sort(key=lambda trial: trial.cost)
+    planned = {t: t.method.setup(plan.datasets[t.method.dataset], t.seed).settings.proposals() for t in whole}
+    shares = dict(_shorten(trial, n) for trial, n in planned.items() if n and n > _MIN_CANDIDATES)
+    timed, extrapolated, start = dict[EntryKey, float](), dict[EntryKey, float](), time.monotonic()
+    with closing(run_locally([*shares, *whole], plan.datasets, workers)) as events:
         for event in events:
             if isinstance(event, str):
                 watcher.notice(event)
-                deadline = time.monotonic() + TRIAL_SECONDS
-            elif event is not None:
+                start = time.monotonic()
+            elif event and event[1].failure:
+                method = event[0].method
+                watcher.notice(f"The trial of {method.label} on {method.dataset} failed: {event[1].failure}")
+            elif event:
                 trial, done = event
-                method = trial.method
-                if done.failure is None:
-                    entry = method.entry
-                    seconds[entry] = _extrapolate(done, method, planned[entry], first[entry])
-                else:
-                    watcher.notice(f"The trial of {method.label} on {method.dataset} failed: {done.failure}")
-            if time.monotonic() > deadline:
+                entry, search = trial.method.entry, done.records[0].seconds
+                seconds = search / shares.get(trial, 1) + (done.cpu_seconds - search) * len(first[entry].jobs)
+                (extrapolated if trial in shares else timed)[entry] = seconds
+            if time.monotonic() > start + TRIAL_SECONDS:
                 break
-    if not seconds:
-        return {}
-    rate = sum(seconds.values()) / sum(first[entry].cost for entry in seconds)
-    return {
-        entry: Forecast(seconds.get(entry, rate * assignment.cost), entry in seconds)
-        for entry, assignment in first.items()
-    }
+    estimates = _scaled({entry: one.cost for entry, one in first.items()}, extrapolated | timed)
+    for name in {one.method.name for one in first.values()}:
+        same = {entry: seconds for entry, seconds in extrapolated.items() if first[entry].method.name == name}
+        estimates |= same | _scaled(same, timed)
+    return estimates | timed, set(timed)
 
 
-def _extrapolate(done: AssignmentResult, tried: Method, planned: int | None, whole: Assignment) -> float:
-    """Extrapolate the time of the whole assignment from that of its trial."""
-    record = done.records[0]
-    search, rest = record.seconds, done.cpu_seconds - record.seconds
-    if planned and record.evaluations >= tried.given["max_evaluations"]:
-        search *= planned / record.evaluations
-    return search + rest * len(whole.jobs)
+def _scaled(estimates: dict[EntryKey, float], measured: dict[EntryKey, float]) -> dict[EntryKey, float]:
+    """The estimates, scaled so that they add up to the measurements where there are both; else nothing."""
+    both = estimates.keys() & measured.keys()
+    factor = sum(measured[entry] for entry in both) / (sum(estimates[entry] for entry in both) or 1)
+    return {entry: factor * seconds for entry, seconds in estimates.items()} if both else {}
 
 
-def _trial(assignment: Assignment, count: int | None) -> Assignment:
-    """The assignment cut down to its first job, and to a small budget if its candidate count is known."""
-    assignment = replace(assignment, jobs=assignment.jobs[:1], diagnose=False)
-    if count is None:
-        return assignment
-    budget = min(count, max(_MIN_CANDIDATES, count // _TRIAL_DIVISOR), _MAX_CANDIDATES)
-    method = replace(assignment.method, given=assignment.method.given | {"max_evaluations": budget})
-    return replace(assignment, method=method, cost=assignment.cost * budget / count)
+def _shorten(trial: Assignment, candidates: int) -> tuple[Assignment, float]:
+    """The trial with a small budget, and that budget's share of its `candidates`."""
+    budget = min(max(_MIN_CANDIDATES, candidates // _TRIAL_DIVISOR), _MAX_CANDIDATES)
+    method = replace(trial.method, given=trial.method.given | {"max_evaluations": budget})
+    return replace(trial, method=method), budget / candidates

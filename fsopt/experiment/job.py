@@ -18,6 +18,8 @@ from fsopt.experiment.scores import Scorer
 from fsopt.hashing import seeded_rng
 from fsopt.scoring.settings import Settings
 
+SEARCH_DIGITS = 16  # the keys of jobs that differ only in how the subset is scored start with the same digits
+
 
 @dataclass(frozen=True, eq=False)
 class Job:
@@ -29,6 +31,7 @@ class Job:
     run: int
     test: np.ndarray  # empty under `protocol: all_rows`
     as_given: bool  # whether it trains on all other rows, whatever their groups and times
+    searched: Record | None = None  # a saved record of the same search, scored with other learners or metrics
 
     def split(self, data: Dataset) -> splits.Split:
         return splits.training_rows(data, self.test, all_others=self.as_given), self.test
@@ -57,6 +60,9 @@ class Assignment:
     def _run(self, setup: Setup, data: Dataset) -> list[Record]:
         job = self.jobs[0] if self.jobs else None
         visible, inner, where = self._search_inputs(setup, data, None if selects_once(self.method) else job)
+        if job and job.searched:
+            scorer = Scorer(setup, data, _saved_outcome(job.searched, setup.settings, data), self.metrics)
+            return [self._job_record(job.searched, scorer, inner, job)]
         rng = setup.search_rng(*where, run=job.run if job else 0)
         outcome = driver.search(setup.algorithm, setup.settings, visible, inner, rng)
         record = self._search_record(setup.settings, data, outcome)
@@ -126,7 +132,8 @@ class Assignment:
             scored = scorer.on_test_rows(
                 job.split(scorer.data), job.repeat, job.fold, inspect=self.inspect, pool=self.pool
             )
-        front = zip(record.front, scored.front, strict=True)
+        scores = [point.score for point in record.front] if job.searched else scored.front
+        front = zip(record.front, scores, strict=True)
         return record.model_copy(
             update={
                 "key": job.key,
@@ -139,9 +146,24 @@ class Assignment:
                 "front": [point.model_copy(update={"score": score}) for point, score in front],
                 "tallies": scored.tallies,
                 "inspection": scored.inspection,
-                "notes": [*record.notes, *scored.notes],
+                "notes": [*record.notes[: len(record.notes) - record.scoring_notes], *scored.notes],
+                "scoring_notes": len(scored.notes),
             }
         )
+
+
+def _saved_outcome(record: Record, settings: Settings, data: Dataset) -> driver.Outcome:
+    """What scoring needs of a saved search. Its front has been scored already, so one point stands for it."""
+    fixed, mask = to_jsonable(settings.learner.params), np.isin(data.names, record.features)
+    params = {name: value for name, value in record.params.items() if (name, value) not in fixed.items()}
+    front = [driver.Point(mask, params, record.search_score, None)]
+    return driver.Outcome(
+        mask, params, record.fitness, record.search_score, front, 0, 0, 0, 0, record.history, {}, ()
+    )
+
+
+def job_key(search_hash: str, scoring_hash: str) -> str:
+    return (search_hash[:SEARCH_DIGITS] + scoring_hash)[: len(search_hash)]
 
 
 def selects_once(method: Method) -> bool:

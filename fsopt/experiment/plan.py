@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from fsopt.errors import InputError
 from fsopt.experiment import code
 from fsopt.experiment.definition import MAX_JOBS, DatasetEntry, Experiment, Method, Options
 from fsopt.experiment.folds import OuterFolds, outer_folds
-from fsopt.experiment.job import Assignment, Job, selects_once, to_jsonable
+from fsopt.experiment.job import Assignment, Job, job_key, selects_once, to_jsonable
 from fsopt.experiment.record import FORMAT, DatasetInfo, Entry, Manifest
 from fsopt.experiment.scores import evaluators
 from fsopt.hashing import array_digest, digest
@@ -67,19 +68,21 @@ def make_plan(experiment: Experiment, loaded: Mapping[str, Dataset] | None = Non
         label: _dataset_info(entry, folds[label], [setups[m] for m in setups if m.dataset == label], options)
         for label, entry in experiment.datasets.items()
     }
-    entries, assignments, modules = [], [], dict[str, bytes]()
+    entries, assignments, modules, versions = [], [], dict[str, bytes](), dict(code.versions())
     for method, setup in setups.items():
         outer, info = folds[method.dataset], infos[method.dataset]
         sources, installed = code.referenced_code([method.algorithm.function, method.given])
-        modules |= sources
+        modules, versions = modules | sources, versions | installed
         settings = to_jsonable(setup.settings.model_dump(by_alias=True))
         gene_order = list(setup.settings.tune) if isinstance(setup.settings.tune, dict) else []
-        entry_hash = digest(
-            [FORMAT, code.fingerprint(), sources, installed],
-            [options.seed, options.metrics, info.data_hash, outer.as_given, method.entry],
-            [method.name, settings, gene_order, method.columns],
+        search_code = code.referenced_code([method.algorithm.function, method.given | {"evaluate_with": ()}])
+        search_hash = digest(
+            [FORMAT, code.fingerprint(), *search_code],
+            [options.seed, info.data_hash, outer.as_given, method.entry],
+            [method.name, settings | {"evaluate_with": ()}, gene_order, method.columns],
         )
-        jobs = _jobs(entry_hash, method, outer, info.runs)
+        scoring_hash = digest(settings["evaluate_with"], options.metrics, sources, installed)
+        jobs = _jobs(search_hash, scoring_hash, method, outer, info.runs)
         entries.append(_entry(method, setup, outer.data, settings, jobs))
         base = Assignment(method, options.seed, options.metrics, _estimate_cost(method, setup, outer.data))
         diagnosed = method.algorithm.selects and method.algorithm.kind != "reduct" and not method.swept
@@ -90,12 +93,11 @@ def make_plan(experiment: Experiment, loaded: Mapping[str, Dataset] | None = Non
         config=experiment.config,
         datasets=list(infos.values()),
         entries=entries,
-        versions=code.versions(),
+        versions={name: number for name, number in versions.items() if name != code.OBJECTS},
     )
-    inputs = [
-        (entry.source.path, entry.design.splits, entry.design.test) for entry in experiment.datasets.values()
-    ]
-    return Plan(manifest, folds, assignments, modules, [path for paths in inputs for path in paths if path])
+    paper = Path(options.published or "") if folders.is_path_setting("published", options.published) else None
+    inputs = [(one.source.path, one.design.splits, one.design.test) for one in experiment.datasets.values()]
+    return Plan(manifest, folds, assignments, modules, list(filter(None, chain(*inputs, [paper]))))
 
 
 def _load_and_split(
@@ -143,11 +145,17 @@ def _resolve(
     return setups
 
 
-def _jobs(entry_hash: str, method: Method, outer: OuterFolds, runs: int) -> list[Job]:
+def _jobs(search_hash: str, scoring_hash: str, method: Method, outer: OuterFolds, runs: int) -> list[Job]:
     if method.protocol == "all_rows":  # no row is held out, so the folds of a repeat would all be the same
         outer = replace(outer, tests={(repeat, 0): np.arange(0) for repeat, _ in outer.tests})
     return [
-        Job(digest(entry_hash, where, run, test_hash), *where, run, test, outer.as_given)
+        Job(
+            job_key(digest(search_hash, where, run, test_hash), scoring_hash),
+            *where,
+            run,
+            test,
+            outer.as_given,
+        )
         for (where, test), test_hash in zip(outer.tests.items(), outer.test_hashes, strict=True)
         for run in range(runs)
     ]

@@ -11,6 +11,7 @@ from fsopt.scoring.history import History
 FORMAT = 1
 
 Protocol = Literal["nested", "holdout", "paper", "all_rows"]
+Marks = Literal["verdicts", "significance"]  # the symbols in the cells of a comparison
 
 
 class FrontPoint(BaseModel):
@@ -26,7 +27,7 @@ class FrontPoint(BaseModel):
 class Record(BaseModel, populate_by_name=True):
     """One finished job."""
 
-    key: str  # a hash of everything that the result depends on
+    key: str  # a hash of everything that the search depends on, then one of how its subset is scored
     dataset: str  # the entry's label
     algorithm: str  # the entry's label
     protocol: Protocol
@@ -52,6 +53,7 @@ class Record(BaseModel, populate_by_name=True):
     final_inspection: FinalInspection | None = Field(None, alias="final_answers")  # only in its final search
     tallies: dict[str, list[tuple[float, float, float]]] = {}  # only in a fold of `select`; see tally.py
     notes: list[str] = []
+    scoring_notes: int = 0  # how many of the notes, at the end, are on scoring and not on the search
 
 
 class DatasetInfo(BaseModel):
@@ -102,6 +104,7 @@ class Manifest(BaseModel):
     published: str | None  # a shipped paper's name, or the name of the user's file
     paper: dict[str, Any] | None = None  # the content of that file
     baseline: str | None = None  # the label of the entry that the others are compared with
+    marks: Marks = "verdicts"
     datasets: list[DatasetInfo]
     entries: list[Entry]
     failures: dict[str, str] = {}  # the cause, by job key

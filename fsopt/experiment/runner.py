@@ -1,6 +1,6 @@
 """Runs a plan in a results folder, reusing the jobs that have already finished there."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +9,7 @@ from joblib import cpu_count
 
 from fsopt.errors import InputError
 from fsopt.experiment import cluster, folds, store
-from fsopt.experiment.job import Assignment
+from fsopt.experiment.job import SEARCH_DIGITS, Assignment
 from fsopt.experiment.plan import Plan
 from fsopt.experiment.record import Manifest, Record, Results
 from fsopt.experiment.workers import AssignmentResult, Event, run_locally
@@ -40,12 +40,13 @@ def execute(
     extra: Sequence[Assignment] = (),
     retabulate: Callable[[Results], object] | None = None,
     meanwhile: Callable[[], object] | None = None,
+    files: Mapping[Path, str | bytes] | None = None,
 ) -> tuple[Results, list[AssignmentResult]]:
     """Run the plan's unfinished jobs and any `extra` assignments, and return the results of both.
 
     Call this inside `store.lock_folder(folder)`. A job that fails is listed in the manifest's `failures`. If
     the folder's tables show jobs that the plan does not have, `retabulate` rewrites them before any work.
-    `meanwhile` is called once, when the workers have started.
+    `meanwhile` is called once, when the workers have started. `files` are saved with the manifest.
     """
     watcher = watcher or Watcher()
     if scheduler is not None and workers is not None:
@@ -63,6 +64,8 @@ def execute(
             )
             retabulate(_results(manifest, records))
         store.save_manifest(folder, manifest)
+        for path, content in (files or {}).items():
+            store.write(path, content)
         if (folder / "splits.csv").resolve() not in map(Path.resolve, plan.inputs):
             store.write(folder / "splits.csv", folds.as_csv(plan.folds))
         watcher.started(assignments, len(records), workers)
@@ -87,19 +90,32 @@ def execute(
 def split_by_finished(
     plan: Plan, folder: Path, watcher: Watcher
 ) -> tuple[dict[str, Record], list[Assignment]]:
-    """The records that can be reused, by key, and the assignments for the other jobs."""
+    """The records that can be reused, by key, and the assignments for the other jobs.
+
+    A job whose search is saved under other learners or metrics gets an assignment that only scores it.
+    """
     records, assignments = {}, []
+    keys = {path.stem for path in folder.glob("jobs/*.json")}
+    saved = {key[:SEARCH_DIGITS]: key for key in sorted(keys)}
     for assignment in plan.assignments:
+        jobs = []
         for job in assignment.jobs:
+            record, key = None, job.key if job.key in keys else saved.get(job.key[:SEARCH_DIGITS], job.key)
             try:
-                if record := store.read_record(folder, job.key):
-                    records[job.key] = record
+                record = store.read_record(folder, key)
             except store.DamagedFileError:
-                watcher.notice(f"{folder / 'jobs' / job.key}.json is damaged; its job will run again.")
-        if jobs := tuple(job for job in assignment.jobs if job.key not in records):
-            assignments.append(
-                replace(assignment, jobs=jobs, diagnose=assignment.diagnose and jobs[0] is assignment.jobs[0])
-            )
+                watcher.notice(f"{folder / 'jobs' / key}.json is damaged; its job will run again.")
+            if record is None:
+                jobs.append(job)
+            elif record.key == job.key:
+                records[job.key] = record
+            else:
+                assignments.append(replace(assignment, jobs=(replace(job, searched=record),)))
+        if jobs:
+            diagnose = assignment.diagnose and jobs[0] is assignment.jobs[0]
+            assignments.append(replace(assignment, jobs=tuple(jobs), diagnose=diagnose))
+    if count := sum(bool(assignment.jobs[0].searched) for assignment in assignments):
+        watcher.notice(f"Scoring saved subsets again, without a new search: {count:,}.")
     return records, assignments
 
 

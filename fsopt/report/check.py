@@ -13,8 +13,8 @@ from fsopt.report.study import Scorecard, Study, caveats, group_by, partial_resu
 from fsopt.report.table import Column, Table
 from fsopt.report.verdict import LOWER_IS_BETTER
 
-REPRODUCED, BETTER, KNOWN = "reproduced", "better", "not reproduced (known)"
-MISSED, UNFINISHED, REACHED, UNDER = "NOT REPRODUCED", "UNFINISHED", "floor reached", "UNDER FLOOR"
+REPRODUCED, UNFINISHED, REACHED, UNDER = "reproduced", "UNFINISHED", "floor reached", "UNDER FLOOR"
+AHEAD, KNOWN, MISSED = "differs (ahead)", "differs (behind, known)", "DIFFERS (behind)"
 
 
 @dataclass(frozen=True)
@@ -48,14 +48,15 @@ def check(study: Study) -> CheckResult:
     problems = [partial] if (partial := partial_results_note(study.cards)) else []
     problems += [f"Cells not reproduced: {counts[MISSED]}."] if counts[MISSED] else []
     problems += [f"Mean fitness under its floor on data sets: {counts[UNDER]}."] if counts[UNDER] else []
-    summary = f"Of {len(cells)} published cells, {counts[REPRODUCED]} are reproduced, {counts[BETTER]} better"
-    summary += f" and {counts[MISSED] + counts[KNOWN]} not reproduced"
+    behind = counts[MISSED] + counts[KNOWN]
+    summary = f"Of {len(cells)} published cells, {counts[REPRODUCED]} are reproduced and "
+    summary += f"{counts[AHEAD] + behind} differ: {counts[AHEAD]} ahead, {behind} behind"
     summary += f" ({counts[KNOWN]} of them known)" if counts[KNOWN] else ""
     summary += f"; {counts[UNFINISHED]} figures are unfinished." if counts[UNFINISHED] else "."
     summary += f" Mean fitness reaches {counts[REACHED]} of {len(floors)} floors." if floors else ""
     limits = ", ".join(f"{limit:g} ({metric_title(name)})" for name, limit in paper.tolerances.items())
     notes = [
-        f"A cell is reproduced when ours is within {limits}.",
+        f"A cell is reproduced when ours is within {limits}; otherwise it differs.",
         *caveats(cards),
         *paper.budget_notes(cards),
     ]
@@ -69,20 +70,12 @@ def check(study: Study) -> CheckResult:
         if study.manifest.paper:  # an error only for a user's file: a bundled paper spans several configs
             problems.append(f"No result has the labels of: {list_few(uncovered)}.")
     rows = [
-        [
-            f.method,
-            f.dataset,
-            metric_title(f.measure),
-            *(_format_value(f.measure, v) for v in (f.expected, f.ours)),
-            f.verdict,
-        ]
+        [f.method, f.dataset, metric_title(f.measure), _format(f, f.expected), _format(f, f.ours), f.verdict]
         for f in findings
     ]
-    columns = [
-        *map(Column, ["Method", "Data set", "Measure", "Published or floor", "Ours"]),
-        Column("Verdict", text=True),
-    ]
-    table = Table("check", f"{study.manifest.name} against {paper.citation}", columns, rows, notes, stubs=3)
+    labels = ["Method", "Data set", "Measure", "Published or floor" if floors else "Published", "Ours"]
+    columns = [*map(Column, labels), Column("Verdict", text=True)]
+    table = Table("published", f"{study.manifest.name} against {paper.citation}", columns, rows, notes, 3)
     return CheckResult(findings, problems, summary, table)
 
 
@@ -99,7 +92,7 @@ def _cells(paper: Paper, cards: list[Scorecard]) -> Iterator[Finding]:
                     elif isnan(gain) or gain < -paper.tolerances[measure]:
                         verdict = KNOWN if cause else MISSED
                     else:
-                        verdict = BETTER if gain > paper.tolerances[measure] else REPRODUCED
+                        verdict = AHEAD if gain > paper.tolerances[measure] else REPRODUCED
                     card = matches[0]
                     where = "Mean" if dataset == "mean" else card.dataset.title
                     method = card.title if measure == "n_features" else card.method
@@ -142,5 +135,5 @@ def _uncovered(paper: Paper, cards: list[Scorecard]) -> list[str]:
     )
 
 
-def _format_value(measure: str, value: float) -> str:
-    return number(value, 2 if measure == "n_features" else 4)
+def _format(finding: Finding, value: float) -> str:
+    return number(value, 2 if finding.measure == "n_features" else 4)

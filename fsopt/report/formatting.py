@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from math import floor, isfinite, isnan, log10
 
 from fsopt.learners.registry import LEARNERS
+from fsopt.report.table import Cell
 from fsopt.scoring.metrics import METRICS
 
 _MEASURES = {
@@ -22,14 +23,18 @@ def slug(position: int, name: str) -> str:
 
 def number(value: float, digits: int = 3) -> str:
     if isnan(value):
-        return "NA"
-    if abs(value) >= 1e9:
-        return f"{value:.3g}"
-    return f"{value:z.{digits}f}" if abs(value) < 1000 else f"{value:,.0f}"
+        return Cell("NA", "")
+    return Cell(
+        format(value, f"z.{digits}f" if abs(value) < 1000 else ",.0f" if abs(value) < 1e9 else ".3g"), value
+    )
 
 
 def signed(value: float, digits: int = 3) -> str:
-    return f"+{number(value, digits)}" if round(value, digits) > 0 else number(value, digits)
+    return Cell(f"+{number(value, digits)}", value) if round(value, digits) > 0 else number(value, digits)
+
+
+def p_value(value: float) -> str:
+    return Cell("< 0.001", value) if value < 0.001 else number(value)
 
 
 def has_units(metric: str) -> bool:

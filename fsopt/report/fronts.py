@@ -17,8 +17,8 @@ FRONT_MEASURES = ("hypervolume", "training_hypervolume", "igd", "training_igd")
 class Fronts:
     """The Pareto fronts of all searches that optimise one metric on one data set, under one protocol."""
 
-    def __init__(self, records: Sequence[Record], n_features: int) -> None:
-        self._records, self._n_features = records, n_features
+    def __init__(self, n_features: int) -> None:
+        self.records, self._n_features = list[Record](), n_features
 
     def measure(self, record: Record, name: str) -> float:
         """One of FRONT_MEASURES; NaN for a record without a front."""
@@ -41,7 +41,7 @@ class Fronts:
     def _reference_fronts(self) -> dict[tuple[int, int, bool], np.ndarray]:
         """IGD's reference front per split. The true front is unknown, so all searches' fronts are merged."""
         by_split = defaultdict(list)
-        for record in self._records:
+        for record in self.records:
             by_split[record.repeat, record.fold].append(record)
         return {
             (*split, training): self.points(records, training=training)

@@ -1,14 +1,18 @@
 """Writes a results folder's CSV files, tables, figures and report.html from its records."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from fsopt.errors import InputError, suggestion
 from fsopt.experiment import store
 from fsopt.experiment.record import Manifest, Results
+from fsopt.learners.registry import LEARNERS
+from fsopt.report.check import check
 from fsopt.report.figures import canvas
+from fsopt.report.formatting import learner_title, slug
 from fsopt.report.page.html import html, sections
-from fsopt.report.study import Study
+from fsopt.report.study import Study, by_learner
 from fsopt.report.table import Chart, RenderedChart, Table
 from fsopt.report.tables import (
     comparison,
@@ -25,33 +29,64 @@ from fsopt.report.tables import (
 from fsopt.report.tables.frames import folds_frame, summary_frame
 from fsopt.report.tables.spreadsheet import csv_text
 
+Layout = Callable[[Study], Iterable[Table | Chart]]
+
+
+def _per_protocol(layout: Layout) -> Layout:
+    return lambda study: (item for part in study.protocols() for item in layout(part))
+
+
+def _per_search(layout: Layout) -> Layout:
+    """For what does not depend on the evaluating learner: once per protocol, with one scorecard per entry."""
+    return _per_protocol(
+        lambda study: layout(study.part([card.without_learner() for card in study.cards if card.is_primary]))
+    )
+
+
+def _per_learner(layout: Layout) -> Layout:
+    """For what compares test scores: once per protocol and evaluating learner."""
+
+    def each_learner(study: Study) -> Iterator[Table | Chart]:
+        for i, (learner, cards) in enumerate(by_learner(study.cards).items(), 1):
+            suffix = learner and "_" + (learner if learner in LEARNERS else slug(i, learner))
+            for item in layout(study.part([card.without_learner() for card in cards], suffix)):
+                yield replace(item, title=f"{item.title}, with {learner_title(learner)}") if learner else item
+
+    return _per_protocol(each_learner)
+
+
+def _as_published(layout: Layout) -> Layout:
+    """For a paper's table: under the protocol `paper` if it was run, else once per protocol."""
+    return lambda study: _per_protocol(layout)(study.part(study.by_protocol().get("paper", study.cards)))
+
+
 # What a config may list under `tables`. A layout yields nothing where it does not apply.
-TABLES: dict[str, Callable[[Study], Iterable[Table | Chart]]] = {
-    "summary": summary.summary,
-    "comparison": comparison.comparison,
-    "differences": comparison.differences,
-    "box_plots": comparison.box_plots,
-    "metrics": comparison.metrics,
-    "sizes": comparison.sizes,
-    "fitness": comparison.fitness,
-    "costs": comparison.costs,
-    "ranks": ranks.ranks,
-    "stability": comparison.stability,
-    "hypervolume": multi_objective.hypervolume,
-    "igd": multi_objective.igd,
-    "fronts": multi_objective.fronts,
-    "convergence": convergence.convergence,
-    "evaluations_to_target": convergence.evaluations_to_target,
+TABLES: dict[str, Layout] = {
+    "summary": _per_protocol(summary.summary),
+    "comparison": _per_learner(comparison.comparison),
+    "differences": _per_learner(comparison.differences),
+    "box_plots": _per_learner(comparison.box_plots),
+    "metrics": _per_learner(comparison.metrics),
+    "sizes": _per_search(comparison.sizes),
+    "fitness": _per_search(comparison.fitness),
+    "costs": _per_learner(comparison.costs),
+    "ranks": _per_learner(ranks.ranks),
+    "stability": _per_search(comparison.stability),
+    "hypervolume": _per_search(multi_objective.hypervolume),
+    "igd": _per_search(multi_objective.igd),
+    "fronts": _per_search(multi_objective.fronts),
+    "convergence": _per_search(convergence.convergence),
+    "evaluations_to_target": _per_search(convergence.evaluations_to_target),
     "sweep": sweeps.sweep,
-    "hit_rates": hit_rates.hit_rates,
-    "feature_counts": hit_rates.feature_counts,
+    "published": lambda study: [check(study).table],
+    "hit_rates": _as_published(hit_rates.hit_rates),
+    "feature_counts": _as_published(hit_rates.feature_counts),
     "unseen_rows": hit_rates.unseen_rows,
     "reduct_sizes": reducts.reduct_sizes,
     "reducts": reducts.reducts,
     "accuracies": reducts.accuracies,
     "dependency_curve": sweeps.dependency_curve,
 }
-_FORMATS = {"md": formats.as_markdown, "tex": latex.as_latex, "csv": formats.as_csv}
 
 
 def write_outputs(
@@ -69,7 +104,10 @@ def write_outputs(
         "folds.csv": csv_text(folds_frame(study)),
         "summary.csv": csv_text(summary_frame(study)),
     }
-    files |= {f"tables/{t.name}.{suffix}": write(t) for t in tables for suffix, write in _FORMATS.items()}
+    for table in tables:
+        files[f"tables/{table.name}.md"] = formats.as_markdown(table)
+        files[f"tables/{table.name}.tex"] = latex.as_latex(table, study.manifest.name)
+        files[f"tables/{table.name}.csv"] = formats.as_csv(table)
 
     def save_chart(chart: Chart | RenderedChart) -> bytes:
         if isinstance(chart, RenderedChart):
@@ -96,6 +134,8 @@ def lay_out(study: Study) -> list[Table | Chart]:
     names = list(study.manifest.tables) or _default(study)
     if study.manifest.metrics:
         names.append("metrics")
+    if study.manifest.paper:
+        names.append("published")
     if "hit_rates" in names:
         names.append("unseen_rows")  # always show the held-out scores beside the optimistic ones
     for name in names:
@@ -103,7 +143,7 @@ def lay_out(study: Study) -> list[Table | Chart]:
             raise InputError(f"tables: unknown table {name!r}. {suggestion(name, TABLES)}")
     laid_out = (item for name in dict.fromkeys(names) for item in TABLES[name](study))
     items = [item for item in laid_out if isinstance(item, Chart) or item.rows]
-    return items if any(isinstance(item, Table) for item in items) else [*summary.summary(study), *items]
+    return items if any(isinstance(item, Table) for item in items) else [*TABLES["summary"](study), *items]
 
 
 def check_target(folder: Path) -> None:

@@ -39,6 +39,7 @@ class Paper(BaseModel):
     cells: dict[str, dict[str, dict[str, FiniteFloat]]] = {}  # by algorithm, data set and measure
     known: dict[str, dict[str, dict[str, str]]] = {}  # same keys: why a value is not reproduced
     notes: dict[str, str] = {}  # by algorithm
+    absent: dict[str, str] = {}  # by algorithm: the note for a table that lacks it
     budgets: dict[str, Budget] = {}
     floors: dict[str, dict[str, float]] = {}  # minimum mean fitness, by algorithm and data set
 

@@ -1,7 +1,7 @@
 """Significance tests, intervals and selection stability. Higher scores are better; tests are two-sided."""
 
 from collections.abc import Collection, Sequence
-from math import nan, sqrt
+from math import comb, nan, sqrt
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -17,12 +17,13 @@ _DIGITS = 10
 _MAX_ENUMERATED = 13  # data sets; SciPy too turns to the normal approximation past this
 
 
-class Shift(NamedTuple):
-    """The Hodges-Lehmann estimate of the shift between two samples, with its confidence interval."""
+class Estimate(NamedTuple):
+    """A difference, its confidence interval, and the p-value of the test that it is 0."""
 
     value: float
     low: float
     high: float
+    p: float
     direction: int  # 1 or -1 if significant, else 0
 
 
@@ -31,16 +32,17 @@ def round_scores(scores: np.ndarray) -> np.ndarray:
     return scores.round(_DIGITS)
 
 
-def corrected_interval(gains: np.ndarray, test_to_train: float, min_std: float = 0) -> tuple[float, float]:
-    """The confidence interval of the corrected resampled t-test (Nadeau and Bengio, 2003).
+def corrected_t_test(gains: np.ndarray, test_to_train: float, min_std: float = 0) -> Estimate:
+    """The corrected resampled t-test (Nadeau and Bengio, 2003), which allows for shared training rows.
 
-    The correction allows for training rows that splits share. The interval is at least as wide as a known
-    standard deviation of `min_std` would make it.
+    The interval and the p-value are at least as large as a known standard deviation of `min_std` makes them.
     """
-    splits, mean = len(gains), float(gains.mean())
-    observed = stats.t.ppf(1 - ALPHA / 2, splits - 1) * gains.std(ddof=1)
-    half_width = float(max(observed, NORMAL_QUANTILE * min_std)) * sqrt(1 / splits + test_to_train)
-    return mean - half_width, mean + half_width
+    splits, mean, std = len(gains), float(gains.mean()), float(gains.std(ddof=1))
+    factor = sqrt(1 / splits + test_to_train)
+    half_width = factor * float(max(stats.t.ppf(1 - ALPHA / 2, splits - 1) * std, NORMAL_QUANTILE * min_std))
+    t, z = (abs(mean) / max(factor * spread, 1e-100) for spread in (std, min_std))
+    p = 2 * float(max(stats.t.sf(t, splits - 1), stats.norm.sf(z)))
+    return Estimate(mean, mean - half_width, mean + half_width, p, int(np.sign(mean)) * (p < ALPHA))
 
 
 def wilson_interval(shares: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -50,16 +52,23 @@ def wilson_interval(shares: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, n
     return (centre - half_width) / (1 + extra), (centre + half_width) / (1 + extra)
 
 
-def rank_sum(first: np.ndarray, second: np.ndarray) -> Shift:
-    """Wilcoxon's rank-sum test, with Hodges and Lehmann's estimate of the shift and its interval."""
+def rank_sum(first: np.ndarray, second: np.ndarray, step: float = 0) -> Estimate:
+    """Wilcoxon's rank-sum test, with Hodges and Lehmann's estimate of the shift and its interval.
+
+    Values that come in multiples of `step` are often tied, so the interval spans at least one step.
+    """
     m, n = len(first), len(second)
-    test = stats.mannwhitneyu(first, second)
-    direction = int(np.sign(test.statistic - m * n / 2)) if test.pvalue < ALPHA else 0
     shifts = np.sort(np.subtract.outer(first, second), axis=None)
+    test, shift = stats.mannwhitneyu(first, second), float(np.median(shifts))
+    p = float(test.pvalue) if shifts.any() else 1.0
     outside = int(m * n / 2 - NORMAL_QUANTILE * sqrt(m * n * (m + n + 1) / 12) + 0.5) - 1
-    if outside < 0:  # too few runs for any ordering to be significant
-        return Shift(float(np.median(shifts)), nan, nan, direction)
-    return Shift(float(np.median(shifts)), float(shifts[outside]), float(shifts[-1 - outside]), direction)
+    if outside < 0:  # too few runs for any ordering to be significant, whatever the correction for ties says
+        return Estimate(shift, nan, nan, max(p, 2 / comb(m + n, m)), 0)
+    direction = int(np.sign(test.statistic - m * n / 2)) * (p < ALPHA)
+    low, high = float(shifts[outside]), float(shifts[-1 - outside])
+    if low == high:
+        low, high = shift - step / 2, shift + step / 2
+    return Estimate(shift, low, high, p, direction)
 
 
 def mean_ranks(scores: np.ndarray) -> np.ndarray:

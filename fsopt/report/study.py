@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from math import isnan, nan
 from typing import TypeVar
@@ -11,6 +12,7 @@ import numpy as np
 from fsopt.experiment.record import DatasetInfo, Entry, Record, Results
 from fsopt.report.formatting import capital, decimals, has_units, learner_title, metric_title, number
 from fsopt.report.fronts import FRONT_MEASURES, Fronts
+from fsopt.report.table import Cell
 from fsopt.report.verdict import Difference, SampleSizes, compare, leak_warning
 
 T = TypeVar("T")
@@ -19,11 +21,9 @@ PARTIAL = "†"
 SAW_TEST_ROWS = "Selection saw the test rows"
 SEARCH_MEASURES = ("fitness", "search_score", "evaluations", "distinct_evaluations", "seconds")
 
-_PROTOCOL_NOTES = {
-    "paper": f"{SAW_TEST_ROWS} (protocol: paper), so its scores are optimistic.",
-    "all_rows": f"{SAW_TEST_ROWS} (protocol: all_rows), so its scores are optimistic.",
-    "holdout": "Unseen rows (protocol: holdout): subsets were scored on one split of the training rows.",
-    "nested": "Unseen rows (protocol: nested): selection saw only each split's training rows.",
+_SELECTION_ROWS = {
+    "holdout": "Subsets were chosen on one split of the training rows",
+    "nested": "Selection saw only each split's training rows",
 }
 
 
@@ -122,14 +122,14 @@ class Scorecard:
         digits = decimals(metric, self.mean(measure), digits)
         text = number(self.mean(measure), digits)
         if spread and not isnan(sd := self.sd(measure)):
-            text += f" ± {number(sd, digits)}"
+            text = Cell(f"{text} ± {number(sd, digits)}", text, SD=sd)
         return self.mark_partial(text)
 
     def mark_partial(self, text: str) -> str:
         """The text, with a dagger if some jobs are missing; 'failed' or 'pending' if all are."""
         if not self.records:
-            return "failed" if self.failed else "pending"
-        return text if self.complete else PARTIAL + text
+            return Cell(status := "failed" if self.failed else "pending", "", status=status)
+        return text if self.complete else Cell(PARTIAL + text, text, status="partial")
 
     def kept_leaks(self) -> list[str]:
         """The columns suspected of target leakage that any search kept."""
@@ -145,38 +145,29 @@ class Study:
 
     def __init__(self, results: Results) -> None:
         self.manifest = manifest = results.manifest
-        datasets = {dataset.label: dataset for dataset in manifest.datasets}
+        self.suffix = ""  # tells the files of a part of the study from those of the other parts
+        titles = Counter(dataset.title for dataset in manifest.datasets)
+        datasets = {
+            info.label: info if titles[info.title] == 1 else info.model_copy(update={"title": info.label})
+            for info in manifest.datasets
+        }
         records = defaultdict(list)
         for record in sorted(results.records, key=lambda record: (record.repeat, record.fold, record.run)):
             records[record.dataset, record.algorithm, record.protocol].append(record)
         shared = Counter(title for title, _ in {(entry.title, entry.algorithm) for entry in manifest.entries})
-        comparable: dict[tuple[str, str, str], list[Record]] = defaultdict(list)
-        for entry in manifest.entries:
-            comparable[_front_key(entry)] += records[entry.dataset, entry.algorithm, entry.protocol]
-        fronts = {
-            (label, protocol, metric): Fronts(front_records, len(datasets[label].features))
-            for (label, protocol, metric), front_records in comparable.items()
-            if not has_units(metric)
-        }
+        comparable: dict[tuple[str, str, str], Fronts] = {}
         self.cards = []
         for entry in manifest.entries:
-            entry_records = records[entry.dataset, entry.algorithm, entry.protocol]
-            failed = len(
-                set(entry.jobs).difference(record.key for record in entry_records) & manifest.failures.keys()
-            )
-            title = entry.title if shared[entry.title] == 1 else entry.algorithm
-            title = learner_title(title)
+            done, info = records[entry.dataset, entry.algorithm, entry.protocol], datasets[entry.dataset]
+            failed = len(manifest.failures.keys() & set(entry.jobs).difference(record.key for record in done))
+            title = learner_title(entry.title if shared[entry.title] == 1 else entry.algorithm)
+            fronts = None
+            if not has_units(entry.metric):
+                key = entry.dataset, entry.protocol, entry.metric
+                fronts = comparable.setdefault(key, Fronts(len(info.features)))
+                fronts.records += done
             self.cards += [
-                Scorecard(
-                    entry,
-                    datasets[entry.dataset],
-                    title,
-                    name,
-                    entry_records,
-                    failed,
-                    fronts.get(_front_key(entry)),
-                )
-                for name in entry.learners
+                Scorecard(entry, info, title, name, done, failed, fronts) for name in entry.learners
             ]
         self._by_dataset = group_by(self.cards, [card.entry.dataset for card in self.cards])
         self.metrics = {label: self.metric(datasets[label]) for label in self._by_dataset}
@@ -186,9 +177,16 @@ class Study:
         cards = self.cards if sweeps else [card for card in self.cards if not card.entry.swept] or self.cards
         return group_by(cards, [card.entry.protocol for card in cards])
 
-    def stem(self, name: str, protocol: str) -> str:
-        """The file name, without suffix, of a table that is written once per protocol."""
-        return f"{name}_{protocol}" if len(self.by_protocol()) > 1 else name
+    def part(self, cards: list[Scorecard], suffix: str = "") -> "Study":
+        """A copy with only these scorecards, whose file names get `suffix` too."""
+        part = copy(self)
+        part.cards, part.suffix = cards, self.suffix + suffix
+        return part
+
+    def protocols(self) -> list["Study"]:
+        """A part for each protocol."""
+        groups = self.by_protocol()
+        return [self.part(cards, f"_{name}" * (len(groups) > 1)) for name, cards in groups.items()]
 
     def metric(self, dataset: DatasetInfo) -> str:
         """The metric to compare methods by: the one that they all optimise, else accuracy or R²."""
@@ -216,11 +214,6 @@ class Study:
         return min(cards, key=lambda card: (card.entry.algorithm != self.manifest.baseline, card.selects))
 
 
-def _front_key(entry: Entry) -> tuple[str, str, str]:
-    """Entries with the same key have comparable Pareto fronts."""
-    return entry.dataset, entry.protocol, entry.metric
-
-
 def group_by(items: Iterable[T], keys: Iterable[str]) -> dict[str, list[T]]:
     """The items by their keys, in order of first appearance."""
     groups: dict[str, list[T]] = {}
@@ -233,9 +226,16 @@ def by_dataset(cards: Sequence[Scorecard]) -> list[list[Scorecard]]:
     return list(group_by(cards, [card.entry.dataset for card in cards]).values())
 
 
-def per_search(cards: Sequence[Scorecard]) -> list[Scorecard]:
-    """One scorecard per entry, for what does not depend on the evaluating learner."""
-    return [card.without_learner() for card in cards if card.is_primary]
+def by_learner(cards: Sequence[Scorecard]) -> dict[str, list[Scorecard]]:
+    """The scorecards to compare under each learner of `evaluate_with`, or all under "" if none has several.
+
+    A method with a single learner that is not among those takes part in every comparison.
+    """
+    learners = dict.fromkeys(card.learner for card in cards if len(card.entry.learners) > 1)
+    return {
+        name: [card for card in cards if card.learner == name or card.learner not in learners]
+        for name in learners or [""]
+    }
 
 
 def protocol_heading(card: Scorecard) -> str:
@@ -252,19 +252,24 @@ def unit(cards: Sequence[Scorecard]) -> str:
     return "split" if all(card.dataset.folds == 1 for card in cards) else "fold"
 
 
-def caveats(cards: Sequence[Scorecard]) -> list[str]:
-    """The notes for a table of test scores: the protocol, followed by `warning_notes`."""
-    notes = [_PROTOCOL_NOTES[card.entry.protocol] for card in cards]
-    return list(dict.fromkeys(notes + warning_notes(cards)))
+def caveats(cards: Sequence[Scorecard], *, scores: bool = True) -> list[str]:
+    """The notes under a table: the protocol, target leakage and unfinished jobs.
 
-
-def warning_notes(cards: Sequence[Scorecard]) -> list[str]:
-    """The notes for every table: optimistic protocols, target leakage and unfinished jobs."""
-    notes = [_PROTOCOL_NOTES[card.entry.protocol] for card in cards if not card.unseen]
-    notes += leak_warning([name for card in cards for name in card.kept_leaks()])
+    `scores` says whether the table holds test scores. The notes of other tables do not speak of any.
+    """
+    notes = []
+    for card in cards:
+        rows = _SELECTION_ROWS.get(card.entry.protocol, SAW_TEST_ROWS)
+        optimistic = ", so its scores are optimistic" if scores and not card.unseen else ""
+        notes.append(f"{rows} (protocol: {card.entry.protocol}){optimistic}.")
+    notes += leak_warning([name for card in cards for name in card.kept_leaks()], scores=scores)
     if note := partial_results_note(cards):
         notes.append(f"{note} {PARTIAL} marks a mean over some {unit(cards)}s only.")
     return list(dict.fromkeys(notes))
+
+
+def warning_notes(cards: Sequence[Scorecard]) -> list[str]:
+    return caveats(cards, scores=False)
 
 
 def short_caveat(cards: Sequence[Scorecard]) -> str:

@@ -1,15 +1,33 @@
 """Format-independent descriptions of tables, charts and sections of the page."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Best(str):
+class Cell(str):
+    """A cell's text, with the `fields` that CSV holds in its place: its number under "", and any others.
+
+    `value` is that number, or another cell whose fields are taken over.
+    """
+
+    fields: dict[str, Any]
+
+    def __new__(cls, text: str, value: Any = None, /, **more: Any) -> Self:
+        cell = super().__new__(cls, text)
+        cell.fields = fields_of(text if value is None else value) | more
+        return cell
+
+
+def fields_of(cell: Any) -> dict[str, Any]:
+    return cell.fields if isinstance(cell, Cell) else {"": cell}
+
+
+class Best(Cell):
     """A cell to highlight as the best in its row or column."""
 
 
@@ -29,7 +47,7 @@ class Column:
     label: str
     group: str = ""  # a heading shared with its neighbours
     text: bool = False  # left-aligned and wrapped
-    pair: tuple[str, ...] = ()  # names for the halves of `a/b` cells, which CSV puts in separate columns
+    pair: tuple[str, ...] = ()  # names for the halves of `a/b` cells
 
     @property
     def caption(self) -> str:
@@ -71,23 +89,6 @@ class Table:
                 row[i] = ""
         return shown
 
-    def split_pairs(self) -> "Table":
-        """A copy in which each `a/b` column is split into two."""
-        columns = [
-            Column(f"{column.label} {side}".strip(), column.group)
-            for column in self.columns
-            for side in column.pair or [""]
-        ]
-        rows = [
-            [
-                side
-                for column, cell in zip(self.columns, row, strict=True)
-                for side in (cell.partition("/")[::2] if column.pair else [cell])
-            ]
-            for row in self.rows
-        ]
-        return Table(self.name, self.title, columns, rows, self.notes, self.stubs)
-
     def select_columns(self, columns: Iterable[int]) -> "Table":
         """A copy with only the row labels and these columns."""
         kept = [*range(self.stubs), *columns]
@@ -122,6 +123,18 @@ class Table:
         return self.select_columns(
             i for i in range(self.stubs, len(self.columns)) if any(row[i] for row in self.rows)
         )
+
+
+Cells = Mapping[tuple[Any, ...], str]  # by the row's labels, followed by the `Column`
+
+
+def pivot(name: str, title: str, stubs: Sequence[str], cells: Cells, notes: list[str]) -> Table:
+    """A table of these cells. Rows and columns come in order of first mention, grouped by the first label."""
+    columns = list(dict.fromkeys(key[-1] for key in cells))
+    order = {label: i for i, label in enumerate(dict.fromkeys(key[0] for key in cells))}
+    labels = sorted(dict.fromkeys(key[:-1] for key in cells), key=lambda row: order[row[0]])
+    rows = [[*row, *(cells.get((*row, column), "") for column in columns)] for row in labels]
+    return Table(name, title, [*map(Column, stubs), *columns], rows, notes, len(stubs))
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,14 @@ The terminal, the page and the tables all take their verdicts from here.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from math import isnan, nan, sqrt
+from math import isnan, sqrt
 
 import numpy as np
 
 from fsopt.report import statistics
 from fsopt.report.formatting import decimals, has_units, list_few, signed, unnegated_title
-from fsopt.report.statistics import CONFIDENCE, NORMAL_QUANTILE
+from fsopt.report.statistics import CONFIDENCE
+from fsopt.report.table import Cell
 from fsopt.scoring.metrics import METRICS
 
 # Non-inferiority margins: absolute for a score, and relative for a measure to minimise, such as an error.
@@ -75,6 +76,7 @@ class Difference:
     value: float
     low: float  # the confidence interval; NaN if there is only one value
     high: float
+    p: float
     digits: int
     splits: int
     always_behind: bool  # in each of three or more splits
@@ -85,9 +87,8 @@ class Difference:
 
     @property
     def interval(self) -> str:
-        return (
-            "" if isnan(self.low) else f"{signed(self.low, self.digits)} to {signed(self.high, self.digits)}"
-        )
+        text = f"{signed(self.low, self.digits)} to {signed(self.high, self.digits)}"
+        return "" if isnan(self.low) else Cell(text, "", low=self.low, high=self.high)
 
     def sentence(self, reference: str) -> str:
         title = unnegated_title(self.measure)
@@ -119,19 +120,11 @@ def compare(measure: str, scores: np.ndarray, reference: np.ndarray, sizes: Samp
         scale * statistics.round_scores(sign * both[defined] / scale) for both in (scores, reference)
     )
     gains = scale * statistics.round_scores((ours.mean(axis=1) - other.mean(axis=1)) / scale)
-    gain, (splits, runs) = float(gains.mean()), ours.shape
-    min_std = sizes.min_std(measure, gain, splits)
-
-    if splits > 1:
-        low, high = statistics.corrected_interval(gains, sizes.test_to_train, min_std)
-        direction = (low > 0) - (high < 0)
-    elif np.ptp(ours) or np.ptp(other):
-        gain, low, high, direction = statistics.rank_sum(ours[0], other[0])
-    elif runs > 1:  # identical runs, which a rank-sum test would count as independent evidence
-        low, high = gain - NORMAL_QUANTILE * min_std, gain + NORMAL_QUANTILE * min_std
-        direction = (low > 0) - (high < 0)
+    if (splits := len(gains)) > 1:
+        min_std = sizes.min_std(measure, float(gains.mean()), splits)
+        gain, low, high, p, direction = statistics.corrected_t_test(gains, sizes.test_to_train, min_std)
     else:
-        low, high, direction = nan, nan, 0
+        gain, low, high, p, direction = statistics.rank_sum(ours[0], other[0], sizes.score_step(measure))
 
     margin = RELATIVE_MARGIN * level if is_minimised(measure) else MARGIN
     if direction:
@@ -142,7 +135,7 @@ def compare(measure: str, scores: np.ndarray, reference: np.ndarray, sizes: Samp
         gain, low, high = -gain, -high, -low
     digits = 1 if measure == "n_features" else decimals(measure, level)
     return Difference(
-        verdict, measure, gain, low, high, digits, splits, splits > 2 and bool((gains < 0).all())
+        verdict, measure, gain, low, high, p, digits, splits, splits > 2 and bool((gains < 0).all())
     )
 
 
@@ -151,7 +144,7 @@ def score_interval(metric: str, scores: np.ndarray, sizes: SampleSizes) -> tuple
     if len(scores) < 2:
         return None
     min_std = sizes.min_std(metric, 1 - scores.mean(), len(scores))
-    low, high = statistics.corrected_interval(scores, sizes.test_to_train, min_std)
+    _, low, high, *_ = statistics.corrected_t_test(scores, sizes.test_to_train, min_std)
     if sizes.score_step(metric) and not METRICS[metric].signed:
         low = max(low, 0)
     return low, min(high, 0 if has_units(metric) else max(1, scores.max()))
@@ -177,11 +170,11 @@ def against_guessing(
     return [f"{sentence} {doubt}"]
 
 
-def leak_warning(kept_leaks: Sequence[str]) -> list[str]:
+def leak_warning(kept_leaks: Sequence[str], *, scores: bool = True) -> list[str]:
     if not (kept_leaks := list(dict.fromkeys(kept_leaks))):
         return []
     what = "is kept, and is a likely leak" if len(kept_leaks) == 1 else "are kept, and are likely leaks"
     return [
-        f"Do not trust these scores yet: {list_few(map(repr, kept_leaks))} {what}. Name under `drop` any "
-        "column that is filled in only once the target is known."
+        f"Do not trust these {'scores' if scores else 'results'} yet: {list_few(map(repr, kept_leaks))} "
+        f"{what}. Name under `drop` any column that is filled in only once the target is known."
     ]

@@ -1,3 +1,4 @@
+import importlib.metadata
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +11,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+import fsopt
 from fsopt.data.splits import systematic_sample
 from fsopt.errors import InputError
-from fsopt.experiment import job, runner, scores
+from fsopt.experiment import job, runner, scores, store
 from fsopt.learners.registry import LEARNERS
 
 SWARM = "dataset: table.csv\nlearner: bayes\nswarm_size: 8\niterations: 4\nfolds: 3\n"
@@ -170,3 +172,48 @@ def test_a_search_of_all_rows_runs_beside_the_folds(lab):
     plan = lab.plan("algorithm: mine:draw\ndataset: table.csv\nlearner: bayes\nfolds: 2")
     results, (done,) = runner.execute(plan, lab.out, workers=1, extra=[replace(plan.assignments[0], jobs=())])
     assert [record.details["rows"] for record in (*results.records, *done.records)] == [30, 30, 60]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "algorithm: pso_svm\nmax_evaluations: 20\nlearner: {name: svm, C: 3}\nprotocol: [nested, all_rows]",
+        "algorithm: anova\nlearner: svm\nprotocol: paper",
+    ],
+)
+def test_another_classifier_or_metric_scores_the_saved_subsets(lab, monkeypatch, keys):
+    config = f"dataset: {{path: table.csv}}\nfolds: 2\n{keys}"
+    more = (
+        "evaluate_with=[svm, knn]" if "anova" in keys else "evaluate_with=[{name: svm, C: 3}, knn]",
+        "metrics=f1",
+    )
+    fresh = lab.execute(config, *more, out="fresh")
+    lab.execute(config, "evaluate_with=bayes")
+    monkeypatch.setattr("fsopt.algorithms.driver.search", None)
+    assert lab.timeless(lab.execute(config, *more)) == lab.timeless(fresh)
+
+
+def test_the_versions_of_borrowed_libraries_are_saved_and_decide_reuse(lab, monkeypatch):
+    pytest.importorskip("pymoo")
+    (lab.folder / "mine.py").write_text("import click\n" + (lab.folder / "mine.py").read_text())
+    config = "algorithm: ['PyMoo:NSGA-2', 'mine:draw', bpso]\ndataset: iris\nfolds: 2"
+    before = lab.plan(config).manifest
+    assert {name: before.versions[name] for name in ("pymoo", "click")} == {
+        name: importlib.metadata.version(name) for name in ("pymoo", "click")
+    }
+    monkeypatch.setattr("fsopt.experiment.code._version", lambda _: "99")
+    pairs = zip(before.entries, lab.plan(config).manifest.entries, strict=True)
+    assert [old.jobs == new.jobs for old, new in pairs] == [False, False, True]
+
+
+def test_a_results_folder_can_be_rerun_without_the_original_files(lab):
+    (lab.folder / "paper.toml").write_text("tolerances.accuracy = 1\ncells.draw.table.accuracy = 0.5")
+    lab.write("algorithm: mine:draw\ndataset: {path: table.csv}\nfolds: 2\npublished: paper.toml")
+    assert lab.cli("--set", "seed=3").exit_code == 0
+    for name in ("config.yaml", "mine.py", "paper.toml"):
+        (lab.folder / name).unlink()
+    lab.forget()
+    again = fsopt.run("out/rerun/config.yaml", jobs=1)
+    assert lab.timeless(again) == lab.timeless(store.load("out")) and again.manifest.paper
+    assert sorted(path.name for path in lab.out.glob("rerun/*")) == ["config.yaml", "mine.py", "paper.toml"]
+    assert str(lab.folder) not in (lab.out / "rerun/config.yaml").read_text()

@@ -38,9 +38,9 @@ def iris(results):
     [
         ({}, 0, "2 are reproduced"),
         ({"accuracy": 0.95, "size": 3, "fitness": 0.975}, 0, "2 are reproduced"),
-        ({"accuracy": 0.949}, 1, "NOT REPRODUCED"),
-        ({"accuracy": None}, 1, "NOT REPRODUCED"),
-        ({"size": 4}, 1, "NOT REPRODUCED"),
+        ({"accuracy": 0.949}, 1, "DIFFERS (behind)"),
+        ({"accuracy": None}, 1, "DIFFERS (behind)"),
+        ({"size": 4}, 1, "DIFFERS (behind)"),
         ({"fitness": 0.97}, 1, "UNDER FLOOR"),
         ({"protocol": "nested"}, 2, "nothing to check"),
         ({"published": None}, 2, "nothing to check"),
@@ -60,10 +60,12 @@ def test_each_measure_has_its_own_tolerance_and_direction(results):
         ("pso_svm",), ("heart",), ("paper",), score=lambda *_: 0.87, size=lambda *_: 2, published="ren2007"
     )
     verdicts = [finding.verdict for finding in check.check(Study(made)).findings]
-    assert verdicts == ["reproduced", "reproduced", "NOT REPRODUCED", "better", "floor reached"]
+    assert verdicts == ["reproduced", "reproduced", "DIFFERS (behind)", "differs (ahead)", "floor reached"]
 
 
-@pytest.mark.parametrize(("wine", "verdict"), [(8, "reproduced"), (9, "NOT REPRODUCED"), (1, "better")])
+@pytest.mark.parametrize(
+    ("wine", "verdict"), [(8, "reproduced"), (9, "DIFFERS (behind)"), (1, "differs (ahead)")]
+)
 def test_a_mean_size_reproduces_within_three_quarters(results, wine, verdict):
     made = results(
         ("nrs_aco",),
@@ -87,10 +89,10 @@ def test_missing_jobs_and_one_bad_folder_fail_the_check(iris, saved):
 def test_a_known_miss_stays_visible_and_excuses_no_other(iris, saved, monkeypatch):
     paper = published.paper_of(Study(iris()))
     paper.known = {"pso_svm": {"iris": {"accuracy": "Other folds."}}}
-    monkeypatch.setattr(check, "source_of", lambda _: paper)
+    monkeypatch.setattr(check, "paper_of", lambda _: paper)
     done = fsopt("check", saved(iris(accuracy=0.5)))
     assert done.exit_code == 0
-    assert "not reproduced (known)" in done.output
+    assert "differs (behind, known)" in done.output
     assert "Other folds." in done.output
     assert fsopt("check", saved(iris(accuracy=0.5, size=5), "other")).exit_code == 1
 

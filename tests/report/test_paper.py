@@ -44,6 +44,11 @@ def test_the_tables_fit_an_ieee_page_without_shrinking(items, pdflatex):
     assert not re.search(r"Overfull \\hbox|Float too large", pdflatex(f"Text.{tables}", "IEEEtran"))
 
 
+def test_the_fields_marks_compile(results, pdflatex):
+    made = results(("a", "b"), ("x", "y"), marks="significance", tables=["comparison"])
+    assert "Missing character" not in pdflatex(as_latex(lay_out(Study(made))[0], "my_study 2"))
+
+
 @pytest.mark.parametrize("name", ["box_plot_1_set_0", "convergence_1_set_0"])
 def test_a_pdf_is_a_column_wide_with_its_font_and_no_date(items, name):
     content = canvas.pdf(items[name])

@@ -11,14 +11,19 @@ from fsopt.report import statistics
 
 def test_the_interval_without_correction_is_the_paired_tests():
     a, b = np.random.default_rng(0).random((2, 10))
-    assert statistics.corrected_interval(a - b, 0) == pytest.approx(
-        stats.ttest_rel(a, b).confidence_interval()
-    )
+    ours, paired = statistics.corrected_t_test(a - b, 0), stats.ttest_rel(a, b)
+    assert ours[1:4] == pytest.approx((*paired.confidence_interval(), paired.pvalue))
+
+
+@given(st.lists(st.integers(-5, 9), min_size=2, max_size=10), st.sampled_from([0, 0.01, 0.05]))
+def test_the_p_value_is_below_alpha_when_the_interval_excludes_zero(rows, min_std):
+    test = statistics.corrected_t_test(np.array(rows) / 64, 1 / 9, min_std)
+    assert (test.p < 0.05) == (test.low > 0 or test.high < 0) == bool(test.direction)
 
 
 def test_the_corrected_interval_on_a_worked_example():
     # Mean 0.03, variance 0.00025, t = 2.776 with 4 degrees: 2.776 * sqrt((1/5 + 1/4) * 0.00025) = 0.02945.
-    low, high = statistics.corrected_interval(np.array([0.01, 0.02, 0.03, 0.04, 0.05]), 1 / 4)
+    _, low, high, *_ = statistics.corrected_t_test(np.array([0.01, 0.02, 0.03, 0.04, 0.05]), 1 / 4)
     assert (low, high) == pytest.approx((0.00055, 0.05945), abs=1e-5)
 
 
@@ -28,6 +33,7 @@ def test_the_rank_sum_test_and_its_interval_agree_with_scipy(runs):
     for _ in range(30):
         a, b = rng.normal([[2.5 / np.sqrt(runs)], [0]], size=(2, runs))
         shift = statistics.rank_sum(a, b)
+        assert shift.p == stats.mannwhitneyu(a, b).pvalue
         assert (
             shift.direction
             == (stats.mannwhitneyu(a, b).pvalue < 0.05)

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
+from scipy import stats
 
 from fsopt.experiment.record import Results
 from fsopt.report.notices import job_notes
@@ -63,7 +64,9 @@ def test_three_methods_beside_the_published_values(results, tmp_path):
     assert re.search(r"sonar \(6\) +2\.0 +5\.8 +2\.0 +15\.0", text)
     assert re.search(r"pso_svm +0\.9000 +2\.0 +0\.7000 +2\.0", text)
     notes = " ".join(tables(made)["hit_rates"].notes)
-    assert "disagree among themselves" in notes
+    assert "disagree among themselves" in notes and "fsopt run ga_svm" not in notes
+    alone = tables(results(("pso_svm",), tables=["hit_rates", "feature_counts"], published="ren2007"))
+    assert all("`fsopt run ga_svm`" in table.notes[-1] for table in alone.values())
     assert "ga_svm ran on a smaller budget: population 300 (published: 500), iterations 300" in notes
     assert "pso_svm ran on a smaller" not in notes
 
@@ -83,6 +86,7 @@ def test_reduct_tables_leave_sweeps_to_their_figures(results):
     for entry, record in zip(made.manifest.entries, made.records, strict=True):
         key, _, value = entry.algorithm.partition("=")
         entry.kind, entry.swept = "reduct", {key: float(value)} if value else {}
+        entry.title = f"nrs {entry.title}" if value else entry.title
         record.details = {"full_dependency": 0.646, "proven": entry.dataset != "sonar" or key != "nrs_aco"}
     made.records[1].features = ["b", "f"]
     found = tables(made)
@@ -93,7 +97,12 @@ def test_reduct_tables_leave_sweeps_to_their_figures(results):
     ]
     assert found["reducts"].rows[0] == ["ionosphere", "nrs_aco", "100", "2, 6"]
     assert found["accuracies"].rows[5] == ["soybean (100 rows)", "nrs_aco", "1.0000", "0.8000", "0.8000"]
-    assert found["sweep_1"].rows == [["2.0", "0.200", "0.200"], ["3.0", "0.300", "0.300"]]
+    assert [column.group for column in found["sweep"].columns[2:]] == ["n=2.0"] * 2 + ["n=3.0"] * 2
+    assert {tuple(filter(None, row[2:])) for row in found["sweep"].rows if row[0] == "wine"} == {
+        ("0.200", "1.0", "0.300", "1.0")
+    }
+    for name in ("reduct_sizes", "reducts", "dependency_curve_1"):
+        assert "score" not in " ".join(found[name].notes)
     assert found["dependency_curve_1"].rows == [["0.1", "0.646"]]
 
 
@@ -107,11 +116,87 @@ def test_verdicts_and_ranks_against_the_baseline(results):
     assert rows[-1] == ["Total +/=/?/-", "6/0/0/0", "0/6/0/0", "", "0/0/0/6"]
     assert rows[0][:2] == ["pima", "0.900 ± 0.016 +"]
     assert [isinstance(cell, Best) for cell in rows[0][1:]] == [True, False, False, False]
-    assert tables(made)["differences"].rows[2] == ["pima", "worse", "-0.100", "-0.129 to -0.071", "worse"]
+    assert tables(made)["differences"].rows[2] == [
+        "pima",
+        "worse",
+        "-0.100",
+        "-0.129 to -0.071",
+        "< 0.001",
+        "worse",
+    ]
     # z = 2 / sqrt(4 * 5 / 36) gives p = 0.0073, and six wins give 2 / 64; Holm triples both.
     assert tables(made)["ranks"].rows[0] == ["better", "1.00", "0.022", "0.094"]
     assert "Wilcoxon's test to reach 0.05" in " ".join(tables(made)["ranks"].notes)
     assert conclude(Study(made)).headline == "better has the best mean rank on unseen rows of 6 data sets"
+
+
+def test_csv_files_hold_numbers(results, tmp_path):
+    made = results(("a", "b", "c"), SIX, tables=list(TABLES), rows=5000)
+    write_outputs(Results(made.manifest, made.records[:-1]), tmp_path, page=False)
+    words = "Data set|Method|Fitness|Attributes|Notes|Verdict|.* verdict|.* status"
+    saved = {path.stem: pd.read_csv(path) for path in tmp_path.glob("tables/*.csv")}
+    for name, frame in saved.items():
+        assert [key for key in frame.select_dtypes(exclude="number") if not re.fullmatch(words, key)] == [], (
+            name
+        )
+    a, b = (np.array([r.scores["svm"]["accuracy"] for r in made.records[i : i + 5]]) for i in (0, 5))
+    p = 2 * stats.t.sf(abs((b - a).mean()) / np.sqrt((1 / 5 + 1 / 4) * (b - a).var(ddof=1)), 4)
+    assert saved["comparison"].loc[0, ["b", "b SD", "b p"]].tolist() == pytest.approx(
+        [b.mean(), b.std(ddof=1), p]
+    )
+    assert saved["differences"].p[0] == pytest.approx(p)
+    assert saved["comparison"]["c status"][5] == "partial"
+
+
+def test_the_fields_marks_are_an_option(results):
+    def score(dataset, algorithm, protocol, fold):
+        return {"base": 0.5, "up": 0.9, "noisy": 0.5 + (fold - 2) / 10, "same": 0.5, "down": 0.1}[algorithm]
+
+    made = results(("base", "up", "noisy", "same", "down"), SIX, score=score, marks="significance")
+    table = tables(made)["comparison"]
+    assert [cell[-1] for cell in table.rows[0][2:]] == list("+≈≈−")
+    assert table.rows[-1] == ["Total +/≈/−", "", "6/0/0", "0/6/0", "0/6/0", "0/0/6"]
+    assert latex.as_latex(table).isascii()
+
+
+def test_each_classifier_gets_its_own_comparison(results):
+    made = results(("a", "b"), SIX, learners=("svm", "knn"), tables=["comparison", "ranks", "sizes"])
+    for record in made.records:
+        record.scores = {"svm": {"accuracy": 0.9}, "knn": {"accuracy": 0.1}}
+        record.scores["knn"]["accuracy"] += 0.5 * (record.algorithm == "b")
+    found = tables(made)
+    assert list(found) == ["comparison_svm", "comparison_knn", "ranks_svm", "ranks_knn", "sizes"]
+    assert [row[:2] for row in found["ranks_svm"].rows] == [["a", "1.50"], ["b", "1.50"]]
+    assert [row[:2] for row in found["ranks_knn"].rows] == [["b", "1.00"], ["a", "2.00"]]
+    assert found["comparison_knn"].rows[0][1:] == ["0.100 ± 0.000  ", "0.600 ± 0.000 +"]
+
+
+def test_a_sweep_is_one_table_of_data_sets_by_values(results):
+    made = results(
+        ("bpso wf=1", "bpso wf=2"),
+        ("x", "y"),
+        size=lambda _, name: int(name[-1]),
+        score=lambda *at: at[-1] / 10,
+    )
+    for entry in made.manifest.entries:
+        entry.swept = {"wf": int(entry.algorithm[-1])}
+    row = ["0.200 ± 0.158", "1.0 ± 0.0", "0.200 ± 0.158", "2.0 ± 0.0"]
+    assert tables(made)["sweep"].rows == [["x", *row], ["y", *row]]
+
+
+def test_a_users_published_figures_get_a_table(results):
+    paper = {"tolerances": {"accuracy": 0.05}, "cells": {"bpso": {"sonar": {"accuracy": 0.6}}}}
+    table = tables(results(score=lambda *_: 0.8, published="mine.toml", paper=paper))["published"]
+    assert table.rows == [["bpso", "sonar", "accuracy", "0.6000", "0.8000", "differs (ahead)"]]
+
+
+def test_latex_labels_differ_between_studies(results):
+    table = tables(results())["summary"]
+    labels = {
+        re.search(r"label{(.*)}", latex.as_latex(table, name))[1] for name in ("one", "a}%", "研究", "实验")
+    }
+    assert len(labels) == 4 and "tab:one:summary" in labels
+    assert all(re.fullmatch(r"[\w:-]+", label, re.ASCII) for label in labels)
 
 
 def test_a_score_at_chance_is_called_so(results):

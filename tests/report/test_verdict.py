@@ -66,14 +66,17 @@ def test_swapping_the_methods_mirrors_the_interval(rows):
     assert (one.verdict == "better") == (other.verdict == "worse")
 
 
-def test_runs_on_one_split_are_ranked_unless_they_are_identical():
+def test_runs_on_one_split_are_ranked_whether_they_vary_or_not():
     rng, design = np.random.default_rng(0), SampleSizes(200, 60)
     scores = rng.normal(0.8, 0.02, (2, 1, 30))
     assert compare("accuracy", scores[0] + 0.03, scores[1], design).verdict == "better"
     assert compare("n_features", 100 * scores[0] + 3, 100 * scores[1], design).verdict == "worse"
     copies = np.full((1, 30), 0.8)
-    assert compare("accuracy", copies + 1 / 60, copies, design).verdict != "better"
-    assert compare("accuracy", copies + 10 / 60, copies, design).verdict == "better"
+    for rows in (np.full(30, 2), np.r_[np.ones(29), 0], np.ones(30)):
+        loss = compare("accuracy", copies - rows / 60, copies, design)
+        assert loss.verdict == "worse" and loss.low < loss.value < loss.high < 0
+    assert compare("accuracy", copies, copies, design).verdict == "as good"
+    assert compare("accuracy", copies[:, :3] + 0.1, copies[:, :3], design).verdict == "cannot tell"
 
 
 def test_more_runs_do_not_replace_more_splits():

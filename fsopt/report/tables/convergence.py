@@ -9,8 +9,8 @@ import numpy as np
 from fsopt.experiment.record import Record
 from fsopt.report.figures import plots
 from fsopt.report.formatting import metric_title, number, slug
-from fsopt.report.study import Scorecard, Study, by_dataset, short_caveat, unit, warning_notes
-from fsopt.report.table import Best, Chart, Column, Table
+from fsopt.report.study import Scorecard, Study, by_dataset, caveats, short_caveat, unit
+from fsopt.report.table import Best, Cell, Chart, Column, Table
 
 _POINTS = 80
 _WARM_UP = 0.02  # share of a search that is not drawn: its first random candidates would dominate the scale
@@ -19,12 +19,11 @@ _LOG_AXIS_RATIO = 10  # the x axis is logarithmic if one search is this many tim
 
 def convergence(study: Study) -> Iterator[Chart]:
     """For each data set, the best fitness so far against the number of evaluations."""
-    for protocol, cards in study.by_protocol().items():
-        for i, group in enumerate(by_dataset(cards), 1):
-            name = f"{study.stem('convergence', protocol)}_{slug(i, group[0].dataset.label)}"
-            yield from progress_chart(
-                name, searches(group), "fitness", f"Convergence on {group[0].dataset.title}"
-            )
+    for i, group in enumerate(by_dataset(study.cards), 1):
+        name = f"convergence{study.suffix}_{slug(i, group[0].dataset.label)}"
+        yield from progress_chart(
+            name, searches(group), "fitness", f"Convergence on {group[0].dataset.title}"
+        )
 
 
 def progress_chart(name: str, cards: Sequence[Scorecard], field: str, title: str) -> Iterator[Chart]:
@@ -63,27 +62,26 @@ def searches(cards: Sequence[Scorecard]) -> list[Scorecard]:
 
 def evaluations_to_target(study: Study) -> Iterator[Table]:
     """The evaluations that each search needs to reach a search score that all of them reach."""
-    for protocol, all_cards in study.by_protocol().items():
-        planned = [card for card in all_cards if card.is_primary and card.selects]
-        ready = [card for card in searches(planned) if card.complete]
-        shown = [card for card in planned if card in ready or not card.complete]
-        if not shown:
-            continue
-        baseline = study.baseline(shown)
-        errors = all(card.entry.metric == "accuracy" for card in shown)
-        word = "error" if errors else " or ".join(dict.fromkeys(metric_title(r.entry.metric) for r in shown))
-        rows = [row for group in by_dataset(shown) for row in _dataset_rows(group, ready, baseline, errors)]
-        labels = ["Data set", "Method", f"Target {word}", "Median evaluations", "Mean evaluations"]
-        labels += ["Faster/same/slower", f"Final search {word}"]
-        notes = [
-            f"In each {unit(shown)} the target is the worst final search {word} of the methods, so all "
-            "reach it; the table gives its mean. The fewest median evaluations are marked. "
-            f"Faster/same/slower counts {unit(shown)}s against {baseline.title}.",
-            "These are search scores, not scores on unseen rows.",
-            *warning_notes(shown),
-        ]
-        stem, title = study.stem("evaluations_to_target", protocol), f"Evaluations to reach a given {word}"
-        yield Table(stem, title, [Column(label) for label in labels], rows, notes, stubs=2)
+    planned = [card for card in study.cards if card.selects]
+    ready = [card for card in searches(planned) if card.complete]
+    shown = [card for card in planned if card in ready or not card.complete]
+    if not shown:
+        return
+    baseline = study.baseline(shown)
+    errors = all(card.entry.metric == "accuracy" for card in shown)
+    word = "error" if errors else " or ".join(dict.fromkeys(metric_title(r.entry.metric) for r in shown))
+    rows = [row for group in by_dataset(shown) for row in _dataset_rows(group, ready, baseline, errors)]
+    labels = ["Data set", "Method", f"Target {word}", "Median evaluations", "Mean evaluations"]
+    labels += ["Faster/same/slower", f"Final search {word}"]
+    notes = [
+        f"In each {unit(shown)} the target is the worst final search {word} of the methods, so all "
+        "reach it; the table gives its mean. The fewest median evaluations are marked. "
+        f"Faster/same/slower counts {unit(shown)}s against {baseline.title}.",
+        "These are search scores, not scores on unseen rows.",
+        *caveats(shown, scores=False),
+    ]
+    stem, title = f"evaluations_to_target{study.suffix}", f"Evaluations to reach a given {word}"
+    yield Table(stem, title, [Column(label) for label in labels], rows, notes, stubs=2)
 
 
 def _dataset_rows(
@@ -103,13 +101,14 @@ def _dataset_rows(
             continue
         median = float(np.median(needed[card]))
         signs = [] if control is None or control is needed[card] else np.sign(needed[card] - control).tolist()
+        counts = {name: signs.count(sign) for name, sign in (("faster", -1), ("same", 0), ("slower", 1))}
         yield [
             card.dataset.title,
             card.title,
             number(1 - targets.mean() if errors else targets.mean()),
-            (Best if median == fewest and len(needed) > 1 else str)(number(median, 0)),
+            (Best if median == fewest and len(needed) > 1 else Cell)(number(median, 0)),
             number(needed[card].mean(), 0),
-            "/".join(str(signs.count(sign)) for sign in (-1, 0, 1)) if signs else "",
+            Cell("/".join(map(str, counts.values())), "", **counts) if signs else "",
             number(1 - finals[card].mean() if errors else finals[card].mean()),
         ]
 

@@ -1,7 +1,8 @@
 """Writes a table as terminal text, Markdown or CSV. Cells are never read as markup or as numbers."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from io import StringIO
 
 import pandas as pd
@@ -10,7 +11,7 @@ from rich.console import Console
 from rich.text import Text
 from tabulate import tabulate
 
-from fsopt.report.table import Best, Column, Table
+from fsopt.report.table import Best, Column, Table, fields_of
 from fsopt.report.tables.spreadsheet import csv_text
 
 WIDTH = 100
@@ -55,27 +56,33 @@ def as_markdown(table: Table) -> str:
     def escape(text: str) -> str:
         return _MARKDOWN.sub(r"\\\g<0>", plain(text)).translate(_ENTITIES)
 
+    def bold(text: str) -> str:
+        return f"**{escape(text).strip()}**"
+
     headings = [escape(column.heading) for column in table.columns]
-    rows = [_cells(row, escape, "**{}**") for row in table.display_rows()]
+    rows = [
+        [bold(cell) if isinstance(cell, Best) else escape(cell) for cell in row]
+        for row in table.display_rows()
+    ]
     body = tabulate(rows, headings, "pipe", colalign=_alignments(table), disable_numparse=True)
     return "\n\n".join([f"**{escape(table.title)}**", body, *map(escape, table.notes)]) + "\n"
 
 
 def as_csv(table: Table) -> str:
-    """The title and notes go in an extra last column, so that no caveat is lost."""
-    table = table.split_pairs()
-    frame = pd.DataFrame([_cells(row, str.strip, "{}") for row in table.rows], dtype=object)
-    frame.columns = [column.heading for column in table.columns]
+    """Numbers are unrounded, with a column for each field. The title and notes go in an extra last column."""
+    headings, columns = [], []
+    for i, column in enumerate(table.columns):
+        cells = [fields_of(row[i]) for row in table.rows]
+        filled = (key for cell in cells for key, value in cell.items() if value != "")
+        for key in sorted(dict.fromkeys(filled), key=bool) or [""]:
+            headings.append(f"{replace(column, pair=()).heading} {key}".strip())
+            values = (cell.get(key, "") for cell in cells)
+            columns.append([value if isinstance(value, str) else f"{value:z.12g}" for value in values])
+    frame = pd.DataFrame(zip(*columns, strict=True), columns=headings, dtype=object)
     remarks = [" ".join([f"{table.title}.", *table.notes])] + [""] * (len(frame) - 1)
     frame.insert(frame.shape[1], "Notes", remarks, allow_duplicates=True)
     text = csv_text(frame)
     return text if text.isascii() else "\ufeff" + text  # Excel needs the byte order mark to read UTF-8
-
-
-def _cells(row: list[str], escape: Callable[[str], str], best: str) -> list[str]:
-    return [
-        best.format(escape(plain(cell).strip())) if isinstance(cell, Best) else escape(cell) for cell in row
-    ]
 
 
 def _star_best(row: list[str]) -> list[str]:

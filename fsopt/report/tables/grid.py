@@ -7,10 +7,11 @@ from math import isnan
 from fsopt.report.formatting import has_units
 from fsopt.report.statistics import ALPHA
 from fsopt.report.study import Scorecard, Study, by_dataset, group_by, unit
-from fsopt.report.table import Best, Column, Table
+from fsopt.report.table import Best, Cell, Cells, Column, Table, pivot
 from fsopt.report.verdict import LOWER_IS_BETTER, MARGIN, RELATIVE_MARGIN, Difference, Verdict, is_minimised
 
-_MARKS = {Verdict.BETTER: "+", Verdict.AS_GOOD: "=", Verdict.CANNOT_TELL: "?", Verdict.WORSE: "-"}
+# By the config's `marks`, the symbols of the verdicts better, as good, cannot tell and worse.
+_MARKS = {"verdicts": "+=?-", "significance": "+≈≈−"}
 NO_MARK = " "  # keeps a column's numbers aligned
 
 Measures = Mapping[str, str]  # what to compare by, for each data set's label
@@ -18,24 +19,20 @@ Differences = Mapping[Scorecard, Difference]
 
 
 def comparison_table(
-    study: Study,
-    cards: Sequence[Scorecard],
-    measures: Measures,
-    name: str,
-    title: str,
-    notes: Sequence[str],
-    digits: int = 3,
+    study: Study, measures: Measures, name: str, title: str, notes: Sequence[str], digits: int = 3
 ) -> Table:
     """Mean ± standard deviation of a measure, with the best highlighted and a verdict's symbol after each."""
-    diffs, cells, merits = against_baseline(study, cards, measures), {}, {}
-    for card in cards:
+    diffs, cells, merits = against_baseline(study, study.cards, measures), {}, {}
+    for card in study.cards:
         measure = measures[card.dataset.label]
         cells[card] = card.cell(measure, digits, spread=True)
         mean = round(card.mean(measure), study.digits(card.dataset) if has_units(measure) else digits)
         merits[card] = -mean if measure in LOWER_IS_BETTER else mean
-    rows = dataset_rows(cards, with_marks(cells, diffs), merits) + totals_row(cards, diffs)
-    spread = f"Mean ± one standard deviation over the {unit(cards)}s; the best on each data set is marked."
-    return Table(name, title, method_columns(cards), rows, [spread, *legend(study, cards, diffs), *notes])
+    grid = {**by_method(with_best(with_marks(study, cells, diffs), merits)), **totals(study, diffs)}
+    spread = (
+        f"Mean ± one standard deviation over the {unit(study.cards)}s; the best on each data set is marked."
+    )
+    return pivot(name + study.suffix, title, ["Data set"], grid, [spread, *legend(study, diffs), *notes])
 
 
 def against_baseline(study: Study, cards: Sequence[Scorecard], measures: Measures) -> Differences:
@@ -55,31 +52,43 @@ def count_verdicts(diffs: Iterable[Difference]) -> dict[Verdict, int]:
     return {verdict: counts[verdict] for verdict in Verdict}
 
 
-def with_marks(cells: dict[Scorecard, str], diffs: Differences) -> dict[Scorecard, str]:
-    marks = {card: _MARKS[diff.verdict] for card, diff in diffs.items()}
-    return {card: f"{cell} {marks.get(card, NO_MARK)}" for card, cell in cells.items()} if diffs else cells
+def with_marks(study: Study, cells: dict[Scorecard, str], diffs: Differences) -> dict[Scorecard, str]:
+    """The cells, each followed by the symbol of its verdict."""
+    marked = {card: Cell(f"{cell} {NO_MARK}", cell) for card, cell in cells.items()}
+    for card, diff in diffs.items():
+        text = f"{cells[card]} {_mark(study, diff)}"
+        marked[card] = Cell(text, cells[card], verdict=diff.verdict.value, p=diff.p)
+    return {**marked} if diffs else cells
 
 
-def totals_row(cards: Sequence[Scorecard], diffs: Differences) -> list[list[str]]:
-    """A row that counts each method's verdicts, if there are several data sets."""
-    if not diffs or len(by_dataset(cards)) == 1:
-        return []
-    tallies = (
-        count_verdicts(diffs[card] for card in group if card in diffs) for group in by_method(cards).values()
-    )
-    counts = ["/".join(map(str, counts.values())) if any(counts.values()) else "" for counts in tallies]
-    return [["Total " + "/".join(_MARKS.values()), *counts]]
+def _mark(study: Study, diff: Difference) -> str:
+    """Without a test there is no `≈`, which would claim that one found no difference."""
+    mark = _MARKS[study.manifest.marks][list(Verdict).index(diff.verdict)]
+    return NO_MARK if mark == "≈" and not diff.interval else mark
 
 
-def legend(study: Study, cards: Sequence[Scorecard], diffs: Differences) -> list[str]:
-    baseline, marks = study.baseline(cards).title, ", ".join(f"{m} {word}" for word, m in _MARKS.items())
-    notes = [f"Against {baseline}: {marks}.", *notes_on_tests(diffs)] if diffs else []
-    if any(card not in diffs and card.title != baseline for card in cards):
+def totals(study: Study, diffs: Differences, *labels: str) -> Cells:
+    """A row that counts each method's marks, if there are several data sets. `labels` follow its name."""
+    marks, cells = dict.fromkeys(_MARKS[study.manifest.marks]), {}
+    for method, group in group_by(diffs.values(), [card.method for card in diffs]).items():
+        counts = Counter(_mark(study, diff) for diff in group)
+        words = ", ".join(f"{count} {verdict}" for verdict, count in count_verdicts(group).items())
+        text = "/".join(str(counts[mark]) for mark in marks)
+        cells["Total " + "/".join(marks), *labels, Column(method)] = Cell(text, "", verdict=words)
+    return cells if len(by_dataset(study.cards)) > 1 else {}
+
+
+def legend(study: Study, diffs: Differences) -> list[str]:
+    baseline, marks = study.baseline(study.cards).title, "+ better, = as good, ? cannot tell, - worse"
+    if not (verdicts := study.manifest.marks == "verdicts"):
+        marks = "+ significantly better, ≈ no significant difference, − significantly worse"
+    notes = [f"Against {baseline}: {marks}.", *notes_on_tests(diffs, margins=verdicts)] if diffs else []
+    if any(card not in diffs and card.title != baseline for card in study.cards):
         notes.append(f"A verdict needs a result from every job of the method and of {baseline}.")
     return notes
 
 
-def notes_on_tests(diffs: Differences) -> list[str]:
+def notes_on_tests(diffs: Differences, *, margins: bool = True) -> list[str]:
     """Notes that name the significance tests behind these verdicts, and their limits."""
     notes = []
     for card, diff in diffs.items():
@@ -93,35 +102,22 @@ def notes_on_tests(diffs: Differences) -> list[str]:
         else:
             paired = "each split's mean over its runs" if card.dataset.runs > 1 else f"the {unit([card])}s"
             notes.append(f"Corrected resampled t-test on {paired} at {ALPHA}, each cell tested separately.")
-    margins = [
-        f"{RELATIVE_MARGIN:.0%}" if is_minimised(diff.measure) else f"{MARGIN}" for diff in diffs.values()
-    ]
-    notes += [f"As good: a loss of over {margin} is ruled out." for margin in margins]
+    for diff in diffs.values() if margins else ():
+        margin = f"{RELATIVE_MARGIN:.0%}" if is_minimised(diff.measure) else MARGIN
+        notes.append(f"As good: a loss of over {margin} is ruled out.")
     return list(dict.fromkeys(notes))
 
 
-def by_method(cards: Sequence[Scorecard]) -> dict[str, list[Scorecard]]:
-    return group_by(cards, [card.method for card in cards])
+def with_best(cells: Mapping[Scorecard, str], merits: Mapping[Scorecard, float]) -> dict[Scorecard, str]:
+    """The cells, with those highlighted that have the highest merit among a data set's complete methods."""
+    marked = dict(cells)
+    for group in by_dataset(list(merits)) if len({card.method for card in cells}) > 1 else ():
+        eligible = {card: merits[card] for card in group if card.complete and not isnan(merits[card])}
+        highest = max(eligible.values(), default=None)
+        marked |= {card: Best(cells[card]) for card, merit in eligible.items() if merit == highest}
+    return marked
 
 
-def method_columns(cards: Sequence[Scorecard]) -> list[Column]:
-    return [Column(label) for label in ("Data set", *by_method(cards))]
-
-
-def dataset_rows(
-    cards: Sequence[Scorecard],
-    cells: Mapping[Scorecard, str],
-    merits: Mapping[Scorecard, float] | None = None,
-) -> list[list[str]]:
-    """A row per data set. Of the complete methods, those with the highest `merits` are highlighted."""
-    methods, rows = by_method(cards), []
-    for group in by_dataset(cards):
-        row = {card.method: cells[card] for card in group}
-        eligible = {
-            card: merits[card] for card in group if merits and card.complete and not isnan(merits[card])
-        }
-        if len(methods) > 1:
-            highest = max(eligible.values(), default=None)
-            row |= {card.method: Best(cells[card]) for card, merit in eligible.items() if merit == highest}
-        rows.append([group[0].dataset.title, *(row.get(method, "") for method in methods)])
-    return rows
+def by_method(cells: Mapping[Scorecard, str], *labels: str) -> Cells:
+    """The cells in a row per data set and a column per method. `labels` follow the data set's name."""
+    return {(card.dataset.title, *labels, Column(card.method)): cell for card, cell in cells.items()}

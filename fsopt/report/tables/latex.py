@@ -3,6 +3,7 @@
 import re
 import textwrap
 from dataclasses import replace
+from urllib.parse import quote
 
 from fsopt.report.table import Best, Table
 from fsopt.report.tables.formats import plain
@@ -15,7 +16,7 @@ _POINTS = dict.fromkeys(" .,:()/ijlt", 2.2) | dict.fromkeys("±%mw+=", 6.2)
 _CAPITAL, _OTHER = 5.6, 4.0
 _PARAGRAPH = 40  # characters, past which a text column wraps
 _PAGE_ROWS = 60
-_MARK = re.compile(r" ([+=?\- ])$")  # a verdict's symbol after a number
+_MARK = re.compile(r" ([+=?\-≈− ])$")  # a verdict's symbol after a number
 
 _ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
@@ -30,6 +31,8 @@ _ESCAPES = str.maketrans(
         "`": r"\textasciigrave{}",
         '"': r'\texttt{"}',
         "±": r"$\pm$",
+        "≈": r"$\approx$",
+        "−": "$-$",
         "†": r"\dag{}",
         "²": r"$^2$",
     }
@@ -49,8 +52,9 @@ _FLOAT = r"""\begin{{{environment}}}[tbp]
 """
 
 
-def as_latex(table: Table) -> str:
+def as_latex(table: Table, study: str = "") -> str:
     """A table that is too wide continues below itself. One that is too long continues in another float."""
+    label = re.sub("[%~]", "-", quote(f"{study}:{table.name}".lstrip(":"), safe=":"))
     parts = [
         replace(part, rows=part.rows[start : start + _PAGE_ROWS])
         for part in table.split([width + _GAP for width in _widths(table)], _PAGE_WIDTH)
@@ -63,7 +67,7 @@ def as_latex(table: Table) -> str:
         _FLOAT.format(
             environment="table" if narrow else "table*",
             title=_escape(f"{title} (continued)" if i else title),
-            name=f"{table.name}_{i + 1}" if i else table.name,
+            name=f"{label}_{i + 1}" if i else label,
             body="\n\\par\\medskip\n".join(map(_tabular, stacked)),
             notes=" ".join(map(_escape, table.notes)),
         )
@@ -108,7 +112,9 @@ def _numeric_cell(cell: str) -> str:
     text = re.sub(r"(?<!\w)-(?=\d)", "$-$", text)
     if isinstance(cell, Best):
         text = rf"\textbf{{{text}}}"
-    return rf"{text}\makebox[0.9em][r]{{${mark[1]}$}}" if (mark := _MARK.search(cell)) else text
+    if mark := _MARK.search(cell):
+        text += r"\makebox[0.9em][r]{$" + mark[1].replace("≈", r"\approx").replace("−", "-") + "$}"
+    return text
 
 
 def _escape(text: str) -> str:

@@ -9,16 +9,7 @@ import numpy as np
 from fsopt.experiment.record import Record
 from fsopt.report.figures import plots
 from fsopt.report.formatting import metric_title, slug
-from fsopt.report.study import (
-    Scorecard,
-    Study,
-    by_dataset,
-    caveats,
-    per_search,
-    short_caveat,
-    unit,
-    warning_notes,
-)
+from fsopt.report.study import Scorecard, Study, by_dataset, caveats, short_caveat, unit
 from fsopt.report.table import Chart, Table
 from fsopt.report.tables.comparability import comparability_notes
 from fsopt.report.tables.grid import comparison_table
@@ -30,9 +21,8 @@ _IGD = (
     "The mean distance, in (share of the features, {}), from the joint front of all searches on the same "
     "split to this search's front; lower is better."
 )
-_ON_TEST_ROWS = (
-    "The subsets of each search's front are scored on the test rows, and the dominated ones dropped."
-)
+_ON_TEST_ROWS = "Each search's front is scored on the test rows with its own learner, less dominated subsets."
+_ON_TRAINING_ROWS = "These are search scores."
 
 
 def hypervolume(study: Study) -> Iterator[Table]:
@@ -45,47 +35,41 @@ def igd(study: Study) -> Iterator[Table]:
 
 def fronts(study: Study) -> Iterator[Chart]:
     """For each data set, the training and the test front of each method's median run."""
-    for protocol, cards in _with_fronts(study):
-        for i, group in enumerate(by_dataset(cards), 1):
-            dataset = group[0].dataset
-            medians = {card: _median_run(card) for card in group if not isnan(card.mean("hypervolume"))}
-            for side in _sides(protocol) if medians else ():
-                series = {}
-                for card, record in medians.items():
-                    assert card.fronts is not None
-                    shares, errors = card.fronts.points([record], training=side == "training").T
-                    series[card.title] = np.array([shares * len(dataset.features), errors])
-                name = f"{study.stem(f'front_{side}', protocol)}_{slug(i, dataset.label)}"
-                caption = f"Each method's front in its {unit(group)} of median test hypervolume."
-                draw = partial(plots.fronts, series, "Features", f"{side.title()} {_error(group)}")
-                yield Chart(
-                    name, f"{side.title()} fronts on {dataset.title}", caption, draw, short_caveat(group)
-                )
+    for i, group in enumerate(by_dataset(_with_fronts(study)), 1):
+        dataset = group[0].dataset
+        medians = {card: _median_run(card) for card in group if not isnan(card.mean("hypervolume"))}
+        for side in _sides(list(medians)):
+            series = {}
+            for card, record in medians.items():
+                assert card.fronts is not None
+                shares, errors = card.fronts.points([record], training=side == "training").T
+                series[card.title] = np.array([shares * len(dataset.features), errors])
+            name = f"front_{side}{study.suffix}_{slug(i, dataset.label)}"
+            caption = f"Each method's front in its {unit(group)} of median test hypervolume."
+            draw = partial(plots.fronts, series, "Features", f"{side.title()} {_error(group)}")
+            yield Chart(name, f"{side.title()} fronts on {dataset.title}", caption, draw, short_caveat(group))
 
 
 def _tables(study: Study, measure: str, title: str, meaning: str) -> Iterator[Table]:
-    for protocol, cards in _with_fronts(study):
-        for side in _sides(protocol):
-            notes = [meaning.format(_error(cards)), *comparability_notes(cards)]
-            if side == "test":
-                name, notes = measure, [*notes, _ON_TEST_ROWS, *caveats(cards)]
-            else:
-                name, notes = (
-                    f"training_{measure}",
-                    [*notes, "These are search scores.", *warning_notes(cards)],
-                )
-            heading, stem = f"{title} of the {side} fronts", study.stem(name, protocol)
-            yield comparison_table(study, cards, dict.fromkeys(study.metrics, name), stem, heading, notes)
+    cards = _with_fronts(study)
+    for side in _sides(cards):
+        name, rows = (
+            (measure, _ON_TEST_ROWS) if side == "test" else (f"training_{measure}", _ON_TRAINING_ROWS)
+        )
+        notes = [meaning.format(_error(cards)), *comparability_notes(cards), rows]
+        notes += caveats(cards, scores=side == "test")
+        measures, heading = dict.fromkeys(study.metrics, name), f"{title} of the {side} fronts"
+        yield comparison_table(study.part(cards), measures, name, heading, notes)
 
 
-def _with_fronts(study: Study) -> Iterator[tuple[str, list[Scorecard]]]:
-    for protocol, all_cards in study.by_protocol().items():
-        if cards := [card for card in per_search(all_cards) if card.selects and card.fronts]:
-            yield protocol, cards
+def _with_fronts(study: Study) -> list[Scorecard]:
+    return [card for card in study.cards if card.selects and card.fronts]
 
 
-def _sides(protocol: str) -> tuple[str, ...]:
-    return ("training",) if protocol == "all_rows" else ("test", "training")
+def _sides(cards: Sequence[Scorecard]) -> tuple[str, ...]:
+    if not cards:
+        return ()
+    return ("training",) if cards[0].entry.protocol == "all_rows" else ("test", "training")
 
 
 def _median_run(card: Scorecard) -> Record:

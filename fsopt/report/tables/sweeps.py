@@ -3,27 +3,39 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from math import nan
+from typing import Any
 
 import numpy as np
 
 from fsopt.report.figures import plots
-from fsopt.report.formatting import learner_title, number
+from fsopt.report.formatting import capital, learner_title, list_few, metric_title, number
 from fsopt.report.published import paper_of
-from fsopt.report.study import Scorecard, Study, caveats, group_by, score_title, short_caveat
-from fsopt.report.table import Chart, Column, Table
+from fsopt.report.study import Scorecard, Study, caveats, group_by, score_title, short_caveat, unit
+from fsopt.report.table import Chart, Column, Table, pivot
 
-_MAX_SWEEPS = 12
+_MAX_FIGURES = 12
 _MAX_LISTED = 20
 
 
 def sweep(study: Study) -> Iterator[Table | Chart]:
-    """Each learner's test score against each swept setting."""
+    """For each swept setting, a table of data sets by its values, and a figure per data set."""
     cards = [card for card in study.cards if card.entry.swept and not on_dependency_curve(study, card)]
-    for stem, key, group in _sweeps("sweep", cards):
+    for name, key, group in _sweeps("sweep", cards, per_dataset=False):
+        metrics = " or ".join(dict.fromkeys(metric_title(study.metric(card.dataset)) for card in group))
+        series, cells = _series(group, key), {}
+        stubs = ["Data set", "Method"] if len(set(series.values())) > 1 else ["Data set"]
+        for card in group:
+            row, at = (card.dataset.title, series[card])[: len(stubs)], f"{key}={card.entry.swept[key]}"
+            cells[*row, Column(capital(metrics), at)] = card.cell(study.metric(card.dataset), spread=True)
+            cells[*row, Column("Features", at)] = card.cell("n_features", 1, spread=True)
+        title = f"{capital(metrics)} and size against {key}: {list_few(c.unswept_title for c in group)}"
+        notes = [f"Mean ± one standard deviation over the {unit(group)}s.", *caveats(group)]
+        yield pivot(name, title, stubs, cells, notes)
+    for name, key, group in _sweeps("sweep", cards, per_dataset=True)[:_MAX_FIGURES]:
         measure = score_title(group[0], study.metric(group[0].dataset))
-        yield from _curves(
-            study, "sweep", stem, key, group, measure, study.score, lambda card: learner_title(card.learner)
-        )
+        title = paper_of(study).title("sweep", _title(measure.partition(" on ")[0], key, group))
+        draw = _curves(_series(group, key), key, measure, study.score)
+        yield Chart(name, title, " ".join(caveats(group)), draw, short_caveat(group))
 
 
 def dependency_curve(study: Study) -> Iterator[Table | Chart]:
@@ -34,9 +46,20 @@ def dependency_curve(study: Study) -> Iterator[Table | Chart]:
         return float(np.mean(values)) if values else nan
 
     cards = [card for card in study.cards if card.is_primary and on_dependency_curve(study, card)]
-    for stem, key, group in _sweeps("dependency_curve", cards):
-        yield from _curves(
-            study, "dependency_curve", stem, key, group, "Dependency", dependency, lambda _: "Dependency"
+    for name, key, group in _sweeps("dependency_curve", cards, per_dataset=True)[:_MAX_FIGURES]:
+        series = _series([card.without_learner() for card in group], key, "Dependency")
+        cells = {
+            (str(card.entry.swept[key]), Column(label)): card.mark_partial(number(dependency(card)))
+            for card, label in series.items()
+        }
+        title = paper_of(study).title("dependency_curve", _title("Dependency", key, group))
+        notes, dropped = caveats(group, scores=False), group[0].entry.settings.get("drop") or ()
+        kept = [str(i) for i, feature in enumerate(group[0].dataset.features, 1) if feature not in dropped]
+        if dropped and len(kept) <= _MAX_LISTED:
+            notes.insert(0, f"Only attributes {', '.join(kept)} are candidates.")
+        yield pivot(name, title, [key], cells, notes)
+        yield Chart(
+            name, title, " ".join(notes), _curves(series, key, "Dependency", dependency), short_caveat(group)
         )
 
 
@@ -45,55 +68,46 @@ def on_dependency_curve(study: Study, card: Scorecard) -> bool:
     return asked and card.entry.kind == "reduct" and list(card.entry.swept) == ["radius"]
 
 
-def _sweeps(name: str, cards: Sequence[Scorecard]) -> list[tuple[str, str, list[Scorecard]]]:
-    """Each sweep's file name, first swept setting and scorecards, per data set, algorithm and protocol."""
-    keys = [repr((r.entry.dataset, r.entry.name, r.entry.protocol, list(r.entry.swept))) for r in cards]
-    groups = list(group_by(cards, keys).values())[:_MAX_SWEEPS]
+def _sweeps(
+    name: str, cards: Sequence[Scorecard], *, per_dataset: bool
+) -> list[tuple[str, str, list[Scorecard]]]:
+    """Each sweep's file name, first swept setting and scorecards. Protocols are kept apart."""
+    keys = [
+        repr((per_dataset and c.entry.dataset, c.entry.protocol, next(iter(c.entry.swept)))) for c in cards
+    ]
+    groups = group_by(cards, keys).values()
     return [
         (f"{name}_{i}" if len(groups) > 1 else name, next(iter(group[0].entry.swept)), group)
         for i, group in enumerate(groups, 1)
     ]
 
 
+def _series(cards: Sequence[Scorecard], key: str, measure: str = "") -> dict[Scorecard, str]:
+    """Each scorecard's curve: its method if there are several, `measure` or its learner, and other values."""
+    several = len({card.unswept_title for card in cards}) > 1
+    return {
+        card: ", ".join(
+            [card.unswept_title] * several
+            + [measure or learner_title(card.learner)]
+            + [f"{name}={value}" for name, value in card.entry.swept.items() if name != key]
+        )
+        for card in cards
+    }
+
+
+def _title(measure: str, key: str, cards: Sequence[Scorecard]) -> str:
+    return f"{measure} against {key}: {list_few(c.unswept_title for c in cards)} on {cards[0].dataset.title}"
+
+
 def _curves(
-    study: Study,
-    layout: str,
-    stem: str,
-    key: str,
-    cards: Sequence[Scorecard],
-    measure: str,
-    value: Callable[[Scorecard], float],
-    name: Callable[[Scorecard], str],
-) -> Iterator[Table | Chart]:
-    """A table and a plot against `key`, with a curve per combination of the other swept settings."""
-
-    def cell(card: Scorecard) -> str:
-        return card.mark_partial(number(value(card), study.digits(card.dataset) if layout == "sweep" else 3))
-
-    curves: dict[str, dict[str, Scorecard]] = {}
-    for card in cards:
-        label = ", ".join([name(card), *(f"{k}={v}" for k, v in card.entry.swept.items() if k != key)])
-        while str(card.entry.swept[key]) in curves.get(label, {}):
-            label += "'"
-        curves.setdefault(label, {})[str(card.entry.swept[key])] = card
-    points = {str(card.entry.swept[key]): card.entry.swept[key] for card in cards}
-    rows = [[at, *(cell(group[at]) if at in group else "" for group in curves.values())] for at in points]
-    first = cards[0]
-    title = paper_of(study).title(
-        layout,
-        f"{measure.partition(' on ')[0]} against {key}: {first.unswept_title} on {first.dataset.title}",
-    )
-    notes = caveats(cards)
-    if dropped := first.entry.settings.get("drop"):
-        kept = [str(i) for i, feature in enumerate(first.dataset.features, 1) if feature not in dropped]
-        if len(kept) <= _MAX_LISTED:
-            notes.insert(0, f"Only attributes {', '.join(kept)} are candidates.")
-    yield Table(stem, title, [Column(key), *map(Column, curves)], rows, notes)
+    series: dict[Scorecard, str], key: str, measure: str, value: Callable[[Scorecard], float]
+) -> Callable[[], Any]:
+    """A function that plots each series' `value` against the swept setting."""
+    points = {str(card.entry.swept[key]): card.entry.swept[key] for card in series}
     numeric = all(type(point) in (int, float) for point in points.values())
     xs = points if numeric else {point: i for i, point in enumerate(points)}
     lines = {
-        label: np.array(sorted((xs[point], value(card)) for point, card in group.items())).T
-        for label, group in curves.items()
+        label: np.array(sorted((xs[str(card.entry.swept[key])], value(card)) for card in group)).T
+        for label, group in group_by(series, series.values()).items()
     }
-    draw = partial(plots.lines, lines, key, measure, markers=True, ticks=None if numeric else list(points))
-    yield Chart(stem, title, " ".join(notes), draw, short_caveat(cards))
+    return partial(plots.lines, lines, key, measure, markers=True, ticks=None if numeric else list(points))
