@@ -13,7 +13,7 @@ from fsopt.algorithms.resolve import within_budget
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError, suggestion
 from fsopt.scoring.constraints import Constraints
-from fsopt.scoring.limits import as_settings
+from fsopt.scoring.limits import as_settings, size_limit
 from fsopt.scoring.problem import NoCandidate, Problem, Selection, as_masks
 from fsopt.scoring.settings import Settings
 
@@ -85,11 +85,12 @@ class Stage(BaseModel):
             if inner.evaluations or inner.remaining == inf:
                 raise
             chosen = Selection(inner.repair(np.ones((1, inner.n_features), dtype=bool), rng)[0])  # no budget
-        return replace(chosen, mask=widen(as_masks(chosen.mask)), front=())
+        order = widen(np.ones(inner.n_features, dtype=bool)).nonzero()[0][list(chosen.order)]
+        return replace(chosen, mask=widen(as_masks(chosen.mask)), front=(), order=order)
 
     def _tighten(self, limits: Constraints) -> Constraints:
         """`limits`, tightened by the stage's min_features and max_features."""
-        sizes = [self.settings.min_features, self.settings.max_features or limits.largest]
+        sizes = [self.settings.min_features, size_limit(self.settings.max_features, len(limits.keep))]
         smallest, largest = np.clip(sizes, limits.smallest, limits.largest).tolist()
         return replace(limits, smallest=smallest, largest=largest)
 

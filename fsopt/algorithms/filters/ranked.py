@@ -1,5 +1,7 @@
 """Ranking filters: each gives every feature a weight, and `keep_top` decides how many to keep."""
 
+from dataclasses import replace
+
 import numpy as np
 from pydantic import Field
 
@@ -29,12 +31,14 @@ def keep_top(problem: Problem, settings: FilterSettings, weights: np.ndarray) ->
     )
     sizes = nested.sizes[: max(1, np.count_nonzero(nested.sizes <= (settings.size or n_useful)))]
     if settings.size or problem.exhausted:
-        return Selection(nested.masks(sizes[-1:], problem.n_features)[0], details={"weights": listed})
+        return Selection(
+            nested.masks(sizes[-1:], problem.n_features)[0], details={"weights": listed}, order=order
+        )
     scorer = FixedParamsScorer(problem)
     masks = nested.masks(_thin_sizes(sizes, int(min(_MAX_SIZES, scorer.remaining))), problem.n_features)
     if scorer.retune(masks[scorer.evaluate(masks).argmax()]):
         scorer.evaluate(masks)
-    return tune_best(problem, weights=listed)
+    return replace(tune_best(problem, weights=listed), order=order)
 
 
 def keep_first(problem: Problem, settings: FilterSettings, order: np.ndarray) -> Selection:

@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from math import nan
 
-import numpy as np
-
 from fsopt.report.formatting import learner_title, metric_title, number
 from fsopt.report.published import paper_of
 from fsopt.report.study import Scorecard, Study, by_dataset, caveats, group_by, protocol_heading, unit
@@ -24,9 +22,8 @@ def reduct_sizes(study: Study) -> Iterator[Table]:
     same_sets = set(paper.mean_of) == {card.entry.dataset for card in cards}
     for title, part in group_by(cards, [card.title for card in cards]).items():
         whole = len(part) == len(by_dataset(cards)) and all(card.complete for card in part)
-        cells["Mean", Column(title)] = number(
-            np.mean([c.mean("n_features") for c in part]) if whole else nan, 2
-        )
+        mean = sum(card.mean("n_features") for card in part) / len(part)
+        cells["Mean", Column(title)] = number(mean if whole else nan, 2)
         if same_sets and (value := paper.value(part[0].entry.algorithm, "mean", "n_features")):
             cells["Published mean", Column(title)] = number(value, 2)
             notes.append(f"Published: {paper.citation}.")
