@@ -1,18 +1,11 @@
 """`fsopt select`, `fsopt apply` and `fsopt diff`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from fsopt.cli import shell_quote, with_target
 from fsopt.errors import InputError
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from fsopt.data.table import RawTable
-    from fsopt.saved.folder import SavedSelection
 
 
 @click.command()
@@ -74,8 +67,13 @@ def select(
 @click.argument("folder", metavar="DIR")
 @click.argument("file")
 @click.option("--predict", is_flag=True, help="Write predictions instead of the kept columns.")
+@click.option(
+    "--threshold", type=float, metavar="P", help="Predict the positive class above this probability."
+)
 @click.option("--with", "also", multiple=True, metavar="COL", help="Also write this column, such as an id.")
-@click.option("--out", type=Path, metavar="FILE", help="A .csv or .tsv file.  [default: standard output]")
+@click.option(
+    "--out", type=Path, metavar="FILE", help="A .csv, .tsv or .parquet file.  [default: standard output]"
+)
 @click.option("--force", is_flag=True, help="Replace the --out file if it exists.")
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="How to read FILE: sheet=May.")
 @click.option("--refit", metavar="TABLE", help="Refit the model on this training table first.")
@@ -84,6 +82,7 @@ def apply(
     folder: str,
     file: str,
     predict: bool,
+    threshold: float | None,
     also: tuple[str, ...],
     out: Path | None,
     force: bool,
@@ -93,65 +92,59 @@ def apply(
 ) -> None:
     """Reduce a table to a saved selection's columns, or predict its rows.
 
-    Exits 1 on data drift (a kept column clearly differs from the training data), or if FILE has labels and
-    its score is clearly below the saved estimate.
+    If FILE has labels, the model is scored on them. Exits 1 if a kept column looks broken, or if the score
+    has clearly dropped.
     """
     from fsopt.config.document import parse_overrides
     from fsopt.experiment import store
     from fsopt.saved import output, text
-    from fsopt.saved.folder import open_selection
+    from fsopt.saved.folder import ModelUnavailableError, open_selection
+    from fsopt.saved.validation import validate
 
     saved = open_selection(folder)
     if out is not None:
         output.check_destination(
             out := out.expanduser(), [file, refit or file], Path(folder).expanduser(), force=force
         )
-    cells = saved.read(file, parse_overrides(overrides))
-    X, notes = saved.matrix(cells)
-    _notices(*cells.notes, *notes)
+    reading = parse_overrides(overrides)
+    threshold = reading.pop("threshold", threshold)
+    cells = saved.read(file, reading)
     if refit is not None:
         saved.refit(refit, trust=trust)
-    frame = output.predictions(saved, cells, X, also) if predict else output.reduced_table(saved, cells, also)
+    rows, notes = saved.rows(cells)
+    _notices(*cells.notes, *notes)
+    frame = (
+        output.predictions(saved, cells, rows, also, threshold)
+        if predict
+        else output.reduced_table(saved, cells, also)
+    )
     if out is None:
         click.echo(output.as_text(frame, cells, out), nl=False)
     else:
-        store.write(out.resolve(), output.as_text(frame, cells, out))
-        _notices(f"Wrote {len(frame):,} rows to {out}.")
-
-    if predict:
-        _notices(*text.threshold(saved.record, saved.threshold))
-    if alarms := saved.drift_warnings(X):
-        _notices(
-            "Data drift: these rows differ from the training data, so do not rely on the model here:", *alarms
+        is_parquet = out.suffix.lower() == ".parquet"
+        store.write(
+            out.resolve(), output.as_parquet(frame) if is_parquet else output.as_text(frame, cells, out)
         )
-    dropped = saved.record.target in cells and _score_dropped(saved, cells, X, err=out is None)
-    if alarms or dropped:
-        raise SystemExit(1)
+        _notices(f"Wrote {len(frame):,} rows to {out}.")
+    if predict:
+        _notices(*text.threshold(saved.record, threshold or saved.threshold))
+    drifts = saved.drift(rows, of_predictions=predict)
+    _notices(*text.drift_report(drifts))
+    failed = any(drift.broken for drift in drifts)
 
-
-def _score_dropped(saved: "SavedSelection", cells: "RawTable", X: "np.ndarray", *, err: bool) -> bool:
-    """Print the score on the labelled rows beside the saved estimate, and return whether it dropped."""
-    from fsopt.saved import text
-    from fsopt.saved.folder import ModelUnavailableError
-    from fsopt.saved.record import table_hash
-    from fsopt.saved.score_drop import check_drop
-
-    labelled, notes = saved.labelled_rows(cells, X)
+    labelled, notes = saved.labelled(cells, rows) if saved.record.target in cells else (None, [])
     _notices(*notes)
-    if not labelled.n_rows:
-        return False
-    try:
-        check = check_drop(saved.estimate, saved.model, labelled)
-    except (
-        ModelUnavailableError
-    ) as error:  # exits 2, so that a monitoring script does not take this for a pass
-        raise ModelUnavailableError(
-            f"The table is written, but its score was not checked. {error}"
-        ) from error
-    click.echo(text.verdict(saved.estimate, check), err=err)
-    if table_hash(labelled.X) == saved.table_hash:
-        _notices("The model was trained on these same rows, so this score flatters it.")
-    return check.dropped
+    if labelled is not None and labelled.n_rows:
+        try:
+            check = validate(saved, labelled, threshold)
+        except ModelUnavailableError as error:  # exits 2, so that a scheduled job does not take it for a pass
+            raise InputError(f"The table is written, but its score was not checked. {error}") from error
+        click.echo(text.validation_report(check), err=out is None, nl=False)
+        if saved.was_fitted_on(labelled):
+            _notices("The model was trained on these same rows, so this score flatters it.")
+        failed |= check.failed
+    if failed:
+        raise SystemExit(1)
 
 
 @click.command()

@@ -1,6 +1,8 @@
 """Encode a new table with the features, categories and classes of the training table."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
@@ -24,12 +26,28 @@ def check_has_columns(table: RawTable, names: Sequence[str]) -> None:
 
 def to_matrix(table: RawTable, features: Sequence[Feature]) -> tuple[np.ndarray, list[str]]:
     """The features' columns, matched by name and encoded as in `Dataset.X`, and notes for the user."""
+    X, extended = encode(table, features)
+    notes = [
+        f"New categories in {feature.name!r} are read as missing: {format_list(new)}."
+        for feature, found in zip(features, extended, strict=True)
+        if (new := found.categories[len(feature.categories) :])
+    ]
+    return without_new_categories(X, features), notes
+
+
+def without_new_categories(X: np.ndarray, features: Sequence[Feature]) -> np.ndarray:
+    limits = [len(feature.categories) if feature.kind == "categorical" else np.inf for feature in features]
+    return np.where(np.less(X, limits), X, np.nan)
+
+
+def encode(table: RawTable, features: Sequence[Feature]) -> tuple[np.ndarray, tuple[Feature, ...]]:
+    """The features' columns as in `Dataset.X`, and the features with any new categories after their own."""
     check_has_columns(table, [feature.name for feature in features])
     positions = [table.position(feature.name) for feature in features]
     if len(set(positions)) < len(positions):  # such as features `a` and `A` that match one column
         shared = [f.name for f, i in zip(features, positions, strict=True) if positions.count(i) > 1]
         raise InputError(f"{table.place} needs a column for each of {format_list(map(repr, shared))}.")
-    X, notes = np.empty((table.n_rows, len(features))), []
+    X, extended = np.empty((table.n_rows, len(features))), list(features)
     for j, (feature, i) in enumerate(zip(features, positions, strict=True)):
         column = read_column(table, i, feature.kind, reference=feature)
         if column.feature.kind != feature.kind:
@@ -38,12 +56,9 @@ def to_matrix(table: RawTable, features: Sequence[Feature]) -> tuple[np.ndarray,
             _check_unit(table, i, column, feature.notation)
         X[:, j] = column.values
         if feature.kind == "categorical":
-            X[:, j], unseen = _category_codes(table, column, feature.categories, np.nan)
-            if unseen:
-                notes.append(
-                    f"New categories in {feature.name!r} are read as missing: {format_list(unseen)}."
-                )
-    return X, notes
+            X[:, j], unseen = _category_codes(table, column, feature.categories)
+            extended[j] = replace(feature, categories=(*feature.categories, *unseen))
+    return X, tuple(extended)
 
 
 def _check_unit(table: RawTable, i: int, column: TypedColumn, trained: Notation) -> None:
@@ -80,14 +95,16 @@ def to_target(
         return to_matrix(table, [Feature(target, notation=notation)])[0][:, 0], []
     known = [number_to_text(label) if isinstance(label, float) else str(label) for label in classes]
     column = read_column(table, i, "categorical", reference=Feature(target, "categorical", tuple(known)))
-    y, unseen = _category_codes(table, column, known, len(known))
-    return y, [f"Labels that the model has not seen: {format_list(unseen)}."] if unseen else []
+    y, unseen = _category_codes(table, column, known)
+    return y.clip(max=len(known)), [
+        f"Labels that the model has not seen: {format_list(unseen)}."
+    ] if unseen else []
 
 
 def _category_codes(
-    table: RawTable, column: TypedColumn, known: Sequence[str], unseen_code: float
+    table: RawTable, column: TypedColumn, known: Sequence[str]
 ) -> tuple[np.ndarray, list[str]]:
-    """Each cell's index in `known` (`unseen_code` if it is not there), and the unseen categories."""
+    """Each cell's index in `known` followed by the unseen categories, and those categories."""
     exact = {text: float(code) for code, text in enumerate(known)}
     loose = {_loose_key(text): code for text, code in exact.items()}
     if len(loose) < len(exact) or table.options.case == "keep":
@@ -95,7 +112,8 @@ def _category_codes(
     texts = column.feature.categories
     codes = [exact.get(text, loose.get(_loose_key(text))) for text in texts]
     unseen = [text for text, code in zip(texts, codes, strict=True) if code is None]
-    return map_codes(column.values, [unseen_code if code is None else code for code in codes]), unseen
+    new_codes = count(len(known))
+    return map_codes(column.values, [next(new_codes) if code is None else code for code in codes]), unseen
 
 
 def _loose_key(text: str) -> object:

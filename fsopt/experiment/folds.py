@@ -17,8 +17,8 @@ from fsopt.data.match import to_matrix, to_target
 from fsopt.data.source import Source, read_table
 from fsopt.errors import InputError, suggestion
 from fsopt.experiment.definition import MAX_JOBS, DatasetEntry, Design
+from fsopt.experiment.inspection.guessing import best_guess
 from fsopt.hashing import array_digest
-from fsopt.scoring.formulas import GroundTruth
 from fsopt.scoring.metrics import Metric
 
 MAX_TEST_ROWS = 100_000_000  # rows times repeats
@@ -44,12 +44,14 @@ class OuterFolds:
         return splits.training_rows(self.data, test, all_others=self.as_given)
 
     def chance_level(self, metric: Metric) -> float:
-        """The chance level: the mean score of always predicting the majority class or the training mean."""
-        scores, all_rows = [], GroundTruth.of(self.data)
-        for test in islice(self.tests.values(), _CHANCE_LEVEL_FOLDS):
-            train = all_rows if self.data.n_classes else GroundTruth.of(self.data, self.training_rows(test))
-            scores.append(metric.dummy_score(train, GroundTruth.of(self.data, test)))
-        return float(np.nanmean(scores)) if np.isfinite(scores).any() else np.nan
+        """The mean of the folds' scores for the best constant prediction."""
+        folds = [
+            (self.training_rows(test), test) for test in islice(self.tests.values(), _CHANCE_LEVEL_FOLDS)
+        ]
+        scores = [
+            fold.score for fold in best_guess(metric, self.data, folds, pool=False) if fold.score is not None
+        ]
+        return float(np.mean(scores)) if scores else np.nan
 
 
 def outer_folds(data: Dataset, entry: DatasetEntry, seed: int, others: Collection[str] = ()) -> OuterFolds:
@@ -75,9 +77,13 @@ def outer_folds(data: Dataset, entry: DatasetEntry, seed: int, others: Collectio
 
 def _draw_folds(data: Dataset, design: Design, label: str, seed: int) -> OuterFolds:
     repeats, notes = design.repeats, []
-    if data.times is not None and repeats > 1:  # identical splits would count as independent evidence
+    if (
+        data.split in ("time", "blocks") and repeats > 1
+    ):  # identical splits would count as independent evidence
         repeats = 1
-        notes.append("Splits by time never vary, so `repeats` is 1. `runs` repeats the searches.")
+        notes.append(
+            "Splits by time or by blocks never vary, so `repeats` is 1. `runs` repeats the searches."
+        )
     if min(design.folds, data.n_rows) * repeats > MAX_JOBS:
         raise InputError(f"{label}: `folds` times `repeats` is past the limit of {MAX_JOBS:,} jobs.")
     if data.n_rows * repeats > MAX_TEST_ROWS:
@@ -138,7 +144,7 @@ def _with_test_rows(data: Dataset, source: Source, path: Path) -> Dataset:
         y=np.concatenate([data.y, y[rows].astype(data.y.dtype)]),
         groups=append_new_ids(data.groups),
         times=append_new_ids(data.times),
-        weights=append(data.weights, weights),
+        weights=append(data.weights, weights / (weights[rows].mean() or 1)),
         notes=(*data.notes, *notes),
     )
 

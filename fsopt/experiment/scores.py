@@ -9,16 +9,17 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 
 from fsopt.algorithms.driver import Outcome, front_scores, subsample
-from fsopt.algorithms.final_model import refit
+from fsopt.algorithms.final_model import decision_thresholds, refit
 from fsopt.algorithms.resolve import Setup
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split, systematic_sample
-from fsopt.experiment.inspection.driver import ScoredFold, inspect_fold
+from fsopt.experiment.inspection.driver import fit_subset, inspect_fold
 from fsopt.experiment.inspection.record import FoldInspection
+from fsopt.experiment.inspection.tally import Tally, is_pooled, tally
 from fsopt.hashing import seeded_rng
 from fsopt.learners.spec import Learner
 from fsopt.scoring.formulas import GroundTruth
-from fsopt.scoring.metrics import find_metric, score_model, standard_metrics
+from fsopt.scoring.metrics import find_metric, model_outputs, score_model, standard_metrics
 from fsopt.scoring.settings import Settings
 from fsopt.scoring.validation import Validation
 
@@ -32,7 +33,7 @@ class Scored(NamedTuple):
     front: list[float | None]
     notes: list[str]
     inspection: FoldInspection | None = None
-    tallies: dict[str, list[tuple[float, float, float]]] = {}  # noqa: RUF012
+    tallies: dict[str, Tally] = {}  # noqa: RUF012
 
 
 class Scorer:
@@ -48,26 +49,36 @@ class Scorer:
     def on_test_rows(
         self, split: Split, repeat: int, fold: int, *, inspect: bool, pool: bool = False
     ) -> Scored:
-        """Score on the test rows of an outer split, and inspect the model there if `inspect` is set."""
+        """Score on the test rows of an outer split, and inspect the model there if `inspect` is set.
+
+        With `pool`, the predictions of the search's learner are also tallied.
+        """
         settings, data, outcome, (train, test) = self._settings, self.data, self._outcome, split
-        front = front_scores(settings, data, split, outcome)
+        # The size curve takes the place of the front's scores.
+        front = [np.nan] * len(outcome.front) if pool else front_scores(settings, data, split, outcome)
         notes: list[str] = []
-        scores, inspection = {}, None
+        scores, inspection, tallies = {}, None, {}
         for label, learner in evaluators(settings).items():
             model = self._refit(learner, train, seeded_rng(self._seed, "refit", repeat, fold), notes)
             sample = self._test_sample(
                 learner, test, seeded_rng(self._seed, "test rows", repeat, fold), notes
             )
             inputs = settings.recipe(data, learner).inputs(sample.columns(outcome.mask))
-            scores[label] = self._by_name(score_model(self._metrics, model, inputs, GroundTruth.of(sample)))
+            truth = GroundTruth.of(sample)
+            scores[label] = self._by_name(score_model(self._metrics, model, inputs, truth))
+            if pool and learner == settings.learner:
+                for response in sorted(
+                    {m.response for m in self._metrics if is_pooled(m, data.classes is None)}
+                ):
+                    outputs = model_outputs(model, inputs, response, data.classes)
+                    tallies[str(response)] = tally(truth, outputs, data.y.mean())
             if inspect and learner == settings.learner:
-                score = scores[label][self._search_metric.name]
-                scored_fold = ScoredFold(split, sample, model, score, front, fold * len(test))
                 rng = seeded_rng(self._seed, "questions", repeat, fold)
-                inspection = inspect_fold(settings, data, outcome, scored_fold, rng)
-        return Scored(
-            len(train), len(test), _finite_all(scores), list(map(_finite, front)), notes, inspection
-        )
+                inspection = inspect_fold(
+                    settings, data, outcome, data.rows(train), sample, model, fold * len(test), rng
+                )
+        front_or_none = list(map(_finite, front))
+        return Scored(len(train), len(test), _finite_all(scores), front_or_none, notes, inspection, tallies)
 
     def on_inner_splits(self, inner: list[Split]) -> Scored:
         """Score on the search's validation splits, for `protocol: all_rows`."""
@@ -92,7 +103,12 @@ class Scorer:
         settings, outcome = self._settings, self._outcome
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ConvergenceWarning)
-            model, rows = refit(settings, self.data, outcome.mask, outcome.params, rng, learner, rows=train)
+            if learner == settings.learner and decision_thresholds(settings, self.data) is not None:
+                model, rows = fit_subset(settings, self.data.rows(train), outcome.mask, outcome.params, rng)
+            else:
+                model, rows = refit(
+                    settings, self.data, outcome.mask, outcome.params, rng, learner, rows=train
+                )
         if any(issubclass(warning.category, ConvergenceWarning) for warning in caught):
             notes.append(f"The final {learner.label} model stopped before it converged.")
         if rows < len(train):

@@ -8,8 +8,8 @@ import pandas as pd
 from fsopt.report.table import Table
 
 
-def as_html(tables: Iterable[Table]) -> str:
-    parts = []
+def as_html(tables: Iterable[Table], sentences: Iterable[str] = ()) -> str:
+    parts = [f"<p><b>{escape(sentence)}</b></p>" for sentence in sentences]
     for table in tables:
         frame = pd.DataFrame(table.display_rows(), columns=[column.heading for column in table.columns])
         notes = escape(" ".join(table.notes))

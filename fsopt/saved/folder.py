@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import compress
 from os import PathLike
 from pathlib import Path
@@ -16,23 +16,26 @@ from fsopt.algorithms.final_model import final_model
 from fsopt.algorithms.resolve import with_input_formats
 from fsopt.config.layers import parse_keys
 from fsopt.data.arrays import as_table
-from fsopt.data.dataset import Dataset, as_frame
-from fsopt.data.match import check_has_columns, to_matrix, to_target
+from fsopt.data.dataset import Dataset, Feature
+from fsopt.data.match import check_has_columns, encode, to_target, without_new_categories
 from fsopt.data.read_options import ReadOptions
 from fsopt.data.source import Source, name_or_path, read_table
 from fsopt.data.table import RawTable, format_list
 from fsopt.errors import InputError
 from fsopt.experiment import code
 from fsopt.learners.calibration import threshold_of
+from fsopt.learners.global_config import default_sklearn_config
 from fsopt.report import notebook
+from fsopt.report.inspection.summary import verdict
 from fsopt.saved import model, text
-from fsopt.saved.data_drift import detect_drift, reference_profiles
-from fsopt.saved.record import FILE, SelectionRecord, read_record, table_hash
+from fsopt.saved.data_drift import Drift, detect_drift, reference_profiles, without_rare_categories
+from fsopt.saved.record import FILE, FORMAT, SelectionRecord, read_record, table_hash
 from fsopt.saved.training import training_rows
 from fsopt.scoring.settings import Settings
 
 # The reading keys that say what cells mean, and so also apply to new files with the same columns.
 _REUSED_READING_KEYS = ("missing", "not_missing", "case", "dates")
+_PROFILED_ROWS = 10_000  # the most training rows whose predictions are profiled
 _ROWS_AT_ONCE = 10_000  # a model may expand each row into thousands of features
 
 
@@ -46,11 +49,11 @@ class SavedSelection:
     def __init__(self, record: SelectionRecord, folder: Path | None, fitted: Pipeline | None = None) -> None:
         self.record, self.folder = record, folder
         self.features, self.params, self.estimate = record.features, record.params, record.estimate
-        self.sizes = [size.model_dump(exclude={"folds"}) for size in record.sizes]
+        self.sizes = [size.model_dump() for size in record.sizes]
         self.stand_ins = record.stand_ins
         self.importance = {name: item.model_dump() for name, item in record.importance.items()}
-        self.table_hash, self._reference = record.model.table_hash, record.usual
-        self.threshold = record.threshold
+        self.discoveries, self.threshold = record.discoveries, record.threshold
+        self._fit = record  # what describes the model in use, which `refit` replaces
         if fitted is not None:
             self.model = fitted
 
@@ -58,7 +61,7 @@ class SavedSelection:
         return text.summary(self.record)
 
     def _repr_html_(self) -> str:
-        return notebook.as_html(text.tables(self.record))
+        return notebook.as_html(text.tables(self.record), verdict(self.record))
 
     @cached_property
     def model(self) -> Pipeline:
@@ -83,32 +86,80 @@ class SavedSelection:
             return table[:, positions]
         return cells.raw_frame(self.features)
 
-    def predict(self, table: Any) -> np.ndarray:
-        """A prediction for each row. Warns if a column has clearly drifted since training."""
-        return self.outputs(self._checked_matrix(table), "predict").ravel()
+    def predict(self, table: Any, *, threshold: float | None = None) -> np.ndarray:
+        """A prediction for each row. Warns if a column looks broken. `threshold` replaces the saved one."""
+        return self.predictions(self._checked_rows(table), threshold)
 
     def predict_proba(self, table: Any) -> np.ndarray:
         """Each row's probability of each class, in the order of `record.classes`. Warns as `predict` does."""
-        if not hasattr(self.model, "predict_proba"):
+        return self.outputs(self._checked_rows(table), "predict_proba")
+
+    def predictions(self, rows: Dataset, threshold: float | None) -> np.ndarray:
+        if threshold is None:
+            return self.outputs(rows, "predict").ravel()
+        if rows.classes is None or rows.n_classes != 2:
+            raise InputError("threshold needs two classes, which this selection does not have. Remove it.")
+        threshold = parse_keys(Settings, {"threshold": threshold}).threshold
+        is_positive = self.outputs(rows, "predict_proba")[:, rows.positive] > threshold
+        return rows.classes[np.where(is_positive, rows.positive, 1 - rows.positive)]
+
+    @default_sklearn_config()
+    def outputs(self, rows: Dataset, method: str) -> np.ndarray:
+        """Call one of the model's methods, such as "predict", on the rows in batches."""
+        if not hasattr(self.model, method):
             cause = (
-                "its learner has none; select with a named one"
-                if self.record.classes
-                else "it is a regression"
+                "its learner has none; select with a named one" if rows.n_classes else "it is a regression"
             )
             raise InputError(f"This selection's model gives no probabilities: {cause}.")
-        return self.outputs(self._checked_matrix(table), "predict_proba")
+        if self._fit.format == 1:  # such a model took a new category as a missing value
+            rows = replace(rows, X=without_new_categories(rows.X, self._fit.columns))
+        batches = np.array_split(np.arange(rows.n_rows), rows.n_rows // _ROWS_AT_ONCE + 1)
+        return np.concatenate([getattr(self.model, method)(rows.rows(batch).frame()) for batch in batches])
 
-    def outputs(self, X: np.ndarray, method: str) -> np.ndarray:
-        """Call one of the model's methods, such as "predict", on the rows of `X` in batches."""
-        blocks = (X[start : start + _ROWS_AT_ONCE] for start in range(0, max(len(X), 1), _ROWS_AT_ONCE))
-        return np.concatenate([getattr(self.model, method)(as_frame(b, self.record.columns)) for b in blocks])
+    def drift(self, rows: Dataset, *, of_predictions: bool = False) -> list[Drift]:
+        """The columns, and if asked the model's outputs, whose distribution differs from that in training."""
+        drifts = detect_drift(self._fit.usual, rows.features, rows.X)
+        if of_predictions and (profile := self._fit.usual_predictions):
+            outputs = self.outputs_as_column(rows)
+            found = detect_drift({outputs.names[0]: profile}, outputs.features, outputs.X)
+            # Some models are much surer of their training rows, so only frozen outputs count as a fault.
+            drifts += [Drift(f"The model's {drift.message}", drift.frozen, drift.frozen) for drift in found]
+        return drifts
 
-    def _checked_matrix(self, table: Any) -> np.ndarray:
-        X, _ = self.matrix(self.read(table))
-        for message in self.drift_warnings(X):
-            warnings.warn(message, stacklevel=3)
-        return X
+    def outputs_as_column(self, rows: Dataset) -> Dataset:
+        """The rows with one column: for two classes the probability if there is one, or else the prediction."""
+        if rows.n_classes == 2 and hasattr(self.model, "predict_proba"):
+            feature, values = Feature("probability"), self.outputs(rows, "predict_proba")[:, rows.positive]
+        elif rows.classes is None:
+            feature, values = Feature("prediction"), self.predictions(rows, None)
+        else:
+            feature = Feature("prediction", "categorical", tuple(map(str, rows.classes)))
+            values = np.searchsorted(rows.classes, self.predictions(rows, None))
+        return replace(rows, X=values[:, None].astype(float), features=(feature,))
 
+    def describe_fit(self, kept: Dataset) -> dict[str, Any]:
+        """The fields of the record that follow from `model` and its training rows."""
+        outputs = self.outputs_as_column(
+            kept.rows(np.arange(0, kept.n_rows, kept.n_rows // _PROFILED_ROWS + 1))
+        )
+        return {
+            "columns": without_rare_categories(kept),
+            "usual": reference_profiles(kept),
+            "usual_predictions": reference_profiles(outputs)[outputs.names[0]],
+            "model": self.record.model.model_copy(update={"table_hash": table_hash(kept)}),
+        }
+
+    def was_fitted_on(self, rows: Dataset) -> bool:
+        return self._fit.model.table_hash == table_hash(rows, by_code=self._fit.format == 1)
+
+    def _checked_rows(self, table: Any) -> Dataset:
+        rows, _ = self.rows(self.read(table))
+        for drift in self.drift(rows):
+            if drift.broken:
+                warnings.warn(drift.message, stacklevel=3)
+        return rows
+
+    @default_sklearn_config()
     def refit(self, table: Any, *, trust: bool = False, learner: Any = None) -> Self:
         """Refit `model` on a table with the same columns. The saved folder is not changed.
 
@@ -116,7 +167,7 @@ class SavedSelection:
         that the record could not describe must be passed as `learner`.
         """
         record, settings = self.record, self._model_settings(trust, learner)
-        data = self._training_rows(table, whole=settings.learner.is_external)
+        data = self._training_rows(table, whole=bool(record.model.columns))
         settings = with_input_formats(settings, data, record.model.columns or data.names)
         mask = np.isin(data.names, self.features)
         kept = data.columns(mask)
@@ -125,18 +176,20 @@ class SavedSelection:
             data = replace(kept, X=kept.X[:, positions], features=tuple(kept.features[i] for i in positions))
             mask = np.ones(data.n_features, dtype=bool)
         calibrated = bool(record.model.calibrated)
+        # The blend of format 1 had other parameters, so it is tuned again.
+        tuned = {} if record.format == 1 and settings.learner.name == "blend" else record.model.tuned
         self.model, _ = final_model(
-            settings, data, mask, record.model.tuned, record.seed, named=True, calibrated=calibrated
+            settings, data, mask, tuned, record.seed, named=True, calibrated=calibrated
         )
         self.threshold = threshold_of(self.model, record.positive) if calibrated else None
-        self.table_hash, self._reference = (
-            table_hash(data.columns(mask).X),
-            reference_profiles(data.columns(mask)),
-        )
+        self._fit = record.model_copy(update={"format": FORMAT})
+        self._fit = self._fit.model_copy(update=self.describe_fit(data.columns(mask)))
         return self
 
     def _model_settings(self, trust: bool, learner: Any) -> Settings:
         record, given = self.record.model, self.record.model.settings
+        if self.record.format > 1 and self.estimate.metric != "score":  # it decides a rare class's threshold
+            given = given | {"metric": self.estimate.metric}
         if learner is not None:
             return parse_keys(Settings, given | {"learner": learner})
         if not record.refittable:
@@ -178,33 +231,33 @@ class SavedSelection:
             )
         return cells
 
-    def matrix(self, cells: RawTable) -> tuple[np.ndarray, list[str]]:
-        """The kept columns in the form of `Dataset.X`, and notes."""
-        X, notes = to_matrix(cells, self.record.columns)
+    def rows(self, cells: RawTable) -> tuple[Dataset, list[str]]:
+        """The kept columns, without labels, and notes."""
+        record, known = self.record, self._fit.columns
+        X, features = encode(cells, known)
+        notes = [
+            f"Categories in {feature.name!r} that were rare or absent in training: {format_list(new)}."
+            for feature, found in zip(known, features, strict=True)
+            if (new := found.categories[len(feature.categories) :])
+        ]
         if empty := list(compress(self.features, np.isnan(X).all(axis=0))):
             notes.append(f"These kept columns have no value that the model can use: {format_list(empty)}.")
-        return X, notes
-
-    def drift_warnings(self, X: np.ndarray) -> list[str]:
-        """A sentence for each column of `X` that has drifted from its reference profile."""
-        return detect_drift(self._reference, self.record.columns, X)
-
-    def labelled_rows(self, cells: RawTable, X: np.ndarray) -> tuple[Dataset, list[str]]:
-        """The rows of `X` that have a label in `cells`, and notes. Unknown labels are coded `n_classes`."""
-        record = self.record
-        y, notes = to_target(cells, record.target, record.classes, record.target_notation)
-        rows = ~np.isnan(y)
         classes = None if record.classes is None else np.array(record.classes)
-        y = y[rows] if classes is None else y[rows].astype(np.int64)
         return Dataset(
-            cells.place, X[rows], y, record.columns, record.target, classes, record.positive
+            cells.place, X, np.zeros(len(X)), features, record.target, classes, record.positive
         ), notes
+
+    def labelled(self, cells: RawTable, rows: Dataset) -> tuple[Dataset, list[str]]:
+        """Those of `rows` that have a label in `cells`, and notes. Unknown labels are coded `n_classes`."""
+        y, notes = to_target(cells, rows.target, self.record.classes, self.record.target_notation)
+        labelled = replace(rows, y=y).rows(np.flatnonzero(~np.isnan(y)))
+        return replace(labelled, y=labelled.y.astype(np.int64 if rows.n_classes else float)), notes
 
     def _training_rows(self, table: Any, *, whole: bool) -> Dataset:
         keys = {key: value for key, value in self.record.source.items() if key not in ("name", "path")}
         reading = {key: value for key, value in keys.items() if key in ReadOptions.model_fields}
         keys |= source_keys(table) if isinstance(table, str | PathLike) else {"path": "the table"}
-        return training_rows(self.record, partial(self.read, table, reading), keys, whole=whole)
+        return training_rows(self.record, self.read(table, reading), keys, whole=whole)
 
 
 def open_selection(folder: str | PathLike[str]) -> SavedSelection:

@@ -2,7 +2,6 @@
 
 import hashlib
 import shutil
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -23,19 +22,21 @@ from fsopt.data.summary import describe
 from fsopt.errors import InputError
 from fsopt.experiment import runner, store
 from fsopt.experiment.inspection.driver import inspect_model
+from fsopt.experiment.inspection.guessing import best_guess
 from fsopt.experiment.job import Assignment
-from fsopt.experiment.plan import make_plan
+from fsopt.experiment.plan import Plan, make_plan
 from fsopt.experiment.record import Record, Results
 from fsopt.hashing import seeded_rng
 from fsopt.learners.calibration import threshold_of
-from fsopt.report.inspection.selection import Inspection
+from fsopt.report.figures import canvas
+from fsopt.report.inspection.findings import Findings
 from fsopt.report.outputs import write_outputs
 from fsopt.report.study import Study
 from fsopt.saved import model
-from fsopt.saved.data_drift import reference_profiles
 from fsopt.saved.folder import SavedSelection, source_keys
-from fsopt.saved.record import FILE, Estimate, ModelInfo, SelectionRecord, table_hash
+from fsopt.saved.record import FILE, ModelInfo, SelectionRecord
 from fsopt.saved.request import Request, model_settings
+from fsopt.scoring.metrics import METRICS
 
 _UNFINISHED = ".unfinished"  # the staging subfolder, from which an interrupted command resumes
 _PENDING_RECORD = ".selection"  # the record's name while staged, since FILE would mark the folder finished
@@ -48,7 +49,7 @@ class _FinalFit(Record):
     tuned: dict[str, Any] = Field(exclude=True)
     model: Any = Field(exclude=True)
     model_rows: int = Field(exclude=True)
-    model_file: bytes | None = Field(exclude=True)
+    model_file: tuple[str, bytes] | None = Field(exclude=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +70,8 @@ class _FinalSearch(Assignment):
         pipeline, rows = final_model(settings, data, mask, tuned, self.seed, named=True)
         if self.saving and (inspection := record.final_inspection):
             rng = seeded_rng(self.seed, "effects")
-            names = list(inspection.substitutes)
-            inspection.partial_dependence = inspect_model(settings, data, pipeline, names, rng)
+            names = sorted(inspection.importances, key=lambda name: -inspection.importances[name].value)
+            inspection.partial_dependence = inspect_model(settings, data.columns(mask), pipeline, names, rng)
         try:
             content = model.dump(pipeline) if self.saving else None
         except model.ModelFileError as error:
@@ -109,23 +110,28 @@ def make_selection(
         watcher.notice(line)
     plan = make_plan(request.experiment, {request.data.name: request.data})
     first = plan.assignments[0]
-    folds = [replace(fold, diagnose=False, inspect=fold.method is first.method) for fold in plan.assignments]
+    folds = [
+        replace(a, diagnose=False, inspect=a.method is first.method, pool=True) for a in plan.assignments
+    ]
     plan, cost = replace(plan, assignments=folds), _FINAL_COST * first.cost
     final = _FinalSearch(first.method, first.seed, (), cost, inspect=True, saving=bool(folder))
     with TemporaryDirectory(prefix="fsopt-") if folder is None else _staging_folder(folder) as place:
         stage = Path(place)
-        results, (done,) = runner.execute(plan, stage, watcher, workers, scheduler, extra=[final])
+        results, (done,) = runner.execute(
+            plan, stage, watcher, workers, scheduler, [final], meanwhile=canvas.preload if folder else None
+        )
         if done.failure is not None:
             raise InputError(f"The search failed: {done.failure}")
         (fitted,) = done.records
         assert isinstance(fitted, _FinalFit)
         results.manifest.final = fitted
+        _add_guesses(request, plan, fitted)
         record = _record(request, results, fitted)
         if folder is not None:
             store.save_manifest(stage, results.manifest)
             write_outputs(results, stage)
             if fitted.model_file is not None:
-                store.write(stage / model.FILE, fitted.model_file)
+                store.write(stage / fitted.model_file[0], fitted.model_file[1])
             store.write(stage / _PENDING_RECORD, record.model_dump_json(indent=1, by_alias=True) + "\n")
     return SavedSelection(record, folder, fitted.model)
 
@@ -163,40 +169,46 @@ def _move_up(stage: Path) -> None:
         undo.pop_all()
 
 
+def _add_guesses(request: Request, plan: Plan, final: Record) -> None:
+    """Record how guessing scores in each outer fold, by the search's metric and by AUC."""
+    data, (outer,) = request.data, plan.folds.values()
+    splits = [(outer.training_rows(test), test) for test in outer.tests.values()]
+    assert final.final_inspection is not None
+    for metric in (request.setup.settings.find_metric(data), *[METRICS["roc_auc"]] * (data.n_classes == 2)):
+        if guesses := best_guess(metric, data, splits, pool=True):
+            final.final_inspection.guesses[metric.name] = dict(
+                zip(plan.manifest.entries[0].jobs, guesses, strict=True)
+            )
+
+
 def _record(request: Request, results: Results, fitted: _FinalFit) -> SelectionRecord:
-    data, settings, manifest = request.data, request.setup.settings, results.manifest
-    kept = data.columns(np.isin(data.names, fitted.features))
-    folds = [record for record in results.records if record.algorithm == fitted.algorithm]
-    estimate, inspection = _estimate(results, fitted), Inspection.of(Study(results))
-    chosen = Counter(name for record in folds for name in record.features)
+    data, settings, manifest, study = request.data, request.setup.settings, results.manifest, Study(results)
+    kept, cause = (
+        data.columns(np.isin(data.names, fitted.features)),
+        next(iter(manifest.failures.values()), ""),
+    )
+    if (found := Findings.of(study)) is None:
+        cause = cause or f"{manifest.entries[0].metric} needs more than one label among the test rows."
+        raise InputError(f"No fold could be scored on unseen rows: {cause}")
+    folds = study.selection_cards()[0].records
     notes = [*fitted.notes, *(note for record in folds for note in record.notes)]
-    if (n_lost := len(manifest.entries[0].jobs) - len(estimate.folds)) > 0:
-        notes.append(
-            f"{n_lost} of the folds gave no score and are left out of the estimate: {_why_no_score(results)}"
-        )
+    if n_lost := len(manifest.entries[0].jobs) - len(folds):
+        notes.append(f"{n_lost} of the folds gave no score and are left out of the estimate: {cause}")
     learner, remapping = settings.learner.to_config(), settings.recipe(data).column_view
     calibrated = is_calibrated(settings, data) and hasattr(fitted.model, "predict_proba")
-    return SelectionRecord(
-        name=data.name,
-        features=fitted.features,
+    record = SelectionRecord(
+        **dict(found),
         params=fitted.params,
-        estimate=estimate,
-        frequency={name: round(times / len(folds), 4) for name, times in chosen.most_common()},
-        sizes=list(inspection.curve.sizes) if inspection else [],
-        stand_ins=inspection.substitutes if inspection else {},
-        importance=inspection.importance if inspection else {},
-        target=data.target,
         task=data.task,
         target_notation=data.target_notation,
         classes=None if data.classes is None else data.classes.tolist(),
         positive=data.positive,
         threshold=threshold_of(fitted.model, data.positive) if calibrated else None,
         class_rows=list(manifest.datasets[0].classes.values()),
-        leaks=list(data.leaks),
         columns=kept.features,
-        usual=reference_profiles(kept),
+        split=data.split,
+        split_by=list(data.split_by),
         n_rows=data.n_rows,
-        n_features=data.n_features,
         n_columns=data.n_features + len(data.ignored) + 1,
         source=request.source,
         data_hash=manifest.datasets[0].data_hash,
@@ -207,8 +219,8 @@ def _record(request: Request, results: Results, fitted: _FinalFit) -> SelectionR
             settings=model_settings(settings, data) | ({"learner": learner} if learner else {}),
             tuned=fitted.tuned,
             rows=fitted.model_rows,
-            table_hash=table_hash(kept.X),
-            sha256=None if fitted.model_file is None else hashlib.sha256(fitted.model_file).hexdigest(),
+            table_hash="",
+            sha256=None if fitted.model_file is None else hashlib.sha256(fitted.model_file[1]).hexdigest(),
             calibrated=calibrated,
             refittable=learner is not None,
             columns=list(remapping.whole or ()) if remapping else [],
@@ -216,39 +228,10 @@ def _record(request: Request, results: Results, fitted: _FinalFit) -> SelectionR
         notes=list(dict.fromkeys(notes)),
         versions=manifest.versions,
     )
-
-
-def _estimate(results: Results, final: Record) -> Estimate:
-    """The scores over the folds in which both the method and all features have one."""
-    entries, by_key = results.manifest.entries, {record.key: record for record in results.records}
-    metric, (learner,) = entries[0].metric, entries[0].learners
-    keys = zip(entries[0].jobs, entries[-1].jobs, strict=True)
-    pairs = [(by_key[ours], by_key[full]) for ours, full in keys if ours in by_key and full in by_key]
-
-    def scores(name: str) -> np.ndarray:
-        """The scores with shape (folds, 2), leaving out the folds in which this metric is undefined."""
-        values = np.array([[record.scores[learner][name] for record in pair] for pair in pairs], dtype=float)
-        return values.reshape(-1, 2)[~np.isnan(values.reshape(-1, 2)).any(axis=1)]
-
-    if not len(paired := scores(metric)):
-        raise InputError(f"No fold could be scored on unseen rows: {_why_no_score(results)}")
-    others = {name: scores(name) for name in pairs[0][0].scores[learner] if name != metric}
-    return Estimate(
-        metric=metric,
-        score=paired[:, 0].mean(),
-        all_features=paired[:, 1].mean(),
-        guessing=results.manifest.datasets[0].guessing.get(metric),
-        search_score=final.search_score,
-        folds=paired[:, 0].tolist(),
-        all_features_folds=paired[:, 1].tolist(),
-        fold_rows=float(np.mean([ours.n_test for ours, _ in pairs])),
-        others={name: values.mean(axis=0).tolist() for name, values in others.items() if len(values)},
-    )
-
-
-def _why_no_score(results: Results) -> str:
-    metric = results.manifest.entries[0].metric
-    undefined = (
-        f"{metric} needs more than one label among a fold's test rows. Lower `folds`, or set `metric`."
-    )
-    return next(iter(results.manifest.failures.values()), undefined)
+    record = record.model_copy(update=SavedSelection(record, None, fitted.model).describe_fit(kept))
+    if fitted.model_file and fitted.model_file[0] == model.SKOPS_FILE:
+        rows = model.probe_rows(record.columns, record.usual)
+        with suppress(ValueError, IndexError):  # a model that refuses them needs the same scikit-learn
+            record.model.probe_outputs = model.probe_outputs(fitted.model, record.columns, rows).tolist()
+            record.model.probe_rows = rows.tolist()
+    return record

@@ -1,19 +1,26 @@
-"""model.skops: the fitted pipeline in the skops format, which unlike a pickle holds no code."""
+"""The saved model: the blend as plain arrays, and any other pipeline in the skops format. Neither holds code."""
 
 import hashlib
 import warnings
+from collections.abc import Mapping, Sequence
 from io import BytesIO
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
+import numpy as np
 import sklearn
-from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.pipeline import Pipeline
 
+from fsopt.data.dataset import Feature, as_frame
 from fsopt.data.table import format_list
+from fsopt.learners.blend import storage
+from fsopt.learners.blend.estimator import BlendClassifier, BlendRegressor
+from fsopt.learners.global_config import default_sklearn_config
+from fsopt.saved.data_drift import ReferenceProfile
 from fsopt.saved.record import SelectionRecord
 
-FILE = "model.skops"
+ARRAYS_FILE, SKOPS_FILE = "model.npz", "model.skops"
+_PROBE_ROWS = 12
 
 # The types that a file may hold besides scikit-learn's estimators. Never extend it from a file's content.
 _ALLOWED = [
@@ -50,8 +57,11 @@ class ModelFileError(Exception):
     """A model cannot be saved or loaded. The message is a clause that callers put into a sentence."""
 
 
-def dump(pipeline: Pipeline) -> bytes:
-    """Serialise the pipeline, and check that `load` will accept it."""
+def dump(pipeline: Pipeline) -> tuple[str, bytes]:
+    """The name and the content of the pipeline's file, which `load` will accept."""
+    if isinstance(pipeline[-1], BlendClassifier | BlendRegressor) and pipeline[0] == "passthrough":
+        np.savez_compressed(file := BytesIO(), allow_pickle=False, **storage.to_arrays(pipeline[-1]))
+        return ARRAYS_FILE, file.getvalue()
     from skops import io  # slow to import, and not needed just to reduce a table
 
     try:
@@ -64,37 +74,70 @@ def dump(pipeline: Pipeline) -> bytes:
         raise ModelFileError(
             f"it holds types that fsopt does not load from a file: {format_list(sorted(untrusted))}"
         )
-    return content
+    return SKOPS_FILE, content
+
+
+def probe_rows(columns: Sequence[Feature], profiles: Mapping[str, ReferenceProfile]) -> np.ndarray:
+    """Made-up rows, from the edges of the profiles' bins and from the frequent categories."""
+    rng = np.random.default_rng(0)
+    values = (profiles[column.name].edges[1:-1] or range(len(column.categories)) or [0] for column in columns)
+    return np.column_stack([rng.choice(np.array(each, float), _PROBE_ROWS) for each in values])
+
+
+@default_sklearn_config()
+def probe_outputs(pipeline: Pipeline, columns: tuple[Feature, ...], X: np.ndarray) -> np.ndarray:
+    """The predictions for the rows `X`, as numbers, beside the probabilities if there are any."""
+    frame = as_frame(X, columns)
+    labels = np.ravel(pipeline.predict(frame))
+    outputs = [np.searchsorted(pipeline.classes_, labels) if hasattr(pipeline, "classes_") else labels]
+    outputs += [pipeline.predict_proba(frame)] if hasattr(pipeline, "predict_proba") else []
+    return np.column_stack(outputs).astype(float)
 
 
 def load(folder: Path, record: SelectionRecord) -> Pipeline:
-    """The saved pipeline. Its types are checked against the allowed ones before any is imported."""
-    from skops import io
-    from skops.io.exceptions import UntrustedTypesFoundException
-
+    """The saved pipeline. A skops file must give the recorded outputs for the probe rows."""
     if record.model.sha256 is None:
         raise ModelFileError("its learner is of a kind that is not saved")
-    saved_with = record.versions.get("scikit-learn", "")
-    if saved_with.split(".")[:2] != sklearn.__version__.split(".")[:2]:
-        raise ModelFileError(
-            f"it was saved with scikit-learn {format_list([saved_with])}, and this is {sklearn.__version__}"
-        )
-    if not (folder / FILE).is_file():
-        raise ModelFileError(f"{FILE} is missing")
-    content = (folder / FILE).read_bytes()
+    name = next((name for name in (ARRAYS_FILE, SKOPS_FILE) if (folder / name).is_file()), None)
+    if name is None:
+        raise ModelFileError("its file is missing")
+    content, saved_with = (folder / name).read_bytes(), record.versions.get("scikit-learn", "")
     if hashlib.sha256(content).hexdigest() != record.model.sha256:
-        raise ModelFileError(f"{FILE} is damaged, or belongs to another selection")
+        raise ModelFileError(f"{name} is damaged, or belongs to another selection")
+    versions = (
+        f"it was saved with scikit-learn {format_list([saved_with])}, and this is {sklearn.__version__}"
+    )
+    is_same_version = saved_with.split(".")[:2] == sklearn.__version__.split(".")[:2]
+    if name == SKOPS_FILE and not (record.model.probe_rows or is_same_version):
+        raise ModelFileError(versions)
     try:
-        with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):  # patch release
-            pipeline = io.loads(_with_current_paths(content), trusted=_ALLOWED)
-    except UntrustedTypesFoundException as error:
-        raise ModelFileError(f"{FILE} holds types that fsopt does not load from a file") from error
+        if name == ARRAYS_FILE:
+            blend = storage.from_arrays(dict(np.load(BytesIO(content), allow_pickle=False)))
+            return Pipeline([("prepare", "passthrough"), ("learner", blend)])
+        return _load_skops(content, record, versions)
+    except ModelFileError:
+        raise
     except ImportError as error:
         raise ModelFileError(f"it needs the package {error.name}, which is not installed") from error
     except Exception as error:
-        raise ModelFileError(f"{FILE} cannot be read ({type(error).__name__})") from error
-    if not isinstance(pipeline, Pipeline):
-        raise ModelFileError(f"{FILE} holds no pipeline")
+        raise ModelFileError(f"{name} cannot be read ({type(error).__name__}); {versions}") from error
+
+
+def _load_skops(content: bytes, record: SelectionRecord, versions: str) -> Pipeline:
+    """The file's types are checked against the allowed ones before any is imported."""
+    from skops import io
+
+    content = _with_current_paths(content)
+    if set(io.get_untrusted_types(data=content)) - set(_ALLOWED):
+        raise ModelFileError(f"{SKOPS_FILE} holds types that fsopt does not load from a file")
+    with warnings.catch_warnings(action="ignore"):  # of another version, which the probe rows test
+        if not isinstance(pipeline := io.loads(content, trusted=_ALLOWED), Pipeline):
+            raise ModelFileError(f"{SKOPS_FILE} holds no pipeline")
+        if record.model.probe_rows:
+            expected = np.array(record.model.probe_outputs)
+            outputs = probe_outputs(pipeline, record.columns, np.array(record.model.probe_rows, float))
+            if not np.allclose(outputs, expected, rtol=1e-6, atol=1e-6 * np.ptp(expected)):
+                raise ModelFileError(f"it no longer predicts as it did; {versions}")
     return pipeline
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from fsopt.data.table import RawTable
+from fsopt.data.dataset import Dataset
+from fsopt.data.table import RawTable, format_list
 from fsopt.errors import InputError
 from fsopt.report.tables.spreadsheet import csv_text
 from fsopt.saved.folder import SavedSelection
@@ -19,28 +19,30 @@ def reduced_table(saved: SavedSelection, cells: RawTable, also: Sequence[str]) -
     return cells.raw_frame([cells.names[i] for i in dict.fromkeys(positions)])
 
 
-def predictions(saved: SavedSelection, cells: RawTable, X: np.ndarray, also: Sequence[str]) -> pd.DataFrame:
+def predictions(
+    saved: SavedSelection, cells: RawTable, rows: Dataset, also: Sequence[str], threshold: float | None
+) -> pd.DataFrame:
     """Each row's number in the file, its columns `also`, its prediction, and probabilities or a score."""
     record, classes = saved.record, saved.record.classes or []
     parts = [pd.Series(cells.row_numbers, name="row")]
     if also:
         parts.append(cells.raw_frame([cells.names[i] for i in sorted(cells.positions(also, "--with"))]))
-    parts.append(pd.Series(saved.outputs(X, "predict").ravel(), name="prediction"))
+    parts.append(pd.Series(saved.predictions(rows, threshold), name="prediction"))
     if len(classes) == 2 and hasattr(saved.model, "predict_proba"):
-        parts.append(pd.Series(saved.outputs(X, "predict_proba")[:, record.positive], name="probability"))
+        parts.append(pd.Series(saved.outputs(rows, "predict_proba")[:, record.positive], name="probability"))
     elif len(classes) == 2 and hasattr(saved.model, "decision_function"):
-        scores = saved.outputs(X, "decision_function").ravel()
+        scores = saved.outputs(rows, "decision_function").ravel()
         parts.append(pd.Series(scores if record.positive else -scores, name="score"))
     elif classes and hasattr(saved.model, "predict_proba") and record.model.calibrated is not None:
         names = [f"probability_{label}" for label in classes]
-        parts.append(pd.DataFrame(saved.outputs(X, "predict_proba"), columns=names))
+        parts.append(pd.DataFrame(saved.outputs(rows, "predict_proba"), columns=names))
     return pd.concat(parts, axis=1)
 
 
 def check_destination(path: Path, inputs: Sequence[str], folder: Path, *, force: bool) -> None:
     """Refuse an output path that has the wrong suffix, or would overwrite something."""
-    if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
-        raise InputError(f"--out {path}: the table is written as text, so name a .csv or .tsv file.")
+    if path.suffix.lower() not in (".csv", ".tsv", ".txt", ".parquet"):
+        raise InputError(f"--out {path}: name a .csv, .tsv or .parquet file.")
     if not path.exists():
         return
     if any(Path(name).expanduser().exists() and path.samefile(Path(name).expanduser()) for name in inputs):
@@ -49,6 +51,16 @@ def check_destination(path: Path, inputs: Sequence[str], folder: Path, *, force:
         raise InputError(f"--out {path} is part of the saved selection. Name another file.")
     if not force:
         raise InputError(f"--out {path} exists. Name another file, or add --force to replace it.")
+
+
+def as_parquet(frame: pd.DataFrame) -> bytes:
+    """Columns keep the type that they had in the input, which for a text file is text."""
+    if not frame.columns.is_unique:
+        names = format_list(map(repr, frame.columns[frame.columns.duplicated()]))
+        raise InputError(
+            f"Parquet takes each name once, but {names} would be written twice. Name a .csv file."
+        )
+    return bytes(frame.to_parquet(index=False))
 
 
 def as_text(frame: pd.DataFrame, cells: RawTable, path: Path | None) -> str:

@@ -6,36 +6,24 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError, model_validator
+import pandas as pd
+from pydantic import BaseModel, ValidationError, model_validator
 
-from fsopt.data.dataset import Feature, Notation
+from fsopt.data.dataset import Dataset, Feature, Notation
 from fsopt.errors import InputError
-from fsopt.report.inspection.permutation_importance import Importance
-from fsopt.report.inspection.size_curve import SizeScore
+from fsopt.report.inspection.estimate import Estimate, Score
+from fsopt.report.inspection.findings import Findings
+from fsopt.report.verdict import SampleSizes
 from fsopt.saved.data_drift import ReferenceProfile
 
-FORMAT = 1
+FORMAT = 2
 FILE = "selection.json"
-
-
-class Estimate(BaseModel):
-    """The nested cross-validation estimate: means over the outer folds, each of which ran its own search."""
-
-    metric: str
-    score: float
-    all_features: float  # the same learner, tuned in the same way, on the same folds
-    guessing: float | None = None  # the chance level: the score of a constant prediction, if defined
-    search_score: float  # the final search's score on its inner folds, which is optimistic
-    folds: list[float] = Field(min_length=1)
-    all_features_folds: list[float]
-    fold_rows: float = Field(gt=0)  # test rows in a fold, on average
-    others: dict[str, tuple[float, float]] = {}  # by metric: the score, and that of all features
 
 
 class ModelInfo(BaseModel):
     """How the final model was fitted and saved."""
 
-    settings: dict[str, Any]  # learner, scale, class_weight and max_rows, as in a config
+    settings: dict[str, Any]  # learner, scale, class_weight, max_rows and threshold, as in a config
     tuned: dict[str, Any]  # the parameters that the search set
     rows: int  # the number of training rows
     table_hash: str  # of the kept columns of the table that it was fitted to
@@ -43,19 +31,13 @@ class ModelInfo(BaseModel):
     calibrated: bool | None = None  # whether its probabilities are calibrated; None in records of 0.1.0
     refittable: bool = True  # False if `settings` cannot fully describe the learner
     columns: list[str] = []  # the columns that positions in its parameters refer to, if it has any
+    probe_rows: list[list[float]] = []  # made-up rows, as in `Dataset.X`; only for model.skops
+    probe_outputs: list[list[float]] = []  # the model's outputs for them when it was saved
 
 
-class SelectionRecord(BaseModel):
+class SelectionRecord(Findings):
     format: int = FORMAT
-    name: str
-    features: list[str] = Field(min_length=1)  # the kept columns, in the table's order
     params: dict[str, Any]  # the learner's set and tuned parameters, by scikit-learn's names
-    estimate: Estimate
-    frequency: dict[str, float]  # the share of the outer folds that chose each column, if any did
-    sizes: list[SizeScore] = []  # the smallest or cheapest first, and last all columns
-    stand_ins: dict[str, list[str]] = {}  # each kept column's substitutes, the most similar first
-    importance: dict[str, Importance] = {}  # the permutation importance of the measured kept columns
-    target: str
     task: Literal["classification", "regression"]
     target_notation: Notation | None = None  # how a regression target's numbers were written
     classes: list[bool | int | float | str] | None
@@ -65,11 +47,12 @@ class SelectionRecord(BaseModel):
     # predicted.
     threshold: float | list[float] | None = None
     class_rows: list[int] = []  # the rows of each class
-    leaks: list[str] = []  # columns that probably leak the target
-    columns: tuple[Feature, ...]  # the kept columns' kinds, categories and notation
+    columns: tuple[Feature, ...]  # the kept columns' kinds, notation and frequent categories
     usual: dict[str, ReferenceProfile] = {}  # each kept column's reference profile, for detecting data drift
+    usual_predictions: ReferenceProfile | None = None  # the same for the model's outputs
+    split: str | None = None  # how the rows were divided into folds, and by which columns
+    split_by: list[str] = []
     n_rows: int
-    n_features: int  # of the table
     n_columns: int | None = None  # of the table, with the target and those left out
     source: dict[str, Any]  # the table, and the keys that it was read with
     data_hash: str
@@ -82,12 +65,24 @@ class SelectionRecord(BaseModel):
 
     @model_validator(mode="after")
     def _columns_agree(self) -> Self:
-        if self.features != [column.name for column in self.columns]:
+        if not self.features or self.features != [column.name for column in self.columns]:
             raise ValueError(
                 "`features` and `columns` disagree; to change the columns, select again with `keep`"
             )
         if self.sizes and self.features not in (size.features for size in self.sizes):
             raise ValueError("`sizes` lacks the kept columns")
+        return self
+
+    @model_validator(mode="after")
+    def _judge_format_1(self) -> Self:
+        """Format 1 stored the folds' scores, but no interval or verdict."""
+        if self.format == 1 and len((old := self.estimate).folds) == len(old.all_features_folds) > 0:
+            others = {"all_features": np.array(old.all_features_folds)}
+            others |= {} if old.guessing is None else {"guessing": np.full(len(old.folds), old.guessing)}
+            sizes = SampleSizes(self.n_rows, old.fold_rows, self.class_rows)
+            self.estimate = Estimate(
+                **dict(old) | dict(Score.of(old.metric, np.array(old.folds), others, sizes))
+            )
         return self
 
 
@@ -112,6 +107,9 @@ def read_record(folder: Path) -> SelectionRecord:
     )
 
 
-def table_hash(X: np.ndarray) -> str:
-    """A hash that is equal for two matrices with the same values."""
+def table_hash(data: Dataset, *, by_code: bool = False) -> str:
+    """A hash of the cells. Categories are numbered as they first occur; format 1 took them `by_code`."""
+    X = data.X.copy()
+    for j in () if by_code else data.categorical.nonzero()[0]:
+        X[:, j] = pd.factorize(X[:, j])[0]
     return hashlib.sha256(np.ascontiguousarray(np.nan_to_num(X, nan=np.inf)).data).hexdigest()

@@ -96,6 +96,7 @@ def model_settings(settings: Settings, data: Dataset) -> dict[str, Any]:
         if supports_class_weight(settings.recipe(data).estimator)
         else None,
         "max_rows": settings.max_rows,
+        "threshold": settings.threshold,
     }
     return {key: value for key, value in fitting.items() if value is not None}
 
@@ -157,4 +158,4 @@ def _outer_folds(data: Dataset) -> dict[str, int]:
     if data.classes is not None:  # a test fold with a single class is uninformative
         labels = data.y if data.groups is None else np.unique(np.c_[data.y, data.groups], axis=0)[:, 0]
         folds = min(folds, max(2, int(np.sort(np.bincount(labels))[-2])))
-    return {"folds": folds, "repeats": 1 if data.times is not None else searches // folds}
+    return {"folds": folds, "repeats": 1 if data.split in ("time", "blocks") else searches // folds}

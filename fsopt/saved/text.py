@@ -2,54 +2,80 @@
 
 import json
 from dataclasses import replace
-from math import isnan
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from fsopt.data.table import format_list
-from fsopt.report.inspection.permutation_importance import CHOSEN, columns_table
-from fsopt.report.inspection.scores import format_score, metric_name, scores_table
-from fsopt.report.inspection.size_curve import SizeCurve
+from fsopt.report.inspection.summary import (
+    columns_table,
+    comparison_row,
+    comparison_table,
+    score_table,
+    verdict,
+)
+from fsopt.report.inspection.wording import ScoreFormat
 from fsopt.report.table import Column, Table
 from fsopt.report.tables.formats import as_terminal, wrap
-from fsopt.report.verdict import SampleSizes, against_guessing, compare, leak_warning
-from fsopt.saved.record import Estimate, SelectionRecord
-from fsopt.saved.score_drop import MIN_ROWS, NewScore
+from fsopt.report.verdict import Verdict
+from fsopt.saved.data_drift import Drift
+from fsopt.saved.record import SelectionRecord
 
-_MAX_LISTED = 60
+if TYPE_CHECKING:
+    from fsopt.saved.validation import Validation
+
+_LEADING = 10  # columns
+_DRIFT_HEADINGS = {
+    True: "The data look broken, so do not rely on the model for these rows:",
+    False: "Data drift, of a kind that later rows often show:",
+}
 
 
 def summary(record: SelectionRecord) -> str:
-    """The kept columns, the size curve and the scores."""
-    return "\n".join(map(as_terminal, tables(record)))
+    """One screen: the verdict, the score and the leading columns."""
+    lines = [line for sentence in verdict(record) for line in wrap(sentence)]
+    return "\n".join([*lines, "", *map(_compact, tables(record))])
 
 
 def tables(record: SelectionRecord) -> list[Table]:
-    title = f"Keep {len(record.features):,} of {record.n_features:,} columns to predict {record.target}"
-    columns = columns_table(
-        title, record.features, record.importance, record.frequency, record.stand_ins, _MAX_LISTED
+    rule = (
+        threshold(record, record.threshold)
+        if record.threshold not in (None, 0.5) and len(record.classes or ()) == 2
+        else []
     )
-    curve = SizeCurve(
-        record.sizes, record.features, record.estimate.metric, record.estimate.score, _design(record)
-    )
-    return [columns, *([curve.table()] if len(record.sizes) > 1 else []), _scores(record)]
+    parts = [score_table(record), *(table for table in [columns_table(record, _LEADING)] if table.rows)]
+    return [*parts[:-1], replace(parts[-1], notes=[*parts[-1].notes, *rule, *record.notes])]
 
 
-def verdict(estimate: Estimate, check: NewScore) -> str:
-    """The score on new labelled rows beside the estimate."""
-    metric = estimate.metric
-    if isnan(check.score):
-        return f"{metric_name(metric)} is not defined on these {check.rows:,} labelled rows."
-    scores = (
-        f"{metric_name(metric)} on {check.rows:,} labelled rows: {format_score(metric, check.score)}; "
-        f"the saved estimate is {format_score(metric, estimate.score)}."
-    )
-    if isnan(check.floor):
-        return f"{scores} Telling a drop takes {MIN_ROWS} rows or more, with more than one label among them."
-    limit = f"sampling noise allows for {format_score(metric, check.floor)}"
-    return (
-        f"{scores} This is a clear drop: {limit}." if check.dropped else f"{scores} No clear drop: {limit}."
-    )
+def validation_report(check: "Validation") -> str:
+    """The verdict on new labelled rows, and the scores behind it."""
+    where = f"{check.rows:,} labelled rows"
+    if not check.scores:
+        return f"The score is not defined on these {where}.\n"
+    first, parts = check.scores[0], []
+    if first.low is None:
+        sentence = "Telling a drop takes 10 rows or more, with more than one label among them."
+    elif check.failed and Verdict.WORSE in (score.against_all_features for score in check.scores):
+        sentence = "This is a clear drop from the saved estimate."
+    elif first.guessing is not None and first.against_guessing != Verdict.BETTER:
+        name = ScoreFormat(first.metric, 0).title
+        sentence = f"On these rows the model's {name} is not clearly better than guessing."
+        sentence += " This is a clear drop from its lead in training." * check.failed
+    else:
+        sentence = "No clear drop from the saved estimate."
+    for score in check.scores:
+        is_comparable = "all_features" in score.differences or score.low is None
+        rows = [comparison_row("The saved estimate", score, "all_features")] if is_comparable else []
+        rows += [] if score.guessing is None else [comparison_row("Guessing", score, "guessing")]
+        parts.append(_compact(comparison_table(score, where, rows)))
+    return "\n".join([*wrap(sentence), "", *parts, *wrap(check.calibration)]).rstrip() + "\n"
+
+
+def drift_report(drifts: list[Drift]) -> list[str]:
+    lines = []
+    for broken, heading in _DRIFT_HEADINGS.items():
+        if messages := [f"  {drift.message}" for drift in drifts if drift.broken == broken]:
+            rest = len(messages) - _LEADING
+            lines += [heading, *messages[:_LEADING], *[f"  And {rest:,} more."] * (rest > 0)]
+    return lines
 
 
 def threshold(record: SelectionRecord, value: float | list[float] | None) -> list[str]:
@@ -64,7 +90,7 @@ def threshold(record: SelectionRecord, value: float | list[float] | None) -> lis
     else:
         each = format_list(f"{label} {share:.4g}" for label, share in zip(labels, value, strict=True))
         rule = f"the class whose probability is the largest multiple of its threshold: {each}"
-    return [f"The model's probabilities are calibrated. It predicts {rule}."]
+    return [f"The model predicts {rule}."]
 
 
 def difference(a: SelectionRecord, b: SelectionRecord, names: tuple[str, str]) -> str:
@@ -84,7 +110,7 @@ def difference(a: SelectionRecord, b: SelectionRecord, names: tuple[str, str]) -
         f"{len(kept[1] - shared):,} only in B",
         [Column("Column"), Column("Kept", text=True), Column("A", heading), Column("B", heading)],
         rows,
-        [CHOSEN],
+        ["Chosen: the share of the folds whose own search kept the column."],
     )
     facts, notes = (_facts(a), _facts(b)), []
     if a.data_hash != b.data_hash:
@@ -104,40 +130,15 @@ def difference(a: SelectionRecord, b: SelectionRecord, names: tuple[str, str]) -
     return "\n".join([*legend, "", as_terminal(columns), as_terminal(details)])
 
 
-def _scores(record: SelectionRecord) -> Table:
-    estimate, metric = record.estimate, record.estimate.metric
-    scores = {metric: (estimate.score, estimate.all_features)} | estimate.others
-    labels = [str(label) for label in record.classes or ()][:: -1 if record.positive else 1]
-    note = (
-        f"The search's own score was {format_score(metric, estimate.search_score)}. It comes from the rows "
-        "that chose the columns, so it is no estimate: quote the table."
-    )
-    table = scores_table(scores, estimate.guessing, labels, len(estimate.folds))
-    return replace(
-        table, notes=[*_verdict(record), note, *threshold(record, record.threshold), *record.notes]
-    )
-
-
-def _design(record: SelectionRecord) -> SampleSizes:
-    return SampleSizes(record.n_rows, record.estimate.fold_rows, record.class_rows)
-
-
-def _verdict(record: SelectionRecord) -> list[str]:
-    estimate, design = record.estimate, _design(record)
-    selected, all_features = np.c_[estimate.folds], np.c_[estimate.all_features_folds]
-    diff = compare(estimate.metric, selected, all_features, design)
-    return [
-        *leak_warning([name for name in record.leaks if name in record.features]),
-        *([diff.sentence("all features")] if diff else []),
-        *against_guessing(estimate.metric, selected, estimate.guessing, design),
-    ]
+def _compact(table: Table) -> str:
+    return as_terminal(table).replace("\n\n", "\n") if table.rows else "\n".join([*wrap(table.title), ""])
 
 
 def _facts(record: SelectionRecord) -> dict[str, str]:
-    estimate, metric = record.estimate, record.estimate.metric
+    estimate, scores = record.estimate, ScoreFormat(record.estimate.metric, record.estimate.score)
     facts = {
-        f"{metric_name(metric)} on unseen rows": format_score(metric, estimate.score),
-        f"{metric_name(metric)} on unseen rows, all features": format_score(metric, estimate.all_features),
+        f"{scores.name} on unseen rows": scores.value(estimate.score),
+        f"{scores.name} on unseen rows, all features": scores.value(estimate.all_features),
         "table": f"{record.name} ({record.n_rows:,} x {record.n_features:,})",
         "algorithm": record.algorithm,
         "seed": record.seed,

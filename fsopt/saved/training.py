@@ -1,7 +1,5 @@
 """Reads a table for refitting a saved model, in the same way as the table that it was selected on."""
 
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -17,11 +15,9 @@ from fsopt.errors import InputError
 from fsopt.saved.record import SelectionRecord
 
 
-def training_rows(
-    record: SelectionRecord, read: Callable[[], RawTable], keys: dict[str, Any], *, whole: bool
-) -> Dataset:
-    """The cells from `read` as a Dataset, under the dataset `keys`. Unless `whole`, only the kept columns."""
-    cells = _with_saved_target(record, read())
+def training_rows(record: SelectionRecord, cells: RawTable, keys: dict[str, Any], *, whole: bool) -> Dataset:
+    """The cells as a Dataset, under the dataset `keys`. Unless `whole`, only the columns that are needed."""
+    cells = _with_saved_target(record, cells)
     for column, values in zip(record.columns, to_matrix(cells, record.columns)[0].T, strict=True):
         if column.kind != "categorical":  # parse by the saved notation, as the rows to predict will be
             i = cells.position(column.name)
@@ -29,11 +25,8 @@ def training_rows(
     for role in ("group", "time"):
         if keys.get(role) not in (None, "none") and str(keys[role]) not in cells:
             keys = keys | {role: None}
-    original = parse_keys(Source, keys | {"target": record.target, "task": record.task})
-    data = from_table(cells, _model_source(record, original, cells, whole=whole))
-    with suppress(InputError):  # a column that is not kept may be unreadable by now
-        full_table = from_table(_with_saved_target(record, read()), original)  # for groups and times
-        data = replace(data, groups=full_table.groups, times=full_table.times)
+    source = parse_keys(Source, keys | {"target": record.target, "task": record.task})
+    data = from_table(cells, _model_source(record, source, cells, whole=whole))
 
     dates = {column.name: column for column in record.columns if column.kind == "date"}
     data = replace(data, features=tuple(dates.get(feature.name, feature) for feature in data.features))
@@ -52,15 +45,17 @@ def training_rows(
 def _model_source(record: SelectionRecord, original: Source, cells: RawTable, *, whole: bool) -> Source:
     """A Source under which the kept columns are features of the same kinds as before."""
     categorical = [column.name for column in record.columns if column.kind == "categorical"]
-    if whole:  # an external estimator may refer to columns by position
-        keys = {
-            "include": (*original.include, *record.features),
-            "categorical": (*original.categorical, *categorical),
-        }
+    keys: dict[str, Any] = {"time": "none", "duplicates": "split"} if record.split == "shuffled" else {}
+    if whole:  # an external estimator refers to columns by position
+        keys["include"] = (*original.include, *record.features)
+        keys["categorical"] = (*original.categorical, *categorical)
     else:
-        needed = {cells.position(name) for name in (*record.features, record.target)}
+        roles = filter(
+            None, (record.target, original.group, original.time, original.weight, *record.split_by)
+        )
+        needed = {cells.find(name) for name in (*record.features, *roles)}
         others = tuple(name for i, name in enumerate(cells.names) if i not in needed)
-        keys = {"include": tuple(record.features), "categorical": tuple(categorical), "ignore": others}
+        keys |= {"include": tuple(record.features), "categorical": tuple(categorical), "ignore": others}
     return original.model_copy(update=keys)
 
 

@@ -9,14 +9,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import orth, svdvals
+from scipy.linalg import svdvals
 
 from fsopt.algorithms.driver import Outcome, subsample
 from fsopt.algorithms.final_model import refit
-from fsopt.data.correlation import centered_ranks
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split
 from fsopt.errors import InputError
+from fsopt.experiment.inspection.association import MAX_LEVELS, basis
 from fsopt.experiment.inspection.utils import MIN_COUNT
 from fsopt.scoring.problem import assess_scores
 from fsopt.scoring.settings import Settings
@@ -28,7 +28,6 @@ _MIN_TESTED = 100
 _MAX_CHECKED = 25  # the most features that are dropped in turn, and the most that are added
 _MAX_COLUMNS = 200  # a larger subset is slow to score, and no single feature shows in its score
 _MIN_CHECKED = 3
-_MAX_LEVELS = 10  # the most categories of a feature that are used, and the most classes in the plot
 _GRID = 40
 # The boundary plot must not reveal a row, so it shows counts in coarse cells, and omits small counts.
 _CELLS = 8
@@ -52,7 +51,7 @@ def diagnose(
         changes = checks.get("drop_one", {})
         chosen.sort(key=lambda i: changes.get(data.names[i], np.inf))
         pair = [i for i in chosen if data.features[i].kind == "numeric" and _extent(data.X[:, i])][:2]
-        if len(pair) == 2 and data.n_classes <= _MAX_LEVELS:
+        if len(pair) == 2 and data.n_classes <= MAX_LEVELS:
             with suppress(ValueError, IndexError):  # PCA(3) refuses two columns, and CategoricalNB the grid
                 checks["boundary"] = _decision_boundary(settings, data, sorted(pair), outcome, rng)
     return checks
@@ -92,7 +91,7 @@ def _relevance(data: Dataset) -> np.ndarray:
     present = np.isfinite(data.X)
     X = np.where(present, data.X, 0)
     X -= present * X.sum(axis=0) / np.maximum(present.sum(axis=0), 1)
-    explained = ((_basis(data.y.astype(float), data.n_classes > 0).T @ X) ** 2).sum(axis=0)
+    explained = ((basis(data.y.astype(float), data.n_classes > 0).T @ X) ** 2).sum(axis=0)
     return (explained / np.maximum((X**2).sum(axis=0), np.finfo(float).tiny)).round(9)
 
 
@@ -102,23 +101,13 @@ def _redundancy(data: Dataset, chosen: list[int]) -> dict[str, tuple[str, float]
     The measure is the first canonical correlation between ranks or category indicators. For two numeric
     features that is the absolute Spearman correlation.
     """
-    bases = {data.names[i]: _basis(data.X[:, i], data.categorical[i]) for i in chosen}
-    bases = {name: basis for name, basis in bases.items() if basis.size}
+    bases = {data.names[i]: basis(data.X[:, i], data.categorical[i]) for i in chosen}
+    bases = {name: block for name, block in bases.items() if block.size}
     closest = {}
-    for name, basis in bases.items() if len(bases) > 1 else ():
-        strengths = {b: _five_digits(svdvals(basis.T @ bases[b])[0]) for b in bases if b != name}
+    for name, block in bases.items() if len(bases) > 1 else ():
+        strengths = {b: _five_digits(svdvals(block.T @ bases[b])[0]) for b in bases if b != name}
         closest[name] = max(strengths.items(), key=lambda item: item[1])
     return closest
-
-
-def _basis(column: np.ndarray, categorical: bool) -> np.ndarray:
-    """Orthonormal columns that span the centred ranks, or the indicators of the commonest categories."""
-    if categorical:
-        levels, counts = np.unique(column, return_counts=True)
-        block = (column[:, None] == levels[np.argsort(-counts, kind="stable")[:_MAX_LEVELS]]).astype(float)
-    else:
-        block = centered_ranks(column[:, None])
-    return orth(block - block.mean(axis=0), rcond=1e-9)
 
 
 def _decision_boundary(

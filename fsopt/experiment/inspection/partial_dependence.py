@@ -3,46 +3,53 @@
 import numpy as np
 
 from fsopt.data.dataset import Dataset
-from fsopt.experiment.inspection.collinearity import Collinearity
-from fsopt.experiment.inspection.model_probe import MAX_COLUMNS, ModelProbe
+from fsopt.data.splits import systematic_sample
+from fsopt.experiment.inspection.collinearity import collinear_groups
+from fsopt.experiment.inspection.model_probe import UNCHANGED, Change, ModelProbe
 from fsopt.experiment.inspection.record import PartialDependence
 from fsopt.experiment.inspection.utils import MIN_COUNT, round_to_step, trim_extremes
 
 _POINTS = 9
 _CATEGORIES = 6  # only the most frequent are shown
 _TAIL = 0.03  # the share of the values that lies beyond each end of the grid
-_ROWS = (30, 150)  # the fewest and the most rows that a prediction is averaged over
+_ROWS = (30, 300)  # the fewest and the most rows that a prediction is averaged over
+_TABLE_ROWS = 2000  # those rows are picked from this many
+_MAX_COLUMNS = 12
+_NEAR = 25  # a group takes its values from one row in this many: those nearest to the grid value
 
 
 def partial_dependence(
     probe: ModelProbe, data: Dataset, order: list[int], rng: np.random.Generator
 ) -> dict[str, PartialDependence]:
-    """The curves of as many columns of `order` as the budget allows. `data` holds the model's columns."""
-    budget = probe.budget(data)
-    columns = order[: np.clip(budget // (_POINTS * _ROWS[0]), 1, MAX_COLUMNS)]
-    collinearity = Collinearity(data, columns)
-    grids = {j: _grid(collinearity.residual(data.X, j), data.categorical[j]) for j in columns}
-    grids = {j: grid for j, grid in grids.items() if len(grid) > 1}
-    if not grids:
+    """The curves of the first columns of `order`. `data` holds the model's columns."""
+    if not order:
         return {}
-    size = int(np.clip(budget // sum(map(len, grids.values())), *_ROWS))
-    sample = data.rows(rng.permutation(data.n_rows)[:size])
-    changes = [
-        (j, collinearity.with_residual(sample.X, j, value)) for j, grid in grids.items() for value in grid
-    ]
-    if data.n_classes and hasattr(probe.model, "predict_proba"):
-        outputs = probe.perturbed_outputs(sample, changes, "probability")
-    else:
-        outputs = probe.perturbed_outputs(sample, changes, "prediction")[..., None]
-        outputs = outputs == np.arange(data.n_classes) if data.n_classes else outputs
-    weights = sample.weights if sample.weights is not None and sample.weights.any() else None
-    means = np.average(outputs, axis=1, weights=weights)
-    parts = np.split(means, np.cumsum([len(grid) for grid in grids.values()])[:-1])
-    return {
-        data.names[j]: _curve(data, j, grid, part, collinear=j in collinearity)
-        for (j, grid), part in zip(grids.items(), parts, strict=True)
-        if np.isfinite(part).all()
-    }
+    columns, curves = order[:_MAX_COLUMNS], {}
+    data = data.rows(rng.permutation(data.n_rows)[:_TABLE_ROWS])
+    soft = data.n_classes and hasattr(probe.model, "predict_proba")
+
+    def predict(rows: np.ndarray, changes: list[Change]) -> np.ndarray:
+        """The outputs, with shape (changes, rows, classes)."""
+        if soft:
+            return probe.perturbed_outputs(data, rows, changes, "probability")
+        outputs = probe.perturbed_outputs(data, rows, changes, "prediction")[..., None]
+        return outputs == np.arange(data.n_classes) if data.n_classes else outputs
+
+    # Rows that are evenly spread over the predictions have nearly the whole table's mean.
+    size = int(np.clip(probe.budget(data) // (_POINTS * len(columns)), *_ROWS))
+    rows = systematic_sample(predict(np.arange(data.n_rows), [UNCHANGED])[0, :, -1], size, rng)
+    weights = data.weights[rows] if data.weights is not None and data.weights[rows].any() else None
+    for j, group in zip(columns, collinear_groups(data, columns), strict=True):
+        if len(grid := _grid(data.X[:, j], data.categorical[j])) < 2:
+            continue
+        changes = []
+        for value in grid:
+            near = np.abs(data.X[:, j] - value).argsort(kind="stable")[: max(MIN_COUNT, data.n_rows // _NEAR)]
+            donors = rng.permutation(np.resize(near, len(rows)))
+            changes.append((group, data.X[np.ix_(donors, group)] if len(group) > 1 else value))
+        if np.isfinite(means := np.average(predict(rows, changes), axis=1, weights=weights)).all():
+            curves[data.names[j]] = _curve(data, j, grid, means, group)
+    return curves
 
 
 def _grid(column: np.ndarray, is_category: bool) -> np.ndarray:
@@ -64,15 +71,15 @@ def _grid(column: np.ndarray, is_category: bool) -> np.ndarray:
 
 
 def _curve(
-    data: Dataset, j: int, grid: np.ndarray, means: np.ndarray, *, collinear: bool
+    data: Dataset, j: int, grid: np.ndarray, means: np.ndarray, group: np.ndarray
 ) -> PartialDependence:
     """`means` has shape (grid values, classes). Of many classes, the one that varies most is kept."""
     feature = data.features[j]
     k = data.positive if data.n_classes == 2 else int(np.ptp(means, axis=0).argmax())
     return PartialDependence(
         values=[feature.categories[int(code)] for code in grid] if data.categorical[j] else grid.tolist(),
-        dates=feature.kind == "date" and not collinear,
-        collinear=collinear,
+        dates=feature.kind == "date",
+        group=[data.names[i] for i in group if i != j],
         predictions=round_to_step(means[:, k], 1e-4 if data.n_classes else data.y.std() / 200).tolist(),
         label=None if data.classes is None else str(data.classes[k]),
     )

@@ -1,69 +1,82 @@
-"""Permutation importance: how far a fold's test score falls when one column is shuffled."""
+"""Permutation importance: how far the score on held-out rows falls when a column of the model is shuffled.
+
+The saved model has seen every row, so its columns and parameters are fitted again in cross-validation, and
+the folds' predictions are pooled.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
 from fsopt.algorithms.final_model import has_class_scores
 from fsopt.data.dataset import Dataset
-from fsopt.data.splits import sample_rows
-from fsopt.experiment.inspection.collinearity import Collinearity
-from fsopt.experiment.inspection.model_probe import MAX_COLUMNS, Change, ModelProbe
-from fsopt.experiment.inspection.record import FoldImportance
-from fsopt.experiment.inspection.utils import balanced_rows
+from fsopt.data.splits import cross_validation, sample_rows
+from fsopt.experiment.inspection.collinearity import collinear_groups
+from fsopt.experiment.inspection.model_probe import UNCHANGED, ModelProbe
+from fsopt.experiment.inspection.record import MeasuredImportance
+from fsopt.experiment.inspection.utils import balanced_rows, jackknife
 from fsopt.scoring.formulas import GroundTruth
 from fsopt.scoring.metrics import METRICS, Metric
 
-_ROWS = (200, 4000)  # the fewest and most rows per column; a tight budget measures fewer columns instead
-_SHUFFLED_ROWS, _MAX_SHUFFLES = 900, 5  # a small fold is shuffled several times, to reduce the variance
-_BLOCKS = 12  # blocks of rows that the jackknife leaves out in turn
-
-
-def importance_metric(metric: Metric, data: Dataset, probe: ModelProbe) -> Metric:
-    """The search's metric, or for two classes AUC, which also registers changes that flip no label."""
-    if data.n_classes == 2 and has_class_scores(probe.model):
-        return METRICS["roc_auc"]
-    return metric if metric.name in METRICS else METRICS["accuracy" if data.n_classes else "r2"]
+_FOLDS = 5
+_ROWS = (200, 1000)  # the fewest and the most test rows of a fold; a tight budget measures fewer columns
+_SHUFFLED_ROWS, _MAX_SHUFFLES = 600, 5  # a small fold is shuffled several times, to reduce the variance
+_MAX_COLUMNS = 50  # nobody reads about more, one by one
 
 
 def permutation_importance(
-    probe: ModelProbe,
-    train: Dataset,
-    test: Dataset,
-    order: np.ndarray,
+    fit: Callable[[np.ndarray], ModelProbe],
+    data: Dataset,
+    order: list[int],
     metric: Metric,
     rng: np.random.Generator,
-) -> dict[str, FoldImportance]:
-    """The importances of the first columns of `order`. `train` and `test` hold the model's columns."""
-    budget = probe.budget(test)
-    columns = order[: np.clip(budget // min(test.n_rows, _ROWS[0]), 1, MAX_COLUMNS)].tolist()
-    sample = test.rows(_sample(test, int(np.clip(budget // len(columns), *_ROWS)), metric, rng))
-    shuffles = np.clip(min(_SHUFFLED_ROWS, budget // len(columns)) // sample.n_rows, 1, _MAX_SHUFFLES)
-    permutations = [rng.choice(test.n_rows, sample.n_rows, replace=False) for _ in range(shuffles)]
-    changes: list[Change] = [(0, sample.X[:, 0])]
-    collinearity = Collinearity(train, columns)
-    for j in columns:
-        residuals = collinearity.residual(test.X, j)
-        changes += [(j, collinearity.with_residual(sample.X, j, residuals[rows])) for rows in permutations]
-    outputs = probe.perturbed_outputs(sample, changes, metric.response)
+) -> dict[str, MeasuredImportance]:
+    """The importances of the first columns of `order`. `fit` fits a model of all of `data` to some rows."""
+    folds = []
+    for train, test in cross_validation(data, _FOLDS, int(rng.integers(2**32))):
+        if len(test) and len(np.unique(data.y[train])) > 1:
+            with suppress(ValueError):  # for example, k-NN with fewer training rows than neighbours
+                folds.append((fit(train), test))
+    if not folds:
+        return {}
+    probe, donors = folds[0][0], np.concatenate([test for _, test in folds])
+    if data.n_classes == 2 and has_class_scores(probe.model):  # AUC also registers changes that flip no label
+        metric = METRICS["roc_auc"]
+    elif metric.name not in METRICS:
+        metric = METRICS["accuracy" if data.n_classes else "r2"]
+    budget, fold_rows = probe.budget(data), len(donors) // len(folds)
+    columns = order[: np.clip(budget // min(fold_rows, _ROWS[0]), 1, _MAX_COLUMNS)]
+    groups = list({group[0]: group for group in collinear_groups(data, columns)}.values())
+    size = int(np.clip(budget // len(groups), *_ROWS))
+    shuffles = np.clip(min(_SHUFFLED_ROWS, size) // fold_rows, 1, _MAX_SHUFFLES)
+
+    samples, parts = [], []
+    for probe, test in folds:
+        samples.append(rows := test[_sample(data.rows(test), size, metric, rng)])
+        shuffled = rng.choice(donors, (shuffles, len(rows)))
+        changes = [
+            UNCHANGED,
+            *((group, data.X[np.ix_(each, group)]) for group in groups for each in shuffled),
+        ]
+        parts.append(probe.perturbed_outputs(data, rows, changes, metric.response))
+    sample, outputs = data.rows(np.concatenate(samples)), np.concatenate(parts, axis=1)
 
     def score_drops(rows: np.ndarray) -> np.ndarray:
         scores = metric(GroundTruth.of(sample, rows), outputs[:, rows])
-        return np.asarray(scores[0] - scores[1:].reshape(len(columns), -1).mean(axis=1))
+        return np.asarray(scores[0] - scores[1:].reshape(len(groups), -1).mean(axis=1))
 
-    # A block jackknife gives a standard error for any metric.
-    blocks = _jackknife_blocks(sample, rng)
-    jackknife = np.array([score_drops((blocks != block).nonzero()[0]) for block in np.unique(blocks)])
-    n_blocks = len(jackknife)
-    values, errors = score_drops(np.arange(sample.n_rows)), np.sqrt((n_blocks - 1) * jackknife.var(axis=0))
-    if metric.weighs_classes:  # then only the blocks that hold the rarest class are informative
-        n_blocks = min(len(np.unique(blocks[sample.y == k])) for k in np.unique(sample.y))
+    values, errors, blocks = jackknife(score_drops, sample, metric)
     return {
-        test.names[j]: FoldImportance(
+        data.names[j]: MeasuredImportance(
+            metric=metric.name,
             value=value,
-            error=error if n_blocks > 1 and error >= 0 else None,
-            blocks=n_blocks,
-            collinear=j in collinearity,
+            error=error if blocks > 1 and error >= 0 else None,
+            blocks=blocks,
+            group=[data.names[i] for i in group] if len(group) > 1 else [],
         )
-        for j, value, error in zip(columns, values, errors, strict=True)
+        for group, value, error in zip(groups, values, errors, strict=True)
+        for j in group[np.isin(group, columns)]
         if np.isfinite(value)
     }
 
@@ -73,13 +86,3 @@ def _sample(test: Dataset, size: int, metric: Metric, rng: np.random.Generator) 
     if test.n_rows <= size or metric.name not in ("roc_auc", "balanced_accuracy"):
         return sample_rows(test, size, rng)
     return np.sort(balanced_rows(test, -(-size // test.n_classes), rng))
-
-
-def _jackknife_blocks(data: Dataset, rng: np.random.Generator) -> np.ndarray:
-    """Each row's block. Dependent rows, of one group or close in time, go into the same block."""
-    if data.groups is not None and len(np.unique(data.groups)) > 1:
-        return np.asarray(np.unique(data.groups, return_inverse=True)[1] % _BLOCKS)
-    if data.times is not None:
-        return np.asarray(data.times.argsort(kind="stable").argsort() * _BLOCKS // data.n_rows)
-    shuffled = rng.permutation(data.n_rows)
-    return np.asarray((np.lexsort((shuffled, data.y)).argsort() if data.n_classes else shuffled) % _BLOCKS)

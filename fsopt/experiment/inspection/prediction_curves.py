@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from fsopt.data.dataset import Dataset
+from fsopt.data.splits import systematic_sample
 from fsopt.experiment.inspection.record import (
     CALIBRATION_EDGES,
     FALSE_POSITIVE_RATES,
@@ -20,11 +21,14 @@ _TAIL = 0.005  # the share of a long table's values that may lie beyond each end
 
 
 def weighted_sample(test: Dataset, size: int, rng: np.random.Generator) -> Dataset:
-    """At most `size` rows, half from each of the two classes, weighted to restore the class proportions."""
+    """At most `size` rows, equally many of each class, weighted to restore the class proportions."""
     if test.n_rows <= size:
         return test
-    test, counts = test.rows(balanced_rows(test, size // 2, rng)), np.bincount(test.y, minlength=2)
-    weights = (counts / counts.clip(1, size // 2))[test.y]
+    if test.classes is None:
+        return test.rows(systematic_sample(test.y, size, rng))
+    per_class, counts = max(1, size // test.n_classes), np.bincount(test.y)
+    test = test.rows(balanced_rows(test, per_class, rng))
+    weights = (counts / counts.clip(1, per_class))[test.y]
     return replace(test, weights=weights if test.weights is None else weights * test.weights)
 
 

@@ -1,6 +1,10 @@
 """What a record stores for inspection: counts, means and curves, but never a row of the table."""
 
+from typing import Literal
+
 from pydantic import BaseModel, Field
+
+from fsopt.experiment.inspection.tally import FoldScore
 
 # The grids on which a fold's curves are stored. Low false positive rates matter most when a class is rare.
 FALSE_POSITIVE_RATES = (0, 0.002, 0.005, 0.01, *(step / 50 for step in range(1, 51)))
@@ -8,26 +12,24 @@ RECALLS = tuple(step / 50 for step in range(1, 51))
 CALIBRATION_EDGES = (0, 0.005, 0.01, 0.02, 0.05, *(step / 10 for step in range(1, 10)), 0.95, 0.99, 1)
 
 
-class CurvePoint(BaseModel):
-    """One subset of the size curve, which runs from the fewest columns to all of them."""
+class CurvePoint(FoldScore):
+    """One subset of the size curve. Only an outer fold scores it, and only the final search names it."""
 
     size: int
     cost: float | None = None  # only if `costs` is set
-    features: list[str] = []  # only from the final search, on all rows
-    score: float | None = None  # only from an outer fold, on its test rows
-
-    @property
-    def cost_or_size(self) -> float:
-        return self.size if self.cost is None else self.cost
+    features: list[str] = []
+    # What the folds' points are matched by: the size or cost that the subset was allowed, or its role.
+    place: float | Literal["kept", "all"] | None = None  # None in the records of 0.2.0
 
 
-class FoldImportance(BaseModel, populate_by_name=True):
-    """Permutation importance in one fold: how far the test score falls when a column is shuffled."""
+class MeasuredImportance(BaseModel):
+    """Permutation importance: how far the score on held-out rows falls when a column is shuffled."""
 
+    metric: str = ""
     value: float
     error: float | None  # the jackknife standard error; None if the score depends on one block of rows
     blocks: int  # the number of jackknife blocks behind that error
-    collinear: bool = Field(False, alias="tied")  # if so, only the column's residual was shuffled
+    group: list[str] = []  # the collinear columns that were shuffled together, with this one
 
 
 class BinaryCurves(BaseModel, populate_by_name=True):
@@ -53,7 +55,8 @@ class PartialDependence(BaseModel, populate_by_name=True):
 
     values: list[float] | list[str]  # round numbers, or categories
     dates: bool = False  # whether the numbers are days since 1970
-    collinear: bool = Field(False, alias="tied")  # if so, they are residuals given the other columns
+    collinear: bool = Field(False, alias="tied")  # only 0.2.0: they are residuals given other columns
+    group: list[str] = []  # the collinear columns that moved with it
     predictions: list[float]
     label: str | None = None  # for a classifier, the class whose probability is predicted
 
@@ -61,9 +64,9 @@ class PartialDependence(BaseModel, populate_by_name=True):
 class FoldInspection(BaseModel, populate_by_name=True):
     """What one outer fold measured on its test rows."""
 
-    size_curve: list[CurvePoint] = Field(alias="steps")  # the last is all columns, which the baseline scores
-    metric: str  # of the importances
-    importances: dict[str, FoldImportance] = Field(alias="losses")
+    size_curve: list[CurvePoint] = Field(alias="steps")
+    metric: str = ""  # only 0.2.0, which measured importances in each fold
+    importances: dict[str, MeasuredImportance] = Field({}, alias="losses")
     curves: BinaryCurves | None = Field(None, alias="ranking")
     histogram: PredictionHistogram | None = Field(None, alias="density")
 
@@ -75,3 +78,6 @@ class FinalInspection(BaseModel, populate_by_name=True):
     # For each kept column, its substitutes and their similarity from 0 to 1, the most similar first.
     substitutes: dict[str, dict[str, float]] = Field(alias="stand_ins")
     partial_dependence: dict[str, PartialDependence] = Field({}, alias="effects")
+    importances: dict[str, MeasuredImportance] = {}
+    p_values: dict[str, float] = {}  # of each kept column's association with the target, taken alone
+    guesses: dict[str, dict[str, FoldScore]] = {}  # by metric and job key, the scores of guessing

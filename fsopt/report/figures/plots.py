@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Series = Mapping[str, np.ndarray]  # each of shape (2, n_points): x, then y
+CELLS: dict[str, Any] = {"aspect": "auto", "interpolation": "none"}  # draws an array as sharp cells
 _MARKERS_PER_LINE = 5
 _DENSEST_AREA = 250  # square points: about a cell of the boundary plot
 
@@ -39,7 +40,7 @@ def lines(
         if bands:
             plot.fill_between(xs, ys - bands[name], ys + bands[name], color=colour(i), alpha=0.15, lw=0)
     if log:
-        _logarithmic_x(plot)
+        logarithmic_x(plot)
     if ticks:
         step = -(-len(ticks) // 6)
         room = (canvas.width() - 1.1) / len(ticks[::step])
@@ -62,7 +63,7 @@ def scatter(series: Series, x: str, y: str, reference_lines: Series, *, log: boo
         handles += plot.plot(*points, marker(i), color=colour(i), ms=size, mec="white", mew=0.4, alpha=0.9)
     plot.margins(0.07)
     if log:
-        _logarithmic_x(plot)
+        logarithmic_x(plot)
     canvas.legend(figure, handles, names)
     return figure
 
@@ -74,7 +75,7 @@ def fronts(series: Series, x: str, y: str) -> "Figure":
     for i, points in enumerate(series.values()):
         style = {"color": colour(i), "linestyle": dashes(i), "marker": marker(i)}
         handles += plot.plot(*points, **style, drawstyle="steps-post", lw=0.8, ms=4.5, mfc="none")
-    _logarithmic_x(plot)
+    logarithmic_x(plot)
     canvas.legend(figure, handles, list(series))
     return figure
 
@@ -112,7 +113,7 @@ def bars(shares: Mapping[str, float], x: str) -> "Figure":
 def heat_map(shares: Mapping[str, Sequence[float]], ends: Sequence[int]) -> "Figure":
     """A row per feature and a column per period of the search. `ends` are cumulative evaluations."""
     figure, plot = canvas.row_axes(list(shares), right=0.75)
-    plot.imshow(list(shares.values()), cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
+    plot.imshow(list(shares.values()), cmap="Blues", vmin=0, vmax=1, **CELLS)
     marked = sorted({0, len(ends) // 2, len(ends) - 1})
     plot.set_xticks(marked, [tick(ends[i]) for i in marked])
     plot.set_xlabel("Evaluations")
@@ -141,7 +142,7 @@ def boundary(diagnostic: Mapping[str, Any], target: str) -> "Figure":
     x, y = diagnostic["features"]
     figure, plot = canvas.xy_axes(x, y, classes)
     plot.grid(False)
-    image = {"extent": diagnostic["extent"], "origin": "lower", "aspect": "auto", "interpolation": "none"}
+    image = {"extent": diagnostic["extent"], "origin": "lower", **CELLS}
     if classes:
         colour_map = ListedColormap([colour(i) for i in range(len(classes))])
         plot.imshow(grid, cmap=colour_map, vmin=-0.5, vmax=len(classes) - 0.5, alpha=0.2, **image)
@@ -195,7 +196,7 @@ def _density(plot: "Axes", diagnostic: Mapping[str, Any], label: int, edge_colou
     return plot.plot([], [], marker(label), color=edge_colour, mfc="none")[0]
 
 
-def _logarithmic_x(plot: "Axes") -> None:
+def logarithmic_x(plot: "Axes") -> None:
     """Make the x axis logarithmic, unless the data span less than a factor of ten."""
     low, high = max(plot.dataLim.x0, 1), plot.dataLim.x1
     if not high >= 10 * low:
@@ -213,7 +214,7 @@ def _colour_key(plot: "Axes", colours: str, low: str, high: str, label: str = ""
     box = plot.get_position()
     height = min(box.height, 8 * ROW / figure.get_figheight())  # type: ignore[union-attr]
     key = figure.add_axes((box.x1 + 0.02, box.y1 - height, 0.02, height))
-    key.imshow(np.arange(32)[:, None], cmap=colours, origin="lower", aspect="auto", interpolation="none")
+    key.imshow(np.arange(32)[:, None], cmap=colours, origin="lower", **CELLS)
     key.set_axis_off()
     for y, text, align in ((0, low, "bottom"), (1, high, "top")):
         key.text(1.4, y, text, va=align, transform=key.transAxes)

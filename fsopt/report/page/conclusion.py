@@ -9,8 +9,10 @@ import numpy as np
 from fsopt.experiment.record import DatasetInfo
 from fsopt.report import statistics
 from fsopt.report.check import check
-from fsopt.report.formatting import decimals, has_units, metric_title, number, plural
-from fsopt.report.inspection.selection import Inspection
+from fsopt.report.formatting import has_units, metric_title, number, plural
+from fsopt.report.inspection.findings import Findings
+from fsopt.report.inspection.summary import verdict
+from fsopt.report.inspection.wording import ScoreFormat
 from fsopt.report.study import SAW_TEST_ROWS, Scorecard, Study, by_dataset, group_by, score_title, unit
 from fsopt.report.tables.comparison import stability_of
 from fsopt.report.tables.grid import against_baseline, count_verdicts
@@ -36,7 +38,7 @@ def headline_cards(study: Study) -> list[Scorecard]:
 
 
 def conclude(study: Study) -> Conclusion:
-    cards = list(dict.fromkeys(study.selection_cards())) if study.manifest.final else headline_cards(study)
+    cards = headline_cards(study)
     if not any(card.records for card in cards):
         return Conclusion("No job has finished")
     conclusion = (
@@ -48,21 +50,27 @@ def conclude(study: Study) -> Conclusion:
         conclusion.sentences.insert(
             0, f"{SAW_TEST_ROWS}, so these scores overstate how a subset does on new rows."
         )
-    conclusion.sentences[:0] = leak_warning(_kept_leaks(study, cards))
+    conclusion.sentences[:0] = leak_warning([name for card in cards for name in card.kept_leaks()])
     conclusion.sentences.extend(_optimism(study, cards))
     if study.manifest.published and (checked := check(study)).findings:
         conclusion.sentences.append(checked.summary)
     return conclusion
 
 
-def _kept_leaks(study: Study, cards: Sequence[Scorecard]) -> list[str]:
-    if final := study.manifest.final:
-        return [name for name in cards[0].dataset.leaks if name in final.features]
-    return [name for card in cards for name in card.kept_leaks()]
+def conclude_selection(found: Findings) -> Conclusion:
+    estimate, (first, *rest) = found.estimate, verdict(found)
+    headline, _, advice = first.partition(". Name ")
+    scores = ScoreFormat(estimate.metric, estimate.score)
+    key_numbers = [
+        (scores.value(estimate.score), f"{scores.name} on unseen rows"),
+        (scores.value(estimate.all_features), f"With all {plural(found.n_features, 'column')}"),
+        *([] if estimate.guessing is None else [(scores.value(estimate.guessing), "By guessing")]),
+    ]
+    return Conclusion(headline.removesuffix("."), key_numbers, [f"Name {advice}", *rest] if advice else rest)
 
 
 def _conclude_one_dataset(study: Study, cards: Sequence[Scorecard]) -> Conclusion:
-    dataset, final = cards[0].dataset, study.manifest.final
+    dataset = cards[0].dataset
     metric, total = study.metric(dataset), len(dataset.features)
     scored = [card for card in cards if not isnan(study.score(card))]
     if not scored:
@@ -70,71 +78,42 @@ def _conclude_one_dataset(study: Study, cards: Sequence[Scorecard]) -> Conclusio
     best = max(
         scored, key=lambda card: (card.selects, card.complete, study.score(card), -card.mean("n_features"))
     )
-    size = f"{len(final.features):,}" if final else best.cell("n_features", 1)
-    if final:
-        headline = f"Keep {size} of {total:,} columns to predict {dataset.target}"
-    else:
-        headline = (
-            f"{best.method} scores {best.cell(metric)} on {dataset.title} with {size} of {total:,} features"
-        )
-    key_numbers = [
-        (best.cell(metric), f"{score_title(best, metric)}, {'with selection' if final else best.method}")
-    ]
+    size = best.cell("n_features", 1)
+    headline = (
+        f"{best.method} scores {best.cell(metric)} on {dataset.title} with {size} of {total:,} features"
+    )
+    key_numbers = [(best.cell(metric), f"{score_title(best, metric)}, {best.method}")]
     sentences = []
     if len({card.method for card in scored if card.selects}) > 1:
         sentences.append("It is the best of the selection methods, so its score is slightly optimistic.")
     baseline = study.baseline([best, *cards] if study.manifest.baseline else cards)
     baseline = next((r for r in cards if r.entry is baseline.entry and r.learner == best.learner), baseline)
     if baseline is not best and baseline in scored:
-        other = baseline.method if baseline.selects else f"all {total:,} {'columns' if final else 'features'}"
+        other = baseline.method if baseline.selects else f"all {total:,} features"
         key_numbers.append((baseline.cell(metric), f"The same with {other}"))
         if difference := best.against(baseline, metric):
             sentences.append(difference.sentence(baseline.method if baseline.selects else "all features"))
-    answers = Inspection.of(study)
-    if final and abs(len(final.features) - (mean_size := best.mean("n_features"))) > max(1, mean_size / 4):
-        then = f", so the score is a rough guide for these {size}"
-        if answers and not answers.curve.has_costs:
-            then = f"; limited to {size}, they score {answers.curve.format_score(answers.curve.kept.score)}"
-        sentences.append(f"The folds kept {number(mean_size, 1)} columns on average{then}.")
     if best.complete:
         sentences += against_guessing(
             metric, best.by_split(metric), _guessing_score(dataset, metric), best.sample_sizes
         )
-    key_numbers.append((f"{size} of {total:,}", "Columns kept" if final else "Features kept, on average"))
-    if answers:
-        sentences += answers.curve.advice()
-        measured = [item for item in answers.importance.values() if item.value is not None]
-        if 2 * sum(item.tied for item in measured) > len(measured):
-            sentences.append(
-                "The kept columns are nearly collinear, so they matter as a set more than singly."
-            )
-        elif measured:
-            clear = sum(not item.noise for item in measured)
-            key_numbers.append((f"{clear} of {len(answers.importance)}", _clear_label(answers)))
+    key_numbers.append((f"{size} of {total:,}", "Features kept, on average"))
     if best.selects and not isnan(stability := stability_of(best)):
-        if not answers:
-            label = f"Stability: 1 if every {unit(cards)} picks the same, 0 if at random"
-            key_numbers.append((number(stability, 2), label))
+        label = f"Stability: 1 if every {unit(cards)} picks the same, 0 if at random"
+        key_numbers.append((number(stability, 2), label))
         if stability < _POOR_STABILITY:
             sentences.append(
                 f"The selection varies widely between {unit(cards)}s: other subsets may do as well."
             )
         elif stability > _EXCELLENT_STABILITY:
             sentences.append(f"The {unit(cards)}s select largely the same subset.")
-    if best.unseen and best.selects and not answers:
+    if best.unseen and best.selects:
         search_score = best.cell("search_score")
-        if final:
-            search_score = number(final.search_score, decimals(best.entry.metric, final.search_score))
         sentences.append(
             f"The search score ({metric_title(best.entry.metric)}) of {search_score} is optimistic. The "
             f"scores above come from selecting again in each {unit(cards)} and testing on the rows held out."
         )
     return Conclusion(headline, key_numbers, sentences)
-
-
-def _clear_label(answers: Inspection) -> str:
-    which = "Kept" if len(answers.importance) == len(answers.curve.features) else "Measured"
-    return f"{which} columns that clearly matter"
 
 
 def _guessing_score(dataset: DatasetInfo, metric: str) -> float | None:

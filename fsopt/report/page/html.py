@@ -10,13 +10,14 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from fsopt.experiment.record import Manifest
 from fsopt.report.check import check
 from fsopt.report.formatting import slug
-from fsopt.report.inspection.selection import Inspection
+from fsopt.report.inspection.findings import Findings
+from fsopt.report.inspection.summary import leading_columns
 from fsopt.report.notices import failures, job_notes
 from fsopt.report.page import details, selection
-from fsopt.report.page.conclusion import conclude, headline_cards
+from fsopt.report.page.conclusion import conclude, conclude_selection, headline_cards
 from fsopt.report.page.details import Focus
 from fsopt.report.study import Scorecard, Study, by_dataset, partial_results_note
-from fsopt.report.table import Best, Chart, RenderedChart, Section, Table
+from fsopt.report.table import Best, Chart, Section, Table
 from fsopt.report.tables.formats import plain
 
 _MAX_NOTES = 20
@@ -25,20 +26,11 @@ _MAX_DATASETS = 12  # only this many get a section each
 
 def sections(study: Study, laid_out: Sequence[Table | Chart]) -> list[Section]:
     """The body of the page: the config's tables, then each data set. A selection has other sections."""
-    if answers := Inspection.of(study):
-        return [section for section in selection.sections(study, answers, laid_out) if section.items]
+    if found := Findings.of(study):
+        return [section for section in selection.sections(study, found) if section.items]
     cards = headline_cards(study)
     results = Section("results", "Results", "", [*laid_out, *details.search_against_unseen(study, cards)])
-    if study.manifest.final and (focus := Focus.of(study, cards)):  # saved without inspection results
-        charts = list(details.charts(study, cards, slug(1, cards[0].dataset.label)))
-        chosen = details.chosen_features(focus, "chosen", selection.MAX_COLUMNS)
-        body = [
-            Section("columns", "The columns to keep", "", [chosen, *charts[:2]]),
-            results,
-            Section("details", "A closer look", "", [*charts[2:], *details.add_one(focus, "add_one")]),
-        ]
-    else:
-        body = [results, *_datasets(study, cards)]
+    body = [results, *_datasets(study, cards)]
     if study.manifest.published and (checked := check(study)).findings:
         body.append(Section("check", "Published cells", checked.summary, [checked.table], folded=True))
     return [section for section in body if section.items]
@@ -68,7 +60,7 @@ def _datasets(study: Study, cards: Sequence[Scorecard]) -> Iterator[Section]:
 def html(
     study: Study,
     body: list[Section],
-    svg: Callable[[Chart | RenderedChart], bytes],
+    svg: Callable[[Chart], bytes],
     parts: Sequence[Manifest],
 ) -> str:
     """Render the page. `parts` are the manifests of the folders that the study was read from."""
@@ -87,14 +79,14 @@ def html(
     environment.filters["yaml"] = lambda config: yaml.safe_dump(
         config, sort_keys=False, allow_unicode=True, default_flow_style=None
     )
-    final, answers = study.manifest.final, Inspection.of(study)
+    final, found = study.manifest.final, Findings.of(study)
     notes = [f"{dataset.title}: {note}" for dataset in study.manifest.datasets for note in dataset.notes]
     notes += job_notes(study)
     notes += final.notes if final else []
     return environment.get_template("page.html.jinja").render(
         manifest=study.manifest,
-        conclusion=conclude(study),
-        chosen=answers.ranked_features if answers else final.features if final else [],
+        conclusion=conclude_selection(found) if found else conclude(study),
+        chosen=leading_columns(found) if found else [],
         missing=partial_results_note(study.cards),
         failures=failures(study)[:_MAX_NOTES],
         sections=body,

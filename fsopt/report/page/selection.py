@@ -1,92 +1,111 @@
-"""The sections of a selection's page: size curve, importance, partial dependence and test scores."""
+"""The sections of a selection's page: its score, columns, size curve, partial dependence and predictions."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from math import isnan
 
-from fsopt.report.formatting import number, plural
+from fsopt.report.formatting import number, plural, slug
 from fsopt.report.inspection import figures
-from fsopt.report.inspection.permutation_importance import columns_table
-from fsopt.report.inspection.scores import explain_metric, scores_table
-from fsopt.report.inspection.selection import Inspection
+from fsopt.report.inspection.findings import Findings
+from fsopt.report.inspection.predictions import prediction_figures
+from fsopt.report.inspection.size_curve import advice, size_table
+from fsopt.report.inspection.summary import columns_table, score_table
+from fsopt.report.inspection.wording import ScoreFormat
 from fsopt.report.page import details
 from fsopt.report.study import Scorecard, Study
-from fsopt.report.table import Chart, RenderedChart, Section, Table
+from fsopt.report.table import Chart, Column, Section, Table
 from fsopt.report.tables.comparison import stability_of
+from fsopt.scoring.metrics import METRICS
 
-MAX_COLUMNS = 60  # listed in the table
-_MAX_SUBSTITUTES = 5  # listed per column
-_OPEN_EFFECTS = 8  # further partial dependence plots start collapsed
-_DEPENDENCE_INTRO = (
+_MAX_COLUMNS = 60  # listed in the table
+_VERDICTS = (
+    "Better and worse mean that the interval of the difference excludes 0. As good means that it rules out a "
+    "loss of over 0.02, or of 5% for an error. Guessing is the best constant answer; in time order, it may "
+    "be a recent value."
+)
+_COLUMNS = (
+    "Importance is measured on held-out rows, and its interval is widened for the number of columns in the "
+    "table. May be redundant: the column is related to the target by itself, but what it adds to the others "
+    "is uncertain. May be noise: neither is clear. Chosen: the share of the folds whose own search kept it. "
+    "Stand-ins: dropped columns that could take its place."
+)
+_DEPENDENCE = (
     "Partial dependence: the saved model's average prediction when one column is set to each value and the "
     "others stay as they are. All plots share one scale, so a flat line is a small effect. They describe the "
     "model, not cause and effect."
 )
 
 
-def sections(study: Study, answers: Inspection, laid_out: Sequence[Table | Chart]) -> list[Section]:
-    card, curve, dataset = answers.card, answers.curve, answers.card.dataset
-    guessing = dataset.guessing.get(curve.metric)
-    columns = columns_table(
-        "The columns to keep",
-        curve.features,
-        answers.importance,
-        answers.frequency,
-        answers.substitutes,
-        MAX_COLUMNS,
-        _MAX_SUBSTITUTES,
-    )
-    effects = {
-        name: answers.partial_dependence[name]
-        for name in answers.ranked_features
-        if name in answers.partial_dependence
-    }
-    panels = list(figures.partial_dependence_panels(effects, answers.importance, dataset.target))
+def sections(study: Study, found: Findings) -> list[Section]:
+    (card, baseline), final = study.selection_cards(), study.manifest.final
+    assert final is not None
+    curves = final.final_inspection.partial_dependence if final.final_inspection else {}
+    effects = {name: curves[name] for name in found.ranked_features if name in curves}
     intro = (
-        f"In {plural(len(card.records), 'cross-validation fold')}, columns were "
-        "chosen and a model was built on one part of the table, and tested on the unseen rest."
+        f"In {plural(len(card.records), 'cross-validation fold')}, columns were chosen and a model was built "
+        "on one part of the table, and tested on the unseen rest."
     )
-    sizes: list[Table | RenderedChart] = (
-        [*figures.size_figures(curve, guessing), curve.table()] if len(curve.sizes) > 1 else []
-    )
+    table = columns_table(found, _MAX_COLUMNS, in_full=True)
+    columns = [
+        *figures.discovery_figure(found),
+        *figures.importance_figure(found),
+        *[table] * bool(table.rows),
+    ]
+    score = replace(score_table(found), notes=[_VERDICTS])
+    search: list[Table | Chart] = [*details.progress_charts(study, study.cards, "search")]
+    if not final.final_inspection and (focus := details.Focus.of(study, [card])):  # saved by 0.1.0
+        search = [details.chosen_features(focus, "chosen"), *details.add_one(focus, "add_one")]
+        search += details.charts(study, [card, baseline], slug(1, found.name))
     return [
-        Section("sizes", "How many columns?", intro, sizes),
-        Section("columns", "Why these columns?", "", [columns]),
-        Section("effects", "What does each column do?", _DEPENDENCE_INTRO, panels[:_OPEN_EFFECTS]),
-        Section("other_effects", "More effects", "", panels[_OPEN_EFFECTS:], folded=True),
         Section(
-            "results",
-            "How good are the predictions?",
-            "",
-            [*figures.prediction_figures(card), _scores(*study.selection_cards())],
+            "score", "How good is it?", intro, [score, _other_scores(found, card), *prediction_figures(card)]
         ),
+        Section("columns", "Why these columns?", _COLUMNS, columns),
+        *([_sizes(found, card)] if len(found.sizes) > 1 else []),
         Section(
-            "search",
-            "The search",
-            _search_intro(study, answers),
-            [*laid_out, *details.progress_charts(study, study.cards, "search")],
-            folded=True,
+            "effects",
+            "What does each column do?",
+            _DEPENDENCE,
+            [*figures.partial_dependence_panels(effects, found.target)],
         ),
+        Section("search", "The search", "", [_search(found, card), *search], folded=True),
     ]
 
 
-def _search_intro(study: Study, answers: Inspection) -> str:
-    card, final = answers.card, study.manifest.final
-    assert final is not None
-    text = (
-        f"{card.title} chose the columns. Its search score, "
-        f"{answers.curve.format_score(final.search_score)}, comes from the rows that it chose them on, "
-        "so it is optimistic."
+def _sizes(found: Findings, card: Scorecard) -> Section:
+    scores, counts = ScoreFormat(found.estimate.metric, found.estimate.score), card.values("n_features")
+    notes = ["Each fold chose its own columns for each row; those named are the choice from all rows."]
+    if set(counts) != {len(found.features)}:
+        notes.append(
+            f"For the kept row, each fold also chose how many: {counts.min():,.0f} to {counts.max():,.0f}."
+        )
+    if any(point.place == "kept" for r in card.records if r.inspection for point in r.inspection.size_curve):
+        notes.append("These models learnt from a sample of the rows, so they may score below the saved one.")
+    items = [*figures.size_figures(found), size_table(found.sizes, scores, notes)]
+    return Section("sizes", "How many columns?", " ".join(advice(found.sizes, scores)), items)
+
+
+def _search(found: Findings, card: Scorecard) -> Table:
+    scores = ScoreFormat(found.estimate.metric, found.estimate.score)
+    rows = [["The search's own score", scores.value(found.estimate.search_score)]]
+    rows += [] if isnan(stability := stability_of(card)) else [["Stability", number(stability, 2)]]
+    note = (
+        "The search's own score comes from the rows that chose the columns, so it runs high. Stability is 1 "
+        "if every fold picks the same columns, and 0 if they pick at random."
     )
-    if isnan(stability := stability_of(card)):
-        return text
-    return f"{text} Stability is {number(stability, 2)}: 1 if every fold picks the same, 0 if at random."
+    return Table("search", card.title, [Column(""), Column("")], rows, [note])
 
 
-def _scores(card: Scorecard, baseline: Scorecard) -> Table:
-    dataset = card.dataset
-    names = dict.fromkeys([card.entry.metric, *card.records[0].scores[card.learner]])
-    scores = {name: (card.mean(name), baseline.mean(name)) for name in names if not isnan(card.mean(name))}
-    labels = sorted(dataset.classes, key=lambda label: label != dataset.positive)
-    table = scores_table(scores, dataset.guessing.get(card.entry.metric), labels, len(card.records))
-    return replace(table, notes=list(filter(None, map(explain_metric, scores))))
+def _other_scores(found: Findings, card: Scorecard) -> Table:
+    labels = sorted(card.dataset.classes, key=lambda label: label != card.dataset.positive)
+    rows, notes, estimate = [], [], found.estimate
+    for metric, pair in (
+        {estimate.metric: (estimate.score, estimate.all_features)} | estimate.others
+    ).items():
+        scores = ScoreFormat(metric, pair[0])
+        is_rate = metric.endswith("_hit_rate")
+        name = f"Share of {labels[metric.startswith('negative')]!r} rows found" if is_rate else scores.name
+        rows.append([name, *map(scores.value, pair)])
+        notes += (
+            [f"{name} is {METRICS[metric].meaning}."] if metric in METRICS and METRICS[metric].meaning else []
+        )
+    return Table("scores", "By each metric", [Column(""), Column("Kept"), Column("All columns")], rows, notes)

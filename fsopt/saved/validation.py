@@ -1,0 +1,136 @@
+"""Validation on new labelled rows: the saved model's scores, beside guessing and the saved estimate."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import stats
+
+from fsopt.data.dataset import Dataset
+from fsopt.errors import InputError
+from fsopt.experiment.inspection.guessing import constants
+from fsopt.experiment.inspection.utils import jackknife
+from fsopt.report.formatting import has_units
+from fsopt.report.inspection.estimate import Interval, Score, limits
+from fsopt.report.statistics import ALPHA, NORMAL_QUANTILE
+from fsopt.report.verdict import MARGIN, RELATIVE_MARGIN, SampleSizes, Verdict
+from fsopt.saved.folder import SavedSelection
+from fsopt.scoring.formulas import GroundTruth
+from fsopt.scoring.metrics import get_metric, model_outputs
+
+MIN_ROWS = 10
+_MAX_ROWS = 20_000  # more would cost time and hardly narrow the intervals
+
+
+@dataclass(frozen=True)
+class Validation:
+    rows: int
+    scores: list[Score]  # with the saved estimate in the place of `all_features`; empty if none is defined
+    failed: bool  # whether the score has clearly dropped, or has lost its lead over guessing
+    calibration: str = ""
+
+
+def validate(saved: SavedSelection, data: Dataset, threshold: float | None) -> Validation:
+    """Score the model on rows whose unknown labels are coded `n_classes`."""
+    if data.n_rows > _MAX_ROWS:
+        data = data.rows(np.sort(np.random.default_rng(0).choice(data.n_rows, _MAX_ROWS, replace=False)))
+    if saved.record.split not in (None, "shuffled"):  # neighbouring rows are then likely to be related
+        data = replace(data, times=np.arange(data.n_rows))
+    labels = saved.predictions(data, threshold)
+    labels = labels if data.classes is None else np.searchsorted(data.classes, labels)
+    if data.classes is not None and (unknown := data.y == data.n_classes).any():
+        if unknown.all():
+            raise InputError(f"{data.name}: no label is one that the model knows. Spell them as in training.")
+        # The model cannot predict a label that it never saw, so relabel such a row to count as an error.
+        data = replace(data, y=np.where(unknown, (labels + 1) % data.n_classes, data.y))
+
+    estimate, scores = saved.estimate, []
+    for expected in filter(
+        None, (estimate if estimate.metric != "score" else None, estimate.auc, estimate.rmse)
+    ):
+        response = get_metric(expected.metric).response
+        if response == "prediction":
+            score = _score(expected, data, labels, comparable=threshold in (None, saved.threshold))
+        else:
+            score = _score(expected, data, model_outputs(saved.model, data.frame(), response, data.classes))
+        scores += [score] if score else []
+    drops = [score.against_all_features == Verdict.WORSE for score in scores]
+    # R² falls with the spread of the target, as in a short span of time, so the error must have risen too.
+    failed = bool(drops) and (all(drops) if estimate.rmse else any(drops))
+    if (
+        scores
+        and data.n_classes
+        and "guessing" in scores[0].differences
+        and scores[0].metric == estimate.metric
+    ):
+        low, high = scores[0].differences["guessing"]
+        failed |= low <= 0 and max(high, 0) < estimate.differences.get("guessing", (0, 0))[0]
+    has_proba = data.n_classes == 2 and data.n_rows >= MIN_ROWS and hasattr(saved.model, "predict_proba")
+    calibration = _calibration(data, saved.outputs(data, "predict_proba")) if has_proba else ""
+    return Validation(data.n_rows, scores, failed, calibration)
+
+
+def _score(expected: Score, data: Dataset, outputs: np.ndarray, *, comparable: bool = True) -> Score | None:
+    """The score of `outputs`. An interval allows for these rows' sampling noise, and for the estimate's."""
+    metric, truth = get_metric(expected.metric), GroundTruth.of(data)
+    guesses = np.array([np.broadcast_to(constant, outputs.shape) for constant in constants(metric, truth)])
+    both = np.array([outputs, guesses[np.nan_to_num(metric(truth, guesses)).argmax()]])
+
+    def score_and_gain(rows: np.ndarray) -> np.ndarray:
+        ours, guessing = metric(GroundTruth.of(data, rows), both[:, rows])
+        return np.array([ours, ours - guessing])
+
+    if not np.isfinite(whole := score_and_gain(np.arange(data.n_rows))).all():
+        return None
+    (value, gain), varies = whole, bool(np.ptp(data.y))
+    score = Score(metric=metric.name, score=value, all_features=expected.score)
+    score.guessing = value - gain if varies else None
+    if data.n_rows < MIN_ROWS:
+        return score
+    _, errors, blocks = jackknife(score_and_gain, data, metric)
+    if blocks < 2 or not np.isfinite(errors).all():
+        return score
+    # A few rows may be all right or all wrong, and then their spread understates the noise.
+    sizes = SampleSizes(
+        data.n_rows, data.n_rows, np.bincount(data.y).clip(1).tolist() if data.n_classes else ()
+    )
+    least = NORMAL_QUANTILE * sizes.min_std(metric.name, 1 - value, 1)
+    half, gain_half = np.maximum(stats.t.isf(ALPHA / 2, blocks - 1) * errors, least)
+    score.low, score.high = np.clip([value - half, value + half], *limits(metric.name)).tolist()
+    margin = RELATIVE_MARGIN * abs(expected.score) if has_units(metric.name) else MARGIN
+    if varies:
+        ends = np.clip([gain - gain_half, gain + gain_half], *np.subtract(limits(metric.name), value - gain))
+        score.differences["guessing"] = ends = tuple(ends.tolist())
+        score.against_guessing = _verdict(ends, 0, 0)
+    if comparable:
+        half = np.hypot(half, 0 if expected.low is None else expected.score - expected.low)
+        score.differences["all_features"] = ends = (
+            value - expected.score - half,
+            value - expected.score + half,
+        )
+        score.against_all_features = _verdict(ends, value - expected.score, margin)
+    return score
+
+
+def _verdict(ends: Interval, difference: float, margin: float) -> str:
+    """As between methods, but a loss within the margin is no drop, however many rows show it."""
+    if ends[0] > 0:
+        return Verdict.BETTER.value
+    if ends[1] < 0 and difference <= -margin:
+        return Verdict.WORSE.value
+    return (Verdict.AS_GOOD if ends[0] >= -margin else Verdict.CANNOT_TELL).value
+
+
+def _calibration(data: Dataset, proba: np.ndarray) -> str:
+    """Predicted against observed shares of the positive class: overall, and in the outer fifths."""
+    positive, proba = data.y == data.positive, proba[:, data.positive]
+    order = proba.argsort(kind="stable")
+    parts = {"all rows": order, "the likeliest fifth": order[-len(order) // 5 :]}
+    parts["the least likely fifth"] = order[: len(order) // 5]
+    texts = [
+        f"{proba[rows].mean():.1%} and {positive[rows].mean():.1%} in {name}" for name, rows in parts.items()
+    ]
+    brier = np.mean((proba - positive) ** 2)
+    return (
+        f"Calibration: the predicted and the observed share of the positive class are {'; '.join(texts)}. "
+        f"The Brier score is {brier:.4f}, against {positive.var():.4f} for guessing."
+    )
