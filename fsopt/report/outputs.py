@@ -13,7 +13,7 @@ from fsopt.report.figures import canvas
 from fsopt.report.formatting import learner_title, slug
 from fsopt.report.page.html import html, sections
 from fsopt.report.study import Study, by_learner
-from fsopt.report.table import Chart, RenderedChart, Table
+from fsopt.report.table import Chart, Table
 from fsopt.report.tables import (
     comparison,
     convergence,
@@ -109,10 +109,7 @@ def write_outputs(
         files[f"tables/{table.name}.tex"] = latex.as_latex(table, study.manifest.name)
         files[f"tables/{table.name}.csv"] = formats.as_csv(table)
 
-    def save_chart(chart: Chart | RenderedChart) -> bytes:
-        if isinstance(chart, RenderedChart):
-            files.update({} if chart.small else {f"figures/details/{chart.name}.svg": chart.svg})
-            return chart.svg.encode()
+    def save_chart(chart: Chart) -> bytes:
         subfolder = "figures" if chart in items else "figures/details"
         if chart.pdf or (chart in items and study.manifest.tables):
             files[f"{subfolder}/{chart.name}.pdf"] = canvas.pdf(chart)

@@ -268,10 +268,6 @@ def caveats(cards: Sequence[Scorecard], *, scores: bool = True) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def warning_notes(cards: Sequence[Scorecard]) -> list[str]:
-    return caveats(cards, scores=False)
-
-
 def short_caveat(cards: Sequence[Scorecard]) -> str:
     """The caveats in a few words, to print on a figure."""
     seen = "" if all(card.unseen for card in cards) else f"{SAW_TEST_ROWS}."

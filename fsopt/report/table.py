@@ -150,22 +150,11 @@ class Chart:
 
 
 @dataclass(frozen=True)
-class RenderedChart:
-    """A figure that appears only on the page, already rendered as SVG."""
-
-    name: str  # the file name without suffix
-    title: str
-    caption: str
-    svg: str
-    small: bool = False  # one of many panels side by side; it is not saved as a file
-
-
-@dataclass(frozen=True)
 class Section:
     """A collapsible section of report.html."""
 
     anchor: str
     title: str
     intro: str
-    items: Sequence[Table | Chart | RenderedChart]
+    items: Sequence[Table | Chart]
     folded: bool = False

@@ -127,7 +127,7 @@ class SavedSelection:
         return drifts
 
     def outputs_as_column(self, rows: Dataset) -> Dataset:
-        """The rows with one column: for two classes the probability if there is one, or else the prediction."""
+        """The rows with one column: the probability of one of two classes, or else the prediction."""
         if rows.n_classes == 2 and hasattr(self.model, "predict_proba"):
             feature, values = Feature("probability"), self.outputs(rows, "predict_proba")[:, rows.positive]
         elif rows.classes is None:

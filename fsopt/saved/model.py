@@ -1,4 +1,4 @@
-"""The saved model: the blend as plain arrays, and any other pipeline in the skops format. Neither holds code."""
+"""The saved model: the blend as plain arrays, any other pipeline in the skops format. Neither holds code."""
 
 import hashlib
 import warnings

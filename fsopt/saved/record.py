@@ -35,7 +35,7 @@ class ModelInfo(BaseModel):
     probe_outputs: list[list[float]] = []  # the model's outputs for them when it was saved
 
 
-class SelectionRecord(Findings):
+class SelectionRecord(Findings, BaseModel):
     format: int = FORMAT
     params: dict[str, Any]  # the learner's set and tuned parameters, by scikit-learn's names
     task: Literal["classification", "regression"]

@@ -12,7 +12,7 @@ from fsopt.scoring.metrics import Metric
 
 
 def best_guess(metric: Metric, data: Dataset, splits: Sequence[Split], *, pool: bool) -> list[FoldScore]:
-    """Each fold's score under the way of guessing that does best over all folds. Empty for a custom scorer."""
+    """Each fold's score for the way of guessing that does best overall. Empty for a custom scorer."""
     if metric.formula is None:
         return []
     pool, centre, by_fold = pool and is_pooled(metric, data.classes is None), data.y.mean(), []

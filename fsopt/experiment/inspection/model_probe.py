@@ -31,7 +31,7 @@ class ModelProbe:
     def perturbed_outputs(
         self, data: Dataset, rows: np.ndarray, changes: Sequence[Change], response: Response
     ) -> np.ndarray:
-        """The outputs for `rows` under each change, with shape (changes, rows) or (changes, rows, classes)."""
+        """The outputs for `rows` under each change, with shape (changes, rows) and maybe classes."""
         step, parts = max(1, min(_ROWS_AT_ONCE, _CELLS_AT_ONCE // data.n_features) // len(rows)), []
         for start in range(0, len(changes), step):
             batch = changes[start : start + step]

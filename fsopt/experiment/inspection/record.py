@@ -12,7 +12,7 @@ RECALLS = tuple(step / 50 for step in range(1, 51))
 CALIBRATION_EDGES = (0, 0.005, 0.01, 0.02, 0.05, *(step / 10 for step in range(1, 10)), 0.95, 0.99, 1)
 
 
-class CurvePoint(FoldScore):
+class CurvePoint(FoldScore, BaseModel):
     """One subset of the size curve. Only an outer fold scores it, and only the final search names it."""
 
     size: int

@@ -33,7 +33,7 @@ class Score(BaseModel):
         """Judge the folds' `pseudo_values` against those of `all_features` and `guessing`."""
         low, high = interval(metric, ours, sizes) or (None, None)
         fields: dict[str, object] = {"metric": metric, "score": np.nanmean(ours), "low": low, "high": high}
-        differences = {}
+        differences: dict[str, Interval] = {}
         for name, reference in others.items():
             fields[name] = level = np.nanmean(reference)
             fields[f"against_{name}"], ends = judge(metric, ours, reference, sizes)
@@ -93,7 +93,7 @@ def fold_scores(card: Scorecard, metric: str) -> list[FoldScore]:
 
 
 def pseudo_values(card: Scorecard, metric: str, folds: Sequence[FoldScore]) -> np.ndarray:
-    """A value for each of the scorecard's folds: their mean is the pooled score, their spread the jackknife's.
+    """Jackknife pseudo-values: one for each of the scorecard's folds, whose mean is the pooled score.
 
     Where the pooled score is the mean of the folds' scores, they are those scores. So tests made for a mean
     of folds apply to any pooled score.

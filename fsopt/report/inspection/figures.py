@@ -94,7 +94,8 @@ def _dots(names: list[str], values: np.ndarray, grey: list[bool], label: str, li
     figure, plot = canvas.row_axes(names)
     colours = [GREY if is_grey else COLOURS[0] for is_grey in grey]
     plot.axvline(line, color="black", lw=0.8)
-    plot.hlines(range(len(names)), *np.where(np.isnan(values), values[:, :1], values)[:, 1:].T, colours)
+    lows, highs = np.where(np.isnan(values), values[:, :1], values)[:, 1:].T
+    plot.hlines(range(len(names)), lows, highs, colours)
     plot.scatter(values[:, 0], range(len(names)), 18, colours)
     plot.set_xlabel(canvas.fit_text(label, plot.get_position().width * canvas.width() + 0.3))
     plot.xaxis.set_major_formatter(canvas.tick)

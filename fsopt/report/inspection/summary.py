@@ -12,7 +12,7 @@ from fsopt.report.verdict import Verdict, leak_warning
 _NEAR_PERFECT = 0.99  # of R² or balanced accuracy
 _FEW_COLUMNS = 3  # an easy table, such as Wine, takes more to come near perfection than a leak does
 _LEADING = 0.02  # a column with this share of the top importance is named as a source of such a score
-_SMALL = 0.01  # importances below this are shown with a fourth decimal
+_SMALL = 0.05  # if all importances are below this, they get a fourth decimal
 
 
 def verdict(found: Findings) -> list[str]:
@@ -59,14 +59,14 @@ def leading_columns(found: Findings) -> list[str]:
 
 
 def columns_table(found: Findings, limit: int, *, in_full: bool = False) -> Table:
-    """The leading kept columns, or the discoveries. `in_full` adds how often each was chosen, and stand-ins."""
+    """The leading kept columns, or the discoveries. `in_full` adds frequencies and stand-ins."""
     names = found.ranked_features if in_full and found.discoveries is None else leading_columns(found)
     what = "Kept columns" if in_full or _is_promising(found) else f"Related to {found.target} all the same"
     what = what if found.discoveries is None else "Discoveries"
     measured = [found.importance[name] for name in names if name in found.importance]
     scores = ScoreFormat(measured[0].metric if measured else "", 0)
     top = max((item.value or 0 for item in measured), default=0)
-    digits = decimals(scores.metric, top / 10, 4 if top < 10 * _SMALL else 3)
+    digits = decimals(scores.metric, top / 10, 4 if top < _SMALL else 3)
     groups = list(dict.fromkeys(tuple(item.group) for item in measured[:limit] if item.group))
     rows = []
     for name in names[:limit]:
@@ -112,9 +112,9 @@ def _against_guessing(found: Findings) -> str:
     if estimate.against_guessing != Verdict.BETTER:
         return f"Nothing here clearly beats guessing at predicting {found.target}, though more rows might."
     against_all = {
-        Verdict.BETTER.value: " and the model with all columns",
-        Verdict.AS_GOOD.value: ", and is as good as with all columns",
-        Verdict.WORSE.value: ", but is worse than with all columns",
+        Verdict.BETTER.value: " and all columns",
+        Verdict.AS_GOOD.value: " and matches all columns",
+        Verdict.WORSE.value: ", but all columns do better",
     }
     rest = against_all.get(estimate.against_all_features, "") if kept < found.n_features else ""
     return f"{keep}: the model beats guessing{rest}."

@@ -13,7 +13,16 @@ from fsopt.report.formatting import has_units, metric_title, number, plural
 from fsopt.report.inspection.findings import Findings
 from fsopt.report.inspection.summary import verdict
 from fsopt.report.inspection.wording import ScoreFormat
-from fsopt.report.study import SAW_TEST_ROWS, Scorecard, Study, by_dataset, group_by, score_title, unit
+from fsopt.report.study import (
+    SAW_TEST_ROWS,
+    Scorecard,
+    Study,
+    by_dataset,
+    by_learner,
+    group_by,
+    score_title,
+    unit,
+)
 from fsopt.report.tables.comparison import stability_of
 from fsopt.report.tables.grid import against_baseline, count_verdicts
 from fsopt.report.tables.hit_rates import WHY_THEY_DIFFER
@@ -34,7 +43,8 @@ class Conclusion:
 def headline_cards(study: Study) -> list[Scorecard]:
     """The scorecards that the page summarises: the first protocol with results, preferably held-out."""
     protocols = study.by_protocol(sweeps=False).values()
-    return max(protocols, key=lambda cards: (any(card.records for card in cards), cards[0].unseen))
+    best = max(protocols, key=lambda cards: (any(card.records for card in cards), cards[0].unseen))
+    return next(iter(by_learner(best).values()))
 
 
 def conclude(study: Study) -> Conclusion:

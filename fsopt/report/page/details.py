@@ -12,7 +12,7 @@ import numpy as np
 from fsopt.experiment.record import Record
 from fsopt.report.figures import plots
 from fsopt.report.formatting import capital, decimals, metric_title, number, signed
-from fsopt.report.study import Scorecard, Study, group_by, score_title, short_caveat, unit, warning_notes
+from fsopt.report.study import Scorecard, Study, caveats, group_by, score_title, short_caveat, unit
 from fsopt.report.table import Bar, Chart, Column, Table
 from fsopt.report.tables.convergence import progress_chart, searches, swarms
 from fsopt.scoring.pareto import first_front
@@ -117,7 +117,7 @@ def chosen_features(focus: Focus, name: str, limit: int = _MAX_LISTED) -> Table:
         notes.append("Redundancy: rank correlation or categorical association with the closest, from 0 to 1.")
     if any("" in row for row in table.rows):
         notes.append("Empty cells were not checked, to save time.")
-    return replace(table, notes=notes + warning_notes([card]))
+    return replace(table, notes=notes + caveats([card], scores=False))
 
 
 def add_one(focus: Focus, name: str) -> Iterator[Table]:
@@ -130,7 +130,7 @@ def add_one(focus: Focus, name: str) -> Iterator[Table]:
         notes = [
             f"The best of {len(gains)} unselected features, tried in order of univariate relevance.",
             f"Change if added: {_change_note(focus)}",
-            *warning_notes([focus.card]),
+            *caveats([focus.card], scores=False),
         ]
         yield Table(
             name, "Would one more feature help?", [Column("Feature"), Column("Change if added")], rows, notes

@@ -31,7 +31,7 @@ def sections(study: Study, laid_out: Sequence[Table | Chart]) -> list[Section]:
     cards = headline_cards(study)
     results = Section("results", "Results", "", [*laid_out, *details.search_against_unseen(study, cards)])
     body = [results, *_datasets(study, cards)]
-    if study.manifest.published and (checked := check(study)).findings:
+    if study.manifest.published and not study.manifest.paper and (checked := check(study)).findings:
         body.append(Section("check", "Published cells", checked.summary, [checked.table], folded=True))
     return [section for section in body if section.items]
 

@@ -45,7 +45,7 @@ def sections(study: Study, found: Findings) -> list[Section]:
         "on one part of the table, and tested on the unseen rest."
     )
     table = columns_table(found, _MAX_COLUMNS, in_full=True)
-    columns = [
+    columns: list[Table | Chart] = [
         *figures.discovery_figure(found),
         *figures.importance_figure(found),
         *[table] * bool(table.rows),
@@ -80,7 +80,7 @@ def _sizes(found: Findings, card: Scorecard) -> Section:
         )
     if any(point.place == "kept" for r in card.records if r.inspection for point in r.inspection.size_curve):
         notes.append("These models learnt from a sample of the rows, so they may score below the saved one.")
-    items = [*figures.size_figures(found), size_table(found.sizes, scores, notes)]
+    items: list[Table | Chart] = [*figures.size_figures(found), size_table(found.sizes, scores, notes)]
     return Section("sizes", "How many columns?", " ".join(advice(found.sizes, scores)), items)
 
 
