@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import fsopt
 from fsopt.experiment import workers
 
-workers.CONTEXT = workers.FRESH
+workers.can_fork = lambda: False
 
 
 def first_two(problem, settings, rng):

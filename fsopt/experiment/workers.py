@@ -22,6 +22,8 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
+import joblib
+import numpy as np
 from filelock import FileLock
 from joblib.externals.loky.backend import get_context
 from numba.core import event
@@ -38,10 +40,8 @@ from fsopt.learners.global_config import default_sklearn_config
 TICK = 0.25  # seconds between progress updates
 COMPILING = "Compiling the kernels that this run needs. Each is compiled once, and kept for later runs."
 
-# A forked worker starts with the libraries and the tables in place, but forking is safe on Linux only.
-# Unlike the standard "spawn", loky's workers do not run the caller's script again.
-FRESH = get_context("loky")
-CONTEXT: Any = multiprocessing.get_context("fork") if sys.platform == "linux" else FRESH
+# A fork copies these libraries' thread pools without the threads, so the child would wait for them for ever.
+_FORK_UNSAFE = frozenset({"polars", "jax", "tensorflow"})
 _KILL = getattr(signal, "SIGKILL", signal.SIGTERM)  # on Windows, SIGTERM cannot be caught either
 _PR_SET_PDEATHSIG = 1
 
@@ -70,6 +70,11 @@ def run_assignment(assignment: Assignment, data: Dataset) -> AssignmentResult:
     return AssignmentResult(records, None, time.perf_counter() - start, cpu[0])
 
 
+def can_fork() -> bool:
+    """Whether workers can be forked, which saves each a second or two of importing the libraries."""
+    return sys.platform == "linux" and _FORK_UNSAFE.isdisjoint(sys.modules)
+
+
 def run_locally(
     assignments: Sequence[Assignment], datasets: Mapping[str, Dataset], workers: int
 ) -> Generator[Event, None, None]:
@@ -77,13 +82,16 @@ def run_locally(
     waiting, processes = deque(assignments), {}
     running: dict[Any, Assignment] = {}
     with tempfile.TemporaryDirectory(prefix="fsopt-") as scratch:
+        # Unlike those of "spawn" and "forkserver", loky's workers do not run the caller's script again.
+        context: Any = multiprocessing.get_context("fork") if (forks := can_fork()) else get_context("loky")
+        tables = datasets if forks else joblib.dump(datasets, Path(scratch, "tables"))[0]
         try:
             while waiting or running:
                 while waiting and len(running) < workers:
-                    pipe, child_pipe = CONTEXT.Pipe()
+                    pipe, child_pipe = context.Pipe()
                     running[pipe] = waiting.popleft()
-                    arguments = (child_pipe, running[pipe], datasets, Path(scratch) / "compiler", os.getpid())
-                    processes[pipe] = CONTEXT.Process(target=_serve, args=arguments, daemon=True)
+                    arguments = (child_pipe, tables, Path(scratch, "compiler"), os.getpid())
+                    processes[pipe] = context.Process(target=_serve, args=arguments, daemon=True)
                     processes[pipe].start()
                     child_pipe.close()
                 for pipe in wait(list(running), TICK):
@@ -106,11 +114,13 @@ def _receive(
         return running.pop(pipe), AssignmentResult(failure=_describe_crash(process.exitcode))
     if isinstance(message, str):
         return message
+    if message is None:  # it is ready for its assignment
+        with suppress(OSError):  # a worker that has just died is noticed by the next wait
+            pipe.send_bytes(cloudpickle.dumps(running[pipe]))
+        return None
     assignment = running.pop(pipe)
     if waiting:
         running[pipe] = waiting.popleft()
-        with suppress(OSError):  # a worker that has just died is noticed by the next wait
-            pipe.send_bytes(cloudpickle.dumps(running[pipe]))
     else:
         _stop(processes.pop(pipe))
     return assignment, message
@@ -132,23 +142,32 @@ def _describe_crash(exit_code: int) -> str:
     return f"The worker process crashed ({signal.strsignal(-exit_code)}).{hint}"
 
 
-def _serve(
-    pipe: Connection, assignment: Assignment, datasets: Mapping[str, Dataset], lock: Path, parent: int
-) -> None:
+def _serve(pipe: Connection, tables: Mapping[str, Dataset] | str, lock: Path, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
     gc.freeze()  # garbage collection would copy every memory page that is shared with the parent
     _die_with(parent)
-    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"):
         os.environ[variable] = "1"  # for libraries yet to be loaded
     threadpool_limits(1)
     event.register("numba:compiler_lock", _CompileLock(FileLock(lock)))
     event.register("numba:compile", _CompileNotice(pipe))
+    datasets = _map_tables(tables) if isinstance(tables, str) else tables
     with suppress(EOFError, OSError):
         while True:
+            pipe.send(None)
+            assignment = pipe.recv()
             done = run_assignment(assignment, datasets[assignment.method.dataset])
             sys.stdout.flush()  # in case a plug-in printed something
             pipe.send_bytes(cloudpickle.dumps(done))
-            assignment = pipe.recv()
+
+
+def _map_tables(file: str) -> dict[str, Dataset]:
+    """Map the tables into memory, so that workers share one copy of them, as forked ones do."""
+    datasets = joblib.load(file, mmap_mode="c")
+    for data in datasets.values():
+        arrays = {key: np.asarray(value) for key, value in vars(data).items() if isinstance(value, np.memmap)}
+        vars(data).update(arrays)  # as plain arrays, since results computed from a memmap are memmaps too
+    return datasets
 
 
 def _die_with(parent: int) -> None:

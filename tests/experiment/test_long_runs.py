@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import shutil
 import signal
+import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
@@ -168,6 +169,32 @@ def test_failures_stop_nothing_else(lab):
     assert "Running 6 jobs" in lab.cli().stderr
 
 
+POLARS_SCRIPT = """
+import os, fsopt, numpy as np, polars as pl
+
+def spreads(X):
+    return np.array(pl.DataFrame(X).sort("column_0").select(pl.all().std()).row(0))
+
+def widest(problem, settings, rng):
+    assert type(problem.data.X) is np.ndarray
+    return fsopt.Selection(spreads(problem.data.X) > 100)
+
+def crashes(problem, settings, rng):
+    os._exit(3)
+
+spreads(np.eye(3))
+config = {"algorithm": [widest, crashes], "dataset": "wine", "learner": "linear", "test_size": 0.3}
+results = fsopt.run(config, jobs=1)
+print(*results.records[0].features, *results.manifest.failures.values())
+"""
+
+
+def test_a_script_that_has_used_polars_does_not_hang(tmp_path):
+    (script := tmp_path / "script.py").write_text(POLARS_SCRIPT)
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
+    assert done.stdout == "proline The worker process ended with exit code 3.\n", done.stderr
+
+
 @forks
 def test_killed_and_resumed_equals_undisturbed(lab):
     undisturbed = lab.execute(DRAW + "repeats: 8\npause: 0.03", out="calm", workers=2)
@@ -179,8 +206,12 @@ def test_killed_and_resumed_equals_undisturbed(lab):
 
 
 @forks
-@pytest.mark.parametrize(("workers", "how"), [(1, "ctrl-c"), (2, "ctrl-c"), (2, "kill")])
-def test_a_fit_that_never_ends_is_stopped_with_its_run(lab, workers, how):
+@pytest.mark.parametrize(
+    ("workers", "how", "forked"),
+    [(1, "ctrl-c", False), (2, "ctrl-c", True), (2, "kill", True), (1, "kill", False)],
+)
+def test_a_fit_that_never_ends_is_stopped_with_its_run(lab, monkeypatch, workers, how, forked):
+    monkeypatch.setattr("fsopt.experiment.workers.can_fork", lambda: forked)
     lab.write(BASE + "algorithm: mine:hangs")
     with background(lab, "--jobs", str(workers)) as run:
         until(lambda: len(list(lab.folder.glob("*.hung"))) == workers)
@@ -188,7 +219,7 @@ def test_a_fit_that_never_ends_is_stopped_with_its_run(lab, workers, how):
         os.killpg(run.pid, signal.SIGINT) if how == "ctrl-c" else run.kill()
         run.join(120)
         assert run.exitcode == (130 if how == "ctrl-c" else -signal.SIGKILL)
-    assert len(children) == workers
+    assert len(children) == workers or not forked  # loky adds its resource trackers
     until(lambda: all(map(gone, children)))
 
 
