@@ -5,11 +5,13 @@ shadows. The paper counts the wins in a binomial test, but they are not independ
 with the target by chance wins every time. So we use a step-down permutation test (Westfall and Young 1993).
 """
 
+from dataclasses import replace
 from math import ceil
 
 import numpy as np
 from pydantic import Field
 
+from fsopt.algorithms.discoveries import DiscoverySettings, row_permutations, select_discoveries
 from fsopt.data.dataset import Dataset
 from fsopt.learners.boosting import Booster
 from fsopt.learners.boosting.bins import Bins
@@ -17,7 +19,6 @@ from fsopt.learners.fold import Fold
 from fsopt.learners.recipe import make_recipe
 from fsopt.learners.spec import Learner
 from fsopt.scoring.problem import Problem, Selection
-from fsopt.scoring.settings import Settings
 
 # The model is kept far from overfitting, which would give the shadows importance. Each split considers only
 # some of the columns, so that all columns that can substitute for each other get used.
@@ -33,9 +34,7 @@ _MIN_SHUFFLES = 19  # fewer would leave the mean importances noisy
 _CHECK_EVERY = 10  # shuffles between checks of whether any column can still be confirmed
 
 
-class BorutaSettings(Settings):
-    learner: Learner = Learner(name="boosting")
-    """The model that scores the subset. Relevance is always tested with gradient boosting."""
+class BorutaSettings(DiscoverySettings):
     alpha: float = Field(0.05, ge=0.001, le=0.5)
     """The family-wise error rate: the probability of confirming any noise. Time grows with 1 / alpha."""
     trees: int = Field(25, ge=1, le=10_000)
@@ -44,35 +43,29 @@ class BorutaSettings(Settings):
 
 def boruta(problem: Problem, settings: BorutaSettings, rng: np.random.Generator) -> Selection:
     """Keeps every feature that is more important than shuffled copies, even if it is redundant."""
-    data = problem.data
-    confirmed, importances = relevant_features(data, settings, rng)
-    (mask,) = problem.repair(problem.constraints.complete_bundles(confirmed[None]), rng, importances)
-    if not confirmed.any():
-        problem.notes.append("boruta confirmed no feature, so those that it kept may be noise.")
-    elif (confirmed & ~mask).any():
-        problem.notes.append("boruta confirmed more features than the constraints allow it to keep.")
-    if data.groups is not None or data.times is not None:
-        problem.notes.append("boruta assumes independent rows. With groups or time, it may confirm noise.")
-    return Selection(mask, details={"confirmed": [data.names[j] for j in confirmed.nonzero()[0]]})
+    p_values, importances = relevant_features(problem.data, settings, rng)
+    chosen = select_discoveries(problem, p_values, importances, settings.alpha, "family-wise error rate", rng)
+    confirmed = [problem.data.names[j] for j in (p_values <= settings.alpha).nonzero()[0]]
+    return replace(chosen, details={**chosen.details, "confirmed": confirmed})
 
 
 def relevant_features(
     data: Dataset, settings: BorutaSettings, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The mask of the confirmed features, and each feature's importance in the model with all features.
+    """Each feature's adjusted p-value, and its importance in the model with all features.
 
     A confirmed feature can hide its substitutes, so the test is repeated on the rest until it confirms none.
     """
     booster, feature_of = _make_booster(data, settings.trees, rng)
-    confirmed, importances = np.zeros(data.n_features, bool), np.zeros(data.n_features)
-    while len(columns := (~confirmed[feature_of]).nonzero()[0]):
-        significant, new_importances = _permutation_test(booster, columns, settings.alpha, rng)
-        if not confirmed.any():
+    p_values, importances = np.ones(data.n_features), np.zeros(data.n_features)
+    while len(columns := (p_values[feature_of] > settings.alpha).nonzero()[0]):
+        new_p_values, new_importances = _permutation_test(booster, columns, data, settings.alpha, rng)
+        if len(columns) == len(feature_of):
             importances[feature_of] = new_importances
-        if not significant.any():
+        p_values[feature_of[columns]] = new_p_values
+        if new_p_values.min() > settings.alpha:
             break
-        confirmed[feature_of[columns[significant]]] = True
-    return confirmed, importances
+    return p_values, importances
 
 
 def _make_booster(data: Dataset, trees: int, rng: np.random.Generator) -> tuple[Booster, np.ndarray]:
@@ -92,29 +85,31 @@ def _make_booster(data: Dataset, trees: int, rng: np.random.Generator) -> tuple[
 
 
 def _permutation_test(
-    booster: Booster, columns: np.ndarray, alpha: float, rng: np.random.Generator
+    booster: Booster, columns: np.ndarray, data: Dataset, alpha: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Which of `columns` are significantly more important than the shadows, and their importances."""
+    """The adjusted p-values of `columns` against the shadows, and their importances."""
     # A column is in the same fit as the shadows that it is compared with, which can double the error rate.
-    level = alpha / 2
-    shuffles, gains = max(_MIN_SHUFFLES, ceil(1 / level) - 1), []
+    shuffles, gains = max(_MIN_SHUFFLES, ceil(2 / alpha) - 1), []
     for n_done in range(1, shuffles + 1):
-        gains.append(_gains_with_shadows(booster, columns, rng))
+        gains.append(_gains_with_shadows(booster, columns, data, rng))
         if n_done % _CHECK_EVERY == 0 or n_done == shuffles:
             importances, shadows = _relative_importances(np.array(gains))
-            significant = (1 + _count_exceedances(importances, shadows)) / (1 + shuffles) <= level
-            if not significant.any():  # more shuffles could only raise the p-values
+            counts = 2 * (1 + _count_exceedances(importances, shadows))
+            if counts.min() / (1 + shuffles) > alpha:  # more shuffles could not confirm any column
                 break
-    return significant, importances
+    return (counts / (1 + n_done)).clip(max=1), importances
 
 
-def _gains_with_shadows(booster: Booster, columns: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _gains_with_shadows(
+    booster: Booster, columns: np.ndarray, data: Dataset, rng: np.random.Generator
+) -> np.ndarray:
     """The total split gains of `columns`, followed by those of their shadows, from one fit."""
     table, order = booster.bins, rng.permutation(2 * len(columns))  # as equal gains favour the first column
     codes, sources = table.codes[columns], np.tile(columns, 2)[order]
-    shadows = codes.take(rng.permutation(table.n_train), axis=1)  # one permutation keeps correlations
+    shadows = codes.take(next(row_permutations(data, rng)), axis=1)  # one permutation keeps correlations
     both = np.concatenate([codes, shadows])[order]
-    bins = Bins(both, table.n_train, table.categorical[sources], table.counts[sources])
+    counts = table.counts[sources] if data.groups is None else None  # groups of unequal size change them
+    bins = Bins(both, table.n_train, table.categorical[sources], counts)
     return booster.fit(np.ones(len(order), bool), bins=bins).importances[order.argsort()]
 
 

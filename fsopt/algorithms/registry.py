@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, get_type_hints
 
+from fsopt.algorithms import plugin
 from fsopt.errors import InputError, suggestion
 from fsopt.scoring.problem import Selection
 from fsopt.scoring.settings import Settings
@@ -51,8 +52,8 @@ class Algorithm:
 
     @property
     def settings(self) -> type[Settings]:
-        """The class that annotates the function's second parameter; `Settings` if none does."""
-        return get_type_hints(self.run).get(list(inspect.signature(self.run).parameters)[1], Settings)
+        """The class that annotates the function's second parameter; that of plug-ins if none does."""
+        return get_type_hints(self.run).get(list(inspect.signature(self.run).parameters)[1], plugin.Settings)
 
     @property
     def summary(self) -> str:
@@ -107,6 +108,9 @@ ALGORITHMS = {
     "forest": _builtin("filters.ranked:forest", "Forest", "filter"),
     "rfe": _builtin("filters.rfe:rfe", "RFE", "filter"),
     "boruta": _builtin("boruta:boruta", "Boruta", "filter"),
+    "stability_selection": _builtin(
+        "stability_selection:stability_selection", "Stability selection", "filter"
+    ),
     "chain": _builtin("combined.methods:chain", "Chain"),
     "blocks": _builtin("combined.methods:blocks", "Blocks"),
     "vote": _builtin("combined.methods:vote", "Vote"),

@@ -1,5 +1,7 @@
 """Boruta on planted features, and on noise."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from fsopt.algorithms.boruta import BorutaSettings, relevant_features
 from fsopt.algorithms.driver import search
 from fsopt.algorithms.registry import ALGORITHMS
 from fsopt.data.arrays import from_arrays
+from fsopt.data.dataset import Dataset, Feature
 from fsopt.data.splits import cross_validation
 
 
@@ -43,17 +46,21 @@ def test_it_keeps_every_relevant_feature_and_no_other(task):
 def test_it_says_when_the_answer_is_not_the_confirmed_features():
     capped = run(planted(), max_features=3)
     assert (capped.mask.sum(), len(capped.details["confirmed"])) == (3, 14)
-    assert "more features than the constraints allow" in capped.notes[0]
+    assert "than the constraints allow" in capped.notes[0]
     rows = np.arange(80)
     nothing = run(from_arrays(np.column_stack([rows // 2, rows // 4]), rows % 2))
     assert (nothing.mask.sum(), nothing.details["confirmed"]) == (1, [])
-    assert "confirmed no feature" in nothing.notes[0]
+    assert "No feature was discovered" in nothing.notes[0]
 
 
-def test_noise_is_confirmed_no_more_often_than_alpha():
+@pytest.mark.parametrize("grouped", [False, True])
+def test_noise_is_confirmed_no_more_often_than_alpha(grouped):
     rng, settings, n_tables = np.random.default_rng(0), BorutaSettings(trees=10), 60
     wrong = 0
     for _ in range(n_tables):
-        X = rng.normal(size=(100, 8)) + rng.normal(size=(100, 1))
-        wrong += relevant_features(from_arrays(X, rng.integers(2, size=100)), settings, rng)[0].any()
+        subject = rng.integers(20, size=100) if grouped else np.arange(100)
+        X = rng.normal(size=(100, 8))[subject] + rng.normal(size=(100, 1)) * (np.arange(8) < 4)
+        data = Dataset("noise", X, rng.normal(size=100)[subject], tuple(map(Feature, "abcdefgh")))
+        p_values, _ = relevant_features(replace(data, groups=subject if grouped else None), settings, rng)
+        wrong += p_values.min() <= settings.alpha
     assert wrong <= binom.ppf(0.99, n_tables, settings.alpha)

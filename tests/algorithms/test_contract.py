@@ -91,7 +91,13 @@ def test_a_tiny_budget_is_kept(name, budget):
 @pytest.mark.parametrize("columns", [1, 2, 3])
 def test_few_columns_and_a_heavy_penalty_never_give_an_empty_subset(name, columns):
     outcome = run(name, table(columns), wa=0.01, wf=10, max_evaluations=40)
-    if find_algorithm(name).kind != "reduct" and name not in ("all_features", "boruta", "cfs", "vote"):
+    if find_algorithm(name).kind != "reduct" and name not in (
+        "all_features",
+        "boruta",
+        "stability_selection",
+        "cfs",
+        "vote",
+    ):
         assert outcome.mask.sum() == 1
 
 
