@@ -114,7 +114,8 @@ class Scorecard:
 
     def sd(self, measure: str) -> float:
         values = self.values(measure)
-        return float(np.nanstd(values, ddof=1)) if np.isfinite(values).sum() > 1 else nan
+        values = values[np.isfinite(values)]
+        return float(np.std(values - values[0], ddof=1)) if len(values) > 1 else nan  # exactly 0 if all equal
 
     def cell(self, measure: str, digits: int = 3, *, spread: bool = False) -> str:
         """The mean, formatted for a table. `spread` adds the standard deviation."""
