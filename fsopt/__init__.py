@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from fsopt.api import problem, run, select
     from fsopt.errors import InputError
     from fsopt.saved.folder import open_selection
+    from fsopt.scoring.pareto import Candidate
     from fsopt.scoring.problem import Problem, Selection
     from fsopt.selector import FeatureSelector
 
@@ -15,6 +16,7 @@ __version__ = "0.3.0"
 
 # Imported on first use, so that `fsopt --help` does not wait for scikit-learn.
 _PUBLIC = {
+    "Candidate": "fsopt.scoring.pareto",
     "FeatureSelector": "fsopt.selector",
     "InputError": "fsopt.errors",
     "Problem": "fsopt.scoring.problem",
@@ -26,6 +28,7 @@ _PUBLIC = {
     "select": "fsopt.api",
 }
 __all__ = [
+    "Candidate",
     "FeatureSelector",
     "InputError",
     "Problem",

@@ -197,7 +197,7 @@ def _external_optimiser(problem: Problem, settings: Settings, rng: Any) -> Selec
 
 def plan_run(document: Document, watcher: runner.Watcher) -> Plan:
     """Validate the config and plan its jobs, and show the notes from reading the datasets."""
-    plan = plan_config(document, TABLES, SOURCES)
+    plan = plan_config(document, tables=TABLES, published=SOURCES)
     plan = replace(plan, manifest=with_paper(plan.manifest))
     for info in plan.manifest.datasets:
         for note in info.notes:

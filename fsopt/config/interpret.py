@@ -69,14 +69,12 @@ _TOP = ["algorithm", "dataset", *keys_of(Options), *_PER_DATASET]
 _COMMON = [key for key in _TOP if key not in ("algorithm", "dataset", "name", "protocol")]
 
 
-def plan_config(
-    document: Document, tables: Collection[str] | None = None, published: Collection[str] | None = None
-) -> Plan:
+def plan_config(document: Document, **choices: Collection[str]) -> Plan:
     """Build the config's plan, or raise one InputError that lists every error with its line.
 
-    `tables` and `published` hold the valid values of the keys with those names.
+    `choices` holds the valid values of the keys `tables` and `published`.
     """
-    experiment, places = interpret(document, tables, published)
+    experiment, places = interpret(document, **choices)
     try:
         plan = make_plan(experiment)
     except PlanError as error:
@@ -89,7 +87,7 @@ def plan_config(
 
 
 def interpret(
-    document: Document, tables: Collection[str] | None = None, published: Collection[str] | None = None
+    document: Document, **choices: Collection[str]
 ) -> tuple[Experiment, dict[str | Method, _Place]]:
     """Return the valid part of the experiment and its locations. Errors are added to `document`."""
     code.add_import_path(document.folder)
@@ -107,9 +105,7 @@ def interpret(
     filtered = len(entries) < listed or "algorithm" in overrides
     if filtered or None in algorithms or not algorithms:
         # Do not report keys that belong to an algorithm that was filtered out or misspelt.
-        unused = {key for algorithm in ALGORITHMS.values() for key in keys_of(algorithm.settings)} - {
-            *accepted
-        }
+        unused = {key for one in ALGORITHMS.values() for key in keys_of(one.settings) if key not in accepted}
         top, datasets = without(top, unused), [without(entry, unused) for entry in datasets]
     template = "no listed algorithm takes the key {}."
     report_unknown(document, top | overrides, dict.fromkeys([*_TOP, *accepted]), template)
@@ -119,17 +115,12 @@ def interpret(
     stem = {"name": Located(document.path.stem, 0)} if document.path else {}
     top = without(stem | top | overrides, ("algorithm", "dataset"))
     options = validate(document, Options, top, 0) or Options()
-    for key, valid in (("tables", tables), ("published", published)):
-        for name, line in top[key].items() if key in top and valid is not None else ():
-            if (
-                name is None
-                or valid is None
-                or folders.is_path_setting(key, name)
-                or str(name).lower() in valid
-            ):
-                continue
-            hint = " For your own numbers, give the path of a .toml file." if key == "published" else ""
-            document.add_error(line, f"{key}: unknown name {name!r}. {suggestion(str(name), valid)}{hint}")
+    for key, given in only(top, choices).items():
+        hint = " For your own numbers, give the path of a .toml file." if key == "published" else ""
+        for name, line in given.items():
+            if not (name is None or folders.is_path_setting(key, name) or str(name).lower() in choices[key]):
+                message = f"{key}: unknown name {name!r}. {suggestion(str(name), choices[key])}{hint}"
+                document.add_error(line, message)
 
     shared, places = without(top, keys_of(Options)), dict[str | Method, _Place]()
     by_label = _read_datasets(document, datasets, shared, places)

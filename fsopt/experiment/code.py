@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import PackageNotFoundError, packages_distributions, version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -75,14 +75,13 @@ def referenced_code(values: Any) -> tuple[dict[str, bytes], dict[str, str]]:
     return sources, installed | {name: number for name, number in found.items() if number}
 
 
-@cache
 def _version(package: str) -> str:
-    """The version of the installed distribution that provides a top-level package; empty if none does."""
-    if package in sys.stdlib_module_names:
+    """The version of an installed package; empty for the standard library, or if it states none."""
+    if package in sys.stdlib_module_names or package == "sklearn":  # that one is among `_LIBRARIES`
         return ""
     with suppress(PackageNotFoundError):
         return version(package)
-    return ", ".join(map(version, sorted(set(packages_distributions().get(package, ())))))
+    return str(getattr(sys.modules.get(package), "__version__", ""))
 
 
 def describe_error(error: BaseException) -> str:

@@ -12,7 +12,7 @@ from fsopt.experiment.record import Manifest, Protocol
 from fsopt.folders import is_path_setting
 from fsopt.report.formatting import has_units, number
 from fsopt.report.fronts import FRONT_MEASURES
-from fsopt.report.study import SEARCH_MEASURES, Scorecard, Study
+from fsopt.report.study import SEARCH_MEASURES, Scorecard, Study, group_by
 from fsopt.scoring.metrics import METRICS, get_metric
 
 T = TypeVar("T")
@@ -71,22 +71,18 @@ class Paper(BaseModel):
 
     def budget_notes(self, cards: Sequence[Scorecard]) -> list[str]:
         """A sentence for each algorithm that ran on a smaller budget than published."""
-        notes = []
-        for label, budget in self.budgets.items():
-            if short := [
-                card for card in cards if card.entry.algorithm == label and self.has_smaller_budget(card)
-            ]:
-                ours = {
-                    key: _format_range([card.entry.settings.get(key) for card in short])
-                    for key in ("swarm_size", "iterations", "max_evaluations")
-                }
-                cap = f", at most {ours['max_evaluations']} evaluations" if ours["max_evaluations"] else ""
-                swarm = _format_range([budget.swarm_size[card.entry.dataset] for card in short])
-                notes.append(
-                    f"{short[0].title} ran on a smaller budget: population {ours['swarm_size'] or 'unset'} "
-                    f"(published: {swarm}), iterations {ours['iterations'] or 'unset'} "
-                    f"(published: {budget.iterations}){cap}."
-                )
+        notes, short = [], [card for card in cards if self.has_smaller_budget(card)]
+        for label, group in group_by(short, [card.entry.algorithm for card in short]).items():
+            budget, keys = self.budgets[label], ("swarm_size", "iterations", "max_evaluations")
+            size, iterations, cap = (
+                _format_range([c.entry.settings.get(key) for c in group]) for key in keys
+            )
+            swarm = _format_range([budget.swarm_size[card.entry.dataset] for card in group])
+            notes.append(
+                f"{group[0].title} ran on a smaller budget: population {size or 'unset'} "
+                f"(published: {swarm}), iterations {iterations or 'unset'} (published: {budget.iterations})"
+                + (f", at most {cap} evaluations." if cap else ".")
+            )
         return notes
 
 

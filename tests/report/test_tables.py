@@ -97,10 +97,10 @@ def test_reduct_tables_leave_sweeps_to_their_figures(results):
     ]
     assert found["reducts"].rows[0] == ["ionosphere", "nrs_aco", "100", "2, 6"]
     assert found["accuracies"].rows[5] == ["soybean (100 rows)", "nrs_aco", "1.0000", "0.8000", "0.8000"]
-    assert [column.group for column in found["sweep"].columns[2:]] == ["n=2.0"] * 2 + ["n=3.0"] * 2
-    assert {tuple(filter(None, row[2:])) for row in found["sweep"].rows if row[0] == "wine"} == {
-        ("0.200", "1.0", "0.300", "1.0")
-    }
+    assert found["sweep"].rows[-2:] == [
+        ["wine", "naive Bayes", "Accuracy", "0.200", "0.300"],
+        ["wine", "naive Bayes", "Features", "1.0", "1.0"],
+    ]
     for name in ("reduct_sizes", "reducts", "dependency_curve_1"):
         assert "score" not in " ".join(found[name].notes)
     assert found["dependency_curve_1"].rows == [["0.1", "0.646"]]
@@ -180,8 +180,10 @@ def test_a_sweep_is_one_table_of_data_sets_by_values(results):
     )
     for entry in made.manifest.entries:
         entry.swept = {"wf": int(entry.algorithm[-1])}
-    row = ["0.200 ± 0.158", "1.0 ± 0.0", "0.200 ± 0.158", "2.0 ± 0.0"]
-    assert tables(made)["sweep"].rows == [["x", *row], ["y", *row]]
+    rows = [["Accuracy", "0.200 ± 0.158", "0.200 ± 0.158"], ["Features", "1.0 ± 0.0", "2.0 ± 0.0"]]
+    table = tables(made)["sweep"]
+    assert [column.label for column in table.columns] == ["Data set", "Measure", "wf=1", "wf=2"]
+    assert table.rows == [[dataset, *row] for dataset in "xy" for row in rows]
 
 
 def test_a_users_published_figures_get_a_table(results):

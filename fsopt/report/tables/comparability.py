@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from fsopt.report.formatting import learner_title, list_few
-from fsopt.report.study import Scorecard, by_dataset
+from fsopt.report.study import Scorecard, by_dataset, group_by
 
 
 def differing_settings(cards: Sequence[Scorecard]) -> list[str]:
@@ -31,7 +31,11 @@ def comparability_notes(cards: Sequence[Scorecard]) -> list[str]:
         notes.append(f"Besides how they select, the methods differ in: {', '.join(aspects)}.")
     elif len(learners := {card.learner for card in cards}) == 1 and len({card.title for card in cards}) > 1:
         notes.append(f"Every method is scored with {learner_title(*learners)}.")
-    notes += _first_populations(searching)
+    sampling = [card for card in searching if card.entry.settings.get("first_population")]
+    starts = group_by(sampling, [card.entry.settings["first_population"] for card in sampling])
+    if len(starts) > 1:  # on wide tables, the start can matter more than the algorithm does
+        rules = (f"{rule} for {list_few(card.title for card in group)}" for rule, group in starts.items())
+        notes.append(f"The searches differ in their first population: {'; '.join(rules)}.")
     budgets = {card.entry.settings.get("max_evaluations") for card in searching}
     if len(budgets) == 1 and (budget := budgets.pop()):
         notes.append(f"Each search may propose {budget:,} candidates.")
@@ -41,16 +45,6 @@ def comparability_notes(cards: Sequence[Scorecard]) -> list[str]:
             notes.append(f"{list_few(short)} stopped sooner.")
         notes += dict.fromkeys(f"{card.title} {card.entry.remark}" for card in searching if card.entry.remark)
     return notes
-
-
-def _first_populations(cards: Sequence[Scorecard]) -> list[str]:
-    """A note if initialisations differ. On wide tables, they can matter more than the algorithm does."""
-    titles: dict[str, list[str]] = {}
-    for card in cards:
-        if rule := card.entry.settings.get("first_population"):
-            titles.setdefault(rule, []).append(card.title)
-    starts = "; ".join(f"{rule} for {list_few(group)}" for rule, group in titles.items())
-    return [f"The searches differ in their first population: {starts}."] if len(titles) > 1 else []
 
 
 def _searching(cards: Sequence[Scorecard]) -> list[Scorecard]:

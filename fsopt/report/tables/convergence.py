@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from math import inf
+from math import nan
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from fsopt.experiment.record import Record
 from fsopt.report.figures import plots
 from fsopt.report.formatting import metric_title, number, slug
 from fsopt.report.study import Scorecard, Study, by_dataset, caveats, short_caveat, unit
-from fsopt.report.table import Best, Cell, Chart, Column, Table
+from fsopt.report.table import Cell, Chart, Column, Table
+from fsopt.report.tables.grid import with_best
 
 _POINTS = 80
 _WARM_UP = 0.02  # share of a search that is not drawn: its first random candidates would dominate the scale
@@ -62,17 +63,17 @@ def searches(cards: Sequence[Scorecard]) -> list[Scorecard]:
 
 def evaluations_to_target(study: Study) -> Iterator[Table]:
     """The evaluations that each search needs to reach a search score that all of them reach."""
-    planned = [card for card in study.cards if card.selects]
-    ready = [card for card in searches(planned) if card.complete]
-    shown = [card for card in planned if card in ready or not card.complete]
-    if not shown:
+    ready = [card for card in searches(study.cards) if card.complete]
+    if not (shown := [card for card in study.cards if card in ready or (card.selects and not card.complete)]):
         return
-    baseline = study.baseline(shown)
-    errors = all(card.entry.metric == "accuracy" for card in shown)
+    baseline, errors = study.baseline(shown), all(card.entry.metric == "accuracy" for card in shown)
     word = "error" if errors else " or ".join(dict.fromkeys(metric_title(r.entry.metric) for r in shown))
-    rows = [row for group in by_dataset(shown) for row in _dataset_rows(group, ready, baseline, errors)]
     labels = ["Data set", "Method", f"Target {word}", "Median evaluations", "Mean evaluations"]
     labels += ["Faster/same/slower", f"Final search {word}"]
+    rows = []
+    for group in by_dataset(shown):
+        cells = _against_target([card for card in group if card in ready], baseline.title, errors)
+        rows += [[c.dataset.title, c.title, *cells.get(c, [c.mark_partial(number(nan))] * 5)] for c in group]
     notes = [
         f"In each {unit(shown)} the target is the worst final search {word} of the methods, so all "
         "reach it; the table gives its mean. The fewest median evaluations are marked. "
@@ -80,37 +81,28 @@ def evaluations_to_target(study: Study) -> Iterator[Table]:
         "These are search scores, not scores on unseen rows.",
         *caveats(shown, scores=False),
     ]
-    stem, title = f"evaluations_to_target{study.suffix}", f"Evaluations to reach a given {word}"
-    yield Table(stem, title, [Column(label) for label in labels], rows, notes, stubs=2)
+    name, title = f"evaluations_to_target{study.suffix}", f"Evaluations to reach a given {word}"
+    yield Table(name, title, [Column(label) for label in labels], rows, notes, stubs=2)
 
 
-def _dataset_rows(
-    cards: Sequence[Scorecard], ready: Sequence[Scorecard], baseline: Scorecard, errors: bool
-) -> Iterator[list[str]]:
-    """The rows of one data set. Only finished methods take part."""
-    finals = {
-        card: np.array([r.history.steps[-1].score for r in card.records]) for card in cards if card in ready
-    }
-    targets = np.min(list(finals.values()), axis=0) if finals else np.empty(0)
-    needed = {card: np.array(list(map(_first_reaching, card.records, targets))) for card in finals}
-    fewest = min(map(np.median, needed.values()), default=inf)
-    control = next((needed[card] for card in needed if card.title == baseline.title), None)
+def _against_target(cards: Sequence[Scorecard], baseline: str, errors: bool) -> dict[Scorecard, list[str]]:
+    """The cells of each finished method on one data set."""
+    finals = {card: np.array([record.history.steps[-1].score for record in card.records]) for card in cards}
+    targets = np.min(list(finals.values()), axis=0) if cards else np.empty(0)
+    needed = {card.title: np.array(list(map(_first_reaching, card.records, targets))) for card in cards}
+    medians = {card: float(np.median(needed[card.title])) for card in cards}
+    marked, cells = (
+        with_best({c: number(m, 0) for c, m in medians.items()}, {c: -m for c, m in medians.items()}),
+        {},
+    )
     for card in cards:
-        if card not in needed:
-            yield [card.dataset.title, card.title, *[card.mark_partial("NA")] * 5]
-            continue
-        median = float(np.median(needed[card]))
-        signs = [] if control is None or control is needed[card] else np.sign(needed[card] - control).tolist()
-        counts = {name: signs.count(sign) for name, sign in (("faster", -1), ("same", 0), ("slower", 1))}
-        yield [
-            card.dataset.title,
-            card.title,
-            number(1 - targets.mean() if errors else targets.mean()),
-            (Best if median == fewest and len(needed) > 1 else Cell)(number(median, 0)),
-            number(needed[card].mean(), 0),
-            Cell("/".join(map(str, counts.values())), "", **counts) if signs else "",
-            number(1 - finals[card].mean() if errors else finals[card].mean()),
-        ]
+        race, own = "", needed[card.title]
+        if card.title != baseline and (other := needed.get(baseline)) is not None:
+            counts = {"faster": sum(own < other), "same": sum(own == other), "slower": sum(own > other)}
+            race = Cell("/".join(map(str, counts.values())), "", **counts)
+        target, final = (number(1 - s.mean() if errors else s.mean()) for s in (targets, finals[card]))
+        cells[card] = [target, marked[card], number(own.mean(), 0), race, final]
+    return cells
 
 
 def _first_reaching(record: Record, target: float) -> int:

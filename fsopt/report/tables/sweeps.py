@@ -21,16 +21,19 @@ def sweep(study: Study) -> Iterator[Table | Chart]:
     """For each swept setting, a table of data sets by its values, and a figure per data set."""
     cards = [card for card in study.cards if card.entry.swept and not on_dependency_curve(study, card)]
     for name, key, group in _sweeps("sweep", cards, per_dataset=False):
-        metrics = " or ".join(dict.fromkeys(metric_title(study.metric(card.dataset)) for card in group))
         series, cells = _series(group, key), {}
         stubs = ["Data set", "Method"] if len(set(series.values())) > 1 else ["Data set"]
         for card in group:
-            row, at = (card.dataset.title, series[card])[: len(stubs)], f"{key}={card.entry.swept[key]}"
-            cells[*row, Column(capital(metrics), at)] = card.cell(study.metric(card.dataset), spread=True)
-            cells[*row, Column("Features", at)] = card.cell("n_features", 1, spread=True)
-        title = f"{capital(metrics)} and size against {key}: {list_few(c.unswept_title for c in group)}"
+            row, column = (
+                (card.dataset.title, series[card])[: len(stubs)],
+                Column(f"{key}={card.entry.swept[key]}"),
+            )
+            metric = study.metric(card.dataset)
+            cells[*row, capital(metric_title(metric)), column] = card.cell(metric, spread=True)
+            cells[*row, "Features", column] = card.cell("n_features", 1, spread=True)
+        title = f"Score and size against {key}: {list_few(c.unswept_title for c in group)}"
         notes = [f"Mean ± one standard deviation over the {unit(group)}s.", *caveats(group)]
-        yield pivot(name, title, stubs, cells, notes)
+        yield pivot(name, title, [*stubs, "Measure"], cells, notes)
     for name, key, group in _sweeps("sweep", cards, per_dataset=True)[:_MAX_FIGURES]:
         measure = score_title(group[0], study.metric(group[0].dataset))
         title = paper_of(study).title("sweep", _title(measure.partition(" on ")[0], key, group))
