@@ -128,7 +128,7 @@ def test_check_guards_the_users_own_paper_from_the_folder_alone(own_paper, tmp_p
     done = own_paper(numbers + "iris = {accuracy = 0.96, n_features = 2}")
     assert (done.exit_code, "2 are reproduced" in done.output) == (0, True)
     assert str(tmp_path) not in Path("results/c/manifest.json").read_text()
-    assert "Published cells" in Path("results/c/report.html").read_text(encoding="utf-8")
+    assert "c against" in Path("results/c/report.html").read_text(encoding="utf-8")
     assert own_paper(numbers + "iris = {accuracy = 0.96, n_features = 1}").exit_code == 1
     done = own_paper(numbers + "iris = {accuracy = 0.96}\nirsi = {accuracy = 0.5}")
     assert (done.exit_code, "labels of: anova on irsi" in done.output) == (1, True)
