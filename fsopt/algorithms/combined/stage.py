@@ -18,9 +18,8 @@ from fsopt.scoring.problem import NoCandidate, Problem, Selection, as_masks
 from fsopt.scoring.settings import Settings
 
 # All stages share one cache of scores and one history, so these scoring settings must be the same for all.
-_SHARED = [
-    key for key in Settings.model_fields if key not in ("min_features", "max_features", "max_evaluations")
-]
+_PER_STAGE = ("min_features", "max_features", "max_evaluations", "threshold")
+_SHARED = [key for key in Settings.model_fields if key not in _PER_STAGE]
 
 
 class Stage(BaseModel):
