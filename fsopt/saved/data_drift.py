@@ -17,7 +17,7 @@ from scipy.stats import hypergeom
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.experiment.inspection.utils import MIN_COUNT, trim_extremes
 
-_EMPTY, _COMMONEST, _OUTSIDE = 0, 1, 2  # the first bins; outside means far out of range, or a new category
+_EMPTY, _COMMONEST, _OUTSIDE = 0, 1, 2  # the first of `_bins`
 _MAX_CATEGORIES = 20  # only the most frequent have a bin each
 _MIN_SHARE = 0.03  # an emptier bin counts as this full, so that a few odd rows prove nothing
 _DRIFT_ODDS = 3
@@ -32,10 +32,10 @@ _YEARS = (1900, 2100)
 class ReferenceProfile(BaseModel):
     """A summary of one training column that reveals no row."""
 
-    rows: int
     edges: list[float] = []  # of numbers: limits far beyond their range, and about the deciles between those
     categories: list[str] = []
-    shares: list[float]  # of the rows in each bin
+    rows: list[int] = []  # for each bin, the rows that could be in it
+    shares: list[float] = []  # the share of those that are
     peaks: dict[int, list[float]] = {}  # by the length of a run of consecutive rows, each bin's largest share
 
     @model_validator(mode="before")
@@ -44,11 +44,11 @@ class ReferenceProfile(BaseModel):
         """Format 1 stored the share of empty cells and a range. It did not say how many rows they had."""
         if not isinstance(old, dict) or "gaps" not in old:
             return old
-        if (band := old.get("range")) is None:
-            return {"rows": 100, "shares": [old["gaps"], 1, old["gaps"]]}
-        margin = (band["high"] - band["low"]) / 4
-        edges = [band["low"] - margin, band["high"] + margin]
-        return {"rows": 100, "edges": edges, "shares": [old["gaps"], 1, old["grows"] or band["beyond"]]}
+        edges, outside = [], old["gaps"]
+        if band := old.get("range"):
+            margin = (band["high"] - band["low"]) / 4
+            edges, outside = [band["low"] - margin, band["high"] + margin], old["grows"] or band["beyond"]
+        return {"edges": edges, "rows": [100] * 3, "shares": [old["gaps"], 1, outside]}
 
 
 class Drift(NamedTuple):
@@ -92,7 +92,7 @@ def _frequent_categories(feature: Feature, column: np.ndarray) -> list[str]:
 
 
 def _profile(feature: Feature, column: np.ndarray) -> ReferenceProfile:
-    profile, n_rows = ReferenceProfile(rows=len(column), shares=[]), len(column)
+    profile, n_rows = ReferenceProfile(), len(column)
     if feature.kind == "categorical":
         frequent = _frequent_categories(feature, column)
         profile.categories = frequent[:_MAX_CATEGORIES]
@@ -100,32 +100,34 @@ def _profile(feature: Feature, column: np.ndarray) -> ReferenceProfile:
         is_rare = ~np.isnan(column) & ~np.isin(column, [codes[text] for text in frequent])
         column = np.where(is_rare, column + len(codes), column)  # as a new category is coded
     else:
-        profile.edges = _edges(column[~np.isnan(column)])
-    members = _bin_members(profile, feature, column)
-    shares, totals = members.mean(axis=1), np.c_[np.zeros(len(members)), members.cumsum(axis=1)]
+        profile.edges = _edges(column[~np.isnan(column) & (column != 0)])
+    bins = [members for _, members in _bins(profile, feature, column)]
+    rows = np.array([len(members) for members in bins])
+    shares = np.array([members.sum() for members in bins]) / rows.clip(1)
+    profile.rows, profile.shares = rows.tolist(), shares.round(3).tolist()
+    totals = [np.r_[0, members.cumsum()] for members in bins]
     length = max(n_rows // _RUNS, _SHORTEST_RUN)
-    while _SHORTEST_RUN <= length <= n_rows:
-        peaks = (totals[:, length:] - totals[:, :-length]).max(axis=1)
-        runs = np.sort(column[: n_rows // length * length].reshape(-1, length))
-        peaks[_COMMONEST] = max(peaks[_COMMONEST], _longest_repeat(runs))
-        beyond_chance = _p_values(peaks, length, shares, n_rows) < 0.1 * length / n_rows
+    while length >= _SHORTEST_RUN:
+        peaks = np.array([(total[length:] - total[:-length]).max(initial=0) for total in totals])
+        peaks[_COMMONEST] = max(peaks[_COMMONEST], _longest_repeat(column, length))
+        beyond_chance = _p_values(peaks, length, shares, rows) < 0.1 * length / n_rows
         profile.peaks[length] = np.where(beyond_chance, peaks / length, shares).round(3).tolist()
         length //= 4
-    profile.shares = shares.round(3).tolist()
     if profile.edges and _keeps_rising(feature, column):
         for row in profile.peaks.values():
-            row[_COMMONEST] = row[-1] = row[-2] = 1
+            row[_COMMONEST] = 1
+            row[-2:] = [1, 1] if len(profile.edges) > 3 else row[-2:]  # the bins of the highest values
         profile.edges[-1] = np.finfo(float).max
     return profile
 
 
 def _edges(values: np.ndarray) -> list[float]:
     """Bin edges that lie halfway between round numbers, so that none is a value of the column."""
-    if len(inner := trim_extremes(values)) < 2 or not np.ptp(inner):
+    if len(inner := trim_extremes(values)) < 2:
         return []
-    points = np.unique([inner[0], *np.quantile(inner, np.arange(0.05, 1, 0.1), method="nearest"), inner[-1]])
-    points = points[1:-1] if len(points) == 12 else points
-    points = np.r_[inner[0] - 2 * np.ptp(inner), points, inner[-1] + 2 * np.ptp(inner)]
+    points = np.unique(np.quantile(inner, np.arange(0.05, 1, 0.1), method="nearest"))
+    width = np.ptp(inner) or abs(inner[0])
+    points = np.r_[2 * (inner[0] - width) - points[0], points, 2 * (inner[-1] + width) - points[-1]]
     steps = 10 ** np.floor(np.log10(np.diff(points) / 4))
     return [float(f"{edge:.15g}") for edge in ((points[:-1] + points[1:]) / 2 // steps + 0.5) * steps]
 
@@ -134,74 +136,66 @@ def _keeps_rising(feature: Feature, column: np.ndarray) -> bool:
     """Whether later rows are expected to have higher values, as dates, years and counters do."""
     values = column[~np.isnan(column)]
     are_years = not (values % 1).any() and _YEARS[0] <= np.median(values) <= _YEARS[1] > values.max()
-    return feature.kind == "date" or are_years or np.corrcoef(values, np.arange(len(values)))[0, 1] > 0.8
+    trend = np.corrcoef(values, np.arange(len(values)))[0, 1] if np.ptp(values) else 0
+    return bool(feature.kind == "date" or are_years or trend > 0.8)
 
 
-def _bin_members(profile: ReferenceProfile, feature: Feature, column: np.ndarray) -> np.ndarray:
-    """A mask of the rows in each bin. Each range spans two deciles, and so overlaps its neighbours."""
-    values, counts = np.unique(column, return_counts=True, equal_nan=False)
-    members = [np.isnan(column), column == values[counts.argmax()]]
+def _bins(profile: ReferenceProfile, feature: Feature, column: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    """Each bin's description, and its mask over the rows that could be in it.
+
+    Each range spans two deciles, and so overlaps its neighbours. Ranges leave out 0, which no unit changes.
+    """
+    present = column[~np.isnan(column)]
+    values, counts = np.unique(present, return_counts=True)
+    bins = [
+        ("is empty", np.isnan(column)),
+        ("has one value", np.isin(present, values[np.argsort(-counts)[:1]])),
+    ]
     if feature.kind == "categorical":
         codes = {text: code for code, text in enumerate(feature.categories)}
-        members.append(column >= len(feature.categories))
-        members += [column == codes.get(text, -1) for text in profile.categories]
-    else:
-        low, *_, high = profile.edges or (-np.inf, np.inf)
-        members.append((column < low) | (column > high))
-        members += [(a < column) & (column < b) for a, b in _ranges(profile.edges)]
-    return np.array(members)
+        bins.append(("is a rare or new category", present >= len(codes)))
+        return bins + [(f"is {text!r}", present == codes.get(text, -1)) for text in profile.categories]
+    x, (lowest, *inner, highest) = present[present != 0], profile.edges or (-np.inf, np.inf)
+    bins += [("is far outside its range", (x < lowest) | (x > highest)), ("is not 0", present != 0)]
+    if len(inner) > 1:
+        names = [np.datetime64(int(edge), "D") if feature.kind == "date" else edge for edge in inner]
+        bins.append((f"is under {names[1]}", x < inner[1]))
+        for i in range(len(inner) - 2):
+            bins.append((f"is between {names[i]} and {names[i + 2]}", (inner[i] < x) & (x < inner[i + 2])))
+        bins.append(("is at the ends of its range", (x < inner[0]) | (x > inner[-1])))
+        bins.append((f"is over {names[-2]}", x > inner[-2]))
+    return bins
 
 
-def _ranges(edges: list[float]) -> list[tuple[float, float]]:
-    return list(zip(edges, edges[2:], strict=False))
+def _longest_repeat(column: np.ndarray, length: int) -> int:
+    """The most equal values in any one run of this length."""
+    runs = np.sort(column[: len(column) // length * length].reshape(-1, length))
+    differs = np.c_[runs[:, 1:] != runs[:, :-1], np.ones(len(runs), bool)]
+    return int(np.diff(np.flatnonzero(differs), prepend=-1).max(initial=0))
 
 
-def _longest_repeat(sorted_runs: np.ndarray) -> int:
-    """The most equal values in any one of the runs."""
-    differs = np.c_[sorted_runs[:, 1:] != sorted_runs[:, :-1], np.ones(len(sorted_runs), bool)]
-    return int(np.diff(np.flatnonzero(differs), prepend=-1).max())
-
-
-def _p_values(counts: np.ndarray, n_rows: int, shares: np.ndarray, reference_rows: int) -> np.ndarray:
-    """Fisher's exact test that each count of `n_rows` is a larger share than in the reference rows."""
+def _p_values(counts: np.ndarray, rows: Any, shares: np.ndarray, reference_rows: Any) -> np.ndarray:
+    """Fisher's exact test that each count among `rows` is a larger share than in the reference rows."""
     total = counts + np.ceil(shares * reference_rows)
-    return np.asarray(hypergeom.sf(counts - 1, n_rows + reference_rows, total, n_rows))
+    return np.asarray(hypergeom.sf(counts - 1, rows + reference_rows, total, rows))
 
 
 def _compare(profile: ReferenceProfile, feature: Feature, column: np.ndarray, alpha: float) -> Drift | None:
-    counts, n_rows = _bin_members(profile, feature, column).sum(axis=1), len(column)
-    length = max((n for n in profile.peaks if n <= n_rows), default=min(profile.peaks, default=0))
+    bins = _bins(profile, feature, column)[: len(profile.shares)]
+    counts, rows = np.array([(members.sum(), len(members)) for _, members in bins]).T
+    length = max((n for n in profile.peaks if n <= len(column)), default=min(profile.peaks, default=0))
 
     def odds_exceed(shares: list[float], factor: np.ndarray | float) -> np.ndarray:
         usual = np.clip(shares, _MIN_SHARE, 1)
-        is_higher = counts * (1 - usual) > factor * usual * (n_rows - counts)
-        is_higher &= counts > (usual + _MIN_RISE) * n_rows
-        return is_higher & (_p_values(counts, n_rows, usual, profile.rows) < alpha)
+        is_higher = counts * (1 - usual) > factor * usual * (rows - counts)
+        is_higher &= counts > (usual + _MIN_RISE) * rows
+        return is_higher & (_p_values(counts, rows, usual, np.array(profile.rows)) < alpha)
 
-    factors = np.where(np.arange(len(counts)) == _EMPTY, _BROKEN_EMPTY_ODDS, _BROKEN_ODDS)
-    broken = odds_exceed(profile.peaks.get(length, profile.shares), factors) & (
-        counts > _BROKEN_SHARE * n_rows
-    )
+    factors = np.where(np.arange(len(bins)) == _EMPTY, _BROKEN_EMPTY_ODDS, _BROKEN_ODDS)
+    broken = odds_exceed(profile.peaks.get(length, profile.shares), factors) & (counts > _BROKEN_SHARE * rows)
     if not (flagged := broken if broken.any() else odds_exceed(profile.shares, _DRIFT_ODDS)).any():
         return None
-    rises = np.where(flagged, counts / n_rows - profile.shares, 0)
-    k = int(flagged.argmax() if flagged[: _OUTSIDE + 1].any() else rises.argmax())
-    change = f"in {counts[k] / n_rows:.0%} of the rows, against {profile.shares[k]:.0%} in training"
-    return Drift(
-        f"{feature.name!r} {_bin_names(profile, feature)[k]} {change}.",
-        bool(broken.any()),
-        bool(broken[_COMMONEST]),
-    )
-
-
-def _bin_names(profile: ReferenceProfile, feature: Feature) -> list[str]:
-    def spell(edge: float) -> str:
-        return str(np.datetime64(int(edge), "D")) if feature.kind == "date" else f"{edge:.6g}"
-
-    outside = "is a rare or new category" if feature.kind == "categorical" else "is far outside its range"
-    names = ["is empty", "has one value", outside, *(f"is {text!r}" for text in profile.categories)]
-    for low, high in _ranges(profile.edges):
-        ends = [f"over {spell(low)}"] if low > profile.edges[0] else []
-        ends += [f"under {spell(high)}"] if high < profile.edges[-1] else []
-        names.append(f"is {' and '.join(ends) or 'in its range'}")
-    return names
+    shares = counts / rows.clip(1)
+    k = int(np.argmax(flagged if flagged[: _OUTSIDE + 1].any() else flagged * (shares - profile.shares)))
+    message = f"{feature.name!r} {bins[k][0]} in {shares[k]:.0%} of the rows, against {profile.shares[k]:.0%}"
+    return Drift(f"{message} in training.", bool(broken.any()), bool(broken[_COMMONEST]))

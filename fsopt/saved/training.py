@@ -28,8 +28,8 @@ def training_rows(record: SelectionRecord, cells: RawTable, keys: dict[str, Any]
     source = parse_keys(Source, keys | {"target": record.target, "task": record.task})
     data = from_table(cells, _model_source(record, source, cells, whole=whole))
 
-    dates = {column.name: column for column in record.columns if column.kind == "date"}
-    data = replace(data, features=tuple(dates.get(feature.name, feature) for feature in data.features))
+    saved = {column.name: column for column in record.columns if column.kind != "categorical"}
+    data = replace(data, features=tuple(saved.get(feature.name, feature) for feature in data.features))
     if absent := set(record.features) - set(data.names):
         raise InputError(f"{cells.place} has no values, or another name, for {format_list(sorted(absent))}.")
     if data.classes is None or record.classes is None:

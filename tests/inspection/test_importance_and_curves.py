@@ -2,19 +2,19 @@ import json
 import re
 import xml.etree.ElementTree as ET
 from base64 import b64decode
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from scipy.special import expit
 from sklearn.inspection import permutation_importance
-from sklearn.linear_model import Ridge
 from sklearn.metrics import average_precision_score, roc_auc_score
-from sklearn.model_selection import KFold
 
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.experiment import store
-from fsopt.experiment.inspection.collinearity import Collinearity
+from fsopt.experiment.inspection.association import univariate_p_values
 from fsopt.experiment.inspection.prediction_curves import binary_curves, weighted_sample
 from fsopt.experiment.inspection.record import FALSE_POSITIVE_RATES
 from fsopt.report.outputs import write_outputs
@@ -45,14 +45,9 @@ def test_importance_is_what_scikit_learn_gives_and_a_forced_column_is_marked(reg
     assert selection.stand_ins == {
         name: list({"x0", "twin"} - {strong}) * (name == strong) for name in selection.features
     }
-    X = table[selection.features].assign(**{AWKWARD: table[AWKWARD] == AWKWARD}).astype(float)
-    expected = [
-        permutation_importance(
-            Ridge().fit(X.iloc[train], table["y"][train]), X.iloc[test], table["y"][test], random_state=0
-        ).importances_mean
-        for train, test in KFold(5, shuffle=True, random_state=0).split(X)
-    ]
-    for name, value in zip(X, np.mean(expected, axis=0), strict=True):
+    X = table[selection.features]
+    expected = permutation_importance(selection.model, X, table["y"], random_state=0).importances_mean
+    for name, value in zip(X, expected, strict=True):
         found = selection.importance[name]
         assert found["low"] < value < found["high"] and found["noise"] == (name == "x3")
         assert found["value"] == pytest.approx(value, rel=0.1, abs=0.005)
@@ -62,7 +57,10 @@ def test_importance_is_what_scikit_learn_gives_and_a_forced_column_is_marked(reg
 
 def test_partial_dependence_follows_the_model(regression):
     effects = store.load(regression[1].folder).manifest.final.final_inspection.partial_dependence
-    assert np.polyfit(effects["x1"].values, effects["x1"].predictions, 1)[0] == pytest.approx(-1, abs=0.15)
+    table, selection = regression
+    X = table[selection.features]
+    expected = [selection.model.predict(X.assign(x1=value)).mean() for value in effects["x1"].values]
+    assert effects["x1"].predictions == pytest.approx(expected, abs=0.03)
     by_kind = dict(zip(effects[AWKWARD].values, effects[AWKWARD].predictions, strict=True))
     assert by_kind.keys() == {"plain", AWKWARD}  # too few rows are `rare` to be shown
     assert by_kind[AWKWARD] - by_kind["plain"] == pytest.approx(2, abs=0.3)
@@ -71,7 +69,11 @@ def test_partial_dependence_follows_the_model(regression):
 def test_the_page_of_a_regression_is_rebuilt_from_the_records(regression, tmp_path):
     folder = regression[1].folder
     titles = list(drawn := figures(folder))
-    assert (titles[0], titles[-1], len(titles)) == ("Score against size", "Predicted against actual", 6)
+    assert titles[:3] == ["Predicted against actual", "Permutation importance", "Score against size"]
+    assert len(titles) == 7 and {path.stem for path in folder.rglob("*.pdf")} == {
+        "importance",
+        "score_by_size",
+    }
     assert not any(node.tag.endswith("script") for svg in drawn.values() for node in svg.iter())
     results = store.load(folder)
     write_outputs(results, tmp_path)
@@ -106,8 +108,8 @@ def test_two_classes_get_their_curves_and_calibrated_probabilities(select, norma
     table, rng = normal(1500, 3)
     table["y"] = np.where(rng.random(1500) < expit(2 * table["x0"] - 3.5), "left", "stayed")
     selection = select(table, out=tmp_path / "s", learner=learner, folds=3)
-    assert selection.estimate.others["roc_auc"][0] > 0.8 and "Average precision" in repr(selection)
-    assert [re.sub(r".*\(|\)", "", title) for title in figures(tmp_path / "s")][-3:] == [
+    assert selection.estimate.others["roc_auc"][0] > 0.8
+    assert [re.sub(r".*\(|\)", "", title) for title in figures(tmp_path / "s")][:3] == [
         "ROC",
         "precision-recall",
         "calibration",
@@ -147,20 +149,49 @@ def test_noise_that_a_group_shares_is_not_taken_for_importance(select):
     assert all(found["noise"] for found in selection.importance.values())
 
 
-def test_only_the_residual_of_a_collinear_column_is_changed(select, normal, tmp_path):
-    table, rng = normal(400, 4)
-    spectrum = table[["x1", "x2", "x3"]].add(20 * table["x0"], axis=0)
-    spectrum["y"] = table["x1"] - table["x2"] + rng.normal(size=400) / 4
-    selection = select(
-        spectrum, out=tmp_path / "s", min_features=3, learner={"name": "linear", "alpha": 1e-6}
+def test_collinear_columns_are_changed_together(select, normal, tmp_path):
+    table, rng = normal(400, 5)
+    sensors = table[["x1", "x2", "x3"]].add(10 * table["x0"], axis=0).assign(other=table["x4"])
+    sensors["y"] = 2 * table["x0"] + table["x4"] + rng.normal(size=400)
+    selection = select(sensors, out=tmp_path / "s", min_features=4)
+    shuffled = sensors.assign(**sensors[["x1", "x2", "x3"]].iloc[::-1].reset_index(drop=True))
+    fall = np.subtract(*(selection.model.score(X[selection.features], X["y"]) for X in (sensors, shuffled)))
+    for name in ("x1", "x2", "x3"):
+        found = selection.importance[name]
+        assert found["group"] == ["x1", "x2", "x3"] and found["value"] == pytest.approx(fall, rel=0.15)
+    assert not selection.importance["other"]["group"] and repr(selection).count("group 1") == 3
+    effect = store.load(tmp_path / "s").manifest.final.final_inspection.partial_dependence["x2"]
+    assert np.polyfit(effect.values, effect.predictions, 1)[0] == pytest.approx(0.2, abs=0.02)
+
+
+def test_a_column_that_is_significant_alone_is_no_noise(select, normal):
+    table, rng = normal(200, 4)
+    table = table.assign(echo=table["x0"] + rng.normal(size=200), y=table["x0"] + rng.normal(size=200))
+    selection = select(table, keep=["x0", "echo", "x1"], max_features=3)
+    marks = {name: found.mark for name, found in selection.record.importance.items()}
+    assert marks == {"x0": "", "echo": "may be redundant", "x1": "may be noise"}
+
+
+def test_the_univariate_test_is_spearmans_and_allows_for_time():
+    rng = np.random.default_rng(0)
+    data = Dataset(
+        "t", rng.normal(size=(150, 200)).cumsum(axis=0), rng.normal(size=150).cumsum(), (Feature("x"),) * 200
     )
-    for name in ("x1", "x2"):  # shuffled whole, each would lose about 400
-        assert selection.importance[name]["value"] == pytest.approx(1.45, abs=0.3)
-    assert [line.split()[0] for line in repr(selection).splitlines() if "may be redundant" in line] == ["x3"]
-    assert abs(selection.importance["x3"]["value"]) < 0.01
-    effects = store.load(tmp_path / "s").manifest.final.final_inspection.partial_dependence
-    assert np.abs(effects["x1"].predictions).max() < spectrum["y"].abs().max()
-    assert np.polyfit(effects["x2"].values, effects["x2"].predictions, 1)[0] == pytest.approx(-1, abs=0.1)
+    expected = [stats.spearmanr(column, data.y).pvalue for column in data.X.T]
+    assert univariate_p_values(data) == pytest.approx(expected)
+    assert np.mean(np.less(univariate_p_values(replace(data, times=np.arange(150))), 0.01)) <= 0.03
+
+
+def test_more_classes_get_a_confusion_matrix(select, normal, tmp_path):
+    table, _ = normal(150, 2)
+    select(
+        table.assign(y=pd.cut(table["x0"], [-9, -0.5, 0.5, 9], labels=list("abc"))),
+        out=tmp_path / "s",
+        learner="tree",
+        folds=2,
+    )
+    texts = [node.text for node in figures(tmp_path / "s")["Confusion matrix"].findall(".//{*}text")]
+    assert "b (2)" in texts and sum(text.isdigit() and int(text) > 90 for text in texts) == 3
 
 
 def test_the_luckiest_of_many_noise_columns_is_seldom_called_clear(select, normal):
@@ -170,13 +201,3 @@ def test_the_luckiest_of_many_noise_columns_is_seldom_called_clear(select, norma
         selection = select(table.assign(y=rng.normal(size=150)), algorithm="anova", max_features=4)
         fooled += not all(found["noise"] for found in selection.importance.values())
     assert fooled <= 2  # at the stated 5%, more happens once in 50 times
-
-
-def test_a_collinear_column_of_a_row_beyond_the_training_range_stays_with_the_others():
-    level, residual = np.random.default_rng(0).random((2, 200))
-    X = np.c_[level, level + residual / 1000]
-    collinearity, far = (
-        Collinearity(Dataset("t", X, residual, (Feature("a"), Feature("b"))), [0]),
-        np.array([[5, 5.0005]]),
-    )
-    assert collinearity.with_residual(far, 0, 0.0) == pytest.approx(5, abs=0.002)

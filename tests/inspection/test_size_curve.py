@@ -3,7 +3,8 @@ import json
 import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import RepeatedKFold, cross_val_score
+from sklearn.metrics import r2_score
+from sklearn.model_selection import RepeatedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -17,9 +18,12 @@ def graded(normal):
     return table.assign(y=4 * table["x0"] + 2 * table["x1"] + table["x2"] + 2 * rng.normal(size=400))
 
 
-def fold_scores(table, columns):
-    folds = RepeatedKFold(n_splits=5, n_repeats=1, random_state=0)
-    return cross_val_score(make_pipeline(StandardScaler(), Ridge()), table[columns], table["y"], cv=folds)
+def pooled_score(table, columns):
+    folds, model = (
+        RepeatedKFold(n_splits=5, n_repeats=1, random_state=0),
+        make_pipeline(StandardScaler(), Ridge()),
+    )
+    return r2_score(table["y"], cross_val_predict(model, table[columns], table["y"], cv=folds))
 
 
 def test_each_size_scores_as_in_scikit_learn_and_is_saved(select, graded, tmp_path):
@@ -28,7 +32,7 @@ def test_each_size_scores_as_in_scikit_learn_and_is_saved(select, graded, tmp_pa
     for columns in (["x0"], ["x0", "x1"], ["x0", "x1", "x2"], list(graded.columns[:-1])):
         point = sizes[len(columns)]
         assert point["features"] == columns
-        assert point["score"] == pytest.approx(fold_scores(graded, columns).mean(), abs=1e-6)
+        assert point["score"] == pytest.approx(pooled_score(graded, columns), abs=1e-6)
         assert point["low"] < point["score"] < point["high"]
     assert sizes[3]["score"] == pytest.approx(selection.estimate.score)
     assert sizes[14]["score"] == pytest.approx(selection.estimate.all_features)
@@ -37,9 +41,8 @@ def test_each_size_scores_as_in_scikit_learn_and_is_saved(select, graded, tmp_pa
     saved = json.loads((tmp_path / "s" / "selection.json").read_bytes())["sizes"]
     assert [point["score"] for point in saved] == [point["score"] for point in selection.sizes]
     assert open_selection(tmp_path / "s").sizes == selection.sizes
-    first = next(line for line in repr(selection).splitlines() if line.startswith("1 "))
-    assert f"{sizes[1]['score']:.3f}" in first and "worse" in first and first.endswith("x0")
-    assert "differs from" not in repr(selection)
+    low, high = sizes[1]["difference"]
+    assert sizes[1]["against_kept"] == "worse" and low < sizes[1]["score"] - sizes[3]["score"] < high < 0
 
 
 @pytest.mark.parametrize(
@@ -74,10 +77,9 @@ def test_on_noise_every_size_is_at_chance_and_no_column_matters(select, normal):
     assert not any(selection.stand_ins.values())
 
 
-def test_a_sample_of_a_long_table_agrees_with_the_estimate(select, graded):
-    selection = select(graded, min_features=3, max_features=3, max_rows=40)
-    (kept,) = [point for point in selection.sizes if point["features"] == selection.features]
-    assert kept["score"] == pytest.approx(selection.estimate.score)
+def test_a_curve_from_a_sample_is_not_shifted_to_the_estimate(select, graded):
+    selection = select(graded, min_features=3, max_features=3, max_rows=10)
+    assert selection.estimate.all_features > 0.8 and selection.sizes[-1]["score"] < 0.7  # 14 columns, 20 rows
 
 
 def test_with_costs_the_curve_follows_them_and_keeps_bundles_whole(select, graded, tmp_path):
@@ -89,9 +91,8 @@ def test_with_costs_the_curve_follows_them_and_keeps_bundles_whole(select, grade
         assert point["cost"] == sum(keys["costs"].get(name, 1) for name in point["features"])
         assert ("x2" in point["features"]) == ("x3" in point["features"])
         assert (point["score"] > 0.6) == ("x0" in point["features"])
-    assert "would do better" in repr(selection)
     page = (tmp_path / "s" / "report.html").read_text(encoding="utf-8")
-    assert page.index("Score against cost") < page.index("Score against size")
+    assert "would do better" in page and page.index("Score against cost") < page.index("Score against size")
 
 
 def test_a_costlier_subset_that_the_search_found_worse_is_left_off_the_curve(select, graded):
@@ -111,6 +112,5 @@ def test_a_larger_size_adds_what_is_new_before_what_repeats_a_kept_column(select
 def test_one_split_has_no_interval_and_errors_are_shown_as_such(select, graded):
     selection = select(graded, folds=None, test_size=0.3, metric="rmse")
     assert all(point["low"] is None and point["score"] < 0 for point in selection.sizes)
-    first = next(line for line in repr(selection).splitlines() if line.startswith("1 "))
-    assert first.split()[1] == f"{-selection.sizes[0]['score']:.2f}"
+    assert f"RMSE on unseen rows: {-selection.estimate.score:.2f}\n" in repr(selection)
     assert not selection.importance["x0"]["noise"]

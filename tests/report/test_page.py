@@ -55,15 +55,16 @@ def test_the_chosen_columns_lead_and_every_part_follows(selection):
     assert re.findall("<figure.*?<h3>(.*?)</h3>", page) == [
         "Score against size",
         "Selection frequency",
-        "Search score against unseen-rows score",
         "Convergence",
         "Subset size during the search",
         "Selection over iterations",
         "Co-selection network",
         "Decision boundary",
     ]
-    cells = [unescape(re.sub("<.*?>", "", cell)) for cell in re.findall("<td.*?</td>", page)]
-    assert [cells[0], cells[2], *cells[7:10], *cells[-2:]] == [
+    cells = [
+        unescape(re.sub("<.*?>", "", cell)) for cell in re.findall("<td.*?</td>", page.split("What =1+1")[1])
+    ]
+    assert [cells[0], cells[2], *cells[7:10], *cells[10:12]] == [
         "a_b & 50%",
         "-0.250",
         "-0.010",
@@ -72,7 +73,6 @@ def test_the_chosen_columns_lead_and_every_part_follows(selection):
         "$x$",
         "+0.020",
     ]
-    assert "The folds kept 6.0 columns on average" in page
     assert "fsopt run rerun.yaml" in page
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
+from sklearn.metrics import brier_score_loss, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
@@ -20,9 +21,9 @@ from fsopt.algorithms.final_model import final_model
 from fsopt.data.arrays import from_arrays
 from fsopt.learners.calibration import learner_of
 from fsopt.learners.registry import LEARNERS
-from fsopt.saved import model
-from fsopt.saved.record import Estimate
-from fsopt.saved.score_drop import check_drop
+from fsopt.report.inspection.estimate import Estimate
+from fsopt.saved import model, text
+from fsopt.saved.validation import validate
 from fsopt.scoring.settings import Settings
 
 STORED = Path(__file__).parent / "format_1"
@@ -125,23 +126,62 @@ def test_a_score_on_the_training_rows_is_called_flattering(fsopt, churn, saved):
 
 
 class Echo:
+    """Predicts the one column."""
+
     def predict(self, X):
-        return X["x0"].to_numpy().astype(int)
+        return X.iloc[:, 0].to_numpy().astype(int)
+
+
+def validated(saved, accuracy, n_rows, rng, share=0.5):
+    """Validates a model whose estimate, from 1,000 rows, is about 0.8."""
+    score = rng.binomial(1000, 0.8) / 1000
+    scores = dict.fromkeys(["score", "all_features", "search_score"], score)
+    selection, y = open_selection(saved), (np.arange(n_rows) < share * n_rows).astype(int)
+    selection.model, differences = Echo(), {"guessing": (score - 0.53, score - 0.47)}
+    selection.estimate = Estimate(
+        metric="accuracy",
+        low=score - 0.03,
+        differences=differences,
+        folds=[],
+        all_features_folds=[],
+        fold_rows=200,
+        **scores,
+    )
+    return validate(selection, from_arrays((y ^ (rng.random(n_rows) > accuracy))[:, None], y), None)
 
 
 @pytest.mark.parametrize(
     ("accuracy", "n_rows", "alarms"), [(0.8, 15, (0, 1)), (0.8, 400, (0, 1)), (0.6, 400, (38, 40))]
 )
-def test_noise_is_no_drop_and_a_real_fall_is(accuracy, n_rows, alarms):
-    rng, dropped = np.random.default_rng(0), 0
-    for _ in range(40):
-        folds = rng.binomial(200, 0.8, 5) / 200
-        scores = dict.fromkeys(["score", "all_features", "search_score"], folds.mean())
-        estimate = Estimate(metric="accuracy", folds=folds, all_features_folds=folds, fold_rows=200, **scores)
-        y = np.arange(n_rows) % 2
-        data = from_arrays((y ^ (rng.random(n_rows) > accuracy))[:, None], y)
-        dropped += check_drop(estimate, Echo(), data).dropped
-    assert alarms[0] <= dropped <= alarms[1]
+def test_noise_is_no_drop_and_a_real_fall_is(accuracy, n_rows, alarms, saved):
+    rng = np.random.default_rng(0)
+    assert alarms[0] <= sum(validated(saved, accuracy, n_rows, rng).failed for _ in range(40)) <= alarms[1]
+
+
+def test_a_score_that_guessing_now_reaches_fails(saved):
+    check = validated(saved, 0.8, 2000, np.random.default_rng(0), share=0.8)
+    assert check.failed and check.scores[0].guessing == pytest.approx(0.8)
+    assert "not clearly better than guessing" in text.validation_report(check)
+
+
+def test_labels_give_auc_and_calibration_as_in_scikit_learn(fsopt, saved, new, customers):
+    table, said = customers(150, seed=1), " ".join(fsopt("apply", saved, new()).stderr.split())
+    y, proba = table["left"] == "yes", open_selection(saved).predict_proba(table)[:, 1]
+    assert f"AUC on 150 labelled rows: {roc_auc_score(y, proba):.3f}" in said
+    assert f"Brier score is {brier_score_loss(y, proba):.4f}" in said
+
+
+def test_a_threshold_and_parquet(fsopt, saved, new, tmp_path):
+    result = fsopt("apply", saved, new(), "--predict", "--threshold=0.99", "--out", tmp_path / "p.parquet")
+    table = pd.read_parquet(tmp_path / "p.parquet")
+    assert ((table["probability"] > 0.99) == (table["prediction"] == "yes")).all() and "0.99" in result.stderr
+    assert "threshold" in fsopt("apply", saved, new(), "--predict", "--set=threshold=2", code=2).stderr
+
+
+def test_a_frozen_feed_fails(fsopt, saved, new):
+    frozen = new(lambda table: table.assign(usage=0.3, plan="free").drop(columns="left"))
+    said = fsopt("apply", saved, frozen, "--predict", code=1).stderr
+    assert all(f"{name!r} has one value" in said for name in ("usage", "plan", "probability"))
 
 
 @pytest.mark.parametrize("name", LEARNERS)
@@ -151,7 +191,7 @@ def test_every_named_learner_can_be_saved(name, customers):
     for y in [table["left"], table["age"] / 7][: 1 + bool(LEARNERS[name].regressor)]:
         data = from_arrays(table[["plan", "usage"]], y)
         pipeline, _ = final_model(Settings(learner=small), data, np.ones(2, dtype=bool), {}, 0, named=True)
-        assert model.dump(pipeline).startswith(b"PK")
+        assert model.dump(pipeline)[0] == ("model.npz" if name == "blend" else "model.skops")
 
 
 def test_opening_a_folder_imports_nothing_that_it_names(fsopt, copy, new, churn, tmp_path, monkeypatch):
@@ -173,7 +213,7 @@ def test_opening_a_folder_imports_nothing_that_it_names(fsopt, copy, new, churn,
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda folder: edit(folder, lambda r: r["versions"].update({"scikit-learn": "1.0.2"})), "1.0.2"),
+        (lambda folder: edit(folder, lambda r: r["model"]["probe_outputs"].reverse()), "no longer predicts"),
         (lambda folder: (folder / "model.skops").unlink(), "missing"),
         (lambda folder: (folder / "model.skops").write_bytes(b"PK"), "damaged"),
     ],
@@ -186,6 +226,19 @@ def test_a_lost_model_can_be_fitted_again(spoil, cause, fsopt, saved, copy, new,
     assert cause in message and "--refit" in message
     refitted = fsopt("apply", copy, unlabelled, "--predict", "--refit", churn[0] / "churn.xlsx")
     assert refitted.stdout == fsopt("apply", saved, unlabelled, "--predict").stdout
+
+
+def test_a_model_that_reproduces_its_probe_rows_loads_under_any_version(saved, copy, customers):
+    edit(copy, lambda record: record["versions"].update({"scikit-learn": "1.0.2"}))
+    assert (open_selection(copy).predict(customers()) == open_selection(saved).predict(customers())).all()
+    edit(copy, lambda record: record["model"].update(probe_rows=[]))  # as in format 1
+    with pytest.raises(InputError, match=r"scikit-learn 1\.0\.2"):
+        open_selection(copy).predict(customers())
+
+
+def test_refit_does_not_read_the_other_columns(saved, customers):
+    table = customers().assign(age=1e305, joined="01/02/2024")  # each of which stops `select`
+    assert (open_selection(saved).refit(table).predict(table) == open_selection(saved).predict(table)).all()
 
 
 def test_refit_takes_the_kept_columns_in_any_order(saved, new, customers):
@@ -207,6 +260,7 @@ def test_a_stored_selection_of_format_1_still_opens_and_refits(customers, tmp_pa
     customers().to_csv(tmp_path / "churn.csv", index=False)
     assert (selection.refit(tmp_path / "churn.csv").predict(test) == test["left"]).mean() > 0.85
     assert selection.model[-1].get_params().items() >= selection.params.items()
+    assert selection.estimate.against_guessing == "better" and "Keep 2 of 4" in repr(selection)
 
 
 def test_labels_that_an_earlier_release_read_as_numbers_still_refit(quick, customers):
@@ -232,7 +286,7 @@ def test_a_regression_target_is_read_as_it_was_written_in_training(quick, fsopt)
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda record: record.update(format=2), "newer fsopt"),
+        (lambda record: record.update(format=3), "newer fsopt"),
         (lambda record: record.pop("estimate"), "damaged: estimate"),
         (lambda record: record["features"].pop(), "disagree"),
         (lambda record: record.clear(), "damaged or not"),

@@ -1,8 +1,11 @@
 """The saved model: its probabilities, other libraries' boosters, and fitting it again."""
 
+import hashlib
 import io
+import json
 import shlex
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -55,7 +58,7 @@ def test_more_classes_get_a_column_each(cuts, quick, fsopt, customers):
     chances = found[["probability_a", "probability_b", "probability_c"]]
     assert chances.sum(axis=1).tolist() == pytest.approx([1] * len(table))
     assert ((chances / thresholds).idxmax(axis=1) == "probability_" + found["prediction"]).all()
-    assert ("likeliest" if cuts[0] < 0 else "multiple of its threshold") in notices
+    assert "multiple of its threshold" in notices
 
 
 @pytest.mark.parametrize("keys", [["group=age"], ["time=joined"], ["weight=age", "duplicates=together"]])
@@ -142,6 +145,49 @@ def test_an_estimator_that_cannot_be_recorded_says_so(customers, tmp_path, monke
         open_selection(tmp_path / "s").refit(table, trust=True)
     again = open_selection(tmp_path / "s").refit(table, learner=learner)
     assert (again.predict_proba(table) == made.predict_proba(table)).all()
+
+
+def test_the_default_model_is_arrays_that_hold_no_cell_or_rare_category(customers, tmp_path):
+    table = customers().assign(usage=lambda t: t["usage"] + np.random.default_rng(0).random(200) / 1000)
+    table.loc[:3, "plan"] = "Q87Z"
+    made = select(table, "left", tmp_path / "s", keep=["plan", "usage"], folds=2, repeats=1, jobs=1)
+    assert (open_selection(tmp_path / "s").predict_proba(table) == made.predict_proba(table)).all()
+    assert open_selection(tmp_path / "s").refit(table).predict_proba(table) == pytest.approx(
+        made.predict_proba(table)
+    )
+    content = b"".join(array.tobytes() for array in np.load(tmp_path / "s/model.npz").values())
+    content += b"".join(path.read_bytes() for path in (tmp_path / "s").rglob("*.*"))
+    cells = [
+        form for x in table["usage"].dropna() for form in (np.float64(x).tobytes(), f"{x:.9f}"[:-1].encode())
+    ]
+    assert not any(form in content for form in [*cells, b"Q87Z", "Q87Z".encode("utf-32-le")])
+
+
+def test_another_learner_still_gets_a_rare_category(tmp_path, monkeypatch):
+    monkeypatch.setattr("fsopt.saved.make.write_outputs", lambda *_: "")
+    table = pd.DataFrame({"kind": ["rare"] * 3 + ["a", "b"] * 30, "x": np.random.default_rng(0).random(63)})
+    table["y"] = table["x"] + 2 * (table["kind"] == "rare")
+    select(
+        table, "y", tmp_path / "s", learner="tree", outliers="keep", **QUICKLY | {"algorithm": "all_features"}
+    )
+    saved = open_selection(tmp_path / "s")
+    assert saved.record.columns[0].categories == ("a", "b") and saved.predict(table)[:3].min() > 1
+
+
+def test_classes_that_have_moved_since_an_earlier_release_load(quick, customers):
+    quick(customers(), "learner={name: xgboost, n_estimators: 2}", "algorithm=anova")
+    folder, expected = Path("selections/table"), open_selection("selections/table").predict(customers())
+    with (
+        ZipFile(io.BytesIO((folder / "model.skops").read_bytes())) as new,
+        ZipFile(folder / "model.skops", "w") as old,
+    ):
+        assert b"learners.external." in new.read("schema.json")
+        for name in new.namelist():
+            old.writestr(name, new.read(name).replace(b"learners.external.", b"learners.own."))
+    record = json.loads((folder / "selection.json").read_bytes())
+    record["model"]["sha256"] = hashlib.sha256((folder / "model.skops").read_bytes()).hexdigest()
+    (folder / "selection.json").write_text(json.dumps(record))
+    assert (open_selection(folder).predict(customers()) == expected).all()
 
 
 def test_several_targets_are_refused_by_name(customers):

@@ -8,7 +8,7 @@ from fsopt import InputError, open_selection
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.data.match import to_matrix
 from fsopt.data.source import Source, load, read_table
-from fsopt.saved.data_drift import detect_drift, reference_profiles
+from fsopt.saved.data_drift import detect_drift, reference_profiles, without_rare_categories
 
 
 @pytest.fixture
@@ -88,15 +88,17 @@ def test_a_setting_overrules_the_first_file(reread):
 
 
 def usual(values, kind="numeric"):
-    feature = Feature("v", kind)
-    return reference_profiles(
-        Dataset("first", np.c_[values].astype(float), np.zeros(len(values)), (feature,))
-    ), feature
+    feature = Feature("v", kind, tuple(f"{code:03}" for code in range(600)) if kind == "categorical" else ())
+    data = Dataset("first", np.c_[values].astype(float), np.zeros(len(values)), (feature,))
+    return reference_profiles(data), without_rare_categories(data)
+
+
+def drifts(first, new, kind="numeric"):
+    return detect_drift(*usual(first, kind), np.c_[new].astype(float))
 
 
 def alarms(first, new, kind="numeric"):
-    known, feature = usual(first, kind)
-    return detect_drift(known, [feature], np.c_[new].astype(float))
+    return [drift.message for drift in drifts(first, new, kind) if drift.broken]
 
 
 DRAWS = {
@@ -111,23 +113,34 @@ DRAWS = {
 
 
 @pytest.mark.parametrize("name", DRAWS)
-def test_a_new_sample_is_no_drift_but_another_scale_is(name):
+def test_a_new_sample_is_no_alarm_but_a_broken_one_is(name):
     rng, draw = np.random.default_rng(0), DRAWS[name]
     for n_first in (30, 300, 5000):
         for n_new in (1, 2, 3, 5, 10, 50, 3000) * 3:
             assert not alarms(draw(rng, n_first), draw(rng, n_new))
-    for factor in (0.01, 100):
-        assert "'v' has left its range" in alarms(draw(rng, 300), draw(rng, 100) * factor)[0]
+    first, new = draw(rng, 1000), draw(rng, 1000)
+    half_empty = np.where(rng.random(1000) < (0.9 if name == "mostly empty" else 0.45), np.nan, new)
+    for broken in (new / 100, new * 100, np.zeros(1000), np.full(1000, np.nanmedian(new)), half_empty):
+        assert alarms(first, broken)
+
+
+def test_a_shift_or_a_season_is_drift_but_no_alarm():
+    rng = np.random.default_rng(0)
+    (shift,) = drifts(rng.normal(size=1000), rng.normal(1, size=1000))
+    assert not shift.broken and "'v' is over" in shift.message
+    year = np.sin(np.arange(1000) * 2 * np.pi / 500) + rng.normal(size=1000) / 10
+    assert drifts(year, year[100:150]) and not alarms(year, year[100:150])
+    assert "has one value" in alarms(year, np.ones(50))[0]
 
 
 def test_time_may_go_on():
     rng = np.random.default_rng(0)
     days = rng.integers(19000, 19300, 200)
     assert not alarms(days, days + 2000, "date")
-    assert "1970" in alarms(days, days - 19000, "date")[0]
+    assert alarms(days, days - 19000, "date")
     assert not alarms(rng.integers(2023, 2025, 200), [2026] * 50)
     assert not alarms(np.sort(days), days + 2000)
-    assert not alarms(rng.integers(1, 53, 200), [1] * 50)
+    assert not alarms(np.arange(500) // 20 % 12, [1] * 20)  # a month's rows
     assert alarms(days, days + 2000)
 
 
@@ -135,15 +148,14 @@ def test_missing_values_count_against_those_of_training():
     rng = np.random.default_rng(0)
     new = np.where(rng.random(100) < 0.8, np.nan, 1)
     assert "is empty in" in alarms(rng.integers(3, size=200), new)[0]
-    assert "new category" in alarms(rng.integers(3, size=200), new, "categorical")[0]
-    assert not alarms(rng.integers(600, size=200), new, "categorical")
+    assert "new category" in alarms(rng.integers(3, size=200), 3 + np.arange(99) % 9, "categorical")[0]
+    assert not alarms(rng.integers(600, size=200), np.arange(99), "categorical")
 
 
 def test_the_reference_profile_shows_no_single_value():
     values = np.append(np.random.default_rng(0).normal(50_000, 9000, 99), 7_654_321.5)
     summary = usual(values)[0]["v"]
-    assert not {summary.range.low, summary.range.high, summary.sizes.low, summary.sizes.high} & set(values)
-    assert summary.range.high <= 100_000
+    assert not set(summary.edges) & set(values) and max(summary.edges) <= 120_000
 
 
 def test_a_saved_selection_keeps_its_notation_and_range(quick, fsopt):
@@ -163,8 +175,8 @@ def test_a_saved_selection_keeps_its_notation_and_range(quick, fsopt):
 
     table(values / 100).to_csv("small.csv", index=False)
     result = fsopt("apply", "selections/table", "small.csv", "--predict", code=1)
-    assert "'v' has left its range" in result.stderr and result.stdout.count("low") == 60
-    with pytest.warns(UserWarning, match="'v' has left its range"):
+    assert "'v' is under" in result.stderr and result.stdout.count("low") == 60
+    with pytest.warns(UserWarning, match="'v' is under"):
         selection.predict("small.csv")
 
     large = values / 3 + 1  # all could be thousands

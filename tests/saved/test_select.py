@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 from fsopt import FeatureSelector, open_selection
 from fsopt.experiment import store
 from fsopt.experiment.plan import make_plan
-from fsopt.report.page.conclusion import conclude
+from fsopt.report.inspection.findings import Findings
 from fsopt.report.study import Study
 from fsopt.saved.make import make_selection
 from fsopt.saved.request import read_request
@@ -28,14 +28,15 @@ def test_says_what_it_understood_and_what_to_keep(churn, saved):
     assert (
         "200 rows" in result.stderr and "'customer_id'" in result.stderr and "Dates: joined" in result.stderr
     )
-    assert record["format"] == 1 and record["features"] == ["plan", "usage"]
+    assert record["format"] == 2 and record["features"] == ["plan", "usage"]
     assert record["frequency"] == {"plan": 1, "usage": 1} and set(record["params"]) == {"C", "gamma"}
     assert "Keep 2 of 4 columns" in result.stdout and max(map(len, result.stdout.splitlines()[:-2])) <= 100
+    assert len(result.stdout.splitlines()) <= 20
     assert {"model.skops", "report.html"} <= {path.name for path in saved.iterdir()}
     assert not (saved / ".unfinished").exists()
 
 
-def test_the_estimate_is_the_mean_of_the_folds(saved):
+def test_the_accuracy_of_equal_folds_is_their_mean(saved):
     folds, estimate = pd.read_csv(saved / "folds.csv"), open_selection(saved).estimate
     means = folds.groupby("algorithm")["accuracy"].mean()
     assert (estimate.score, estimate.all_features) == pytest.approx((means["forward"], means["all_features"]))
@@ -147,28 +148,25 @@ def test_a_fold_that_cannot_run_is_left_out_and_named(quick):
     result = quick(table, "time=day", "folds=3")
     assert "1 of the folds gave no score" in result.stdout
     assert len(open_selection("selections/table").estimate.folds) == 2
-    on_the_page = [
-        line for line in conclude(Study(store.load(Path("selections/table")))).sentences if "Against" in line
-    ]
-    assert len(on_the_page) == 2
-    assert all(line in " ".join(result.stdout.split()) for line in on_the_page)
+    assert (
+        Findings.of(Study(store.load(Path("selections/table")))).estimate
+        == open_selection("selections/table").estimate
+    )
 
 
 def test_a_fold_of_one_class_does_not_flatter_the_estimate(quick):
     table = numbers(120).assign(day=range(120))[["day", "x1", "x3", "y"]]
     table["y"] = (np.arange(120) % 5 == 0) & (table["day"] < 90)
-    result = quick(table, "time=day", "folds=3", "class_weight=none")
+    quick(table, "time=day", "folds=3", "class_weight=none")
     estimate = open_selection("selections/table").estimate
-    assert (
-        "1 of the folds gave no score" in result.stdout and len(estimate.folds) == 2 and estimate.score < 0.6
-    )
+    assert len(estimate.folds) == 2 and estimate.score < 0.6
     table["y"] &= table["day"] < 30
     assert "balanced_accuracy is defined" in quick(table, "time=day", "folds=3", code=2).stderr
 
 
 def test_guessing_allows_for_a_class_that_some_folds_lack(quick):
     quick(numbers().assign(y=["tiny"] + ["rare"] * 19 + ["usual"] * 80))
-    assert open_selection("selections/table").estimate.guessing == pytest.approx((1 / 3 + 1 / 2) / 2)
+    assert open_selection("selections/table").estimate.guessing == pytest.approx(1 / 3)
 
 
 def test_diff(quick, fsopt):
@@ -195,10 +193,10 @@ def test_keep_outranks_a_suspicion_but_not_ignore(quick, customers):
     quick(table, "keep=age", "ignore=age", code=2)
 
 
-def test_guessing_a_regression_target_knows_the_past_only(quick):
+def test_guessing_a_regression_target_takes_the_last_known_value(quick):
     table = pd.DataFrame({"day": range(60), "a": np.arange(60) % 7, "sales": np.arange(60) + 0.5})
     quick(table, "time=day", "metric=mae")
-    assert open_selection("selections/table").estimate.guessing == pytest.approx(-(20 + 30) / 2)
+    assert open_selection("selections/table").estimate.guessing == pytest.approx(-10.5)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from fsopt.experiment.inspection.utils import MIN_COUNT, round_to_step, trim_ext
 _POINTS = 9
 _CATEGORIES = 6  # only the most frequent are shown
 _TAIL = 0.03  # the share of the values that lies beyond each end of the grid
-_ROWS = (30, 300)  # the fewest and the most rows that a prediction is averaged over
+_ROWS = (30, 1000)  # the fewest and the most rows that a prediction is averaged over
 _TABLE_ROWS = 2000  # those rows are picked from this many
 _MAX_COLUMNS = 12
 _NEAR = 25  # a group takes its values from one row in this many: those nearest to the grid value
