@@ -110,7 +110,7 @@ def _profile(feature: Feature, column: np.ndarray) -> ReferenceProfile:
     while length >= _SHORTEST_RUN:
         peaks = np.array([(total[length:] - total[:-length]).max(initial=0) for total in totals])
         peaks[_COMMONEST] = max(peaks[_COMMONEST], _longest_repeat(column, length))
-        beyond_chance = _p_values(peaks, length, shares, rows) < 0.1 * length / n_rows
+        beyond_chance = _p_values(peaks, length, shares, rows) < _ALPHA * length / n_rows
         profile.peaks[length] = np.where(beyond_chance, peaks / length, shares).round(3).tolist()
         length //= 4
     if profile.edges and _keeps_rising(feature, column):

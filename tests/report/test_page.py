@@ -62,7 +62,7 @@ def test_the_chosen_columns_lead_and_every_part_follows(selection):
         "Decision boundary",
     ]
     cells = [
-        unescape(re.sub("<.*?>", "", cell)) for cell in re.findall("<td.*?</td>", page.split("What =1+1")[1])
+        unescape(re.sub("<.*?>", "", cell)) for cell in re.findall("<td.*?</td>", page.split("What =1+1")[-1])
     ]
     assert [cells[0], cells[2], *cells[7:10], *cells[10:12]] == [
         "a_b & 50%",
