@@ -31,7 +31,7 @@ _DRIFT_HEADINGS = {
 
 def summary(record: SelectionRecord) -> str:
     """One screen: the verdict, the score and the leading columns."""
-    lines = [line for sentence in verdict(record) for line in wrap(sentence)]
+    lines = wrap(" ".join(verdict(record)))
     return "\n".join([*lines, "", *map(_compact, tables(record))])
 
 

@@ -71,7 +71,7 @@ def permutation_importance(
         data.names[j]: MeasuredImportance(
             metric=metric.name,
             value=value,
-            error=error if blocks > 1 and error >= 0 else None,
+            error=error if blocks > 1 and error > 1e-12 else None,
             blocks=blocks,
             group=[data.names[i] for i in group] if len(group) > 1 else [],
         )

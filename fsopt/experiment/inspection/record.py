@@ -27,7 +27,7 @@ class MeasuredImportance(BaseModel):
 
     metric: str = ""
     value: float
-    error: float | None  # the jackknife standard error; None if the score depends on one block of rows
+    error: float | None  # the jackknife standard error; None if too few rows bear on the value
     blocks: int  # the number of jackknife blocks behind that error
     group: list[str] = []  # the collinear columns that were shuffled together, with this one
 

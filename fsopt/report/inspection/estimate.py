@@ -54,6 +54,10 @@ class Estimate(Score):
     auc: Score | None = None  # for two classes, if the metric is another
     rmse: Score | None = None  # for R²
 
+    @property
+    def beats_guessing(self) -> bool:
+        return any(score and score.against_guessing == Verdict.BETTER for score in (self, self.auc))
+
 
 def estimate(
     card: Scorecard, baseline: Scorecard, guesses: Mapping[str, Mapping[str, FoldScore]], search_score: float
@@ -128,8 +132,14 @@ def judge(
 
 
 def interval(metric: str, values: np.ndarray, sizes: SampleSizes) -> Interval | None:
-    ends = score_interval(metric, values[np.isfinite(values)], sizes)
-    return ends and tuple(np.clip(ends, *limits(metric)))
+    """The interval of a score. For R² or an error, whose noise is skewed, it is taken on a log scale."""
+    values, (lowest, best) = values[np.isfinite(values)], limits(metric)
+    if (ends := score_interval(metric, values, sizes)) is None:
+        return None
+    if lowest == -np.inf and 0 < (error := best - values.mean()) < np.inf:
+        factor = np.exp((values.mean() - ends[0]) / error)
+        return best - error * factor, best - error / factor
+    return max(ends[0], lowest), min(ends[1], best)
 
 
 def limits(metric: str) -> Interval:

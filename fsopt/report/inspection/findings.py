@@ -55,5 +55,6 @@ class Findings(BaseModel):
         if measured:
             found.sizes = size_curve(measured.size_curve, final.features, card, baseline)
             found.stand_ins = {name: list(others) for name, others in measured.substitutes.items()}
-            found.importance = importances(measured, card, found.discoveries or ())
+            has_signal = scored.beats_guessing or "guessing" not in scored.differences
+            found.importance = importances(measured, card, found.discoveries or (), has_signal=has_signal)
         return found

@@ -21,6 +21,7 @@ class Importance(BaseModel):
     low: float | None = None  # a 95% interval, Bonferroni-corrected for the number of columns in the table
     high: float | None = None
     noise: bool = True  # True unless that lies above zero, or the column is significant alone or a discovery
+    p_value: float | None = None  # of its association with the target, taken alone and uncorrected
     tied: bool = False  # whether it is collinear with another kept column
     group: list[str] = []  # the collinear columns, with this one, whose joint importance this is
 
@@ -34,12 +35,13 @@ class Importance(BaseModel):
 
 
 def importances(
-    final: FinalInspection, card: Scorecard, discoveries: Collection[str]
+    final: FinalInspection, card: Scorecard, discoveries: Collection[str], *, has_signal: bool
 ) -> dict[str, Importance]:
     """The importance of each kept column that was measured.
 
     The columns were chosen on all rows, so the luckiest of many noise columns looks real on any of those. The
-    tests are therefore Bonferroni-corrected for the number of columns that there were to choose from.
+    tests are therefore Bonferroni-corrected for the number of columns that there were to choose from. Unless the
+    model `has_signal`, that it relies on a column is no evidence for the column.
     """
     alpha, result = ALPHA / len(card.dataset.features), {}
     folds = [record.inspection for record in card.records if record.inspection]
@@ -47,16 +49,19 @@ def importances(
         earlier = [fold.importances[name] for fold in folds if name in fold.importances]  # from 0.2.0
         if measured := [final.importances[name]] if name in final.importances else earlier:
             item = result[name] = _with_interval(measured, measured[0].metric or folds[0].metric, alpha)
-            item.noise = not (item.is_clear or final.p_values.get(name, 1) < alpha or name in discoveries)
+            item.p_value = final.p_values.get(name)
+            is_related = final.p_values.get(name, 1) < alpha or name in discoveries
+            item.noise = not (is_related or (item.is_clear and has_signal))
     return result
 
 
 def sort_by_importance(features: Sequence[str], importance: Mapping[str, Importance]) -> list[str]:
-    """Sort the features: those that are no noise first, then the others that were measured, then the rest."""
+    """Sort the features: those of clear importance by that, then the others by their association alone."""
 
-    def sort_key(name: str) -> tuple[bool, bool, float]:
+    def sort_key(name: str) -> tuple[float, ...]:
         item = importance.get(name, Importance(metric=""))
-        return item.noise, item.value is None, -(item.value or 0)
+        p_value, value = 1 if item.p_value is None else item.p_value, item.value or 0
+        return item.noise, name not in importance, -value * item.is_clear, p_value, -value
 
     return sorted(features, key=sort_key)
 

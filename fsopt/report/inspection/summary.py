@@ -1,5 +1,7 @@
 """What `select` says first, in the terminal and on the page: the verdict, the score, the leading columns."""
 
+from collections import Counter
+
 from fsopt.experiment.inspection.collinearity import CORRELATION
 from fsopt.report.formatting import decimals, list_few, number, plural
 from fsopt.report.inspection.estimate import Score
@@ -9,9 +11,10 @@ from fsopt.report.inspection.wording import INTERVAL, ScoreFormat
 from fsopt.report.table import Bar, Column, Table
 from fsopt.report.verdict import Verdict, leak_warning
 
-_NEAR_PERFECT = 0.99  # of R² or balanced accuracy
+_NEAR_PERFECT, _NEAR_PERFECT_WITH_FEW = 0.99, 0.98  # of R² or balanced accuracy; of the latter alone
 _FEW_COLUMNS = 3  # an easy table, such as Wine, takes more to come near perfection than a leak does
 _LEADING = 0.02  # a column with this share of the top importance is named as a source of such a score
+_GROUP_ROWS = 3  # the terminal shows no more of one group's columns
 _SMALL = 0.05  # if all importances are below this, they get a fourth decimal
 
 
@@ -61,41 +64,49 @@ def leading_columns(found: Findings) -> list[str]:
 def columns_table(found: Findings, limit: int, *, in_full: bool = False) -> Table:
     """The leading kept columns, or the discoveries. `in_full` adds frequencies and stand-ins."""
     names = found.ranked_features if in_full and found.discoveries is None else leading_columns(found)
-    what = "Kept columns" if in_full or _is_promising(found) else f"Related to {found.target} all the same"
-    what = what if found.discoveries is None else "Discoveries"
-    measured = [found.importance[name] for name in names if name in found.importance]
-    scores = ScoreFormat(measured[0].metric if measured else "", 0)
-    top = max((item.value or 0 for item in measured), default=0)
-    digits = decimals(scores.metric, top / 10, 4 if top < _SMALL else 3)
-    groups = list(dict.fromkeys(tuple(item.group) for item in measured[:limit] if item.group))
-    rows = []
-    for name in names[:limit]:
-        item = found.importance.get(name, Importance(metric="", noise=False))
-        value = item.value and Bar(number(item.value, digits), max(item.value, 0) / top if top > 0 else 0)
-        ends = " to ".join(number(end, digits) for end in (item.low, item.high) if end is not None)
-        remarks = [f"group {groups.index(tuple(item.group)) + 1}"] if item.group else []
-        remarks += [item.mark] if item.mark and name in found.importance and not found.discoveries else []
-        q_value = f"{found.q_values[name]:.2g}" if name in found.q_values else ""
-        more = [f"{found.frequency.get(name, 0):.0%}", list_few(found.stand_ins.get(name, ()))]
-        shown = "" if item.value is None else value or number(0, digits)
-        rows.append([name, q_value, shown, ends, ", ".join(remarks), *(more if in_full else ["", ""])])
-    columns = [
-        Column("Column"),
-        Column("q-value"),
-        Column("Importance"),
-        Column(INTERVAL),
-        Column("", text=True),
-    ]
-    columns += [Column("Chosen"), Column("Stand-ins", text=True)]
-    title = f"{what}: the leading {limit} of {len(names):,}" if len(names) > limit else what
-    title += (
-        f" (importance: the {'rise' if scores.sign < 0 else 'fall'} in {scores.title} when shuffled)"
-        * bool(measured)
-    )
-    notes = [f"The columns of a group correlate at {CORRELATION} or more, and share one importance."] * bool(
-        groups
+    title = "Kept columns" if in_full or _is_promising(found) else f"Related to {found.target} all the same"
+    title = title if found.discoveries is None else "Discoveries"
+    items, groups = dict[str, Importance](), Counter[tuple[str, ...]]()
+    for name in names:
+        item = found.importance.get(name, Importance(metric=""))
+        if len(items) < limit and (in_full or groups[tuple(item.group)] < _GROUP_ROWS):
+            items[name] = item
+            groups.update([tuple(item.group)] if item.group else [])
+    scores = ScoreFormat(max((item.metric for item in items.values()), default=""), 0)
+    top = max((item.value or 0 for item in items.values()), default=0)
+    digits, rows = decimals(scores.metric, top / 10, 4 if top < _SMALL else 3), []
+    for name, item in items.items():
+        share = max(item.value or 0, 0) / top if top > 0 else 0
+        remarks = (
+            [f"group {list(groups).index(tuple(item.group)) + 1} ({len(item.group)} columns)"]
+            if item.group
+            else []
+        )
+        remarks += [item.mark] if item.metric and item.mark and not found.discoveries else []
+        rows.append(
+            [
+                name,
+                f"{found.q_values[name]:.2g}" if name in found.q_values else "",
+                "" if item.value is None else Bar(number(item.value, digits), share),
+                " to ".join(number(end, digits) for end in (item.low, item.high) if end is not None),
+                ", ".join(remarks),
+                f"{found.frequency.get(name, 0):.0%}" if in_full else "",
+                list_few(found.stand_ins.get(name, ())) if in_full else "",
+            ]
+        )
+    columns = [Column("Column"), Column("q-value"), Column("Importance"), Column(INTERVAL)]
+    columns += [Column("", text=True), Column("Chosen"), Column("Stand-ins", text=True)]
+    title += f": {len(items)} of {len(names):,}" if len(names) > len(items) else ""
+    if scores.metric:
+        title += f" (importance: the {'rise' if scores.sign < 0 else 'fall'} in {scores.title} when shuffled)"
+    notes = (
+        [f"A group's columns correlate at {CORRELATION} or more, and are shuffled together."]
+        if groups
+        else []
     )
     notes += [f"Group {i}: {list_few(group, 12)}." for i, group in enumerate(groups, 1) if in_full]
+    if any("redundant" in row[4] for row in rows):
+        notes.append(f"May be redundant: related to {found.target} by itself, but what it adds is uncertain.")
     return Table("columns", title, columns, rows, notes).without_empty_columns()
 
 
@@ -122,8 +133,7 @@ def _against_guessing(found: Findings) -> str:
 
 def _only_ranks(found: Findings) -> bool:
     """Whether the AUC beats guessing and the metric does not, as with accuracy on a rare class."""
-    auc = found.estimate.auc
-    return bool(auc and auc.against_guessing == Verdict.BETTER != found.estimate.against_guessing)
+    return found.estimate.beats_guessing and found.estimate.against_guessing != Verdict.BETTER
 
 
 def _is_promising(found: Findings) -> bool:
@@ -138,18 +148,21 @@ def _leakage(found: Findings) -> list[str]:
     """A warning if the score is near-perfect, with the columns that give it."""
     estimate = found.estimate
     scores = {name: pair[0] for name, pair in estimate.others.items()} | {estimate.metric: estimate.score}
-    if scores.get("r2", scores.get("balanced_accuracy", 0)) < _NEAR_PERFECT:
-        return []
     values = {name: item.value or 0 for name, item in found.importance.items()}
     least = _LEADING * max(values.values(), default=0)
     names = [name for name in found.ranked_features if values.get(name, 0) >= least] or found.features
+    has_few = len(names) <= _FEW_COLUMNS
+    limit = _NEAR_PERFECT_WITH_FEW if has_few else _NEAR_PERFECT
+    if scores.get("r2", 0) < _NEAR_PERFECT and scores.get("balanced_accuracy", 0) < limit:
+        return []
     source = (
         f"{list_few(map(repr, names), 5)} {'give' if names[1:] else 'gives'} {found.target} almost exactly"
     )
-    start = "This looks like leakage" if len(names) <= _FEW_COLUMNS else "Check for leakage"
+    start = "This looks like leakage" if has_few else "Check for leakage"
     return [
-        f"{start}: {source}. Name under `drop` any column that is known only once {found.target} is, or that "
-        "it is computed from. If there is none, the table is just easy."
+        f"{start}: {source}.",
+        f"Name under `drop` any column that is known only once {found.target} is, or that it is computed from.",
+        "If there is none, the table is just easy.",
     ]
 
 

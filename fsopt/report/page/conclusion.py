@@ -68,15 +68,14 @@ def conclude(study: Study) -> Conclusion:
 
 
 def conclude_selection(found: Findings) -> Conclusion:
-    estimate, (first, *rest) = found.estimate, verdict(found)
-    headline, _, advice = first.partition(". Name ")
+    estimate, (headline, *rest) = found.estimate, verdict(found)
     scores = ScoreFormat(estimate.metric, estimate.score)
     key_numbers = [
         (scores.value(estimate.score), f"{scores.name} on unseen rows"),
         (scores.value(estimate.all_features), f"With all {plural(found.n_features, 'column')}"),
         *([] if estimate.guessing is None else [(scores.value(estimate.guessing), "By guessing")]),
     ]
-    return Conclusion(headline.removesuffix("."), key_numbers, [f"Name {advice}", *rest] if advice else rest)
+    return Conclusion(headline.removesuffix("."), key_numbers, rest)
 
 
 def _conclude_one_dataset(study: Study, cards: Sequence[Scorecard]) -> Conclusion:

@@ -24,9 +24,8 @@ _VERDICTS = (
 )
 _COLUMNS = (
     "Importance is measured on held-out rows, and its interval is widened for the number of columns in the "
-    "table. May be redundant: the column is related to the target by itself, but what it adds to the others "
-    "is uncertain. May be noise: neither is clear. Chosen: the share of the folds whose own search kept it. "
-    "Stand-ins: dropped columns that could take its place."
+    "table. A column may be noise if neither that nor its own association with the target is clear. Chosen: "
+    "the share of the folds whose own search kept it. Stand-ins: dropped columns that could take its place."
 )
 _DEPENDENCE = (
     "Partial dependence: the saved model's average prediction when one column is set to each value and the "
