@@ -49,7 +49,7 @@ class SavedSelection:
     def __init__(self, record: SelectionRecord, folder: Path | None, fitted: Pipeline | None = None) -> None:
         self.record, self.folder = record, folder
         self.features, self.params, self.estimate = record.features, record.params, record.estimate
-        self.sizes = [size.model_dump() for size in record.sizes]
+        self.sizes = [size.model_dump(exclude={"folds"}) for size in record.sizes]
         self.stand_ins = record.stand_ins
         self.importance = {name: item.model_dump() for name, item in record.importance.items()}
         self.discoveries, self.threshold = record.discoveries, record.threshold

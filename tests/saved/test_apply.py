@@ -9,6 +9,7 @@ from zipfile import ZipFile
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.metrics import brier_score_loss, roc_auc_score
@@ -261,6 +262,22 @@ def test_a_stored_selection_of_format_1_still_opens_and_refits(customers, tmp_pa
     assert (selection.refit(tmp_path / "churn.csv").predict(test) == test["left"]).mean() > 0.85
     assert selection.model[-1].get_params().items() >= selection.params.items()
     assert selection.estimate.against_guessing == "better" and "Keep 2 of 4" in repr(selection)
+
+
+def test_the_default_model_of_format_1_predicts_as_it_did_and_refits(fsopt, customers, tmp_path):
+    folder = shutil.copytree(STORED.with_name("format_1_blend"), tmp_path / "old")
+    selection, test = open_selection(folder), customers(seed=1)
+    if sklearn.__version__.split(".")[:2] == selection.record.versions["scikit-learn"].split(".")[:2]:
+        proba = selection.predict_proba(customers(4, seed=1))[:, 1]
+        assert proba == pytest.approx([0.015524, 0.580702, 0.02537, 0.009704], abs=1e-6)
+        with pytest.warns(UserWarning, match="'usage' is far outside"):
+            selection.predict(test.assign(usage=test["usage"] + 100))
+    assert (selection.refit(customers(60)).predict(test) == test["left"]).mean() > 0.85
+    fsopt("report", folder)
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    assert all(
+        part in page for part in ("Score against size", "Permutation importance", "(ROC)", "Probability that")
+    )
 
 
 def test_labels_that_an_earlier_release_read_as_numbers_still_refit(quick, customers):

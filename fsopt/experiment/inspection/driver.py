@@ -60,11 +60,13 @@ def inspect_fold(
         with suppress(Exception):  # an external estimator may refuse a subset in any way
             fitted, _ = fit_subset(settings, sample, point.mask, point.params, rng)
             X, truth = recipe.inputs(test.columns(point.mask)), GroundTruth.of(test)
+            fields: dict[str, Any] = {}
             if is_pooled(metric, data.classes is None):
                 outputs = model_outputs(fitted, X, metric.response, data.classes)
-                return {"tally": tally(truth, outputs, data.y.mean())}
-            if np.isfinite(score := score_model([metric], fitted, X, truth)[0]):
-                return {"score": score}
+                fields["tally"], score = tally(truth, outputs, data.y.mean()), metric(truth, outputs[None])[0]
+            else:
+                (score,) = score_model([metric], fitted, X, truth)
+            return fields | {"score": score if np.isfinite(score) else None}
         return {}
 
     with warnings.catch_warnings(action="ignore"):

@@ -40,8 +40,8 @@ def importances(
     """The importance of each kept column that was measured.
 
     The columns were chosen on all rows, so the luckiest of many noise columns looks real on any of those. The
-    tests are therefore Bonferroni-corrected for the number of columns that there were to choose from. Unless the
-    model `has_signal`, that it relies on a column is no evidence for the column.
+    tests are therefore Bonferroni-corrected for the number of columns that there were to choose from. That a
+    model relies on a column is evidence for the column only if the model `has_signal`.
     """
     alpha, result = ALPHA / len(card.dataset.features), {}
     folds = [record.inspection for record in card.records if record.inspection]

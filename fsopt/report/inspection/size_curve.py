@@ -26,6 +26,7 @@ class SizeScore(BaseModel):
     low: float | None  # the 95% interval; a single split gives none
     high: float | None
     cost: float | None = None  # only if `costs` is set; the folds are then compared at this cost, not size
+    folds: list[float] = []  # the score of each fold that has one by itself
     against_kept: str | None = None  # the verdict
     difference: Interval | None = None  # the interval of this score less that of the kept columns
 
@@ -50,6 +51,7 @@ def size_curve(
         values = pseudo_values(card, metric, measured)
         low, high = interval(metric, values, card.sample_sizes) or (None, None)
         size = SizeScore(**dict(point) | {"score": np.nanmean(values)}, low=low, high=high)
+        size.folds = [fold.score for fold in measured if fold.score is not None]
         if place != "kept":
             size.against_kept, size.difference = judge(metric, values, reference, card.sample_sizes)
         sizes.append(size)

@@ -161,8 +161,8 @@ def _leakage(found: Findings) -> list[str]:
     start = "This looks like leakage" if has_few else "Check for leakage"
     return [
         f"{start}: {source}.",
-        f"Name under `drop` any column that is known only once {found.target} is, or that it is computed from.",
-        "If there is none, the table is just easy.",
+        f"Name under `drop` any column that is known only once {found.target} is known, or that it is "
+        "computed from. If there is none, the table is just easy.",
     ]
 
 
