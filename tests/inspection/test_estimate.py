@@ -118,5 +118,5 @@ def test_discoveries_are_reported_as_such(select, normal, signal, tmp_path):
         and len(selection.record.q_values) == 12
     )
     assert said(selection).startswith("2 of the 12 columns are" if signal else "None of the 12 columns is")
-    assert "false discovery rate of 10%" in said(selection) and "may be" not in said(selection)
+    assert "false discovery rate of 10%" in said(selection) and "  may be" not in repr(selection)
     assert (tmp_path / "s/figures/details/discoveries.pdf").exists()

@@ -120,7 +120,9 @@ def _against_guessing(found: Findings) -> str:
     if _only_ranks(found):
         name = ScoreFormat(estimate.metric, 0).title
         return f"{keep}: the model ranks rows better than guessing, but its {name} is not clearly higher."
-    if estimate.against_guessing != Verdict.BETTER:
+    if not estimate.beats_guessing and not all(item.noise for item in found.importance.values()):
+        return f"{keep}: some are related to it, but it takes more rows to be sure of beating guessing."
+    if not estimate.beats_guessing:
         return f"Nothing here clearly beats guessing at predicting {found.target}, though more rows might."
     against_all = {
         Verdict.BETTER.value: " and all columns",
