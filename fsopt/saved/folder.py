@@ -250,6 +250,8 @@ class SavedSelection:
     def labelled(self, cells: RawTable, rows: Dataset) -> tuple[Dataset, list[str]]:
         """Those of `rows` that have a label in `cells`, and notes. Unknown labels are coded `n_classes`."""
         y, notes = to_target(cells, rows.target, self.record.classes, self.record.target_notation)
+        if (weight := self.record.source.get("weight")) and weight in cells:
+            rows = replace(rows, weights=np.nan_to_num(encode(cells, [Feature(weight)])[0][:, 0]).clip(0))
         labelled = replace(rows, y=y).rows(np.flatnonzero(~np.isnan(y)))
         return replace(labelled, y=labelled.y.astype(np.int64 if rows.n_classes else float)), notes
 

@@ -44,8 +44,8 @@ def validate(saved: SavedSelection, data: Dataset, threshold: float | None) -> V
         data = replace(data, y=np.where(unknown, (labels + 1) % data.n_classes, data.y))
 
     estimate, scores = saved.estimate, []
-    for expected in filter(
-        None, (estimate if estimate.metric != "score" else None, estimate.auc, estimate.rmse)
+    for expected in (
+        each for each in (estimate, estimate.auc, estimate.rmse) if each and each.metric != "score"
     ):
         response = get_metric(expected.metric).response
         if response == "prediction":
@@ -56,12 +56,7 @@ def validate(saved: SavedSelection, data: Dataset, threshold: float | None) -> V
     drops = [score.against_all_features == Verdict.WORSE for score in scores]
     # R² falls with the spread of the target, as in a short span of time, so the error must have risen too.
     failed = bool(drops) and (all(drops) if estimate.rmse else any(drops))
-    if (
-        scores
-        and data.n_classes
-        and "guessing" in scores[0].differences
-        and scores[0].metric == estimate.metric
-    ):
+    if data.n_classes and scores and len(scores[0].differences) == 2 and scores[0].metric == estimate.metric:
         low, high = scores[0].differences["guessing"]
         failed |= low <= 0 and max(high, 0) < estimate.differences.get("guessing", (0, 0))[0]
     has_proba = data.n_classes == 2 and data.n_rows >= MIN_ROWS and hasattr(saved.model, "predict_proba")
@@ -102,12 +97,9 @@ def _score(expected: Score, data: Dataset, outputs: np.ndarray, *, comparable: b
         score.differences["guessing"] = ends = tuple(ends.tolist())
         score.against_guessing = _verdict(ends, 0, 0)
     if comparable:
-        half = np.hypot(half, 0 if expected.low is None else expected.score - expected.low)
-        score.differences["all_features"] = ends = (
-            value - expected.score - half,
-            value - expected.score + half,
-        )
-        score.against_all_features = _verdict(ends, value - expected.score, margin)
+        difference, half = value - expected.score, np.hypot(half, expected.half_width)
+        score.differences["all_features"] = ends = difference - half, difference + half
+        score.against_all_features = _verdict(ends, difference, margin)
     return score
 
 

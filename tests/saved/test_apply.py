@@ -142,6 +142,7 @@ def validated(saved, accuracy, n_rows, rng, share=0.5):
     selection.estimate = Estimate(
         metric="accuracy",
         low=score - 0.03,
+        high=score + 0.03,
         differences=differences,
         folds=[],
         all_features_folds=[],
@@ -170,6 +171,16 @@ def test_labels_give_auc_and_calibration_as_in_scikit_learn(fsopt, saved, new, c
     y, proba = table["left"] == "yes", open_selection(saved).predict_proba(table)[:, 1]
     assert f"AUC on 150 labelled rows: {roc_auc_score(y, proba):.3f}" in said
     assert f"Brier score is {brier_score_loss(y, proba):.4f}" in said
+
+
+def test_a_narrow_range_of_the_target_is_no_drop_but_larger_errors_are(quick, fsopt):
+    x, noise = np.random.default_rng(0).normal(size=(2, 600))
+    table = pd.DataFrame({"x": x, "y": x + noise / 3})
+    quick(table[:300], "learner=linear", "folds=5")
+    table[300:].query("0 < x < 1").to_csv("narrow.csv", index=False)
+    assert "No clear drop" in fsopt("apply", "selections/table", "narrow.csv").stderr
+    table.assign(y=x + noise)[300:].to_csv("noisy.csv", index=False)
+    assert "a clear drop" in fsopt("apply", "selections/table", "noisy.csv", code=1).stderr
 
 
 def test_a_threshold_and_parquet(fsopt, saved, new, tmp_path):

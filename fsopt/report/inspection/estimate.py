@@ -28,6 +28,16 @@ class Score(BaseModel):
     against_guessing: str = Verdict.CANNOT_TELL.value
     differences: dict[str, Interval] = {}  # the intervals of the score less `all_features` and `guessing`
 
+    @property
+    def half_width(self) -> float:
+        """Half of the interval's width, before `interval` skewed or clipped it."""
+        if self.low is None or self.high is None:
+            return 0
+        (lowest, best), below = limits(self.metric), self.score - self.low
+        if lowest == -np.inf and 0 < (error := best - self.score) < np.inf:
+            return float(error * np.log1p(below / error))
+        return max(below, self.high - self.score)
+
     @classmethod
     def of(cls, metric: str, ours: np.ndarray, others: Mapping[str, np.ndarray], sizes: SampleSizes) -> Self:
         """Judge the folds' `pseudo_values` against those of `all_features` and `guessing`."""
