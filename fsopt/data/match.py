@@ -117,5 +117,6 @@ def _category_codes(
 
 
 def _loose_key(text: str) -> object:
-    """A key under which 007 matches 7.0, and Yes matches YES."""
+    """A key under which 007 matches 7.0, Yes matches YES, and True matches 1."""
+    text = {"true": "1", "false": "0"}.get(text.lower(), text)
     return (len(text) < 16 and (parse_number(text, ".") or parse_number(text, ","))) or comparison_key(text)

@@ -183,6 +183,13 @@ def test_a_narrow_range_of_the_target_is_no_drop_but_larger_errors_are(quick, fs
     assert "a clear drop" in fsopt("apply", "selections/table", "noisy.csv", code=1).stderr
 
 
+def test_true_in_a_file_matches_the_class_1(quick, fsopt, customers):
+    table = customers().assign(left=lambda t: t["left"] == "yes")
+    quick(table.astype({"left": int}), "learner=knn")
+    table.to_csv("new.csv", index=False)
+    assert "No clear drop" in fsopt("apply", "selections/table", "new.csv").stderr
+
+
 def test_a_threshold_and_parquet(fsopt, saved, new, tmp_path):
     result = fsopt("apply", saved, new(), "--predict", "--threshold=0.99", "--out", tmp_path / "p.parquet")
     table = pd.read_parquet(tmp_path / "p.parquet")

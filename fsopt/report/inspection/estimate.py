@@ -120,7 +120,7 @@ def pseudo_values(card: Scorecard, metric: str, folds: Sequence[FoldScore]) -> n
             return scores
         mean = np.nansum(scores * rows) / rows.sum()
         return np.asarray(mean + (scores - mean) * rows / rows[rows > 0].mean())
-    positive = labels.index(card.dataset.positive) if card.dataset.positive in labels else 1
+    positive = labels.index(card.dataset.positive) if card.dataset.positive in labels else 1.0
     subsets = [tallies, *(tallies[:k] + tallies[k + 1 :] for k in range(len(tallies)))]
     whole, *rest = (pooled_score(get_metric(metric), each, len(labels), positive) for each in subsets)
     left_out = np.nan_to_num(rest, nan=whole)
@@ -137,7 +137,7 @@ def judge(
     low, high = (
         (-difference.high, -difference.low) if is_minimised(metric) else (difference.low, difference.high)
     )
-    span = np.ptp(limits(metric))
+    span = float(np.ptp(limits(metric)))
     return difference.verdict.value, (max(low, -span), min(high, span))
 
 
@@ -155,5 +155,7 @@ def interval(metric: str, values: np.ndarray, sizes: SampleSizes) -> Interval | 
 def limits(metric: str) -> Interval:
     """The lowest and the highest score that the metric can give."""
     if metric in METRICS and METRICS[metric].counts:
-        return -1 if METRICS[metric].signed else 0, 1
-    return -np.inf, 0 if has_units(metric) else np.inf if metric == "score" else 1
+        return -1.0 if METRICS[metric].signed else 0.0, 1.0
+    if metric.startswith(("f1", "jaccard", "precision", "recall", "roc_auc")):  # scikit-learn's variants
+        return 0.0, 1.0
+    return -np.inf, 0.0 if has_units(metric) else np.inf if metric == "score" else 1.0

@@ -73,5 +73,5 @@ def _with_interval(measured: Sequence[MeasuredImportance], metric: str, alpha: f
     if np.isfinite(errors := np.array([each.error for each in measured], dtype=float)).all():
         df, span = sum(each.blocks - 1 for each in measured), np.ptp(limits(metric))
         half_width = stats.t.isf(alpha / 2, df) * sqrt(errors @ errors) / len(errors)
-        item.low, item.high = max(value - half_width, -span), min(value + half_width, span)
+        item.low, item.high = np.clip([value - half_width, value + half_width], -span, span).tolist()
     return item

@@ -34,6 +34,7 @@ def score_table(found: Findings) -> Table:
     """The score beside all columns and guessing. AUC joins it where that is what beats guessing."""
     estimate = found.estimate
     rows = [comparison_row(f"All {plural(found.n_features, 'column')}", estimate, "all_features")]
+    rows = [] if len(found.features) == found.n_features and estimate.score == estimate.all_features else rows
     rows += [comparison_row("Guessing", estimate, "guessing")] if estimate.guessing is not None else []
     if _only_ranks(found) and estimate.auc:
         rows.append(
@@ -116,6 +117,10 @@ def _against_guessing(found: Findings) -> str:
     if estimate.guessing is None or "guessing" not in estimate.differences:
         return f"{keep}." + " One split cannot tell whether that beats guessing." * (estimate.low is None)
     if not _is_promising(found):
+        if estimate.against_all_features == Verdict.WORSE and estimate.all_features > estimate.guessing:
+            return (
+                f"The kept columns do not beat guessing at predicting {found.target}; all columns do better."
+            )
         return f"Nothing here beats guessing at predicting {found.target}."
     if _only_ranks(found):
         name = ScoreFormat(estimate.metric, 0).title
