@@ -57,7 +57,7 @@ def test_every_way_in_gives_the_same_columns_and_score(share):
     assert saved.features == found.features == list(selector.get_feature_names_out())
     assert saved.estimate == found.estimate
     assert saved.estimate.metric == selector.metric_ == ("accuracy" if share == 0.5 else "balanced_accuracy")
-    assert results.summary[selector.metric_].item() == pytest.approx(saved.estimate.score)
+    assert results.summary[selector.metric_].item() == pytest.approx(np.mean(saved.estimate.folds))
     assert (found.predict(table) == saved.predict("patients.csv")).all()
 
 

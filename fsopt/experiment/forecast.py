@@ -47,18 +47,17 @@ def forecast(
                 (extrapolated if trial in shares else timed)[entry] = seconds
             if time.monotonic() > start + TRIAL_SECONDS:
                 break
-    estimates = _scaled({entry: one.cost for entry, one in first.items()}, extrapolated | timed)
     for name in {one.method.name for one in first.values()}:
-        same = {entry: seconds for entry, seconds in extrapolated.items() if first[entry].method.name == name}
-        estimates |= same | _scaled(same, timed)
-    return estimates | timed, set(timed)
-
-
-def _scaled(estimates: dict[EntryKey, float], measured: dict[EntryKey, float]) -> dict[EntryKey, float]:
-    """The estimates, scaled so that they add up to the measurements where there are both; else nothing."""
-    both = estimates.keys() & measured.keys()
-    factor = sum(measured[entry] for entry in both) / (sum(estimates[entry] for entry in both) or 1)
-    return {entry: factor * seconds for entry, seconds in estimates.items()} if both else {}
+        same = [entry for entry in extrapolated if first[entry].method.name == name]
+        # The largest ratio, as the small tables that finish first repeat the most subsets.
+        ratio = max(
+            (timed[entry] / (extrapolated[entry] or 1) for entry in same if entry in timed), default=1
+        )
+        extrapolated |= {entry: ratio * extrapolated[entry] for entry in same}
+    if not (known := extrapolated | timed):
+        return {}, set()
+    rate = sum(known.values()) / sum(first[entry].cost for entry in known)
+    return {entry: known.get(entry, rate * one.cost) for entry, one in first.items()}, set(timed)
 
 
 def _shorten(trial: Assignment, candidates: int) -> tuple[Assignment, float]:
