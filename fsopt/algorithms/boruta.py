@@ -35,6 +35,8 @@ _CHECK_EVERY = 10  # shuffles between checks of whether any column can still be 
 
 
 class BorutaSettings(DiscoverySettings):
+    learner: Learner = Learner(name="boosting")
+    """The model that scores the subset. Relevance is always tested with gradient boosting."""
     alpha: float = Field(0.05, ge=0.001, le=0.5)
     """The family-wise error rate: the probability of confirming any noise. Time grows with 1 / alpha."""
     trees: int = Field(25, ge=1, le=10_000)

@@ -6,15 +6,11 @@ import numpy as np
 
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
-from fsopt.learners.spec import Learner
 from fsopt.scoring.problem import Problem, Selection
 from fsopt.scoring.settings import Settings
 
 
 class DiscoverySettings(Settings):
-    learner: Learner = Learner(name="boosting")
-    """The model that scores the subset. It plays no part in the test."""
-
     def check(self, data: Dataset) -> None:
         super().check(data)
         if data.times is not None:

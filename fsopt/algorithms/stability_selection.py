@@ -26,7 +26,7 @@ _PERMUTATIONS = 499
 _ADJUST_BELOW = 0.1  # the q-value at which a term is adjusted for. It is fixed, so `fdr` changes no q-value
 _MAX_LEVELS = 32  # a categorical column's most frequent values, which get a term each
 _MAX_CLASSES = 16  # more are merged at random, as time grows with their number
-_MIN_NEW_SHARE = 0.05
+_MIN_NEW_SHARE = 0.05  # of a term's variance, that its column's earlier terms must leave unexplained
 _TINY = 1e-6  # the sum of squares below which a term, which starts at 1, is only rounding error
 
 
@@ -38,9 +38,8 @@ class StabilitySettings(DiscoverySettings):
 def stability_selection(problem: Problem, settings: StabilitySettings, rng: np.random.Generator) -> Selection:
     """Keeps the features that are real, at a stated false discovery rate."""
     q, strength, unresolved = q_values(problem.data, rng)
-    if names := [
-        problem.data.names[j] for j in np.argsort(-strength) if unresolved[j] and q[j] > settings.fdr
-    ]:
+    features = (unresolved & (q > settings.fdr)).nonzero()[0]
+    if names := [problem.data.names[j] for j in features[np.argsort(-strength[features])]]:
         problem.notes.append(
             f"Not discovered, as correlated features could explain their effect: {format_list(names)}. "
             "`boruta` finds every feature that is related to the target."
@@ -49,7 +48,7 @@ def stability_selection(problem: Problem, settings: StabilitySettings, rng: np.r
 
 
 def q_values(data: Dataset, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each feature's q-value, its largest statistic, and whether it is significant only on its own."""
+    """Each feature's q-value, its largest statistic, and whether correlated features mask its effect."""
     data = data if data.weights is None else data.rows(data.weights.nonzero()[0])
     weights = np.ones(data.n_rows) if data.weights is None else data.weights
     root_w = np.sqrt(weights / weights.mean(), dtype=np.float32)
@@ -64,9 +63,8 @@ def q_values(data: Dataset, rng: np.random.Generator) -> tuple[np.ndarray, np.nd
         np.maximum.at(strength, feature_of, statistics)
         best = stable.nonzero()[0][np.argsort((n_false + risks)[stable], kind="stable")]
         best = best[np.sort(np.unique(feature_of[best], return_index=True)[1])]  # one term for each feature
-        significant = stable & (
-            n_false <= _ADJUST_BELOW * (_step_up(np.sort(n_false[best])) <= _ADJUST_BELOW).sum()
-        )
+        n_found = (_step_up(np.sort(n_false[best])) <= _ADJUST_BELOW).sum()
+        significant = stable & (n_false <= _ADJUST_BELOW * n_found)
         if not (significant & ~adjusted).any():
             break
         adjusted |= significant
@@ -109,9 +107,8 @@ def _targets(data: Dataset, rng: np.random.Generator) -> np.ndarray:
     else:
         merged = (rng.permutation(data.n_classes) % _MAX_CLASSES)[data.y]
         Y = merged == np.unique(merged)[: 1 if data.n_classes == 2 else None, None]
-    return np.asarray(
-        Y + rng.normal(0, 1e-3, Y.shape)
-    )  # so that a perfect fit leaves noise, not rounding error
+    jitter = rng.normal(0, 1e-3, Y.shape)  # so that a perfect fit leaves noise, not rounding error
+    return np.asarray(Y + jitter)
 
 
 def _ranks(X: np.ndarray) -> np.ndarray:
@@ -134,8 +131,8 @@ def _selection_frequencies(
 ) -> np.ndarray:
     """The share of the half-samples in which componentwise boosting selects each term.
 
-    All halves take each step together, in one matrix product. A half stops when its best term is no better
-    than the square root of the number of terms would be by chance.
+    All halves take each step together, in one matrix product. A half stops when sqrt(m) of the m terms would
+    gain as much as its best one by chance.
     """
     groups = np.arange(len(root_w)) if groups is None else np.unique(groups, return_inverse=True)[1]
     halves = np.array([rng.permutation(groups.max() + 1)[groups] % 2 for _ in range(_PAIRS)], np.float32)
@@ -167,7 +164,7 @@ def _test_terms(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Test each term given the other adjusted terms.
 
-    Returns its statistic, how many terms reach that by chance, and the risk that it stands in for another.
+    Returns its statistic, how many terms reach that by chance, and the risk that a substitute is real.
     """
     duals = np.linalg.pinv(Z[adjusted].T, rtol=_TINY**0.5)  # each is orthogonal to the other adjusted terms
     residuals, partial = (A - A @ duals.T @ Z[adjusted] for A in (Y, Z))
@@ -208,9 +205,8 @@ def _substitute_gains(Z: np.ndarray, Y: np.ndarray, partial: np.ndarray, unique:
     a, b, c = Y @ partial.T, unique @ Z.T, Y @ unique.T
     squares, explained = (partial**2).sum(axis=1) + b**2, (c**2).sum(axis=0)[:, None]
     instead = ((a**2).sum(axis=0) + 2 * b * (c.T @ a) + b**2 * explained) / squares.clip(_TINY)
-    return np.where(
-        (b**2 > 0.5 * squares + _TINY) & (b**2 < 0.999 * squares), instead / explained - 1, -np.inf
-    )
+    is_substitute = (b**2 > 0.5 * squares + _TINY) & (b**2 < 0.999 * squares)
+    return np.where(is_substitute, instead / explained - 1, -np.inf)
 
 
 def _step_up(n_false: np.ndarray) -> np.ndarray:
