@@ -26,6 +26,23 @@ class InputError(ValueError):
     """Bad input. The message names the place, the value and the fix; the CLI prints it and exits 2."""
 
 
+class Questions(list[str]):
+    """Collects the InputError of each `with` block, so that the user can settle them all at once."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, InputError):
+            self.append(str(error))
+        return isinstance(error, InputError)
+
+    def raise_all(self) -> None:
+        if self:
+            more = [f"There are {len(self) - 20:,} more."] if len(self) > 20 else []
+            raise InputError("\n".join(self[:20] + more))
+
+
 def suggestion(name: str, valid: Iterable[str]) -> str:
     """A sentence that suggests the valid name closest to `name`, or else lists the valid names."""
     names = list(dict.fromkeys(valid))

@@ -1,5 +1,6 @@
 """`FeatureSelector`, the scikit-learn transformer."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -19,12 +20,14 @@ from fsopt.algorithms import driver
 from fsopt.algorithms.final_model import final_model, model_notes
 from fsopt.algorithms.registry import find_algorithm
 from fsopt.config.arguments import read_arguments
-from fsopt.config.layers import sort_keys
+from fsopt.config.layers import keys_of, parse_keys, sort_keys
 from fsopt.data.arrays import as_table, check_size, column_names
 from fsopt.data.dataset import Dataset, Feature, as_frame
 from fsopt.data.frames import as_array, as_frame_like, as_pandas
 from fsopt.data.match import to_matrix
+from fsopt.data.read_options import CellOptions, ReadOptions
 from fsopt.data.splits import Split
+from fsopt.data.table import format_list
 from fsopt.errors import InputError
 from fsopt.learners.global_config import default_sklearn_config
 from fsopt.learners.introspection import safe_clone
@@ -40,8 +43,8 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
     algorithm : str or function, default="auto"
         A name that `fsopt algorithms` lists, or a function `(problem, settings, rng) -> Selection`.
     settings : dict, optional
-        Keys as in a config, such as `max_features`; also `task`, `positive`, `categorical`, `ignore`,
-        `include`, `group`, `time`, `weight` and `duplicates`. Identifiers and a time index are never kept.
+        Keys as in a config, such as `max_features`; also the dataset keys, such as `task`, `ignore`, `group`
+        and `missing`. `fit` warns if it sets a column aside, such as an identifier or a time index.
     estimator : estimator or pipeline, optional
         The learner that scores subsets; by default the algorithm's. It receives the columns of `X` unscaled.
         Missing values are imputed and categories encoded only if it cannot handle them.
@@ -60,6 +63,8 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
     ----------
     support_ : ndarray of bool
         The mask of the selected columns.
+    ranking_ : ndarray of int
+        A rank for every column: 1 for those selected, as in `RFE`, and the last for those set aside.
     estimator_ : Pipeline
         The tuned learner, fitted to the kept columns. It takes the output of `transform`. Unless you gave
         an `estimator`, its probabilities are calibrated.
@@ -119,18 +124,27 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         check_size(X)
         algorithm, seed = find_algorithm(self.algorithm), _seed(self.random_state)
         by_row = {"groups": groups, "times": times, "weights": params.get("sample_weight")}
+        keys = self._merged_settings()
+        self._missing = parse_keys(CellOptions, sort_keys(keys, keys_of(CellOptions))[0]).missing
         with default_sklearn_config():
             X = self._validate_input(as_pandas(X), reset=True)
             data, setup = read_arguments(
-                X, y, algorithm, self._merged_settings(), seed, splits_given=self._splits_given, **by_row
+                X, y, algorithm, keys, seed, splits_given=self._splits_given, **by_row
             )
+            if data.set_aside:
+                reasons = [note for note in data.notes if any(name in note for name in data.set_aside)]
+                aside = format_list(map(repr, data.set_aside))
+                warnings.warn(" ".join([f"FeatureSelector sets aside {aside}.", *reasons[:8]]), stacklevel=2)
             settings = setup.settings
             splits = self._splits(data, X, groups) if self._splits_given else setup.inner_splits(data)
             outcome = driver.search(algorithm, settings, data, splits, setup.search_rng(), self.n_jobs)
             model, _ = final_model(settings, data, outcome.mask, outcome.params, seed)
         chosen, recipe = data.columns(outcome.mask), settings.recipe(data)
-        self.estimator_ = Pipeline([("read", _input_step(recipe, chosen)), *model.steps])
+        self.estimator_ = Pipeline([("read", _input_step(recipe, chosen, self._missing)), *model.steps])
         _pin_output_type(self.estimator_)
+        ranks = dict(zip(data.names, np.asarray(outcome.ranking).tolist(), strict=True))
+        last = max(ranks.values()) + 1
+        self.ranking_ = np.array([ranks.get(name, last) for name in column_names(X)])
         self.support_, self.best_params_ = np.isin(column_names(X), chosen.names), outcome.params
         self.search_score_, self.fitness_ = outcome.score, outcome.fitness
         self.metric_ = settings.find_metric(data).name
@@ -186,7 +200,8 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         if not isinstance(X, pd.DataFrame):
             if isinstance(X, np.ndarray) and X.dtype.kind == "O" and X.ndim == 2:
                 X = as_array(pd.DataFrame(X, dtype=object))
-            options = {"dtype": None, "accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
+            finite = False if self._missing else "allow-nan"  # `missing` may list infinity
+            options = {"dtype": None, "accept_sparse": "csr", "ensure_all_finite": finite}
             return validate_data(self, X, reset=reset, ensure_min_samples=2 if reset else 1, **options)
         validate_data(self, np.empty((1, X.shape[1])) if odd_names else X, reset=reset, skip_check_array=True)
         if self._odd_names is not None and not X.columns.equals(self._odd_names):
@@ -260,11 +275,11 @@ def _with_value(settings: Any, path: list[str], value: Any) -> Any:
     return known | {path[0]: _with_value(known.get(path[0]), path[1:], value)}
 
 
-def _input_step(recipe: Recipe, chosen: Dataset) -> FunctionTransformer:
+def _input_step(recipe: Recipe, chosen: Dataset, missing: tuple[str, ...]) -> FunctionTransformer:
     """The pipeline step that converts the output of `transform` to the format the learner was fitted on."""
     if recipe.inputs(empty := chosen.rows(np.arange(0))) is empty.original_X:
         return FunctionTransformer(_as_given, kw_args={"example": empty.original_X})
-    form = {"features": chosen.features, "named": recipe.encoding == "native"}
+    form = {"features": chosen.features, "named": recipe.encoding == "native", "missing": missing}
     return FunctionTransformer(_as_fitted, kw_args=form)
 
 
@@ -282,11 +297,12 @@ def _as_given(X: Any, example: Any) -> Any:
     return as_array(X) if isinstance(X, pd.DataFrame) else X
 
 
-def _as_fitted(X: Any, features: tuple[Feature, ...], named: bool) -> Any:
+def _as_fitted(X: Any, features: tuple[Feature, ...], named: bool, missing: tuple[str, ...]) -> Any:
     """Encode the selected columns, matched by position, like `Dataset.X` or (if `named`) its DataFrame."""
     _check_width(X, len(features))
     table = as_table(X)
     table.header = [feature.name for feature in features]
+    table.options = ReadOptions(case="keep", missing=missing)
     matrix, _ = to_matrix(table, features)
     return as_frame(matrix, features) if named else matrix
 

@@ -495,3 +495,30 @@ def test_a_model_of_counts_keeps_both_of_two_words_that_exclude_each_other():
     y = np.arange(200) % 2
     X = sparse.hstack([sparse.random_array((200, 50), density=0.1, rng=0), np.eye(2)[y] * 2], format="csr")
     assert FeatureSelector(estimator=MultinomialNB()).fit(X, y).get_support(indices=True).tolist() == [50, 51]
+
+
+def test_ranking_and_a_warning_for_columns_that_are_set_aside():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(120, 10))).add_prefix("x").assign(id=range(120))
+    selector = FeatureSelector("forward", estimator=LogisticRegression(), settings={"max_features": 0.2})
+    with pytest.warns(UserWarning, match=r"sets aside 'id'.*`include: \['id'\]`"):
+        selector.fit(X, X["x3"] + X["x7"] > 0)
+    assert (
+        np.flatnonzero(selector.ranking_ == 1).tolist()
+        == [3, 7]
+        == selector.get_support(indices=True).tolist()
+    )
+    assert selector.ranking_[-1] == selector.ranking_[:-1].max() + 1
+
+
+@pytest.mark.parametrize("as_input", [pd.DataFrame, np.asarray])
+@pytest.mark.parametrize("marker", [np.inf, -999])
+def test_missing_markers_hold_for_fitting_and_for_predicting(as_input, marker):
+    X = np.random.default_rng(0).normal(size=(100, 3))
+    y, blank = X[:, 0] > 0, (np.arange(100) < 5)[:, None]
+    probabilities = []
+    for value, settings in [(np.nan, None), (marker, {"missing": [marker]})]:
+        cells = as_input(np.where(blank, value, X))
+        selector = FeatureSelector("forward", estimator=LogisticRegression(), settings=settings).fit(cells, y)
+        probabilities.append(selector.estimator_.predict_proba(selector.transform(cells)))
+    np.testing.assert_allclose(*probabilities)

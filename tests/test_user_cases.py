@@ -62,9 +62,7 @@ def test_random_labels_score_near_chance_and_the_search_score_is_set_apart(selec
     saved, said = select(table.assign(y=np.random.default_rng(1).permutation(table["y"])))
     estimate = saved.estimate
     assert abs(estimate.score - 0.5) < 3 * 0.5 / np.sqrt(120) and estimate.search_score > estimate.score
-    assert "not clearly better than guessing" in said
-    assert f"Accuracy {estimate.score:.3f} {estimate.all_features:.3f}" in said.partition("on unseen rows")[2]
-    assert f"search's own score was {estimate.search_score:.3f}" in said
+    assert "Nothing here" in said and f"Accuracy on unseen rows: {estimate.score:.3f}" in said
 
 
 def test_the_labels_of_a_test_fold_change_nothing_in_its_search(select):
@@ -175,7 +173,7 @@ def test_a_continuous_target_is_regression(select):
     table = planted()
     saved, said = select(table.assign(y=1000 * (table["x0"] + table["x2"]) + 5000.5))
     assert (saved.record.task, saved.estimate.metric, saved.features) == ("regression", "r2", ["x0", "x2"])
-    assert saved.estimate.score > 0.85 and "MAE" in said
+    assert saved.estimate.score > 0.85 and "R² on unseen rows" in said
 
 
 def test_both_loops_keep_a_patients_rows_together(select):
@@ -183,7 +181,8 @@ def test_both_loops_keep_a_patients_rows_together(select):
     rng = np.random.default_rng(0)
     table = planted(40).assign(y=rng.permutation(["yes", "no"] * 20), who=range(40)).loc[np.arange(200) % 40]
     table.iloc[:, :5] += rng.normal(scale=0.01, size=(200, 5))
-    leaky, grouped = select(table, "ignore=who")[0].estimate, select(table, "group=who")[0].estimate
+    leaky = select(table, "ignore=who", "duplicates=split")[0].estimate
+    grouped = select(table, "group=who")[0].estimate
     assert min(leaky.score, leaky.search_score) > 0.9 and grouped.score < 0.7 and grouped.search_score < 0.85
 
 

@@ -5,11 +5,10 @@ from dataclasses import replace
 from functools import partial
 from itertools import compress
 from numbers import Integral
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel
 from scipy.sparse import issparse
 from sklearn.base import is_classifier, is_regressor
 
@@ -19,6 +18,7 @@ from fsopt.config.layers import keys_of, parse_keys, sort_keys
 from fsopt.data.arrays import check_size, column_names, from_arrays
 from fsopt.data.dataset import Dataset, take_columns
 from fsopt.data.frames import as_pandas
+from fsopt.data.read_options import CellOptions
 from fsopt.data.roles import Duplicates
 from fsopt.data.table import name_finder
 from fsopt.data.target import Task
@@ -27,7 +27,7 @@ from fsopt.learners.external.column_remapping import CATEGORICAL_PARAMS, COLUMN_
 from fsopt.scoring.settings import AnyCase, OneOrMany, one_or_many
 
 
-class _TableKeys(BaseModel):
+class _TableKeys(CellOptions):
     """The dataset keys of a config that also apply to arrays."""
 
     task: Annotated[Task | None, AnyCase] = None
@@ -39,7 +39,6 @@ class _TableKeys(BaseModel):
     time: int | str | None = None
     weight: int | str | None = None
     duplicates: Duplicates | None = None
-    outliers: Literal["keep"] | None = None
 
 
 def read_arguments(
@@ -79,7 +78,7 @@ def read_arguments(
     data, _ = read_with_keep(
         partial(from_arrays, X, y, fixed_splits=splits_given, **by_row), source, settings.keep
     )
-    if external:
+    if external and not table.missing:
         data = _attach_original(data, X, names, declared)
     return data, resolve(algorithm, settings, data, seed, names)
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from scipy.sparse import issparse
 
-from fsopt.data.columns import dense_ranks, read_column, read_ordered_column
+from fsopt.data.columns import read_column
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.data.frames import as_pandas
 from fsopt.data.limits import check_shape, has_extreme_magnitude
@@ -18,7 +18,7 @@ from fsopt.data.roles import Duplicates, RoleOptions, assign_roles, is_time_disa
 from fsopt.data.sparse import max_dense_columns, screen_columns
 from fsopt.data.table import Cells, RawTable
 from fsopt.data.target import Task, check_regression_target, encode_labels, infer_task, positive_class
-from fsopt.errors import InputError, suggestion
+from fsopt.errors import InputError, Questions
 
 
 def from_arrays(
@@ -35,11 +35,11 @@ def from_arrays(
     include: Sequence[str | int] = (),
     categorical: Sequence[str | int] = (),
     duplicates: Duplicates | None = None,
-    outliers: str | None = None,
     task: Task | None = None,
     positive: object = None,
     fixed_splits: bool = False,
     name: str = "X",
+    **cell_options: Any,
 ) -> Dataset:
     """A dataset that keeps all rows of `X` in their order, and the labels of `y` unchanged.
 
@@ -47,12 +47,12 @@ def from_arrays(
     refer to columns by name or by position from 0. Columns get the same roles as in a file, except that one
     that leaks the target is reported, not dropped. With `fixed_splits`, no groups or times are inferred.
     """
-    if task not in (None, *get_args(Task)):
-        raise InputError(f"task: {task!r} is not a choice. {suggestion(str(task), get_args(Task))}")
+    for key, vector in {"y": y, "groups": groups, "times": times, "sample_weight": weights}.items():
+        _check_aligned(X, key, vector)
     X = X if isinstance(X, pd.DataFrame) else X.tocsr() if issparse(X) else _array(X)
     if 0 in X.shape:
         raise InputError(f"{name} is empty: its shape is {X.shape}.")
-    header = RawTable(name, _raw_names(X), [], np.arange(0))
+    header = RawTable(name, _raw_names(X), [], np.arange(0), ReadOptions(case="keep", **cell_options))
     no_time = is_time_disabled(header, time)
     named = {"group": group, "time": None if no_time else time, "weight": weight}
     roles = {key: _position(header, column, key) for key, column in named.items() if column is not None}
@@ -65,7 +65,7 @@ def from_arrays(
         fixed_splits=fixed_splits,
         passed_as_features=True,
     )
-    classes, values = _encode_target(y, X.shape[0], task, outliers)
+    classes, values = _encode_target(y, X.shape[0], task, header.options)
     weights = _role_vector(X, header, "weight", roles.get("weight"), weights)
     positions, notes = [i for i in range(X.shape[1]) if i not in taken], []
     if issparse(X) and len(positions) > (max_columns := max_dense_columns(X.shape[0])):
@@ -79,7 +79,7 @@ def from_arrays(
             "`include` adds others."
         )
         positions = [positions[k] for k in screened]
-    matrix, features = _encode_features(X, header, positions, options.categorical)
+    matrix, features = _encode_features(X, header, positions, options.categorical, notes)
     dataset = Dataset(
         name,
         matrix,
@@ -91,6 +91,7 @@ def from_arrays(
         groups=_role_vector(X, header, "group", roles.get("group"), groups),
         times=_role_vector(X, header, "time", roles.get("time"), times),
         weights=weights,
+        split_by=tuple(header.names[roles[key]] for key in ("time", "group") if key in roles),
         notes=tuple(notes),
     )
     dataset = assign_roles(dataset, options, name)
@@ -102,8 +103,8 @@ def check_size(X: Any, place: str = "X") -> None:
     """Refuse a table past the limits, without copying it. Of a sparse one, only the rows count."""
     if isinstance(X, list | tuple):
         check_shape(place, len(X), np.size(X[:1]))
-    elif len(shape := getattr(X, "shape", ())) == 2:
-        check_shape(place, shape[0], 1 if issparse(X) else shape[1])
+    elif len(getattr(X, "shape", ())) == 2:
+        check_shape(place, X.shape[0], 1 if issparse(X) else X.shape[1])
 
 
 def column_names(X: Any) -> list[str]:
@@ -122,6 +123,17 @@ def as_table(X: Any, place: str = "X") -> RawTable:
         X = _array(X)
         columns = [_to_arrow(column) for column in X.T]
     return RawTable(place, _raw_names(X), columns, np.arange(len(X)), ReadOptions(case="keep"))
+
+
+def _check_aligned(X: Any, name: str, values: Any) -> None:
+    """Refuse the index labels of `X` in another order, as the rows may pair by position or by label."""
+    if isinstance(X, pd.DataFrame) and isinstance(values, pd.Series | pd.DataFrame):
+        first, second = X.index, values.index
+        if len(first) == len(second) and not first.equals(second) and set(first) == set(second):
+            raise InputError(
+                f"X and {name} have the same index labels in different orders. Pass `{name}.loc[X.index]` to "
+                f"pair the rows by label, or `{name}.to_numpy()` to pair them by position."
+            )
 
 
 def _array(X: Any) -> np.ndarray:
@@ -174,30 +186,30 @@ def _take_columns(X: Any, positions: list[int]) -> Any:
 
 def _subtable(X: Any, header: RawTable, positions: list[int]) -> RawTable:
     """The columns at `positions` as a table, under the names that they have in `X`."""
-    return replace(
-        as_table(_take_columns(X, positions), header.place), header=[header.names[i] for i in positions]
-    )
+    table = as_table(_take_columns(X, positions), header.place)
+    return replace(table, header=[header.names[i] for i in positions], options=header.options)
 
 
 def _encode_features(
-    X: Any, header: RawTable, positions: list[int], categorical: frozenset[str]
+    X: Any, header: RawTable, positions: list[int], categorical: frozenset[str], notes: list[str]
 ) -> tuple[np.ndarray, tuple[Feature, ...]]:
-    """The columns at `positions` encoded as in `Dataset.X`, and their features."""
+    """The columns at `positions` encoded as in `Dataset.X`, and their features. Adds to `notes`."""
     if not positions:
         raise InputError(f"{header.place} has no column left to select from.")
     part = _take_columns(X, positions)
     dtypes = {part.dtype} if isinstance(part, np.ndarray) else set(part.dtypes)
-    if not categorical and all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes):
+    if not (categorical or header.options.missing) and all(
+        isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes
+    ):
         matrix = np.ascontiguousarray(part, dtype=float)
-        if not has_extreme_magnitude(
-            matrix
-        ).any():  # otherwise `read_column` raises an error that names the column
+        if not has_extreme_magnitude(matrix).any():  # otherwise `read_column` names the column in its error
             return matrix, tuple(Feature(header.names[i]) for i in positions)
-    table = _subtable(X, header, positions)
-    columns = [
-        read_column(table, j, "categorical" if name in categorical else None)
-        for j, name in enumerate(table.names)
-    ]
+    table, columns, questions = _subtable(X, header, positions), [], Questions()
+    for j, name in enumerate(table.names):
+        with questions:
+            columns.append(read_column(table, j, "categorical" if name in categorical else None))
+    questions.raise_all()
+    notes += [note for column in columns for note in column.notes]
     return np.column_stack([c.values for c in columns]), tuple(c.feature for c in columns)
 
 
@@ -211,17 +223,26 @@ def _role_vector(X: Any, header: RawTable, key: str, position: int | None, value
     if values is None:
         return None
     vector = _check_vector(f"{key}s", values, X.shape[0])
-    if key == "weight":
-        return role_values(as_table(pd.DataFrame({"weights": vector}), "`weights`"), 0, key, every_row)
-    return dense_ranks(vector) if key == "group" else _time_ranks(vector)
+    # Times as text are parsed, since as text 10/1/2024 sorts before 9/1/2024.
+    if key == "weight" or (key == "time" and pd.api.types.infer_dtype(vector) == "string"):
+        table = replace(as_table(pd.DataFrame({f"{key}s": vector}), f"`{key}s`"), options=header.options)
+        vector = role_values(table, 0, key, every_row)
+    return vector if key == "weight" else np.unique(vector, return_inverse=True)[1].astype(float)
 
 
 def _encode_target(
-    y: Any, n_rows: int, task: Task | None, outliers: str | None
+    y: Any, n_rows: int, task: Task | None, options: ReadOptions
 ) -> tuple[np.ndarray | None, np.ndarray]:
     """The classes (None for regression), and the target encoded as in `Dataset.y`."""
     _check_one_target(y)
     labels = _convert_object_labels(_check_vector("y", y, n_rows))
+    if (
+        options.missing
+        and (marked := pd.Series(labels).astype(str).str.removesuffix(".0").isin(options.missing)).any()
+    ):
+        raise InputError(
+            f"y is listed under `missing` in row {marked.argmax()}. Drop such rows from X and y."
+        )
     if (
         task is None
         and labels.dtype.kind in "iuf"
@@ -233,7 +254,7 @@ def _encode_target(
         if labels.dtype.kind not in "biuf":
             raise InputError("y must hold numbers for regression.")
         classes, values = None, labels.astype(float)
-        check_regression_target("y", values, None, outliers)
+        check_regression_target("y", values, None, options.outliers)
     else:
         if labels.dtype.kind == "f" and (labels % 1).any():
             raise InputError("y is continuous, but the task is classification. Give its classes as text.")
@@ -264,17 +285,6 @@ def _convert_object_labels(y: np.ndarray) -> np.ndarray:
         return y
     numbers = {"boolean": bool, "integer": np.int64, "floating": float, "mixed-integer-float": float}
     return _check_vector("y", y.astype((numbers | {"decimal": float}).get(kind, str)), len(y))
-
-
-def _time_ranks(times: np.ndarray) -> np.ndarray:
-    """Each row's rank in time. Text is parsed first, since as text 10/1/2024 sorts before 9/1/2024."""
-    if pd.api.types.infer_dtype(times) == "string":
-        table = as_table(pd.DataFrame({"times": times}), "`times`")
-        column = read_ordered_column(table, 0)
-        if column.feature.kind == "categorical" or np.isnan(column.values).any():
-            raise InputError("times must hold a date or a number in every row.")
-        times = column.values
-    return dense_ranks(times).astype(float)
 
 
 def _check_vector(name: str, values: Any, n_rows: int) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Infer a column's type (numeric, date or categorical) and encode it as floats, for files and DataFrames."""
 
+import re
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,7 +19,8 @@ from fsopt.errors import InputError
 
 Kind = Literal["numeric", "categorical", "date"]
 
-
+# Paris and paris are one town, but Aa and AA, or AaBb and AABB, are two genotypes.
+_CASED_CODE = re.compile(r"(?!No)[A-Z][a-z]|[A-Za-z]?[a-z][A-Z][A-Za-z]?")
 _NULL_STRING = pa.scalar(None, pa.string())
 _TO_FLOAT = pc.CastOptions.unsafe(pa.float64())
 
@@ -27,6 +29,7 @@ _TO_FLOAT = pc.CastOptions.unsafe(pa.float64())
 class TypedColumn:
     feature: Feature
     values: np.ndarray  # float64, as in a column of `Dataset.X`
+    notes: Sequence[str] = ()  # on cells that were not read as typed
 
 
 def read_column(
@@ -34,12 +37,11 @@ def read_column(
     i: int,
     kind: Kind | None = None,
     *,
-    text_setting: str = "",
+    is_target: bool = False,
     reference: Feature | None = None,
 ) -> TypedColumn:
     """Read column `i` as `kind`. By default, use the type that the file declares, or infer it from the cells.
 
-    `text_setting` is the setting that an error message suggests for reading the column as categories.
     `reference` is the same column in the training table. It resolves ambiguous number and date formats.
     """
     cells, name, declared = table.columns[i], table.names[i], table.declared.get(i)
@@ -50,22 +52,14 @@ def read_column(
         return TypedColumn(Feature(name, "date"), _days_since_epoch(cells))
     if numeric and (plain := _plain_column(table, i, reference, may_be_codes=kind is None)):
         return plain
-    texts = TextColumn(table, i, reference, as_words=not numeric)
+    texts = TextColumn(table, i, reference, as_words=not numeric, is_target=is_target)
     numeric = numeric and (kind is not None or not texts.are_codes())
-    if numeric and (parsed := texts.parse_numbers(kind is not None, text_setting)) is not None:
-        return TypedColumn(Feature(name, notation=parsed[1]), _check_values(table, i, parsed[0], reference))
-    if kind != "categorical" and (parsed := texts.parse_dates(kind is not None, text_setting)) is not None:
-        return TypedColumn(Feature(name, "date", notation=parsed[1]), parsed[0])
+    if numeric and (parsed := texts.parse_numbers(kind is not None)) is not None:
+        values = _check_values(table, i, parsed[0], reference)
+        return TypedColumn(Feature(name, notation=parsed[1]), values, texts.notes)
+    if kind != "categorical" and (parsed := texts.parse_dates(kind is not None)) is not None:
+        return TypedColumn(Feature(name, "date", notation=parsed[1]), parsed[0], texts.notes)
     return recode(TypedColumn(Feature(name, "categorical"), texts.codes), texts.category_names())
-
-
-def read_ordered_column(table: RawTable, i: int) -> TypedColumn:
-    """Read a column of times or weights. Zero-padded values such as 0007 are numbers here, not categories."""
-    column = read_column(table, i)
-    if column.feature.kind == "categorical":
-        with suppress(InputError):
-            return read_column(table, i, "numeric")
-    return column
 
 
 def recode(column: TypedColumn, texts: list[str]) -> TypedColumn:
@@ -76,40 +70,30 @@ def recode(column: TypedColumn, texts: list[str]) -> TypedColumn:
     return TypedColumn(Feature(column.feature.name, "categorical", categories), values)
 
 
-def dense_ranks(values: np.ndarray) -> np.ndarray:
-    """Each value's index among the sorted unique values."""
-    return np.unique(values, return_inverse=True)[1].astype(np.int64)
-
-
-def resolve_case(
-    table: RawTable, column: TypedColumn, notes: list[str], *, labels: bool = False
-) -> TypedColumn:
-    """Merge or keep categories that differ only by case. Raises if that is unclear. Adds to `notes`."""
-    spellings = defaultdict(list)
+def merge_spellings(table: RawTable, column: TypedColumn, notes: list[str], *, labels: bool) -> TypedColumn:
+    """Merge categories that differ only by case, spaces or punctuation. For `labels`, the user must say."""
+    name, spellings, case = column.feature.name, defaultdict(list), table.options.case
+    if not labels and len(column.feature.categories) > max(1000, table.n_rows / 2):
+        return column  # an identifier, which would be slow to compare
     for text in column.feature.categories:
         spellings[comparison_key(text)].append(text)
     clashes = [texts for texts in spellings.values() if len(texts) > 1]
-    if not clashes or table.options.case == "keep":
-        return column
     if (
-        table.options.case is None
-        and table.declared.get(table.position(column.feature.name)) == "categorical"
+        not clashes
+        or case == "keep"
+        or (not case and table.declared.get(table.position(name)) == "categorical")
     ):
         return column
     found = format_list(" / ".join(map(repr, texts)) for texts in clashes)
-    # Paris and paris are one town, but Aa and AA are two genotypes.
-    are_words = all(
-        text in (text.lower(), text.upper(), text.title(), text.capitalize())
-        and (len(text) > 2 or text.lower() == "no")
-        for texts in clashes
-        for text in texts
-    )
-    if table.options.case is None and (labels or not are_words):
+    if labels and not case:
         raise InputError(
-            f"{table.place}, column {column.feature.name!r} has values that differ only by case or "
-            f"punctuation: {found}. Set `case: merge` if they mean the same, or `case: keep` if they do not."
+            f"{table.place}, column {name!r} has values that differ only by case or punctuation: {found}. "
+            "Set `case: merge` if they mean the same, or `case: keep` if they do not."
         )
-    notes.append(f"In {column.feature.name!r}, {found} are read as the same; `case: keep` keeps them apart.")
+    if not case and all(any(map(_CASED_CODE.fullmatch, texts)) for texts in clashes):
+        notes.append(f"In {name!r}, {found} are read as different codes; `case: merge` joins them.")
+        return column
+    notes.append(f"In {name!r}, {found} are read as the same; `case: keep` keeps them apart.")
     return recode(column, [spellings[comparison_key(text)][0] for text in column.feature.categories])
 
 

@@ -16,6 +16,7 @@ class Notation:
     decimal: Literal[".", ","] | None = None
     separator: str | None = None  # the field separator, if the column came from a delimited text file
     dates: Literal["dmy", "mdy", "ymd"] | None = None  # set only for ambiguous formats, such as 01/02/2024
+    words: bool = False  # whether some cells were words, and were read as missing
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ class Dataset:
     blocks: bool = False  # whether the groups are blocks of consecutive rows
     split_by: tuple[str, ...] = ()  # the columns that give the times and the groups
     ignored: tuple[str, ...] = ()  # columns of the table that are not features
-    leaks: tuple[str, ...] = ()  # features that probably leak the target
+    set_aside: tuple[str, ...] = ()  # those of them that fsopt left out unasked
+    leaks: tuple[str, ...] = ()  # features that copy the target
     notes: tuple[str, ...] = ()  # messages for the user on how the table was read
     target_notation: Notation | None = None  # how a regression target was written
     original_X: Any = None  # X as the caller passed it, kept only for fitting an external estimator
@@ -78,6 +80,11 @@ class Dataset:
     def labels(self) -> np.ndarray:
         """The target, with the original class labels instead of their indices."""
         return self.y if self.classes is None else self.classes[self.y]
+
+    @property
+    def strata(self) -> np.ndarray:
+        """Each row's class index; 0 for regression."""
+        return self.y if self.n_classes else np.zeros(self.n_rows, dtype=np.int64)
 
     @cached_property
     def names(self) -> list[str]:

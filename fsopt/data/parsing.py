@@ -14,6 +14,7 @@ MISSING_MARKERS = frozenset(
 AMBIGUOUS_MARKERS = frozenset({"na", "null"})  # also North America, Namibia or a null allele
 CURRENCIES = "$€£¥₹₩₽"
 PADDING = " \t\r\n\0\xa0\u202f\u3000\u200b\ufeff"
+_PUNCTUATION = re.compile(r"(?<=[^\W\d])[-_.,'’/ ]+(?=\w)|(?<=\d)[-_.,'’/ ]+(?=[^\W\d])|[.,]$")
 
 
 def clean_text(text: str) -> str:
@@ -22,9 +23,8 @@ def clean_text(text: str) -> str:
 
 
 def comparison_key(text: str) -> str:
-    """A comparison key that ignores case, spacing and a final full stop: first_name matches First Name."""
-    words = unicodedata.normalize("NFKC", text).casefold().replace("_", " ").split()
-    return " ".join(words).removesuffix(".")
+    """A key that ignores case, spaces and punctuation between words. 1.5 and 15, or A+ and A-, stay apart."""
+    return _PUNCTUATION.sub("", " ".join(unicodedata.normalize("NFKC", text).casefold().split()))
 
 
 class Number(NamedTuple):
@@ -136,6 +136,7 @@ _DATETIME = re.compile(
        \ ?(?:z|utc|gmt)?(?:(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d)?)?)?""",
     re.VERBOSE,
 )
+_COMPACT_ISO = re.compile(r"^(\d{4})(\d\d)(\d\d)t(\d\d)(\d\d)(\d\d)")
 _DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
 _PLAIN_DATES = [
     re.compile(pattern)
@@ -155,7 +156,8 @@ _EPOCH = date(1970, 1, 1).toordinal()
 
 def parse_date(text: str, order: str) -> float | None:
     """Days since 1970. `order` resolves dates such as 01/02/2024. A time with a zone is converted to UTC."""
-    if not (match := _DATETIME.fullmatch(text.lower())) or not (parts := _date_parts(match["day"], order)):
+    text = _COMPACT_ISO.sub(r"\1-\2-\3t\4:\5:\6", text.lower())
+    if not (match := _DATETIME.fullmatch(text)) or not (parts := _date_parts(match["day"], order)):
         return None
     year = int(parts["y"])
     if len(parts["y"]) == 2:

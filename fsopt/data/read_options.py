@@ -38,19 +38,24 @@ Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
 
 
-class ReadOptions(BaseModel):
-    """How to read a table's cells. Options that are not set are inferred from the file."""
+class CellOptions(BaseModel):
+    """How to read the cells of any table, in a file or in memory."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    decimal: Annotated[Literal[".", ","], BeforeValidator(_as_char)] | None = None
+    dates: Literal["dmy", "mdy", "ymd"] | None = None
+    missing: Texts = ()  # additional words or numbers that mark a missing value
+    not_missing: Texts = ()  # default markers that are real values here, such as NA for North America
+    outliers: Literal["keep"] | None = None  # accept target values that look like typing errors
+
+
+class ReadOptions(CellOptions):
+    """How to read a file. Options that are not set are inferred from it."""
 
     header: StrictBool | PositiveInt | None = None  # whether there is one, or its row, counted from 1
     skip_rows: Annotated[tuple[PositiveInt, ...], BeforeValidator(_as_list)] = ()
     sheet: Text | None = None
     encoding: Annotated[Text, AfterValidator(_check_encoding)] | None = None
     separator: Annotated[str, BeforeValidator(_as_char), AfterValidator(_check_separator)] | None = None
-    decimal: Annotated[Literal[".", ","], BeforeValidator(_as_char)] | None = None
-    dates: Literal["dmy", "mdy", "ymd"] | None = None
-    missing: Texts = ()  # additional words or numbers that mark a missing value
-    not_missing: Texts = ()  # default markers that are real values here, such as NA for North America
     case: Literal["merge", "keep"] | None = None  # for labels and categories that differ only by case
-    outliers: Literal["keep"] | None = None  # accept target values that look like typing errors

@@ -11,15 +11,15 @@ import pyarrow as pa
 from pydantic import field_validator, model_validator
 
 from fsopt.data.catalog import BUNDLED, bundled_file
-from fsopt.data.columns import TypedColumn, read_column, resolve_case
-from fsopt.data.dataset import Dataset, Feature
+from fsopt.data.columns import merge_spellings, read_column
+from fsopt.data.dataset import Dataset
 from fsopt.data.download import REMOTE_NAME, read_remote
 from fsopt.data.read_options import ReadOptions, Text, Texts
 from fsopt.data.readers import read_file
 from fsopt.data.roles import Duplicates, RoleOptions, assign_roles, is_time_disabled, role_values
 from fsopt.data.table import RawTable, format_list
-from fsopt.data.target import Task, check_regression_target, find_target, positive_class, read_target
-from fsopt.errors import InputError, suggestion
+from fsopt.data.target import Task, find_target, positive_class, read_target
+from fsopt.errors import InputError, Questions, suggestion
 
 
 def name_or_path(source: str | Path) -> dict[str, Any]:
@@ -41,7 +41,7 @@ class Source(ReadOptions):
     include: Texts = ()  # kept as features, even if they look like identifiers or leak the target
     categorical: Texts = ()
     group: Text | None = None
-    time: Text | None = None  # or "none": shuffle the rows even if the target is autocorrelated
+    time: Text | None = None  # or "none": infer neither a time order nor blocks
     weight: Text | None = None
     duplicates: Duplicates | None = None  # by default, duplicate rows are grouped unless chance explains them
 
@@ -106,51 +106,61 @@ def load(source: Source | str | Path) -> Dataset:
 
 def from_table(table: RawTable, source: Source) -> Dataset:
     """Build a dataset from raw cells, with the column roles that `source` sets. Empties `table`."""
-    notes = list(table.notes)
+    notes, questions = list(table.notes), Questions()
     no_time = is_time_disabled(table, source.time)
     time = None if no_time else source.time
-    role_columns = {"target": source.target, "group": source.group, "time": time, "weight": source.weight}
+    role_columns = {"target": source.target, "time": time, "group": source.group, "weight": source.weight}
     roles = {key: table.position(name, key) for key, name in role_columns.items() if name is not None}
     ignored = table.positions(source.ignore, "ignore")
-    if "target" not in roles:
-        roles["target"] = find_target(table, ignored | table.unused | set(roles.values()))
-    elif roles["target"] in (*ignored, *(i for key, i in roles.items() if key != "target")):
+    if roles.get("target") in (*ignored, *(i for key, i in roles.items() if key != "target")):
         raise InputError(
             f"{table.place}: the target {source.target!r} cannot be `ignore`, `group`, `time` or `weight`."
         )
     nominal, included = (table.positions(getattr(source, key), key) for key in ("categorical", "include"))
-    task = source.task or ("classification" if roles["target"] in nominal else None)
-    target = read_target(table, roles["target"], task, notes)
+    rows = np.ones(table.n_rows, dtype=bool)
+    with questions:
+        if "target" not in roles:
+            roles["target"] = find_target(table, ignored | table.unused | set(roles.values()))
+        task = source.task or ("classification" if roles["target"] in nominal else None)
+        target = read_target(table, roles["target"], task, notes)
+        rows, name = target.labelled, table.names[roles["target"]]
 
     withheld = table.unused | {table.position(name) for name in table.targets}
     taken = ignored | set(roles.values()) | (withheld - included - table.index)
     positions = [i for i in range(len(table.names)) if i not in taken]
-    X, features = _encode_features(table, positions, nominal, target.labelled)
+    X, features, cell_notes = np.empty((rows.sum(), len(positions))), [], {}
+    for j, i in enumerate(positions):
+        with questions:
+            column = read_column(table, i, "categorical" if i in nominal else None)
+            cell_notes[table.names[i]] = list(column.notes)
+            column = merge_spellings(table, column, cell_notes[table.names[i]], labels=False)
+            X[:, j] = column.values[rows]
+            features.append(column.feature)
+        table.columns[i] = pa.nulls(0)  # frees its text
+    by_row: dict[str, Any] = {}
+    for key in sorted(roles.keys() - {"target"}):
+        with questions:
+            by_row[f"{key}s"] = role_values(table, roles[key], key, rows)
+    questions.raise_all()
+
     positive = source.positive
-    if source.name in BUNDLED and table.names[roles["target"]] == "class" and target.classes is not None:
+    if source.name in BUNDLED and name == "class" and target.classes is not None:
         positive = positive or BUNDLED[source.name].positive
+    if renamed := [n for n, raw in zip(table.names, table.header, strict=True) if _was_renamed(n, raw)]:
+        notes.append(f"Columns with duplicate names were renamed to {format_list(map(repr, renamed))}.")
     dataset = Dataset(
         source.title,
         X,
         target.y,
         tuple(features),
-        table.names[roles["target"]],
+        name,
         target.classes,
         positive_class(table.place, target.classes, positive, target.y),
-        groups=role_values(table, roles.get("group"), "group", target.labelled),
-        times=role_values(table, roles.get("time"), "time", target.labelled),
-        weights=role_values(table, roles.get("weight"), "weight", target.labelled),
+        split_by=tuple(table.names[roles[key]] for key in ("time", "group") if key in roles),
+        notes=tuple(notes),
         target_notation=target.notation,
+        **by_row,
     )
-
-    if _ends_in_totals(dataset):
-        row = table.row_numbers[target.labelled][-1]
-        raise InputError(f"{table.place}, row {row} holds the columns' sums. Set `skip_rows: [{row}]`.")
-    if target.classes is None:
-        place = f"{table.place}, target {dataset.target!r}"
-        check_regression_target(place, target.y, table.row_numbers[target.labelled], source.outliers)
-    if renamed := [n for n, raw in zip(table.names, table.header, strict=True) if _was_renamed(n, raw)]:
-        notes.append(f"Columns with duplicate names were renamed to {format_list(map(repr, renamed))}.")
     options = RoleOptions(
         include=frozenset(table.names[i] for i in included),
         categorical=frozenset(table.names[i] for i in nominal),
@@ -160,55 +170,14 @@ def from_table(table: RawTable, source: Source) -> Dataset:
         fixed_splits=source.name is not None,
         first_column_unnamed=positions[:1] == [0] and not table.header[0],
     )
-    dataset = assign_roles(replace(dataset, notes=tuple(notes)), options, table.place)
-    case_notes: list[str] = []
-    dataset = _resolve_category_case(table, dataset, case_notes)
-    used = {dataset.target, *dataset.names}
+    dataset = assign_roles(dataset, options, table.place)
+    used = {name, *dataset.names}
     return replace(
         dataset,
-        ignored=tuple(name for name in table.names if name not in used),
-        notes=(*dataset.notes, *case_notes),
+        ignored=tuple(column for column in table.names if column not in used),
+        notes=(*dataset.notes, *(note for column in dataset.names for note in cell_notes[column])),
     )
-
-
-def _ends_in_totals(dataset: Dataset) -> bool:
-    """Whether the last row holds the sums of the target and of most numeric features."""
-    y, X = dataset.labels, dataset.X
-    if y.dtype.kind not in "if" or len(y) < 5 or y[-1] <= y[:-1].max() or not np.isclose(y[-1], y[:-1].sum()):
-        return False
-    summed = np.isclose(X[-1], np.nansum(X[:-1], axis=0)) | np.isnan(X[-1]) | dataset.categorical
-    return bool(summed.mean() > 0.5)
 
 
 def _was_renamed(name: str, raw: str) -> bool:
     return name.endswith(")") and name.rpartition(" (")[0] == raw.strip()
-
-
-def _encode_features(
-    table: RawTable, positions: list[int], nominal: set[int], rows: np.ndarray
-) -> tuple[np.ndarray, list[Feature]]:
-    """Encode the columns at `positions`, for the rows in the mask. Reports up to five errors at once."""
-    X, features, errors = np.empty((rows.sum(), len(positions))), [], []
-    for j, i in enumerate(positions):
-        try:
-            column = read_column(table, i, "categorical" if i in nominal else None)
-        except InputError as error:
-            errors.append(str(error))
-            if len(errors) == 5:
-                break
-        else:
-            X[:, j] = column.values[rows]
-            features.append(column.feature)
-        table.columns[i] = pa.nulls(0)  # frees its text
-    if errors:
-        raise InputError("\n".join(errors))
-    return X, features
-
-
-def _resolve_category_case(table: RawTable, dataset: Dataset, notes: list[str]) -> Dataset:
-    """Apply `resolve_case` to each categorical feature. Mutates `dataset.X`."""
-    features = list(dataset.features)
-    for j in np.flatnonzero(dataset.categorical):
-        column = resolve_case(table, TypedColumn(features[j], dataset.X[:, j]), notes)
-        features[j], dataset.X[:, j] = column.feature, column.values
-    return replace(dataset, features=tuple(features))

@@ -25,6 +25,8 @@ def dataset_summary(dataset: Dataset) -> dict[str, Any]:
         "categorical": [feature.name for feature in dataset.features if feature.kind == "categorical"],
         "dates": [feature.name for feature in dataset.features if feature.kind == "date"],
         "ignored": list(dataset.ignored),
+        "split": dataset.split,
+        "split_by": list(dataset.split_by),
         "notes": list(dataset.notes),
     }
 
@@ -36,7 +38,7 @@ def describe(dataset: Dataset) -> list[str]:
     if info["missing"]:
         shape += f", missing values: {info['missing']:,}"
     if dataset.groups is not None:
-        shape += f", {len(np.unique(dataset.groups)):,} groups"
+        shape += f", {len(np.unique(dataset.groups)):,} {'blocks' if dataset.blocks else 'groups'}"
     if dataset.times is not None:
         shape += ", in time order"
     if dataset.classes is None:

@@ -1,6 +1,5 @@
 """`RawTable`: the unparsed cells and column names that every reader returns, before type inference."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -123,14 +122,10 @@ class RawTable:
 def name_finder(names: Sequence[str]) -> Callable[[str], int | None]:
     """A function that looks up a name's position, ignoring case and spacing if that is unambiguous."""
     exact = {name: i for i, name in enumerate(names)}
-    keys = [_name_key(name) for name in names]
+    keys = [comparison_key(name) for name in names]
     counts = Counter(keys)
     loose = {key: i for i, key in enumerate(keys) if counts[key] == 1}
-    return lambda name: exact.get(clean_text(name), loose.get(_name_key(name)))
-
-
-def _name_key(name: str) -> str:
-    return comparison_key(re.sub(r"(?<=[^\W\d])-(?=[^\W\d])", " ", clean_text(name)))
+    return lambda name: exact.get(clean_text(name), loose.get(comparison_key(name)))
 
 
 def text_columns(place: str, rows: Iterable[Row], width: int) -> tuple[list[Cells], np.ndarray]:

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from fsopt.data.columns import Kind, TypedColumn, read_column, recode, resolve_case
+from fsopt.data.columns import Kind, TypedColumn, merge_spellings, read_column, recode
 from fsopt.data.dataset import Notation
 from fsopt.data.layout import TARGET_NAMES
 from fsopt.data.limits import check_magnitude
@@ -20,7 +20,7 @@ from fsopt.errors import InputError, suggestion
 Task = Literal["classification", "regression"]
 
 _FEW_VALUES = 10  # a target with up to this many distinct integers is a classification target
-_MANY_VALUES = 30  # with more than this many it is a regression target; in between, the user must say
+_MANY_VALUES = 30  # with more than this many it is a regression target; in between, their counts decide
 MAX_CLASSES = 200
 _KINDS: dict[Task, Kind] = {"classification": "categorical", "regression": "numeric"}
 # A label with one of these words is the negative class, as in "not sick" or "tested_negative".
@@ -71,7 +71,7 @@ def find_target(table: RawTable, taken: set[int]) -> int:
     choices = format_list((f"{table.names[i]!r} ({_n_unique(table, i):,} values)" for i in candidates), 10)
     raise InputError(
         f"{table.place}: which column is the target? The most likely are {choices}. "
-        "Name it with `--target COLUMN`, or with `target: COLUMN` in a config."
+        "Name it with `--target COLUMN`, or with `target` in Python or a config."
     )
 
 
@@ -90,7 +90,8 @@ def _n_unique(table: RawTable, i: int) -> int:
 def read_target(table: RawTable, i: int, task: Task | None, notes: list[str]) -> Target:
     """Column `i` as a target. Adds to `notes`."""
     place = f"{table.place}, target {table.names[i]!r}"
-    column = read_column(table, i, task and _KINDS[task], text_setting="task: classification")
+    column = read_column(table, i, task and _KINDS[task], is_target=True)
+    notes += column.notes
     if task is None and column.feature.kind == "numeric" and _are_versions(table, i, column):
         column = read_column(table, i, "categorical")
     if np.isnan(column.values).all():
@@ -101,9 +102,18 @@ def read_target(table: RawTable, i: int, task: Task | None, notes: list[str]) ->
         _check_missing_labels(place, table, i, column)
         notes.append(f"Rows with no label are left out ({len(rows):,}): row {format_list(rows, 5)}.")
     if column.feature.kind == "categorical":
-        column = resolve_case(table, _drop_stray_numbers(table, column, notes), notes, labels=True)
+        column = merge_spellings(table, _drop_stray_numbers(table, column, notes), notes, labels=True)
     labelled = ~np.isnan(column.values)
-    labels = column.values[labelled]
+    labels, rows = column.values[labelled], table.row_numbers[labelled]
+    if (
+        column.feature.kind == "numeric"
+        and len(rows) >= 10
+        and labels[:-1].max() < labels[-1]
+        and np.isclose(labels[-1], labels[:-1].sum())
+    ):
+        raise InputError(
+            f"{place}: row {rows[-1]} is a total. Remove it (in a file, `skip_rows: [{rows[-1]}]`)."
+        )
     if column.feature.kind == "categorical":
         labels = _typed_labels(column.feature.categories)[labels.astype(np.intp)]
     elif task is None:
@@ -114,7 +124,10 @@ def read_target(table: RawTable, i: int, task: Task | None, notes: list[str]) ->
                 f"{place} has {len(values)} values from {values[0]:g} to {values[-1]:g}, which could be "
                 "classes or a regression target. Set `task: classification` or `task: regression`."
             )
+        if task == "regression" and not declared and len(values) <= min(_MANY_VALUES, len(labels) / 2):
+            notes.append("The target is read as numbers; `task: classification` makes it classes.")
     if task == "regression":
+        check_regression_target(place, labels, rows, table.options.outliers)
         return Target(labels, None, labelled, column.feature.notation)
     classes, y = encode_labels(place, _whole_as_int(labels), stated=task is not None)
     return Target(y, classes, labelled)
@@ -189,12 +202,21 @@ def infer_task(values: np.ndarray, name: str = "") -> Task | None:
     distinct, counts = np.unique(values, return_counts=True)
     repeated = len(distinct) <= len(values) / 2
     if (distinct % 1).any():
-        return None if repeated and len(distinct) <= _FEW_VALUES else "regression"
+        return None if repeated and len(distinct) < 5 else "regression"
     if len(distinct) <= _FEW_VALUES or (repeated and name.casefold() in ("class", "classes")):
         return "classification"
+    if not repeated:
+        return "regression"
+    # Marks and counts have a smooth histogram or a sparse tail. Class numbers have neither.
+    heights = np.sqrt(counts) - np.sqrt(counts).mean()
+    measured = np.ptp(distinct) > 1.5 * len(distinct) or heights[1:] @ heights[:-1] > 0.3 * (
+        heights @ heights
+    )
     balanced = looks_like_class_codes(values) and not np.ptp(counts)  # ten pictures of each of 40 people
-    ambiguous = len(distinct) <= _MANY_VALUES or balanced or name.casefold() in ("label", "labels")
-    return None if repeated and ambiguous else "regression"
+    in_doubt = (
+        balanced or name.casefold() in ("label", "labels") or (len(distinct) <= _MANY_VALUES and not measured)
+    )
+    return None if in_doubt else "regression"
 
 
 def looks_like_class_codes(values: np.ndarray) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from functools import cache
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -18,6 +19,7 @@ from fsopt.data.parsing import (
     MINUTES,
     clean_text,
     infer_time_unit,
+    is_number_or_date,
     is_zero_padded,
     parse_date,
     parse_integers,
@@ -32,6 +34,10 @@ _DIGIT = re.compile(r"\d")
 _AMBIGUOUS_DATE = re.compile(r"\d\d?[-/]\d")  # as in 01/02/2024; with points, the day always comes first
 _FULL_YEAR = re.compile(r"\d{4}")
 _SIGNED_OR_FRACTION = re.compile(r"[-+]\d+|[-+]?\d*[.,]\d+")
+_BOUND = re.compile(r"^[<>≤≥]=? ?|(?<=\d)\+$")  # as in <0.5 or 3+
+_FEW_VALUES = 10  # a column of so few loses nothing by being read as categories
+_STRAY = 0.15  # of the rows; words in more are categories, unless few of the distinct values are words
+_RARE = 0.01  # of the rows; how so few cells are read does not change a result
 _TYPO_SHARE = 0.05  # among numbers of varying length, leading zeros that are rarer than this are typos
 
 
@@ -50,9 +56,12 @@ def expected_decimal_mark(table: RawTable, previous: Notation | None) -> Decimal
 class TextColumn:
     """A text column stored as its unique strings and a code per row, so that each string is parsed once."""
 
-    def __init__(self, table: RawTable, i: int, reference: Feature | None, *, as_words: bool) -> None:
+    def __init__(
+        self, table: RawTable, i: int, reference: Feature | None, *, as_words: bool, is_target: bool
+    ) -> None:
         """`reference` is the column in the training table. With `as_words`, NA in declared text is kept."""
-        self.table, self.i, self.reference = table, i, reference
+        self.table, self.i, self.reference, self.is_target = table, i, reference, is_target
+        self.notes: list[str] = []
         self.previous = reference.notation if reference else None
         cells, user_markers = table.columns[i], {"", *map(str.lower, table.options.missing)}
         markers = set(table.missing_markers) - {
@@ -91,7 +100,7 @@ class TextColumn:
         limit = _TYPO_SHARE * self.counts.sum()
         return bool(self.counts[padded].sum() >= limit or (others < limit and lengths[padded].min() > 2))
 
-    def parse_numbers(self, required: bool, text_setting: str) -> tuple[np.ndarray, Notation] | None:
+    def parse_numbers(self, required: bool) -> tuple[np.ndarray, Notation] | None:
         if not required and self.texts and not any(map(_DIGIT.search, self.texts)):
             return None
         clock = MINUTES if self.previous and self.previous.unit == MINUTES else infer_time_unit(self.texts)
@@ -102,8 +111,12 @@ class TextColumn:
 
         mark, mixed = self._infer_mark(lambda mark: parsed(mark)[0])
         values, unit = parsed(mark or ".")
-        accepted = self._row_values(values, "number", required or mixed, text_setting)
-        return None if accepted is None else (accepted, Notation(unit, mark, self.table.separator))
+        if not self._accept(values, "number", required or mixed):
+            return None
+        if bounds := [text for text in compress(self.texts, ~np.isnan(values)) if _BOUND.search(text)]:
+            self._note(f"{format_list(map(repr, bounds), 4)} is read as the number in it")
+        notation = Notation(unit, mark, self.table.separator, words=bool(np.isnan(values).any()))
+        return map_codes(self.codes, values), notation
 
     def _infer_mark(self, parsed: Callable[[DecimalMark], np.ndarray]) -> tuple[DecimalMark | None, bool]:
         """The column's decimal mark (None if the cells do not reveal it), and whether they mix both marks."""
@@ -137,6 +150,9 @@ class TextColumn:
     def _parse_with_mark(self, decimal: str, clock: str, required: bool) -> tuple[np.ndarray, str]:
         """The value of each unique string (NaN if it is no number in the column's unit), and that unit."""
         numbers = [parse_number(text, decimal, clock) for text in self.texts]
+        if required or (sum(map(bool, numbers)) > 2 and not self.is_target):  # as in 0, 1, 2 and 3+
+            texts = zip(numbers, self.texts, strict=True)
+            numbers = [number or parse_number(_BOUND.sub("", text), decimal, clock) for number, text in texts]
         units = [unit for unit, _ in Counter(n.unit for n in numbers if n).most_common()]
         if not required and len(numbers) <= 10:  # "1 year" and "2 years" are categories
             units = [unit for unit in units if not unit.isalpha()]
@@ -145,7 +161,7 @@ class TextColumn:
         allowed = money if money.issuperset(units[:1]) else set(units[:1])
         return np.array([n.value if n and n.unit in allowed else np.nan for n in numbers]), max(allowed)
 
-    def parse_dates(self, required: bool, text_setting: str) -> tuple[np.ndarray, Notation] | None:
+    def parse_dates(self, required: bool) -> tuple[np.ndarray, Notation] | None:
         sample = self.texts[:: len(self.texts) // 200 + 1]
         if not required and all(parse_date(text, order) is None for text in sample for order in DATE_ORDERS):
             return None
@@ -169,48 +185,75 @@ class TextColumn:
                         f"{self._first_cell(np.isnan(values))} is not a date in this column's order so far, "
                         f"{known}. If this file uses another order, set `dates: {order}`."
                     )
-        if (accepted := self._row_values(values, "date", required, text_setting)) is None:
+        if not self._accept(values, "date", required):
             return None
+        known_days = ~np.isnan(values)
         # A date like 31/01/24 can also be read year first. Consider that only if it gives a narrower range.
-        if "ymd" in best and len(best) > 1 and len(values) and np.ptp(best["ymd"]) >= np.ptp(values):
+        spans = {order: np.ptp(days[known_days]) if known_days.any() else 0 for order, days in best.items()}
+        if "ymd" in best and len(best) > 1 and spans["ymd"] >= next(iter(spans.values())):
             del best["ymd"]
-        for other in best.values():
-            self._check_agree(values, other, "more than one date", " or ".join(f"`dates: {o}`" for o in best))
-        if len(values) and np.ptp(values) > 85 * 365 and not any(map(_FULL_YEAR.search, self.texts)):
+        if len(values) == 1 and len(best) > 1 and not self.reference:
+            self._note(f"the only date, {self.texts[0]!r}, is read as {next(iter(best))}")
+        else:
+            fix = " or ".join(f"`dates: {order}`" for order in best)
+            for other in best.values():
+                self._check_agree(values, other, "more than one date", fix)
+        if max(spans[order] for order in best) > 85 * 365 and not any(map(_FULL_YEAR.search, self.texts)):
             raise InputError(
-                f"{self._first_cell(values == values.max())} could be in either of two centuries. "
+                f"{self._first_cell(values == np.nanmax(values))} could be in either of two centuries. "
                 "Save the years with four digits."
             )
-        return accepted, Notation(dates=next(iter(best)) if ambiguous and len(best) == 1 else None)
+        settled = next(iter(best)) if ambiguous and len(best) == 1 else None
+        return map_codes(self.codes, values), Notation(dates=settled, words=not known_days.all())
 
     def _check_agree(self, one: np.ndarray, other: np.ndarray, readings: str, fix: str) -> None:
-        if (differ := one != other).any():
+        if (differ := np.abs(one - other) > 0).any():
             raise InputError(f"{self._first_cell(differ)} could be {readings}. Set {fix}.")
 
-    def _row_values(
-        self, values: np.ndarray, what: str, required: bool, text_setting: str
-    ) -> np.ndarray | None:
-        """The value of each row, or None for a column of words. Raises if only a few cells did not parse."""
-        unparsed = np.isnan(values)
-        if not unparsed.any():
-            return map_codes(self.codes, values)
-        most_cells = 2 * self.counts[unparsed].sum() <= self.counts.sum()
-        most_texts = (~unparsed).sum() > 5 * unparsed.sum()
-        if not (required or most_cells or most_texts):
-            return None
-        words = [self.texts[j] for j in unparsed.nonzero()[0]]
-        others = int(self.counts[unparsed].sum()) - 1
-        name = self.table.names[self.i]
+    def _accept(self, values: np.ndarray, what: str, required: bool) -> bool:
+        """Whether the column holds numbers or dates, among which words are missing. Raises if in doubt."""
+        if not (unparsed := np.isnan(values)).any():
+            return True
+        words, name = list(compress(self.texts, unparsed)), self.table.names[self.i]
+        shares = self.counts[unparsed] / self.counts.sum()
+        few_words, few_values = len(words) < len(values) / 6, len(values) <= _FEW_VALUES
+        if not (required or shares.sum() <= 0.5 or few_words):
+            return False
+        is_stray = self.counts[unparsed].sum() <= max(1, _STRAY * self.counts.sum())
+        is_stray |= not few_values and (few_words or len(words) <= 3)
+        # A number that is mistyped or in another unit must not be lost, nor must a class that is a word.
+        is_number = [bool(_DIGIT.search(word)) if is_stray else is_number_or_date(word) for word in words]
+        in_doubt = shares @ is_number > _RARE or (self.is_target and few_values)
+        if not (in_doubt or required or is_stray):
+            return False
+        expected = self.previous.words if self.previous else is_stray and (self.is_target or not required)
+        if expected and not in_doubt:
+            self._note(
+                f"{format_list(map(repr, words), 4)} is read as missing ({shares.sum():.1%} of the rows)"
+            )
+            return True
         fixes = [f"`missing: {words}` to read that as missing"] if len(words) <= 3 else []
-        if not fixes and self.reference is None:  # a saved model cannot do without its column
+        if not (fixes or self.reference or self.is_target):  # a saved model cannot do without its column
             fixes.append(f"`ignore: [{name!r}]`")
         if not required:
-            fixes.append(f"`{text_setting or f'categorical: [{name!r}]'}` if the values are categories")
+            fixes.append(f"{self._as_categories} if the values are categories")
+        others = int(self.counts[unparsed].sum()) - 1
         raise InputError(
             f"{self._first_cell(unparsed)} is not a {what}"
             + ("" if required else " like others in the column")
             + (f", nor are {others:,} more cells ({format_list(words, 4)})" if others else "")
             + (f". Correct it, or set {', or '.join(fixes)}." if fixes else f". Save the column as {what}s.")
+        )
+
+    @property
+    def _as_categories(self) -> str:
+        return (
+            "`task: classification`" if self.is_target else f"`categorical: [{self.table.names[self.i]!r}]`"
+        )
+
+    def _note(self, reading: str) -> None:
+        self.notes.append(
+            f"In {self.table.names[self.i]!r}, {reading}; {self._as_categories} keeps the text."
         )
 
     def _first_cell(self, mask: np.ndarray) -> str:

@@ -120,7 +120,7 @@ def test_labels_of_dtype_object(labels, kind):
 
 def test_a_task_that_is_unknown_or_does_not_fit():
     with pytest.raises(InputError, match="Did you mean 'regression'"):
-        from_arrays(np.eye(2), [0, 1], task="regresion")
+        FeatureSelector(settings={"task": "regresion"}).fit(np.eye(2), [0, 1])
     with pytest.raises(InputError, match="continuous"):
         from_arrays(np.eye(2), [0.5, 1], task="classification")
 
@@ -128,7 +128,7 @@ def test_a_task_that_is_unknown_or_does_not_fit():
 def test_times_as_text_are_in_time_order():
     times = ["9/30/2024", "10/1/2024", "1/2/2025", "12/31/2024"]
     assert from_arrays(np.eye(4), [0, 1, 0, 1], times=times).times.tolist() == [0, 1, 3, 2]
-    with pytest.raises(InputError, match="a date or a number"):
+    with pytest.raises(InputError, match="needs dates or numbers"):
         from_arrays(np.eye(4), [0, 1, 0, 1], times=["spring", "summer", "autumn", "winter"])
 
 
@@ -149,3 +149,12 @@ def test_weights_mean_the_same_in_any_unit(rng):
 def test_the_selector_refuses_a_table_past_the_limits_without_copying_it(shape):
     with pytest.raises(InputError, match="The limits are"):
         FeatureSelector().fit(np.broadcast_to(0.0, shape), [0, 1])
+
+
+@pytest.mark.parametrize("key", ["y", "groups", "times", "weights"])
+def test_the_same_index_labels_in_another_order_are_refused(rng, key):
+    X = pd.DataFrame(rng.normal(size=(12, 2)), index=list("abcdefghijkl"))
+    given = {"y": X[0] > 0, key: (X[0] > 0).astype(int)}
+    from_arrays(X, **given | {key: given[key].reset_index(drop=True)})
+    with pytest.raises(InputError, match=r"same index labels in different orders.*\.loc\[X.index\]"):
+        from_arrays(X, **given | {key: given[key][::-1]})

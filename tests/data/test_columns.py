@@ -7,7 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fsopt.data.match import to_matrix
 from fsopt.data.parsing import parse_date, parse_number
+from fsopt.data.source import read_table
 from fsopt.errors import InputError
 
 
@@ -42,7 +44,7 @@ def test_decimal_or_thousands_must_be_settled(column, mark):
         ["1.234", "2.345", '"1,5"', "3.456"],
         ["5%", "7%", "0.06", "9%"],
         ["$5", "$7", "€6", "$9"],
-        ["1", "0", "maybe", "1"],
+        ["1", "0", "1O", "1"],
         ["2024-01-05", "2024-02-06", "2024-02-30", "2024-03-07"],
     ],
 )
@@ -58,9 +60,48 @@ def test_one_column_may_have_its_own_decimal_mark(read):
     assert read("x,u,v,class\n" + rows).X[:, 0].tolist() == [1.283, 0.452, 2.255, 0.83]
 
 
-def test_stray_word_far_down_a_long_column(column):
-    with pytest.raises(InputError, match="row 2502, column 'x': 'oops'"):
-        column(*["1.5"] * 2500, "oops")
+@pytest.mark.parametrize("cell", ["oops", "-", "1O", "4 kg"])
+def test_a_stray_cell_far_down_a_long_column_is_missing(column, cell):
+    dataset = column(*["1.5", "2", "2", "2", "3"] * 500, cell)
+    assert np.flatnonzero(np.isnan(dataset.X[:, 0])).tolist() == [2500]
+    assert f"In 'x', {cell!r} is read as missing" in dataset.notes[-1]
+
+
+def test_words_and_bounds_among_numbers_are_read_alike_in_a_new_table(column, save):
+    cells = [*range(12), "<1", "12+", "Unknown", "Unknown"]
+    dataset = column(*cells * 3)
+    np.testing.assert_array_equal(dataset.X[:16, 0], [*range(12), 1, 12, np.nan, np.nan])
+    assert "'Unknown' is read as missing" in dataset.notes[-2] and "'<1', '12+'" in dataset.notes[-1]
+    new = read_table(save("x,other\n12+,1\nUnknown,2\n"), ["x"])
+    np.testing.assert_array_equal(to_matrix(new, dataset.features[:1])[0][:, 0], [12, np.nan])
+
+
+@pytest.mark.parametrize("cells", [["2", "4", "more"], ["2", "3", "4", "5more"], ["<20", "20-39", "40+"]])
+def test_a_frequent_word_among_a_few_numbers_makes_them_categories(column, cells):
+    assert column(*cells * 5).features[0].categories == tuple(sorted(cells))
+
+
+def test_a_mix_of_numbers_and_codes_is_text(column):
+    assert column(*[*range(100, 130), *(f"PC {i}" for i in range(12))] * 3).features[0].kind == "categorical"
+
+
+def test_a_word_among_dates_is_missing_and_one_date_needs_no_order(column):
+    assert np.isnan(column("2024-01-05", "never", "2024-03-01").X[:, 0]).tolist() == [False, True, False]
+    assert column(*["11/6/18"] * 4).features[0].kind == "date"
+
+
+def test_spellings_of_a_category_are_merged_but_signs_and_decimals_are_not(column):
+    dataset = column(*["Astra GT", "astra-gt", "Astra  G.T.", "A+", "A-", "v1.5", "v15"] * 3)
+    assert dataset.features[0].categories == ("A+", "A-", "Astra  G.T.", "v1.5", "v15")
+    assert "are read as the same; `case: keep`" in dataset.notes[-1]
+
+
+def test_all_questions_are_asked_at_once(read):
+    text = "day,size,w,y\n01/02/2024,5%,1,Yes\n03/04/2024,7%,,yes\n05/06/2024,0.1,1,no\n"
+    with pytest.raises(InputError) as error:
+        read(text, target="y", weight="w")
+    fixes = ["`case: merge`", "`dates: dmy`", "`categorical: ['size']`", "`weight` needs"]
+    assert [fix in line for fix, line in zip(fixes, str(error.value).splitlines(), strict=True)] == [True] * 4
 
 
 def test_the_fixes_offered_for_a_stray_word_work(column):
@@ -84,9 +125,8 @@ def test_words_with_numbers_in_them_are_categories(column):
 
 
 def test_short_codes_that_differ_by_case_are_not_merged_unasked(column):
-    with pytest.raises(InputError, match="'AA' / 'Aa' / 'aa'"):
-        column("AA", "Aa", "aa")
-    assert column("AA", "Aa", "aa", case="keep").X[:, 0].tolist() == [0, 1, 2]
+    assert column(*["AA", "Aa", "aa"] * 2).X[:3, 0].tolist() == [0, 1, 2]
+    assert column(*["AA", "Aa", "aa"] * 2, case="merge").features[0].categories == ("AA",)
 
 
 DAYS = [date(2024, 1, 31), date(2024, 2, 3), date(2023, 12, 25)]
@@ -98,6 +138,7 @@ SPELLINGS += [
     "%Y年%m月%d日",
     "%Y-%m-%dT00:00:00Z",
     "%m/%d/%Y 12:00 AM",
+    "%Y%m%dT000000",
 ]
 
 

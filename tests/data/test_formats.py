@@ -73,8 +73,8 @@ def test_sheets(read):
 
 
 def test_workbook_rows_are_numbered_as_in_the_sheet(read):
-    with pytest.raises(InputError, match="row 7, column 'a': 'x'"):
-        read(workbook(Data=[[], ["Title"], [], ["a", "class"], [1, 0], [2, 1], ["x", 0], [3, 1]]))
+    with pytest.raises(InputError, match="row 7, column 'a': '1x'"):
+        read(workbook(Data=[[], ["Title"], [], ["a", "class"], [1, 0], [2, 1], ["1x", 0], [3, 1]]))
 
 
 def test_numbers_stored_as_text(read):

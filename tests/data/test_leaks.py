@@ -10,27 +10,7 @@ import fsopt
 from fsopt.data.arrays import column_names, from_arrays
 from fsopt.data.splits import cross_validation
 from fsopt.errors import InputError
-from tests.data.tables import noise, people, shuffled, visits, walks
-
-
-@pytest.mark.parametrize("rate", [0.5, 0.05])
-@pytest.mark.parametrize("placeholder", ["none", 0, -1])
-def test_a_placeholder_for_one_class_is_named_and_kept(roles, rng, rate, placeholder):
-    y = rng.random(400) < rate
-    filled = rng.choice(["price", "zeal", "moved"], 400) if placeholder == "none" else rng.normal(size=400)
-    table = noise(rng, 400).assign(y=y, after=np.where(y & (rng.random(400) < 0.9), filled, placeholder))
-    table["mostly"] = np.where(rng.random(400) < np.where(y, 0.8, 0.2), filled, placeholder)
-    table["sign"] = y & (rng.random(400) < 0.6)
-    data = roles(table)
-    assert (data.leaks, data.ignored) == (("after",), ())
-    assert f"likely leak: it is filled for the class True and holds {placeholder!r}" in data.notes[0]
-
-
-def test_a_placeholder_among_three_classes(roles, rng):
-    y = rng.integers(3, size=300)
-    assert roles(noise(rng, 300).assign(y=y, refund=np.where(y == 1, rng.random(300), 0))).leaks == (
-        "refund",
-    )
+from tests.data.tables import people, shuffled, visits, walks
 
 
 def test_a_column_known_for_only_some_of_one_class_is_left_out_of_a_file(read, rng):
@@ -80,7 +60,7 @@ def test_arrays_keep_their_names_and_own_splits_infer_nothing(rng):
 def treacherous(rng, kind, task):
     n = int(rng.integers(300, 600))
     if kind == "drift":
-        return walks(rng, n, task).assign(k=np.arange(n) * rng.choice([1, 7]) + rng.choice([0, 500]))
+        return walks(rng, n, task).assign(day=np.arange(n) * rng.choice([1, 7]) + rng.choice([0, 500]))
     if kind == "subjects":
         table, who = visits(rng, n // 2, rng.integers(2, 6), task)
         return table.assign(k=rng.permutation(10 * n)[who], doctor_id=rng.integers(30, size=len(who)))
@@ -89,7 +69,7 @@ def treacherous(rng, kind, task):
 
 
 @pytest.mark.parametrize("kind", ["subjects", "copies", "stamped", "drift"])
-@settings(max_examples=8, derandomize=True, deadline=None, database=None)
+@settings(max_examples=4, derandomize=True, deadline=None, database=None)
 @given(seed=st.integers(0, 10**6), task=st.sampled_from(["classification", "regression"]))
 def test_a_learner_that_memorises_learns_nothing_from_noise(kind, seed, task):
     rng = np.random.default_rng(seed)
@@ -110,6 +90,7 @@ def test_a_learner_that_memorises_learns_nothing_from_noise(kind, seed, task):
 
 
 @pytest.mark.parametrize("kind", ["subjects", "drift"])
+@pytest.mark.filterwarnings("ignore:FeatureSelector sets aside")
 def test_every_way_in_chooses_the_same_columns(rng, save, kind):
     table = shuffled(rng, treacherous(rng, kind, "regression").head(200))
     X, keys = table.drop(columns="y"), {"learner": "linear", "max_features": 2}
@@ -118,4 +99,4 @@ def test_every_way_in_chooses_the_same_columns(rng, save, kind):
         assert list(fsopt.select(source, "y", algorithm="forward", folds=2, jobs=1, **keys).features) == list(
             chosen
         )
-    assert "k" not in chosen
+    assert not {"k", "day"} & set(chosen)

@@ -40,9 +40,14 @@ def test_a_subjects_own_measures_stay_features(roles, rng):
     table, who = visits(rng, 60, 6)
     table = table.assign(age=rng.integers(20, 80, 60)[who], income=rng.integers(10**5, size=60)[who])
     assert roles(table.assign(code=who)).ignored == ("code",)
-    data = roles(table.drop(columns="income").assign(weight=rng.normal(70, 9, 60)[who]))
-    assert same_parts(data.groups, who)
-    assert not data.ignored
+    assert not roles(table.drop(columns="income").assign(weight=rng.normal(70, 9, 60)[who])).ignored
+
+
+def test_a_named_subject_wins_over_a_measurement_that_repeats(roles, rng):
+    table, who = visits(rng, 40, 12, "regression")
+    table = table.assign(**{"subject#": who}, minutes=rng.permutation(9000)[np.arange(480) // 3])
+    data = roles(table.assign(y=table["y"] + rng.normal(size=160).repeat(3) / 20))
+    assert (data.split, data.split_by, data.ignored) == ("groups", ("subject#",), ("subject#",))
 
 
 def test_a_crossed_identifier_does_not_make_one_giant_group(roles, rng):
@@ -53,7 +58,7 @@ def test_a_crossed_identifier_does_not_make_one_giant_group(roles, rng):
         ]
     )
     assert same_parts(data.groups, who)
-    assert data.ignored == ("doctor_id", "patient_id")
+    assert data.ignored == ("patient_id",)
 
 
 def test_of_nested_identifiers_the_outer_one_groups(roles, rng):
@@ -74,12 +79,12 @@ def test_an_identifier_with_gaps_still_groups_the_other_rows(roles, rng):
     )
 
 
-@pytest.mark.parametrize("key", ["ignore", "include", "categorical"])
+@pytest.mark.parametrize("key", ["include", "categorical"])
 def test_the_user_can_decline_an_identifier(roles, rng, key):
     table, who = visits(rng, 60, 6)
     data = roles(table.assign(code=who), **{key: ["code"]})
     assert data.groups is None
-    assert ("code" in data.names) == (key != "ignore")
+    assert "code" in data.names
 
 
 def real_features(rng, n=600):
@@ -108,7 +113,7 @@ def test_equal_rows_are_one_group_whatever_their_row_numbers(roles, rng):
     table = people(rng, 100).assign(income=rng.integers(10**5, size=100)).iloc[rows].assign(id=range(300))
     data = roles(table)
     assert (data.groups.tolist(), data.ignored) == (rows.tolist(), ("id",))
-    assert any("200 rows repeat" in note for note in data.notes)
+    assert any("200 of the rows repeat" in note for note in data.notes)
     assert roles(table.drop(columns="income"), duplicates="split").groups is None
 
 
@@ -130,16 +135,50 @@ def test_copies_that_differ_in_a_stamp(roles, rng, task, stamps, width):
         people(rng, 150, task, width).round(1).iloc[rows].assign(**{name: values[name] for name in stamps})
     )
     data = roles(table)
-    assert (data.groups.tolist(), data.ignored) == (rows.tolist(), ())
-    assert f"but for {stamps[0]!r}" in data.notes[0]
+    assert (data.groups[:150] == data.groups[150:]).all() and len(set(data.groups)) > 130
+    assert not data.ignored and "nearly repeat" in data.notes[0]
 
 
 def test_rows_that_are_equal_by_chance_are_unrelated_unless_asked(roles, rng):
-    opinion = rng.random((400, 1)) < 0.5
-    for answers in (rng.integers(2, size=(400, 4)), opinion ^ (rng.random((400, 16)) < 0.12)):
-        table = pd.DataFrame(answers.astype(int)).add_prefix("q").assign(y=opinion[:, 0])
-        assert roles(table).groups is None
-        assert same_parts(roles(table, duplicates="together").groups, [row.tobytes() for row in answers])
+    answers = rng.integers(2, size=(400, 8))
+    table = pd.DataFrame(answers).add_prefix("q").assign(y=answers.sum(axis=1) > 4)
+    assert roles(table).groups is None
+    assert same_parts(roles(table, duplicates="together").groups, [row.tobytes() for row in answers])
+
+
+def test_duplicates_in_a_survey_are_found_among_rows_that_are_equal_by_chance(roles, rng):
+    table = pd.DataFrame(rng.integers(4, size=(600, 6))).add_prefix("q").assign(y=rng.integers(2, size=600))
+    assert roles(table.iloc[rng.permutation(np.r_[0:600, 0:300])]).split == "groups"
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize(("originals", "copies"), [(150, 2), (15, 70)])
+def test_jittered_copies_stay_together(roles, rng, task, originals, copies):
+    rows = rng.permutation(np.arange(originals).repeat(copies))
+    table = people(rng, originals, task, width=12).iloc[rows]
+    table.iloc[:, :12] += rng.normal(size=(len(rows), 12)) / 20
+    assert same_parts(roles(table).groups, rows)
+    assert roles(table, duplicates="split").groups is None
+
+
+def test_tight_classes_are_no_duplicates(roles, rng):
+    y = rng.permutation(np.arange(120) % 12)
+    assert (
+        roles((noise(rng, 120) / 50 + rng.normal(size=(12, 5))[y]).assign(y=y), task="classification").groups
+        is None
+    )
+
+
+@pytest.mark.parametrize("width", [4, 40])
+def test_rows_that_were_interpolated_stop_and_name_the_cause(roles, rng, width):
+    table = noise(rng, 240, width).assign(y=np.where(np.arange(240) < 40, "rare", "common"))
+    rare, ends = table.iloc[:40, :width].to_numpy(), rng.integers(40, size=160)
+    nearest = np.square(rare[:, None] - rare).sum(axis=2).argsort(axis=1)[ends, rng.integers(1, 6, 160)]
+    made = rare[ends] + rng.random((160, 1)) * (rare[nearest] - rare[ends])
+    table = pd.concat([table, pd.DataFrame(made, columns=table.columns[:width]).assign(y="rare")])
+    with pytest.raises(InputError, match=r"class rare .* oversampled.*`duplicates: split`"):
+        roles(table)
+    assert roles(table, duplicates="split").n_rows == 400
 
 
 @pytest.mark.parametrize("key", ["group", "time"])

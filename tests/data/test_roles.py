@@ -57,6 +57,8 @@ def test_tasks(read):
     assert read(table(a=A, y=B)).y.tolist() == B.tolist()
     assert read(table(a=A, y=rng.integers(1000, size=N))).task == "regression"
     assert read(table(a=A, y=THREE), task="regression").classes is None
+    marks = read(table(a=np.resize(A, 300) + rng.random(300), y=rng.normal(11, 3, 300).clip(0, 20).round()))
+    assert marks.task == "regression" and "`task: classification`" in marks.notes[0]
     doubtful = table(a=A, y=np.arange(N) % 15)
     with pytest.raises(InputError, match="`task: classification` or `task: regression`"):
         read(doubtful)
@@ -120,7 +122,7 @@ def test_unlabelled_rows_constant_columns_and_tiny_classes_work_with_a_note(read
 LEAKS = {
     "n": np.arange(1, N + 1),
     "gaps": np.sort(rng.choice(90, N, replace=False)),
-    "shuffled": rng.permutation(N),
+    "Unnamed: 0": rng.permutation(N),
     "customerID": rng.choice(10**6, N),
     "patient_id": np.arange(N) // 2,
     "name": [f"C{i}" for i in range(N)],
@@ -150,7 +152,13 @@ def test_strong_and_whole_features_stay(read):
     columns = {"apart": A + 20 * (SORTED == "yes"), "paid": rng.choice(10**6, N), "shop_id": THREE}
     dataset = read(table(**columns, strong=[*SORTED[:-4], *["no"] * 4], y=SORTED))
     assert dataset.n_features == 4
-    assert "alone gives every row's class: apart" in dataset.notes[0]
+
+
+def test_ranks_and_a_column_of_many_categories_are_features(read):
+    generator, n = np.random.default_rng(1), 5000
+    rank, model = generator.permutation(n) + 1, generator.integers(1200, size=n)
+    y = rank / n + generator.normal(size=1200)[model] + generator.normal(size=n)
+    assert read(table(rank=rank, model=[f"M{k}" for k in model], y=y)).names == ["rank", "model"]
 
 
 def test_an_identifier_that_repeats_keeps_its_rows_together(read):

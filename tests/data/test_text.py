@@ -117,6 +117,15 @@ def test_one_western_word(read, word):
     assert word in read(f"city,amount,class\n{rows}".encode("cp1252")).features[0].categories
 
 
+@pytest.mark.parametrize(
+    ("encoding", "labels"),
+    [("cp1252", ["Fréjus", "Sète", "Mâcon"]), ("gbk", ["合格", "不合格"]), ("cp932", ["はい", "いいえ"])],
+)
+def test_a_few_labels_that_repeat_among_numbers(read, rng, encoding, labels):
+    rows = "".join(f"{rng.normal():.3f},{rng.normal():.3f},{rng.choice(labels)}\n" for _ in range(200))
+    assert set(read(f"a,b,y\n{rows}".encode(encoding)).classes) == set(labels)
+
+
 def test_encoding_setting_wins(read):
     content = CLEAN.replace("ü", "u").replace("ö", "o").replace("height", "año").encode("cp850")
     assert read(content, encoding="cp850").names[0] == "año"
@@ -192,7 +201,7 @@ def test_two_headers(read):
         (CLEAN.replace("870", "8,70"), "row 4 has 5 cells"),
         (CLEAN + "1.5,20", "row 10 has 2 cells"),
         (CLEAN.replace("870,Köln,no", '870,Köln,"no'), "row 4: a quote is unclosed"),
-        (CLEAN.replace("1234.5", "lots"), "row 2, column 'income': 'lots' is not a number"),
+        (CLEAN.replace("1234.5", "12kg"), "row 2, column 'income': '12kg' is not a number"),
         ("Title\n\n" + CLEAN.replace("870", "87O"), "row 6, column 'income': '87O'"),
         (CLEAN.replace("870", "inf"), "row 4, column 'income': the value is infinity"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "is not text"),

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from io import BytesIO
 from itertools import chain, islice
 from pathlib import Path
 
@@ -29,10 +30,7 @@ SEPARATORS = "\t;|,"  # on a tie the earlier wins, as commas also turn up inside
 def read_text(path: Path, place: str, options: ReadOptions, expected: Collection[str]) -> RawTable:
     with path.open("rb") as raw:
         n_lines = max((lines for _, lines in checked_blocks(place, raw)), default=0)
-    encoding = (
-        options.encoding
-        or (chardet.detect(path.read_bytes(), max_bytes=MAX_BYTES, include_encodings=ENCODINGS)["encoding"])
-    )
+    encoding = options.encoding or _detect_encoding(path.read_bytes())
     if encoding is None:
         raise InputError(f"{place} is not text, Excel, Parquet or MATLAB. Save it as CSV, or set `encoding`.")
     try:
@@ -53,6 +51,15 @@ def read_text(path: Path, place: str, options: ReadOptions, expected: Collection
     if not options.encoding and not encoding.lower().startswith(("ascii", "utf")):
         table.notes.append(f"The text was read as {encoding}; if names look wrong, set `encoding`.")
     return table
+
+
+def _detect_encoding(content: bytes) -> str | None:
+    # chardet is misled by words that repeat among numbers, so it gets each cell of text once.
+    if not content.isascii() and b"\0" not in content:
+        lines = (line for i, line in enumerate(BytesIO(content)) if i < 10 or not line.isascii())
+        cells = dict.fromkeys(cell for line in lines for cell in re.split(rb"[,;\t\r\n]", line))
+        content = b",".join(filter(re.compile(rb"[A-Za-z\x80-\xff]").search, cells))
+    return chardet.detect(content, max_bytes=MAX_BYTES, include_encodings=ENCODINGS)["encoding"]
 
 
 def _read_head(lines: Iterator[str]) -> list[str]:

@@ -1,30 +1,32 @@
-"""Decide which columns are features, which rows stay together, and whether the rows are in time order.
+"""Decide which columns are features, and how the rows are split: by group, by time, in blocks or shuffled.
 
 Every table comes through `assign_roles`, from a file or from memory.
 """
 
-import itertools
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from fsopt.data.columns import read_column, read_ordered_column, resolve_case
+from fsopt.data.columns import merge_spellings, read_column
 from fsopt.data.dataset import Dataset
-from fsopt.data.roles.copies import equal_rows, find_copies
-from fsopt.data.roles.drift import find_drift
+from fsopt.data.roles.blocks import N_BLOCKS, cut_blocks, scores_by_split
+from fsopt.data.roles.duplicates import equal_rows, exceed_chance, first_rows, merge_groups, near_duplicates
 from fsopt.data.roles.identifiers import find_identifiers
-from fsopt.data.roles.leaks import placeholders, separates, target_copies
-from fsopt.data.roles.subjects import LARGEST_GROUP, adds_to, find_subjects, is_label
+from fsopt.data.roles.leaks import target_copies
+from fsopt.data.roles.names import SUBJECT
+from fsopt.data.roles.statistics import MAX_GROUP_SHARE, is_sorted
+from fsopt.data.roles.subjects import find_subjects
+from fsopt.data.roles.time_order import find_time
 from fsopt.data.table import RawTable, format_list
 from fsopt.errors import InputError
 
 Duplicates = Literal["together", "split"]
 
-_REPEATS = "looks like an identifier that repeats"
+_MIN_ROWS = 30  # in fewer, neither near duplicates nor blocks can be told from chance
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,8 @@ class RoleOptions:
     index: frozenset[str] = frozenset()  # no features, though they may group or order the rows
     duplicates: Duplicates | None = None
     no_time: bool = False  # `time: none`
-    fixed_splits: bool = False  # the splits are given or published, so no groups or times are inferred
-    passed_as_features: bool = (
-        False  # the columns were passed as features, so a doubt about one is only named
-    )
+    fixed_splits: bool = False  # the splits are given or published, so none are inferred
+    passed_as_features: bool = False  # by the caller, so a copy of the target is only reported
     first_column_unnamed: bool = False  # the first feature is the file's first column, and has no name
 
 
@@ -48,274 +48,176 @@ def is_time_disabled(table: RawTable, time: object) -> bool:
     return isinstance(time, str) and time.lower() == "none" and time not in table.names
 
 
-def role_values(table: RawTable, i: int | None, key: str, rows: np.ndarray) -> np.ndarray | None:
-    """The masked rows of column `i`, if one is given as `group`, `time` or `weight`."""
-    if i is None:
-        return None
-    column = read_column(table, i, "categorical") if key == "group" else read_ordered_column(table, i)
-    name, kind = column.feature.name, column.feature.kind
-    if key == "time" and kind == "categorical":
-        raise InputError(
-            f"{table.place}: `time` needs dates or numbers, but {name!r} holds "
-            f"{format_list(column.feature.categories, 3)}."
-        )
-    if key == "weight" and kind != "numeric":
+def role_values(table: RawTable, i: int, key: str, rows: np.ndarray) -> np.ndarray:
+    """The masked rows of column `i`, which is given as `group`, `time` or `weight`."""
+    column = read_column(table, i, "categorical" if key == "group" else None)
+    if key != "group" and column.feature.kind == "categorical":
+        with suppress(InputError):  # zero-padded values such as 0007 are numbers here
+            column = read_column(table, i, "numeric")
+    name, kind, values = column.feature.name, column.feature.kind, column.values[rows]
+    if (key, kind) in (("time", "categorical"), ("weight", "categorical"), ("weight", "date")):
+        needed = "dates or numbers" if key == "time" else "numbers"
         held = format_list(column.feature.categories, 3) or "dates"
-        raise InputError(f"{table.place}: `weight` needs numbers, but {name!r} holds {held}.")
+        raise InputError(f"{table.place}: `{key}` needs {needed}, but {name!r} holds {held}.")
     if (absent := np.isnan(column.values) & rows).any():
         row = int(absent.argmax())
         raise InputError(
             f"{table.cell_place(row, i)} is empty, but `{key}` needs a value in every row. "
             f"Fill it in, or leave the row out (in a file, `skip_rows: [{table.row_numbers[row]}]`)."
         )
-    if key == "group":
-        return resolve_case(table, column, [], labels=True).values[rows]
-    if key == "weight":
-        if (negative := (column.values < 0) & rows).any():
-            row = int(negative.argmax())
-            raise InputError(
-                f"{table.cell_place(row, i)} is {column.values[row]:g}, but a weight must be 0 or more."
-            )
-        if not column.values[rows].any():
-            raise InputError(f"{table.place}: every weight in {name!r} is zero, so no row would count.")
-        weights = column.values[rows]
-        return weights / weights.mean()  # a learner's penalty would otherwise depend on their unit
-    return column.values[rows]
+    if key != "weight":
+        return merge_spellings(table, column, [], labels=True).values[rows]
+    if values.min() < 0:
+        place = table.cell_place(np.flatnonzero(rows)[values.argmin()], i)
+        raise InputError(f"{place} is {values.min():g}, but a weight must be 0 or more.")
+    if not values.any():
+        raise InputError(f"{table.place}: every weight in {name!r} is zero, so no row would count.")
+    return values / values.mean()  # a learner's penalty would otherwise depend on their unit
 
 
-def assign_roles(data: Dataset, wishes: RoleOptions, place: str) -> Dataset:
-    """The dataset without the columns that would flatter a model, and with its groups, times and notes."""
-    roles = _Roles(data, wishes, place)
-    roles.leave_out_empty_columns()
-    counters = find_identifiers(data, wishes.first_column_unnamed)
-    counters |= {j: "is the table's index" for j, name in enumerate(data.names) if name in wishes.index}
-    copies = target_copies(data)
-    spoilers = [j for j in copies if j not in counters]
-    roles.group_copies(without=[*counters, *copies])
-    roles.group_subjects(without=spoilers)
-    # A counter, or a date with which the target only grows, may be time. So these are left out last.
-    roles.order_in_time(without=[j for j in spoilers if data.features[j].kind != "date"])
-    for j, reason in counters.items():
-        if j != roles.quantity or data.names[j] in wishes.index:
-            roles.leave_out(j, reason, asked=roles.asked(j))
-    for j, reason in copies.items():
-        if j in spoilers or j == roles.quantity:
-            roles.settle_copy(j, reason)
-    return roles.result()
+def assign_roles(data: Dataset, options: RoleOptions, place: str) -> Dataset:
+    """The dataset without identifiers and copies of the target, and with its groups, times and notes."""
+    roles = _Roles(data, options, place)
+    identifiers = find_identifiers(data, options.first_column_unnamed, options.passed_as_features)
+    identifiers |= {j: "is the table's index" for j, name in enumerate(data.names) if name in options.index}
+    copies = {j: reason for j, reason in target_copies(data).items() if j not in identifiers}
+    not_copies = roles.keep & ~np.isin(np.arange(data.n_features), list(copies))
+    measurements = not_copies & ~np.isin(np.arange(data.n_features), list(identifiers))
+
+    roles.group_duplicates(measurements)
+    roles.group_subjects(not_copies)
+    if not (options.fixed_splits or options.no_time or data.times is not None):
+        dates = np.array([feature.kind == "date" for feature in data.features])
+        roles.order_in_time(not_copies | dates)  # a target that only grows makes its date look like a copy
+    for j, reason in (identifiers | copies).items():
+        roles.leave_out(j, reason, is_copy=j in copies)
+    roles.drop_columns()
+    if not (options.fixed_splits or roles.has_subjects or roles.data.times is not None):
+        roles.measure_leakage(measurements[roles.keep])
+    # Numbered as they first appear, groups give the same folds however they were spelt.
+    groups = None if roles.data.groups is None else pd.factorize(roles.data.groups)[0].astype(np.int64)
+    return replace(roles.data, groups=groups, notes=tuple(roles.notes))
 
 
-@dataclass
 class _Roles:
     """The decisions so far."""
 
-    data: Dataset  # with every column, and the groups and times as they stand
-    wishes: RoleOptions
-    place: str
-    notes: list[str] = field(default_factory=list)
-    leaks: list[str] = field(default_factory=list)
-    subjects_grouped: bool = False
-    quantity: int | None = (
-        None  # a column that the target follows, and that stays though it may count the rows
-    )
+    def __init__(self, data: Dataset, options: RoleOptions, place: str) -> None:
+        self.data, self.options, self.place, self.notes = data, options, place, list(data.notes)
+        self.has_subjects = data.groups is not None
+        self.originals = np.arange(data.n_rows)  # the rows that duplicate no earlier one
+        self.requested = np.isin(data.names, list(options.include | options.categorical))
+        self.keep = ~np.isnan(np.fmax.reduce(data.X)) | np.isin(data.names, list(options.include))
+        if not self.keep.all():
+            self.notes.append(f"Empty columns are left out: {format_list(compress(data.names, ~self.keep))}.")
 
-    def __post_init__(self) -> None:
-        self.keep = np.ones(self.data.n_features, dtype=bool)
-        self.group_given = self.data.groups is not None
-        self.related = self.data.groups  # all rows known to belong together, even if they are to be split
-
-    def asked(self, j: int) -> bool:
-        """Whether the user has made column `j` a feature."""
-        return self.data.names[j] in self.wishes.include or self.data.names[j] in self.wishes.categorical
-
-    def features(self, without: list[int]) -> np.ndarray:
-        """The mask of the columns that are still features, but for those at `without`."""
-        mask = self.keep.copy()
-        mask[without] = False
-        return mask
-
-    def leave_out(self, j: int, reason: str, *, asked: bool) -> None:
-        """Leave a column out and say why, unless the user `asked` for it."""
+    def leave_out(self, j: int, reason: str, *, is_copy: bool = False) -> None:
+        """Leave a column out and say why, unless the user wants it. A copy that stays is a leak."""
+        if not self.keep[j]:
+            return
         name = self.data.names[j]
-        if self.keep[j]:
-            outcome = "kept as you asked" if asked else f"left out; `include: [{name!r}]` keeps it"
-            self.notes.append(f"{name!r} {reason}, and is {outcome}.")
-            self.keep[j] = asked
-
-    def settle_copy(self, j: int, reason: str) -> None:
-        """Leave out a copy of the target, or else name it as a leak."""
-        name = self.data.names[j]
-        if self.wishes.passed_as_features and self.keep[j]:
+        if name in self.options.include or (self.requested[j] and not is_copy):
+            self.notes.append(f"{name!r} {reason}, and is kept as you asked.")
+        elif is_copy and self.options.passed_as_features:
             self.notes.append(f"{name!r} {reason}; `ignore: [{name!r}]` leaves it out.")
         else:
-            self.leave_out(j, reason, asked=name in self.wishes.include)
-        if self.keep[j]:
-            self.leaks.append(name)
+            self.notes.append(f"{name!r} {reason}, and is left out; `include: [{name!r}]` keeps it.")
+            self.keep[j] = False
+        if is_copy and self.keep[j]:
+            self.data = replace(self.data, leaks=(*self.data.leaks, name))
 
-    def leave_out_empty_columns(self) -> None:
-        self.keep = ~np.isnan(np.fmax.reduce(self.data.X))
-        self.keep |= np.array([name in self.wishes.include for name in self.data.names], dtype=bool)
-        if not self.keep.all():
-            names = (self.data.names[j] for j in np.flatnonzero(~self.keep))
-            self.notes.append(f"Empty columns are left out: {format_list(names)}.")
+    def drop_columns(self) -> None:
+        data = self.data
+        if not self.keep.any():
+            raise InputError(" ".join([f"{self.place} has no column left to select from.", *self.notes]))
+        if aside := tuple(compress(data.names, ~self.keep)):
+            X = data.X.compress(self.keep, axis=1)  # copies once, in the row-major order that learners need
+            self.data = data = replace(
+                data, X=X, features=tuple(compress(data.features, self.keep)), set_aside=aside
+            )
+        if constant := format_list(compress(data.names, ~(np.fmin.reduce(data.X) < np.fmax.reduce(data.X)))):
+            self.notes.append(f"Constant columns, which cannot help: {constant}.")
+        if data.classes is not None and (tiny := format_list(data.classes[np.bincount(data.y) < 5])):
+            self.notes.append(f"Classes of fewer than 5 rows are kept, but some folds lack them: {tiny}.")
 
-    def group_copies(self, without: list[int]) -> None:
-        """Keep rows together that are equal in the features, those at `without` apart."""
-        always, compared = self.wishes.duplicates == "together", self.features(without)
-        if not compared.any():
+    def group_duplicates(self, columns: np.ndarray) -> None:
+        """Group the rows that are equal in the masked columns, unless chance explains them."""
+        first, always = equal_rows(self.data, columns), self.options.duplicates == "together"
+        if (first != self.originals).any() and (always or exceed_chance(self.data, columns, first)):
+            self.originals = np.unique(first)
+            if always or not (self.options.duplicates or self.options.fixed_splits):
+                self._keep_together(first, "repeat an earlier one")
+
+    def group_subjects(self, columns: np.ndarray) -> None:
+        """Group the rows of each subject, and leave out the columns that name them."""
+        for j in find_subjects(self._distinct_rows(), columns, group_given=self.has_subjects):
+            name, groups = self.data.names[j], merge_groups(self.data.groups, self.data.X[:, j])
+            if not (self.requested[j] or self.options.fixed_splits) and _is_balanced(groups):
+                self.data = replace(self.data, groups=groups, split_by=(*self.data.split_by, name))
+                self.keep[j], self.has_subjects = False, True
+                self.notes.append(
+                    f"{name!r} looks like an identifier that repeats, so it is the `group`: rows that share "
+                    f"a value stay on one side of each split. `include: [{name!r}]` makes it a feature."
+                )
+            elif SUBJECT.fullmatch(name) or not self.has_subjects:  # a doctor across patients is a feature
+                self.leave_out(j, "looks like an identifier that repeats")
+                self.has_subjects = True
+
+    def order_in_time(self, columns: np.ndarray) -> None:
+        """Make one of the masked columns the time, if the target is autocorrelated along it."""
+        if (j := find_time(self.data, columns & self.keep & ~self.requested)) is None:
             return
-        copies = find_copies(self.data, compared) or (equal_rows(self.data, compared) if always else None)
-        if copies is None or not copies.count:
-            return
-        self.related = groups = _joined(self.data.groups, copies.groups)
-        if self.wishes.duplicates == "split" or (self.wishes.fixed_splits and not always):
-            return
-        found = (
-            f"{copies.count:,} rows repeat an earlier one" if copies.count > 1 else "1 row repeats another"
+        name, times = self.data.names[j], pd.Series(self.data.X[:, j], copy=True)
+        if times.hasnans and not is_sorted(times.to_numpy()):
+            raise InputError(
+                f"{self.place}: the target is autocorrelated along {name!r}, so the rows should be scored in "
+                f"time order, but it is empty in {times.isna().sum():,} of them. Fill them in or remove "
+                "them, or set `time: none`."
+            )
+        split_by, self.keep[j] = (name, *self.data.split_by), False
+        self.data = replace(self.data, times=times.ffill().bfill().to_numpy(), split_by=split_by)
+        self.notes.append(
+            f"The target is autocorrelated along {name!r}, so it is the `time`: each row is scored by a "
+            "model of earlier rows. `time: none` shuffles them, which is optimistic if you will forecast."
         )
-        found += f" but for {format_list(map(repr, copies.stamps))}" if copies.stamps else ""
+
+    def measure_leakage(self, columns: np.ndarray) -> None:
+        """With no subjects and no time, look for near duplicates, and then try blocks of consecutive rows."""
+        if (data := self._distinct_rows()).n_rows < _MIN_ROWS:
+            return
+        if self.options.duplicates != "split" and (clusters := near_duplicates(data, columns)) is not None:
+            labels = np.full(self.data.n_rows, np.nan)
+            labels[self.originals] = clusters
+            if _is_balanced(merge_groups(self.data.groups, labels)):
+                self._keep_together(labels, "nearly repeat an earlier one")
+                if (
+                    np.mean(np.bincount(clusters)[clusters] > 1) > 0.9
+                ):  # they explain any likeness of neighbours
+                    return
+        if not self.options.no_time and (scores := scores_by_split(data)):
+            self.data = replace(self.data, groups=cut_blocks(self.data, N_BLOCKS), blocks=True)
+            self.notes.append(
+                f"Neighbouring rows give each other away: a quick model scores {scores[0]:.2f} on shuffled "
+                f"rows, but {scores[1]:.2f} on blocks of consecutive rows. So {N_BLOCKS} such blocks are the "
+                "folds. If a column says why, name it as `group` or `time`; `time: none` shuffles the rows."
+            )
+
+    def _keep_together(self, labels: np.ndarray, what: str) -> None:
+        count = np.count_nonzero(first_rows(labels) != np.arange(len(labels)))
+        self.data = replace(self.data, groups=(groups := merge_groups(self.data.groups, labels)))
         if not groups.any():
             raise InputError(
-                f"{self.place}: {found}. Kept together, they tie all rows into one group, which cannot be "
-                "split. Remove the copies, or set `duplicates: split`."
+                f"{self.place}: {count:,} rows {what}. Kept together, they join all rows into one group, "
+                "which cannot be split. Remove the duplicates, or set `duplicates: split`."
             )
-        self.data = replace(self.data, groups=groups)
         self.notes.append(
-            f"{found}, so equal rows stay on one side of each split. "
+            f"{count:,} of the rows {what}, so such rows stay on one side of each split. "
             "`duplicates: split` treats them as unrelated."
         )
 
-    def group_subjects(self, without: list[int]) -> None:
-        """Keep the rows of each subject together, and leave out the columns that only name subjects."""
-        for subject in find_subjects(self.data, self.features(without)):
-            j, related = subject.column, self.related
-            joined = _joined(related, self.data.X[:, j])
-            shown = subject.shown and (related is None or adds_to(self.data, j, related))
-            renames = self.data.categorical[j] and _same(related, joined)
-            # What is none of these is a subject's age, say, or a column in which copies agree as in all.
-            if shown or subject.named or renames:
-                label = subject.named or is_label(self.data, j)
-                if not self._group_by(j, shown=shown, label=label) and label:
-                    self.leave_out(j, _REPEATS, asked=self.asked(j))
-            if shown:
-                self.related = joined if related is None or not _lopsided(joined) else related
-
-    def _group_by(self, j: int, *, shown: bool, label: bool) -> bool:
-        """Keep the rows that share a value of column `j` together too, if that is wanted and possible."""
-        name, groups = self.data.names[j], _joined(self.data.groups, self.data.X[:, j])
-        overruled = self.asked(j) or self.wishes.fixed_splits or (self.group_given and not shown)
-        if overruled or _same(self.data.groups, groups):
-            return False
-        if (self.group_given or self.subjects_grouped) and _lopsided(groups):
-            if shown and label:
-                self.notes.append(
-                    f"Rows that share {name!r} are alike too, but cannot stay together as well: too few "
-                    f"groups would be left. The score holds only for values of {name!r} that the table has."
-                )
-            return False
-        self.data, self.keep[j], self.subjects_grouped = replace(self.data, groups=groups), not label, True
-        self.notes.append(_grouping_note(name, label=label))
-        return True
-
-    def order_in_time(self, without: list[int]) -> None:
-        """Make a date or a counter the time, if the target drifts along it."""
-        if self.data.times is not None or self.wishes.no_time or self.wishes.fixed_splits:
-            return
-        spared = {j for j in range(self.data.n_features) if not self.keep[j] or self.asked(j)} | set(without)
-        if (drift := find_drift(self.data, spared)) is None:
-            return
-        name, times = self.data.names[drift.column], self.data.X[:, drift.column].copy()
-        found = f"The target drifts with {name!r}"
-        if drift.verdict == "feature" or (drift.verdict == "open" and self.wishes.passed_as_features):
-            self.quantity = drift.column
-            self.notes.append(
-                f"{found}, which is a feature. If you will predict later rows, set `time: {name}`."
-            )
-        elif drift.verdict == "open":
-            raise InputError(
-                f"{self.place}: the target drifts with {name!r}, which could be time or a quantity such as a "
-                f"dose. Set `time: {name}` to score each row by earlier ones, `include: [{name!r}]` to "
-                "make it a feature, or `time: none` to shuffle the rows."
-            )
-        elif gaps := np.isnan(times).sum():
-            raise InputError(
-                f"{self.place}: the target drifts with {name!r}, so the rows should be scored in time order, "
-                f"but it is empty in {gaps:,} of them. Fill them in or remove them, or set `time: none`."
-            )
-        else:
-            self.data, self.keep[drift.column] = replace(self.data, times=times), False
-            self.notes.append(
-                f"{found}, so it is the `time`: each row is scored by a model of earlier rows. "
-                "`time: none` shuffles the rows, which scores too high if you will predict later ones."
-            )
-
-    def result(self) -> Dataset:
-        if not self.keep.any():
-            raise InputError(" ".join([f"{self.place} has no column left to select from.", *self.notes]))
-        data = self.data
-        if not self.keep.all():  # `compress` copies once, and row by row as the learners need it
-            features = tuple(itertools.compress(data.features, self.keep))
-            data = replace(data, X=data.X.compress(self.keep, axis=1), features=features)
-        for j, reason in placeholders(data).items():
-            if (name := data.names[j]) not in self.leaks:
-                self.leaks.append(name)
-                self.notes.append(
-                    f"{name!r} is a likely leak: {reason}. If it is filled in only once the target is known, "
-                    f"set `ignore: [{name!r}]`."
-                )
-        return replace(
-            data,
-            # Numbered as they first appear, groups give the same folds however they were spelt.
-            groups=None if data.groups is None else _joined(None, data.groups),
-            leaks=tuple(self.leaks),
-            notes=(*data.notes, *self.notes, *_remarks(data)),
-        )
+    def _distinct_rows(self) -> Dataset:
+        return self.data if len(self.originals) == self.data.n_rows else self.data.rows(self.originals)
 
 
-def _remarks(dataset: Dataset) -> list[str]:
-    """Sentences on what works, but may surprise."""
-    X, names, notes = dataset.X, np.array(dataset.names, dtype=object), []
-    if (constant := ~(np.fmin.reduce(X) < np.fmax.reduce(X))).any():
-        notes.append(f"Constant columns, which cannot help: {format_list(names[constant])}.")
-    if dataset.classes is not None and (tiny := np.bincount(dataset.y) < 5).any():
-        notes.append(
-            f"Classes of fewer than 5 rows are kept, but some folds lack them: "
-            f"{format_list(dataset.classes[tiny])}."
-        )
-    if dataset.n_classes and dataset.n_rows >= 30 and (perfect := separates(dataset)).any():
-        notes.append(
-            f"Each of these alone gives every row's class: {format_list(names[perfect])}. "
-            "If it was made from the target, or the target from it, list it under `ignore`."
-        )
-    return notes
-
-
-def _grouping_note(name: str, *, label: bool) -> str:
-    together = "rows that share a value stay on one side of each split"
-    if label:
-        return (
-            f"{name!r} {_REPEATS}, so it is the `group`: {together}. "
-            f"`ignore: [{name!r}]` stops that, and `include: [{name!r}]` makes it a feature."
-        )
-    return (
-        f"{name!r} tells subjects apart, so {together}. It stays a feature; `include: [{name!r}]` stops that."
-    )
-
-
-def _same(groups: np.ndarray | None, joined: np.ndarray) -> bool:
-    """Whether joining has left the groups as they were."""
-    return groups is not None and len(pd.unique(groups)) == joined.max() + 1
-
-
-def _lopsided(groups: np.ndarray) -> bool:
-    return bool(np.bincount(groups).max() > LARGEST_GROUP * len(groups))
-
-
-def _joined(groups: np.ndarray | None, values: np.ndarray) -> np.ndarray:
-    """The smallest groups that split no group and no value, numbered as they appear. NaN joins nothing."""
-    codes = pd.factorize(values)[0].astype(np.int64)
-    codes = np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
-    if groups is not None:
-        groups, n = pd.factorize(groups)[0], len(codes)
-        links = coo_array((np.ones(n, dtype=bool), (groups, n + codes)), shape=(3 * n, 3 * n))
-        codes = connected_components(links, directed=False)[1][groups]
-    return pd.factorize(codes)[0].astype(np.int64)
+def _is_balanced(groups: np.ndarray) -> bool:
+    return bool(np.bincount(groups).max() <= MAX_GROUP_SHARE * len(groups))

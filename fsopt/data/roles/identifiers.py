@@ -3,55 +3,62 @@
 import numpy as np
 
 from fsopt.data.dataset import Dataset
-from fsopt.data.roles.names import names_identifier, names_row
-from fsopt.data.roles.pairs import SAMPLE, follows_size, is_sorted, sorts_target, spread_rows
+from fsopt.data.roles.names import ROW_NUMBER, names_identifier
+from fsopt.data.roles.statistics import (
+    detrend,
+    has_trend,
+    is_sorted,
+    pair_correlation,
+    subsample,
+    target_matrix,
+)
 
-MAX_CATEGORIES = 1000
+MOSTLY_DISTINCT = 0.9  # distinct values per row
 
 
-def find_identifiers(dataset: Dataset, nameless_first: bool = False) -> dict[int, str]:
-    """The features that tell most rows apart and measure nothing, each with the reason."""
-    if dataset.n_rows < 5:
+def find_identifiers(data: Dataset, first_is_unnamed: bool, passed_as_features: bool) -> dict[int, str]:
+    """The positions of the identifiers, each with the reason."""
+    if data.n_rows < 5:
         return {}
-    sample = np.sort(dataset.X[spread_rows(dataset.n_rows, SAMPLE)], axis=0)
-    distinct = (np.diff(sample, axis=0) > 0).sum(axis=0) + 1
-    varied = ~(sample % 1 > 0).any(axis=0) & (distinct >= 0.9 * (~np.isnan(sample)).sum(axis=0))
-    reasons = {
-        j: _text_identifies(dataset, j) or _number_identifies(dataset, j, nameless_first and j == 0)
-        for j in np.flatnonzero(varied | dataset.categorical).tolist()
-    }
-    return {j: reason for j, reason in reasons.items() if reason}
+    sample = np.sort(data.X[subsample(data.n_rows, 2000)], axis=0)
+    distinct, present = (np.diff(sample, axis=0) > 0).sum(axis=0) + 1, (~np.isnan(sample)).sum(axis=0)
+    unique_integers = ~(sample % 1 > 0).any(axis=0) & (distinct >= np.maximum(5, MOSTLY_DISTINCT * present))
+    reasons = {}
+    for j in np.flatnonzero(unique_integers | data.categorical).tolist():
+        feature, values = data.features[j], data.X[:, j]
+        if feature.kind == "categorical":
+            texts = len(feature.categories)
+            if texts == data.n_rows or texts > max(20, (~np.isnan(values)).sum() / 2):
+                reasons[j] = f"has {texts:,} different texts in {data.n_rows:,} rows, like an identifier"
+        elif (
+            feature.kind == "numeric"
+            and len(np.unique(values)) >= MOSTLY_DISTINCT * (~np.isnan(values)).sum()
+        ):
+            unnamed = first_is_unnamed and j == 0
+            if _numbers_rows(
+                data, values, unnamed or bool(ROW_NUMBER.fullmatch(feature.name)), passed_as_features
+            ):
+                reasons[j] = "numbers the rows"
+            elif names_identifier(feature.name) or (unnamed and np.nanmin(values) > 9999):
+                reasons[j] = "looks like an identifier"
+    return reasons
 
 
-def _text_identifies(dataset: Dataset, j: int) -> str | None:
-    distinct, n = len(dataset.features[j].categories), dataset.n_rows
-    if distinct == n or (distinct > 20 and distinct > (~np.isnan(dataset.X[:, j])).sum() / 2):
-        return f"has {distinct:,} different texts in {n:,} rows, like an identifier"
-    return f"has more than {MAX_CATEGORIES:,} categories" if distinct > MAX_CATEGORIES else None
-
-
-def _number_identifies(dataset: Dataset, j: int, nameless: bool) -> str | None:
-    name, column = dataset.names[j], dataset.X[:, j]
-    values = column[~np.isnan(column)]
-    distinct = len(np.unique(values))
-    if dataset.features[j].kind == "date" or distinct < max(5, 0.9 * len(values)):
-        return None
-    if distinct == dataset.n_rows and not dataset.categorical[j] and _counts_rows(dataset, values, name):
-        return "numbers the rows"
-    if names_identifier(name) or (nameless and values.min() > 9999):
-        return "looks like an identifier"
-    return "looks like an identifier" if names_row(name) and not follows_size(dataset, column) else None
-
-
-def _counts_rows(dataset: Dataset, values: np.ndarray, name: str) -> bool:
-    """Whether distinct whole numbers count the rows: in order, with some rows deleted, or shuffled."""
-    n, in_order = len(values), is_sorted(values)
-    dense = np.ptp(values) < (2 * n if in_order and n >= 20 else n) and (in_order or n >= 20)
-    if not (dense or in_order):
+def _numbers_rows(data: Dataset, values: np.ndarray, named: bool, passed_as_features: bool) -> bool:
+    """Whether distinct integers are row numbers, not ranks or a measurement that the table is sorted by."""
+    n, in_order = data.n_rows, is_sorted(values)
+    dense = np.ptp(values) < (2 * n if n >= 20 else n)  # some rows may have been deleted
+    if not (dense or (in_order and n >= 20)) or len(np.unique(values)) < n:
         return False
-    if names_row(name) or (dense and values.min() <= 1):
+    class_changes = np.count_nonzero(np.diff(data.y[np.argsort(values)]))
+    if n >= 20 and class_changes < 2 * data.n_classes:  # numbered class by class
         return True
-    # What is left may be a quantity that the table was sorted by, or ages one year apart.
-    if sorts_target(dataset, np.argsort(values)):
-        return bool(dense or dataset.n_classes)
-    return bool(dense and not follows_size(dataset, values))
+    from_start = dense and values.min() < 10
+    if not in_order:
+        return named and from_start
+    target, rows = target_matrix(data), np.arange(n)
+    if from_start:  # a caller may pass 0, 1, 2 as an argument, of which the target is then a smooth function
+        wanders = pair_correlation(detrend(target, values, degree=5), rows[:-1], rows[1:]).any()
+        if named or wanders or data.n_classes or not passed_as_features:
+            return True
+    return not has_trend(target, values)

@@ -1,39 +1,28 @@
-"""What a column's name suggests. A name only settles what the column's values leave open."""
+"""Column names that suggest a subject, an identifier, a row number or a time."""
 
 import re
 
-_NUMBERED = r"[\W_]*(id|no\.?|nr\.?|num|number|nummer|#)"
-_SUBJECT = re.compile(
-    rf"(patient|subject|subj|participant|person|customer|user|client|employee|student)({_NUMBERED})?|mrn"
-    rf"|(account|member|order|invoice|record|serial|kunden|patienten){_NUMBERED}",
-    re.IGNORECASE,
-)
-_ID = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*)|.*[a-z](Id|ID)|.*编号")
-_ROW = re.compile(
-    r"index|idx|row|row.?(num(ber)?|no|names?)|unnamed: ?\d+|no\.?|nr\.?|#|.*序号", re.IGNORECASE
-)
+_NUMBER = r"[\W_]*(id|no|nr|num|number|nummer|#)\.?"
+_PEOPLE = "patient|subject|subj|participant|respondent|speaker|person|customer|user|client|employee|student"
 _CALENDAR = "date|timestamp|datetime|day|week|month|quarter|year|period"
-_TIME = re.compile(
-    rf"((?!.*(\b|_)per[\W_])(.*[\W_])?({_CALENDAR})|time)([\W_](no|num|number|index|id))?|t|ts|step|tick",
-    re.IGNORECASE,
+
+# Such as `patient`, `subject#` or `account_number`.
+SUBJECT = re.compile(
+    rf"(?i)({_PEOPLE})({_NUMBER})?|mrn|(account|member|order|invoice|record|serial|kunden|patienten){_NUMBER}"
 )
-
-
-def names_subject(name: str) -> bool:
-    """Such as `patient` or `account_number`."""
-    return bool(_SUBJECT.fullmatch(name))
+# Such as `shop_id` or `MouseID`.
+IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)\W*|id[\W_].*)|.*[a-z](Id|ID)|.*编号")
+# Identifiers of kinds and places, such as `region_id`, are categories.
+CATEGORY = re.compile(
+    rf"(?i)(type|category|class|brand|model|status|dept|department|location|area|region|city|country){_NUMBER}$"
+)
+# Such as `No.` or `index`, which may also be a gas or a price.
+ROW_NUMBER = re.compile(rf"(?i)index|idx|row({_NUMBER}|.?names?)?|unnamed: ?\d+|no\.?|nr\.?|#|.*序号")
+# Such as `week` or `order_day`, but not the rate `hours_per_week` or the duration `cooking_time`.
+TIME = re.compile(
+    rf"(?i)((?!.*(\b|_)per[\W_])(.*[\W_])?({_CALENDAR})|time)([\W_](no|num|number|index|id|step|stamp|since|elapsed))?|t|ts|step|tick"
+)
 
 
 def names_identifier(name: str) -> bool:
-    """A subject's name, or one such as `shop_id`."""
-    return names_subject(name) or bool(_ID.fullmatch(name))
-
-
-def names_row(name: str) -> bool:
-    """An identifier's name, or one such as `No.` or `index`, which may also be a gas or a price."""
-    return names_identifier(name) or bool(_ROW.fullmatch(name))
-
-
-def names_time(name: str) -> bool:
-    """Such as `week` or `order_day`, but not the rate `hours_per_week` or the duration `cooking_time`."""
-    return bool(_TIME.fullmatch(name))
+    return bool(SUBJECT.fullmatch(name) or IDENTIFIER.fullmatch(name))

@@ -1,0 +1,144 @@
+"""Find duplicate and near-duplicate rows, and rows that were made by interpolating others, as SMOTE does."""
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from fsopt.data.dataset import Dataset
+from fsopt.data.roles.statistics import Z_CRITICAL, sample_columns, subsample
+from fsopt.data.table import format_list
+from fsopt.errors import InputError
+
+_MIN_SHARE = 0.02  # of the rows of some class; fewer duplicates cannot move a score by much
+_BEYOND_CHANCE = 1.5  # times the equal rows that independent columns would give
+_NEIGHBOURS = 300  # a rare class may have been oversampled a hundredfold
+_CLOSEST = 50  # of them; a larger cluster must be twice as tight, or it is a natural one
+_GAP = 2  # a row's near duplicates are this many times nearer to it than the next row is
+_NEAR = 0.5  # and differ from it by less than this many standard deviations in a typical column
+_COMPONENTS = 20  # principal components in which neighbours are searched
+_QUERIES = 500  # rows whose neighbours are tested
+
+
+def merge_groups(groups: np.ndarray | None, labels: np.ndarray) -> np.ndarray:
+    """The smallest groups that keep together both the rows of each group and those of each label."""
+    rows = np.arange(len(labels))
+    partners = np.r_[rows if groups is None else first_rows(groups), first_rows(labels)]
+    return _connected_rows(np.r_[rows, rows], partners)
+
+
+def _connected_rows(rows: np.ndarray, partners: np.ndarray) -> np.ndarray:
+    links = coo_array((np.ones(len(rows), dtype=bool), (rows, partners)), shape=(rows.max() + 1,) * 2)
+    return connected_components(links, directed=False)[1]
+
+
+def first_rows(labels: np.ndarray) -> np.ndarray:
+    """For each row, the first row with the same label. NaN equals nothing."""
+    _, first, inverse = np.unique(labels, return_index=True, return_inverse=True, equal_nan=False)
+    return first[inverse]
+
+
+def equal_rows(data: Dataset, columns: np.ndarray) -> np.ndarray:
+    """For each row, the first row that equals it in the masked columns."""
+    hashes = np.zeros(data.n_rows, dtype=np.uint64)
+    for j in np.flatnonzero(columns):
+        hashes = pd.util.hash_array(hashes + np.nan_to_num(data.X[:, j] + 0.0, nan=np.inf).view(np.uint64))
+    return first_rows(hashes) if columns.any() else np.arange(data.n_rows)
+
+
+def exceed_chance(data: Dataset, columns: np.ndarray, originals: np.ndarray) -> bool:
+    """Whether the equal rows matter, and are far more than independent columns would give."""
+    repeats = originals != np.arange(data.n_rows)
+    if not _matter(data, np.arange(data.n_rows), repeats):
+        return False
+    expected = np.full(data.n_rows, float(data.n_rows))  # the number of rows equal to each
+    for j in np.flatnonzero(columns):
+        codes = pd.factorize(data.X[:, j], use_na_sentinel=False)[0]
+        expected *= (np.bincount(codes)[codes] - 1) / data.n_rows
+    by_chance = (1 + np.expm1(-expected.clip(1e-9)) / expected.clip(1e-9)).sum()
+    return bool(repeats.sum() > _BEYOND_CHANCE * by_chance + Z_CRITICAL * np.sqrt(max(by_chance, 0)))
+
+
+def _matter(data: Dataset, rows: np.ndarray, mask: np.ndarray) -> bool:
+    """Whether the masked `rows` hold enough of some class, or of the target's variance, to move a score."""
+    y = data.y[rows]
+    if data.n_classes:
+        share = (np.bincount(y, mask) / np.bincount(y).clip(1)).max()
+    else:
+        share = max(mask.mean(), np.average(mask, weights=np.square(y - data.y.mean()) + 1e-300))
+    return bool(mask.sum() > 1 and share >= _MIN_SHARE)
+
+
+def near_duplicates(data: Dataset, columns: np.ndarray) -> np.ndarray | None:
+    """A group for each row, if some were jittered or copied; otherwise None. Raises for interpolated rows."""
+    # Dates and columns of a few values are not compared, as copies may differ in an export date or a batch.
+    levels = (np.diff(np.sort(data.X[subsample(data.n_rows, 500)], axis=0), axis=0) > 0).sum(axis=0) + 1
+    if (columns := columns & (levels >= 5) & [f.kind == "numeric" for f in data.features]).sum() < 3:
+        return None
+    neighbours = _Neighbours(data, columns)
+    if data.classes is not None and (made := format_list(data.classes[neighbours.interpolated_classes()])):
+        raise InputError(
+            f"{data.name}: many rows of the class {made} lie on the line between two others, so they were "
+            "probably oversampled, as by SMOTE. Then even noise scores well. Use the table from before "
+            "oversampling, or set `duplicates: split` to accept a score that is too high."
+        )
+    return neighbours.clusters()
+
+
+class _Neighbours:
+    """The nearest neighbours of a stratified sample of rows, by the standardised masked columns."""
+
+    def __init__(self, data: Dataset, columns: np.ndarray) -> None:
+        X = data.X[:, sample_columns(data, columns, 300)]
+        X = np.nan_to_num((X - np.nanmean(X, axis=0)) / np.nanstd(X, axis=0), copy=False) / np.sqrt(
+            X.shape[1]
+        )
+        self.data, self.X, self.tree = data, X, KDTree(X @ np.linalg.eigh(X.T @ X)[1][:, -_COMPONENTS:])
+        strata = [np.flatnonzero(data.strata == k) for k in np.unique(data.strata)]
+        self.rows = np.concatenate([s[subsample(len(s), max(20, _QUERIES // len(strata)))] for s in strata])
+        self.distances, self.indices, self.sizes = self._query(self.rows, min(_NEIGHBOURS, len(X)), _GAP)
+
+    def _query(self, rows: np.ndarray, k: int, gap: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The neighbours' distances and rows, and how many come before a wide gap, counting the row."""
+        # On a long table an approximate search keeps the time near linear, and still finds very close rows.
+        slack = 3 * (self.tree.n > 5000)
+        distances, indices = self.tree.query(self.tree.data[rows], k, eps=slack)
+        sizes, radius = np.arange(2, k), distances[:, 1:-1]
+        gaps = distances[:, 2:] / radius.clip(1e-9) * (radius < np.where(sizes > _CLOSEST, _NEAR / 2, _NEAR))
+        class_sizes = np.bincount(self.data.strata)[self.data.strata[rows]]
+        gaps[sizes > class_sizes[:, None] / 3] = 0  # a tight class is no duplicate
+        return distances, indices, np.where(gaps > gap, sizes, 1).max(axis=1)
+
+    def clusters(self) -> np.ndarray | None:
+        """A group for each row, if rows come in tight clusters that share their target; otherwise None."""
+        y, clustered = self.data.y, self.sizes > 1
+        # Compare the targets of the last neighbour before the gap, and of the first after it.
+        around_gap = np.take_along_axis(self.indices, self.sizes[:, None] + [-1, 0], axis=1)
+        errors = np.abs(y[around_gap] - y[self.rows, None])[clustered]
+        inside, outside = np.sign(errors.T) if self.data.n_classes else errors.T
+        significant = (outside - inside).sum() > Z_CRITICAL * np.linalg.norm(outside - inside)
+        if not (
+            significant and inside.sum() < outside.sum() / 3 and _matter(self.data, self.rows, clustered)
+        ):
+            return None
+        first, k = np.empty(len(y), dtype=np.int64), min(self.sizes.max() + 10, len(y))
+        for rows in np.array_split(np.arange(len(y)), len(y) // 10_000 + 1):
+            _, indices, sizes = self._query(rows, k, np.sqrt(_GAP))  # now a narrower gap is evidence enough
+            alike = np.abs(y[indices] - y[rows, None]) <= np.quantile(inside, 0.9)
+            first[rows] = np.where(alike & (np.arange(k) < sizes[:, None]), indices, rows[:, None]).min(
+                axis=1
+            )
+        return _connected_rows(np.arange(len(y)), first)
+
+    def interpolated_classes(self) -> np.ndarray:
+        """The classes in which many rows lie on the line between two others, if in some class none do."""
+        directions = self.tree.data[self.indices[:, :_CLOSEST]] - self.tree.data[self.rows, None]
+        directions /= self.distances[:, :_CLOSEST, None].clip(1e-6)
+        between = (directions @ directions.transpose(0, 2, 1)).min(axis=(1, 2)) < -0.9999  # a cosine
+        # Rows on a grid or an axis line up too, but repeat their values, or share a few directions.
+        between &= (self.X[self.indices[:, 1:10]] != self.X[self.rows, None]).all(axis=1).sum(axis=1) >= 3
+        between &= (np.abs(directions[:, 1] @ directions[:, 1].T) > 0.9999).mean(axis=1) < 0.02
+        counts, sizes = (np.bincount(self.data.y[self.rows], weights) for weights in (between, None))
+        has_original = ((sizes >= 20) & (counts < 0.02 * sizes)).any()
+        return np.flatnonzero(has_original & (counts >= np.maximum(10, 0.15 * sizes)))
