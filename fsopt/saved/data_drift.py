@@ -113,6 +113,11 @@ def _profile(feature: Feature, column: np.ndarray) -> ReferenceProfile:
         beyond_chance = _p_values(peaks, length, shares, rows) < _ALPHA * length / n_rows
         profile.peaks[length] = np.where(beyond_chance, peaks / length, shares).round(3).tolist()
         length //= 4
+    if (longest := max(profile.peaks)) > _SHORTEST_RUN:  # a short outage in training excuses no long one
+        empty = (totals[_EMPTY][4 * longest :] - totals[_EMPTY][: -4 * longest]).max(initial=0) / (
+            4 * longest
+        )
+        profile.peaks[4 * longest] = [round(max(empty, shares[_EMPTY]), 3), *profile.peaks[longest][1:]]
     if profile.edges and _keeps_rising(feature, column):
         for row in profile.peaks.values():
             row[_COMMONEST] = 1

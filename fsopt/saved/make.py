@@ -190,10 +190,8 @@ def _record(request: Request, results: Results, fitted: _FinalFit) -> SelectionR
     if (found := Findings.of(study)) is None:
         cause = cause or f"{manifest.entries[0].metric} needs more than one label among the test rows."
         raise InputError(f"No fold could be scored on unseen rows: {cause}")
-    folds = study.selection_cards()[0].records
-    notes = [*fitted.notes, *(note for record in folds for note in record.notes)]
-    if n_lost := len(manifest.entries[0].jobs) - len(folds):
-        notes.append(f"{n_lost} of the folds gave no score and are left out of the estimate: {cause}")
+    if n_lost := len(manifest.entries[0].jobs) - len(study.selection_cards()[0].records):
+        found.notes.append(f"{n_lost} of the folds gave no score and are left out of the estimate: {cause}")
     learner, remapping = settings.learner.to_config(), settings.recipe(data).column_view
     calibrated = is_calibrated(settings, data) and hasattr(fitted.model, "predict_proba")
     record = SelectionRecord(
@@ -225,7 +223,6 @@ def _record(request: Request, results: Results, fitted: _FinalFit) -> SelectionR
             refittable=learner is not None,
             columns=list(remapping.whole or ()) if remapping else [],
         ),
-        notes=list(dict.fromkeys(notes)),
         versions=manifest.versions,
     )
     record = record.model_copy(update=SavedSelection(record, None, fitted.model).describe_fit(kept))

@@ -60,7 +60,6 @@ class SelectionRecord(Findings, BaseModel):
     settings: dict[str, Any]  # the algorithm's settings that differ from its defaults
     seed: int
     model: ModelInfo
-    notes: list[str] = []
     versions: dict[str, str]
 
     @model_validator(mode="after")

@@ -53,8 +53,9 @@ def validation_report(check: "Validation") -> str:
     first, parts = check.scores[0], []
     if first.low is None:
         sentence = "Telling a drop takes 10 rows or more, with more than one label among them."
-    elif check.failed and Verdict.WORSE in (score.against_all_features for score in check.scores):
-        sentence = "This is a clear drop from the saved estimate."
+    elif Verdict.WORSE in (score.against_all_features for score in check.scores):
+        spread = "No clear drop: R² and RMSE disagree, as the target's spread has changed."
+        sentence = "This is a clear drop from the saved estimate." if check.failed else spread
     elif first.guessing is not None and first.against_guessing != Verdict.BETTER:
         name = ScoreFormat(first.metric, 0).title
         sentence = f"On these rows the model's {name} is not clearly better than guessing."

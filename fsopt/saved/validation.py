@@ -53,9 +53,13 @@ def validate(saved: SavedSelection, data: Dataset, threshold: float | None) -> V
         else:
             score = _score(expected, data, model_outputs(saved.model, data.frame(), response, data.classes))
         scores += [score] if score else []
-    drops = [score.against_all_features == Verdict.WORSE for score in scores]
-    # R² falls with the spread of the target, as in a short span of time, so the error must have risen too.
-    failed = bool(drops) and (all(drops) if estimate.rmse else any(drops))
+    failed = any(score.against_all_features == Verdict.WORSE for score in scores)
+    if (
+        estimate.rmse
+    ):  # R² falls if the target varies less, and RMSE rises if it varies more; a drop moves both
+        failed &= all(
+            score.score < score.all_features - _margin(score.metric, score.all_features) for score in scores
+        )
     if data.n_classes and scores and len(scores[0].differences) == 2 and scores[0].metric == estimate.metric:
         low, high = scores[0].differences["guessing"]
         failed |= low <= 0 and max(high, 0) < estimate.differences.get("guessing", (0, 0))[0]
@@ -91,7 +95,6 @@ def _score(expected: Score, data: Dataset, outputs: np.ndarray, *, comparable: b
     least = NORMAL_QUANTILE * sizes.min_std(metric.name, 1 - value, 1)
     half, gain_half = np.maximum(stats.t.isf(ALPHA / 2, blocks - 1) * errors, least)
     score.low, score.high = np.clip([value - half, value + half], *limits(metric.name)).tolist()
-    margin = RELATIVE_MARGIN * abs(expected.score) if has_units(metric.name) else MARGIN
     if varies:
         ends = np.clip([gain - gain_half, gain + gain_half], *np.subtract(limits(metric.name), value - gain))
         score.differences["guessing"] = ends = tuple(ends.tolist())
@@ -99,8 +102,12 @@ def _score(expected: Score, data: Dataset, outputs: np.ndarray, *, comparable: b
     if comparable:
         difference, half = value - expected.score, np.hypot(half, expected.half_width)
         score.differences["all_features"] = ends = difference - half, difference + half
-        score.against_all_features = _verdict(ends, difference, margin)
+        score.against_all_features = _verdict(ends, difference, _margin(metric.name, expected.score))
     return score
+
+
+def _margin(metric: str, score: float) -> float:
+    return RELATIVE_MARGIN * abs(score) if has_units(metric) else MARGIN
 
 
 def _verdict(ends: Interval, difference: float, margin: float) -> str:

@@ -133,6 +133,12 @@ def test_a_shift_or_a_season_is_drift_but_no_alarm():
     assert "has one value" in alarms(year, np.ones(50))[0]
 
 
+def test_a_short_outage_in_training_excuses_no_long_one():
+    first, new, draws = np.random.default_rng(0).random((3, 4000))
+    first[1000:1150] = np.nan
+    assert not alarms(first, first[950:1200]) and alarms(first, np.where(draws < 0.45, np.nan, new))
+
+
 def test_time_may_go_on():
     rng = np.random.default_rng(0)
     days = rng.integers(19000, 19300, 200)

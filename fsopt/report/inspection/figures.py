@@ -47,7 +47,8 @@ def importance_figure(found: Findings) -> Iterator[Chart]:
 
 def discovery_figure(found: Findings) -> Iterator[Chart]:
     """The lowest q-values, beside the stated error rate."""
-    if found.rate and (shown := dict(list(found.q_values.items())[: 2 * _MAX_ROWS])):
+    count = min(len(found.discoveries or ()) + _MAX_ROWS // 2, 2 * _MAX_ROWS)
+    if found.rate and (shown := dict(list(found.q_values.items())[:count])):
         values = -np.log10(np.clip([[q, np.nan, np.nan] for q in shown.values()], 1e-12, 1))
         rejected = [name not in (found.discoveries or ()) for name in shown]
         draw = partial(_dots, list(shown), values, rejected, "-log10 of the q-value", -np.log10(found.rate))

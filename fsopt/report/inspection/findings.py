@@ -21,6 +21,7 @@ class Findings(BaseModel):
     stand_ins: dict[str, list[str]] = {}  # each kept column's substitutes, the most similar first
     importance: dict[str, Importance] = {}  # the permutation importance of the measured kept columns
     leaks: list[str] = []  # columns that probably leak the target
+    notes: list[str] = []
     # Only from an algorithm that states an error rate: the columns found at that rate, which may be none.
     discoveries: list[str] | None = None
     q_values: dict[str, float] = {}  # of every column that it tested, the lowest first
@@ -42,7 +43,9 @@ class Findings(BaseModel):
         if scored is None:
             return None
         stated = ("discoveries", "q_values", "rate", "error") if "discoveries" in final.details else ()
+        shared = [note for note in card.records[0].notes if all(note in r.notes for r in card.records)]
         found = cls(
+            notes=[*final.notes, *(f"In each fold: {note}" for note in shared if note not in final.notes)],
             name=card.dataset.label,
             target=card.dataset.target,
             n_features=len(card.dataset.features),

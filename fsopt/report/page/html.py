@@ -79,10 +79,9 @@ def html(
     environment.filters["yaml"] = lambda config: yaml.safe_dump(
         config, sort_keys=False, allow_unicode=True, default_flow_style=None
     )
-    final, found = study.manifest.final, Findings.of(study)
+    found = Findings.of(study)
     notes = [f"{dataset.title}: {note}" for dataset in study.manifest.datasets for note in dataset.notes]
-    notes += job_notes(study)
-    notes += final.notes if final else []
+    notes += found.notes if found else job_notes(study)
     return environment.get_template("page.html.jinja").render(
         manifest=study.manifest,
         conclusion=conclude_selection(found) if found else conclude(study),
