@@ -198,6 +198,6 @@ def test_the_luckiest_of_many_noise_columns_is_seldom_called_clear(select, norma
     fooled = 0
     for seed in range(12):
         table, rng = normal(150, 200, seed)
-        selection = select(table.assign(y=rng.normal(size=150)), algorithm="anova", max_features=4)
+        selection = select(table.assign(y=rng.normal(size=150)), algorithm="anova", max_features=4, folds=3)
         fooled += not all(found["noise"] for found in selection.importance.values())
     assert fooled <= 2  # at the stated 5%, more happens once in 50 times

@@ -120,7 +120,7 @@ def pseudo_values(card: Scorecard, metric: str, folds: Sequence[FoldScore]) -> n
             return scores
         mean = np.nansum(scores * rows) / rows.sum()
         return np.asarray(mean + (scores - mean) * rows / rows[rows > 0].mean())
-    positive = labels.index(card.dataset.positive) if card.dataset.positive in labels else 1.0
+    positive = labels.index(card.dataset.positive) if card.dataset.positive in labels else 1
     subsets = [tallies, *(tallies[:k] + tallies[k + 1 :] for k in range(len(tallies)))]
     whole, *rest = (pooled_score(get_metric(metric), each, len(labels), positive) for each in subsets)
     left_out = np.nan_to_num(rest, nan=whole)
