@@ -25,7 +25,7 @@ def verdict(found: Findings) -> list[str]:
         count = f"{len(found.discoveries):,}" if found.discoveries else "None"
         sentences.append(
             f"{count} of the {plural(found.n_features, 'column')} {'are' if found.discoveries[1:] else 'is'} "
-            f"discovered to be related to {found.target}, at a {found.error} of {100 * (found.rate or 0):g}%."
+            f"discovered to matter for {found.target}, at a {found.error} of {100 * (found.rate or 0):g}%."
         )
     return sentences if found.discoveries == [] else [*sentences, _against_guessing(found)]
 
