@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import compress
 from numbers import Integral
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,30 +15,16 @@ from sklearn.base import is_classifier, is_regressor
 from fsopt.algorithms.registry import Algorithm
 from fsopt.algorithms.resolve import Setup, resolve
 from fsopt.config.layers import keys_of, parse_keys, sort_keys
-from fsopt.data.arrays import check_size, column_names, from_arrays
+from fsopt.data.arrays import check_size, column_names, from_arrays, with_column_names
 from fsopt.data.dataset import Dataset, take_columns
 from fsopt.data.frames import as_pandas
-from fsopt.data.read_options import CellOptions
-from fsopt.data.roles import Duplicates
+from fsopt.data.read_options import TableOptions, Task
 from fsopt.data.table import name_finder
-from fsopt.data.target import Task
 from fsopt.errors import InputError
 from fsopt.learners.external.column_remapping import CATEGORICAL_PARAMS, COLUMN_LIST_PARAMS, listed_columns
-from fsopt.scoring.settings import AnyCase, OneOrMany, one_or_many
+from fsopt.scoring.settings import one_or_many
 
-
-class _TableKeys(CellOptions):
-    """The dataset keys of a config that also apply to arrays."""
-
-    task: Annotated[Task | None, AnyCase] = None
-    positive: Any = None
-    categorical: Annotated[tuple[int | str, ...], OneOrMany] = ()
-    ignore: Annotated[tuple[int | str, ...], OneOrMany] = ()
-    include: Annotated[tuple[int | str, ...], OneOrMany] = ()
-    group: int | str | None = None
-    time: int | str | None = None
-    weight: int | str | None = None
-    duplicates: Duplicates | None = None
+_LIST_KEYS = {"ignore", "include", "categorical", "missing", "not_missing"}
 
 
 def read_arguments(
@@ -55,11 +41,16 @@ def read_arguments(
 
     `by_row` holds `groups`, `times` and `weights`. With `splits_given`, groups and times are not inferred.
     """
-    table_keys, given = sort_keys(keys, keys_of(_TableKeys))
-    table = parse_keys(_TableKeys, {"task": _task_of(given.get("learner"))} | table_keys)
+    table_keys, given = sort_keys(keys, keys_of(TableOptions))
     check_size(X)
     X, y = as_pandas(X), as_pandas(y)
     names = column_names(X)
+    table_keys |= {key: one_or_many(table_keys[key]) for key in table_keys.keys() & _LIST_KEYS}
+    if table_keys.get("positive") is not None:
+        table_keys["positive"] = str(table_keys["positive"])
+    table = parse_keys(
+        TableOptions, {"task": _task_of(given.get("learner"))} | with_column_names(table_keys, names)
+    )
     for key in given.keys() & {"keep", "drop"}:
         given[key] = _as_names(given[key], names)
     if isinstance(costs := given.get("costs"), dict | pd.Series):

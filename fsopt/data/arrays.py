@@ -1,7 +1,7 @@
 """Build a `Dataset` from an array, a sparse matrix or a DataFrame."""
 
-from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,11 @@ from fsopt.data.columns import read_column
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.data.frames import as_pandas
 from fsopt.data.limits import check_shape, has_extreme_magnitude
-from fsopt.data.read_options import ReadOptions
-from fsopt.data.roles import Duplicates, RoleOptions, assign_roles, is_time_disabled, role_values
+from fsopt.data.read_options import CellOptions, ReadOptions, TableOptions, Task
+from fsopt.data.roles import assign_roles, role_columns, role_values
 from fsopt.data.sparse import max_dense_columns, screen_columns
 from fsopt.data.table import Cells, RawTable
-from fsopt.data.target import Task, check_regression_target, encode_labels, infer_task, positive_class
+from fsopt.data.target import check_regression_target, encode_labels, infer_task, positive_class
 from fsopt.errors import InputError, Questions
 
 
@@ -28,48 +28,31 @@ def from_arrays(
     groups: Any = None,
     times: Any = None,
     weights: Any = None,
-    group: str | int | None = None,
-    time: str | int | None = None,
-    weight: str | int | None = None,
-    ignore: Sequence[str | int] = (),
-    include: Sequence[str | int] = (),
-    categorical: Sequence[str | int] = (),
-    duplicates: Duplicates | None = None,
-    task: Task | None = None,
-    positive: object = None,
     fixed_splits: bool = False,
     name: str = "X",
-    **cell_options: Any,
+    **options: Any,
 ) -> Dataset:
     """A dataset that keeps all rows of `X` in their order, and the labels of `y` unchanged.
 
-    `groups`, `times` and `weights` hold a value for each row. The other options are those of `Source`, and
-    refer to columns by name or by position from 0. Columns get the same roles as in a file, except that one
-    that leaks the target is reported, not dropped. With `fixed_splits`, no groups or times are inferred.
+    `groups`, `times` and `weights` hold a value for each row. The `options` are those of `TableOptions`.
     """
     for key, vector in {"y": y, "groups": groups, "times": times, "sample_weight": weights}.items():
         _check_aligned(X, key, vector)
     X = X if isinstance(X, pd.DataFrame) else X.tocsr() if issparse(X) else _array(X)
     if 0 in X.shape:
         raise InputError(f"{name} is empty: its shape is {X.shape}.")
-    header = RawTable(name, _raw_names(X), [], np.arange(0), ReadOptions(case="keep", **cell_options))
-    no_time = is_time_disabled(header, time)
-    named = {"group": group, "time": None if no_time else time, "weight": weight}
-    roles = {key: _position(header, column, key) for key, column in named.items() if column is not None}
-    taken = {*roles.values(), *(_position(header, column, "ignore") for column in ignore)}
-    options = RoleOptions(
-        include=frozenset(header.names[_position(header, column, "include")] for column in include),
-        categorical=frozenset(header.names[_position(header, c, "categorical")] for c in categorical),
-        duplicates=duplicates,
-        no_time=no_time,
-        fixed_splits=fixed_splits,
-        passed_as_features=True,
-    )
-    classes, values = _encode_target(y, X.shape[0], task, header.options)
+    keys = TableOptions(**with_column_names(options, column_names(X)))
+    reading = ReadOptions(case="keep", **keys.model_dump(include=set(CellOptions.model_fields)))
+    header = RawTable(name, _raw_names(X), [], np.arange(0), reading)
+    roles = role_columns(header, keys)
+    taken = {*roles.values(), *header.positions(keys.ignore, "ignore")}
+    classes, values = _encode_target(y, X.shape[0], keys.task, header.options)
     weights = _role_vector(X, header, "weight", roles.get("weight"), weights)
     positions, notes = [i for i in range(X.shape[1]) if i not in taken], []
     if issparse(X) and len(positions) > (max_columns := max_dense_columns(X.shape[0])):
-        included = [k for k, i in enumerate(positions) if header.names[i] in options.include]
+        included = np.flatnonzero(
+            np.isin(positions, list(header.positions(keys.include, "include")))
+        ).tolist()
         screened = screen_columns(
             X[:, positions], values, weights, classes is not None, max_columns, included
         )
@@ -79,7 +62,9 @@ def from_arrays(
             "`include` adds others."
         )
         positions = [positions[k] for k in screened]
-    matrix, features = _encode_features(X, header, positions, options.categorical, notes)
+    matrix, features = _encode_features(
+        X, header, positions, header.positions(keys.categorical, "categorical"), notes
+    )
     dataset = Dataset(
         name,
         matrix,
@@ -87,16 +72,27 @@ def from_arrays(
         features,
         "y" if getattr(y, "name", None) is None else str(y.name),
         classes,
-        positive_class("y", classes, positive, values),
+        positive_class("y", classes, keys.positive, values),
         groups=_role_vector(X, header, "group", roles.get("group"), groups),
         times=_role_vector(X, header, "time", roles.get("time"), times),
         weights=weights,
-        split_by=tuple(header.names[roles[key]] for key in ("time", "group") if key in roles),
         notes=tuple(notes),
     )
-    dataset = assign_roles(dataset, options, name)
-    used = set(dataset.names)
-    return replace(dataset, ignored=tuple(column for column in header.names if column not in used))
+    return assign_roles(dataset, header, keys, fixed_splits=fixed_splits, as_features=True)
+
+
+def with_column_names(options: dict[str, Any], names: list[str]) -> dict[str, Any]:
+    """The options with a name for each column that they give by its position from 0."""
+
+    def named(key: str, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [named(key, column) for column in value]
+        if isinstance(value, Integral) and not 0 <= int(value) < len(names):
+            raise InputError(f"`{key}` lists position {value}, but X has {len(names)} columns.")
+        return names[value] if isinstance(value, Integral) else value
+
+    column_keys = options.keys() & {"ignore", "include", "categorical", "group", "time", "weight"}
+    return options | {key: named(key, options[key]) for key in column_keys}
 
 
 def check_size(X: Any, place: str = "X") -> None:
@@ -166,16 +162,6 @@ def _to_arrow(column: np.ndarray | pd.Series) -> Cells:
     return cells.cast(pa.string()) if cells.type == pa.large_string() else cells
 
 
-def _position(header: RawTable, column: str | int, key: str) -> int:
-    if isinstance(column, str):
-        return header.position(column, key)
-    if not 0 <= column < len(header.names):
-        raise InputError(
-            f"`{key}` lists position {column}, but {header.place} has {len(header.names)} columns."
-        )
-    return int(column)
-
-
 def _take_columns(X: Any, positions: list[int]) -> Any:
     if issparse(X):
         return _array(X[:, positions])
@@ -191,7 +177,7 @@ def _subtable(X: Any, header: RawTable, positions: list[int]) -> RawTable:
 
 
 def _encode_features(
-    X: Any, header: RawTable, positions: list[int], categorical: frozenset[str], notes: list[str]
+    X: Any, header: RawTable, positions: list[int], categorical: set[int], notes: list[str]
 ) -> tuple[np.ndarray, tuple[Feature, ...]]:
     """The columns at `positions` encoded as in `Dataset.X`, and their features. Adds to `notes`."""
     if not positions:
@@ -205,9 +191,9 @@ def _encode_features(
         if not has_extreme_magnitude(matrix).any():  # otherwise `read_column` names the column in its error
             return matrix, tuple(Feature(header.names[i]) for i in positions)
     table, columns, questions = _subtable(X, header, positions), [], Questions()
-    for j, name in enumerate(table.names):
+    for j, i in enumerate(positions):
         with questions:
-            columns.append(read_column(table, j, "categorical" if name in categorical else None))
+            columns.append(read_column(table, j, "categorical" if i in categorical else None))
     questions.raise_all()
     notes += [note for column in columns for note in column.notes]
     return np.column_stack([c.values for c in columns]), tuple(c.feature for c in columns)

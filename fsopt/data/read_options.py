@@ -1,4 +1,4 @@
-"""Options for parsing a file: header, separator, decimal mark, missing-value markers and so on."""
+"""The dataset keys of a config: how to parse a file, how to read its cells, and the roles of its columns."""
 
 from typing import Annotated, Any, Literal
 
@@ -34,6 +34,7 @@ def _check_encoding(value: str) -> str:
     return value
 
 
+Task = Literal["classification", "regression"]
 Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
 
@@ -48,6 +49,20 @@ class CellOptions(BaseModel):
     missing: Texts = ()  # additional words or numbers that mark a missing value
     not_missing: Texts = ()  # default markers that are real values here, such as NA for North America
     outliers: Literal["keep"] | None = None  # accept target values that look like typing errors
+
+
+class TableOptions(CellOptions):
+    """The keys that hold for any table, in a file or in memory."""
+
+    task: Annotated[Task | None, BeforeValidator(lambda task: task and str(task).lower())] = None
+    positive: Text | None = None
+    ignore: Texts = ()
+    include: Texts = ()  # features, even if they look like identifiers or copy the target
+    categorical: Texts = ()  # features, unless they copy the target
+    group: Text | None = None
+    time: Text | None = None  # or "none": infer neither a time order nor blocks
+    weight: Text | None = None
+    duplicates: Literal["together", "split"] | None = None  # by default, together unless equal by chance
 
 
 class ReadOptions(CellOptions):

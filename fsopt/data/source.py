@@ -14,11 +14,11 @@ from fsopt.data.catalog import BUNDLED, bundled_file
 from fsopt.data.columns import merge_spellings, read_column
 from fsopt.data.dataset import Dataset
 from fsopt.data.download import REMOTE_NAME, read_remote
-from fsopt.data.read_options import ReadOptions, Text, Texts
+from fsopt.data.read_options import ReadOptions, TableOptions, Text
 from fsopt.data.readers import read_file
-from fsopt.data.roles import Duplicates, RoleOptions, assign_roles, is_time_disabled, role_values
+from fsopt.data.roles import assign_roles, role_columns, role_values
 from fsopt.data.table import RawTable, format_list
-from fsopt.data.target import Task, find_target, positive_class, read_target
+from fsopt.data.target import find_target, positive_class, read_target
 from fsopt.errors import InputError, Questions, suggestion
 
 
@@ -28,22 +28,13 @@ def name_or_path(source: str | Path) -> dict[str, Any]:
     return {"name" if named else "path": source}
 
 
-class Source(ReadOptions):
+class Source(TableOptions, ReadOptions):
     """Where a table comes from, and the roles of its columns. A plain string is a `name` or a `path`."""
 
     name: Text | None = None  # a bundled data set, uci:ID or openml:ID
     path: Path | None = None
     label: Text | None = None
     target: Text | None = None
-    task: Task | None = None
-    positive: Text | None = None
-    ignore: Texts = ()
-    include: Texts = ()  # kept as features, even if they look like identifiers or leak the target
-    categorical: Texts = ()
-    group: Text | None = None
-    time: Text | None = None  # or "none": infer neither a time order nor blocks
-    weight: Text | None = None
-    duplicates: Duplicates | None = None  # by default, duplicate rows are grouped unless chance explains them
 
     @model_validator(mode="before")
     @classmethod
@@ -107,10 +98,9 @@ def load(source: Source | str | Path) -> Dataset:
 def from_table(table: RawTable, source: Source) -> Dataset:
     """Build a dataset from raw cells, with the column roles that `source` sets. Empties `table`."""
     notes, questions = list(table.notes), Questions()
-    no_time = is_time_disabled(table, source.time)
-    time = None if no_time else source.time
-    role_columns = {"target": source.target, "time": time, "group": source.group, "weight": source.weight}
-    roles = {key: table.position(name, key) for key, name in role_columns.items() if name is not None}
+    roles = role_columns(table, source)
+    if source.target is not None:
+        roles["target"] = table.position(source.target, "target")
     ignored = table.positions(source.ignore, "ignore")
     if roles.get("target") in (*ignored, *(i for key, i in roles.items() if key != "target")):
         raise InputError(
@@ -156,27 +146,12 @@ def from_table(table: RawTable, source: Source) -> Dataset:
         name,
         target.classes,
         positive_class(table.place, target.classes, positive, target.y),
-        split_by=tuple(table.names[roles[key]] for key in ("time", "group") if key in roles),
         notes=tuple(notes),
         target_notation=target.notation,
         **by_row,
     )
-    options = RoleOptions(
-        include=frozenset(table.names[i] for i in included),
-        categorical=frozenset(table.names[i] for i in nominal),
-        index=frozenset(table.names[i] for i in table.index),
-        duplicates=source.duplicates,
-        no_time=no_time,
-        fixed_splits=source.name is not None,
-        first_column_unnamed=positions[:1] == [0] and not table.header[0],
-    )
-    dataset = assign_roles(dataset, options, table.place)
-    used = {name, *dataset.names}
-    return replace(
-        dataset,
-        ignored=tuple(column for column in table.names if column not in used),
-        notes=(*dataset.notes, *(note for column in dataset.names for note in cell_notes[column])),
-    )
+    dataset = assign_roles(dataset, table, source, fixed_splits=source.name is not None, as_features=False)
+    return replace(dataset, notes=(*dataset.notes, *(n for kept in dataset.names for n in cell_notes[kept])))
 
 
 def _was_renamed(name: str, raw: str) -> bool:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +13,9 @@ from fsopt.data.layout import TARGET_NAMES
 from fsopt.data.limits import check_magnitude
 from fsopt.data.outliers import find_outliers
 from fsopt.data.parsing import AMBIGUOUS_MARKERS, clean_text, number_to_text, parse_integers, parse_number
+from fsopt.data.read_options import Task
 from fsopt.data.table import RawTable, format_list
 from fsopt.errors import InputError, suggestion
-
-Task = Literal["classification", "regression"]
 
 _FEW_VALUES = 10  # a target with up to this many distinct integers is a classification target
 _MANY_VALUES = 30  # with more than this many it is a regression target; in between, their counts decide

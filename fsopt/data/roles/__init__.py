@@ -4,15 +4,15 @@ Every table comes through `assign_roles`, from a file or from memory.
 """
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import compress
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from fsopt.data.columns import merge_spellings, read_column
 from fsopt.data.dataset import Dataset
+from fsopt.data.read_options import TableOptions
 from fsopt.data.roles.blocks import N_BLOCKS, cut_blocks, scores_by_split
 from fsopt.data.roles.duplicates import equal_rows, exceed_chance, first_rows, merge_groups, near_duplicates
 from fsopt.data.roles.identifiers import find_identifiers
@@ -24,28 +24,15 @@ from fsopt.data.roles.time_order import find_time
 from fsopt.data.table import RawTable, format_list
 from fsopt.errors import InputError
 
-Duplicates = Literal["together", "split"]
-
 _MIN_ROWS = 30  # in fewer, neither near duplicates nor blocks can be told from chance
 
 
-@dataclass(frozen=True)
-class RoleOptions:
-    """What the user has said about a table, beyond the groups and times that its `Dataset` holds."""
-
-    include: frozenset[str] = frozenset()  # features, whatever they look like
-    categorical: frozenset[str] = frozenset()  # features, unless they copy the target
-    index: frozenset[str] = frozenset()  # no features, though they may group or order the rows
-    duplicates: Duplicates | None = None
-    no_time: bool = False  # `time: none`
-    fixed_splits: bool = False  # the splits are given or published, so none are inferred
-    passed_as_features: bool = False  # by the caller, so a copy of the target is only reported
-    first_column_unnamed: bool = False  # the first feature is the file's first column, and has no name
-
-
-def is_time_disabled(table: RawTable, time: object) -> bool:
-    """Whether the key `time` says that there is none."""
-    return isinstance(time, str) and time.lower() == "none" and time not in table.names
+def role_columns(table: RawTable, keys: TableOptions) -> dict[str, int]:
+    """The positions of the columns that are given as `time`, `group` and `weight`."""
+    names = {"time": keys.time, "group": keys.group, "weight": keys.weight}
+    if str(keys.time).lower() == "none" and keys.time not in table.names:
+        del names["time"]
+    return {key: table.position(name, key) for key, name in names.items() if name is not None}
 
 
 def role_values(table: RawTable, i: int, key: str, rows: np.ndarray) -> np.ndarray:
@@ -75,39 +62,63 @@ def role_values(table: RawTable, i: int, key: str, rows: np.ndarray) -> np.ndarr
     return values / values.mean()  # a learner's penalty would otherwise depend on their unit
 
 
-def assign_roles(data: Dataset, options: RoleOptions, place: str) -> Dataset:
-    """The dataset without identifiers and copies of the target, and with its groups, times and notes."""
-    roles = _Roles(data, options, place)
-    identifiers = find_identifiers(data, options.first_column_unnamed, options.passed_as_features)
-    identifiers |= {j: "is the table's index" for j, name in enumerate(data.names) if name in options.index}
+def assign_roles(
+    data: Dataset, table: RawTable, keys: TableOptions, *, fixed_splits: bool, as_features: bool
+) -> Dataset:
+    """The dataset without identifiers and copies of the target, and with its groups, times and notes.
+
+    With `fixed_splits`, the splits are given or published, so none are inferred. `as_features` says that
+    the caller passed the columns as features, so that a copy of the target is only reported.
+    """
+    roles = _Roles(data, table, keys, fixed_splits, as_features)
+    identifiers = find_identifiers(
+        data, not table.header[0] and data.names[:1] == table.names[:1], as_features
+    )
+    index = {table.names[i] for i in table.index}
+    identifiers |= {j: "is the table's index" for j, name in enumerate(data.names) if name in index}
     copies = {j: reason for j, reason in target_copies(data).items() if j not in identifiers}
     not_copies = roles.keep & ~np.isin(np.arange(data.n_features), list(copies))
     measurements = not_copies & ~np.isin(np.arange(data.n_features), list(identifiers))
 
     roles.group_duplicates(measurements)
     roles.group_subjects(not_copies)
-    if not (options.fixed_splits or options.no_time or data.times is not None):
+    if not (fixed_splits or keys.time or data.times is not None):
         dates = np.array([feature.kind == "date" for feature in data.features])
         roles.order_in_time(not_copies | dates)  # a target that only grows makes its date look like a copy
     for j, reason in (identifiers | copies).items():
         roles.leave_out(j, reason, is_copy=j in copies)
     roles.drop_columns()
-    if not (options.fixed_splits or roles.has_subjects or roles.data.times is not None):
+    if not (fixed_splits or roles.has_subjects or roles.data.times is not None):
         roles.measure_leakage(measurements[roles.keep])
     # Numbered as they first appear, groups give the same folds however they were spelt.
     groups = None if roles.data.groups is None else pd.factorize(roles.data.groups)[0].astype(np.int64)
-    return replace(roles.data, groups=groups, notes=tuple(roles.notes))
+    used = {*roles.data.names, *([] if as_features else [data.target])}
+    ignored = tuple(name for name in table.names if name not in used)
+    return replace(roles.data, groups=groups, ignored=ignored, notes=tuple(roles.notes))
 
 
 class _Roles:
     """The decisions so far."""
 
-    def __init__(self, data: Dataset, options: RoleOptions, place: str) -> None:
-        self.data, self.options, self.place, self.notes = data, options, place, list(data.notes)
+    def __init__(
+        self, data: Dataset, table: RawTable, keys: TableOptions, fixed_splits: bool, as_features: bool
+    ) -> None:
+        given = (table.names[i] for key, i in role_columns(table, keys).items() if key != "weight")
+        self.data, self.notes = replace(data, split_by=tuple(given)), list(data.notes)
+        self.place, self.keys, self.fixed_splits, self.as_features = (
+            table.place,
+            keys,
+            fixed_splits,
+            as_features,
+        )
         self.has_subjects = data.groups is not None
         self.originals = np.arange(data.n_rows)  # the rows that duplicate no earlier one
-        self.requested = np.isin(data.names, list(options.include | options.categorical))
-        self.keep = ~np.isnan(np.fmax.reduce(data.X)) | np.isin(data.names, list(options.include))
+        self.included, categorical = (
+            np.isin(data.names, [table.names[i] for i in table.positions(getattr(keys, key), key)])
+            for key in ("include", "categorical")
+        )
+        self.requested = self.included | categorical
+        self.keep = ~np.isnan(np.fmax.reduce(data.X)) | self.included
         if not self.keep.all():
             self.notes.append(f"Empty columns are left out: {format_list(compress(data.names, ~self.keep))}.")
 
@@ -116,9 +127,9 @@ class _Roles:
         if not self.keep[j]:
             return
         name = self.data.names[j]
-        if name in self.options.include or (self.requested[j] and not is_copy):
+        if self.included[j] or (self.requested[j] and not is_copy):
             self.notes.append(f"{name!r} {reason}, and is kept as you asked.")
-        elif is_copy and self.options.passed_as_features:
+        elif is_copy and self.as_features:
             self.notes.append(f"{name!r} {reason}; `ignore: [{name!r}]` leaves it out.")
         else:
             self.notes.append(f"{name!r} {reason}, and is left out; `include: [{name!r}]` keeps it.")
@@ -142,17 +153,17 @@ class _Roles:
 
     def group_duplicates(self, columns: np.ndarray) -> None:
         """Group the rows that are equal in the masked columns, unless chance explains them."""
-        first, always = equal_rows(self.data, columns), self.options.duplicates == "together"
+        first, always = equal_rows(self.data, columns), self.keys.duplicates == "together"
         if (first != self.originals).any() and (always or exceed_chance(self.data, columns, first)):
             self.originals = np.unique(first)
-            if always or not (self.options.duplicates or self.options.fixed_splits):
+            if always or not (self.keys.duplicates or self.fixed_splits):
                 self._keep_together(first, "repeat an earlier one")
 
     def group_subjects(self, columns: np.ndarray) -> None:
         """Group the rows of each subject, and leave out the columns that name them."""
         for j in find_subjects(self._distinct_rows(), columns, group_given=self.has_subjects):
             name, groups = self.data.names[j], merge_groups(self.data.groups, self.data.X[:, j])
-            if not (self.requested[j] or self.options.fixed_splits) and _is_balanced(groups):
+            if not (self.requested[j] or self.fixed_splits) and _is_balanced(groups):
                 self.data = replace(self.data, groups=groups, split_by=(*self.data.split_by, name))
                 self.keep[j], self.has_subjects = False, True
                 self.notes.append(
@@ -185,7 +196,7 @@ class _Roles:
         """With no subjects and no time, look for near duplicates, and then try blocks of consecutive rows."""
         if (data := self._distinct_rows()).n_rows < _MIN_ROWS:
             return
-        if self.options.duplicates != "split" and (clusters := near_duplicates(data, columns)) is not None:
+        if self.keys.duplicates != "split" and (clusters := near_duplicates(data, columns)) is not None:
             labels = np.full(self.data.n_rows, np.nan)
             labels[self.originals] = clusters
             if _is_balanced(merge_groups(self.data.groups, labels)):
@@ -194,7 +205,7 @@ class _Roles:
                     np.mean(np.bincount(clusters)[clusters] > 1) > 0.9
                 ):  # they explain any likeness of neighbours
                     return
-        if not self.options.no_time and (scores := scores_by_split(data)):
+        if not self.keys.time and (scores := scores_by_split(data)):
             self.data = replace(self.data, groups=cut_blocks(self.data, N_BLOCKS), blocks=True)
             self.notes.append(
                 f"Neighbouring rows give each other away: a quick model scores {scores[0]:.2f} on shuffled "

@@ -16,7 +16,7 @@ from fsopt.data.roles.statistics import (
 MOSTLY_DISTINCT = 0.9  # distinct values per row
 
 
-def find_identifiers(data: Dataset, first_is_unnamed: bool, passed_as_features: bool) -> dict[int, str]:
+def find_identifiers(data: Dataset, first_is_unnamed: bool, as_features: bool) -> dict[int, str]:
     """The positions of the identifiers, each with the reason."""
     if data.n_rows < 5:
         return {}
@@ -35,16 +35,14 @@ def find_identifiers(data: Dataset, first_is_unnamed: bool, passed_as_features: 
             and len(np.unique(values)) >= MOSTLY_DISTINCT * (~np.isnan(values)).sum()
         ):
             unnamed = first_is_unnamed and j == 0
-            if _numbers_rows(
-                data, values, unnamed or bool(ROW_NUMBER.fullmatch(feature.name)), passed_as_features
-            ):
+            if _numbers_rows(data, values, unnamed or bool(ROW_NUMBER.fullmatch(feature.name)), as_features):
                 reasons[j] = "numbers the rows"
             elif names_identifier(feature.name) or (unnamed and np.nanmin(values) > 9999):
                 reasons[j] = "looks like an identifier"
     return reasons
 
 
-def _numbers_rows(data: Dataset, values: np.ndarray, named: bool, passed_as_features: bool) -> bool:
+def _numbers_rows(data: Dataset, values: np.ndarray, named: bool, as_features: bool) -> bool:
     """Whether distinct integers are row numbers, not ranks or a measurement that the table is sorted by."""
     n, in_order = data.n_rows, is_sorted(values)
     dense = np.ptp(values) < (2 * n if n >= 20 else n)  # some rows may have been deleted
@@ -59,6 +57,6 @@ def _numbers_rows(data: Dataset, values: np.ndarray, named: bool, passed_as_feat
     target, rows = target_matrix(data), np.arange(n)
     if from_start:  # a caller may pass 0, 1, 2 as an argument, of which the target is then a smooth function
         wanders = pair_correlation(detrend(target, values, degree=5), rows[:-1], rows[1:]).any()
-        if named or wanders or data.n_classes or not passed_as_features:
+        if named or wanders or data.n_classes or not as_features:
             return True
     return not has_trend(target, values)
