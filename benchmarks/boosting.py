@@ -102,7 +102,8 @@ def kernel_row(data: Dataset) -> dict[str, Any]:
 
 
 def by_fsopt(data: Dataset, seed: int = 0) -> np.ndarray:
-    return relevant_features(data, BorutaSettings(), np.random.default_rng(seed))[0]
+    settings = BorutaSettings()
+    return relevant_features(data, settings, np.random.default_rng(seed))[0] <= settings.alpha
 
 
 def by_package(data: Dataset, seed: int = 0) -> np.ndarray:
