@@ -11,7 +11,8 @@ from fsopt.data.roles.statistics import Z_CRITICAL, sample_columns, subsample
 from fsopt.data.table import format_list
 from fsopt.errors import InputError
 
-_MIN_SHARE = 0.02  # of the rows of some class; fewer duplicates cannot move a score by much
+_MIN_SHARE = 0.02  # of some class, or of the target's variance; fewer duplicates hardly move a score
+_MIN_GAIN = 0.05  # of the error of guessing; near duplicates that save a model less are ignored
 _BEYOND_CHANCE = 1.5  # times the equal rows that independent columns would give
 _NEIGHBOURS = 300  # a rare class may have been oversampled a hundredfold
 _CLOSEST = 50  # of them; a larger cluster must be twice as tight, or it is a natural one
@@ -50,7 +51,9 @@ def equal_rows(data: Dataset, columns: np.ndarray) -> np.ndarray:
 def exceed_chance(data: Dataset, columns: np.ndarray, originals: np.ndarray) -> bool:
     """Whether the equal rows matter, and are far more than independent columns would give."""
     repeats = originals != np.arange(data.n_rows)
-    if not _matter(data, np.arange(data.n_rows), repeats):
+    shares = np.bincount(data.strata, repeats) / np.bincount(data.strata).clip(1)
+    variance_share = 0 if data.n_classes else np.average(repeats, weights=np.square(data.y - data.y.mean()))
+    if repeats.sum() < 2 or max(*shares, variance_share) < _MIN_SHARE:
         return False
     expected = np.full(data.n_rows, float(data.n_rows))  # the number of rows equal to each
     for j in np.flatnonzero(columns):
@@ -60,20 +63,10 @@ def exceed_chance(data: Dataset, columns: np.ndarray, originals: np.ndarray) -> 
     return bool(repeats.sum() > _BEYOND_CHANCE * by_chance + Z_CRITICAL * np.sqrt(max(by_chance, 0)))
 
 
-def _matter(data: Dataset, rows: np.ndarray, mask: np.ndarray) -> bool:
-    """Whether the masked `rows` hold enough of some class, or of the target's variance, to move a score."""
-    y = data.y[rows]
-    if data.n_classes:
-        share = (np.bincount(y, mask) / np.bincount(y).clip(1)).max()
-    else:
-        share = max(mask.mean(), np.average(mask, weights=np.square(y - data.y.mean()) + 1e-300))
-    return bool(mask.sum() > 1 and share >= _MIN_SHARE)
-
-
 def near_duplicates(data: Dataset, columns: np.ndarray) -> np.ndarray | None:
     """A group for each row, if some were jittered or copied; otherwise None. Raises for interpolated rows."""
     # Dates and columns of a few values are not compared, as copies may differ in an export date or a batch.
-    levels = (np.diff(np.sort(data.X[subsample(data.n_rows, 500)], axis=0), axis=0) > 0).sum(axis=0) + 1
+    levels = (np.diff(np.sort(data.X[subsample(data.n_rows, _QUERIES)], axis=0), axis=0) > 0).sum(axis=0) + 1
     if (columns := columns & (levels >= 5) & [f.kind == "numeric" for f in data.features]).sum() < 3:
         return None
     neighbours = _Neighbours(data, columns)
@@ -91,9 +84,10 @@ class _Neighbours:
 
     def __init__(self, data: Dataset, columns: np.ndarray) -> None:
         X = data.X[:, sample_columns(data, columns, 300)]
-        X = np.nan_to_num((X - np.nanmean(X, axis=0)) / np.nanstd(X, axis=0), copy=False) / np.sqrt(
-            X.shape[1]
-        )
+        sample = X[subsample(len(X), _QUERIES)]
+        X -= np.nanmean(sample, axis=0)
+        X /= np.nanstd(sample, axis=0) * np.sqrt(X.shape[1])
+        X[np.isnan(X)] = 0
         self.data, self.X, self.tree = data, X, KDTree(X @ np.linalg.eigh(X.T @ X)[1][:, -_COMPONENTS:])
         strata = [np.flatnonzero(data.strata == k) for k in np.unique(data.strata)]
         self.rows = np.concatenate([s[subsample(len(s), max(20, _QUERIES // len(strata)))] for s in strata])
@@ -112,15 +106,15 @@ class _Neighbours:
 
     def clusters(self) -> np.ndarray | None:
         """A group for each row, if rows come in tight clusters that share their target; otherwise None."""
-        y, clustered = self.data.y, self.sizes > 1
-        # Compare the targets of the last neighbour before the gap, and of the first after it.
-        around_gap = np.take_along_axis(self.indices, self.sizes[:, None] + [-1, 0], axis=1)
-        errors = np.abs(y[around_gap] - y[self.rows, None])[clustered]
-        inside, outside = np.sign(errors.T) if self.data.n_classes else errors.T
-        significant = (outside - inside).sum() > Z_CRITICAL * np.linalg.norm(outside - inside)
-        if not (
-            significant and inside.sum() < outside.sum() / 3 and _matter(self.data, self.rows, clustered)
-        ):
+        # Compare a row's target with those of the neighbours on each side of the gap, and of a random row.
+        y, around_gap = self.data.y, np.take_along_axis(self.indices, self.sizes[:, None] + [-1, 0], axis=1)
+        errors = np.abs(
+            y[np.c_[around_gap, np.random.default_rng(0).permutation(self.rows)]] - y[self.rows, None]
+        )
+        errors = np.sign(errors) if self.data.n_classes else errors
+        inside, outside, _ = errors[self.sizes > 1].T
+        least = max(Z_CRITICAL * np.linalg.norm(outside - inside), _MIN_GAIN * errors[:, 2].sum())
+        if (outside - inside).sum() <= least or inside.sum() > outside.sum() / 3:
             return None
         first, k = np.empty(len(y), dtype=np.int64), min(self.sizes.max() + 10, len(y))
         for rows in np.array_split(np.arange(len(y)), len(y) // 10_000 + 1):
