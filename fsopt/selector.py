@@ -132,7 +132,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
                 X, y, algorithm, keys, seed, splits_given=self._splits_given, **by_row
             )
             if data.set_aside:
-                reasons = [note for note in data.notes if any(name in note for name in data.set_aside)]
+                reasons = [note for note in data.notes if any(repr(name) in note for name in data.set_aside)]
                 aside = format_list(map(repr, data.set_aside))
                 warnings.warn(" ".join([f"FeatureSelector sets aside {aside}.", *reasons[:8]]), stacklevel=2)
             settings = setup.settings

@@ -117,6 +117,11 @@ def test_equal_rows_are_one_group_whatever_their_row_numbers(roles, rng):
     assert roles(table.drop(columns="income"), duplicates="split").groups is None
 
 
+def test_a_named_subject_whose_rows_are_all_equal_is_no_feature(roles, rng):
+    data = roles(people(rng, 50).assign(patient_id=range(50)).iloc[np.arange(150) % 50])
+    assert data.split_by == data.ignored == ("patient_id",)
+
+
 def test_a_few_copies_count_if_they_make_up_a_rare_class(roles, rng):
     table = noise(rng, 1000).assign(y=np.arange(1000) < 7)
     rare, common = (np.r_[np.arange(1000), np.tile(rows, 2)] for rows in (np.arange(7), np.arange(7, 14)))

@@ -115,7 +115,7 @@ def test_unlabelled_rows_constant_columns_and_tiny_classes_work_with_a_note(read
     assert dataset.X[:, 0].tolist() == A[2:].tolist()
     assert dataset.names == ["a", "flat"]
     said = "\n".join(describe(dataset))
-    for part in ("58 rows, 2 features", "left out (2): row 2, 3", "help: flat", "out: blank", "them: rare"):
+    for part in ("58 rows, 2 features", "left out (2): row 2, 3", "help: flat", "out: 'blank'", "them: rare"):
         assert part in said
 
 

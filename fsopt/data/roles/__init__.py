@@ -5,6 +5,7 @@ Every table comes through `assign_roles`, from a file or from memory.
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -17,7 +18,7 @@ from fsopt.data.roles.blocks import N_BLOCKS, cut_blocks, scores_by_split
 from fsopt.data.roles.duplicates import equal_rows, exceed_chance, first_rows, merge_groups, near_duplicates
 from fsopt.data.roles.identifiers import find_identifiers
 from fsopt.data.roles.leaks import target_copies
-from fsopt.data.roles.names import SUBJECT
+from fsopt.data.roles.names import SUBJECT, names_identifier
 from fsopt.data.roles.statistics import MAX_GROUP_SHARE, is_sorted
 from fsopt.data.roles.subjects import find_subjects
 from fsopt.data.roles.time_order import find_time
@@ -119,8 +120,8 @@ class _Roles:
         )
         self.requested = self.included | categorical
         self.keep = ~np.isnan(np.fmax.reduce(data.X)) | self.included
-        if not self.keep.all():
-            self.notes.append(f"Empty columns are left out: {format_list(compress(data.names, ~self.keep))}.")
+        if empty := format_list(map(repr, compress(data.names, ~self.keep))):
+            self.notes.append(f"Empty columns are left out: {empty}.")
 
     def leave_out(self, j: int, reason: str, *, is_copy: bool = False) -> None:
         """Leave a column out and say why, unless the user wants it. A copy that stays is a leak."""
@@ -161,7 +162,10 @@ class _Roles:
 
     def group_subjects(self, columns: np.ndarray) -> None:
         """Group the rows of each subject, and leave out the columns that name them."""
-        for j in find_subjects(self._distinct_rows(), columns, group_given=self.has_subjects):
+        # Among duplicate rows any column looks like a subject's, so only a name counts there.
+        named = columns & [names_identifier(name) for name in self.data.names]
+        find = partial(find_subjects, group_given=self.has_subjects)
+        for j in find(self._distinct_rows(), columns) or find(self.data, named):
             name, groups = self.data.names[j], merge_groups(self.data.groups, self.data.X[:, j])
             if not (self.requested[j] or self.fixed_splits) and _is_balanced(groups):
                 self.data = replace(self.data, groups=groups, split_by=(*self.data.split_by, name))

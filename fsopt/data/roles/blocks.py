@@ -9,6 +9,7 @@ from fsopt.data.roles.statistics import demean, pair_correlation, sample_columns
 
 N_BLOCKS = 5  # one for each fold; more would flatter a random walk
 _MIN_DROP = 0.2  # in R², AUC or accuracy
+_MIN_CLASS = 20  # rows; with fewer, the AUC could drop that far by chance
 _MAX_ROWS, _STRETCH = 3000, 30  # a longer table is measured on stretches of consecutive rows
 _MAX_CATEGORIES = 10  # a table sorted by a feature with more would look as if it had leaks
 
@@ -30,6 +31,8 @@ def scores_by_split(data: Dataset) -> tuple[float, float] | None:
     if data.n_rows > _MAX_ROWS:
         starts = np.linspace(0, data.n_rows - _STRETCH, _MAX_ROWS // _STRETCH, dtype=int)
         data = data.rows((starts[:, None] + np.arange(_STRETCH)).ravel())
+    if data.n_classes == 2 and np.bincount(data.y, minlength=2).min() < _MIN_CLASS:
+        return None
     X, target = percentile_ranks(data.X[:, sample_columns(data, few_levels, 100)]), target_matrix(data)
     rows = np.argsort(data.strata, kind="stable")
     if not pair_correlation(demean(X, data.strata), rows[:-1], rows[1:]).any():
