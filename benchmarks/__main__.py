@@ -9,13 +9,13 @@ from importlib.metadata import version
 import click
 
 DEFAULT_PARTS = ("pso_svm", "rough_sets", "learners", "peers", "paths")
-LONG_PARTS = ("auto", "field", "scale", "boosting")
+LONG_PARTS = ("auto", "field", "equal_size", "flaws", "discovery", "scale", "boosting")
 
 
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice([*DEFAULT_PARTS, *LONG_PARTS]))
 def main(parts: tuple[str, ...]) -> None:
-    """Print each part's tables as Markdown. `auto`, `field`, `scale` and `boosting` run only when named.
+    """Print each part's tables as Markdown. The long parts, from `auto` on, run only when named.
 
     Each part also runs alone, with options: python -m benchmarks.peers --help
     """

@@ -1,7 +1,7 @@
 """fsopt's default selector beside its peers, on real tables and the same folds.
 
 TABLES are names from the list in this file, or Parquet or CSV files whose last column is the target. By
-default: all of the list. Scores are AUC for two classes, accuracy for more and R2 for a quantity, in points.
+default: all of the list. Scores are AUC for two classes, accuracy for more and R2 for regression, in points.
 The yardstick is, for each table, the better of LightGBM and a tuned linear model on all columns.
 """
 
@@ -46,7 +46,6 @@ TABLES = {
     "permeability": ("modeldata", "permeability_qsar", "permeability", ()),
     "wa_churn": ("modeldata", "wa_churn", "churn", ()),
 }
-HELD_OUT = ("attrition", "deliveries", "leaves", "prostate")  # they had no part in the design
 YARDSTICK = ("lightgbm", "linear")
 CPU_UNIT = "elimination"  # the peer whose time the others' is divided by
 LOST = 2  # points below the yardstick
@@ -58,7 +57,7 @@ class Rows:
 
     X: pd.DataFrame
     y: np.ndarray
-    n_classes: int  # 0 for a quantity
+    n_classes: int  # 0 for regression
 
     def take(self, rows: np.ndarray) -> "Rows":
         return Rows(self.X.iloc[rows], self.y[rows], self.n_classes)
@@ -104,7 +103,7 @@ def auto(train: Rows, test: Rows, seed: int) -> tuple[float, int]:
     return test.score(selector.estimator_, selector.transform(test.X)), int(selector.support_.sum())
 
 
-def _lightgbm(train: Rows) -> Any:
+def fit_lightgbm(train: Rows) -> Any:
     from lightgbm import LGBMClassifier, LGBMRegressor
 
     trees, rate = (100, 0.1) if train.n_classes > 2 else (200, 0.05)
@@ -122,14 +121,14 @@ def _lightgbm(train: Rows) -> Any:
 
 
 def lightgbm(train: Rows, test: Rows) -> tuple[float, int]:
-    return test.score(_lightgbm(train), test.X[train.X.columns]), train.X.shape[1]
+    return test.score(fit_lightgbm(train), test.X[train.X.columns]), train.X.shape[1]
 
 
 def elimination(train: Rows, test: Rows) -> tuple[float, int]:
     """LightGBM on the best of the subsets that recursive elimination by its gains passes through."""
     folds, columns, scored = train.folds(3, seed=1), train.X.columns, []
     while len(columns):
-        models = [_lightgbm(fitted.keeping(columns)) for fitted, _ in folds]
+        models = [fit_lightgbm(fitted.keeping(columns)) for fitted, _ in folds]
         scores = [held.score(model, held.X[columns]) for model, (_, held) in zip(models, folds, strict=True)]
         scored.append((np.mean(scores), columns))
         gains = np.sum([model.feature_importances_ for model in models], axis=0)
@@ -190,12 +189,12 @@ def lasso(train: Rows, test: Rows) -> tuple[float, int]:
 PEERS: dict[str, Method] = {peer.__name__: peer for peer in (lightgbm, linear, elimination, lasso, boruta)}
 
 
-def measured(method: Method, rows: Rows, saved: Path | None = None) -> dict[str, float]:
+def measured(method: Method, rows: Rows, seed: int, saved: Path | None = None) -> dict[str, float]:
     """The means over the folds. They are read from `saved` if it exists, and else written there."""
     if saved is not None and saved.exists():
         return json.loads(saved.read_text())
     folds = []
-    for train, test in rows.folds(5 if len(rows.y) < 1000 else 3, seed=0):
+    for train, test in rows.folds(5 if len(rows.y) < 1000 else 3, seed):
         with warnings.catch_warnings(action="ignore"):
             (score, kept), seconds = timed(partial(method, train, test))
         folds.append({"score": score, "kept": kept, "share": kept / rows.X.shape[1], "seconds": seconds})
@@ -226,33 +225,30 @@ def summary(results: pd.DataFrame) -> list[dict[str, Any]]:
 @click.command(help=__doc__)
 @tables_argument
 @click.option("--also", multiple=True, help="A file to add to the default tables; may be repeated.")
-@click.option("--seed", "seeds", multiple=True, default=[0], help="fsopt's seed; may be repeated.")
+@click.option("--seed", default=0, help="Draws the folds, and seeds fsopt.")
 @click.option("--peer", "peers", multiple=True, type=click.Choice(list(PEERS)), help="By default all.")
 @click.option("--cache", type=Path, help="A folder that keeps the peers' results for later runs.")
 def main(
     tables: tuple[str, ...],
     also: tuple[str, ...],
-    seeds: tuple[int, ...],
+    seed: int,
     peers: tuple[str, ...],
     cache: Path | None,
 ) -> None:
-    methods = {f"auto, seed {seed}": partial(auto, seed=seed) for seed in seeds}
+    methods = {"auto": partial(auto, seed=seed)}
     methods |= {name: PEERS[name] for name in (*YARDSTICK, *(peers or PEERS))}
     found = {}
     for table in (*(tables or TABLES), *also):
         rows, name = read(table), Path(table).stem
         for label, method in methods.items():
-            saved = cache / f"{name}.{label}.json" if cache and label in PEERS else None
-            found[name, label] = measured(method, rows, saved)
+            saved = cache / f"{name}.{label}.{seed}.json" if cache and label in PEERS else None
+            found[name, label] = measured(method, rows, seed, saved)
     results = pd.DataFrame(found).T
     cells = results.apply(lambda row: f"{row.score:.1f} ({row.kept:.0f}; {row.seconds:.2f})", axis=1)
     by_table = cells.unstack(sort=False).rename_axis("Table").reset_index().to_dict("records")
     print_table("Each table", by_table, "Score (columns kept; CPU seconds), as means over the folds.")
     note = f"CPU is the geometric mean of the time, with that of `{CPU_UNIT}` as 1."
     print_table("All tables", summary(results), note)
-    if (held_out := results.index.get_level_values(0).isin(HELD_OUT)).any() and not held_out.all():
-        print_table("Tables that shaped the design", summary(results[~held_out]))
-        print_table("Held-out tables", summary(results[held_out]))
 
 
 if __name__ == "__main__":

@@ -214,7 +214,9 @@ def _front_by_size(front: list[Point]) -> list[tuple[int, float]]:
 def _no_score_error(validation: Validation, reason: str) -> InputError:
     if validation.first_error:
         return InputError(f"The learner could not be fitted: {validation.first_error}")
+    weights = validation.data.weights
     return InputError(
         f"{validation.data.name}: {reason}. Check that {validation.metric.name} is defined on "
         "folds this small, and that the algorithm proposes allowed subsets."
+        + ("" if weights is None or weights.all() else " Rows of weight 0 do not count.")
     )

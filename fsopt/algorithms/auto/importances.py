@@ -104,8 +104,7 @@ class DefaultImportances:
             # A penalty hides a signal in the small difference of two columns; least squares shows it.
             numbers = self._centred(self._X.standardised[:, columns])
             exact, exact_r2, noise = self._drop_one(numbers, feature_of, n_rows * _PENALTIES[:1])
-            if exact_r2 > r2:
-                losses, r2 = np.maximum(losses, exact - 4 * np.log(1 + len(losses)) * noise), exact_r2
+            losses, r2 = np.maximum(losses, exact - 4 * np.log(1 + len(losses)) * noise), max(r2, exact_r2)
         return losses, r2
 
     def _drop_one(
