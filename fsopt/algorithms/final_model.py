@@ -95,8 +95,8 @@ def decision_thresholds(settings: Settings, data: Dataset) -> np.ndarray | None:
     That is when `threshold` is set, or when a class is rare and the metric takes no notice of labels. The
     classes' shares are then the thresholds, which gives the best balanced accuracy.
     """
-    if settings.threshold is not None:
-        return np.where(np.arange(2) == data.positive, settings.threshold, 1 - settings.threshold)
+    if threshold := settings.decision_threshold:
+        return np.where(np.arange(2) == data.positive, threshold, 1 - threshold)
     if (
         is_calibrated(settings, data)
         and has_rare_class(data)

@@ -175,6 +175,11 @@ class Settings(BaseModel):
         return self
 
     @property
+    def decision_threshold(self) -> float | None:
+        """`threshold`, unless an algorithm has redefined that key, as continuous optimisers do."""
+        return self.threshold if type(self).model_fields["threshold"].default is None else None
+
+    @property
     def learners(self) -> tuple[Learner, ...]:
         return self.learner, *self.evaluate_with
 
@@ -197,15 +202,13 @@ class Settings(BaseModel):
                 f"learner {self.learner.label} cannot weight classes. Remove class_weight and set "
                 "`metric: balanced_accuracy`, or choose another learner."
             )
-        if self.threshold is not None and data.n_classes != 2:
+        if self.decision_threshold and data.n_classes != 2:
             found = data.n_classes or "a regression target"
             raise InputError(f"threshold needs two classes, and {data.name} has {found}. Remove it.")
-        if self.threshold and not (
-            self.learner.name or hasattr(self.recipe(data).estimator, "predict_proba")
-        ):
-            raise InputError(
-                f"threshold needs probabilities, which learner {self.learner.label} does not give."
-            )
+        if self.decision_threshold and not self.learner.name:
+            estimator = self.recipe(data).estimator
+            if not hasattr(estimator, "predict_proba"):
+                raise InputError(f"threshold needs probabilities, which {self.learner.label} does not give.")
 
     def check_metric(self, metric: Metric, data: Dataset) -> None:
         """Raise InputError if the metric needs probabilities and a learner has no `predict_proba`."""

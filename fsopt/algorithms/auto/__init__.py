@@ -58,10 +58,10 @@ def auto(problem: Problem, settings: AutoSettings, rng: np.random.Generator) -> 
     if (validation := problem.validation) is None:
         raise NoCandidate("auto needs a learner")
     data, constraints, recipe = problem.data, problem.constraints, validation.recipe
-    usable, seed = _usable_features(problem, recipe, rng), int(rng.integers(2**31))
+    usable = _usable_features(problem, recipe, rng)
     # Each fold ranks the features on its own training rows, so no subset is scored on rows that chose it.
     tables = [data, *(data.rows(train) for train, _ in validation.splits)]
-    rankings = [rank_features(table, recipe, constraints, usable, seed) for table in tables]
+    rankings = [rank_features(table, recipe, constraints, usable) for table in tables]
     subsets = [constraints.nested_subsets(ranking) for ranking in rankings]
 
     scorer, path = SizeScorer(problem, validation, smooth=settings.steer == "smooth"), list[SizeScore]()

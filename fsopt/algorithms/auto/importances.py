@@ -15,7 +15,8 @@ from fsopt.learners.encoding import fit_encoder
 from fsopt.learners.fold import Fold
 from fsopt.learners.linear.solvers import ridge_solver
 
-_TREES = {"max_leaf_nodes": 12, "learning_rate": 0.15, "l2_regularization": 1.0, "max_features": 0.5}
+_SEED = 0  # fixed, so that a search's seed changes its folds and not its ranking
+_TREES = {"max_leaf_nodes": 12, "learning_rate": 0.15, "l2_regularization": 1.0}
 _N_TREES, _N_TREES_PER_CLASS = 30, 10
 _TREES_SHARE = 0.75  # of the rows, drawn anew at each step. The others show how well the trees predict
 _MEMORY = 0.6  # the weight of the earlier steps in the trees' gains and in both scores; one fit is noisy
@@ -27,11 +28,11 @@ _PENALTIES = np.logspace(-7, 2, 28)  # per row
 class DefaultImportances:
     """Called with ever smaller masks, as features are eliminated."""
 
-    def __init__(self, data: Dataset, seed: int) -> None:
-        self._data, self._rng = data, np.random.default_rng(seed)
+    def __init__(self, data: Dataset) -> None:
+        self._data, self._rng = data, np.random.default_rng(_SEED)
         self._weights = np.ones(data.n_rows) if data.weights is None else data.weights / data.weights.mean()
         self._targets = compress(data.y)[:, None] if data.classes is None else np.eye(data.n_classes)[data.y]
-        encoder, self._X = fit_encoder(data.X, data.categorical, self._targets, self._weights, seed)
+        encoder, self._X = fit_encoder(data.X, data.categorical, self._targets, self._weights, _SEED)
         self._feature_of = encoder.feature_of
         # Rows that are scaled by the roots of their weights need no weights.
         self._roots = np.sqrt(self._weights)[:, None]
@@ -63,7 +64,7 @@ class DefaultImportances:
             max_iter=_N_TREES if data.n_classes <= 2 else _N_TREES_PER_CLASS,
             min_samples_leaf=int(np.clip(len(rows) // 30, 5, 20)),
             early_stopping=False,
-            random_state=int(self._rng.integers(2**31)),
+            random_state=_SEED,
             **_TREES,
         )
         codes = self._X.binned.T[columns].take(rows, axis=1)

@@ -1,7 +1,7 @@
 """Fits the blend's three members to one set of training rows, on any subset of its features."""
 
 from collections.abc import Callable, Mapping
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,8 @@ class Training:
             used = fold.weights > 0
             X, y, weights = X[used], y[used], fold.weights[used] / fold.weights[used].mean()
         self.y, self.weights, self.classes, self.seed = y, weights, fold.classes, seed
-        self._scales, self._samples = dict[float, TargetScale](), dict[int, np.ndarray]()
+        self.target_scale = cache(partial(_fit_target_scale, y, weights))  # for a `log_offset`
+        self._sample = cache(partial(systematic_sample, y, seed=seed))  # of a size
         targets = self.targets(0)
         self.prior = np.zeros(1) if self.classes is None else weights @ targets / len(y)
         categorical = np.zeros(X.shape[1], bool) if fold.categorical is None else fold.categorical
@@ -77,37 +78,6 @@ class Training:
         if self.classes is None:
             return self.target_scale(log_offset).transform(y)[:, None]
         return np.eye(len(self.classes))[y]
-
-    def _sample(self, size: int) -> np.ndarray:
-        if size not in self._samples:
-            self._samples[size] = systematic_sample(self.y, size, self.seed)
-        return self._samples[size]
-
-    def target_scale(self, log_offset: float) -> TargetScale:
-        if log_offset not in self._scales:
-            self._scales[log_offset] = self._fit_target_scale(log_offset)
-        return self._scales[log_offset]
-
-    def _fit_target_scale(self, log_offset: float) -> TargetScale:
-        """With `log_offset`, the logarithm's origin lies that many times the mean excess below the least."""
-        low, high = self._target_bounds
-        y, origin = self.y.clip(low, high), np.nan
-        if log_offset and high > low:
-            least = y.mean() - _round_up((y.mean() - y.min()) / y.std()) * y.std()
-            origin = least - log_offset * (y.mean() - least)
-            low = max(low, (least + origin) / 2)
-            y = np.log(y - origin)
-        mean = np.average(y, weights=self.weights)
-        return TargetScale(low, high, origin, mean, np.sqrt(self.weights @ (y - mean) ** 2 / len(y)) or 1)
-
-    @cached_property
-    def _target_bounds(self) -> tuple[float, float]:
-        low, high = (float(bound[0]) for bound in supported_range(np.sort(self.y)[None]))
-        mean, std = self.y.mean(), self.y.std() or 1
-        if low == high:  # nearly all rows have one value, so the others are what there is to learn
-            low, high = self.y.min(), self.y.max()
-        low, high = mean - _round_up((mean - low) / std) * std, mean + _round_up((high - mean) / std) * std
-        return max(low, _POSITIVE_FLOOR * mean) if self.y.min() >= 0 else low, high
 
     def linear(self, mask: np.ndarray, arcsinh: bool, log_offset: float) -> Callable[[float], LinearModel]:
         """Ridge or logistic regression, as a function of its penalty."""
@@ -201,8 +171,25 @@ def log_shares(shares: np.ndarray) -> np.ndarray:
     return np.asarray(np.log(shares.clip(1e-300)))
 
 
+def _fit_target_scale(y: np.ndarray, weights: np.ndarray, log_offset: float) -> TargetScale:
+    """The logarithm's origin lies below the least target, by `log_offset` times its distance from the mean."""
+    origin, floor = np.nan, _POSITIVE_FLOOR * y.mean() if y.min() >= 0 else -np.inf
+    if log_offset and np.ptp(y):
+        origin = y.mean() - (1 + log_offset) * _round_up((y.mean() - y.min()) / y.std()) * y.std()
+        y = np.log(y - origin)
+    (low,), (high,) = supported_range(np.sort(y)[None])
+    if low == high:  # nearly all rows have one value, so the others are what there is to learn
+        low, high = y.min(), y.max()
+    y = y.clip(low, high)
+    mean = np.average(y, weights=weights)
+    std = np.sqrt(np.average((y - mean) ** 2, weights=weights)) or 1
+    return TargetScale(
+        origin, mean, std, -_round_up((mean - low) / std), _round_up((high - mean) / std), floor
+    )
+
+
 def _round_up(deviations: float) -> float:
-    """To the next hundredth, so that a bound does not give a row's target away."""
+    """To the next hundredth, so that a stored number does not give a row's target away."""
     return float(np.rint(100 * deviations + 1) / 100)
 
 

@@ -78,22 +78,21 @@ Member = LinearModel | KernelModel | BoostedTrees
 class TargetScale:
     """The scale that a regression target is fitted on: standardised, after a logarithm if it is skewed."""
 
-    low: float  # the bounds of the training targets and of the predictions, in the target's units
-    high: float
     origin: float  # the logarithm is that of the distance from here. NaN if there is no logarithm
     mean: float
     std: float
+    low: float  # the bounds of the standardised targets and predictions
+    high: float
+    floor: float  # the least prediction, in the target's units
 
     def transform(self, y: np.ndarray) -> np.ndarray:
-        y = y.clip(self.low, self.high)
-        return np.asarray(((y if np.isnan(self.origin) else np.log(y - self.origin)) - self.mean) / self.std)
+        y = y if np.isnan(self.origin) else np.log(np.maximum(y - self.origin, np.finfo(float).tiny))
+        return np.asarray(((y - self.mean) / self.std).clip(self.low, self.high))
 
     def inverse_transform(self, scaled: np.ndarray, smearing: float) -> np.ndarray:
         """`smearing` is Duan's factor, which turns the exponential of a mean logarithm into a mean."""
-        y = scaled * self.std + self.mean
-        if not np.isnan(self.origin):
-            y = self.origin + smearing * np.exp(np.minimum(y, np.log(self.high - self.origin)))
-        return np.asarray(y.clip(self.low, self.high))
+        y = scaled.clip(self.low, self.high) * self.std + self.mean
+        return np.maximum(y if np.isnan(self.origin) else self.origin + smearing * np.exp(y), self.floor)
 
 
 @dataclass(frozen=True, eq=False)
