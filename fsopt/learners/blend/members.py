@@ -172,7 +172,7 @@ def log_shares(shares: np.ndarray) -> np.ndarray:
 
 
 def _fit_target_scale(y: np.ndarray, weights: np.ndarray, log_offset: float) -> TargetScale:
-    """The logarithm's origin lies below the least target, by `log_offset` times its distance from the mean."""
+    """The logarithm's origin is below the least target by `log_offset` times its distance from the mean."""
     origin, floor = np.nan, _POSITIVE_FLOOR * y.mean() if y.min() >= 0 else -np.inf
     if log_offset and np.ptp(y):
         origin = y.mean() - (1 + log_offset) * _round_up((y.mean() - y.min()) / y.std()) * y.std()
