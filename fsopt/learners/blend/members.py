@@ -172,10 +172,11 @@ def log_shares(shares: np.ndarray) -> np.ndarray:
 
 
 def _fit_target_scale(y: np.ndarray, weights: np.ndarray, log_offset: float) -> TargetScale:
-    """The logarithm's origin is below the least target by `log_offset` times its distance from the mean."""
+    """The logarithm is that of `y + log_offset * mean`, after a shift if `y` has negative values."""
     origin, floor = np.nan, _POSITIVE_FLOOR * y.mean() if y.min() >= 0 else -np.inf
     if log_offset and np.ptp(y):
-        origin = y.mean() - (1 + log_offset) * _round_up((y.mean() - y.min()) / y.std()) * y.std()
+        zero = 0 if y.min() >= 0 else y.mean() - _round_up((y.mean() - y.min()) / y.std()) * y.std()
+        origin = zero - log_offset * (y.mean() - zero)
         y = np.log(y - origin)
     (low,), (high,) = supported_range(np.sort(y)[None])
     if low == high:  # nearly all rows have one value, so the others are what there is to learn

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize, nnls
-from scipy.special import log_softmax
+from scipy.special import kl_div, log_softmax
 
 from fsopt.learners.blend.members import STAGE, Training, log_shares
 from fsopt.learners.blend.model import fourier_features, link
@@ -15,7 +15,7 @@ from fsopt.learners.blend.params import DEFAULTS, MEMBERS, given_params, useful_
 
 # The values that each parameter steps through, for as long as the loss falls.
 _GRIDS: dict[str, list[Any]] = {
-    "log_offset": [0.03, 0.3, 2.0],
+    "log_offset": [0.001, 0.1, 1.0],
     "linear_penalty": [float(f"{10 ** (half / 2):.3g}") for half in range(-12, 11)],
     "kernel_penalty": [float(f"{10 ** (half / 2):.3g}") for half in range(-6, 3)],
     "kernel_gamma": [2.0**power for power in range(-5, 3)],
@@ -109,11 +109,12 @@ class Tuner:
             fits = zip(solvers(params["linear_arcsinh"], params["log_offset"]), tests, strict=True)
             return np.concatenate([solve(params["linear_penalty"]).predict(test) for solve, test in fits])
 
-        def loss_in_target_units(params: Params) -> float:
-            fits, offset = self._by_fold(predict(params)), params["log_offset"]
-            y = np.concatenate(self._y_tests)
-            errors = np.concatenate(self._in_target_units(fits, offset, self._smearing(fits, offset))) - y
-            return float(self._row_weights @ np.square(errors / (y.std() or 1)) / len(y))
+        def deviance(params: Params) -> float:
+            """Poisson's: it compares scales in the target's units, and a few large values do not decide it."""
+            fits, offset, y = self._by_fold(predict(params)), params["log_offset"], np.concatenate(self._y_tests)
+            predicted = np.concatenate(self._in_target_units(fits, offset, self._smearing(fits, offset)))
+            y, predicted = (np.array([y, predicted]) - min(0, y.min())) / (y.std() or 1)
+            return float(np.average(kl_div(y, predicted.clip(y.mean() / 100)), weights=self._row_weights))
 
         def loss(params: Params) -> float:
             return float(self._loss(predict(params)))
@@ -130,7 +131,7 @@ class Tuner:
             self._descend(loss, steps)
         if self._is_skewed:
             self._try(
-                loss_in_target_units, [{"log_offset": offset} for offset in (0.0, *_GRIDS["log_offset"])]
+                deviance, [{"log_offset": offset} for offset in (0.0, *_GRIDS["log_offset"])]
             )
             self._set_targets()
         return predict(self._params)
