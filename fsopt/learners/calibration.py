@@ -8,11 +8,12 @@ classifier predicted.
 """
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, logit, softmax
+from scipy.stats import entropy
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import StackingClassifier
 from sklearn.frozen import FrozenEstimator
@@ -97,42 +98,46 @@ def learner_of(model: Pipeline) -> BaseEstimator:
     return wrapped.estimators_[0] if is_calibrated else last
 
 
-def calibrate(
-    model: Pipeline,
-    data: Dataset,
-    fit: Callable[[Dataset], Pipeline],
-    inputs: Callable[[Dataset], Any],
-    *,
-    seed: int,
-) -> Pipeline:
-    """Calibrate the probabilities of `model`, which is `fit(data)` and predicts from `inputs(data)`."""
-    method = "decision_function" if hasattr(model, "decision_function") else "predict_proba"
-    present, first_rows = np.unique(data.y, return_index=True)
-    rows, scores = _out_of_fold(data, lambda train, test: getattr(fit(train), method)(inputs(test)), seed)
-    if not len(rows):  # every training fold lacks a class, so fall back on in-sample scores
-        rows, scores = np.arange(data.n_rows), getattr(model, method)(inputs(data))
-    scores = scores.reshape(len(rows), -1)
-    scores = scores[:, -1:] if len(present) == 2 else scores
+class Calibration(NamedTuple):
+    link: list[BaseEstimator]  # the transformers from a classifier's outputs to scores without bounds
+    slope: float  # per standard deviation of those scores
+    gain: float  # in log likelihood, over predicting the classes' shares
+    last_step: LogisticRegression
+    thresholds: np.ndarray  # those that keep the classifier's labels
+
+
+def score_method(model: BaseEstimator) -> str:
+    return "decision_function" if hasattr(model, "decision_function") else "predict_proba"
+
+
+def fit_calibration(
+    data: Dataset, rows: np.ndarray, outputs: np.ndarray, method: str, max_slope: float = np.inf
+) -> Calibration:
+    """The likeliest calibration of a classifier's `outputs` for some rows of `data`."""
+    present, outputs = np.unique(data.y), outputs.reshape(len(rows), -1)
+    outputs = outputs[:, -1:] if len(present) == 2 else outputs
     y, weights = present.searchsorted(data.y[rows]), None if data.weights is None else data.weights[rows]
+    links = [_logit_steps(eps, outputs.shape[1]) for eps in _EPSILONS] if method == "predict_proba" else [[]]
+    fits = (
+        Calibration(link, *_fit_softmax(_class_scores(link, outputs), y, weights, max_slope))
+        for link in links
+    )
+    return max(fits, key=lambda fit: fit.gain)
 
-    links = [_logit_steps(eps, scores.shape[1]) for eps in _EPSILONS] if method == "predict_proba" else [[]]
-    fits = [_fit_softmax(_class_scores(link, scores), y, weights) for link in links]
-    best = int(np.argmin([loss for loss, _, _ in fits]))
-    _, slope, offsets = fits[best]
-    final = make_pipeline(*links[best], _softmax_step(slope, offsets))
 
+def with_calibration(model: Pipeline, calibration: Calibration, X: Any, labels: np.ndarray) -> Pipeline:
+    """The fitted `model` with calibrated probabilities. `X` and `labels` need one row of each class."""
+    final = make_pipeline(*calibration.link, calibration.last_step)
     stack = StackingClassifier(
-        [("learner", model[-1])], FrozenEstimator(final), cv="prefit", stack_method=method
+        [("learner", model[-1])], FrozenEstimator(final), cv="prefit", stack_method=score_method(model)
     )
-    stack.set_output(transform="default").fit(
-        model[:-1].transform(inputs(data.rows(first_rows))), data.labels[first_rows]
-    )
+    stack.set_output(transform="default").fit(model[:-1].transform(X), labels)
     # Remove the FrozenEstimator and "prefit", so that a clone of the model is fitted from scratch.
     stack.set_params(final_estimator=final, cv=_FOLDS).final_estimator_ = final
-    return Pipeline([*model.steps[:-1], (model.steps[-1][0], with_thresholds(stack, softmax(offsets)))])
+    return Pipeline([*model.steps[:-1], (model.steps[-1][0], with_thresholds(stack, calibration.thresholds))])
 
 
-def _out_of_fold(
+def out_of_fold(
     data: Dataset, score: Callable[[Dataset, Dataset], np.ndarray], seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Row indices and their out-of-fold scores. Folds respect groups and time, the latest fold first."""
@@ -166,9 +171,9 @@ def _class_scores(steps: list[BaseEstimator], scores: np.ndarray) -> np.ndarray:
 
 
 def _fit_softmax(
-    scores: np.ndarray, y: np.ndarray, weights: np.ndarray | None
-) -> tuple[float, float, np.ndarray]:
-    """Minimise the log loss of `softmax(slope * scores + offsets)`. Returns (loss, slope, offsets)."""
+    scores: np.ndarray, y: np.ndarray, weights: np.ndarray | None, max_slope: float
+) -> tuple[float, float, LogisticRegression, np.ndarray]:
+    """Minimise the log loss of `softmax(slope * scores + offsets)`. Returns the fields of a `Calibration`."""
     n_rows, n_classes = scores.shape
     weights = np.full(n_rows, 1 / n_rows) if weights is None or not weights.any() else weights / weights.sum()
     # Platt's label smoothing: each class gives the others one row's weight, which keeps the slope finite.
@@ -185,9 +190,11 @@ def _fit_softmax(
         gradient = np.r_[(residuals * centred).sum() / std, residuals.sum(axis=0)]
         return -weights @ (targets * log_proba).sum(axis=1), gradient
 
-    bounds = [_SLOPE_BOUNDS, *[(None, None)] * n_classes]
+    bounds = [(_SLOPE_BOUNDS[0], np.clip(max_slope, *_SLOPE_BOUNDS)), *[(None, None)] * n_classes]
     result = minimize(loss, np.r_[1.0, np.zeros(n_classes)], jac=True, bounds=bounds, tol=1e-12)
-    return float(result.fun), float(result.x[0] / std), result.x[1:]
+    slope, offsets = float(result.x[0]), result.x[1:]
+    gain = n_rows * float(entropy(weights @ targets) - result.fun)
+    return slope, gain, _softmax_step(slope / std, offsets), softmax(offsets)
 
 
 def _softmax_step(slope: float, offsets: np.ndarray) -> LogisticRegression:

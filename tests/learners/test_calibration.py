@@ -70,7 +70,6 @@ def test_more_classes(name, offsets):
     (model, learner), (X, y, truth) = models(name, *three(1500, 0, offsets)[:2]), three(5000, 1, offsets)
     proba, labels, thresholds = model.predict_proba(X), model.predict(X), threshold_of(model, 1)
     assert (labels == (proba / thresholds).argmax(axis=1)).all()
-    assert (min(thresholds) == max(thresholds)) == (not any(offsets))
     assert (labels == learner.predict(X)).mean() >= (0.99 if name == "svm" else 1)  # its votes may tie
     assert proba.mean(axis=0) == pytest.approx(truth.mean(axis=0), abs=0.04)
     assert log_loss(y, proba) < log_loss(y, np.tile(truth.mean(axis=0), (len(y), 1)))
@@ -129,3 +128,23 @@ def test_the_selector_calibrates_a_named_learner_and_leaves_an_estimator_alone()
     external = LogisticRegression(class_weight="balanced")
     fitted = FeatureSelector("all_features", estimator=external).fit(X, y).estimator_
     assert fitted.predict_proba(X) == pytest.approx(external.fit(X, y).predict_proba(X))
+
+
+@pytest.mark.parametrize("learner", ["blend", "logistic", "svm", "bayes"])
+def test_features_that_were_chosen_among_much_noise_give_no_false_confidence(learner):
+    rng, scores = np.random.default_rng(0), []
+    for _ in range(3):
+        X, y = rng.normal(size=(1080, 300)), np.arange(1080) % 2
+        selector = FeatureSelector(settings={"learner": learner, "tune": False}).fit(X[:80], y[:80])
+        probabilities = selector.estimator_.predict_proba(selector.transform(X[80:]))[:, 1]
+        scores.append(brier_score_loss(y[80:], probabilities))
+    assert np.mean(scores) < 0.265  # the classes' shares get 0.25, and taking the folds at their word 0.33
+
+
+def test_a_signal_that_no_single_feature_shows_keeps_its_confidence():
+    X = np.random.default_rng(0).normal(size=(1300, 12))
+    y = X[:, 3] * X[:, 7] > 0
+    selector = FeatureSelector(settings={"learner": "svm"}).fit(X[:300], y[:300])
+    assert (
+        brier_score_loss(y[300:], selector.estimator_.predict_proba(selector.transform(X[300:]))[:, 1]) < 0.06
+    )

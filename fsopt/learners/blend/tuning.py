@@ -110,8 +110,12 @@ class Tuner:
             return np.concatenate([solve(params["linear_penalty"]).predict(test) for solve, test in fits])
 
         def deviance(params: Params) -> float:
-            """Poisson's: it compares scales in the target's units, and a few large values do not decide it."""
-            fits, offset, y = self._by_fold(predict(params)), params["log_offset"], np.concatenate(self._y_tests)
+            """Poisson's: it compares scales in the target's units, and a few large values do not rule it."""
+            fits, offset, y = (
+                self._by_fold(predict(params)),
+                params["log_offset"],
+                np.concatenate(self._y_tests),
+            )
             predicted = np.concatenate(self._in_target_units(fits, offset, self._smearing(fits, offset)))
             y, predicted = (np.array([y, predicted]) - min(0, y.min())) / (y.std() or 1)
             return float(np.average(kl_div(y, predicted.clip(y.mean() / 100)), weights=self._row_weights))
@@ -130,9 +134,7 @@ class Tuner:
         if self._try(loss, changes):
             self._descend(loss, steps)
         if self._is_skewed:
-            self._try(
-                deviance, [{"log_offset": offset} for offset in (0.0, *_GRIDS["log_offset"])]
-            )
+            self._try(deviance, [{"log_offset": offset} for offset in (0.0, *_GRIDS["log_offset"])])
             self._set_targets()
         return predict(self._params)
 
