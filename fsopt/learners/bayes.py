@@ -15,26 +15,20 @@ from fsopt.learners.fold import Fold, Predictor, Response
 from fsopt.learners.masks import selected_columns
 from fsopt.learners.neighbors import to_tiles
 from fsopt.learners.simd import WIDTH, broadcast, load, maximum, store, where
+from fsopt.learners.support import check_support
 
 
-def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor | None:
+def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor:
     """The compiled learner for `GaussianNB` (see `fsopt.learners.fold`). `var_smoothing` may be tuned."""
-    if type(estimator) is not GaussianNB or fold.classes is None or set(tuned) - {"var_smoothing"}:
-        return None
-    if not (isinstance(estimator.var_smoothing, int | float) and estimator.var_smoothing >= 0):
-        return None
-    try:
-        fitted = GaussianNB(priors=estimator.priors, var_smoothing=0).fit(
-            fold.X_train, fold.y_train, fold.weights
-        )
-    except ValueError:  # the priors do not match this fold's classes
-        return None
+    check_support(tuned, ["var_smoothing"])
+    fitted = GaussianNB(priors=estimator.priors, var_smoothing=0)
+    fitted.fit(fold.X_train, fold.y_train, fold.weights)
     with np.errstate(divide="ignore"):
         log_priors = np.log(fitted.class_prior_)
     model = (fitted.classes_, log_priors, fitted.theta_, fitted.var_, fold.X_train.var(axis=0))
     tiles = to_tiles(fold.X_test)
     # The ranking score is the second class's probability, so that rows tie exactly as in scikit-learn.
-    n_classes = 0 if response == "prediction" else len(fold.classes)
+    n_classes = 0 if response == "prediction" or fold.classes is None else len(fold.classes)
 
     def predict(masks: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:
         smoothing = np.empty(len(masks))

@@ -18,13 +18,18 @@ def is_estimator(value: Any) -> bool:
     return hasattr(value, "fit") and hasattr(value, "get_params") and not inspect.isclass(value)
 
 
-def has_valid_params(estimator: BaseEstimator) -> bool:
-    """Whether scikit-learn accepts the parameters. If not, its `fit` will report what is wrong."""
+def param_error(estimator: BaseEstimator) -> str | None:
+    """What scikit-learn's `fit` would say is wrong with the parameters. No public function checks them."""
     try:
-        estimator._validate_params()
-    except ValueError:
-        return False
-    return True
+        if hasattr(estimator, "_parameter_constraints"):
+            estimator._validate_params()
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def has_valid_params(estimator: BaseEstimator) -> bool:
+    return param_error(estimator) is None
 
 
 def library_of(estimator: BaseEstimator) -> str:

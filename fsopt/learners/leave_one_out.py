@@ -7,6 +7,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from fsopt.data.splits import Split
 from fsopt.learners.fold import LeftOut
 from fsopt.learners.recipe import Recipe
+from fsopt.learners.support import Unsupported
 
 _LARGEST_GROUP = 100  # duplicate rows are held out together, and each enlarges the neighbour search by one
 _CONSTANT = 1e-10  # a column left with less than this fraction of its variance or range counts as constant
@@ -24,10 +25,8 @@ def left_out_groups(splits: list[Split], n_rows: int) -> np.ndarray | None:
     return None
 
 
-def left_out_scaling(
-    recipe: Recipe, X: np.ndarray, numeric: np.ndarray, groups: np.ndarray
-) -> LeftOut | None:
-    """How holding out each group would rescale the preprocessed `X`; None if the scaler is unsupported.
+def left_out_scaling(recipe: Recipe, X: np.ndarray, numeric: np.ndarray, groups: np.ndarray) -> LeftOut:
+    """How holding out each group would rescale the preprocessed `X`.
 
     Missing values keep the imputation that was fitted on all rows.
     """
@@ -42,7 +41,7 @@ def left_out_scaling(
             ratio = _range_ratio(X[:, numeric], groups)
             stretch[:, numeric] = 1 / np.where(ratio > _CONSTANT, ratio, 1)
         else:
-            return None
+            raise Unsupported("leave-one-out with this scaler")
     return LeftOut(groups, stretch)
 
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, model_validator
 from sklearn.base import BaseEstimator, clone
 
 from fsopt.errors import InputError
+from fsopt.learners.introspection import param_error
 
 
 class Range(BaseModel):
@@ -68,9 +69,6 @@ def validate_range(bounds: Range, estimator: BaseEstimator, name: str) -> Range:
 
 def _validation_error(bounds: Range, estimator: BaseEstimator, parameter: str) -> str | None:
     """The estimator's error message if either end of the range is invalid. Modifies the estimator."""
-    try:
-        for value in bounds.decode(np.array([0.0, 1.0]), np.ones(2)).tolist():
-            estimator.set_params(**{parameter: value})._validate_params()
-    except ValueError as error:
-        return str(error)
-    return None
+    low, high = bounds.decode(np.array([0.0, 1.0]), np.ones(2)).tolist()
+    errors = (param_error(estimator.set_params(**{parameter: value})) for value in (low, high))
+    return next(filter(None, errors), None)

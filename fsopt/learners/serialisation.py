@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from fsopt.errors import InputError, suggestion
-from fsopt.learners.introspection import is_estimator
+from fsopt.learners.introspection import is_estimator, param_error
 
 _REQUIRED_METHODS = ("fit", "get_params", "__sklearn_tags__")  # CatBoost has these, but no BaseEstimator
 _PAIRS = "pairs"  # JSON keys must be strings, so any other dict is stored as {"pairs": [[key, value]]}
@@ -36,12 +36,12 @@ def build_estimator(path: str, params: dict[str, Any]) -> BaseEstimator:
         values[key] = tuple(value) if wants_tuple and isinstance(value, list) else _build_value(value)
     try:
         estimator: BaseEstimator = cls(**values)
-        if hasattr(estimator, "_parameter_constraints"):
-            estimator._validate_params()
-        elif hasattr(estimator, "check_params"):
+        if hasattr(estimator, "check_params"):
             estimator.check_params()
     except TypeError as error:
         raise InputError(str(error)) from error
+    if message := param_error(estimator):
+        raise InputError(message)
     return estimator
 
 

@@ -3,14 +3,14 @@
 Model outputs have the shape (candidates, rows), or (candidates, rows, classes) for per-class scores.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
-from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import average_precision_score, get_scorer, roc_auc_score
+from sklearn.metrics import get_scorer
 
 from fsopt.data.dataset import Dataset
 
@@ -99,18 +99,15 @@ def balanced_accuracy(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
 
 
 def precision(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
-    true_pos, n_pred = _class_counts(truth, y_pred)
-    return _average(truth, true_pos, n_pred, n_pred)
+    return _f_score(truth, y_pred, 0)
 
 
 def recall(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
-    true_pos, n_pred = _class_counts(truth, y_pred)
-    return _average(truth, true_pos, truth.class_totals, n_pred)
+    return _f_score(truth, y_pred, 1)
 
 
 def f1(truth: GroundTruth, y_pred: np.ndarray, *, macro: bool = False) -> np.ndarray:
-    true_pos, n_pred = _class_counts(truth, y_pred)
-    return _average(truth, true_pos, (n_pred + truth.class_totals) / 2, n_pred, macro=macro)
+    return _f_score(truth, y_pred, 0.5, "macro" if macro else "")
 
 
 def matthews_corrcoef(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
@@ -122,29 +119,47 @@ def matthews_corrcoef(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
 
 
 def roc_auc(truth: GroundTruth, y_score: np.ndarray) -> np.ndarray:
-    """ROC AUC from the Mann-Whitney U statistic. For many classes, the one-vs-rest macro average."""
-    if y_score.ndim == 3:
-        present = truth.class_totals.nonzero()[0]
-        return np.mean([roc_auc(replace(truth, y=truth.y == k), y_score[:, :, k]) for k in present], axis=0)
-    if truth.weights is not None:
-        return np.array([roc_auc_score(truth.y, row, sample_weight=truth.weights) for row in y_score])
-    n_positive = int(truth.y.sum())
-    u_statistic = rankdata(y_score, axis=1)[:, truth.y == 1].sum(axis=1) - n_positive * (n_positive + 1) / 2
-    return u_statistic / (n_positive * (len(truth.y) - n_positive))
+    """The area under the ROC curve. For many classes, the one-vs-rest macro average."""
+    if y_score.ndim == 2:
+        labels, y_score = np.array([1]), y_score[:, None]
+    else:
+        labels = truth.class_totals.nonzero()[0]
+        y_score = y_score.transpose(0, 2, 1)[:, labels]
+    true_pos, false_pos = _roc_counts(truth, y_score, labels)
+    twice_area = np.vecdot(false_pos[..., 1:] - false_pos[..., :-1], true_pos[..., 1:] + true_pos[..., :-1])
+    return (twice_area / (2 * true_pos[..., -1] * false_pos[..., -1])).mean(axis=1)
 
 
 def average_precision(truth: GroundTruth, y_score: np.ndarray) -> np.ndarray:
-    positive, y_score = truth.y == truth.positive, y_score if truth.positive else -y_score
-    if truth.weights is not None:
-        return np.array(
-            [average_precision_score(positive, row, sample_weight=truth.weights) for row in y_score]
-        )
-    true_pos = rankdata(-y_score[:, positive], "max", axis=1)
-    return (true_pos / rankdata(-y_score, "max", axis=1)[:, positive]).mean(axis=1)
+    y_score = y_score if truth.positive else -y_score
+    true_pos, false_pos = _roc_counts(truth, y_score[:, None], np.array([truth.positive]))[:, :, 0]
+    precisions = true_pos / np.maximum(true_pos + false_pos, np.finfo(float).tiny)
+    return np.vecdot(np.diff(true_pos), precisions[:, 1:]) / true_pos[:, -1]
+
+
+def _roc_counts(truth: GroundTruth, y_score: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The weights of true and of false positives as the threshold falls, for each label against the rest.
+
+    `y_score` is (candidates, labels, rows), and each count (candidates, labels, 1 + rows). Tied rows pass the
+    threshold together, at the last of them. If a score is NaN, so is the last count.
+    """
+    order, ascending = y_score.argsort()[..., ::-1], np.sort(y_score)
+    is_label = truth.y[order] == labels[:, None]
+    weights = 1 if truth.weights is None else truth.weights[order]
+    counts = np.zeros((2, *order.shape[:2], 1 + len(truth.y)))
+    counts[0, ..., 1:], counts[1, ..., 1:] = is_label * weights, ~is_label * weights
+    counts.cumsum(axis=3, out=counts)
+    if (tied := ascending[..., :0:-1] == ascending[..., -2::-1]).any():
+        counts[..., 1:-1] *= ~tied
+        np.maximum.accumulate(counts, axis=3, out=counts)
+    counts[:, np.isnan(ascending[..., -1]), -1] = np.nan
+    return counts
 
 
 def sklearn_scores(name: str, truth: GroundTruth, outputs: np.ndarray) -> np.ndarray:
     """Score with a named scikit-learn scorer. A binary target is recoded so that the positive class is 1."""
+    if name in _VECTORISED:
+        return _VECTORISED[name](truth, outputs)
     y, model = truth.y, _EchoRegressor() if truth.classes is None else _EchoClassifier()
     if truth.classes is not None:
         labels = truth.classes if len(truth.classes) > 2 else np.arange(2) == truth.positive
@@ -189,11 +204,21 @@ def _class_counts(truth: GroundTruth, y_pred: np.ndarray) -> tuple[np.ndarray, n
     return true_pos.reshape(shape), n_pred.reshape(shape)
 
 
-def _average(
-    truth: GroundTruth, true_pos: np.ndarray, total: np.ndarray, n_pred: np.ndarray, *, macro: bool = False
-) -> np.ndarray:
-    """Average `true_pos / total` like scikit-learn: "binary" for two classes, otherwise "macro"."""
+def _f_score(truth: GroundTruth, y_pred: np.ndarray, recall_share: float, average: str = "") -> np.ndarray:
+    """A weighted harmonic mean of recall and precision. By default, only two classes are not averaged."""
+    true_pos, n_pred = _class_counts(truth, y_pred)
+    total = recall_share * truth.class_totals + (1 - recall_share) * n_pred
     rates = true_pos / np.where(total > 0, total, np.inf)
-    if len(truth.class_totals) == 2 and not macro:
+    if average == "weighted":
+        return rates @ truth.class_totals / truth.class_totals.sum()
+    if len(truth.class_totals) == 2 and not average:
         return rates[:, truth.positive]
     return rates.sum(axis=1) / (n_pred + truth.class_totals > 0).sum(axis=1)
+
+
+# The scorers in common use, which would otherwise take a hundred times as long as a compiled learner's fit.
+_VECTORISED: dict[str, Callable[[GroundTruth, np.ndarray], np.ndarray]] = {
+    f"{name}_{average}": partial(_f_score, recall_share=share, average=average)
+    for name, share in (("precision", 0), ("f1", 0.5), ("recall", 1))
+    for average in ("macro", "weighted")
+} | {"roc_auc_ovr": roc_auc}

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
@@ -16,10 +16,13 @@ from sklearn.base import BaseEstimator
 from fsopt.data.dataset import Dataset, take_columns
 from fsopt.data.splits import Split
 from fsopt.errors import InputError
+from fsopt.learners.external.input_formats import input_tags
 from fsopt.learners.fold import Fold, Predictor, Tuner, in_batches
 from fsopt.learners.global_config import default_sklearn_config
+from fsopt.learners.introspection import param_error
 from fsopt.learners.leave_one_out import left_out_groups, left_out_scaling
 from fsopt.learners.recipe import Recipe
+from fsopt.learners.support import Unsupported
 from fsopt.scoring.formulas import GroundTruth
 from fsopt.scoring.metrics import Metric, call_scorer, model_outputs
 
@@ -45,6 +48,7 @@ class Validation:
         self.data, self.recipe, self.metric, self.tuned = data, recipe, metric, tuned
         self.n_jobs = effective_n_jobs(n_jobs or 1)
         self.first_error: str | None = None
+        self.fallback_note: str | None = None  # why the compiled learner, once asked for, is not used
         self._tried = self._failed = 0  # counts of the candidates fitted with scikit-learn
         # Skip splits whose training target is constant, as can happen in early time-series folds.
         counted = np.ones(data.n_rows, dtype=bool) if data.weights is None else data.weights > 0
@@ -87,7 +91,7 @@ class Validation:
         """Score candidates with the compiled learner, which must exist."""
         assert self.predictors is not None
         width = len(self.fold_scorer.pooled_truth.y) * (
-            self.data.n_classes if self.metric.response == "probability" else 1
+            1 if self.metric.response == "prediction" else self.data.n_classes
         )
         if len(masks) > (step := max(1, _MAX_BATCH_OUTPUTS // width)):
             return in_batches(self.score_compiled, masks, params, step)
@@ -138,20 +142,35 @@ class Validation:
 
     @cached_property
     def predictors(self) -> list[Predictor] | None:
-        if self.recipe.kind.kernel is None or self.recipe.encoding == "native":
+        if self.recipe.kind.kernel is None:
             return None
-        if self.metric.formula is None or (self.metric.response == "rank" and self.data.n_classes > 2):
+        try:
+            return self._predictors()
+        except ValueError as error:  # scikit-learn's helpers raise it too, as for invalid class weights
+            reason = error if isinstance(error, Unsupported) else f"these settings ({error})"
+            self.fallback_note = (
+                f"The compiled learner does not support {reason}, so the search fitted the estimator to "
+                "each candidate, which is much slower."
+            )
             return None
-        if single := self._left_out_predictor():
-            return [single]
+
+    def _predictors(self) -> list[Predictor]:
+        """One predictor per split, or a single one for all if the learner has that path for leave-one-out."""
+        if error := param_error(self.recipe.estimator):
+            raise ValueError(error)
+        if self.recipe.encoding == "native":
+            raise Unsupported("an estimator object that does its own encoding")
+        if self.metric.formula is None:
+            raise Unsupported("a custom scorer")
+        rows, tested = np.arange(self.data.n_rows), np.concatenate([test for _, test in self.splits])
+        has_fast_path = hasattr(self._kernel, "left_out_predictor")
+        if has_fast_path and (groups := left_out_groups(self.splits, len(rows))) is not None:
+            with suppress(Unsupported):
+                predict = self._predictor(rows, rows, groups)
+                return [lambda masks, params: predict(masks, params)[:, tested]]
         if not _fit_in_memory(self.data, self.splits):
-            return None
-        predictors = []
-        for split in self.splits:
-            if (predictor := self._predictor(*split)) is None:
-                return None
-            predictors.append(predictor)
-        return predictors
+            raise Unsupported("leave-one-out on a table this large")
+        return [self._predictor(*split) for split in self.splits]
 
     @property
     def tunes_itself(self) -> bool:
@@ -174,16 +193,6 @@ class Validation:
     def _kernel(self) -> ModuleType:
         return import_module(f"fsopt.learners.{self.recipe.kind.kernel}")
 
-    def _left_out_predictor(self) -> Predictor | None:
-        """A single predictor for all splits, if they are leave-one-out and the learner has that fast path."""
-        rows, tested = np.arange(self.data.n_rows), np.concatenate([test for _, test in self.splits])
-        groups = (
-            left_out_groups(self.splits, len(rows)) if hasattr(self._kernel, "left_out_predictor") else None
-        )
-        if groups is None or (predict := self._predictor(rows, rows, groups)) is None:
-            return None
-        return lambda masks, params: predict(masks, params)[:, tested]
-
     def fold(self, train: np.ndarray, test: np.ndarray) -> tuple[Fold, np.ndarray]:
         """Preprocess a split for a compiled learner. Also return the feature index of each encoded column."""
         data, recipe = self.data, self.recipe
@@ -192,32 +201,32 @@ class Validation:
         codes = data.categorical[feature_of] if recipe.encoding == "codes" else None
         return Fold(X_train, data.y[train], X_test, data.classes, weights, codes), feature_of
 
-    def _predictor(
-        self, train: np.ndarray, test: np.ndarray, groups: np.ndarray | None = None
-    ) -> Predictor | None:
+    def _predictor(self, train: np.ndarray, test: np.ndarray, groups: np.ndarray | None = None) -> Predictor:
         """Build the compiled predictor for one split, which maps masks to outputs in the target's units.
 
         With `groups`, both sides hold all rows, and each group is predicted from the other groups only.
         """
         data, recipe, y = self.data, self.recipe, self.data.y[train]
         fold, feature_of = self.fold(train, test)
-        if recipe.encoding == "indicators" and not all(
-            np.isfinite(X).all() for X in (fold.X_train, fold.X_test)
-        ):
-            return None
+        if not input_tags(recipe.estimator).allow_nan and np.isnan(fold.X_train.sum() + fold.X_test.sum()):
+            raise Unsupported("missing values")
         mean, std = (y.mean(), y.std()) if recipe.scale_target else (0, 1)
         if recipe.scale_target:
             fold = replace(fold, y_train=(y - mean) / std)
         tuned = [name.removeprefix(recipe.prefix) for name in self.tuned]
         estimator = replace(recipe, scale_target=False).learner(replace(data, y=y), {})
+        response = self.metric.response
+        if response == "rank" and data.n_classes > 2 and hasattr(estimator, "predict_proba"):
+            response = "probability"  # as in `model_outputs`
         if groups is None:
-            compiled = self._kernel.predictor(estimator, fold, self.metric.response, tuned)
-        elif left_out := left_out_scaling(recipe, fold.X_train, ~data.categorical[feature_of], groups):
-            compiled = self._kernel.left_out_predictor(estimator, fold, left_out, self.metric.response, tuned)
+            compiled = self._kernel.predictor(estimator, fold, response, tuned)
         else:
-            return None
+            left_out = left_out_scaling(recipe, fold.X_train, ~data.categorical[feature_of], groups)
+            compiled = self._kernel.left_out_predictor(estimator, fold, left_out, response, tuned)
+        if compiled is None:
+            raise Unsupported("these settings")
         expand = not np.array_equal(feature_of, np.arange(data.n_features))
-        if compiled is None or not (expand or recipe.prefix or recipe.scale_target):
+        if not (expand or recipe.prefix or recipe.scale_target):
             return compiled
 
         def predict(masks: np.ndarray, params: Params) -> np.ndarray:

@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
-from sklearn.naive_bayes import BernoulliNB, GaussianNB
+from sklearn.naive_bayes import GaussianNB
 
 from fsopt.learners import bayes
 from fsopt.learners.fold import Fold
+from fsopt.learners.support import Unsupported
 from fsopt.scoring.metrics import model_outputs
 
 # scikit-learn warns of the zero variances that some of these tables are made to have.
@@ -85,14 +86,7 @@ def test_wide_tables(scale):
     assert_agrees(GaussianNB(), fold, rng.random((2, 20_000)) < 0.5)
 
 
-@pytest.mark.parametrize(
-    ("estimator", "tuned"),
-    [
-        (BernoulliNB(), ()),
-        (GaussianNB(priors=[0.2, 0.3, 0.5]), ()),
-        (GaussianNB(var_smoothing=-1), ()),
-        (GaussianNB(), ("priors",)),
-    ],
-)
-def test_other_models_are_declined(estimator, tuned):
-    assert bayes.predictor(estimator, random_fold(np.random.default_rng(0)), "prediction", tuned) is None
+def test_other_models_are_declined():
+    fold = random_fold(np.random.default_rng(0))
+    with pytest.raises(Unsupported, match="tuning `priors`"):
+        bayes.predictor(GaussianNB(), fold, "prediction", ["priors"])

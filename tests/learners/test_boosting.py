@@ -4,13 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import sklearn
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.ensemble._hist_gradient_boosting.binning import _BinMapper
-from sklearn.utils.fixes import parse_version
 from sklearn.utils.validation import has_fit_parameter
 
 from fsopt.data.dataset import Dataset, Feature
@@ -18,17 +16,14 @@ from fsopt.data.splits import cross_validation
 from fsopt.learners.boosting import Booster, predictor
 from fsopt.learners.boosting.bins import bin_fold
 from fsopt.learners.fold import Fold
+from fsopt.learners.support import Unsupported
 from fsopt.scoring.settings import Settings
 from fsopt.scoring.validation import Validation
 
 N_TRAIN, N_COLUMNS = 900, 40
 ALL = np.ones(N_COLUMNS, bool)
-WEIGHTS_MOVE_BINS = has_fit_parameter(_BinMapper(), "sample_weight")  # not in older scikit-learn
-# From 1.10 on it scans a column with missing values the other way, and picks another of equal thresholds.
-breaks_ties_as_ours = pytest.mark.skipif(
-    parse_version(sklearn.__version__) >= parse_version("1.10.dev"),
-    reason="it breaks ties differently in columns with missing values",
-)
+# Before 1.9, scikit-learn has other quantiles and ignores the weights, so only short lists of values agree.
+SAME_QUANTILES = has_fit_parameter(_BinMapper(), "sample_weight")
 
 
 def make_fold(n_classes, *, missing=False, categories=False, weights=False, seed=0):
@@ -36,6 +31,7 @@ def make_fold(n_classes, *, missing=False, categories=False, weights=False, seed
     rng, n = np.random.default_rng(seed), N_TRAIN + 200
     X = rng.normal(size=(n, N_COLUMNS))
     X[:, 3], X[:, 4] = rng.integers(0, 25, n), rng.integers(0, 4, n)
+    X = X if SAME_QUANTILES else X.round(1)
     X[:, 20:] *= rng.random((n, 20)) < 0.15
     y = X[:, 0] + X[:, 1] * X[:, 2] + np.sin(2 * X[:, 3]) + 2 * X[:, 22] + rng.normal(size=n)
     if n_classes:
@@ -58,6 +54,13 @@ def estimator_for(fold, **params):
     return kind(**{"max_iter": 8, "random_state": 0, "categorical_features": fold.categorical, **params})
 
 
+def is_used(estimator, fold):
+    try:
+        return callable(predictor(estimator, fold, "prediction", ()))
+    except Unsupported:
+        return False
+
+
 def fitted(estimator, fold, columns=ALL):
     """scikit-learn's model on some columns, and its outputs for the test rows."""
     model = clone(estimator)
@@ -73,24 +76,14 @@ def fitted(estimator, fold, columns=ALL):
     [
         ({"weights": True}, {}),
         ({"missing": True}, {"max_leaf_nodes": 8}),
-        pytest.param(
-            {"missing": True, "categories": True},
-            {"learning_rate": 0.3, "max_leaf_nodes": 8},
-            marks=breaks_ties_as_ours,
-        ),
-        pytest.param(
-            {"missing": True, "categories": True, "weights": True},
-            {"l2_regularization": 3, "max_depth": 4},
-            marks=breaks_ties_as_ours,
-        ),
-        ({}, {"max_bins": 15, "max_leaf_nodes": None, "min_samples_leaf": 60}),
+        ({"missing": True, "categories": True}, {"learning_rate": 0.3, "max_leaf_nodes": 8}),
+        ({"missing": True, "categories": True, "weights": True}, {"l2_regularization": 3, "max_depth": 4}),
+        ({}, {"max_bins": 15 if SAME_QUANTILES else 99, "max_leaf_nodes": None, "min_samples_leaf": 60}),
         ({}, {"min_samples_leaf": 500}),
     ],
 )
 def test_outputs_equal_scikit_learns(n_classes, table, params):
     """Small leaves tie in the first round, if rows have equal weights. The next test covers that."""
-    if "weights" in table and not WEIGHTS_MOVE_BINS:
-        pytest.skip("this scikit-learn bins without the weights")
     fold = make_fold(n_classes, **table)
     estimator = estimator_for(fold, **params)
     outputs = predictor(estimator, fold, "probability" if n_classes else "prediction", ())(ALL[None], {})
@@ -184,26 +177,29 @@ def test_the_targets_unit_does_not_matter(scale):
     seed=st.integers(0, 999),
     n_rows=st.integers(2, 700),
     max_bins=st.sampled_from([2, 7, 100, 255]),
-    weighted=st.booleans() if WEIGHTS_MOVE_BINS else st.just(False),
+    weighted=st.booleans(),
 )
-def test_bins_equal_scikit_learns(seed, n_rows, max_bins, weighted):
+def test_it_is_used_only_where_the_bins_equal_scikit_learns(seed, n_rows, max_bins, weighted):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n_rows + 50, 4))
     X[:, 1], X[:, 2], X[2::5, 3] = X[:, 1].round(1), 7, np.nan
     weights = np.append(1.0, rng.integers(0, 3, n_rows - 1)) if weighted else None
-    mapper = _BinMapper(max_bins + 1).fit(X[:n_rows], **({"sample_weight": weights} if weighted else {}))
-    expected = np.where(np.isnan(X), 0, mapper.transform(X) + 1)
-    codes = bin_fold(Fold(X[:n_rows], None, X[n_rows:], None), np.arange(n_rows), weights, max_bins, 0)
-    np.testing.assert_array_equal(codes.T, expected)
+    mapper = _BinMapper(max_bins + 1).fit(X[:n_rows], **{"sample_weight": weights} if SAME_QUANTILES else {})
+    fold = Fold(X[:n_rows], np.zeros(n_rows), X[n_rows:], None, weights)
+    if is_used(estimator_for(fold, max_bins=max_bins), fold):
+        codes = bin_fold(fold, np.arange(n_rows), weights, max_bins, 0)
+        np.testing.assert_array_equal(codes.T, np.where(np.isnan(X), 0, mapper.transform(X) + 1))
+    else:
+        assert not SAME_QUANTILES and (n_rows > max_bins or not weights.all())
 
 
-@pytest.mark.skipif(not WEIGHTS_MOVE_BINS, reason="older scikit-learn draws another sample")
 def test_a_long_table_is_binned_from_the_same_sample_and_keeps_its_digits():
     X = np.random.default_rng(0).normal(size=(250_000, 3))
     fold = Fold(X[500:, :2], (X[500:].sum(axis=1) > 2).astype(np.int64), X[:500, :2], np.arange(2))
     estimator = estimator_for(fold, max_iter=3, max_leaf_nodes=8)
     outputs = Booster(estimator, fold).fit(ALL[:2]).outputs("probability")
-    np.testing.assert_allclose(outputs, fitted(estimator, fold, ALL[:2])[1], atol=1e-6)
+    agrees = np.allclose(outputs, fitted(estimator, fold, ALL[:2])[1], rtol=0, atol=1e-6)
+    assert agrees == is_used(estimator, fold) == SAME_QUANTILES
 
 
 @pytest.mark.parametrize(
@@ -213,24 +209,22 @@ def test_a_long_table_is_binned_from_the_same_sample_and_keeps_its_digits():
         ({"monotonic_cst": [1] * N_COLUMNS}, ()),
         ({"interaction_cst": "pairwise"}, ()),
         ({"early_stopping": True, "scoring": "r2"}, ()),
-        ({"early_stopping": True, "validation_fraction": N_TRAIN}, ()),
         ({"categorical_features": [4]}, ()),
         ({"max_bins": 10}, ()),
-        ({"max_leaf_nodes": 1}, ()),
         ({}, ["max_bins"]),
     ],
 )
 def test_other_models_are_left_to_scikit_learn(params, tuned):
     fold = make_fold(0, categories=True)
-    assert predictor(estimator_for(fold, **params), fold, "prediction", tuned) is None
+    with pytest.raises(Unsupported, match=f"`{[*params, *tuned][-1]}`"):
+        predictor(estimator_for(fold, **params), fold, "prediction", tuned)
 
 
-@breaks_ties_as_ours
 @pytest.mark.parametrize("n_levels", [5, 400])
 def test_a_search_scores_the_model_that_is_refitted(n_levels):
     """With missing values, more categories than there are bins, and a column that is all missing."""
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(900, 4))
+    X = rng.normal(size=(900, 4)).round(8 if SAME_QUANTILES else 1)
     X[:, 0], X[:, 1] = (
         np.nan,
         np.where(rng.random(900) < 0.5, rng.integers(0, 5, 900), np.arange(900) % n_levels),

@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
-from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, RadiusNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from fsopt.learners import knn
 from fsopt.learners.fold import Fold
+from fsopt.learners.support import Unsupported
 from fsopt.scoring.metrics import model_outputs
 
 
@@ -186,18 +187,10 @@ def test_where_ties_pick_the_neighbours_they_are_scikit_learns(n_classes, respon
 
 
 @pytest.mark.parametrize(
-    ("estimator", "tuned"),
-    [
-        (KNeighborsClassifier(metric="cosine"), ()),
-        (KNeighborsClassifier(p=3), ()),
-        (KNeighborsClassifier(weights=np.exp), ()),
-        (KNeighborsClassifier(metric_params={"w": np.arange(6)}), ()),
-        (KNeighborsClassifier(71), ()),
-        (KNeighborsClassifier(), ("p",)),
-        (KNeighborsRegressor(), ()),
-        (RadiusNeighborsClassifier(), ()),
-        (type("Subclass", (KNeighborsClassifier,), {})(), ()),
-    ],
+    ("name", "value"),
+    [("metric", "cosine"), ("p", 3), ("weights", np.exp), ("metric_params", {"w": 1}), ("n_neighbors", 71)],
 )
-def test_other_models_are_declined(estimator, tuned):
-    assert knn.predictor(estimator, random_fold(np.random.default_rng(0)), "prediction", tuned) is None
+def test_other_models_are_declined(name, value):
+    fold = random_fold(np.random.default_rng(0))
+    with pytest.raises(Unsupported, match=f"`{name}`"):
+        knn.predictor(KNeighborsClassifier(**{name: value}), fold, "prediction", ())

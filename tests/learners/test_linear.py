@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.linear_model import Lasso, LogisticRegression, Ridge, RidgeClassifier
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier
 
 from fsopt.data.arrays import from_arrays
@@ -16,6 +16,7 @@ from fsopt.learners.fold import Fold
 from fsopt.learners.linear import logistic, ridge
 from fsopt.learners.recipe import make_recipe
 from fsopt.learners.spec import Learner
+from fsopt.learners.support import Unsupported
 from fsopt.scoring.metrics import find_metric, model_outputs
 from fsopt.scoring.validation import Validation
 
@@ -140,15 +141,6 @@ def test_classes_that_the_training_rows_lack(estimator, response):
 @pytest.mark.parametrize(
     ("estimator", "tuned"),
     [
-        (RidgeClassifier(0), ()),
-        (RidgeClassifier(-1), ()),
-        (RidgeClassifier(positive=True), ()),
-        (RidgeClassifier(fit_intercept=False), ()),
-        (RidgeClassifier(solver="sag"), ()),
-        (RidgeClassifier(class_weight={"z": 2}), ()),
-        (RidgeClassifier(), ("tol",)),
-        (Ridge(), ()),
-        (Lasso(), ()),
         (LogisticRegression(C=np.inf), ()),
         (LogisticRegression(solver="liblinear"), ()),
         (LogisticRegression(l1_ratio=0.5), ()),
@@ -160,8 +152,15 @@ def test_classes_that_the_training_rows_lack(estimator, response):
 )
 def test_other_models_are_declined(estimator, tuned):
     fold = random_fold(np.random.default_rng(0))
-    assert ridge.predictor(estimator, fold, "prediction", tuned) is None
     assert logistic.predictor(estimator, fold, "prediction", tuned) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("alpha", 0), ("positive", True), ("fit_intercept", False), ("solver", "sag")]
+)
+def test_other_ridge_models_are_declined(name, value):
+    with pytest.raises(Unsupported, match=f"`{name}`"):
+        ridge.predictor(RidgeClassifier(**{name: value}), random_fold(np.random.default_rng(0)), "rank", ())
 
 
 def test_columns_on_which_scikit_learn_would_stop_early_are_declined():

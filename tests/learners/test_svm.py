@@ -1,5 +1,6 @@
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from sklearn.svm import SVC, SVR
 
 from fsopt.learners import svm
 from fsopt.learners.fold import Fold
+from fsopt.learners.support import Unsupported
 from fsopt.learners.svm import memory
 
 
@@ -51,7 +53,7 @@ def fitted(estimator, fold, masks, params):
     y = fold.y_train if fold.classes is None else fold.classes[fold.y_train]
     for i, mask in enumerate(masks):
         model = clone(estimator).set_params(**{name: values[i] for name, values in params.items()})
-        yield model.fit(fold.X_train[:, mask], y), fold.X_test[:, mask]
+        yield model.fit(fold.X_train[:, mask], y, fold.weights), fold.X_test[:, mask]
 
 
 def expected(estimator, fold, masks, params, method="predict"):
@@ -225,6 +227,24 @@ def test_class_weights_are_keyed_by_label():
     assert (ours != outputs(SVC(), fold, masks, {})).mean() > 0.1
 
 
+@pytest.mark.parametrize("decimals", [0, 8], ids=["rows that merge", "distinct rows"])
+@pytest.mark.parametrize("n_classes", [0, 2, 4])
+def test_row_weights_give_scikit_learns_decision_values(n_classes, decimals):
+    X, y = table(n_classes=n_classes or 2)
+    fold = split(X.round(decimals), y if n_classes else y + X[:, 0].round(), classes=n_classes > 0)
+    rng, (masks, params) = np.random.default_rng(0), candidates(30)
+    fold = replace(fold, weights=rng.lognormal(0, 1.5, 150) * (rng.random(150) < 0.9))
+    estimator = SVC(tol=1e-6, class_weight="balanced") if n_classes else SVR(tol=1e-6)
+    method, response = ("decision_function", "rank") if n_classes else ("predict", "prediction")
+    for tuned in ({"C": np.sqrt(params["C"]), "gamma": params["gamma"]}, {}):
+        errors = outputs(estimator, fold, masks, tuned, response) - expected(
+            estimator, fold, masks, tuned, method
+        )
+        assert np.abs(errors).max() < 2e-3
+    unweighted = outputs(estimator, replace(fold, weights=None), masks, {}, response)
+    assert np.abs(unweighted - outputs(estimator, fold, masks, {}, response)).mean() > 0.05
+
+
 def test_tied_votes_go_to_the_first_class():
     rng = np.random.default_rng(0)
     fold, masks = split(rng.normal(size=(400, 8)), rng.integers(5, size=400)), np.ones((1, 8), bool)
@@ -301,26 +321,19 @@ def test_memory_is_bounded(n_rows, n_columns, n_classes, fresh_workspace):
     assert peak < 160 * 2**20
 
 
-class Subclass(SVC):
-    pass
-
-
 @pytest.mark.parametrize(
-    "estimator, n_classes, response, tuned",
+    "estimator, n_classes, tuned, reason",
     [
-        (SVC(kernel="linear"), 2, "prediction", []),
-        (Subclass(), 2, "prediction", []),
-        (SVC(max_iter=10), 2, "prediction", []),
-        (SVC(C=-1), 2, "prediction", []),
-        (SVC(C=np.inf), 2, "prediction", []),
-        (SVC(class_weight={0: 0}), 2, "prediction", []),
-        (SVC(class_weight={7: 2}), 2, "prediction", []),
-        (SVC(break_ties=True), 3, "prediction", []),
-        (SVC(), 1, "prediction", []),
-        (SVC(), 3, "rank", []),
-        (SVC(), 2, "prediction", ["tol"]),
+        (SVC(kernel="linear"), 2, [], "`kernel`"),
+        (SVC(max_iter=10), 2, [], "`max_iter`"),
+        (SVC(C=np.inf), 2, [], "`C`"),
+        (SVC(class_weight={0: 0}), 2, [], "class weight of 0"),
+        (SVC(break_ties=True), 3, [], "`break_ties`"),
+        (SVC(decision_function_shape="ovo"), 3, [], "`decision_function_shape`"),
+        (SVC(), 1, [], "single class"),
+        (SVC(), 2, ["tol"], "tuning `tol`"),
     ],
 )
-def test_other_models_are_declined(estimator, n_classes, response, tuned):
-    fold = split(table()[0], np.arange(250) % n_classes)
-    assert svm.predictor(estimator, fold, response, tuned) is None
+def test_other_models_are_declined(estimator, n_classes, tuned, reason):
+    with pytest.raises(Unsupported, match=reason):
+        svm.predictor(estimator, split(table()[0], np.arange(250) % n_classes), "rank", tuned)

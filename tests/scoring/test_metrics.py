@@ -76,6 +76,9 @@ def test_more_classes_with_some_absent(seed, rows):
         "recall": partial(sk.recall_score, **macro),
         "mcc": sk.matthews_corrcoef,
         "f1_weighted": partial(sk.f1_score, average="weighted"),
+        "precision_weighted": partial(sk.precision_score, average="weighted", zero_division=0),
+        "recall_macro": partial(sk.recall_score, **macro),
+        "jaccard_macro": partial(sk.jaccard_score, **macro),
     }
     assert_scores(data, truth, rng.integers(5, size=(2, len(truth))), oracles)
     auc = {"auc": lambda y, r: np.mean([sk.roc_auc_score(y == k, r[:, k]) for k in set(y)])}

@@ -117,6 +117,39 @@ def test_other_metrics_are_scored_split_by_split(metric):
     np.testing.assert_allclose(validation(np.ones((2, 4), bool), {}), [expected] * 2)
 
 
+@pytest.mark.parametrize("learner", ["svm", "knn", "bayes", "linear", "logistic", "boosting"])
+@pytest.mark.parametrize("rare", ["in every fold", "in one fold", "of no weight"])
+def test_row_weights_and_the_auc_of_three_classes_stay_compiled(learner, rare):
+    data, rng = numeric(90), np.random.default_rng(1)
+    data = replace(data, classes=np.array(["no", "yes", "z"]), weights=rng.uniform(0.2, 2, 90))
+    data.y[: 1 if rare == "in one fold" else 20] = 2
+    data.weights[data.y == 2] *= rare != "of no weight" or learner in ("logistic", "boosting")
+    precise = {"svm": {"tol": 1e-6}, "logistic": {"tol": 1e-6}, "boosting": {"max_iter": 5}}
+    validation = validation_of(data, learner={"name": learner, **precise.get(learner, {})}, metric="auc")
+    masks = np.array([[1, 1, 1, 1], [0, 1, 1, 0]], bool)
+    assert validation.compiled and validation.fallback_note is None
+    np.testing.assert_allclose(validation(masks, {}), validation.score_with_estimator(masks, {}), atol=2e-3)
+
+
+class Subclass(SVC):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("given", "reason"),
+    [
+        ({"learner": {"name": "svm", "kernel": "poly"}}, "this value of `kernel`"),
+        ({"learner": "knn", "metric": lambda model, X, y: 0.0}, "a custom scorer"),
+        ({"learner": {"name": "bayes", "priors": [0.2, 0.3, 0.5]}}, "Number of priors"),
+        ({"learner": Subclass()}, None),
+    ],
+)
+def test_a_learner_that_is_not_compiled_after_all_says_why(given, reason):
+    validation = validation_of(numeric(), **given)
+    assert not validation.compiled
+    assert reason in validation.fallback_note if reason else validation.fallback_note is None
+
+
 def test_balanced_bayes_copes_with_a_class_that_a_fold_lacks():
     data = replace(numeric(), classes=np.array(["no", "yes", "z"]))
     data.y[0] = 2

@@ -1,54 +1,51 @@
 """A compiled version of scikit-learn's HistGradientBoosting estimators that grows the same trees."""
 
+import re
 from collections import deque
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator
+import sklearn
 
+from fsopt.learners.boosting.bins import SUBSAMPLE
 from fsopt.learners.boosting.booster import PER_FIT_PARAMS, Booster, max_leaf_count, uses_early_stopping
 from fsopt.learners.fold import Fold, Predictor, Response
-from fsopt.learners.introspection import has_valid_params
+from fsopt.learners.support import Unsupported, check_support
 
 __all__ = ["Booster", "predictor"]
 
+_SKLEARN = tuple(map(int, re.findall(r"\d+", sklearn.__version__)[:2]))
 _MAX_LEAVES = 1024  # each leaf stores a histogram, and choosing the next split scans all leaves
 _CACHE_SIZE = 4  # recent fits. A backward search needs only the one for its current subset
 
 
-def predictor(
-    estimator: BaseEstimator, fold: Fold, response: Response, tuned: Collection[str]
-) -> Predictor | None:
-    if not (PER_FIT_PARAMS.issuperset(tuned) and _is_supported(estimator, fold)):
-        return None
-    try:
-        booster = Booster(estimator, fold)
-    except ValueError:  # invalid class weights or `validation_fraction`, which scikit-learn will report
-        return None
+def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor:
+    params, (n_rows, n_columns) = estimator.get_params(), fold.X_train.shape
+    declared = params["categorical_features"]
+    categorical = np.zeros(n_columns, bool) if fold.categorical is None else fold.categorical
+    flags = np.asarray([False] * n_columns if declared is None or isinstance(declared, str) else declared)
+    check_support(
+        tuned,
+        PER_FIT_PARAMS,
+        loss=params["loss"] in ("log_loss", "squared_error"),
+        monotonic_cst=params["monotonic_cst"] is None,
+        interaction_cst=params["interaction_cst"] is None,
+        scoring=params["scoring"] == "loss" or not uses_early_stopping(params, n_rows),
+        max_leaf_nodes=max_leaf_count(params, n_rows) <= _MAX_LEAVES,
+        categorical_features=flags.dtype == bool and np.array_equal(flags, categorical),
+        max_bins=_bins_each_value(fold.X_train[:, categorical], params["max_bins"]),
+    )
+    booster = Booster(estimator, fold, lowest_threshold=_SKLEARN >= (1, 10))
+    if _SKLEARN < (1, 9) and not (
+        n_rows <= SUBSAMPLE and booster.weights.all() and _bins_each_value(fold.X_train, params["max_bins"])
+    ):
+        raise Unsupported("the bins that scikit-learn before 1.9 gives this table")
     return _Predictor(booster, response)
 
 
-def _is_supported(estimator: BaseEstimator, fold: Fold) -> bool:
-    if not has_valid_params(estimator):
-        return False
-    params = estimator.get_params()
-    declared = params["categorical_features"]
-    categorical = np.zeros(fold.X_train.shape[1], bool) if fold.categorical is None else fold.categorical
-    flags = (
-        np.zeros_like(categorical) if declared is None or isinstance(declared, str) else np.asarray(declared)
-    )
-    levels = (np.unique(column[~np.isnan(column)]) for column in fold.X_train.T[categorical])
-    return (
-        params["loss"] in ("log_loss", "squared_error")
-        and params["monotonic_cst"] is None
-        and params["interaction_cst"] is None
-        and (params["scoring"] == "loss" or not uses_early_stopping(params, len(fold.y_train)))
-        and max_leaf_count(params, len(fold.y_train)) <= _MAX_LEAVES
-        and flags.dtype == bool
-        and np.array_equal(flags, categorical)
-        and all(len(categories) <= params["max_bins"] for categories in levels)
-    )
+def _bins_each_value(X: np.ndarray, max_bins: int) -> bool:
+    return all(len(np.unique(column[~np.isnan(column)])) <= max_bins for column in X.T)
 
 
 class _CachedFit(NamedTuple):

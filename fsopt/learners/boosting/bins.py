@@ -12,7 +12,7 @@ from fsopt.learners.structs import Bytes, Doubles, Struct, entry_kernel, inline_
 
 MISSING_BIN = 0  # the bin for missing values and unseen categories. Other values use bins 1 and up
 MAX_BINS = 256
-_SUBSAMPLE = 200_000  # as in scikit-learn, the edges of a larger table come from this many sampled rows
+SUBSAMPLE = 200_000  # as in scikit-learn, the edges of a larger table come from this many sampled rows
 _CHUNK_VALUES = 1_000_000  # values that are binned at once, which limits the memory for sorting
 _MIN_CHUNK_COLUMNS = 8  # so that a chunk reads a whole cache line of each row
 _RUN = 16  # the edges form 16 runs of 16, so that two SIMD comparisons find a value's bin
@@ -58,9 +58,9 @@ def bin_fold(
 
     The bin edges of a numeric column are weighted quantiles of the rows `train`.
     """
-    if len(train) > _SUBSAMPLE:
+    if len(train) > SUBSAMPLE:
         p = None if weights is None else weights / weights.sum()
-        train, weights = np.sort(np.random.RandomState(seed).choice(train, _SUBSAMPLE, p=p)), None
+        train, weights = np.sort(np.random.RandomState(seed).choice(train, SUBSAMPLE, p=p)), None
     elif weights is not None:
         train, weights = train[weights > 0], weights[weights > 0]
     codes = np.empty((fold.X_train.shape[1], len(fold.X_train) + len(fold.X_test)), np.uint8)

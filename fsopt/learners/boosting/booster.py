@@ -13,6 +13,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from fsopt.learners.boosting.bins import Bins, bin_fold
 from fsopt.learners.boosting.ensemble import STEP, Ensemble, boost
+from fsopt.learners.boosting.splits import new_splitter
 from fsopt.learners.boosting.trees import SPLIT_FIELDS, new_tree
 from fsopt.learners.fold import Fold, Response
 from fsopt.learners.simd import aligned_zeros
@@ -55,11 +56,14 @@ class Booster:
 
     The fold may contain NaN, and may have no test rows. Its `categorical` columns may contain any numbers,
     with at most 255 distinct training values per column. A booster is thread-safe.
+
+    Of equally good thresholds that send missing values left, scikit-learn 1.9 takes the highest, and 1.10 the
+    lowest, as `lowest_threshold` does.
     """
 
-    def __init__(self, estimator: BaseEstimator, fold: Fold) -> None:
+    def __init__(self, estimator: BaseEstimator, fold: Fold, *, lowest_threshold: bool = False) -> None:
         self.params = params = estimator.get_params()
-        self.fold, weights = fold, fold.weights
+        self.fold, weights, self._lowest_threshold = fold, fold.weights, lowest_threshold
         self._seed = int(check_random_state(params["random_state"]).randint(2**32 - 1, dtype="u8"))
         y, self._present = fold.y_train, None  # the classes among the training rows
         if fold.classes is not None:
@@ -80,14 +84,14 @@ class Booster:
             self._order, self._val_rows = np.concatenate([train, val]), slice(len(train), len(y))
         self._n_train, self._weighted = len(train), weights is not None
         self._y = y[self._order].astype(np.float64)
-        self._weights = np.ones(len(y)) if weights is None else weights[self._order]
+        self.weights = np.ones(len(y)) if weights is None else weights[self._order]
 
     @cached_property
     def bins(self) -> Bins:
         """The binned rows, in the order training, validation (for early stopping), test."""
         fold, n_train = self.fold, self._n_train
         categorical = np.zeros(fold.X_train.shape[1], bool) if fold.categorical is None else fold.categorical
-        weights = self._weights[:n_train] if self._weighted else None
+        weights = self.weights[:n_train] if self._weighted else None
         codes = bin_fold(fold, self._order[:n_train], weights, self.params["max_bins"], self._seed)
         if n_train < len(self._order):
             codes[:, : len(self._order)] = codes.take(self._order, axis=1)
@@ -120,13 +124,13 @@ class Booster:
             mask,
             max_leaf_count(params, n_train),
             params["max_depth"] or n_train,
-            params["min_samples_leaf"],
+            new_splitter(params["min_samples_leaf"], self._lowest_threshold),
             params["max_features"],
             self._seed,
         )
         outputs = np.zeros(1, int) if self._present is None else self._present[int(n_classes <= 2) :]
         leaf_values = np.zeros((keep_trees * max_iter * len(outputs), tree.max_leaves))
-        val_weights = self._weights[self._val_rows]
+        val_weights = self.weights[self._val_rows]
         ensemble = Ensemble(
             tree=tree,
             learning_rate=params["learning_rate"],
@@ -137,7 +141,7 @@ class Booster:
             raw=raw,
             predictions=raw if self._present is None else aligned_zeros(raw.shape),
             y=_pad(self._y),
-            weights=_pad(self._weights[:n_train]),
+            weights=_pad(self.weights[:n_train]),
             gradients=aligned_zeros(stride),
             hessians=aligned_zeros(stride),
             val_start=self._val_rows.start,
@@ -163,7 +167,7 @@ class Booster:
     @cached_property
     def _baseline(self) -> np.ndarray:
         """Each class's raw prediction before the first tree."""
-        y, weights = self._y[: self._n_train], self._weights[: self._n_train]
+        y, weights = self._y[: self._n_train], self.weights[: self._n_train]
         if self._present is None:
             return np.array([np.average(y, weights=weights)])
         priors = np.bincount(y.astype(np.int64), weights, len(self._present)) / weights.sum()

@@ -33,6 +33,7 @@ class Splitter(Struct):
     """The limits on a split, in quantised units that are set for each tree, and the scans' workspace."""
 
     min_samples_leaf: int
+    lowest_threshold: int  # see `Booster`
     min_hessian: int
     l2: float
     smoothing: float
@@ -50,9 +51,10 @@ class Splitter(Struct):
     goes_left: Bytes  # per bin
 
 
-def new_splitter(min_samples_leaf: int) -> Splitter:
+def new_splitter(min_samples_leaf: int, lowest_threshold: bool) -> Splitter:
     return Splitter(
         min_samples_leaf=min_samples_leaf,
+        lowest_threshold=lowest_threshold,
         scores=np.zeros(WIDTH),
         thresholds=np.zeros(WIDTH),
         keys=np.zeros(MAX_BINS + _DOUBLES),
@@ -75,9 +77,9 @@ def scan_numeric(splitter: Splitter, lines: Ints32, n_bins: int, sums: Ints32) -
     mean = sums[GRADIENT] / (sum_h + 2 * l2)
     missing_g, missing_h, missing_n = _load_line(lines, MISSING_BIN)
     best, threshold = zeros(np.float32, WIDTH), zeros(np.int32, WIDTH)
-    # Missing values go right, then left. The second scan runs downwards, to break ties like scikit-learn.
+    # Missing values go right, then left. Of equal scores, the first that a scan meets wins.
     for missing_left in range(2 if any_lane(missing_n > 0) else 1):
-        line, step = (n_bins - 1, -1) if missing_left else (1, 1)
+        line, step = (n_bins - 1, -1) if missing_left and not splitter.lowest_threshold else (1, 1)
         for _ in range(n_bins - 1):
             g, h, n = _load_line(lines, line)
             g, h, n = g - missing_g, h - missing_h, n - missing_n
@@ -85,7 +87,7 @@ def scan_numeric(splitter: Splitter, lines: Ints32, n_bins: int, sums: Ints32) -
             excess = convert(g, np.float32) - a * mean
             allowed = (min_n <= n) & (n <= max_n) & (min_h <= h) & (h <= max_h)
             score = where(allowed, excess * excess / (a * b), 0)
-            threshold = where(score > best, broadcast(line * step, threshold), threshold)
+            threshold = where(score > best, broadcast(-line if missing_left else line, threshold), threshold)
             best = maximum(score, best)
             line += step
         missing_g = missing_h = missing_n = zeros(np.int32, WIDTH)

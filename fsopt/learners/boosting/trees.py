@@ -18,7 +18,6 @@ from fsopt.learners.boosting.histograms import (
 )
 from fsopt.learners.boosting.splits import (
     Splitter,
-    new_splitter,
     scan_categorical,
     scan_numeric,
     set_goes_left,
@@ -75,18 +74,18 @@ def new_tree(
     mask: np.ndarray,
     max_leaves: int,
     max_depth: int,
-    min_samples_leaf: int,
+    splitter: Splitter,
     max_features: float,
     seed: int,
 ) -> Tree:
     """Allocate a tree for the columns of `mask`. Each split considers a fraction `max_features` of them."""
     features = mask.nonzero()[0]
-    splittable = features[bins.n_other_rows[features] >= min_samples_leaf]
+    splittable = features[bins.n_other_rows[features] >= splitter.min_samples_leaf]
     histograms = new_histograms(bins, splittable if len(splittable) else features[:1], max_leaves)
     n_rows = bins.codes.shape[1]
     return Tree(
         histograms=histograms,
-        splitter=new_splitter(min_samples_leaf),
+        splitter=splitter,
         max_leaves=max_leaves,
         max_depth=max_depth,
         codes=bins.codes,

@@ -10,34 +10,44 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from fsopt.learners.fold import Fold, LeftOut, Predictor, Response, in_batches
 from fsopt.learners.knn.floats import float_search
 from fsopt.learners.knn.integers import integer_search
 from fsopt.learners.knn.kd_tree import new_tie_stats, predict_kd_tree
 from fsopt.learners.knn.vote import new_votes
+from fsopt.learners.support import Unsupported, check_support
 
 _POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1}
 _MAX_ROWS = 200_000  # with more, brute force is slower than scikit-learn's trees on small subsets
 _BATCH = 128  # masks per call of a Numba kernel, which Ctrl-C cannot interrupt
 
 
-def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor | None:
+def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor:
     """The compiled learner for Euclidean or Manhattan k-NN, with uniform or distance weights."""
     return left_out_predictor(estimator, fold, None, response, tuned)
 
 
 def left_out_predictor(
     estimator: Any, fold: Fold, left_out: LeftOut | None, response: Response, tuned: Collection[str]
-) -> Predictor | None:
+) -> Predictor:
     """As `predictor`; given `left_out`, it predicts all the splits of leave-one-out at once."""
     groups, stretch = (np.arange(0), None) if left_out is None else (left_out.groups, left_out.scale_factors)
     n_extra = int(np.bincount(groups).max(initial=0))
     max_k = len(fold.X_train) - n_extra
-    if not _is_supported(estimator, fold, tuned, max_k):
-        return None
-    squared, weighted = _power(estimator) == 2, estimator.weights == "distance"
+    power = estimator.p if estimator.metric == "minkowski" else _POWERS.get(estimator.metric)
+    check_support(
+        tuned,
+        ["n_neighbors"],
+        p=power in (1, 2) or estimator.metric != "minkowski",
+        metric=power is not None,
+        metric_params=not estimator.metric_params,
+        weights=not callable(estimator.weights),
+        n_neighbors=estimator.n_neighbors and (tuned or estimator.n_neighbors <= max_k),
+    )
+    if max_k > _MAX_ROWS:
+        raise Unsupported(f"more than {_MAX_ROWS:,} training rows")
+    squared, weighted = power == 2, estimator.weights == "distance"
     # The ranking score, the fraction of votes for class 1, equals regression on the class codes.
     n_classes = 0 if fold.classes is None or response == "rank" else len(fold.classes)
     ranks = (max_k if tuned else int(estimator.n_neighbors)) + n_extra
@@ -68,23 +78,3 @@ def left_out_predictor(
         return outputs if response == "probability" else outputs[..., 0]
 
     return predict
-
-
-def _power(estimator: Any) -> Any:
-    return estimator.p if estimator.metric == "minkowski" else _POWERS.get(estimator.metric)
-
-
-def _is_supported(estimator: Any, fold: Fold, tuned: Collection[str], max_k: int) -> bool:
-    return bool(
-        type(estimator) is (KNeighborsRegressor if fold.classes is None else KNeighborsClassifier)
-        and _power(estimator) in (1, 2)
-        and not estimator.metric_params
-        and estimator.weights in ("uniform", "distance", None)
-        and set(tuned) <= {"n_neighbors"}
-        and isinstance(estimator.n_neighbors, int | np.integer)
-        and 1 <= estimator.n_neighbors <= (np.inf if tuned else max_k)
-        and isinstance(estimator.leaf_size, int | np.integer)
-        and estimator.leaf_size >= 1
-        and max_k <= _MAX_ROWS
-        and fold.weights is None
-    )

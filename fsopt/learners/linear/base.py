@@ -10,6 +10,7 @@ from fsopt.jit import kernel
 from fsopt.learners.fold import Fold, Predictor, Response, in_batches
 from fsopt.learners.linear.algebra import add_outer_products, add_scaled, allocating_kernel, zero_triangle
 from fsopt.learners.masks import Reference, buffer_length, column_changes, reference_columns, update_reference
+from fsopt.learners.support import by_class
 
 _WORK_PER_CALL = 10**8  # cells of X times outputs. About a second, as Ctrl-C cannot interrupt Numba code
 _DECISIONS_PER_CALL = 10**6
@@ -50,8 +51,10 @@ def make_predictor(
         alphas, decisions = np.empty(len(masks)), np.empty((len(masks), n_outputs, n_test))
         alphas[:] = penalties(params)
         decision_function(masks, alphas, decisions)
-        if present is None or response == "rank":
+        if present is None:
             return decisions[:, 0]
+        if response == "rank":
+            return by_class(decisions, present, n_classes)
         if response == "prediction":
             return _predict_labels(decisions, present)
         return _predict_proba(decisions, present, n_classes)
@@ -106,6 +109,4 @@ def _predict_labels(decisions: np.ndarray, present: np.ndarray) -> np.ndarray:
 
 def _predict_proba(decisions: np.ndarray, present: np.ndarray, n_classes: int) -> np.ndarray:
     proba = expit(decisions * [[-1], [1]]) if len(present) == 2 else softmax(decisions, axis=1)
-    probabilities = np.zeros((len(proba), proba.shape[2], n_classes))
-    probabilities[:, :, present] = proba.transpose(0, 2, 1)
-    return probabilities
+    return by_class(proba, present, n_classes)

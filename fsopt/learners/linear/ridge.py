@@ -9,12 +9,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.utils.class_weight import compute_sample_weight
 
 from fsopt.jit import kernel
 from fsopt.learners.fold import Fold, Predictor, Response
-from fsopt.learners.introspection import has_valid_params
 from fsopt.learners.linear.algebra import (
     PANEL,
     add_scaled,
@@ -39,29 +37,30 @@ from fsopt.learners.linear.base import (
 )
 from fsopt.learners.masks import Reference, new_reference, selected_columns
 from fsopt.learners.simd import WIDTH, aligned_zeros
+from fsopt.learners.support import Unsupported, check_support
 
-_EXACT_SOLVERS = ("auto", "cholesky", "svd")
 _SMALL_GRAM = 512  # columns (2 MB). A larger Gram matrix is precomputed only if X is larger still
 
 
-def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor | None:
+def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor:
     """Compiled ridge regression. It needs an intercept and an exact solver, and can tune only `alpha`."""
-    if not _is_supported(estimator, fold, tuned) or response == "probability":
-        return None
+    check_support(
+        tuned,
+        ["alpha"],
+        solver=estimator.solver in ("auto", "cholesky", "svd"),
+        fit_intercept=estimator.fit_intercept,
+        positive=not estimator.positive,
+        alpha=np.ndim(estimator.alpha) == 0 and estimator.alpha > 0,  # at 0, collinear columns are unstable
+    )
     n_rows, n_columns = fold.X_train.shape
     weights = np.ones(n_rows) if fold.weights is None else fold.weights.astype(np.float64)
     present, targets = None, fold.y_train[None]
     if fold.classes is not None:
         present, is_class = class_indicators(fold)
-        if len(present) < 2 or (response == "rank" and len(present) > 2):
-            return None
         targets = 2.0 * is_class - 1
-        try:
-            weights *= compute_sample_weight(estimator.class_weight or None, fold.classes[fold.y_train])
-        except ValueError:  # fall back on scikit-learn, whose fit reports what is wrong
-            return None
+        weights *= compute_sample_weight(estimator.class_weight or None, fold.classes[fold.y_train])
     if not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
-        return None
+        raise Unsupported("these class weights")
 
     # Scaling each row by the square root of its weight turns weighted least squares into the ordinary kind.
     means = np.average(targets, axis=1, weights=weights)
@@ -79,19 +78,6 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
     )
     return make_predictor(
         decide, lambda params: params.get("alpha", estimator.alpha), fold, present, response
-    )
-
-
-def _is_supported(estimator: Any, fold: Fold, tuned: Collection[str]) -> bool:
-    return (
-        type(estimator) is (Ridge if fold.classes is None else RidgeClassifier)
-        and has_valid_params(estimator)
-        and set(tuned) <= {"alpha"}
-        and estimator.solver in _EXACT_SOLVERS
-        and estimator.fit_intercept
-        and not estimator.positive
-        and np.ndim(estimator.alpha) == 0
-        and estimator.alpha > 0  # without a penalty, collinear columns make the solution unstable
     )
 
 

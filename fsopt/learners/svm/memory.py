@@ -51,6 +51,7 @@ class Workspace(Struct):
     test_values: Floats  # (4, test_width): kernel values between four support vectors and the test rows
     decisions: Doubles
     votes: Ints  # (n_classes, test_width)
+    confidences: Doubles  # (n_classes, test_width): the sum of the decision values in each class's favour
 
 
 def new_fold_state(points: Points, tolerance: float, vote: bool, by_variance: bool) -> FoldState:
@@ -95,4 +96,5 @@ def _new_workspace(width: int, test_width: int, depth: int, n_classes: int) -> W
         test_values=aligned_zeros(4 * test_width, np.float32),
         decisions=aligned_zeros(test_width),
         votes=aligned_zeros(n_classes * test_width, np.int64),
+        confidences=aligned_zeros(n_classes * test_width),
     )

@@ -4,7 +4,7 @@ import numpy as np
 
 from fsopt.learners.simd import arange, load, maximum, minimum, offset, reduce_max, store, where, zeros
 from fsopt.learners.structs import Doubles, inline_kernel, inner_kernel
-from fsopt.learners.svm.dual import Dual
+from fsopt.learners.svm.dual import ROUNDING, Dual
 from fsopt.learners.svm.memory import FoldState, Workspace
 from fsopt.learners.svm.points import Points, pack_points
 from fsopt.learners.svm.rbf import BLOCK, evaluate, reset_cache, subtract_rows, up_to_four
@@ -19,7 +19,7 @@ def set_up_dual(state: FoldState, work: Workspace, first: int, second: int) -> N
         unit, margin = sign * state.C * points.class_weight[label], sign * state.epsilon
         start, count = points.point_start[label], points.point_start[label + 1] - points.point_start[label]
         for k in range(0, count, 8):
-            bound = unit * load(points.point_count, start + k, 8)
+            bound = unit * load(points.point_weight, start + k, 8)
             store(work.rows, size + k, load(points.point_row, start + k, 8))
             store(dual.lower, size + k, minimum(bound, 0))
             store(dual.upper, size + k, maximum(bound, 0))
@@ -44,17 +44,18 @@ def load_start(
     points, beta = state.points, dual.beta
     max_ratios = zeros(np.float64, 8)
     for label in (first, second):
-        entries, point_of = _entries(points, label)
+        entries, point_of, weight = _entries(points, label)
         for k in range(0, entries, 8):
             max_ratios = maximum(max_ratios, where(arange(np.int64, 8) < entries - k, load(ratios, k, 8), 0))
         count = points.point_start[label + 1] - points.point_start[label]
         if count == entries:  # none merged
             for k in range(0, entries, 8):
-                store(beta, k, where(arange(np.int64, 8) < entries - k, load(ratios, k, 8), 0))
+                weighted = load(ratios, k, 8) * load(weight, k, 8)
+                store(beta, k, where(arange(np.int64, 8) < entries - k, weighted, 0))
         else:
             by_point = offset(beta, -points.point_start[label])
             for k in range(entries):
-                by_point[point_of[k]] += ratios[k]
+                by_point[point_of[k]] += ratios[k] * weight[k]
         beta, ratios = offset(beta, count), offset(ratios, entries)
     # Variables at their upper bound scale with C. If there are none, the solution does not depend on C.
     max_ratio = reduce_max(max_ratios)
@@ -74,17 +75,18 @@ def save_start(state: FoldState, dual: Dual, first: int, second: int, ratios: Do
         store(unsaved, k, load(dual.beta, k, 8) / (load(dual.lower, k, 8) + load(dual.upper, k, 8)))
     length = 0
     for label in (first, second):
-        entries, point_of = _entries(points, label)
+        entries, point_of, weight = _entries(points, label)
         start, count = points.point_start[label], points.point_start[label + 1] - points.point_start[label]
         if count == entries:  # none merged
             for k in range(entries):
                 ratios[length + k] = unsaved[k]
         else:
             for k in range(count):
-                unsaved[k] *= points.point_count[start + k]
+                unsaved[k] *= points.point_weight[start + k]
             for k in range(entries):
-                ratios[length + k] = ratio = min(unsaved[point_of[k] - start], 1.0)
-                unsaved[point_of[k] - start] -= ratio
+                left = unsaved[point_of[k] - start]
+                ratios[length + k] = 1.0 if left >= (1 - ROUNDING) * weight[k] else left / weight[k]
+                unsaved[point_of[k] - start] = max(left - weight[k], 0.0)
         unsaved = offset(unsaved, count)
         length += entries
     return length
@@ -92,9 +94,9 @@ def save_start(state: FoldState, dual: Dual, first: int, second: int, ratios: Do
 
 @inline_kernel
 def _entries(points: Points, label: int) -> tuple:
-    """The number of entries in a class, and the point of each."""
+    """The number of entries in a class, and the point and the weight of each."""
     start = points.class_start[label]
-    return points.class_start[label + 1] - start, offset(points.point_of, start)
+    return points.class_start[label + 1] - start, offset(points.point_of, start), offset(points.weight, start)
 
 
 @inner_kernel

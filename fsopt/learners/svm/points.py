@@ -40,6 +40,7 @@ class Points(Struct):
     class_start: Ints  # (n_classes + 1,): the first entry of each class
     class_weight: Doubles  # multiplies C
     row_of: Ints  # the row of each entry
+    weight: Doubles  # the sample weight of each entry, which multiplies C too
     target: Doubles  # per row; 0 in classification
     test_rows: Ints
 
@@ -49,7 +50,7 @@ class Points(Struct):
     point_start: Ints  # (n_classes + 1,): the first point of each class
     point_of: Ints  # the point of each entry
     point_row: Ints
-    point_count: Doubles  # the number of entries in each point
+    point_weight: Doubles  # the total weight of each point's entries
     point_target: Doubles
 
     # Scratch.
@@ -64,7 +65,8 @@ def new_points(
     X_train: np.ndarray,
     X_test: np.ndarray,
     class_rows: list[np.ndarray],
-    weights: np.ndarray,
+    class_weights: np.ndarray,
+    row_weights: np.ndarray,
     target: np.ndarray,
 ) -> Points:
     n_rows, n_columns = X_train.shape
@@ -84,15 +86,16 @@ def new_points(
         variance=columns[:, :n_rows].var(axis=1),
         n_classes=len(class_rows),
         class_start=np.cumsum([0, *map(len, class_rows)]),
-        class_weight=weights,
+        class_weight=class_weights,
         row_of=row_of,
+        weight=np.pad(row_weights[row_of], (0, BLOCK)),
         target=np.pad(target, (0, BLOCK)),
         test_rows=n_rows + np.arange(n_tests + BLOCK),
         selected=np.zeros(n_columns + 1, np.int64),
         point_start=np.zeros(len(class_rows) + 1, np.int64),
         point_of=np.zeros_like(row_of),
         point_row=np.zeros(len(row_of) + BLOCK, np.int64),
-        point_count=np.zeros(len(row_of) + BLOCK),
+        point_weight=np.zeros(len(row_of) + BLOCK),
         point_target=np.zeros(len(row_of) + BLOCK),
         next_selected=np.zeros(n_columns + 1, np.int64),
         hashes=np.zeros(n_rows + BLOCK, np.int64),
@@ -121,9 +124,9 @@ def merge_rows(points: Points) -> None:
     for bucket in range(0, last_bucket, 8):
         store(buckets, bucket, zeros(np.int64, 8) - 1)
     # Read the fields once, or the compiler would reload them after every store.
-    row_of, point_of, target = points.row_of, points.point_of, points.target
+    row_of, point_of, target, weight = points.row_of, points.point_of, points.target, points.weight
     unused_bits = 64 - points.bucket_bits
-    point_row, point_count, point_target = points.point_row, points.point_count, points.point_target
+    point_row, point_weight, point_target = points.point_row, points.point_weight, points.point_target
     count = 0
     for label in range(points.n_classes):
         first = count  # a bucket that holds an earlier class's point counts as empty
@@ -135,10 +138,10 @@ def merge_rows(points: Points) -> None:
             point = buckets[bucket]
             if point < first:
                 point = buckets[bucket] = count
-                point_row[point], point_count[point], point_target[point] = row, 1.0, target[row]
+                point_row[point], point_weight[point], point_target[point] = row, weight[entry], target[row]
                 count += 1
             else:
-                point_count[point] += 1
+                point_weight[point] += weight[entry]
             point_of[entry] = point
         points.point_start[label + 1] = count
 

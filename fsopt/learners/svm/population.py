@@ -32,9 +32,10 @@ def fit_predict(
     order: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fill `out` (candidates, test rows), taking the candidates in `order`.
+    """Fill `out` (candidates, outputs, test rows), taking the candidates in `order`.
 
-    The rows of `settings` are C, gamma (NaN if it follows from the mask) and epsilon.
+    The rows of `settings` are C, gamma (NaN if it follows from the mask) and epsilon. Outputs per class are
+    scikit-learn's one-vs-rest decision values: the votes, with ties broken by the confidences.
     """
     points = state.points
     work.test_width = points.n_tests + -points.n_tests % BLOCK
@@ -52,8 +53,15 @@ def fit_predict(
         _fit(state, work, _set_gamma(state, work, settings[1, candidate]))
         if state.vote:
             _majority_vote(work, points.n_classes)
-        for k in range(points.n_tests):
-            out[candidate, k] = work.decisions[k]
+        if out.shape[1] == 1:
+            for k in range(points.n_tests):
+                out[candidate, 0, k] = work.decisions[k]
+        else:
+            for label in range(points.n_classes):
+                for k in range(points.n_tests):
+                    at = label * work.test_width + k
+                    tie_break = work.confidences[at] / (3 * (abs(work.confidences[at]) + 1))
+                    out[candidate, label, k] = work.votes[at] + tie_break
 
 
 @inner_kernel
@@ -93,6 +101,7 @@ def _fit(state: FoldState, work: Workspace, gamma: float) -> None:
     pack_points(points, points.test_rows, points.n_tests, state.scale, dual.kernel, work.test_points)
     for k in range(0, points.n_classes * width, 8):
         store(work.votes, k, zeros(np.int64, 8))
+        store(work.confidences, k, zeros(np.float64, 8))
     for first in range(points.n_classes):
         for second in range(first + 1, points.n_classes):
             set_up_dual(state, work, first, second)
@@ -105,9 +114,13 @@ def _fit(state: FoldState, work: Workspace, gamma: float) -> None:
             source, target = offset(source, length), offset(target, length)
             decision_function(work)
             for k in range(0, width, 8):
-                won = where(load(work.decisions, k, 8) > 0, zeros(np.int64, 8) + 1, 0)
-                store(work.votes, first * width + k, load(work.votes, first * width + k, 8) + won)
-                store(work.votes, second * width + k, load(work.votes, second * width + k, 8) + 1 - won)
+                values = load(work.decisions, k, 8)
+                won = where(values > 0, zeros(np.int64, 8) + 1, 0)
+                i, j = first * width + k, second * width + k
+                store(work.votes, i, load(work.votes, i, 8) + won)
+                store(work.votes, j, load(work.votes, j, 8) + 1 - won)
+                store(work.confidences, i, load(work.confidences, i, 8) + values)
+                store(work.confidences, j, load(work.confidences, j, 8) - values)
 
 
 @inner_kernel
