@@ -1,8 +1,8 @@
 """Robust preprocessing, which turns any table into numbers that a model can trust.
 
 Numbers are winsorised to the range that the training rows support, and standardised. A feature with few
-categories is one-hot encoded, and one with many is target encoded. The fitted encoder holds no cell of the
-table: order statistics are rounded, and categories with few rows are forgotten.
+categories is one-hot encoded, and one with many is target encoded. The fitted encoder gives no row away:
+order statistics are rounded, and it keeps the names of frequent categories only.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-MIN_CATEGORY_ROWS = 5  # a category with fewer rows is treated as missing
+from fsopt.errors import InputError
+
+MIN_CATEGORY_ROWS = 5  # a category with fewer rows is treated as missing, and a column as empty
+MIN_FOLD_CATEGORY_ROWS = 3  # the same within a search, whose folds have only some of the rows and store none
 _MAX_ONE_HOT = 32  # a feature with more categories is target encoded
 _MAX_ENCODED_CLASSES = 8  # target encoding gives a column for each of the most frequent classes
 _ENCODING_FOLDS = 10
@@ -75,22 +78,28 @@ class Encoder:
 
 
 def fit_encoder(
-    X: Any, categorical: np.ndarray, targets: np.ndarray, weights: np.ndarray, seed: Any
+    X: Any,
+    categorical: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray | None = None,
+    min_rows: int = MIN_CATEGORY_ROWS,
 ) -> tuple[Encoder, Encoded]:
     """The encoder, and the training rows as it encodes them. `targets` is one column, or one per class.
 
-    The training rows' target encodings are cross-fitted, so that no row's encoding knows its own target.
+    The training rows' target encodings are cross-fitted, so that no row's encoding knows its group's targets.
     A feature is encoded alike whichever other features `X` has.
     """
     numbers, columns = _split_by_kind(X, categorical)
-    folds = np.random.default_rng(seed).permutation(len(numbers)) % _ENCODING_FOLDS
+    units = np.arange(len(numbers)) if groups is None else pd.factorize(groups)[0]
+    folds = np.random.default_rng(0).permutation(units.max() + 1)[units] % _ENCODING_FOLDS
     blocks, categories, encodings, is_indicator = [numbers], [], [], [False] * numbers.shape[1]
     for column in columns:
         codes, levels = pd.factorize(column, sort=True)
-        known = np.array(levels[np.bincount(codes[codes >= 0]) >= MIN_CATEGORY_ROWS].tolist())
+        known = np.array(levels[np.bincount(codes[codes >= 0]) >= min_rows].tolist())
         codes = _positions(column, known)
         if is_one_hot := len(known) <= _MAX_ONE_HOT:
-            has_other = np.count_nonzero(codes == len(known)) >= MIN_CATEGORY_ROWS
+            has_other = np.count_nonzero(codes == len(known)) >= min_rows
             encoding = np.eye(len(known) + 1)[:, : max(1, len(known) + has_other)]
             blocks.append(encoding[codes])
         else:
@@ -129,7 +138,7 @@ def supported_range(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _fit_scaling(values: np.ndarray, is_indicator: np.ndarray) -> tuple[Scaling, np.ndarray]:
     """The scaling of these columns, and a fingerprint of each that no change of unit affects."""
     values = np.ascontiguousarray(values.T)
-    values[np.isnan(values).all(axis=1)] = 0
+    values[np.count_nonzero(~np.isnan(values), axis=1) < min(MIN_CATEGORY_ROWS, values.shape[1])] = 0
     low, high = supported_range(np.sort(values))
     low[is_indicator], high[is_indicator] = 0, 1
     clipped = values.clip(low[:, None], high[:, None])
@@ -196,6 +205,8 @@ def _split_by_kind(X: Any, categorical: np.ndarray) -> tuple[np.ndarray, list[np
     """The numeric features as a matrix, and each categorical feature's values."""
     cells = X.iloc if isinstance(X, pd.DataFrame) else np.asarray(X)
     numbers = np.asarray(cells[:, ~categorical], dtype=float)
+    if np.isinf(numbers).any():
+        raise InputError("X has infinite values. Replace them, for example by NaN.")
     return numbers, [np.asarray(cells[:, j]) for j in np.flatnonzero(categorical)]
 
 

@@ -55,6 +55,7 @@ class Fold:
     classes: np.ndarray | None  # the sorted class labels, which are the keys of a `class_weight` dict
     weights: np.ndarray | None = None  # sample weights of the training rows, if the estimator accepts them
     categorical: np.ndarray | None = None  # mask of ordinal-encoded columns. If set, X may contain NaN
+    groups: np.ndarray | None = None  # of the training rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 from scipy.stats import spearmanr
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
+from sklearn.metrics import make_scorer, mean_absolute_error
+from sklearn.model_selection import StratifiedKFold
 
 from fsopt import FeatureSelector
 from fsopt.algorithms.auto.duplicates import distinct_features
@@ -59,23 +61,27 @@ def test_the_front_is_the_whole_path_and_no_size_is_scored_on_rows_that_chose_it
     assert max(point.score for point in outcome.front) < 0.67
 
 
-def test_a_named_metric_chooses_the_size():
+def test_a_metric_other_than_the_default_chooses_the_size():
     """The second column sharpens the probabilities but changes no label."""
     rng = np.random.default_rng(0)
     X = rng.integers(2, size=(3000, 2))
     y = (rng.random(3000) < np.where(X[:, 1], 0.995, 0.55)) == X[:, 0]
-    assert chosen(X, y, duplicates="split") == [0, 1]
-    assert chosen(X, y, duplicates="split", metric="accuracy") == [0]
+    assert chosen(X, y, duplicates="split") == chosen(X, y, duplicates="split", metric="accuracy") == [0, 1]
+    assert (
+        chosen(X, y, duplicates="split", steer="metric")
+        == chosen(X, y, duplicates="split", metric="f1")
+        == [0]
+    )
 
 
-def test_a_higher_price_keeps_fewer():
+def test_a_higher_penalty_keeps_fewer():
     X = noise(300, 8)
     y = X @ 0.7 ** np.arange(8) + 0.2 * noise(300, 1, seed=1)[:, 0]
     free, usual = (len(chosen(X, y, **given)) for given in ({"wf": 0, "parsimony": 0}, {}))
     assert free >= usual > max(len(chosen(X, y, wf=0.5)), len(chosen(X, y, parsimony=100)))
 
 
-def test_a_dear_column_gives_way_to_a_cheap_one_that_nearly_equals_it():
+def test_a_costly_column_gives_way_to_a_cheap_one_that_nearly_equals_it():
     X = noise(300, 4)
     y = X[:, 0] + 0.5 * X[:, 3]
     X[:, 1] = X[:, 0] + 0.05 * X[:, 1]
@@ -94,24 +100,23 @@ def test_shuffled_labels_give_chance():
     selector = FeatureSelector()
     X, y = noise(150, 40), np.random.default_rng(1).permutation(150) % 2
     scores = []
-    for test in np.array_split(np.arange(150), 3):
-        train = np.setdiff1d(np.arange(150), test)
+    for train, test in StratifiedKFold(3).split(X, y):  # or the training majority is the test minority
         selector.fit(X[train], y[train])
         scores.append(selector.estimator_.score(selector.transform(X[test]), y[test]))
     assert np.mean(scores) == pytest.approx(0.5, abs=0.1)
 
 
-@pytest.mark.parametrize("twin", [lambda x: x, lambda x: 32 - 1.8 * x, np.exp, lambda x: x.round(3)])
-def test_no_column_is_kept_beside_its_twin(twin):
+@pytest.mark.parametrize("duplicate", [lambda x: x, lambda x: 32 - 1.8 * x, np.exp, lambda x: x.round(3)])
+def test_no_column_is_kept_beside_its_duplicate(duplicate):
     X = noise(200, 5)
     y = X[:, 0] + X[:, 2] > 0
-    X[:, 4] = twin(X[:, 0])
+    X[:, 4] = duplicate(X[:, 0])
     assert not any(point.mask[[0, 4]].all() for point in searched(X, y).front)
 
 
 @given(st.integers(0, 1000), st.integers(30, 200))
 @settings(max_examples=20, deadline=None, derandomize=True)
-def test_twins_are_those_that_comparing_every_pair_finds(seed, rows):
+def test_duplicates_are_those_that_comparing_every_pair_finds(seed, rows):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(rows, 6))[:, rng.integers(6, size=20)] * rng.choice([-2, 3], 20)
     X += rng.normal(size=X.shape) * rng.choice([0, 1e-3, 1e-2, 0.1], 20)
@@ -122,7 +127,7 @@ def test_twins_are_those_that_comparing_every_pair_finds(seed, rows):
     assert distinct_features(data, np.arange(20), rng).nonzero()[0].tolist() == expected
 
 
-def test_a_category_is_the_twin_of_its_code():
+def test_a_category_is_the_duplicate_of_its_code():
     rng = np.random.default_rng(0)
     level, other = rng.integers(4, size=(2, 100))
     names = np.array(["none", "school", "college", "doctorate"])
@@ -130,7 +135,51 @@ def test_a_category_is_the_twin_of_its_code():
     assert distinct_features(data, np.arange(3), rng).tolist() == [True, False, True]
 
 
-def test_two_times_are_no_twins_if_the_span_between_them_matters():
+def test_two_times_are_no_duplicates_if_the_span_between_them_matters():
     rng = np.random.default_rng(0)
     start, span = rng.uniform(0, 1000, 400), rng.uniform(0, 2, 400)
     assert chosen(np.c_[start, start + span, noise(400, 3)], span + rng.normal(0, 0.1, 400)) == [0, 1]
+
+
+def test_a_rounded_copy_is_no_duplicate_if_the_remainder_matters():
+    time = np.random.default_rng(0).uniform(0, 500, 400)
+    assert chosen(np.c_[np.floor(time), time, noise(400, 2)], time % 1 + 0.1 * noise(400, 1)[:, 0]) == [0, 1]
+
+
+@given(st.integers(0, 1000))
+@settings(max_examples=3, deadline=None, derandomize=True)
+def test_the_order_of_the_columns_changes_nothing(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(90, 40))).add_prefix("x").assign(town=rng.choice(list("abc"), 90))
+    y = X.x0 + X.x1 + X.x2 + (X.town == "a") + rng.normal(size=90) > 0
+    first, second = (FeatureSelector().fit(each, y) for each in (X, X.iloc[:, rng.permutation(41)]))
+    assert set(first.get_feature_names_out()) == set(second.get_feature_names_out())
+    assert first.best_params_ == second.best_params_
+
+
+def test_the_size_on_a_wide_table_is_steady_across_seeds():
+    X, y = noise(120, 400), np.arange(120) % 2
+    X[:, :20] += 0.7 * y[:, None]
+    sizes = [FeatureSelector(random_state=seed).fit(X, y).support_.sum() for seed in range(3)]
+    assert max(sizes) <= 2 * min(sizes)
+
+
+def test_limits_hide_no_substitute():
+    X = noise(300, 6)
+    y = 1.2 * X[:, 0] + X[:, 1:4].sum(axis=1) + 0.3 * noise(300, 1, seed=1)[:, 0]
+    assert {1, 2, 3} <= set(chosen(X, y, costs={"x0": 10, "x1": 3, "x2": 3, "x3": 3}, max_cost=10))
+    X[:, 5] = X[:, 0] + 0.3 * X[:, 5]
+    assert 5 in chosen(X, X[:, 0] + 0.1 * X[:, 4], bundles={"b": ["x0", "x1", "x2"]}, max_features=2)
+
+
+def test_a_fraction_limits_the_size_and_the_ranking_goes_on_from_there():
+    X = noise(400, 10)
+    selector = FeatureSelector(settings={"max_features": 0.2}).fit(X, X[:, :4] @ [1, 8, 2, 4])
+    assert selector.ranking_[:4].tolist() == [3, 1, 2, 1]
+
+
+def test_a_scorer_in_small_units_keeps_what_it_would_in_large_ones():
+    X, scorer = noise(200, 8), make_scorer(mean_absolute_error, greater_is_better=False)
+    y = X[:, :3].sum(axis=1) + 0.3 * noise(200, 1, seed=1)[:, 0]
+    selector = FeatureSelector("forward", estimator=LinearRegression(), scoring=scorer)
+    assert [selector.fit(X, unit * y).support_[:3].all() for unit in (1e-6, 1e6)] == [True, True]

@@ -17,7 +17,7 @@ from fsopt import FeatureSelector
 from fsopt.errors import InputError
 from fsopt.learners.blend import search, storage
 from fsopt.learners.blend.estimator import BlendClassifier, BlendRegressor
-from fsopt.learners.blend.members import Training
+from fsopt.learners.blend.members import EncodedFold
 from fsopt.learners.blend.model import link
 from fsopt.learners.blend.params import DEFAULTS, MEMBERS
 from fsopt.learners.blend.tuning import _fit_link
@@ -60,7 +60,7 @@ def outputs(model, X):
 @pytest.mark.parametrize("columns", [4, 250])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_linear_member_is_ridge_or_logistic_regression(shares, columns, weighted):
-    training, mask = Training(fold_of(shares, columns, weighted)[0], 0), np.ones(columns, bool)
+    training, mask = EncodedFold(fold_of(shares, columns, weighted)[0], 0), np.ones(columns, bool)
     oracle = Ridge(3) if shares is None else LogisticRegression(C=1 / 3, tol=1e-8, max_iter=1000)
     y = training.targets(0)[:, 0] if shares is None else training.y
     oracle.fit(training.X.standardised.astype(float), y, training.weights)
@@ -69,7 +69,7 @@ def test_the_linear_member_is_ridge_or_logistic_regression(shares, columns, weig
 
 
 def test_the_kernel_member_approaches_kernel_ridge_regression():
-    training = Training(fold_of(None)[0], 0)
+    training = EncodedFold(fold_of(None)[0], 0)
     X, X_test = training.X.compressed.astype(float), training.X_test.compressed.astype(float)
     kernel = 1e6 + rbf_kernel(np.r_[X, X_test], X, gamma=0.5 / X.var(axis=0).sum())  # with a free intercept
     expected = (
@@ -83,7 +83,7 @@ def test_the_kernel_member_approaches_kernel_ridge_regression():
 @TASKS
 @pytest.mark.parametrize("columns", [1, 4])
 def test_the_stored_trees_are_those_that_boosting_grew(shares, columns):
-    training, mask = Training(fold_of(shares)[0], 0), np.arange(4) < columns
+    training, mask = EncodedFold(fold_of(shares)[0], 0), np.arange(4) < columns
     params = DEFAULTS | {"linear": 0, "kernel": 0, "trees": 20}
     found = training.fit(mask, params).members[0].predict(training.test_rows(mask))
     np.testing.assert_allclose(

@@ -8,11 +8,11 @@ from sklearn.preprocessing import StandardScaler
 from fsopt.learners.encoding import fit_encoder
 
 
-def fitted(X, categorical=(), y=None):
+def fitted(X, categorical=(), y=None, groups=None):
     """The encoder, and a function that puts its columns back in the features' order."""
     mask = np.isin(np.arange(X.shape[1]), categorical)
     y = np.zeros(len(X)) if y is None else y
-    encoder, encoded = fit_encoder(X, mask, y[:, None], np.ones(len(X)), seed=0)
+    encoder, encoded = fit_encoder(X, mask, y[:, None], np.ones(len(X)), groups)
     return encoder, encoded.take(np.argsort(encoder.order))
 
 
@@ -66,3 +66,18 @@ def test_target_encoding_finds_an_effect_and_does_not_leak_the_target(effect):
     expected = effect * np.sqrt(0.5 * 0.9)
     assert np.corrcoef(encoded.standardised[:, 0], y)[0, 1] == pytest.approx(expected, abs=0.06)
     assert encoder.feature_of.tolist() == [0]
+
+
+def test_target_encoding_does_not_learn_a_groups_target_from_the_group():
+    site = np.arange(600) % 60
+    y = np.random.default_rng(0).normal(size=60)[site]
+    assert not fitted(1.0 * site[:, None], [0], y, groups=site)[1].standardised.any()
+
+
+def test_a_column_of_a_few_values_is_forgotten():
+    encoder, encoded = fitted(np.r_[41007.13, 83211.57, np.full(98, np.nan)][:, None])
+    assert (encoder.scaling.mean[0], encoder.scaling.scale[0], encoded.standardised.any()) == (
+        0,
+        np.inf,
+        False,
+    )

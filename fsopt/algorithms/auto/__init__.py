@@ -4,9 +4,11 @@ from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
+from scipy.stats import false_discovery_control
 
 from fsopt.algorithms.auto.duplicates import distinct_features
 from fsopt.algorithms.auto.elimination import rank_features
+from fsopt.algorithms.auto.size_choice import choose_size
 from fsopt.algorithms.auto.size_scores import SizeScore, SizeScorer
 from fsopt.algorithms.filters.rankings import anova
 from fsopt.data.dataset import Dataset
@@ -24,6 +26,7 @@ from fsopt.scoring.settings import InnerFolds, Settings, Tuning
 _SLOW_ROWS, _FAST_ROWS = 3_000, 20_000  # that are searched; the second if the learner is compiled and scales
 # Up to each size, the next size to score is this many times larger.
 _GROWTH = ((40, 1.3), (200, 1.6), (np.inf, 2.5))
+_FDR = 0.1  # at which features count as significant by themselves
 
 
 class AutoSettings(Settings):
@@ -33,7 +36,7 @@ class AutoSettings(Settings):
     """true, or ranges for the learner's parameters."""
     inner_folds: InnerFolds | None = None  # type: ignore[assignment]  # `defaults_for` sets it
     """Folds of the training rows that the search scores on, or loo. Unset: 5, or 3 for over 600 rows."""
-    parsimony: float | None = Field(None, ge=0)
+    parsimony: float = Field(1.5, ge=0)
     """How strongly a small subset is preferred, besides `wf`: the standard errors that all features cost."""
     steer: Literal["smooth", "metric"] | None = None
     """What chooses the size: smooth (the squared error) or metric. Unset: smooth for the default metric."""
@@ -58,7 +61,8 @@ def auto(problem: Problem, settings: AutoSettings, rng: np.random.Generator) -> 
     if (validation := problem.validation) is None:
         raise NoCandidate("auto needs a learner")
     data, constraints, recipe = problem.data, problem.constraints, validation.recipe
-    usable = _usable_features(problem, recipe, rng)
+    log_p = -anova(data, rng)  # of a test of each feature by itself
+    usable = _usable_features(problem, recipe, log_p, rng)
     # Each fold ranks the features on its own training rows, so no subset is scored on rows that chose it.
     tables = [data, *(data.rows(train) for train, _ in validation.splits)]
     rankings = [rank_features(table, recipe, constraints, usable) for table in tables]
@@ -73,8 +77,8 @@ def auto(problem: Problem, settings: AutoSettings, rng: np.random.Generator) -> 
     if not path:
         raise NoCandidate("no allowed candidate was scored")
 
-    unit = 1 if scorer.smooth else validation.metric.unit(data)
-    best, error = _choose_size(path, problem, settings.parsimony, unit)
+    unit = validation.metric.unit(data) if scorer.smooth else 1  # the objective takes the metric's units
+    best, error = _best_size(path, problem, settings, unit, log_p)
     if validation.tuner is not None:
         params, _ = validation.tuner(path[best].fold_masks, thorough=True, start=path[best].params)
         path[best] = path[best]._replace(params=params)
@@ -83,14 +87,16 @@ def auto(problem: Problem, settings: AutoSettings, rng: np.random.Generator) -> 
     return Selection(chosen.mask, chosen.genes, {"standard_error": error}, chosen.params, front, rankings[0])
 
 
-def _usable_features(problem: Problem, recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
+def _usable_features(
+    problem: Problem, recipe: Recipe, log_p: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """The mask of the features to rank. Any other would only take the credit from one that can be kept."""
     data, constraints = problem.data, problem.constraints
     allowed = constraints.additions(constraints.keep) | constraints.keep
-    strength = anova(data, rng).astype(np.float32)  # rounded, so that exact duplicates tie
+    log_p = log_p.astype(np.float32)  # rounded, so that exact duplicates tie
     names = np.array(data.names)
     by_name = names, np.strings.str_len(names)  # x2 before x10
-    preferred = np.lexsort((*by_name, -strength, constraints.bundle_costs, ~constraints.keep, ~allowed))
+    preferred = np.lexsort((*by_name, log_p, constraints.bundle_costs, ~constraints.keep, ~allowed))
     takes_counts = any(input_tags(part).positive_only for part in walk_estimators(recipe.estimator))
     distinct = distinct_features(data, preferred, rng, mirrored=not takes_counts)
     usable = constraints.complete_bundles(distinct & allowed) | constraints.keep
@@ -112,9 +118,20 @@ def _nearest_subset(subsets: NestedSubsets, size: int, n_features: int) -> np.nd
     return np.asarray(subsets.masks(subsets.sizes[[nearest]], n_features)[0])
 
 
-def _choose_size(
-    path: list[SizeScore], problem: Problem, parsimony: float | None, unit: float
+def _best_size(
+    path: list[SizeScore], problem: Problem, settings: AutoSettings, unit: float, log_p: np.ndarray
 ) -> tuple[int, float]:
-    criteria = np.array([each.parts.mean() for each in path])
-    masks = np.array([each.mask for each in path])
-    return int(np.argmax(criteria - 0.02 * masks.mean(axis=1))), 0.0
+    """The position of the size to keep, and the standard error of the best size's criterion."""
+    count = min(len(each.parts) for each in path)
+    parts, masks = np.array([each.parts[:count] for each in path]), np.array([each.mask for each in path])
+    criteria = parts.mean(axis=1)
+    # Repeated folds test the same rows again, so they do not narrow the error.
+    deviations = (parts - criteria[:, None]) * np.sqrt(settings.inner_repeats) / count
+    error = float(np.linalg.norm(deviations[criteria.argmax()]))
+    shares = problem.constraints.cost(masks) / (problem.constraints.total_cost or 1)
+    values = problem.objective(criteria * unit, masks) / unit - settings.parsimony * error * shares
+    n_significant = np.count_nonzero(false_discovery_control(np.exp(log_p.clip(max=0))) <= _FDR)
+    n_rows, width = problem.data.n_rows, min(1, problem.n_features / problem.data.n_rows)
+    return choose_size(
+        masks.sum(axis=1), values, deviations, width, min(int(n_significant), 2 * n_rows)
+    ), error

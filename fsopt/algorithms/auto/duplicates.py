@@ -71,9 +71,9 @@ def _difference_matters(data: Dataset, first: int, second: int) -> bool:
     pair = data.X[:, [first, second]]
     known = ~np.isnan(pair).any(axis=1)
     pair, y = pair[known], data.y[known]
-    ordered = pair[np.lexsort(pair.T[::-1]), 1]
-    if (np.diff(ordered) >= 0).all() or (np.diff(ordered) <= 0).all():  # one is a function of the other
-        return False
+    steps = np.sign(np.diff(pair[np.argsort(pair[:, 0])], axis=0))
+    if (steps[:, 0] == steps[:, 1]).all() or (steps[:, 0] == -steps[:, 1]).all():
+        return False  # each is a function of the other
     targets = y[:, None] if data.classes is None else y[:, None] == np.unique(y)
     targets, pair = targets - targets.mean(axis=0), pair - pair.mean(axis=0)
     difference = np.linalg.qr(pair)[0][:, 1]

@@ -19,6 +19,8 @@ Importances = Callable[[np.ndarray], np.ndarray]  # from a mask to a number for 
 def rank_features(data: Dataset, recipe: Recipe, constraints: Constraints, usable: np.ndarray) -> np.ndarray:
     """The `usable` features, the best first. Those of `keep` lead, and a bundle's follow each other."""
     features = usable.nonzero()[0]
+    if data.weights is not None:
+        data = data.rows(data.weights.nonzero()[0])
     data, constraints = data.columns(usable), constraints.restrict_to(usable)
     heads = constraints.follow_heads(np.arange(data.n_features))
     names = np.argsort(np.argsort(data.names))[heads]  # they break ties, so that the columns' order does not

@@ -11,7 +11,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from fsopt.data.dataset import Dataset
 from fsopt.learners.boosting import Booster
 from fsopt.learners.boosting.bins import Bins
-from fsopt.learners.encoding import fit_encoder
+from fsopt.learners.encoding import MIN_FOLD_CATEGORY_ROWS, fit_encoder
 from fsopt.learners.fold import Fold
 from fsopt.learners.linear.solvers import ridge_solver
 
@@ -32,7 +32,9 @@ class DefaultImportances:
         self._data, self._rng = data, np.random.default_rng(_SEED)
         self._weights = np.ones(data.n_rows) if data.weights is None else data.weights / data.weights.mean()
         self._targets = compress(data.y)[:, None] if data.classes is None else np.eye(data.n_classes)[data.y]
-        encoder, self._X = fit_encoder(data.X, data.categorical, self._targets, self._weights, _SEED)
+        encoder, self._X = fit_encoder(
+            data.X, data.categorical, self._targets, self._weights, data.groups, MIN_FOLD_CATEGORY_ROWS
+        )
         self._feature_of = encoder.feature_of
         # Rows that are scaled by the roots of their weights need no weights.
         self._roots = np.sqrt(self._weights)[:, None]
@@ -57,6 +59,8 @@ class DefaultImportances:
     def _boosted(self, columns: np.ndarray) -> tuple[np.ndarray, float]:
         """Each feature's gain in trees on a random part of the rows, and their R² on the other rows."""
         data, rows = self._data, self._rng.permutation(self._data.n_rows)
+        if data.groups is not None:  # the two parts then share one group at most
+            rows = self._rng.permutation(data.groups.max() + 1)[data.groups].argsort(kind="stable")
         train, test = np.split(rows, [int(np.ceil(_TREES_SHARE * len(rows)))])
         estimator = (
             HistGradientBoostingRegressor if data.classes is None else HistGradientBoostingClassifier

@@ -9,7 +9,8 @@ from sklearn.utils.class_weight import compute_sample_weight
 from fsopt.algorithms.auto.importances import compress
 from fsopt.learners.fold import Predictor, as_response
 from fsopt.scoring import search_space
-from fsopt.scoring.metrics import METRICS, call_scorer, model_outputs
+from fsopt.scoring.formulas import GroundTruth
+from fsopt.scoring.metrics import METRICS, Metric, call_scorer, model_outputs
 from fsopt.scoring.problem import Problem, mean_scores
 from fsopt.scoring.validation import FAILED, Validation, ignore_warnings
 
@@ -31,15 +32,13 @@ class SizeScorer:
 
     def __init__(self, problem: Problem, validation: Validation, *, smooth: bool) -> None:
         self._problem, self._validation, self._metric = problem, validation, validation.metric
-        recipe, data = validation.recipe, validation.data
         self.smooth = smooth and validation.metric.formula is not None
-        if self.smooth and data.classes is not None:
-            self._metric = METRICS["neg_brier_score"]
+        if self.smooth and validation.data.classes is not None:
+            brier, recipe = METRICS["neg_brier_score"], validation.recipe
             # A compiled learner without probabilities is worth more than they are.
-            is_fast = recipe.kind.kernel is None or validation.tuner is not None or self._predictors
-            if not (hasattr(recipe.estimator, "predict_proba") and is_fast):
-                self.smooth, self._metric = False, validation.metric
-                self.__dict__.pop("_predictors", None)
+            is_fast = recipe.kind.kernel is None or validation.tunes_itself or _predictors(validation, brier)
+            self.smooth = hasattr(recipe.estimator, "predict_proba") and bool(is_fast)
+            self._metric = brier if self.smooth else validation.metric
         self._grid, self._point = search_space.grid(problem.n_genes), 0
         self._shortfalls, self._tries = np.zeros((2, len(self._grid)))
 
@@ -90,8 +89,13 @@ class SizeScorer:
         if has_probabilities:
             # Calibrated probabilities are not skewed by class weights, which then move the thresholds.
             moved = validation.recipe.balanced and validation.recipe.kind.calibrated
-            thresholds = validation.fold_scorer.pooled_truth.class_totals.clip(1e-9) if moved else 1
-            responses = [as_response(each, validation.metric.response, thresholds) for each in outputs]
+            data, response = validation.data, validation.metric.response
+            responses = [
+                as_response(
+                    each, response, GroundTruth.of(data, train).class_totals.clip(1e-9) if moved else 1
+                )
+                for each, (train, _) in zip(outputs, validation.splits, strict=True)
+            ]
         folds = validation.fold_scorer([each[None] for each in responses])
         score = float(mean_scores(folds)[0])
         parts = self._r2_by_row(np.concatenate(outputs)) if self.smooth else folds[np.isfinite(folds)]
@@ -143,13 +147,11 @@ class SizeScorer:
 
     @cached_property
     def _predictors(self) -> list[Predictor]:
-        """A compiled predictor for each fold, or none at all."""
-        whole = self._validation
-        folds = [
-            Validation(whole.data, [split], whole.recipe, self._metric, whole.tuned) for split in whole.splits
-        ]
-        return (
-            [fold.predictors[0] for fold in folds if fold.predictors]
-            if all(fold.compiled for fold in folds)
-            else []
-        )
+        return _predictors(self._validation, self._metric)
+
+
+def _predictors(whole: Validation, metric: Metric) -> list[Predictor]:
+    """A compiled predictor for each fold, or none at all."""
+    folds = [Validation(whole.data, [split], whole.recipe, metric, whole.tuned) for split in whole.splits]
+    predictors = [fold.predictors[0] for fold in folds if fold.predictors]
+    return predictors if len(predictors) == len(folds) else []

@@ -77,7 +77,13 @@ class _BaseBlend(BaseEstimator):
                 is_number
                 and (value > 0 or (value == 0 and name in _MAY_BE_ZERO) or name.startswith("kernel_s"))
             ):
-                limit = "from 0 to below 1" if name == "shrinkage" else "above 0"
+                limit = (
+                    "from 0 to below 1"
+                    if name == "shrinkage"
+                    else "from 0"
+                    if name in _MAY_BE_ZERO
+                    else "above 0"
+                )
                 raise InputError(f"blend: {name} must be a number {limit}; got {value!r}.")
         if all(getattr(self, member) == 0 for member in MEMBERS):
             raise InputError(f"blend needs a weight above 0 for one of {', '.join(MEMBERS)}.")
@@ -93,12 +99,14 @@ class _BaseBlend(BaseEstimator):
         times: np.ndarray | None = None,
     ) -> Self:
         """The folds for tuning keep each of the `groups` together, and test on later `times`."""
-        from fsopt.learners.blend.members import Training  # imports Numba, which predicting does not need
+        from fsopt.learners.blend.members import EncodedFold  # imports Numba, which predicting does not need
 
         self.check_params()
         X, y, classes = self._checked(X, reset=True), np.asarray(y), None
         if is_classifier(self):
             self.classes_, y = classes, _ = np.unique(y, return_inverse=True)
+            if len(classes) < 2:
+                raise InputError("blend needs at least two classes, and y has one.")
         weights = None if sample_weight is None else np.asarray(sample_weight, dtype=float)
         rows = Dataset(
             "X",
@@ -114,7 +122,7 @@ class _BaseBlend(BaseEstimator):
         if len(given_params(self.get_params())) < len(DEFAULTS):
             self.best_params_ |= self._tuned(X, rows)
         everything = np.arange(len(y))
-        training = Training(self._fold(X, rows, everything, everything[:0]), self.random_state)
+        training = EncodedFold(self._fold(X, rows, everything, everything[:0]), self.random_state)
         self.encoder_, self.blend_ = (
             training.encoder,
             training.fit(np.ones(X.shape[1], bool), self.best_params_),
@@ -139,9 +147,10 @@ class _BaseBlend(BaseEstimator):
 
     def _fold(self, X: Any, rows: Dataset, train: np.ndarray, test: np.ndarray) -> Fold:
         weights = None if rows.weights is None else rows.weights[train]
+        groups = None if rows.groups is None else rows.groups[train]
         categorical = None if self.categorical is None else np.array(self.categorical, bool)
         return Fold(
-            take_rows(X, train), rows.y[train], take_rows(X, test), rows.classes, weights, categorical
+            take_rows(X, train), rows.y[train], take_rows(X, test), rows.classes, weights, categorical, groups
         )
 
     def _checked(self, X: Any, *, reset: bool) -> Any:

@@ -19,7 +19,13 @@ from fsopt.learners.blend.model import (
 )
 from fsopt.learners.boosting.bins import Bins
 from fsopt.learners.boosting.booster import Booster, BoostingResult
-from fsopt.learners.encoding import Encoded, fit_encoder, supported_range
+from fsopt.learners.encoding import (
+    MIN_CATEGORY_ROWS,
+    MIN_FOLD_CATEGORY_ROWS,
+    Encoded,
+    fit_encoder,
+    supported_range,
+)
 from fsopt.learners.fold import Fold
 from fsopt.learners.linear.solvers import logistic_solver, ridge_solver
 
@@ -30,21 +36,23 @@ _PENALTY_ROWS = 800  # above this many rows the kernel's penalty grows in step w
 _POSITIVE_FLOOR = 1e-3  # times its mean: the least prediction of a target that is never negative
 
 
-class Training:
+class EncodedFold:
     """A fold, encoded once. The methods take a mask over its features, and the blend's parameters."""
 
     def __init__(self, fold: Fold, seed: Any) -> None:
-        X, y, weights = fold.X_train, fold.y_train, np.ones(len(fold.y_train))
+        X, y, groups, weights = fold.X_train, fold.y_train, fold.groups, np.ones(len(fold.y_train))
         if fold.weights is not None:
             used = fold.weights > 0
             X, y, weights = X[used], y[used], fold.weights[used] / fold.weights[used].mean()
+            groups = None if groups is None else groups[used]
         self.y, self.weights, self.classes, self.seed = y, weights, fold.classes, seed
         self.target_scale = cache(partial(_fit_target_scale, y, weights))  # for a `log_offset`
         self._sample = cache(partial(systematic_sample, y, seed=seed))  # of a size
         targets = self.targets(0)
         self.prior = np.zeros(1) if self.classes is None else weights @ targets / len(y)
         categorical = np.zeros(X.shape[1], bool) if fold.categorical is None else fold.categorical
-        self.encoder, self.X = fit_encoder(X, categorical, targets, weights, seed)
+        min_rows = MIN_FOLD_CATEGORY_ROWS if len(fold.X_test) else MIN_CATEGORY_ROWS
+        self.encoder, self.X = fit_encoder(X, categorical, targets, weights, groups, min_rows)
         self.X_test = self.encoder.transform(fold.X_test)
 
     def fit(self, mask: np.ndarray, params: Mapping[str, Any]) -> Blend:
@@ -99,7 +107,7 @@ class Training:
         solve = ridge_solver(
             fourier_features(X, frequencies), self.targets(log_offset)[rows], self.weights[rows]
         )
-        # The features have `half` times the kernel as their inner product.
+        # The features' inner product is the kernel multiplied by the number of frequencies.
         return lambda penalty: KernelModel(
             frequencies, *solve(penalty * half * max(1, len(X) / _PENALTY_ROWS))
         )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fsopt.learners.blend.estimator import class_thresholds
-from fsopt.learners.blend.members import Training
+from fsopt.learners.blend.members import EncodedFold
 from fsopt.learners.blend.params import with_defaults
 from fsopt.learners.blend.tuning import Tuner
 from fsopt.learners.fold import Fold, Predictor, Response, as_response
@@ -17,7 +17,7 @@ from fsopt.learners.fold import Fold, Predictor, Response, as_response
 
 def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor:
     """Candidates are compared at the default of each parameter that has no value."""
-    training, given = Training(fold, estimator.random_state), estimator.get_params()
+    training, given = EncodedFold(fold, estimator.random_state), estimator.get_params()
     thresholds = class_thresholds(training.prior, estimator.class_weight)
 
     def predict(masks: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -34,5 +34,5 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
 def tuner(
     estimator: Any, folds: Iterable[Fold], y_tests: Sequence[np.ndarray], test_weights: np.ndarray
 ) -> Tuner:
-    trainings = [Training(fold, estimator.random_state) for fold in folds]
+    trainings = [EncodedFold(fold, estimator.random_state) for fold in folds]
     return Tuner(trainings, y_tests, test_weights, estimator.get_params())

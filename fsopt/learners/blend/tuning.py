@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import minimize, nnls
 from scipy.special import kl_div, log_softmax
 
-from fsopt.learners.blend.members import STAGE, Training, log_shares
+from fsopt.learners.blend.members import STAGE, EncodedFold, log_shares
 from fsopt.learners.blend.model import fourier_features, link
 from fsopt.learners.blend.params import DEFAULTS, MEMBERS, given_params, useful_members
 
@@ -50,7 +50,7 @@ class Tuner:
 
     def __init__(
         self,
-        folds: Sequence[Training],
+        folds: Sequence[EncodedFold],
         y_tests: Sequence[np.ndarray],
         test_weights: np.ndarray,
         given: Mapping[str, Any],
@@ -134,7 +134,9 @@ class Tuner:
         if self._try(loss, changes):
             self._descend(loss, steps)
         if self._is_skewed:
-            self._try(deviance, [{"log_offset": offset} for offset in (0.0, *_GRIDS["log_offset"])])
+            # The more zeros, the milder the logarithm must be, or they would be a far cluster on its scale.
+            offsets = [offset for offset in _GRIDS["log_offset"] if offset >= np.mean(self._folds[-1].y == 0)]
+            self._try(deviance, [{"log_offset": offset} for offset in (0.0, *offsets)])
             self._set_targets()
         return predict(self._params)
 
