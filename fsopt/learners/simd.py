@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from llvmlite import binding, ir
 from numba import config, types
-from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
@@ -135,7 +134,7 @@ def prefetch(typing: Any, pointer: Any) -> Any:
     """Hint that the memory at `pointer` will soon be read. An invalid address is harmless."""
 
     def lower(context: Any, builder: Any, _: Any, args: Any) -> None:
-        address = builder.bitcast(args[0], cgutils.voidptr_t)
+        address = builder.bitcast(args[0], ir.IntType(8).as_pointer())
         signature = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
         function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], signature)
         builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])  # to read, in all caches, data
@@ -337,7 +336,7 @@ def _llvm_function(vector: _Vector, name: str, letter: str) -> Any:
     def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
         full_name = f"llvm.{name}.v{vector.width}{letter}{vector.dtype.bitwidth}"
         signature = ir.FunctionType(args[0].type, [args[0].type])
-        return builder.call(cgutils.get_or_insert_function(builder.module, signature, full_name), args)
+        return builder.call(builder.module.declare_intrinsic(full_name, (), signature), args)
 
     return vector(vector), lower
 

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer
 
 from fsopt.data.dataset import Dataset
@@ -160,7 +160,7 @@ def sklearn_scores(name: str, truth: GroundTruth, outputs: np.ndarray) -> np.nda
     """Score with a named scikit-learn scorer. A binary target is recoded so that the positive class is 1."""
     if name in _VECTORISED:
         return _VECTORISED[name](truth, outputs)
-    y, model = truth.y, _EchoRegressor() if truth.classes is None else _EchoClassifier()
+    y, model = truth.y, _Echo() if truth.classes is None else _EchoClassifier()
     if truth.classes is not None:
         labels = truth.classes if len(truth.classes) > 2 else np.arange(2) == truth.positive
         y, model.classes_ = labels[y], np.sort(labels)
@@ -175,15 +175,10 @@ class _Echo(BaseEstimator):
     def predict(self, outputs: np.ndarray) -> np.ndarray:
         return outputs
 
-    def predict_proba(self, outputs: np.ndarray) -> np.ndarray:
-        return outputs
+    predict_proba = predict
 
 
 class _EchoClassifier(ClassifierMixin, _Echo):
-    pass
-
-
-class _EchoRegressor(RegressorMixin, _Echo):
     pass
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
@@ -107,13 +107,9 @@ class Validation:
             (mask, {name: row[i].item() for name, row in params.items()}) for i, mask in enumerate(masks)
         ]
         chunks = np.array_split(np.arange(len(masks)), min(self.n_jobs, len(masks)))
-        if len(chunks) == 1:
-            results = [self._fitter.score_each(candidates, self.fold_scorer)]
-        else:
-            score = delayed(self._fitter.score_each)
-            results = Parallel(self.n_jobs)(
-                score([candidates[i] for i in s], self.fold_scorer) for s in chunks
-            )
+        score = delayed(self._fitter.score_each)
+        tasks = (score([candidates[i] for i in chunk], self.fold_scorer) for chunk in chunks)
+        results = Parallel(self.n_jobs if len(chunks) > 1 else 1)(tasks)
         self.first_error = self.first_error or next((error for _, error in results if error), None)
         scores = np.concatenate([scores for scores, _ in results])
         self._tried, self._failed = self._tried + len(scores), self._failed + (scores[:, 0] == FAILED).sum()
@@ -331,8 +327,5 @@ def _fit_in_memory(data: Dataset, splits: list[Split]) -> bool:
     return 2 * len(splits) <= data.n_rows or len(splits) * data.X.size <= _MOST_PREPARED
 
 
-@contextmanager
-def ignore_warnings() -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # a convergence warning for every fit would flood the output
-        yield
+def ignore_warnings() -> AbstractContextManager[None]:
+    return warnings.catch_warnings(action="ignore")  # a convergence warning per fit would flood the output

@@ -3,7 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import sklearn
@@ -41,41 +41,31 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
         n_rows <= SUBSAMPLE and booster.weights.all() and _bins_each_value(fold.X_train, params["max_bins"])
     ):
         raise Unsupported("the bins that scikit-learn before 1.9 gives this table")
-    return _Predictor(booster, response)
+    return _cached_predictor(booster, response)
 
 
 def _bins_each_value(X: np.ndarray, max_bins: int) -> bool:
     return all(len(np.unique(column[~np.isnan(column)])) <= max_bins for column in X.T)
 
 
-class _CachedFit(NamedTuple):
-    mask: np.ndarray
-    used: np.ndarray  # the columns of `mask` that at least one split uses
-    overrides: dict[str, Any]
-    outputs: np.ndarray
+def _cached_predictor(booster: Booster, response: Response) -> Predictor:
+    """A candidate that only drops columns which a recent fit never split on would get the same trees."""
+    recent: deque[tuple[np.ndarray, np.ndarray, dict[str, Any], np.ndarray]] = deque(maxlen=_CACHE_SIZE)
 
-    def matches(self, mask: np.ndarray, overrides: dict[str, Any]) -> bool:
-        """Whether a candidate only drops columns that no split used, and so would get the same trees."""
-        return overrides == self.overrides and bool((self.used <= mask).all() and (mask <= self.mask).all())
-
-
-class _Predictor:
-    def __init__(self, booster: Booster, response: Response) -> None:
-        self._booster, self._response = booster, response
-        self._cache: deque[_CachedFit] = deque(maxlen=_CACHE_SIZE)
-
-    def __call__(self, masks: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:
-        overrides = ({name: row[i].item() for name, row in params.items()} for i in range(len(masks)))
-        return np.stack([self._outputs(*candidate) for candidate in zip(masks, overrides, strict=True)])
-
-    def _outputs(self, mask: np.ndarray, overrides: dict[str, Any]) -> np.ndarray:
-        for k, cached in enumerate(self._cache):
-            if cached.matches(mask, overrides):
-                del self._cache[k]
-                self._cache.append(cached)
-                return cached.outputs
-        result = self._booster.fit(mask, **overrides)
-        outputs = result.outputs(self._response)
-        if (self._booster.params | overrides)["max_features"] == 1:  # else unused columns affect sampling
-            self._cache.append(_CachedFit(mask.copy(), result.importances > 0, overrides, outputs))
+    def outputs_of(mask: np.ndarray, overrides: dict[str, Any]) -> np.ndarray:
+        for k, (offered, used, values, outputs) in enumerate(recent):
+            if values == overrides and (used <= mask).all() and (mask <= offered).all():
+                del recent[k]
+                recent.append((offered, used, values, outputs))
+                return outputs
+        result = booster.fit(mask, **overrides)
+        outputs = result.outputs(response)
+        if (booster.params | overrides)["max_features"] == 1:  # else unused columns affect sampling
+            recent.append((mask.copy(), result.importances > 0, overrides, outputs))
         return outputs
+
+    def predict(masks: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:
+        overrides = ({name: row[i].item() for name, row in params.items()} for i in range(len(masks)))
+        return np.stack(list(map(outputs_of, masks, overrides)))
+
+    return predict

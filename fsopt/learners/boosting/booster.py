@@ -111,8 +111,6 @@ class Booster:
         A stage of predictions is stored every `every` iterations, if given, and at the end. `bins` replaces
         the fold's columns by other columns for the same rows.
         """
-        if unknown := overrides.keys() - PER_FIT_PARAMS:
-            raise ValueError(f"{sorted(unknown)} cannot change between fits")
         params, bins, n_train = self.params | overrides, bins or self.bins, self._n_train
         n_classes = 1 if self._present is None else len(self._present)
         n_rows, n_test, max_iter = bins.codes.shape[1], len(self.fold.X_test), params["max_iter"]

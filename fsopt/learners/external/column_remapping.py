@@ -193,11 +193,8 @@ def _parse_value(value: Any) -> tuple[Any, Callable[[Any], Any]]:
         parsed = ast.literal_eval(value)
     except (ValueError, SyntaxError):
         return value, lambda names: names
-    return parsed if isinstance(parsed, list | tuple) else [parsed], _nested_lists if "[" in value else tuple
-
-
-def _nested_lists(values: Any) -> str:
-    return str(list(values))
+    restore = (lambda values: str(list(values))) if "[" in value else tuple
+    return parsed if isinstance(parsed, list | tuple) else [parsed], restore
 
 
 def _remap_value(key: str, value: Any, view: ColumnView) -> Any:

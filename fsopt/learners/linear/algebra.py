@@ -60,19 +60,10 @@ def row_dots(left: np.ndarray, rows: np.ndarray, chosen: np.ndarray, out: np.nda
                 x2, x3 = load(rows, at2 + j), load(rows, at3 + j)
                 a0, a1, a2, a3 = a0 + a * x0, a1 + a * x1, a2 + a * x2, a3 + a * x3
                 b0, b1, b2, b3 = b0 + b * x0, b1 + b * x1, b2 + b * x2, b3 + b * x3
-            out[k, i], out[k, i1], out[k, i2], out[k, i3] = (
-                reduce_sum(a0),
-                reduce_sum(a1),
-                reduce_sum(a2),
-                reduce_sum(a3),
-            )
-            if k1 > k:
-                out[k1, i], out[k1, i1], out[k1, i2], out[k1, i3] = (
-                    reduce_sum(b0),
-                    reduce_sum(b1),
-                    reduce_sum(b2),
-                    reduce_sum(b3),
-                )
+            for column, first_sums, second_sums in ((i, a0, b0), (i1, a1, b1), (i2, a2, b2), (i3, a3, b3)):
+                out[k, column] = reduce_sum(first_sums)
+                if k1 > k:
+                    out[k1, column] = reduce_sum(second_sums)
 
 
 @inner_kernel

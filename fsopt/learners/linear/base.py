@@ -57,7 +57,8 @@ def make_predictor(
             return by_class(decisions, present, n_classes)
         if response == "prediction":
             return _predict_labels(decisions, present)
-        return _predict_proba(decisions, present, n_classes)
+        proba = expit(decisions * [[-1], [1]]) if len(present) == 2 else softmax(decisions, axis=1)
+        return by_class(proba, present, n_classes)
 
     return predict
 
@@ -105,8 +106,3 @@ def _predict_labels(decisions: np.ndarray, present: np.ndarray) -> np.ndarray:
                 winners[row] = label if values[row] > best[row] else winners[row]
                 best[row] = max(best[row], values[row])
     return labels
-
-
-def _predict_proba(decisions: np.ndarray, present: np.ndarray, n_classes: int) -> np.ndarray:
-    proba = expit(decisions * [[-1], [1]]) if len(present) == 2 else softmax(decisions, axis=1)
-    return by_class(proba, present, n_classes)
