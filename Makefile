@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 FSOPT := $(BIN)/fsopt
 
-.PHONY: reproduce reproduce-full compare regression test portability lint benchmark
+.PHONY: reproduce reproduce-full compare regression test portability compatibility lint benchmark
 
 # The sources' tables and figures, quick experiments first. Finished jobs are reused.
 reproduce: $(VENV)/installed
@@ -38,6 +38,9 @@ test: $(VENV)/installed-test
 # Workers started as on macOS and Windows, and kernels that use none of this processor's vector instructions.
 portability: $(VENV)/installed
 	NUMBA_CPU_NAME=generic $(BIN)/python tests/portability.py
+
+compatibility: $(VENV)/installed-compatibility
+	PATH="$(abspath $(BIN)):$$PATH" bash .ci/compatibility
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

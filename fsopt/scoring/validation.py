@@ -195,7 +195,8 @@ class Validation:
         X_train, X_test, feature_of = recipe.prepare(data, train, test)
         weights = data.weights[train] if data.weights is not None and recipe.takes_weights else None
         codes = data.categorical[feature_of] if recipe.encoding == "codes" else None
-        return Fold(X_train, data.y[train], X_test, data.classes, weights, codes), feature_of
+        groups = None if data.groups is None else data.groups[train]
+        return Fold(X_train, data.y[train], X_test, data.classes, weights, codes, groups), feature_of
 
     def _predictor(self, train: np.ndarray, test: np.ndarray, groups: np.ndarray | None = None) -> Predictor:
         """Build the compiled predictor for one split, which maps masks to outputs in the target's units.

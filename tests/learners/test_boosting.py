@@ -78,7 +78,10 @@ def fitted(estimator, fold, columns=ALL):
         ({"missing": True}, {"max_leaf_nodes": 8}),
         ({"missing": True, "categories": True}, {"learning_rate": 0.3, "max_leaf_nodes": 8}),
         ({"missing": True, "categories": True, "weights": True}, {"l2_regularization": 3, "max_depth": 4}),
-        ({}, {"max_bins": 15 if SAME_QUANTILES else 99, "max_leaf_nodes": None, "min_samples_leaf": 60}),
+        (
+            {"weights": True},
+            {"max_bins": 15 if SAME_QUANTILES else 99, "max_leaf_nodes": None, "min_samples_leaf": 60},
+        ),
         ({}, {"min_samples_leaf": 500}),
     ],
 )
@@ -121,7 +124,7 @@ def test_it_stops_early_in_the_same_iteration(n_classes, share):
 
 @pytest.mark.parametrize("n_rows", [10_000, 10_001])
 def test_by_default_only_long_tables_stop_early(n_rows):
-    X, y = np.random.default_rng(0).normal(size=(2, n_rows, 1))
+    X, y = np.random.default_rng(0).normal(size=(2, n_rows, 1)).round(1)
     fold = Fold(X, y[:, 0], X[:0], None)
     estimator = estimator_for(fold, max_iter=25, max_leaf_nodes=8)
     assert Booster(estimator, fold).fit(ALL[:1]).n_iter == estimator.fit(X, y[:, 0]).n_iter_
@@ -138,7 +141,7 @@ def test_class_weights_responses_and_a_class_that_the_training_rows_lack():
 
 
 def test_stages_ranks_and_importances():
-    fold = make_fold(2)
+    fold = make_fold(2, weights=True)
     model, _ = fitted(estimator := estimator_for(fold), fold)
     boosted, staged = Booster(estimator, fold).fit(ALL, every=3), model.staged_decision_function(fold.X_test)
     ranks = [boosted.outputs("rank", stage) for stage in range(len(boosted.stages))]
