@@ -39,9 +39,11 @@ class Trial(NamedTuple):
 
 
 LINEAR = [Trial("linear", 3000, 10, 200), Trial("logistic", 1000, 10, 30)]
-ON_SMALL = [Trial("knn", 3000, 30, 100), Trial("bayes", 3000, 30, 100), *LINEAR, Trial("tree", 90, 30, 1)]
-ON_WIDE = [Trial("knn", 3000, 10, 150), Trial("bayes", 3000, 10, 100), *LINEAR]
+TREES = [Trial("tree", 3000, 20, 50), Trial("forest", 300, 3, 15)]
+ON_SMALL = [Trial("knn", 3000, 30, 100), Trial("bayes", 3000, 30, 100), *LINEAR, *TREES]
+ON_WIDE = [Trial("knn", 3000, 10, 150), Trial("bayes", 3000, 10, 100), *LINEAR, *TREES]
 ON_LONG = [Trial("svm", 60, 4, 5), Trial("knn", 600, 10, 15), Trial("bayes", 3000, 10, 100), *LINEAR]
+ON_LONG += [Trial("tree", 300, 4, 3), Trial("forest", 60, 1, 3)]
 AMONG_TIES = [Trial("knn", 600, 10, 10, algorithm) for algorithm in ("forward", "sfe")]
 LEFT_OUT = [Trial("knn", 3000, 2, None, inner_folds="loo")]
 

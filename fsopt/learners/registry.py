@@ -82,7 +82,11 @@ LEARNERS = {
     ),
     "c45": LearnerKind("C4.5", "fsopt.learners.c45.C45Classifier", categories="categorical", ranges=_LEAF),
     "tree": LearnerKind(
-        "tree", "sklearn.tree.DecisionTreeClassifier", "sklearn.tree.DecisionTreeRegressor", ranges=_LEAF
+        "tree",
+        "sklearn.tree.DecisionTreeClassifier",
+        "sklearn.tree.DecisionTreeRegressor",
+        ranges=_LEAF,
+        kernel="tree",
     ),
     "logistic": LearnerKind(
         "logistic",
@@ -105,6 +109,7 @@ LEARNERS = {
         ranges=_LEAF,
         search_rows=10_000,
         refit_rows=100_000,
+        kernel="tree",
     ),
     "boosting": LearnerKind(
         "boosting",

@@ -1,0 +1,98 @@
+"""scikit-learn's decision trees and random forests, compiled, with the same random numbers.
+
+The trees are the same, unless rounding breaks a tie between splits, as with fractional targets or weights.
+"""
+
+from collections.abc import Collection, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.base import clone
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.class_weight import compute_sample_weight
+
+from fsopt.learners.fold import Fold, Predictor, Response, as_response, in_batches
+from fsopt.learners.support import Unsupported, check_support
+from fsopt.learners.tree.grower import LANES, Grower, grow_trees
+
+_LIMITS = ("max_features", "max_depth", "min_samples_split", "min_samples_leaf")  # these can be tuned
+_UNSET = ("ccp_alpha", "max_leaf_nodes", "min_impurity_decrease", "min_weight_fraction_leaf", "monotonic_cst")
+_FIXED = ("criterion", "splitter", "bootstrap")
+_MAX_WEIGHTS = 2**27  # trees times training rows, over all folds
+_MAX_CELLS = 2**20  # in the cache of splits, and in a batch's masks or outputs
+
+
+def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor:
+    params, defaults = estimator.get_params(), type(estimator)().get_params()
+    supported = {name: np.array_equal(params.get(name), defaults.get(name)) for name in _UNSET + _FIXED}
+    check_support(tuned, _LIMITS, **supported)
+    n_train, n_test = len(fold.X_train), len(fold.X_test)
+    if params.get("n_estimators", 0) * n_train * (n_train / n_test + 1) > _MAX_WEIGHTS:
+        raise Unsupported("this many trees, rows and folds")
+    weights, trees = _row_weights(estimator, fold)
+    seeds = np.array([max(1, check_random_state(tree.random_state).randint(2**31 - 1)) for tree in trees])
+    n_outputs = 1 if fold.classes is None else len(fold.classes)
+    grower = _new_grower(fold, weights, -(-n_outputs // LANES) * LANES)
+
+    def predict(masks: np.ndarray, values: Mapping[str, np.ndarray]) -> np.ndarray:
+        sums = np.zeros((len(masks), n_test, n_outputs))
+        limits = _limits(masks.sum(axis=1), n_train, {**params, **values})
+        grow_trees(grower, seeds, np.flatnonzero(masks) % masks.shape[1], limits, sums)
+        means = sums.ravel() if fold.classes is None else sums.reshape(-1, n_outputs)
+        outputs = as_response(means / len(seeds), response)
+        return outputs.reshape(len(masks), n_test, *outputs.shape[1:])
+
+    return partial(in_batches, predict, size=_MAX_CELLS // max(n_test * n_outputs, fold.X_test.shape[1]) + 1)
+
+
+def _row_weights(estimator: Any, fold: Fold) -> tuple[np.ndarray, list[Any]]:
+    """The (trees, rows) weights, and the trees. A fit to one constant column draws the bootstrap samples."""
+    y = fold.y_train if fold.classes is None else fold.classes[fold.y_train]
+    class_weight = getattr(estimator, "class_weight", None)
+    if not hasattr(estimator, "bootstrap"):
+        weights = compute_sample_weight(class_weight, y) * (1 if fold.weights is None else fold.weights)
+        return weights[None], [clone(estimator)]
+    forest = clone(estimator).set_params(oob_score=False).fit(np.zeros((len(y), 1)), y, fold.weights)
+    counts = np.array([np.bincount(rows, minlength=len(y)) for rows in forest.estimators_samples_])
+    # Before 1.9, scikit-learn weighted each sample, instead of drawing it by the weights.
+    totals = [tree.tree_.weighted_n_node_samples[0] for tree in forest]
+    if class_weight == "balanced_subsample" or (counts.sum(axis=1) != totals).any():
+        raise Unsupported("weights within a bootstrap sample")
+    return counts, list(forest)
+
+
+def _limits(sizes: np.ndarray, n_train: int, params: Mapping[str, Any]) -> np.ndarray:
+    """The `limits` of `grow_trees`, with names and fractions converted to counts."""
+    drawn, depth, *minima = (np.asarray(n_train + sizes if params[n] is None else params[n]) for n in _LIMITS)
+    if drawn.dtype.kind in "Uf":
+        drawn = getattr(np, str(drawn))(sizes) if drawn.dtype.kind == "U" else drawn * sizes  # sqrt or log2
+    minima = [np.ceil(least * n_train) if least.dtype.kind == "f" else least for least in minima]
+    return np.stack(np.broadcast_arrays(sizes, drawn, depth, *minima), axis=1).astype(np.int64)
+
+
+def _new_grower(fold: Fold, weights: np.ndarray, width: int) -> Grower:
+    X = check_array(np.vstack([fold.X_train, fold.X_test]), dtype=np.float32, ensure_all_finite="allow-nan").T
+    X[np.isnan(X)] = np.inf
+    (n_columns, n_all), n_train, gini = X.shape, len(fold.X_train), fold.classes is not None
+    # By the test rows, so that many small folds take no more memory than a few large ones.
+    n_slots = min(_MAX_CELLS, 16 << fold.X_test.size.bit_length())
+    sizes = dict.fromkeys(("rows", "buffer", "ends", "n_constant", "occupied", "ordered"), n_all + 64)
+    sizes |= {"columns": n_columns, "constant": n_columns, "total": width + 1, "left": width}
+    sizes |= {"histogram": (n_train + 1) * (width + 3), "keys": n_slots, "splits": 3 * n_slots}
+    return Grower(
+        n_train=n_train,
+        n_all=n_all,
+        gini=gini,
+        width=width,
+        X=X,
+        bins=rankdata(X[:, :n_train], "dense", axis=1),
+        labels=fold.y_train if gini else np.zeros(n_train),
+        targets=np.ones(n_train) if gini else fold.y_train,
+        hashes=np.random.default_rng(0).integers(2**63, size=n_train),
+        forest=weights,
+        weights=weights[0],
+        n_slots=n_slots,
+        **{name: np.zeros(size) for name, size in sizes.items()},
+    )
