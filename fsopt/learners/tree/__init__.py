@@ -77,7 +77,7 @@ def _new_grower(fold: Fold, weights: np.ndarray, width: int) -> Grower:
     X[np.isnan(X)] = np.inf
     (n_columns, n_all), n_train, gini = X.shape, len(fold.X_train), fold.classes is not None
     # By the test rows, so that many small folds take no more memory than a few large ones.
-    n_slots = min(_MAX_CELLS, 16 << fold.X_test.size.bit_length())
+    n_slots = min(_MAX_CELLS, 32 << fold.X_test.size.bit_length())
     sizes = dict.fromkeys(("rows", "buffer", "ends", "n_constant", "occupied", "ordered"), n_all + 64)
     sizes |= {"columns": n_columns, "constant": n_columns, "total": width + 1, "left": width}
     sizes |= {"histogram": (n_train + 1) * (width + 3), "keys": n_slots, "splits": 3 * n_slots}
