@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import sklearn
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone, is_classifier
@@ -21,8 +22,8 @@ from fsopt.scoring.validation import Validation
 
 TREES = [DecisionTreeClassifier(random_state=0), DecisionTreeRegressor(random_state=0)]
 FORESTS = [RandomForestClassifier(3, random_state=0), RandomForestRegressor(3, random_state=0)]
-# From 1.9 on, scikit-learn draws a forest's samples by the weights. Before, it weighted a uniform sample.
-DRAWS_BY_WEIGHT = not clone(FORESTS[1]).fit([[0]] * 9, [0] * 9, [1] + [0] * 8).estimators_samples_[0].any()
+# Older releases split on missing values, and weight a forest's samples, in other ways.
+OLD_RELEASE = tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 9)
 
 
 def random_fold(rng, estimator, n_train=150, n_columns=5, labels=(0, 1), missing=0.0):
@@ -49,8 +50,13 @@ def both_outputs(estimator, fold, masks, response="prediction", **params):
     return tree.predictor(estimator, fold, response, params.keys())(masks, params), np.array(expected)
 
 
-def assert_agrees(*args, **params):
-    np.testing.assert_allclose(*both_outputs(*args, **params), atol=1e-9)
+def assert_agrees(estimator, fold, *args, **params):
+    weighted_forest = hasattr(estimator, "bootstrap") and fold.weights is not None
+    if OLD_RELEASE and (weighted_forest or np.isnan(fold.X_train).any()):
+        with pytest.raises(Unsupported, match="before scikit-learn"):
+            tree.predictor(estimator, fold, "prediction", ())
+    else:
+        np.testing.assert_allclose(*both_outputs(estimator, fold, *args, **params), atol=1e-9)
 
 
 def without_ties(estimator):
@@ -118,14 +124,10 @@ def test_where_rounding_breaks_ties_the_errors_are_distributed_alike(estimator):
     "params", [{}, {"class_weight": "balanced"}, {"max_samples": 0.5, "oob_score": True}]
 )
 @pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
-def test_weighted_forests_are_scikit_learns_or_declined(params):
+def test_weighted_forests_equal_scikit_learns(params):
     rng, estimator = np.random.default_rng(0), clone(FORESTS[0]).set_params(**params)
     fold = replace(random_fold(rng, estimator, labels=(0, 1, 1, 2)), weights=rng.integers(0, 4, 150) * 1.0)
-    if DRAWS_BY_WEIGHT:
-        assert_agrees(estimator, fold, random_masks(rng, fold), "probability")
-    else:
-        with pytest.raises(Unsupported):
-            tree.predictor(estimator, fold, "probability", ())
+    assert_agrees(estimator, fold, random_masks(rng, fold), "probability")
 
 
 @pytest.mark.parametrize(
@@ -216,5 +218,5 @@ def test_a_search_scores_as_scikit_learn_does(learner, metric):
     data, masks = from_arrays(fold.X_train, fold.y_train), random_masks(rng, fold, 2)
     given = Settings(learner=learner, metric=metric, inner_folds=3)
     validation = Validation(data, given.inner_splits(data, 0), given.recipe(data), given.find_metric(data))
-    assert validation.compiled
+    assert validation.compiled != OLD_RELEASE
     np.testing.assert_allclose(validation(masks, {}), validation.score_with_estimator(masks, {}))

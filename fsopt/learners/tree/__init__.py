@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
-from sklearn.base import clone
+from sklearn import __version__, clone
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.class_weight import compute_sample_weight
 
@@ -20,14 +20,17 @@ from fsopt.learners.tree.grower import LANES, Grower, grow_trees
 _LIMITS = ("max_features", "max_depth", "min_samples_split", "min_samples_leaf")  # these can be tuned
 _UNSET = ("ccp_alpha", "max_leaf_nodes", "min_impurity_decrease", "min_weight_fraction_leaf", "monotonic_cst")
 _FIXED = ("criterion", "splitter", "bootstrap")
-_MAX_WEIGHTS = 2**27  # trees times training rows, over all folds
+_BEFORE_1_9 = __version__.startswith(("1.6.", "1.7.", "1.8."))  # missing values and weights worked otherwise
+_MAX_WEIGHTS = 2**26  # trees times training rows, over all folds
 _MAX_CELLS = 2**20  # in the cache of splits, and in a batch's masks or outputs
 
 
 def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor:
     params, defaults = estimator.get_params(), type(estimator)().get_params()
-    supported = {name: np.array_equal(params.get(name), defaults.get(name)) for name in _UNSET + _FIXED}
-    check_support(tuned, _LIMITS, **supported)
+    same = {name: np.array_equal(params.get(name), defaults.get(name)) for name in _UNSET + _FIXED}
+    check_support(tuned, _LIMITS, **same, class_weight=params.get("class_weight") != "balanced_subsample")
+    if _BEFORE_1_9 and np.isnan(fold.X_train).any():
+        raise Unsupported("missing values before scikit-learn 1.9")
     n_train, n_test = len(fold.X_train), len(fold.X_test)
     if params.get("n_estimators", 0) * n_train * (n_train / n_test + 1) > _MAX_WEIGHTS:
         raise Unsupported("this many trees, rows and folds")
@@ -54,13 +57,10 @@ def _row_weights(estimator: Any, fold: Fold) -> tuple[np.ndarray, list[Any]]:
     if not hasattr(estimator, "bootstrap"):
         weights = compute_sample_weight(class_weight, y) * (1 if fold.weights is None else fold.weights)
         return weights[None], [clone(estimator)]
+    if _BEFORE_1_9 and (class_weight or fold.weights is not None):
+        raise Unsupported("weights in a forest before scikit-learn 1.9")
     forest = clone(estimator).set_params(oob_score=False).fit(np.zeros((len(y), 1)), y, fold.weights)
-    counts = np.array([np.bincount(rows, minlength=len(y)) for rows in forest.estimators_samples_])
-    # Before 1.9, scikit-learn weighted each sample, instead of drawing it by the weights.
-    totals = [tree.tree_.weighted_n_node_samples[0] for tree in forest]
-    if class_weight == "balanced_subsample" or (counts.sum(axis=1) != totals).any():
-        raise Unsupported("weights within a bootstrap sample")
-    return counts, list(forest)
+    return np.array([np.bincount(s, minlength=len(y)) for s in forest.estimators_samples_]), list(forest)
 
 
 def _limits(sizes: np.ndarray, n_train: int, params: Mapping[str, Any]) -> np.ndarray:
@@ -76,7 +76,7 @@ def _new_grower(fold: Fold, weights: np.ndarray, width: int) -> Grower:
     X = check_array(np.vstack([fold.X_train, fold.X_test]), dtype=np.float32, ensure_all_finite="allow-nan").T
     X[np.isnan(X)] = np.inf
     (n_columns, n_all), n_train, gini = X.shape, len(fold.X_train), fold.classes is not None
-    # By the test rows, so that many small folds take no more memory than a few large ones.
+    # The cache is sized by the test rows, so that many small folds take no more memory than a few large ones.
     n_slots = min(_MAX_CELLS, 32 << fold.X_test.size.bit_length())
     sizes = dict.fromkeys(("rows", "buffer", "ends", "n_constant", "occupied", "ordered"), n_all + 64)
     sizes |= {"columns": n_columns, "constant": n_columns, "total": width + 1, "left": width}

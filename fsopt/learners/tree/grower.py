@@ -18,7 +18,7 @@ class Grower(Struct):
 
     n_train: int
     n_all: int  # the training rows, then the test rows
-    gini: int
+    gini: int  # 0 for squared error
     width: int  # the number of classes, rounded up to a multiple of LANES
     X: Floats  # (columns, all rows), with inf for a missing value
     bins: Ints32  # (columns, training rows), dense ranks from 1. Bin 0 tries missing values on the left
@@ -36,13 +36,13 @@ class Grower(Struct):
     n_constant: Ints  # by depth, how many columns are known to be constant
     constant: Ints  # those columns
     total: Doubles  # the current node's sum per class, then its weight
-    left: Doubles
+    left: Doubles  # the sum per class below the threshold
     histogram: Doubles  # per bin: the sum per class, the weight, the number of rows and the value
     occupied: Ints  # a bit per bin
     ordered: Floats  # the node's sorted values, set only at both ends of each run of equal ones
     n_slots: int  # of the cache, a power of 2
-    keys: Ints
-    splits: Doubles  # per slot: the gain (NaN for a constant column), the threshold, whether missing go left
+    keys: Ints  # per slot: a node's hash plus a column. A new split replaces the one in its slot
+    splits: Doubles  # per slot: the gain (NaN for a constant column), the threshold, whether NaN goes left
 
 
 @entry_kernel
@@ -75,10 +75,10 @@ def _grow(grower: Grower, salt: int, limits: np.ndarray, outputs: np.ndarray) ->
         node, size, column = offset(rows, start), ends[depth] - start, -1
         count, row_hash, pure = _sum_node(grower, node, size)
         if not pure and depth < limits[2] and count >= max(limits[3], 2 * grower.min_leaf):
-            column, threshold, missing_left = _choose(grower, node, count, row_hash * salt, depth, limits)
+            column, threshold, nan_left = _best_split(grower, node, count, row_hash * salt, depth, limits)
         if column >= 0:
             depth += 1
-            ends[depth] = start + _partition(grower, node, size, column, threshold, missing_left)
+            ends[depth] = start + _partition(grower, node, size, column, threshold, nan_left)
             continue
         for i in range(count, size):
             for k in range(outputs.shape[1]):
@@ -93,20 +93,20 @@ def _grow(grower: Grower, salt: int, limits: np.ndarray, outputs: np.ndarray) ->
 def _sum_node(grower: Grower, rows: Ints, size: int) -> tuple[int, int, bool]:
     """Fill `total`. Return the number of training rows, their hash, and whether their targets are equal."""
     total, labels, targets, weights = grower.total, grower.labels, grower.targets, grower.weights
-    count, row_hash, pure, label, target = 0, 0, True, labels[rows[0]], targets[rows[0]]
+    count, row_hash, pure, first = 0, 0, True, rows[0]
     for k in range(grower.width + 1):
         total[k] = 0
     while count < size and rows[count] < grower.n_train:
         row = rows[count]
         count, row_hash = count + 1, row_hash + grower.hashes[row]
-        pure &= (labels[row] == label) & (targets[row] == target)
+        pure &= (labels[row] == labels[first]) & (targets[row] == targets[first])
         total[labels[row]] += weights[row] * targets[row]
         total[grower.width] += weights[row]
     return count, row_hash, pure
 
 
 @inner_kernel
-def _choose(
+def _best_split(
     grower: Grower, rows: Ints, count: int, node_hash: int, depth: int, limits: np.ndarray
 ) -> tuple[int, float, bool]:
     """The best column of a random draw (or -1), its threshold, and whether missing values go left.
@@ -201,14 +201,12 @@ def _gain(squares: float, weight: float, gini: int) -> float:
 
 
 @inner_kernel
-def _partition(
-    grower: Grower, rows: Ints, size: int, column: int, threshold: float, missing_left: bool
-) -> int:
+def _partition(grower: Grower, rows: Ints, size: int, column: int, threshold: float, nan_left: bool) -> int:
     """Move the left child's rows to the front, and return their number. Both sides keep their order."""
     x, right, n_right = offset(grower.X, column * grower.n_all), grower.buffer, 0
     for i in range(size):
         rows[i - n_right] = right[n_right] = row = rows[i]
-        n_right += not missing_left if x[row] == np.inf else x[row] > threshold
+        n_right += not nan_left if x[row] == np.inf else x[row] > threshold
     for i in range(n_right):
         rows[size - n_right + i] = right[i]
     return size - n_right
