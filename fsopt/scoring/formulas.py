@@ -73,6 +73,10 @@ def neg_rmse(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
     return -np.sqrt(-truth.mean(neg_squared_errors(truth, y_pred)))
 
 
+def neg_mape(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
+    return truth.mean(neg_absolute_errors(truth, y_pred) / np.abs(truth.y).clip(np.finfo(float).eps))
+
+
 def r2(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
     variance = truth.mean((truth.y - truth.mean(truth.y)) ** 2)
     return 1 + truth.mean(neg_squared_errors(truth, y_pred)) / variance
@@ -216,4 +220,4 @@ _VECTORISED: dict[str, Callable[[GroundTruth, np.ndarray], np.ndarray]] = {
     f"{name}_{average}": partial(_f_score, recall_share=share, average=average)
     for name, share in (("precision", 0), ("f1", 0.5), ("recall", 1))
     for average in ("macro", "weighted")
-} | {"roc_auc_ovr": roc_auc}
+} | {"roc_auc_ovr": roc_auc, "neg_mean_absolute_percentage_error": neg_mape}

@@ -52,7 +52,7 @@ class Validation:
         self._tried = self._failed = 0  # counts of the candidates fitted with scikit-learn
         # Skip splits whose training target is constant, as can happen in early time-series folds.
         counted = np.ones(data.n_rows, dtype=bool) if data.weights is None else data.weights > 0
-        self.splits = [(a, b) for a, b in splits if len(b) and _varies(data.y[a[counted[a]]])]
+        self.splits = [(a, b) for a, b in splits if len(b) and np.diff(data.y[a[counted[a]]]).any()]
         if not self.splits:
             raise InputError(
                 f"{data.name}: too few rows to cross-validate ({data.n_rows} samples); "
@@ -317,10 +317,6 @@ class _Fitter:
             model = self.recipe.learner(subset, params)
             self.recipe.fit(model, take_columns(X_train, columns), subset)
             yield model, take_columns(X_test, columns)
-
-
-def _varies(y: np.ndarray) -> bool:
-    return len(y) > 1 and bool(np.ptp(y))
 
 
 def _fit_in_memory(data: Dataset, splits: list[Split]) -> bool:

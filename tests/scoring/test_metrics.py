@@ -83,6 +83,8 @@ def test_more_classes_with_some_absent(seed, rows):
     assert_scores(data, truth, rng.integers(5, size=(2, len(truth))), oracles)
     auc = {"auc": lambda y, r: np.mean([sk.roc_auc_score(y == k, r[:, k]) for k in set(y)])}
     assert_scores(data, truth, rng.random((1, len(truth), 5)).round(1), auc)
+    every, ovr = np.r_[:5, truth], {"roc_auc_ovr": partial(sk.roc_auc_score, multi_class="ovr")}
+    assert_scores(data, every, rng.dirichlet(np.ones(5), (2, len(every))), ovr)
     loss = {"neg_log_loss": lambda y, p: -sk.log_loss(y, p, labels=range(5))}
     assert_scores(data, truth, rng.dirichlet(np.ones(5), (2, len(truth))), loss)
 
@@ -90,12 +92,14 @@ def test_more_classes_with_some_absent(seed, rows):
 @few
 @given(seeds, st.integers(2, 20))
 def test_regression(seed, rows):
-    truth, *outputs = np.random.default_rng(seed).normal(size=(3, rows))
+    truth, *outputs = np.random.default_rng(seed).lognormal(size=(3, rows))
     oracles = {
         "r2": sk.r2_score,
         "rmse": lambda y, p: -sk.root_mean_squared_error(y, p),
         "mse": lambda y, p: -sk.mean_squared_error(y, p),
         "mae": lambda y, p: -sk.mean_absolute_error(y, p),
+        "neg_mean_absolute_percentage_error": lambda y, p: -sk.mean_absolute_percentage_error(y, p),
+        "neg_mean_poisson_deviance": lambda y, p: -sk.mean_poisson_deviance(y, p),
     }
     assert_scores(table(None), truth, np.array(outputs), oracles)
 
