@@ -113,6 +113,8 @@ def search(
     params = problem.params(selection)
     setup.validation.check_failure_rate()
     final = _rescore(setup, validation, mask, params)
+    if problem.evaluations > 1 and setup.validation.fallback_note:
+        problem.notes.append(setup.validation.fallback_note)
     if failed := cache.n_failed + problem.recorded_scores.count(-inf):
         problem.notes.append(
             f"Some candidates could not be fitted and got the worst score ({setup.validation.first_error})."

@@ -2,14 +2,14 @@
 
 A compiled learner's module has one entry point:
 
-    def predictor(estimator, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor | None
+    def predictor(estimator, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor
 
 `estimator` is the unfitted scikit-learn estimator to reproduce, and `tuned` names the hyperparameters that
-may differ between candidates. The function returns None if it cannot compute the same model.
+may differ between candidates. It raises `support.Unsupported` if it cannot compute the same model.
 
 The module may have a second entry point, which handles all leave-one-out splits at once:
 
-    def left_out_predictor(estimator, fold, left_out: LeftOut, response, tuned) -> Predictor | None
+    def left_out_predictor(estimator, fold, left_out: LeftOut, response, tuned) -> Predictor
 
 There `X_train` and `X_test` are both the whole table, and each row is predicted from all other groups.
 
@@ -25,7 +25,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 
 # "prediction": class codes, or target values for regression.
-# "rank": binary scores that rank the rows as the estimator's scores do, higher for class 1.
+# "rank": decision values, higher for class 1. With more classes, they are laid out as probabilities are.
 # "probability": one column per class of the table, so outputs are (candidates, test rows, classes).
 Response = Literal["prediction", "rank", "probability"]
 

@@ -220,8 +220,6 @@ class Validation:
         else:
             left_out = left_out_scaling(recipe, fold.X_train, ~data.categorical[feature_of], groups)
             compiled = self._kernel.left_out_predictor(estimator, fold, left_out, response, tuned)
-        if compiled is None:
-            raise Unsupported("these settings")
         expand = not np.array_equal(feature_of, np.arange(data.n_features))
         if not (expand or recipe.prefix or recipe.scale_target):
             return compiled

@@ -145,8 +145,8 @@ def test_given_parameters_stand_and_wrong_ones_are_refused():
     assert (params["kernel"], params["leaves"]) == (0, 7)
     for wrong, message in [
         (dict.fromkeys(MEMBERS, 0), "weight above 0"),
-        ({"trees": 0.5}, "whole number"),
-        ({"shrinkage": 1}, "below 1"),
+        ({"trees": 0.5}, "trees is 0.5"),
+        ({"shrinkage": 1}, "less than 1"),
     ]:
         with pytest.raises(InputError, match=message):
             FeatureSelector(settings={"learner": {"name": "blend"} | wrong}).fit(X, y)

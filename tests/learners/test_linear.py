@@ -152,7 +152,8 @@ def test_classes_that_the_training_rows_lack(estimator, response):
 )
 def test_other_models_are_declined(estimator, tuned):
     fold = random_fold(np.random.default_rng(0))
-    assert logistic.predictor(estimator, fold, "prediction", tuned) is None
+    with pytest.raises(Unsupported):
+        logistic.predictor(estimator, fold, "prediction", tuned)
 
 
 @pytest.mark.parametrize(
@@ -165,10 +166,8 @@ def test_other_ridge_models_are_declined(name, value):
 
 def test_columns_on_which_scikit_learn_would_stop_early_are_declined():
     fold = random_fold(np.random.default_rng(0))
-    assert (
+    with pytest.raises(Unsupported, match="unscaled"):
         logistic.predictor(LogisticRegression(), replace(fold, X_train=fold.X_train * 1e4), "rank", ())
-        is None
-    )
 
 
 def test_separable_classes_with_a_weak_penalty_reach_the_optimum():

@@ -150,6 +150,12 @@ def test_a_learner_that_is_not_compiled_after_all_says_why(given, reason):
     assert reason in validation.fallback_note if reason else validation.fallback_note is None
 
 
+@pytest.mark.parametrize("algorithm", ["forward", "auto"])
+def test_the_run_says_once_why_it_was_not_compiled(algorithm):
+    notes = run(algorithm, numeric(), learner={"name": "logistic", "solver": "liblinear"}, tune=False).notes
+    assert sum("does not support this value of `solver`" in note for note in notes) == 1
+
+
 def test_balanced_bayes_copes_with_a_class_that_a_fold_lacks():
     data = replace(numeric(), classes=np.array(["no", "yes", "z"]))
     data.y[0] = 2

@@ -154,4 +154,5 @@ def _predictors(whole: Validation, metric: Metric) -> list[Predictor]:
     """A compiled predictor for each fold, or none at all."""
     folds = [Validation(whole.data, [split], whole.recipe, metric, whole.tuned) for split in whole.splits]
     predictors = [fold.predictors[0] for fold in folds if fold.predictors]
+    whole.fallback_note = next((fold.fallback_note for fold in folds if fold.fallback_note), None)
     return predictors if len(predictors) == len(folds) else []

@@ -1,7 +1,6 @@
 """The blend as a scikit-learn estimator."""
 
 from collections.abc import Iterable
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -13,19 +12,17 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from fsopt.data.dataset import Dataset, take_rows
 from fsopt.data.splits import Split, cross_validation, sample_rows
 from fsopt.errors import InputError
-from fsopt.learners.blend.params import DEFAULTS, MEMBERS, describe, given_params, with_defaults
+from fsopt.learners.blend.params import DEFAULTS, describe, given_params, with_defaults
 from fsopt.learners.fold import Fold, n_inner_folds
 
 _TUNING_ROWS = 20_000  # a longer table is tuned on a sample
-_MAY_BE_ZERO = (*MEMBERS, "shrinkage", "log_offset", "linear_arcsinh")
-_LEAST_COUNTS = {"trees": 1, "leaves": 2, "kernel_features": 2}
 
 
 class _BaseBlend(BaseEstimator):
     """A weighted mean of a linear model, boosted trees and a kernel model.
 
     `fit` chooses each parameter that is left at None by cross-validation, and `best_params_` then has them
-    all; `params.DEFAULTS` explains them. `categorical` is the mask of the features that hold categories, as
+    all; `params.py` explains them. `categorical` is the mask of the features that hold categories, as
     codes or text. `class_weight="balanced"` moves the decision thresholds and leaves the probabilities alone.
     """
 
@@ -65,28 +62,7 @@ class _BaseBlend(BaseEstimator):
 
     def check_params(self) -> None:
         """Raise InputError for a value that the blend cannot use."""
-        for name, value in given_params(self.get_params()).items():
-            if name in _LEAST_COUNTS and not (
-                isinstance(value, Integral) and int(value) >= _LEAST_COUNTS[name]
-            ):
-                raise InputError(
-                    f"blend: {name} must be a whole number from {_LEAST_COUNTS[name]}; got {value!r}."
-                )
-            is_number = isinstance(value, Real) and (value < 1 if name == "shrinkage" else value < np.inf)
-            if not (
-                is_number
-                and (value > 0 or (value == 0 and name in _MAY_BE_ZERO) or name.startswith("kernel_s"))
-            ):
-                limit = (
-                    "from 0 to below 1"
-                    if name == "shrinkage"
-                    else "from 0"
-                    if name in _MAY_BE_ZERO
-                    else "above 0"
-                )
-                raise InputError(f"blend: {name} must be a number {limit}; got {value!r}.")
-        if all(getattr(self, member) == 0 for member in MEMBERS):
-            raise InputError(f"blend needs a weight above 0 for one of {', '.join(MEMBERS)}.")
+        given_params(self.get_params())
         if self.class_weight not in (None, "balanced"):
             raise InputError(f"blend: class_weight must be balanced or unset; got {self.class_weight!r}.")
 
@@ -104,31 +80,22 @@ class _BaseBlend(BaseEstimator):
         self.check_params()
         X, y, classes = self._checked(X, reset=True), np.asarray(y), None
         if is_classifier(self):
-            self.classes_, y = classes, _ = np.unique(y, return_inverse=True)
+            classes, y = np.unique(y, return_inverse=True)
             if len(classes) < 2:
                 raise InputError("blend needs at least two classes, and y has one.")
         weights = None if sample_weight is None else np.asarray(sample_weight, dtype=float)
-        rows = Dataset(
-            "X",
-            np.empty((len(y), 0)),
-            y if is_classifier(self) else y.astype(float),
-            (),
-            classes=classes,
-            groups=groups,
-            times=times,
-            weights=weights,
-        )
+        y = y.astype(float) if classes is None else y
+        by_row: dict[str, Any] = {"groups": groups, "times": times, "weights": weights}
+        rows = Dataset("X", np.empty((len(y), 0)), y, features=(), classes=classes, **by_row)
         self.best_params_ = with_defaults(self.get_params(), *X.shape)
         if len(given_params(self.get_params())) < len(DEFAULTS):
             self.best_params_ |= self._tuned(X, rows)
         everything = np.arange(len(y))
         training = EncodedFold(self._fold(X, rows, everything, everything[:0]), self.random_state)
-        self.encoder_, self.blend_ = (
-            training.encoder,
-            training.fit(np.ones(X.shape[1], bool), self.best_params_),
-        )
-        if is_classifier(self):
-            self.thresholds_ = class_thresholds(training.prior, self.class_weight)
+        self.encoder_ = training.encoder
+        self.blend_ = training.fit(np.ones(X.shape[1], bool), self.best_params_)
+        if classes is not None:
+            self.classes_, self.thresholds_ = classes, class_thresholds(training.prior, self.class_weight)
         return self
 
     describe = staticmethod(describe)

@@ -35,6 +35,7 @@ _MIN_GAIN = 1e-4  # of a step on a grid
 _TREES_TOLERANCE = 1e-3  # fewer trees are preferred if they lose less than this
 _WEIGHTS_PRIOR = 4  # the precision of a Gaussian prior that pulls the weights towards equal ones
 _MIN_WEIGHT = 0.05  # a member with less is dropped
+_LUCK = 2  # the likelihood-ratio statistic that tuning can reach on noise
 _MAX_SHRINKAGE = 0.95  # below 1, so that the members still rank the rows
 _LINK_PRIOR = np.array([0.03, 1])  # the same for the kernel's slope and shift; separable classes need it
 
@@ -83,14 +84,9 @@ class Tuner:
             predictions["boosted"] = self._tune_boosted(masks, thorough)
         if "kernel" in members:
             predictions["kernel"] = self._tune_kernel(masks, thorough)
-        self._tune_weights({member: predictions[member] for member in members})
+        blended = self._by_fold(self._tune_weights({member: predictions[member] for member in members}))
         params = self._params
         self._idle = {member for member in members if member != "linear" and not params[member]}
-
-        mean = sum(params[name] * predictions[name] for name in members) / sum(
-            params[name] for name in members
-        )
-        blended = self._by_fold(mean + params["shrinkage"] * (self._priors - mean))
         if self._folds[0].classes is None:
             params |= {"smearing": self._smearing(blended, params["log_offset"])} | self._given
             blended = self._in_target_units(blended, params["log_offset"], params["smearing"])
@@ -199,21 +195,21 @@ class Tuner:
         self._params |= {"kernel_slope": slope, "kernel_shift": shift} | self._given
         return link(self._params["kernel_slope"] * terms[0] + self._params["kernel_shift"] * terms[1])
 
-    def _tune_weights(self, predictions: dict[str, np.ndarray]) -> None:
-        """Set the weights of the members and of the prior that give the least loss."""
+    def _tune_weights(self, predictions: dict[str, np.ndarray]) -> np.ndarray:
+        """Set the weights of the members and of the prior, and return the predictions with them."""
         weights = {member: self._given.get(member, 1.0) for member in predictions}
-        if any(self._given.get(member) for member in MEMBERS):
-            mean = np.average(list(predictions.values()), axis=0, weights=list(weights.values()))
-            *_, shrinkage = self._stack([mean])
-        else:
-            found = self._stack(list(predictions.values()))[:-1]
-            kept = [
-                name for name, w in zip(predictions, found, strict=True) if w >= _MIN_WEIGHT * found.sum()
-            ]
-            *shares, shrinkage = self._stack([predictions[name] for name in kept]) + 1e-9
-            weights = dict(zip(kept, np.round(np.divide(shares, sum(shares)), 3).tolist(), strict=True))
-        shrinkage = round(min(float(shrinkage), _MAX_SHRINKAGE), 3)
+        if not any(self._given.get(member) for member in MEMBERS):
+            shares = self._stack(list(predictions.values()))[:-1] + 1e-9
+            shares[shares < _MIN_WEIGHT * shares.sum()] = 0
+            weights = dict(zip(predictions, (shares / shares.sum()).round(3).tolist(), strict=True))
+        mean = np.average(list(predictions.values()), axis=0, weights=list(weights.values()))
+        slope = self._stack([mean])[0]
+        # Tuning finds some gain in any noise, so only the share of the gain beyond that is trusted.
+        loss = self._loss(self._priors + slope * (mean - self._priors))
+        chi_squared = -len(mean) * max(1, mean.shape[1] - 1) * np.log(np.clip(loss, 1e-9, 1 - 1e-9))
+        shrinkage = round(float(min(1 - slope * max(0, 1 - _LUCK / chi_squared), _MAX_SHRINKAGE)), 3)
         self._params |= dict.fromkeys(MEMBERS, 0.0) | weights | {"shrinkage": shrinkage} | self._given
+        return np.asarray(mean + self._params["shrinkage"] * (self._priors - mean))
 
     def _stack(self, predictions: list[np.ndarray]) -> np.ndarray:
         """Weights of 0 or more that sum to 1, for these predictions and last for the prior."""

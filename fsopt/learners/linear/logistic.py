@@ -10,12 +10,10 @@ from inspect import signature
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 from sklearn.utils.class_weight import compute_class_weight
 
 from fsopt.jit import kernel
 from fsopt.learners.fold import Fold, Predictor, Response
-from fsopt.learners.introspection import has_valid_params
 from fsopt.learners.linear.algebra import (
     PANEL,
     add_scaled,
@@ -41,6 +39,7 @@ from fsopt.learners.linear.lbfgs import (
 )
 from fsopt.learners.masks import Reference, new_reference, selected_columns
 from fsopt.learners.simd import WIDTH, aligned_zeros
+from fsopt.learners.support import Unsupported, check_support
 
 # liblinear penalises the intercept, and the stochastic solvers seldom reach the optimum.
 _SOLVERS = ("auto", "lbfgs", "newton-cg", "newton-cholesky")
@@ -52,16 +51,25 @@ _MAX_STORED = 2**20  # the maximum number of entries in the stored Hessians of a
 _REFRESH_AFTER = 2  # iterations times features, per entry of the Hessian. Refreshing takes 10% of the time
 
 
-def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor | None:
+def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor:
     """Compiled logistic regression. It needs an L2 penalty and an intercept, and can tune `C` or `alpha`."""
-    if fold.classes is None or not _is_supported(estimator, tuned):
-        return None
+    check_support(
+        tuned,
+        ["alpha" if "alpha" in tuned else "C"],
+        solver=estimator.solver in _SOLVERS,
+        penalty=getattr(estimator, "penalty", "l2") in ("l2", "deprecated"),
+        multi_class=getattr(estimator, "multi_class", "auto") in ("auto", "deprecated"),
+        dual=getattr(estimator, "dual", False) in (False, "deprecated"),
+        l1_ratio=not estimator.l1_ratio,
+        fit_intercept=estimator.fit_intercept,
+        max_iter=estimator.max_iter >= _MIN_MAX_ITER,
+        tol=estimator.tol >= _MIN_TOL,
+        C=_alpha(estimator, {}) > 0,  # without a penalty, separable classes have no optimum
+    )
     present, is_class = class_indicators(fold)
-    if len(present) < 2 or (response == "rank" and len(present) > 2):
-        return None
     weights = _row_weights(estimator.class_weight, fold, present)
-    if weights is None or np.square(fold.X_train).mean(axis=0).max() > _MAX_SCALE**2:
-        return None
+    if np.square(fold.X_train).mean(axis=0).max() > _MAX_SCALE**2:
+        raise Unsupported(f"unscaled columns with values above {_MAX_SCALE}")
 
     (n_rows, n_columns), total = fold.X_train.shape, weights.sum()
     columns = centred_columns(fold, weights)
@@ -114,25 +122,8 @@ def _alpha(estimator: Any, params: Mapping[str, np.ndarray]) -> Any:
     return estimator.alpha if isinstance(inverse, str) else 1 / inverse
 
 
-def _is_supported(estimator: Any, tuned: Collection[str]) -> bool:
-    return (
-        type(estimator) is LogisticRegression
-        and has_valid_params(estimator)
-        and set(tuned) in (set(), {"C"}, {"alpha"})
-        and estimator.solver in _SOLVERS
-        and getattr(estimator, "penalty", "l2") in ("l2", "deprecated")
-        and getattr(estimator, "multi_class", "auto") in ("auto", "deprecated")
-        and getattr(estimator, "dual", False) in (False, "deprecated")
-        and not estimator.l1_ratio
-        and estimator.fit_intercept
-        and estimator.max_iter >= _MIN_MAX_ITER
-        and estimator.tol >= _MIN_TOL
-        and _alpha(estimator, {}) > 0  # without a penalty, separable classes have no optimum
-    )
-
-
-def _row_weights(class_weight: Any, fold: Fold, present: np.ndarray) -> np.ndarray | None:
-    """Sample weights times class weights. None if they are invalid, or a class has zero total weight."""
+def _row_weights(class_weight: Any, fold: Fold, present: np.ndarray) -> np.ndarray:
+    """Sample weights times class weights."""
     assert fold.classes is not None
     weights = np.ones(len(fold.y_train)) if fold.weights is None else fold.weights
     # From scikit-learn 1.7 on, "balanced" equalises the classes' total weights, not their row counts.
@@ -140,16 +131,13 @@ def _row_weights(class_weight: Any, fold: Fold, present: np.ndarray) -> np.ndarr
         {"sample_weight": weights} if "sample_weight" in signature(compute_class_weight).parameters else {}
     )
     positions = np.searchsorted(present, fold.y_train)
-    if weights.min() < 0 or not np.bincount(positions, weights).all():
-        return None
-    if class_weight is None:
-        return weights
-    try:
-        labels = fold.classes[fold.y_train]
-        by_class = compute_class_weight(class_weight, classes=fold.classes[present], y=labels, **weighted)
-    except ValueError:
-        return None
-    return weights * by_class[positions] if by_class.min() > 0 else None
+    if not np.bincount(positions, weights).all():
+        raise Unsupported("a class whose rows all have weight 0")
+    labels = fold.classes[fold.y_train]
+    by_class = compute_class_weight(class_weight, classes=fold.classes[present], y=labels, **weighted)
+    if by_class.min() <= 0:
+        raise Unsupported("a class weight of 0")
+    return np.asarray(weights * by_class[positions])
 
 
 @kernel
