@@ -28,10 +28,6 @@ def param_error(estimator: BaseEstimator) -> str | None:
     return None
 
 
-def has_valid_params(estimator: BaseEstimator) -> bool:
-    return param_error(estimator) is None
-
-
 def library_of(estimator: BaseEstimator) -> str:
     return type(estimator).__module__.partition(".")[0]
 
