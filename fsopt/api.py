@@ -24,14 +24,13 @@ from fsopt.experiment.record import Results
 from fsopt.experiment.rerun import rerun_files
 from fsopt.learners.global_config import default_sklearn_config
 from fsopt.progress import make_watcher
-from fsopt.report import notebook
 from fsopt.report.figures import canvas
 from fsopt.report.notices import failures, job_notes
 from fsopt.report.outputs import TABLES, lay_out, write_outputs
 from fsopt.report.published import SOURCES, with_paper
 from fsopt.report.study import Study
 from fsopt.report.table import Table
-from fsopt.report.tables.formats import as_terminal
+from fsopt.report.tables.formats import as_notebook_html, as_terminal
 from fsopt.report.tables.frames import folds_frame, summary_frame
 from fsopt.saved.folder import SavedSelection
 from fsopt.saved.make import check_free, make_selection
@@ -63,7 +62,7 @@ class RunResults(Results):
         return "\n".join(map(as_terminal, self._tables))
 
     def _repr_html_(self) -> str:
-        return notebook.as_html(self._tables)
+        return as_notebook_html(self._tables)
 
 
 @default_sklearn_config()

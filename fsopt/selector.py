@@ -115,33 +115,31 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         fold is trained only on rows that come before its test rows. `sample_weight`, the only other
         parameter, weights the rows in both fitting and scoring.
         """
-        if unknown := params.keys() - {"sample_weight"}:
-            raise TypeError(
-                f"FeatureSelector.fit takes groups, times and sample_weight, not {unknown.pop()!r}."
-            )
+        if unknown := min(params.keys() - {"sample_weight"}, default=None):
+            raise TypeError(f"FeatureSelector.fit takes groups, times and sample_weight, not {unknown!r}.")
         if y is None:
             raise InputError("FeatureSelector requires y to be passed, but the target y is None.")
         check_size(X)
         algorithm, seed = find_algorithm(self.algorithm), _seed(self.random_state)
         by_row = {"groups": groups, "times": times, "weights": params.get("sample_weight")}
-        keys = self._merged_settings()
+        keys, given = self._merged_settings(), self._splits_given
         self._missing = parse_keys(CellOptions, sort_keys(keys, keys_of(CellOptions))[0]).missing
         with default_sklearn_config():
             X = self._validate_input(as_pandas(X), reset=True)
-            data, setup = read_arguments(
-                X, y, algorithm, keys, seed, splits_given=self._splits_given, **by_row
-            )
+            data, setup = read_arguments(X, y, algorithm, keys, seed, splits_given=given, **by_row)
             if data.set_aside:
                 reasons = [note for note in data.notes if any(repr(name) in note for name in data.set_aside)]
                 aside = format_list(map(repr, data.set_aside))
                 warnings.warn(" ".join([f"FeatureSelector sets aside {aside}.", *reasons[:8]]), stacklevel=2)
             settings = setup.settings
-            splits = self._splits(data, X, groups) if self._splits_given else setup.inner_splits(data)
+            splits = self._splits(data, X, groups) if given else setup.inner_splits(data)
             outcome = driver.search(algorithm, settings, data, splits, setup.search_rng(), self.n_jobs)
             model, _ = final_model(settings, data, outcome.mask, outcome.params, seed)
         chosen, recipe = data.columns(outcome.mask), settings.recipe(data)
         self.estimator_ = Pipeline([("read", _input_step(recipe, chosen, self._missing)), *model.steps])
-        _pin_output_type(self.estimator_)
+        for _, step in self.estimator_.steps[:-1]:
+            if hasattr(step, "set_output"):  # pinned, so that a later `set_config` cannot change it
+                step.set_output(transform="default")
         ranks = dict(zip(data.names, np.asarray(outcome.ranking).tolist(), strict=True))
         last = max(ranks.values()) + 1
         self.ranking_ = np.array([ranks.get(name, last) for name in column_names(X)])
@@ -192,9 +190,8 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
     def _validate_input(self, X: Any, *, reset: bool) -> Any:
         """Return X as a frame, array or sparse matrix, after recording (`reset`) or checking its columns."""
         # scikit-learn tracks feature names only if they are unique strings.
-        odd_names = isinstance(X, pd.DataFrame) and not (
-            X.columns.is_unique and X.columns.inferred_type == "string"
-        )
+        is_frame = isinstance(X, pd.DataFrame)
+        odd_names = is_frame and not (X.columns.is_unique and X.columns.inferred_type == "string")
         if reset:
             self._odd_names: pd.Index | None = X.columns if odd_names else None
         if not isinstance(X, pd.DataFrame):
@@ -211,9 +208,8 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
     def _merged_settings(self) -> dict[str, Any]:
         """`settings`, merged with the equivalent parameters `estimator`, `scoring` and `cv`."""
         if not isinstance(self.settings or {}, Mapping):
-            raise InputError(
-                f"settings must be a dict, such as {{'max_features': 5}}; got {self.settings!r}."
-            )
+            example = "such as {'max_features': 5}"
+            raise InputError(f"settings must be a dict, {example}; got {self.settings!r}.")
         (given,) = sort_keys(self.settings or {})
         for parameter, key, value in (
             ("estimator", "learner", self.estimator),
@@ -281,13 +277,6 @@ def _input_step(recipe: Recipe, chosen: Dataset, missing: tuple[str, ...]) -> Fu
         return FunctionTransformer(_as_given, kw_args={"example": empty.original_X})
     form = {"features": chosen.features, "named": recipe.encoding == "native", "missing": missing}
     return FunctionTransformer(_as_fitted, kw_args=form)
-
-
-def _pin_output_type(model: Pipeline) -> None:
-    """Pin the output type of the preprocessing steps, so a later `set_config` cannot change it."""
-    for _, step in model.steps[:-1]:
-        if hasattr(step, "set_output"):
-            step.set_output(transform="default")
 
 
 def _as_given(X: Any, example: Any) -> Any:

@@ -22,12 +22,7 @@ from fsopt.scoring.problem import Problem, Selection
 
 # The model is kept far from overfitting, which would give the shadows importance. Each split considers only
 # some of the columns, so that all columns that can substitute for each other get used.
-_BOOSTING_PARAMS = {
-    "learning_rate": 0.05,
-    "max_leaf_nodes": 32,
-    "max_features": 0.25,
-    "early_stopping": False,
-}
+_BOOSTING = {"learning_rate": 0.05, "max_leaf_nodes": 32, "max_features": 0.25, "early_stopping": False}
 # Bounds for min_samples_leaf and max_bins, which are n_rows / 10. Finer trees are slower and find no more.
 _LEAF_ROWS, _BINS = (3, 20), (8, 32)
 _MIN_SHUFFLES = 19  # fewer would leave the mean importances noisy
@@ -75,15 +70,14 @@ def _make_booster(data: Dataset, trees: int, rng: np.random.Generator) -> tuple[
     recipe, rows = make_recipe(Learner(name="boosting"), data, None, False), np.arange(data.n_rows)
     X, _, feature_of = recipe.prepare(data, rows, rows[:1])
     estimator = recipe.estimator.set_params(
-        **_BOOSTING_PARAMS,
+        **_BOOSTING,
         max_iter=trees,
         min_samples_leaf=int(np.clip(data.n_rows // 10, *_LEAF_ROWS)),
         max_bins=int(np.clip(data.n_rows // 10, *_BINS)),
         random_state=int(rng.integers(2**32)),
     )
-    return Booster(
-        estimator, Fold(X, data.y, X[:0], data.classes, data.weights, data.categorical[feature_of])
-    ), feature_of
+    fold = Fold(X, data.y, X[:0], data.classes, data.weights, data.categorical[feature_of])
+    return Booster(estimator, fold), feature_of
 
 
 def _permutation_test(

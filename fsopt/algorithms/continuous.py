@@ -17,10 +17,6 @@ class ContinuousSettings(PopulationSettings):
     transfer: Transfer | None = None
     """Replaces threshold by the probability that a feature is selected (s1 to s4) or flips (v1 to v4)."""
 
-    @property
-    def decision_threshold(self) -> None:
-        """Here `threshold` applies to positions, and not to the final model's probabilities."""
-
 
 class ContinuousEncoding:
     """A candidate as numbers in [0, 1]: one for each tuned parameter, then one for each feature."""

@@ -43,12 +43,10 @@ def select_discoveries(
     order, found, names = np.lexsort((-strength, q)), q <= rate, problem.data.names
     (mask,) = problem.repair(problem.constraints.complete_bundles(found[None]), rng, -order.argsort())
     if not found.any():
-        problem.notes.append(
-            f"No feature was discovered at a {error} of {rate:g}, so those kept may be noise."
-        )
+        stated = f"a {error} of {rate:g}"
+        problem.notes.append(f"No feature was discovered at {stated}, so those kept may be noise.")
     elif (found & ~mask).any():
         problem.notes.append("More features were discovered than the constraints allow to be kept.")
     discoveries, q_values = [names[j] for j in order[found[order]]], {names[j]: float(q[j]) for j in order}
-    return Selection(
-        mask, details={"discoveries": discoveries, "q_values": q_values, "rate": rate, "error": error}
-    )
+    details = {"discoveries": discoveries, "q_values": q_values, "rate": rate, "error": error}
+    return Selection(mask, details=details)

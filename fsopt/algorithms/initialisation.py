@@ -40,11 +40,8 @@ class InitialSampler:
 
     def single_fitness(self, rng: np.random.Generator) -> np.ndarray:
         """The fitness of `keep` plus each single feature or bundle; -inf where it was not evaluated."""
-        if self._single_fitness is None:
-            self._single_fitness = self._score_single_features(rng)
-        return self._single_fitness
-
-    def _score_single_features(self, rng: np.random.Generator) -> np.ndarray:
+        if self._single_fitness is not None:
+            return self._single_fitness
         problem, constraints = self.problem, self.problem.constraints
         addable = constraints.additions(constraints.keep) & constraints.is_head
         leaders = rng.permutation(addable.nonzero()[0])
@@ -53,4 +50,5 @@ class InitialSampler:
         leaders = leaders[: int(min(len(leaders), _SINGLES_SHARE * scorer.remaining))]
         fitness = np.full(problem.n_features, -np.inf)
         fitness[leaders] = scorer.add_each(constraints.keep, leaders, constraints.smallest, rng)
-        return constraints.follow_heads(fitness)
+        self._single_fitness = constraints.follow_heads(fitness)
+        return self._single_fitness

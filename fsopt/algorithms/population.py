@@ -136,9 +136,8 @@ class BinaryEncoding:
             shared = masks[invalid] & references[invalid, self.mask_start :] & ~constraints.keep
             rows, columns = shared.nonzero()
             shared[rows, columns] = rng.random(len(rows)) >= 1 / np.bincount(rows)[rows].clip(2)
-            unfilled = constraints.exceeds_limits(masks[invalid]) & bernoulli(
-                _UNFILLED_SHARE, invalid.shape, rng
-            )
+            oversized = constraints.exceeds_limits(masks[invalid])
+            unfilled = oversized & bernoulli(_UNFILLED_SHARE, invalid.shape, rng)
             masks[invalid[unfilled]] = shared[unfilled]
             masks[invalid] = self.problem.repair(masks[invalid], rng, shared)
 

@@ -33,9 +33,8 @@ class Algorithm:
     @property
     def reference(self) -> str:
         """The name or import path by which a config refers to the algorithm."""
-        return (
-            self.function if isinstance(self.function, str) and self not in ALGORITHMS.values() else self.name
-        )
+        is_custom = self not in ALGORITHMS.values()
+        return self.function if is_custom and isinstance(self.function, str) else self.name
 
     @property
     def name(self) -> str:
@@ -119,10 +118,10 @@ ALGORITHMS = {
 
 def find_algorithm(name: str | Callable[..., Selection]) -> Algorithm:
     """Look up a built-in, NiaPy or pymoo algorithm, or a custom one: a function or `module:function`."""
-    if not isinstance(name, str) and not callable(name):
-        raise InputError(f"unknown algorithm {name!r}. {suggestion(str(name), ALGORITHMS)}")
-    if not isinstance(name, str):
+    if callable(name):
         algorithm = Algorithm(name, getattr(name, "__name__", "algorithm"))
+    elif not isinstance(name, str):
+        raise InputError(f"unknown algorithm {name!r}. {suggestion(str(name), ALGORITHMS)}")
     elif _is_bridged(name):
         algorithm = Algorithm(name, name)
     elif "." in name or ":" in name:

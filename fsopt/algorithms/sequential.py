@@ -52,11 +52,8 @@ def _sequential_search(
 ) -> Selection:
     constraints, keep = problem.constraints, problem.constraints.keep
     # Intermediate subsets may be too small (forward), or too large or costly (backward).
-    relaxed = (
-        replace(constraints, smallest=1)
-        if adding
-        else replace(constraints, largest=problem.n_features, max_cost=inf)
-    )
+    uncapped = replace(constraints, largest=problem.n_features, max_cost=inf)
+    relaxed = replace(constraints, smallest=1) if adding else uncapped
     scorer = FixedParamsScorer(problem.subproblem(np.ones_like(keep), relaxed)[0])
     mask = keep.copy() if adding else keep | constraints.additions(keep)
     patience, stalled, tuned_size = settings.patience or inf, 0, mask.sum()
@@ -75,9 +72,8 @@ def _sequential_search(
         mask[moved] = adding
         mask = constraints.follow_heads(mask)
         size = int(mask.sum())
-        best_at_size[size] = max(
-            best_at_size[size], fitness.max() if step == 1 else scorer.evaluate(mask[None])[0]
-        )
+        reached = fitness.max() if step == 1 else scorer.evaluate(mask[None])[0]
+        best_at_size[size] = max(best_at_size[size], reached)
         while settings.floating and step == 1:
             options = np.setdiff1d(((mask == adding) & ~keep & constraints.is_head).nonzero()[0], moved)
             fitness = scorer.flip_each(mask, options, rng)

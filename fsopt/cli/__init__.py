@@ -31,6 +31,12 @@ _INTERRUPTED = 130  # the shell's exit code for Ctrl-C
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
 
 
+jobs_option = click.option(
+    "--jobs", "-j", type=click.IntRange(1), metavar="N", help="Worker processes.  [default: all cores]"
+)
+cluster_option = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+
+
 class _Printable:
     """An output stream that escapes control characters, so a table's text cannot control the terminal."""
 

@@ -1,17 +1,18 @@
 """`fsopt algorithms`."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import click
+
+from fsopt.errors import InputError
 
 
 @click.command()
 @click.argument("name", required=False)
 def algorithms(name: str | None) -> None:
     """List the algorithms, or the settings of one with their defaults."""
-    from pathlib import Path
-
     from fsopt.algorithms.registry import ALGORITHMS, BRIDGES, find_algorithm
     from fsopt.experiment.code import add_import_path
     from fsopt.report.tables.formats import grid
@@ -19,9 +20,8 @@ def algorithms(name: str | None) -> None:
 
     if name is None:
         listed = [(key, candidate.kind, candidate.summary) for key, candidate in ALGORITHMS.items()]
-        listed += [
-            (f"{lib}:NAME", "search", f"An optimiser of the library {lib}; see below.") for lib in BRIDGES
-        ]
+        for lib in BRIDGES:
+            listed.append((f"{lib}:NAME", "search", f"An optimiser of the library {lib}; see below."))
         click.echo(grid(["Name", "Kind", "What it is"], listed, texts=3))
         for library in BRIDGES:
             click.echo("\n" + click.wrap_text(_list_optimisers(library), 100))
@@ -32,10 +32,8 @@ def algorithms(name: str | None) -> None:
     click.echo(click.wrap_text(f"{algorithm.title}: {algorithm.summary}", 100))
     rows = {key: (key, *_describe(algorithm.settings, key)) for key in algorithm.settings.model_fields}
     specific = [row for key, row in rows.items() if key not in Settings.model_fields]
-    for heading, part in (
-        ("Settings of this algorithm", specific),
-        ("Settings of every algorithm", [rows[key] for key in Settings.model_fields]),
-    ):
+    common = [rows[key] for key in Settings.model_fields]
+    for heading, part in (("Settings of this algorithm", specific), ("Settings of every algorithm", common)):
         if part:
             click.echo(f"\n{heading}\n")
             click.echo(grid(["Key", "Default", "What it is"], part, texts=3))
@@ -44,15 +42,12 @@ def algorithms(name: str | None) -> None:
 def _list_optimisers(library: str) -> str:
     """List a library's optimisers with their aliases, or say how to install it."""
     from fsopt.algorithms.bridges.bridge import optimisers
-    from fsopt.errors import InputError
 
     try:
         known = optimisers(library)
     except InputError as error:
         return str(error)
-    names = (
-        "=".join(name for name in known if known[name] is kind) for kind in dict.fromkeys(known.values())
-    )
+    names = ("=".join(name for name in known if known[name] is cls) for cls in dict.fromkeys(known.values()))
     return f"{library}: {', '.join(names)}"
 
 
@@ -65,9 +60,8 @@ def _describe(settings: Any, key: str) -> tuple[str, str]:
     description = next((base.description for base in inherited if base and base.description), "")
     if field.is_required():
         return "(required)", description
-    default = to_jsonable_python(
-        field.get_default(call_default_factory=True), exclude_none=True, fallback=repr
-    )
+    default = field.get_default(call_default_factory=True)
+    default = to_jsonable_python(default, exclude_none=True, fallback=repr)
     if isinstance(default, dict) and "params" in default:  # a learner
         params = default.pop("params")
         default = default | params if params else default.get("name", default)

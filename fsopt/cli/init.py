@@ -42,13 +42,9 @@ seed: 0
 def init(path: Path) -> None:
     """Write a commented starter config to PATH (config.yaml)."""
     path = path / "config.yaml" if path.is_dir() else path
-    if not path.parent.exists():
-        path.parent.mkdir(parents=True)
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(_STARTER)
-    except FileExistsError:
-        raise InputError(
-            f"{path} exists already. Give another name, as in `fsopt init other.yaml`."
-        ) from None
+    if path.exists():
+        raise InputError(f"{path} exists already. Give another name, as in `fsopt init other.yaml`.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("x", encoding="utf-8") as file:
+        file.write(_STARTER)
     click.echo(f"Wrote {path}. Edit it, then: fsopt run {shell_quote(str(path))}")

@@ -6,16 +6,12 @@ import click
 
 from fsopt.errors import InputError
 
-_folders = click.argument(
-    "folders", nargs=-1, required=True, metavar="DIR...", type=click.Path(path_type=Path)
-)
+_folders = click.argument("folders", nargs=-1, required=True, metavar="DIR...", type=Path)
 
 
 @click.command()
 @_folders
-@click.option(
-    "--out", type=click.Path(path_type=Path), metavar="DIR", help="Where to write; needed to join folders."
-)
+@click.option("--out", type=Path, metavar="DIR", help="Where to write; needed to join folders.")
 def report(folders: tuple[Path, ...], out: Path | None) -> None:
     """Rebuild tables, figures and the HTML report from saved results.
 
@@ -45,8 +41,7 @@ def report(folders: tuple[Path, ...], out: Path | None) -> None:
 
 @click.command()
 @_folders
-@click.pass_context
-def check(context: click.Context, folders: tuple[Path, ...]) -> None:
+def check(folders: tuple[Path, ...]) -> None:
     """Compare saved results with the published numbers.
 
     Exits 1 if a cell does not reproduce and is not a known miss, a mean fitness is under its floor, or jobs
@@ -78,4 +73,4 @@ def check(context: click.Context, folders: tuple[Path, ...]) -> None:
         outcome = ["FAILED.", *result.problems] if result.problems else ["Passed."]
         click.echo(as_terminal(result.table))
         click.echo("\n".join([*wrap(result.summary), *wrap(" ".join(outcome)), ""]))
-    context.exit(1 if any(result.problems for result in checks) else 0)
+    raise SystemExit(1 if any(result.problems for result in checks) else 0)

@@ -4,15 +4,15 @@ from pathlib import Path
 
 import click
 
+from fsopt.cli import cluster_option, jobs_option
+
 
 @click.command()
 @click.argument("config")
 @click.option("--out", type=Path, metavar="DIR", help="The results folder.  [default: results/NAME]")
-@click.option(
-    "--jobs", "-j", type=click.IntRange(1), metavar="N", help="Worker processes.  [default: all cores]"
-)
+@jobs_option
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a key of the config.")
-@click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address.")
+@cluster_option
 @click.option("--dry-run", is_flag=True, help="List the jobs and estimate their time; save nothing.")
 def run(
     config: str,

@@ -1,39 +1,24 @@
 """`fsopt select`, `fsopt apply` and `fsopt diff`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from fsopt.cli import shell_quote, with_target
+from fsopt.cli import cluster_option, jobs_option, shell_quote, with_target
 from fsopt.errors import InputError
 
 
 @click.command()
 @click.argument("file")
-@click.option(
-    "--target",
-    "targets",
-    multiple=True,
-    metavar="COL",
-    help="The column to predict.  [default: detected, if unambiguous]",
-)
+@click.option("--target", multiple=True, metavar="COL", help="The column to predict.  [default: detected]")
 @click.option("--out", type=Path, metavar="DIR", help="A new folder.  [default: selections/NAME]")
 @click.option("--algorithm", metavar="NAME", help="One that `fsopt algorithms` lists.  [default: auto]")
-@click.option(
-    "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="A key as in a config: max_features=5."
-)
-@click.option(
-    "--jobs", "-j", type=click.IntRange(1), metavar="N", help="Worker processes.  [default: all cores]"
-)
-@click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address.")
+@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="A config key: max_features=5.")
+@jobs_option
+@cluster_option
 def select(
-    file: str,
-    targets: tuple[str, ...],
-    out: Path | None,
-    algorithm: str | None,
-    overrides: tuple[str, ...],
-    jobs: int | None,
-    scheduler: str | None,
+    file: str, target: tuple, out: Path | None, algorithm: str | None, overrides: tuple, **workers: Any
 ) -> None:
     """Find the columns of your table that matter.
 
@@ -44,36 +29,28 @@ def select(
     from fsopt.saved.folder import names_a_class
     from fsopt.saved.make import free_folder
 
-    keys = with_target(parse_overrides(overrides), targets)
+    keys = with_target(parse_overrides(overrides), target)
     keys["algorithm"] = algorithm or keys.get("algorithm") or "auto"
-    if options := keys.keys() & {"table", "out", "jobs", "scheduler", "progress"}:
+    if options := keys.keys() & {"table", "out", "progress", *workers}:
         raise InputError(f"--set: {options.pop()!r} is not a config key. See `fsopt select --help`.")
     folder = out or free_folder(file)
-    selection = api.select(file, out=folder, jobs=jobs, scheduler=scheduler, progress=True, **keys)
+    selection = api.select(file, out=folder, progress=True, **workers, **keys)
     _notices("")
     click.echo(repr(selection))
     click.echo(f"Saved in {folder}; open its report.html for more. To use it:")
-    command = ["fsopt", "apply", shell_quote(str(folder)), "NEW_FILE", "--predict"]
-    if selection.record.model.sha256 is None:
-        command += [
-            "--refit",
-            shell_quote(file),
-            *["--trust"] * names_a_class(selection.record.model.settings),
-        ]
-    click.echo(f"  {' '.join(command)}")
+    command, model = f"  fsopt apply {shell_quote(str(folder))} NEW_FILE --predict", selection.record.model
+    if model.sha256 is None:
+        command += f" --refit {shell_quote(file)}" + " --trust" * names_a_class(model.settings)
+    click.echo(command)
 
 
 @click.command()
 @click.argument("folder", metavar="DIR")
 @click.argument("file")
 @click.option("--predict", is_flag=True, help="Write predictions instead of the kept columns.")
-@click.option(
-    "--threshold", type=float, metavar="P", help="Predict the positive class above this probability."
-)
+@click.option("--threshold", type=float, metavar="P", help="Predict positive above this probability.")
 @click.option("--with", "also", multiple=True, metavar="COL", help="Also write this column, such as an id.")
-@click.option(
-    "--out", type=Path, metavar="FILE", help="A .csv, .tsv or .parquet file.  [default: standard output]"
-)
+@click.option("--out", type=Path, metavar="FILE", help="Write this .csv, .tsv or .parquet file; else print.")
 @click.option("--force", is_flag=True, help="Replace the --out file if it exists.")
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="How to read FILE: sheet=May.")
 @click.option("--refit", metavar="TABLE", help="Refit the model on this training table first.")
@@ -103,9 +80,8 @@ def apply(
 
     saved = open_selection(folder)
     if out is not None:
-        output.check_destination(
-            out := out.expanduser(), [file, refit or file], Path(folder).expanduser(), force=force
-        )
+        out = out.expanduser()
+        output.check_destination(out, [file, refit or file], Path(folder).expanduser(), force=force)
     reading = parse_overrides(overrides)
     threshold = reading.pop("threshold", threshold)
     cells = saved.read(file, reading)
@@ -113,18 +89,14 @@ def apply(
         saved.refit(refit, trust=trust)
     rows, notes = saved.rows(cells)
     _notices(*cells.notes, *notes)
-    frame = (
-        output.predictions(saved, cells, rows, also, threshold)
-        if predict
-        else output.reduced_table(saved, cells, also)
-    )
-    if out is None:
-        click.echo(output.as_text(frame, cells, out), nl=False)
+    if predict:
+        frame = output.predictions(saved, cells, rows, also, threshold)
     else:
-        is_parquet = out.suffix.lower() == ".parquet"
-        store.write(
-            out.resolve(), output.as_parquet(frame) if is_parquet else output.as_text(frame, cells, out)
-        )
+        frame = output.reduced_table(saved, cells, also)
+    if out is None:
+        click.echo(output.content(frame, cells, out), nl=False)
+    else:
+        store.write(out.resolve(), output.content(frame, cells, out))
         _notices(f"Wrote {len(frame):,} rows to {out}.")
     if predict:
         _notices(*text.threshold(saved.record, threshold or saved.threshold))
@@ -139,7 +111,7 @@ def apply(
             check = validate(saved, labelled, threshold)
         except ModelUnavailableError as error:  # exits 2, so that a scheduled job does not take it for a pass
             raise InputError(f"The table is written, but its score was not checked. {error}") from error
-        click.echo(text.validation_report(check), err=out is None, nl=False)
+        click.echo(check.report(), err=out is None, nl=False)
         if saved.was_fitted_on(labelled):
             _notices("The model was trained on these same rows, so this score flatters it.")
         failed |= check.failed

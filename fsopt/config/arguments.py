@@ -48,9 +48,8 @@ def read_arguments(
     table_keys |= {key: one_or_many(table_keys[key]) for key in table_keys.keys() & _LIST_KEYS}
     if table_keys.get("positive") is not None:
         table_keys["positive"] = str(table_keys["positive"])
-    table = parse_keys(
-        TableOptions, {"task": _task_of(given.get("learner"))} | with_column_names(table_keys, names)
-    )
+    table_keys = {"task": _task_of(given.get("learner"))} | with_column_names(table_keys, names)
+    table = parse_keys(TableOptions, table_keys)
     for key in given.keys() & {"keep", "drop"}:
         given[key] = _as_names(given[key], names)
     if isinstance(costs := given.get("costs"), dict | pd.Series):
@@ -60,15 +59,14 @@ def read_arguments(
     settings = parse_keys(algorithm.settings, given)
     external = [learner.estimator("classification") for learner in settings.learners if learner.is_external]
     # Columns that an external estimator refers to are always features, and categorical if it declares so.
-    listed = [name for estimator in external for name in listed_columns(estimator, COLUMN_LIST_PARAMS, names)]
-    declared = [
-        name for estimator in external for name in listed_columns(estimator, CATEGORICAL_PARAMS, names)
-    ]
+    listed, declared = (
+        [name for estimator in external for name in listed_columns(estimator, params, names)]
+        for params in (COLUMN_LIST_PARAMS, CATEGORICAL_PARAMS)
+    )
     source = table.model_dump()
     source |= {"include": [*table.include, *listed], "categorical": [*table.categorical, *declared]}
-    data, _ = read_with_keep(
-        partial(from_arrays, X, y, fixed_splits=splits_given, **by_row), source, settings.keep
-    )
+    read = partial(from_arrays, X, y, fixed_splits=splits_given, **by_row)
+    data, _ = read_with_keep(read, source, settings.keep)
     if external and not table.missing:
         data = _attach_original(data, X, names, declared)
     return data, resolve(algorithm, settings, data, seed, names)
@@ -93,12 +91,9 @@ def _attach_original(data: Dataset, X: Any, names: list[str], declared: list[str
     X = X if isinstance(X, pd.DataFrame) else X.tocsr() if issparse(X) else np.asarray(X)
     given = X if data.n_features == len(names) else take_columns(X, np.isin(names, data.names).nonzero()[0])
     types = given.dtypes if isinstance(given, pd.DataFrame) else [given.dtype] * data.n_features
-    features = zip(data.features, types, strict=True)
-    if any(
-        f.kind == "categorical" and dtype.kind in "iuf" and f.name not in declared for f, dtype in features
-    ):
-        return data
-    return replace(data, original_X=given)
+    numeric = (feature for feature, dtype in zip(data.features, types, strict=True) if dtype.kind in "iuf")
+    has_codes = any(feature.kind == "categorical" and feature.name not in declared for feature in numeric)
+    return data if has_codes else replace(data, original_X=given)
 
 
 def _task_of(estimator: Any) -> Task | None:

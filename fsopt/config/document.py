@@ -59,10 +59,8 @@ class Document:
         self.errors[line, message] = None
 
     def raise_errors(self) -> None:
-        """Raise all collected errors as one InputError, if there are any."""
-        lines = [
-            self._location(line) + text for line, text in sorted(self.errors, key=lambda error: error[0])
-        ]
+        errors = sorted(self.errors, key=lambda error: error[0])
+        lines = [self._location(line) + text for line, text in errors]
         if len(lines) == 1:
             raise InputError(lines[0])
         if lines:
@@ -114,10 +112,8 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         if not (normalize_key(key) and value):
             raise InputError(f"--set {assignment}: expected KEY=VALUE, such as iterations=50.")
         key, text = normalize_key(key), value[0].strip(" ")
-        if text.startswith(("[", "{", '"', "'")):
-            values[key] = _Reader(text, document, COMMAND_LINE).read(key)
-        else:
-            values[key] = _scalar(text, key)
+        is_yaml = text.startswith(("[", "{", '"', "'"))
+        values[key] = _Reader(text, document, COMMAND_LINE).read(key) if is_yaml else _scalar(text, key)
     document.raise_errors()
     return values
 
@@ -175,9 +171,8 @@ class _Reader(yaml.BaseLoader):
             node = self.get_single_node()
             return node and self._value(node, key, 0)
         except yaml.MarkedYAMLError as error:
-            start = (
-                f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-            )
+            mark = error.context_mark
+            start = f" ({error.context} from line {mark.line + 1})" if mark else ""
             self._fail(error.problem_mark, f"not valid YAML: {error.problem}{start}.")
         except yaml.reader.ReaderError as error:
             self._fail(None, f"not valid YAML: {error.reason} (character {error.position + 1}).")

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -38,12 +38,13 @@ from fsopt.experiment.record import Protocol
 from fsopt.scoring.settings import AnyCase, Names, OneOrMany
 
 MAX_ENTRIES = 20_000  # algorithm entries, with sweeps expanded, times datasets
+_Protocol = Annotated[Protocol, AnyCase]
+# For error messages, where each dataset or method is defined: every key that applies to it, and its line.
+_Places = dict[str | Method, tuple[Layer, int]]
 
 
 class _Protocols(Keys):
-    protocol: Annotated[tuple[Annotated[Protocol, AnyCase], ...], OneOrMany] = Field(
-        ("nested",), min_length=1
-    )
+    protocol: Annotated[tuple[_Protocol, ...], OneOrMany] = Field(("nested",), min_length=1)
 
 
 class _Naming(Keys):
@@ -54,13 +55,6 @@ class _Naming(Keys):
     title: str | None = None
     dataset: Names = ()
     sweep: dict[str, Annotated[list[Any], OneOrMany, Field(min_length=1)]] = Field(default_factory=dict)
-
-
-class _Place(NamedTuple):
-    """Where a dataset entry or a method is defined in the config, for error messages."""
-
-    layer: Layer  # every key that applies to it
-    line: int
 
 
 _PER_DATASET = [*keys_of(Design), "protocol", *READING_KEYS]
@@ -86,9 +80,7 @@ def plan_config(document: Document, **choices: Collection[str]) -> Plan:
     return plan
 
 
-def interpret(
-    document: Document, **choices: Collection[str]
-) -> tuple[Experiment, dict[str | Method, _Place]]:
+def interpret(document: Document, **choices: Collection[str]) -> tuple[Experiment, _Places]:
     """Return the valid part of the experiment and its locations. Errors are added to `document`."""
     code.add_import_path(document.folder)
     if document.overrides:
@@ -122,10 +114,10 @@ def interpret(
                 message = f"{key}: unknown name {name!r}. {suggestion(str(name), choices[key])}{hint}"
                 document.add_error(line, message)
 
-    shared, places = without(top, keys_of(Options)), dict[str | Method, _Place]()
+    shared, places = without(top, keys_of(Options)), _Places()
     by_label = _read_datasets(document, datasets, shared, places)
     known = [(entry, algorithm) for entry, algorithm in zip(entries, algorithms, strict=True) if algorithm]
-    layers = {label: places[label].layer for label in by_label}
+    layers = {label: places[label][0] for label in by_label}
     methods = _read_methods(document, known, layers, shared, places, complete=len(by_label) == len(datasets))
     labels = dict.fromkeys(method.label for method in methods)
     if options.baseline is not None and options.baseline not in labels:
@@ -143,9 +135,8 @@ def interpret(
 
 def _find_algorithm(document: Document, entry: Layer) -> Algorithm | None:
     if "name" not in entry:
-        document.add_error(
-            first_line(entry), "an algorithm entry needs `name`, as in {name: pso_svm, wa: 0.9}."
-        )
+        message = "an algorithm entry needs `name`, as in {name: pso_svm, wa: 0.9}."
+        document.add_error(first_line(entry), message)
         return None
     name, line = entry["name"]
     try:
@@ -158,7 +149,7 @@ def _find_algorithm(document: Document, entry: Layer) -> Algorithm | None:
 
 
 def _read_datasets(
-    document: Document, entries: list[Layer], shared: Layer, places: dict[str | Method, _Place]
+    document: Document, entries: list[Layer], shared: Layer, places: _Places
 ) -> dict[str, DatasetEntry]:
     """The valid dataset entries, by label. Adds their locations to `places`."""
     datasets: dict[str, DatasetEntry] = {}
@@ -169,7 +160,7 @@ def _read_datasets(
             document.add_error(line, f"two datasets are called {source.title!r}. Give one a `label`.")
         elif source:
             datasets[source.title] = DatasetEntry(source, design or Design())
-            places[source.title] = _Place(without(layer, IDENTITY_KEYS), line)
+            places[source.title] = without(layer, IDENTITY_KEYS), line
     return datasets
 
 
@@ -178,7 +169,7 @@ def _read_methods(
     entries: list[tuple[Layer, Algorithm]],
     tables: dict[str, Layer],
     shared: Layer,
-    places: dict[str | Method, _Place],
+    places: _Places,
     complete: bool,
 ) -> list[Method]:
     """Pair entries with their datasets and add to `places`. `complete` means that no dataset was invalid."""
@@ -208,11 +199,10 @@ def _read_methods(
         for dataset, layer in layers.items():
             inherited = without(layer, _COMMON) | entry
             for method, merged in _expand_sweep(document, naming, algorithm, dataset, inherited, line):
-                places[method] = _Place(merged, line)
+                places[method] = merged, line
                 if methods.setdefault(method.entry, method) is not method:
-                    document.add_error(
-                        line, f"two algorithms are called {method.label!r}. Give one a `label`."
-                    )
+                    message = f"two algorithms are called {method.label!r}. Give one a `label`."
+                    document.add_error(line, message)
     order = {label: i for i, label in enumerate(tables)}
     return sorted((m for m in methods.values() if m.dataset in order), key=lambda m: order[m.dataset])
 
@@ -233,10 +223,9 @@ def _expand_sweep(
             document.add_error(line, f"{label}: {code.describe_error(error)}")
             return
         suffix = "".join(f" {key}={_as_text(value)}" for key, value in swept.items())
-        names = dataset, label + suffix, title + suffix, algorithm.reference
         given = fields(algorithm.settings, merged)
         for protocol in dict.fromkeys(protocols.protocol) if settings else ():
-            yield Method(*names, algorithm, protocol, given, swept), merged
+            yield Method(dataset, label + suffix, title + suffix, algorithm, protocol, given, swept), merged
 
 
 def _as_text(value: Any) -> str:

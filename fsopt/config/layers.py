@@ -80,18 +80,13 @@ def validate(document: Document, model: type[Model], layer: Layer, line: int) ->
         for error in reversed(by_place.values()):
             key, *steps = error["loc"] or ("",)
             given = layer.get(normalize_key(str(key)))
-            place = (
-                line_of(given.value, steps, given.line) if given else line_of_key(error["msg"], layer, line)
-            )
-            document.add_error(place, _explain(error))
+            at = line_of(given.value, steps, given.line) if given else line_of_key(error["msg"], layer, line)
+            document.add_error(at, _explain(error))
         return None
-    for key, name in keys_of(model).items():  # pydantic would accept `true` as 1
-        if (
-            key in layer
-            and type(layer[key].value) is bool
-            and type(getattr(result, name, None)) in (int, float)
-        ):
-            document.add_error(layer[key].line, f"{key}: should be a number; got {layer[key].value}.")
+    for name, value in fields(model, layer).items():  # pydantic would accept `true` as 1
+        if type(value) is bool and type(getattr(result, name, None)) in (int, float):
+            key = normalize_key(name)
+            document.add_error(layer[key].line, f"{key}: should be a number; got {value}.")
     return result
 
 

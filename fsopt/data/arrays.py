@@ -10,7 +10,7 @@ import pyarrow as pa
 from scipy.sparse import issparse
 
 from fsopt.data.columns import read_column
-from fsopt.data.dataset import Dataset, Feature
+from fsopt.data.dataset import Dataset, Feature, take_columns
 from fsopt.data.frames import as_pandas
 from fsopt.data.limits import check_shape, has_extreme_magnitude
 from fsopt.data.read_options import CellOptions, ReadOptions, TableOptions, Task
@@ -49,35 +49,23 @@ def from_arrays(
     classes, values = _encode_target(y, X.shape[0], keys.task, header.options)
     weights = _role_vector(X, header, "weight", roles.get("weight"), weights)
     positions, notes = [i for i in range(X.shape[1]) if i not in taken], []
-    if issparse(X) and len(positions) > (max_columns := max_dense_columns(X.shape[0])):
-        included = np.flatnonzero(
-            np.isin(positions, list(header.positions(keys.include, "include")))
-        ).tolist()
-        screened = screen_columns(
-            X[:, positions], values, weights, classes is not None, max_columns, included
-        )
+    if issparse(X) and len(positions) > (limit := max_dense_columns(X.shape[0])):
+        included = np.isin(positions, list(header.positions(keys.include, "include"))).nonzero()[0].tolist()
+        screened = screen_columns(X[:, positions], values, weights, classes is not None, limit, included)
         notes.append(
             f"Of the {len(positions):,} sparse columns, the search chooses among {len(screened):,}: first "
             "those significantly associated with the target, then those with the most non-zero values. "
             "`include` adds others."
         )
         positions = [positions[k] for k in screened]
-    matrix, features = _encode_features(
-        X, header, positions, header.positions(keys.categorical, "categorical"), notes
-    )
-    dataset = Dataset(
-        name,
-        matrix,
-        values,
-        features,
-        "y" if getattr(y, "name", None) is None else str(y.name),
-        classes,
-        positive_class("y", classes, keys.positive, values),
-        groups=_role_vector(X, header, "group", roles.get("group"), groups),
-        times=_role_vector(X, header, "time", roles.get("time"), times),
-        weights=weights,
-        notes=tuple(notes),
-    )
+    categorical = header.positions(keys.categorical, "categorical")
+    matrix, features = _encode_features(X, header, positions, categorical, notes)
+    target = "y" if getattr(y, "name", None) is None else str(y.name)
+    positive = positive_class("y", classes, keys.positive, values)
+    groups = _role_vector(X, header, "group", roles.get("group"), groups)
+    times = _role_vector(X, header, "time", roles.get("time"), times)
+    dataset = Dataset(name, matrix, values, features, target, classes, positive, groups, times, weights)
+    dataset = replace(dataset, notes=tuple(notes))
     return assign_roles(dataset, header, keys, fixed_splits=fixed_splits, as_features=True)
 
 
@@ -105,8 +93,6 @@ def check_size(X: Any, place: str = "X") -> None:
 
 def column_names(X: Any) -> list[str]:
     """A unique name for each column of `X`, as used in `Dataset.names` and `Dataset.ignored`."""
-    if len(np.shape(X)) != 2:
-        raise InputError(f"X must have rows and columns, but its shape is {np.shape(X)}.")
     return RawTable("X", _raw_names(X), [], np.arange(0)).names
 
 
@@ -114,11 +100,11 @@ def as_table(X: Any, place: str = "X") -> RawTable:
     """An array or a DataFrame as a `RawTable`. An array's columns are named x0, x1 and so on."""
     check_size(X, place)
     if isinstance(X := as_pandas(X), pd.DataFrame):
-        columns = [_to_arrow(column) for _, column in X.items()]
+        names, columns = _raw_names(X), [column for _, column in X.items()]
     else:
         X = _array(X)
-        columns = [_to_arrow(column) for column in X.T]
-    return RawTable(place, _raw_names(X), columns, np.arange(len(X)), ReadOptions(case="keep"))
+        names, columns = _raw_names(X), X.T
+    return RawTable(place, names, list(map(_to_arrow, columns)), np.arange(len(X)), ReadOptions(case="keep"))
 
 
 def _check_aligned(X: Any, name: str, values: Any) -> None:
@@ -135,17 +121,14 @@ def _check_aligned(X: Any, name: str, values: Any) -> None:
 def _array(X: Any) -> np.ndarray:
     if hasattr(X, "toarray"):
         check_shape("X", *X.shape)
-        X = X.toarray()
-    X = np.asarray(X)
-    if X.ndim != 2:
-        raise InputError(f"X must have rows and columns, but its shape is {X.shape}.")
-    return X
+        return X.toarray()
+    return np.asarray(X)
 
 
 def _raw_names(X: Any) -> list[str]:
-    return (
-        list(map(str, X.columns)) if isinstance(X, pd.DataFrame) else [f"x{j}" for j in range(np.shape(X)[1])]
-    )
+    if len(shape := np.shape(X)) != 2:
+        raise InputError(f"X must have rows and columns, but its shape is {shape}.")
+    return list(map(str, X.columns)) if isinstance(X, pd.DataFrame) else [f"x{j}" for j in range(shape[1])]
 
 
 def _to_arrow(column: np.ndarray | pd.Series) -> Cells:
@@ -163,11 +146,8 @@ def _to_arrow(column: np.ndarray | pd.Series) -> Cells:
 
 
 def _take_columns(X: Any, positions: list[int]) -> Any:
-    if issparse(X):
-        return _array(X[:, positions])
-    if len(positions) == X.shape[1]:
-        return X
-    return X.iloc[:, positions] if isinstance(X, pd.DataFrame) else X[:, positions]
+    part = X if len(positions) == X.shape[1] else take_columns(X, np.array(positions))
+    return _array(part) if issparse(part) else part
 
 
 def _subtable(X: Any, header: RawTable, positions: list[int]) -> RawTable:
@@ -184,9 +164,8 @@ def _encode_features(
         raise InputError(f"{header.place} has no column left to select from.")
     part = _take_columns(X, positions)
     dtypes = {part.dtype} if isinstance(part, np.ndarray) else set(part.dtypes)
-    if not (categorical or header.options.missing) and all(
-        isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes
-    ):
+    all_numbers = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
+    if all_numbers and not (categorical or header.options.missing):
         matrix = np.ascontiguousarray(part, dtype=float)
         if not has_extreme_magnitude(matrix).any():  # otherwise `read_column` names the column in its error
             return matrix, tuple(Feature(header.names[i]) for i in positions)
@@ -222,30 +201,23 @@ def _encode_target(
     """The classes (None for regression), and the target encoded as in `Dataset.y`."""
     _check_one_target(y)
     labels = _convert_object_labels(_check_vector("y", y, n_rows))
-    if (
-        options.missing
-        and (marked := pd.Series(labels).astype(str).str.removesuffix(".0").isin(options.missing)).any()
-    ):
-        raise InputError(
-            f"y is listed under `missing` in row {marked.argmax()}. Drop such rows from X and y."
-        )
-    if (
-        task is None
-        and labels.dtype.kind in "iuf"
-        and not isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
-    ):
+    if options.missing:
+        marked = pd.Series(labels).astype(str).str.removesuffix(".0").isin(options.missing)
+        if marked.any():
+            row = marked.argmax()
+            raise InputError(f"y is listed under `missing` in row {row}. Drop such rows from X and y.")
+    is_declared = task is not None or isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
+    if labels.dtype.kind in "iuf" and not is_declared:
         numbers = labels.astype(float)
         task = infer_task(numbers) or ("regression" if (numbers % 1).any() else "classification")
     if task == "regression":
         if labels.dtype.kind not in "biuf":
             raise InputError("y must hold numbers for regression.")
-        classes, values = None, labels.astype(float)
-        check_regression_target("y", values, None, options.outliers)
-    else:
-        if labels.dtype.kind == "f" and (labels % 1).any():
-            raise InputError("y is continuous, but the task is classification. Give its classes as text.")
-        classes, values = encode_labels("y", labels, stated=True)
-    return classes, values
+        check_regression_target("y", values := labels.astype(float), None, options.outliers)
+        return None, values
+    if labels.dtype.kind == "f" and (labels % 1).any():
+        raise InputError("y is continuous, but the task is classification. Give its classes as text.")
+    return encode_labels("y", labels, stated=True)
 
 
 def _check_one_target(y: Any) -> None:
@@ -255,9 +227,8 @@ def _check_one_target(y: Any) -> None:
             f"y has the fields {', '.join(fields)}, as a survival target does. fsopt cannot score censored "
             "times: give one class or number for each row, such as whether the event occurred within a year."
         )
-    multilabel = isinstance(y, list | tuple) and any(
-        isinstance(row, set | list | tuple) and len(row) != 1 for row in y
-    )
+    rows = y if isinstance(y, list | tuple) else ()
+    multilabel = any(isinstance(row, set | list | tuple) and len(row) != 1 for row in rows)
     if multilabel or np.prod((y.shape if hasattr(y, "shape") else np.asarray(y).shape)[1:]) > 1:
         raise InputError(
             "y holds several targets for each row. fsopt selects for one target: multi-output, multilabel "
@@ -275,10 +246,8 @@ def _convert_object_labels(y: np.ndarray) -> np.ndarray:
 
 def _check_vector(name: str, values: Any, n_rows: int) -> np.ndarray:
     values = np.asarray(values)
-    if values.shape not in ((n_rows,), (n_rows, 1)):
-        raise InputError(
-            f"{name} needs one value for each of the {n_rows} rows; its shape is {values.shape}."
-        )
+    if (shape := values.shape) not in ((n_rows,), (n_rows, 1)):
+        raise InputError(f"{name} needs one value for each of the {n_rows} rows; its shape is {shape}.")
     values = values.ravel()
     if (missing := ~np.isfinite(values) if values.dtype.kind == "f" else pd.isna(values)).any():
         raise InputError(f"{name} is NaN, infinity or None in row {missing.argmax()}. Drop such rows first.")

@@ -78,11 +78,8 @@ def merge_spellings(table: RawTable, column: TypedColumn, notes: list[str], *, l
     for text in column.feature.categories:
         spellings[comparison_key(text)].append(text)
     clashes = [texts for texts in spellings.values() if len(texts) > 1]
-    if (
-        not clashes
-        or case == "keep"
-        or (not case and table.declared.get(table.position(name)) == "categorical")
-    ):
+    is_declared = table.declared.get(table.position(name)) == "categorical"
+    if not clashes or case == "keep" or (is_declared and not case):
         return column
     found = format_list(" / ".join(map(repr, texts)) for texts in clashes)
     if labels and not case:

@@ -62,12 +62,10 @@ def read_remote(name: str, options: ReadOptions) -> RawTable:
     folder = fetch(name)
     meta = _read_metadata(folder)
     table = read_file(folder / "data", options.model_copy(update={"header": True}), place=name)
-    unused, nominal = ({table.find(column) for column in names} for names in (meta.unused, meta.nominal))
-    table.columns = [
-        table.as_categorical(i) if i in nominal else cells for i, cells in enumerate(table.columns)
-    ]
+    for i in {table.position(column) for column in meta.nominal if column in table}:
+        table.columns[i] = table.as_categorical(i)
     table.targets = [target for target in meta.targets if target in table]
-    table.unused = {i for i in unused if i is not None}
+    table.unused = {table.position(column) for column in meta.unused if column in table}
     table.notes += dataset_warnings(name)
     return table
 
@@ -89,9 +87,8 @@ def fetch(name: str) -> Path:
         download_folder().mkdir(parents=True, exist_ok=True)
         temporary = TemporaryDirectory(dir=download_folder(), prefix=".partial-")
     except OSError as error:
-        raise InputError(
-            f"Cannot write to {download_folder()}: {error}. Set FSOPT_CACHE to another folder."
-        ) from None
+        fix = "Set FSOPT_CACHE to another folder."
+        raise InputError(f"Cannot write to {download_folder()}: {error}. {fix}") from None
     try:
         with temporary:
             new = Path(temporary.name) / "set"
@@ -173,12 +170,8 @@ def _download(url: str, file: Path) -> bool:
     """Download to `file`, with retries. Returns whether the response's headers let truncation be detected."""
     from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-    attempts = Retrying(
-        retry=retry_if_exception_type(_TransientError),
-        stop=stop_after_attempt(ATTEMPTS),
-        wait=wait_exponential(FIRST_WAIT),
-        reraise=True,
-    )
+    retry, wait = retry_if_exception_type(_TransientError), wait_exponential(FIRST_WAIT)
+    attempts = Retrying(retry=retry, stop=stop_after_attempt(ATTEMPTS), wait=wait, reraise=True)
     return attempts(_transfer, url, file)
 
 

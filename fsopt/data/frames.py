@@ -9,9 +9,7 @@ import pandas as pd
 
 def as_pandas(X: Any) -> Any:
     """Convert a polars or Arrow table or column to pandas. Anything else is returned unchanged."""
-    if not hasattr(X, "to_pandas"):
-        return X
-    return X.to_pandas(date_as_object=False)
+    return X.to_pandas(date_as_object=False) if hasattr(X, "to_pandas") else X
 
 
 def as_array(frame: pd.DataFrame) -> np.ndarray:

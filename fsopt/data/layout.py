@@ -49,18 +49,14 @@ def extract_table(
     body = _without_footer(chain(head[start:], rows), used, notes)
     columns, numbers = text_columns(place, _pad_rows(place, body, header, used, width), width)
     header = header + [""] * (width - len(header))
-    kept = [
-        i
-        for i in range(width)
-        if clean_text(header[i]) or any(clean_text(c.as_py()) for c in columns[i].unique())
-    ]
-    if top is None and kept:  # unnamed columns are identified by position, so keep empty ones in between
-        kept = list(range(kept[0], kept[-1] + 1))
     if not len(numbers):
         raise InputError(f"{place} has a header but no rows of data.")
-    return RawTable(
-        place, [header[i] for i in kept], [columns[i] for i in kept], numbers, options, notes=notes
-    )
+    distinct = (chain([name], map(str, cells.unique())) for name, cells in zip(header, columns, strict=True))
+    kept = [i for i, texts in enumerate(distinct) if any(map(clean_text, texts))]
+    if top is None and kept:  # unnamed columns are identified by position, so keep empty ones in between
+        kept = list(range(kept[0], kept[-1] + 1))
+    header, columns = [header[i] for i in kept], [columns[i] for i in kept]
+    return RawTable(place, header, columns, numbers, options, notes=notes)
 
 
 def _to_float(text: str) -> float:
@@ -78,9 +74,8 @@ def _pad_rows(place: str, rows: Iterable[Row], header: list[str], used: int, wid
     for number, cells in rows:
         if cells == header:
             continue
-        if len(cells) != used and (
-            len(cells) < used or _filled_width(cells) > max(len(header) or width, used)
-        ):
+        overflows = len(cells) > used and _filled_width(cells) > max(len(header) or width, used)
+        if len(cells) < used or overflows:
             raise InputError(
                 f"{place}, row {number} has {len(cells)} cells where the table has {used}: "
                 f"{format_list(cells, 4)}. Look for a missing or an unquoted separator, or set "
@@ -101,17 +96,10 @@ def _without_footer(rows: Iterable[Row], width: int, notes: list[str]) -> Iterat
         (before, _), (number, cells) = last[-2], last[-1]
         filled = [text for cell in cells if (text := clean_text(cell))]
         total = _TOTAL.fullmatch(filled[0]) and sum(filled[0] in other for _, other in last) <= 1
-        total = total and all(
-            text.lower() in MISSING_MARKERS or is_number_or_date(text) for text in filled[1:]
-        )
+        total = total and all(t.lower() in MISSING_MARKERS or is_number_or_date(t) for t in filled[1:])
         apart = number > before + 1 or len(cells) == 1 or " " in filled[0]
-        remark = (
-            width > 1
-            and len(filled) == 1
-            and clean_text(cells[0])
-            and apart
-            and not is_number_or_date(filled[0])
-        )
+        alone = width > 1 and len(filled) == 1 and clean_text(cells[0])
+        remark = alone and apart and not is_number_or_date(filled[0])
         if not (total or remark):
             break
         footer.append(last.pop()[0])
@@ -140,12 +128,10 @@ class _HeaderDetector:
     def header_and_start(self, setting: bool | int | None) -> tuple[int | None, int]:
         """The positions of the header, if any, and of the first row of data."""
         first = self._first_full_row()
-        if setting is False:
-            return None, self._after_titles(first)
         if setting is None:
             top = self._header(first)
-        elif setting is True:
-            top = first
+        elif isinstance(setting, bool):
+            top = first if setting else None
         elif setting in self.row_numbers:
             top = self.row_numbers.index(setting)
         else:
@@ -160,9 +146,8 @@ class _HeaderDetector:
         for i in edge[1:]:  # key-value metadata can be as wide as the table, but a blank row follows it
             if self.n_filled[i - 1] > 2:
                 break
-            named = self._has_expected_name(i) or (
-                self._n_words(i) and not self._n_numbers(i) and self._is_header(i)
-            )
+            only_words = self._n_words(i) and not self._n_numbers(i)
+            named = self._has_expected_name(i) or (only_words and self._is_header(i))
             if self.row_numbers[i] > self.row_numbers[i - 1] + 1 and self.n_filled[i] > 1 and named:
                 return i
         full = [i for i in edge if 2 * self.n_filled[i] > self.typical_filled]
@@ -209,9 +194,8 @@ class _HeaderDetector:
     def _is_header(self, i: int) -> bool | None:
         """Whether the row names the columns; None if that is in doubt."""
         cells, words, numbers = self.rows[i], self._n_words(i), self._n_numbers(i)
-        texts = [
-            j for j, cell in enumerate(cells) if not self.numeric[j] and cell.lower() not in MISSING_MARKERS
-        ]
+        present = [j for j, cell in enumerate(cells) if cell.lower() not in MISSING_MARKERS]
+        texts = [j for j in present if not self.numeric[j]]
         repeated = sum(self.counts[j][cells[j]] > 2 for j in texts)
         novel = sum(self.categorical[j] and self.counts[j][cells[j]] <= 1 for j in texts)
         if len(self.rows) == 1:
@@ -226,13 +210,9 @@ class _HeaderDetector:
         """Whether a mostly numeric row is a header, such as 0, 1, 2, years or wavelengths; None if unsure."""
         cells = self.rows[i]
         grid = np.array([[_to_float(cell) for cell in row] for row in self.rows[i : i + _EDGE_ROWS]])
-        values, low, high = (
-            grid[0],
-            np.fmin.reduce(grid[1:], initial=np.nan),
-            np.fmax.reduce(grid[1:], initial=np.nan),
-        )
-        outlying = (values < 2 * low - high) | (values > 2 * high - low)
-        values = values[~np.isnan(values)]
+        low, high = np.fmin.reduce(grid[1:], initial=np.nan), np.fmax.reduce(grid[1:], initial=np.nan)
+        outlying = (grid[0] < 2 * low - high) | (grid[0] > 2 * high - low)
+        values = grid[0, ~np.isnan(grid[0])]
         steps = np.diff(values)
         if len(steps) > 1 and (steps == 1).all():
             return None if self.counts[-1][cells[-1]] > 1 and len(steps) < 8 else True

@@ -18,10 +18,8 @@ _SAME_UNIT = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "lbs": "lb"}
 
 def check_has_columns(table: RawTable, names: Sequence[str]) -> None:
     if missing := [name for name in names if name not in table]:
-        hint = suggestion(missing[0], table.names)
-        raise InputError(
-            f"{table.place} lacks the selected columns {format_list(map(repr, missing))}. {hint}"
-        )
+        listed, hint = format_list(map(repr, missing)), suggestion(missing[0], table.names)
+        raise InputError(f"{table.place} lacks the selected columns {listed}. {hint}")
 
 
 def to_matrix(table: RawTable, features: Sequence[Feature]) -> tuple[np.ndarray, list[str]]:
@@ -81,10 +79,7 @@ def _check_unit(table: RawTable, i: int, column: TypedColumn, trained: Notation)
 
 
 def to_target(
-    table: RawTable,
-    target: str,
-    classes: Sequence[object] | np.ndarray | None,
-    notation: Notation | None = None,
+    table: RawTable, target: str, classes: Sequence | np.ndarray | None, notation: Notation | None = None
 ) -> tuple[np.ndarray, list[str]]:
     """The target as indices into `classes`, or as numbers for regression, and notes for the user.
 
@@ -96,9 +91,8 @@ def to_target(
     known = [number_to_text(label) if isinstance(label, float) else str(label) for label in classes]
     column = read_column(table, i, "categorical", reference=Feature(target, "categorical", tuple(known)))
     y, unseen = _category_codes(table, column, known)
-    return y.clip(max=len(known)), [
-        f"Labels that the model has not seen: {format_list(unseen)}."
-    ] if unseen else []
+    notes = [f"Labels that the model has not seen: {format_list(unseen)}."] if unseen else []
+    return y.clip(max=len(known)), notes
 
 
 def _category_codes(

@@ -188,6 +188,5 @@ def _date_parts(text: str, order: str) -> dict[str, str] | None:
 
 def is_number_or_date(text: str) -> bool:
     """Whether the text is a number or a date with any decimal mark or date order."""
-    return any(parse_number(text, mark) for mark in ".,") or any(
-        parse_date(text, order) is not None for order in DATE_ORDERS
-    )
+    is_number = any(parse_number(text, mark) for mark in ".,")
+    return is_number or any(parse_date(text, order) is not None for order in DATE_ORDERS)

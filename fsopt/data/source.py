@@ -138,18 +138,9 @@ def from_table(table: RawTable, source: Source) -> Dataset:
         positive = positive or BUNDLED[source.name].positive
     if renamed := [n for n, raw in zip(table.names, table.header, strict=True) if _was_renamed(n, raw)]:
         notes.append(f"Columns with duplicate names were renamed to {format_list(map(repr, renamed))}.")
-    dataset = Dataset(
-        source.title,
-        X,
-        target.y,
-        tuple(features),
-        name,
-        target.classes,
-        positive_class(table.place, target.classes, positive, target.y),
-        notes=tuple(notes),
-        target_notation=target.notation,
-        **by_row,
-    )
+    positive_index = positive_class(table.place, target.classes, positive, target.y)
+    dataset = Dataset(source.title, X, target.y, tuple(features), name, target.classes, positive_index)
+    dataset = replace(dataset, notes=tuple(notes), target_notation=target.notation, **by_row)
     dataset = assign_roles(dataset, table, source, fixed_splits=source.name is not None, as_features=False)
     return replace(dataset, notes=(*dataset.notes, *(n for kept in dataset.names for n in cell_notes[kept])))
 

@@ -82,9 +82,8 @@ def holdout_test_rows(data: Dataset, share: float, repeats: int, seed: int) -> l
         splits = splitter(repeats, test_size=share, random_state=seed).split(data.y, data.y, data.groups)
         return [[np.sort(test)] for _, test in splits]
     except ValueError as error:
-        raise InputError(
-            f"test_size: {share} does not suit the {data.n_rows} rows of {data.name}. {error}"
-        ) from error
+        rows = f"the {data.n_rows} rows of {data.name}"
+        raise InputError(f"test_size: {share} does not suit {rows}. {error}") from error
 
 
 def validation_split(data: Dataset, size: int, seed: int) -> Split:

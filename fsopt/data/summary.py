@@ -44,9 +44,8 @@ def describe(dataset: Dataset) -> list[str]:
     if dataset.classes is None:
         task = f"regression, from {dataset.y.min():,.8g} to {dataset.y.max():,.8g}"
     else:
-        task = "classification; " + format_list(
-            f"{label}: {count:,}" for label, count in info["classes"].items()
-        )
+        counts = format_list(f"{label}: {count:,}" for label, count in info["classes"].items())
+        task = f"classification; {counts}"
     if info["positive"] is not None:
         task += f"; positive: {format_list([info['positive']])}"
     kinds = {"Categorical": info["categorical"], "Dates": info["dates"], "Not features": info["ignored"]}

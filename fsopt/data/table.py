@@ -98,10 +98,9 @@ class RawTable:
     @cached_property
     def missing_markers(self) -> frozenset[str]:
         """The strings that mark a missing value, in lower case."""
-        extra, excluded = self.options.missing, self.options.not_missing
-        return (MISSING_MARKERS | {clean_text(m).lower() for m in extra}) - {m.lower() for m in excluded} | {
-            ""
-        }
+        extra = {clean_text(marker).lower() for marker in self.options.missing}
+        excluded = {marker.lower() for marker in self.options.not_missing if marker}
+        return (MISSING_MARKERS | extra) - excluded
 
     @cached_property
     def decimal(self) -> Literal[".", ","] | None:

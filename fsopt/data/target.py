@@ -55,9 +55,8 @@ def find_target(table: RawTable, taken: set[int]) -> int:
         return named[0]
 
     sizes = {i: _n_unique(table, i) for i in free}
-    few = sorted(
-        (i for i in free if 2 <= sizes[i] <= min(_MANY_VALUES, table.n_rows / 2)), key=sizes.__getitem__
-    )
+    most = min(_MANY_VALUES, table.n_rows / 2)
+    few = sorted((i for i in free if 2 <= sizes[i] <= most), key=sizes.__getitem__)
     # A `class` column in the middle may be a feature (a travel class), so the end columns must be unlikely.
     if not declared and len(named) == 1 and named[0] in few and first not in few and last not in few:
         return named[0]
@@ -80,9 +79,8 @@ def _n_unique(table: RawTable, i: int) -> int:
         return len(cells)
     if len(distinct := cells.unique()) > 2 * _MANY_VALUES:
         return len(distinct)
-    return len(
-        {str(cell).strip().lower() for cell in distinct.drop_null().to_pylist()} - table.missing_markers
-    )
+    texts = {str(cell).strip().lower() for cell in distinct.drop_null().to_pylist()}
+    return len(texts - table.missing_markers)
 
 
 def read_target(table: RawTable, i: int, task: Task | None, notes: list[str]) -> Target:
@@ -103,15 +101,10 @@ def read_target(table: RawTable, i: int, task: Task | None, notes: list[str]) ->
         column = merge_spellings(table, _drop_stray_numbers(table, column, notes), notes, labels=True)
     labelled = ~np.isnan(column.values)
     labels, rows = column.values[labelled], table.row_numbers[labelled]
-    if (
-        column.feature.kind == "numeric"
-        and len(rows) >= 10
-        and labels[:-1].max() < labels[-1]
-        and np.isclose(labels[-1], labels[:-1].sum())
-    ):
-        raise InputError(
-            f"{place}: row {rows[-1]} is a total. Remove it (in a file, `skip_rows: [{rows[-1]}]`)."
-        )
+    ends_highest = column.feature.kind == "numeric" and len(rows) >= 10 and labels[:-1].max() < labels[-1]
+    if ends_highest and np.isclose(labels[-1], labels[:-1].sum()):
+        last = rows[-1]
+        raise InputError(f"{place}: row {last} is a total. Remove it (in a file, `skip_rows: [{last}]`).")
     if column.feature.kind == "categorical":
         labels = _typed_labels(column.feature.categories)[labels.astype(np.intp)]
     elif task is None:
@@ -150,11 +143,8 @@ def _check_missing_labels(place: str, table: RawTable, i: int, column: TypedColu
         return
     missing = table.columns[i].filter(np.isnan(column.values)).to_pylist()
     ambiguous = AMBIGUOUS_MARKERS - {marker.lower() for marker in table.options.missing}
-    words = [
-        clean_text(text)
-        for text in missing
-        if isinstance(text, str) and clean_text(text).lower() in ambiguous
-    ]
+    texts = [clean_text(cell) for cell in missing if isinstance(cell, str)]
+    words = [text for text in texts if text.lower() in ambiguous]
     if words and (all(map(_CAPITALS.fullmatch, labels)) or len(words) >= _CLASS_SHARE * table.n_rows):
         raise InputError(
             f"{place} is {words[0]!r} in {len(words):,} rows, which could be a missing label or a class like "
@@ -207,14 +197,11 @@ def infer_task(values: np.ndarray, name: str = "") -> Task | None:
         return "regression"
     # Marks and counts have a smooth histogram or a sparse tail. Class numbers have neither.
     heights = np.sqrt(counts) - np.sqrt(counts).mean()
-    measured = np.ptp(distinct) > 1.5 * len(distinct) or heights[1:] @ heights[:-1] > 0.3 * (
-        heights @ heights
-    )
+    is_smooth = heights[1:] @ heights[:-1] > 0.3 * (heights @ heights)
+    measured = is_smooth or np.ptp(distinct) > 1.5 * len(distinct)
     balanced = looks_like_class_codes(values) and not np.ptp(counts)  # ten pictures of each of 40 people
-    in_doubt = (
-        balanced or name.casefold() in ("label", "labels") or (len(distinct) <= _MANY_VALUES and not measured)
-    )
-    return None if in_doubt else "regression"
+    may_be_codes = balanced or (len(distinct) <= _MANY_VALUES and not measured)
+    return None if may_be_codes or name.casefold() in ("label", "labels") else "regression"
 
 
 def looks_like_class_codes(values: np.ndarray) -> bool:
@@ -232,9 +219,8 @@ def check_regression_target(place: str, y: np.ndarray, rows: np.ndarray | None, 
     if outliers != "keep" and (wrong := find_outliers(y)).any():
         values = ", ".join(map(number_to_text, np.unique(y[wrong])))
         where = format_list(np.flatnonzero(wrong) if rows is None else rows[wrong], 5)
-        fix = (
-            "drop such rows from X and y" if rows is None else f"set `missing: [{values}]` to skip such rows"
-        )
+        skip = f"set `missing: [{values}]` to skip such rows"
+        fix = "drop such rows from X and y" if rows is None else skip
         raise InputError(
             f"{place} is {values} in row {where}, but otherwise lies between {y[~wrong].min():g} and "
             f"{y[~wrong].max():g}. That looks like a typing error or a placeholder, and would distort the "

@@ -11,25 +11,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fsopt.data import parsing
 from fsopt.data.dataset import Feature, Notation
-from fsopt.data.parsing import (
-    AMBIGUOUS_MARKERS,
-    CURRENCIES,
-    DATE_ORDERS,
-    MINUTES,
-    clean_text,
-    infer_time_unit,
-    is_number_or_date,
-    is_zero_padded,
-    parse_date,
-    parse_integers,
-    parse_number,
-)
+from fsopt.data.parsing import DATE_ORDERS, MINUTES, parse_date, parse_number
 from fsopt.data.table import RawTable, format_list
 from fsopt.errors import InputError
 
 DecimalMark = Literal[".", ","]
 
+_EITHER_MARK = "use a decimal mark or a thousands separator"
 _DIGIT = re.compile(r"\d")
 _AMBIGUOUS_DATE = re.compile(r"\d\d?[-/]\d")  # as in 01/02/2024; with points, the day always comes first
 _FULL_YEAR = re.compile(r"\d{4}")
@@ -61,22 +51,22 @@ class TextColumn:
     ) -> None:
         """`reference` is the column in the training table. With `as_words`, NA in declared text is kept."""
         self.table, self.i, self.reference, self.is_target = table, i, reference, is_target
-        self.notes: list[str] = []
+        self.name, self.notes = table.names[i], list[str]()
+        self._as_categories = "`task: classification`" if is_target else f"`categorical: [{self.name!r}]`"
         self.previous = reference.notation if reference else None
         cells, user_markers = table.columns[i], {"", *map(str.lower, table.options.missing)}
-        markers = set(table.missing_markers) - {
-            text.lower() for text in (reference.categories if reference else ())
-        }
+        known = reference.categories if reference else ()
+        markers = set(table.missing_markers) - {text.lower() for text in known}
         if pa.types.is_dictionary(cells.type):  # a declared category named NA is a real value
             markers = user_markers
         elif table.declared.get(i) == "text" and as_words and reference is None:
-            markers -= AMBIGUOUS_MARKERS - user_markers
+            markers -= parsing.AMBIGUOUS_MARKERS - user_markers
         try:
             cells = cells.cast(pa.string())
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             cells = pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string())
         distinct = cells.unique()
-        texts = [clean_text(text or "") for text in distinct.to_pylist()]
+        texts = [parsing.clean_text(text or "") for text in distinct.to_pylist()]
         present = np.array([text.lower() not in markers for text in texts], dtype=bool)
         self.texts = [text for text, keep in zip(texts, present, strict=True) if keep]
         codes = pc.index_in(cells, distinct).to_numpy(zero_copy_only=False)
@@ -87,12 +77,12 @@ class TextColumn:
         """The unique strings. If all are integers, they are normalised, so that 2.0 becomes 2."""
         if self.table.declared.get(self.i) == "text":
             return self.texts
-        values = parse_integers(self.texts, self.table.decimal or ".")
+        values = parsing.parse_integers(self.texts, self.table.decimal or ".")
         return self.texts if values is None else list(map(str, values))
 
     def are_codes(self) -> bool:
         """Whether leading zeros show that the values are codes, such as postal codes, not numbers."""
-        padded = np.array([is_zero_padded(text) for text in self.texts])
+        padded = np.array([parsing.is_zero_padded(text) for text in self.texts])
         if not padded.any() or any(map(_SIGNED_OR_FRACTION.fullmatch, self.texts)):
             return False
         lengths = np.array([len(text) for text in self.texts])
@@ -103,12 +93,10 @@ class TextColumn:
     def parse_numbers(self, required: bool) -> tuple[np.ndarray, Notation] | None:
         if not required and self.texts and not any(map(_DIGIT.search, self.texts)):
             return None
-        clock = MINUTES if self.previous and self.previous.unit == MINUTES else infer_time_unit(self.texts)
+        was_minutes = self.previous and self.previous.unit == MINUTES
+        clock = MINUTES if was_minutes else parsing.infer_time_unit(self.texts)
 
-        @cache
-        def parsed(mark: DecimalMark) -> tuple[np.ndarray, str]:
-            return self._parse_with_mark(mark, clock, required)
-
+        parsed = cache(lambda mark: self._parse_with_mark(mark, clock, required))
         mark, mixed = self._infer_mark(lambda mark: parsed(mark)[0])
         values, unit = parsed(mark or ".")
         if not self._accept(values, "number", required or mixed):
@@ -135,7 +123,7 @@ class TextColumn:
         other = parsed(other_mark)
         other_failed = np.isnan(other).sum()
         if not failed and not other_failed:
-            self._check_agree(values, other, "a decimal or thousands", "`decimal: point` or `decimal: comma`")
+            self._check_agree(values, other, _EITHER_MARK, "`decimal: point` or `decimal: comma`")
             return decimal, False
         if other_failed >= failed:
             return mark, False
@@ -157,7 +145,7 @@ class TextColumn:
         if not required and len(numbers) <= 10:  # "1 year" and "2 years" are categories
             units = [unit for unit in units if not unit.isalpha()]
         # 5 among $5 and $7 is money too, but 5 among 5% and 7%, or among times, could be anything.
-        money = {"", next((unit for unit in units if unit and unit in CURRENCIES), "")}
+        money = {"", next((unit for unit in units if unit and unit in parsing.CURRENCIES), "")}
         allowed = money if money.issuperset(units[:1]) else set(units[:1])
         return np.array([n.value if n and n.unit in allowed else np.nan for n in numbers]), max(allowed)
 
@@ -168,17 +156,13 @@ class TextColumn:
         ambiguous = any(map(_AMBIGUOUS_DATE.match, self.texts))
         known = self.table.options.dates or (self.previous.dates if self.previous and ambiguous else None)
         orders = [known] if known else DATE_ORDERS if ambiguous else DATE_ORDERS[:1]
-        readings = [
-            np.array([parse_date(text, order) for text in self.texts], dtype=float) for order in orders
-        ]
-        failures = [np.isnan(values).sum() for values in readings]
-        best = {
-            o: values for o, values, n in zip(orders, readings, failures, strict=True) if n == min(failures)
-        }
+        readings = {order: np.array([parse_date(t, order) for t in self.texts], float) for order in orders}
+        n_failed = min(np.isnan(days).sum() for days in readings.values())
+        best = {order: days for order, days in readings.items() if np.isnan(days).sum() == n_failed}
         values, *_ = best.values()
-        if min(failures) and not required and self.table.declared.get(self.i) == "text":
+        if n_failed and not required and self.table.declared.get(self.i) == "text":
             return None
-        if min(failures) and known and required:
+        if n_failed and known and required:
             for order in DATE_ORDERS:
                 if all(parse_date(text, order) is not None for text in self.texts):
                     raise InputError(
@@ -197,7 +181,7 @@ class TextColumn:
         else:
             fix = " or ".join(f"`dates: {order}`" for order in best)
             for other in best.values():
-                self._check_agree(values, other, "more than one date", fix)
+                self._check_agree(values, other, "be more than one date", fix)
         if max(spans[order] for order in best) > 85 * 365 and not any(map(_FULL_YEAR.search, self.texts)):
             raise InputError(
                 f"{self._first_cell(values == np.nanmax(values))} could be in either of two centuries. "
@@ -208,13 +192,13 @@ class TextColumn:
 
     def _check_agree(self, one: np.ndarray, other: np.ndarray, readings: str, fix: str) -> None:
         if (differ := np.abs(one - other) > 0).any():
-            raise InputError(f"{self._first_cell(differ)} could be {readings}. Set {fix}.")
+            raise InputError(f"{self._first_cell(differ)} could {readings}. Set {fix}.")
 
     def _accept(self, values: np.ndarray, what: str, required: bool) -> bool:
         """Whether the column holds numbers or dates, among which words are missing. Raises if in doubt."""
         if not (unparsed := np.isnan(values)).any():
             return True
-        words, name = list(compress(self.texts, unparsed)), self.table.names[self.i]
+        words = list(compress(self.texts, unparsed))
         shares = self.counts[unparsed] / self.counts.sum()
         few_words, few_values = len(words) < len(values) / 6, len(values) <= _FEW_VALUES
         if not (required or shares.sum() <= 0.5 or few_words):
@@ -222,19 +206,18 @@ class TextColumn:
         is_stray = self.counts[unparsed].sum() <= max(1, _STRAY * self.counts.sum())
         is_stray |= not few_values and (few_words or len(words) <= 3)
         # A number that is mistyped or in another unit must not be lost, nor must a class that is a word.
-        is_number = [bool(_DIGIT.search(word)) if is_stray else is_number_or_date(word) for word in words]
+        is_number = [bool(_DIGIT.search(w)) if is_stray else parsing.is_number_or_date(w) for w in words]
         in_doubt = shares @ is_number > _RARE or (self.is_target and few_values)
         if not (in_doubt or required or is_stray):
             return False
         expected = self.previous.words if self.previous else is_stray and (self.is_target or not required)
         if expected and not in_doubt:
-            self._note(
-                f"{format_list(map(repr, words), 4)} is read as missing ({shares.sum():.1%} of the rows)"
-            )
+            listed = format_list(map(repr, words), 4)
+            self._note(f"{listed} is read as missing ({shares.sum():.1%} of the rows)")
             return True
         fixes = [f"`missing: {words}` to read that as missing"] if len(words) <= 3 else []
         if not (fixes or self.reference or self.is_target):  # a saved model cannot do without its column
-            fixes.append(f"`ignore: [{name!r}]`")
+            fixes.append(f"`ignore: [{self.name!r}]`")
         if not required:
             fixes.append(f"{self._as_categories} if the values are categories")
         others = int(self.counts[unparsed].sum()) - 1
@@ -245,16 +228,8 @@ class TextColumn:
             + (f". Correct it, or set {', or '.join(fixes)}." if fixes else f". Save the column as {what}s.")
         )
 
-    @property
-    def _as_categories(self) -> str:
-        return (
-            "`task: classification`" if self.is_target else f"`categorical: [{self.table.names[self.i]!r}]`"
-        )
-
     def _note(self, reading: str) -> None:
-        self.notes.append(
-            f"In {self.table.names[self.i]!r}, {reading}; {self._as_categories} keeps the text."
-        )
+        self.notes.append(f"In {self.name!r}, {reading}; {self._as_categories} keeps the text.")
 
     def _first_cell(self, mask: np.ndarray) -> str:
         """The place and text of the first cell that holds one of the strings in `mask`."""

@@ -8,10 +8,9 @@ import threading
 import time
 import warnings
 from collections import deque
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import suppress
-from functools import cache
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -23,13 +22,15 @@ from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
 from fsopt.experiment import code
 from fsopt.experiment.job import Assignment
+from fsopt.experiment.plan import Plan
 from fsopt.experiment.workers import TICK, AssignmentResult, Event, run_assignment
 
 _CONNECT_SECONDS = 5
 _RECOUNT_SECONDS = 2  # how often the cluster's threads are counted, since workers come and go
 
 
-def connect(address: str) -> Any:
+@contextmanager
+def connect(address: str) -> Iterator[Any]:
     """A Dask client for the scheduler at this address. Checks that all workers run this version of fsopt."""
     try:
         from distributed import Client
@@ -47,28 +48,20 @@ def connect(address: str) -> Any:
             f"cannot reach a Dask scheduler at {address}: {str(error).rstrip('.')}. "
             "Check that `dask scheduler` is running, and the address that it printed."
         ) from error
-    try:
+    with closing(client):
         for worker, versions in client.run(code.fingerprint, on_error="return").items():
             _check_versions(f"the worker at {worker}", {} if isinstance(versions, Exception) else versions)
-    except BaseException:
-        client.close()
-        raise
-    return client
+        yield client
 
 
 def count_threads(client: Any) -> int:
     return sum(client.nthreads().values())
 
 
-def run_on_cluster(
-    client: Any,
-    assignments: Sequence[Assignment],
-    datasets: Mapping[str, Dataset],
-    modules: Mapping[str, bytes],
-) -> Generator[Event, None, None]:
+def run_on_cluster(client: Any, assignments: Sequence[Assignment], plan: Plan) -> Iterator[Event]:
     """Run the assignments in order, as many at a time as the cluster has threads."""
     try:
-        yield from _run(client, deque(assignments), datasets, modules)
+        yield from _run(client, deque(assignments), plan)
     except (OSError, RuntimeError, CancelledError) as error:
         cause = f"could not run the jobs ({error})" if client.status == "running" else "has gone"
         raise ConnectionError(
@@ -76,16 +69,14 @@ def run_on_cluster(
         ) from error
 
 
-def _run(
-    client: Any, waiting: deque[Assignment], datasets: Mapping[str, Dataset], modules: Mapping[str, bytes]
-) -> Generator[Event, None, None]:
+def _run(client: Any, waiting: deque[Assignment], plan: Plan) -> Iterator[Event]:
     running: dict[Any, Assignment] = {}
     finished: SimpleQueue[Any] = SimpleQueue()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         # Tables are submitted as tasks, which Dask reruns if a worker is lost. Scattered data would be gone.
         tables = {
-            label: client.submit(pickle.loads, pickle.dumps(datasets[label]), pure=False)
+            label: client.submit(pickle.loads, pickle.dumps(plan.folds[label].data), pure=False)
             for label in {assignment.method.dataset for assignment in waiting}
         }
     threads, recount_at = 0, 0.0
@@ -97,7 +88,7 @@ def _run(
         while waiting and len(running) < threads:
             assignment = waiting.popleft()
             # These are sent as bytes, so that Dask does not look into them or unpickle them.
-            payload = cloudpickle.dumps(assignment), pickle.dumps(tuple(modules.items()))
+            payload = cloudpickle.dumps(assignment), pickle.dumps(tuple(plan.modules.items()))
             future = client.submit(_work, *payload, tables[assignment.method.dataset], pure=False)
             running[future] = assignment
             future.add_done_callback(finished.put)
@@ -113,9 +104,8 @@ def _result_of(future: Any) -> AssignmentResult:
     try:
         versions, done = future.result()
     except KilledWorker:
-        return AssignmentResult(
-            failure="Each worker that took this job died. If memory ran out, give workers more."
-        )
+        cause = "Each worker that took this job died. If memory ran out, give workers more."
+        return AssignmentResult(failure=cause)
     except ImportError:
         versions, done = {}, None
     _check_versions("a worker that joined the cluster", versions)
@@ -140,15 +130,10 @@ _installed: dict[bytes, tempfile.TemporaryDirectory[str]] = {}
 def _work(assignment: bytes, modules: bytes, data: Dataset) -> tuple[dict[str, str], AssignmentResult]:
     """Runs on a worker. Returns the worker's versions and the assignment's result."""
     with _setup_lock:
-        _use_one_thread()
         if modules not in _installed:
+            threadpool_limits(1)
             _install(modules)
     return code.fingerprint(), run_assignment(pickle.loads(assignment), data)
-
-
-@cache
-def _use_one_thread() -> None:
-    threadpool_limits(1)
 
 
 def _install(modules: bytes) -> None:

@@ -15,6 +15,7 @@ from fsopt.scoring.metrics import get_metric
 from fsopt.scoring.settings import AnyCase, OneOrMany, Settings
 
 MAX_JOBS = 500_000
+_MetricName = Annotated[str, AfterValidator(lambda name: get_metric(name).name)]
 
 
 class Keys(BaseModel):
@@ -29,9 +30,7 @@ class Options(Keys):
     name: str = Field("run", min_length=1, max_length=200)
     seed: int = Field(0, ge=0, lt=2**32)
     tables: Annotated[tuple[Annotated[str, AnyCase], ...], OneOrMany] = ()
-    metrics: Annotated[
-        tuple[Annotated[str, AfterValidator(lambda m: get_metric(m).name)], ...], OneOrMany
-    ] = ()
+    metrics: Annotated[tuple[_MetricName, ...], OneOrMany] = ()
     published: str | None = None  # published results to compare with: a shipped paper's name, or a path
     baseline: str | None = None
     marks: Annotated[Marks, AnyCase] = "verdicts"
@@ -61,7 +60,6 @@ class Method:
     dataset: str
     label: str
     title: str
-    name: str  # in the registry, or an import path
     algorithm: Algorithm
     protocol: Protocol
     # The settings that the user gave, as plain values. An instance of a plug-in's settings class could not be
@@ -80,6 +78,11 @@ class Method:
     @property
     def entry(self) -> tuple[str, str, Protocol]:
         return self.dataset, self.label, self.protocol
+
+    @property
+    def selects_once(self) -> bool:
+        """Whether a single selection, made on all rows, is used for every fold."""
+        return self.protocol == "paper" and self.algorithm.kind in ("filter", "reduct")
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -36,22 +36,21 @@ class OuterFolds:
     notes: tuple[str, ...] = ()
 
     @cached_property
-    def test_hashes(self) -> list[str]:
-        """A hash of each fold's test rows, in the order of `tests`."""
-        return [array_digest(test) for test in self.tests.values()]
+    def test_hashes(self) -> dict[tuple[int, int], str]:
+        return {where: array_digest(test) for where, test in self.tests.items()}
 
     def training_rows(self, test: np.ndarray) -> np.ndarray:
         return splits.training_rows(self.data, test, all_others=self.as_given)
 
     def chance_level(self, metric: Metric) -> float:
         """The mean of the folds' scores for the best constant prediction."""
-        folds = [
-            (self.training_rows(test), test) for test in islice(self.tests.values(), _CHANCE_LEVEL_FOLDS)
-        ]
-        scores = [
-            fold.score for fold in best_guess(metric, self.data, folds, pool=False) if fold.score is not None
-        ]
+        tests = islice(self.tests.values(), _CHANCE_LEVEL_FOLDS)
+        guesses = best_guess(metric, self.data, [(self.training_rows(t), t) for t in tests], pool=False)
+        scores = [fold.score for fold in guesses if fold.score is not None]
         return float(np.mean(scores)) if scores else np.nan
+
+
+Folds = dict[str, OuterFolds]  # by the dataset's label
 
 
 def outer_folds(data: Dataset, entry: DatasetEntry, seed: int, others: Collection[str] = ()) -> OuterFolds:
@@ -69,34 +68,25 @@ def outer_folds(data: Dataset, entry: DatasetEntry, seed: int, others: Collectio
     for (repeat, fold), test in outer.tests.items():
         if not (len(test) and len(outer.training_rows(test))):
             key = f"splits: {design.splits}" if design.splits else f"test_size: {label}"
-            raise InputError(
-                f"{key}: fold {fold} of repeat {repeat} leaves no rows to train on, or none to test."
-            )
+            place = f"{key}: fold {fold} of repeat {repeat}"
+            raise InputError(f"{place} leaves no rows to train on, or none to test.")
     return outer
 
 
 def _draw_folds(data: Dataset, design: Design, label: str, seed: int) -> OuterFolds:
-    repeats, notes = design.repeats, []
-    if (
-        data.split in ("time", "blocks") and repeats > 1
-    ):  # identical splits would count as independent evidence
-        repeats = 1
-        notes.append(
-            "Splits by time or by blocks never vary, so `repeats` is 1. `runs` repeats the searches."
-        )
+    # Identical splits would count as independent evidence.
+    repeats = 1 if data.split in ("time", "blocks") else design.repeats
     if min(design.folds, data.n_rows) * repeats > MAX_JOBS:
         raise InputError(f"{label}: `folds` times `repeats` is past the limit of {MAX_JOBS:,} jobs.")
     if data.n_rows * repeats > MAX_TEST_ROWS:
         raise InputError(f"{label}: rows times `repeats` is past the limit of {MAX_TEST_ROWS:,}.")
     if design.test_size is None:
-        tests = splits.kfold_test_rows(data, design.folds, repeats, seed)
+        drawn = splits.kfold_test_rows(data, design.folds, repeats, seed)
     else:
-        tests = splits.holdout_test_rows(data, design.test_size, repeats, seed)
-    return OuterFolds(data, _by_repeat_and_fold(tests), notes=tuple(notes))
-
-
-def _by_repeat_and_fold(repeats: list[list[np.ndarray]]) -> Tests:
-    return {(repeat, fold): test for repeat, tests in enumerate(repeats) for fold, test in enumerate(tests)}
+        drawn = splits.holdout_test_rows(data, design.test_size, repeats, seed)
+    tests = {(repeat, fold): test for repeat, folds in enumerate(drawn) for fold, test in enumerate(folds)}
+    note = "Splits by time or by blocks never vary, so `repeats` is 1. `runs` repeats the searches."
+    return OuterFolds(data, tests, notes=(note,) if repeats < design.repeats else ())
 
 
 def _adopt_folds(data: Dataset, source: Source, tests: Tests) -> OuterFolds:
@@ -121,9 +111,8 @@ def _with_test_rows(data: Dataset, source: Source, path: Path) -> Dataset:
     y, _ = to_target(cells, data.target, data.classes, data.target_notation)
     if data.n_classes and (unknown := y == data.n_classes).any():
         place = cells.cell_place(int(unknown.argmax()), cells.position(data.target))
-        raise InputError(
-            f"test: {place} holds a label that {data.name} lacks. Correct its spelling, or remove the row."
-        )
+        fix = "Correct its spelling, or remove the row."
+        raise InputError(f"test: {place} holds a label that {data.name} lacks. {fix}")
     if not (rows := ~np.isnan(y)).any():
         raise InputError(f"test: {cells.place} has no row with a label.")
 
@@ -149,7 +138,7 @@ def _with_test_rows(data: Dataset, source: Source, path: Path) -> Dataset:
     )
 
 
-def as_csv(folds: Mapping[str, OuterFolds]) -> Iterator[str]:
+def as_csv(folds: Folds) -> Iterator[str]:
     """The text of `splits.csv`, a fold at a time."""
     yield ",".join(_COLUMNS) + "\n"
     for label, outer in folds.items():
@@ -190,9 +179,8 @@ def _read_splits(path: Path, label: str, data: Dataset, others: Collection[str])
             f"{data.n_rows}, as {label} has that many; got {', '.join(map(str, table.loc[wrong.idxmax()]))}."
         )
     if (repeated := numbers.duplicated(["repeat", "row"])).any():
-        raise InputError(
-            f"splits: {path}, line {repeated.idxmax() + 2}: this row is tested twice in one repeat."
-        )
+        line = repeated.idxmax() + 2
+        raise InputError(f"splits: {path}, line {line}: this row is tested twice in one repeat.")
     grouped = numbers.astype(np.int64).groupby(["repeat", "fold"])["row"]
     folds = {(int(repeat), int(fold)): np.sort(rows.to_numpy()) for (repeat, fold), rows in grouped}
     tested = numbers["row"].nunique()

@@ -47,13 +47,11 @@ def forecast(
                 (extrapolated if trial in shares else timed)[entry] = seconds
             if time.monotonic() > start + TRIAL_SECONDS:
                 break
-    for name in {one.method.name for one in first.values()}:
-        same = [entry for entry in extrapolated if first[entry].method.name == name]
+    for algorithm in {one.method.algorithm for one in first.values()}:
+        same = [entry for entry in extrapolated if first[entry].method.algorithm == algorithm]
         # The largest ratio, as the small tables that finish first repeat the most subsets.
-        ratio = max(
-            (timed[entry] / (extrapolated[entry] or 1) for entry in same if entry in timed), default=1
-        )
-        extrapolated |= {entry: ratio * extrapolated[entry] for entry in same}
+        ratios = [timed[entry] / (extrapolated[entry] or 1) for entry in same if entry in timed]
+        extrapolated |= {entry: max(ratios, default=1) * extrapolated[entry] for entry in same}
     if not (known := extrapolated | timed):
         return {}, set()
     rate = sum(known.values()) / sum(first[entry].cost for entry in known)

@@ -13,11 +13,12 @@ from fsopt.algorithms.resolve import Setup
 from fsopt.data.catalog import BUNDLED
 from fsopt.data.dataset import Dataset
 from fsopt.data.source import load
+from fsopt.data.summary import dataset_summary
 from fsopt.errors import InputError
 from fsopt.experiment import code
 from fsopt.experiment.definition import MAX_JOBS, DatasetEntry, Experiment, Method, Options
-from fsopt.experiment.folds import OuterFolds, outer_folds
-from fsopt.experiment.job import Assignment, Job, job_key, selects_once, to_jsonable
+from fsopt.experiment.folds import Folds, OuterFolds, outer_folds
+from fsopt.experiment.job import SEARCH_DIGITS, Assignment, Job, to_jsonable
 from fsopt.experiment.record import FORMAT, DatasetInfo, Entry, Manifest
 from fsopt.experiment.scores import evaluators
 from fsopt.hashing import array_digest, digest
@@ -45,7 +46,7 @@ class Plan:
     """Everything that a run will do."""
 
     manifest: Manifest
-    folds: dict[str, OuterFolds]  # by label, each with its table
+    folds: Folds
     assignments: list[Assignment]
     modules: dict[str, bytes]  # the sources of the user's modules, by relative file name
     inputs: list[Path]  # the files that it reads
@@ -65,7 +66,7 @@ def make_plan(experiment: Experiment, loaded: Mapping[str, Dataset] | None = Non
 
     options = experiment.options
     infos = {
-        label: _dataset_info(entry, folds[label], [setups[m] for m in setups if m.dataset == label], options)
+        label: _describe(entry, folds[label], [setups[m] for m in setups if m.dataset == label], options)
         for label, entry in experiment.datasets.items()
     }
     entries, assignments, modules, versions = [], [], dict[str, bytes](), dict(code.versions())
@@ -79,14 +80,15 @@ def make_plan(experiment: Experiment, loaded: Mapping[str, Dataset] | None = Non
         search_hash = digest(
             [FORMAT, code.fingerprint(), *search_code],
             [options.seed, info.data_hash, outer.as_given, method.entry],
-            [method.name, settings | {"evaluate_with": ()}, gene_order, method.columns],
+            [method.algorithm.reference, settings | {"evaluate_with": ()}, gene_order, method.columns],
         )
         scoring_hash = digest(settings["evaluate_with"], options.metrics, sources, installed)
         jobs = _jobs(search_hash, scoring_hash, method, outer, info.runs)
         entries.append(_entry(method, setup, outer.data, settings, jobs))
         base = Assignment(method, options.seed, options.metrics, _estimate_cost(method, setup, outer.data))
         diagnosed = method.algorithm.selects and method.algorithm.kind != "reduct" and not method.swept
-        for group in _group_by_search(jobs, method):
+        by_run = (tuple(jobs[run :: info.runs]) for run in range(info.runs))
+        for group in by_run if method.selects_once else [(job,) for job in jobs]:
             assignments.append(replace(base, jobs=group, diagnose=diagnosed and group[0] is jobs[0]))
     manifest = Manifest(
         **dict(options),
@@ -100,10 +102,7 @@ def make_plan(experiment: Experiment, loaded: Mapping[str, Dataset] | None = Non
     return Plan(manifest, folds, assignments, modules, list(filter(None, chain(*inputs, [paper]))))
 
 
-def _load_and_split(
-    experiment: Experiment, loaded: Mapping[str, Dataset], faults: list[Fault]
-) -> dict[str, OuterFolds]:
-    """Load and split each table. Errors are appended to `faults`."""
+def _load_and_split(experiment: Experiment, loaded: Mapping[str, Dataset], faults: list[Fault]) -> Folds:
     folds, jobs = {}, 0
     for label, entry in experiment.datasets.items():
         keys = ""
@@ -119,18 +118,13 @@ def _load_and_split(
             continue
         methods = sum(method.dataset == label for method in experiment.methods)
         if (jobs := jobs + methods * len(folds[label].tests) * entry.design.runs) > MAX_JOBS:
-            advice = "Lower `folds`, `repeats` or `runs`, or split it."
-            faults.append(
-                Fault(f"the config is past the limit of {MAX_JOBS:,} jobs. {advice}", label, advice)
-            )
+            message = f"the config is past the limit of {MAX_JOBS:,} jobs. Lower `folds`, `repeats` or `runs`"
+            faults.append(Fault(f"{message}, or split it.", label, "folds repeats runs"))
             break
     return folds
 
 
-def _resolve(
-    experiment: Experiment, folds: dict[str, OuterFolds], faults: list[Fault]
-) -> dict[Method, Setup]:
-    """Resolve each method's settings for its table. Errors are appended to `faults`."""
+def _resolve(experiment: Experiment, folds: Folds, faults: list[Fault]) -> dict[Method, Setup]:
     setups = {}
     for method in (method for method in experiment.methods if method.dataset in folds):
         data, keys = folds[method.dataset].data, "learner"
@@ -148,57 +142,32 @@ def _resolve(
 def _jobs(search_hash: str, scoring_hash: str, method: Method, outer: OuterFolds, runs: int) -> list[Job]:
     if method.protocol == "all_rows":  # no row is held out, so the folds of a repeat would all be the same
         outer = replace(outer, tests={(repeat, 0): np.arange(0) for repeat, _ in outer.tests})
-    return [
-        Job(
-            job_key(digest(search_hash, where, run, test_hash), scoring_hash),
-            *where,
-            run,
-            test,
-            outer.as_given,
-        )
-        for (where, test), test_hash in zip(outer.tests.items(), outer.test_hashes, strict=True)
-        for run in range(runs)
-    ]
+    jobs = []
+    for where, test in outer.tests.items():
+        for run in range(runs):
+            search = digest(search_hash, where, run, outer.test_hashes[where])
+            key = (search[:SEARCH_DIGITS] + scoring_hash)[: len(search)]
+            jobs.append(Job(key, *where, run, test, outer.as_given))
+    return jobs
 
 
-def _group_by_search(jobs: list[Job], method: Method) -> list[tuple[Job, ...]]:
-    """Group together the jobs that share one search."""
-    if not selects_once(method):
-        return [(job,) for job in jobs]
-    return [tuple(job for job in jobs if job.run == run) for run in range(jobs[-1].run + 1)]
-
-
-def _dataset_info(
-    entry: DatasetEntry, outer: OuterFolds, setups: list[Setup], options: Options
-) -> DatasetInfo:
-    source, data = entry.source, outer.data
+def _describe(entry: DatasetEntry, outer: OuterFolds, setups: list[Setup], options: Options) -> DatasetInfo:
+    source, data, summary = entry.source, outer.data, dataset_summary(outer.data)
     arrays = (data.X, data.y, data.groups, data.times, *([] if data.weights is None else [data.weights]))
-    labels = [] if data.classes is None else [str(label) for label in data.classes]
-    bundled = BUNDLED.get(source.title) if source.name else None
-    metrics = [
-        *(setup.settings.find_metric(data) for setup in setups),
-        *(find_metric(m, data) for m in options.metrics),
-    ]
-    chance_levels = {
-        name: outer.chance_level(metric) for name, metric in {m.name: m for m in metrics}.items()
-    }
+    digests = [None if array is None else array_digest(array) for array in arrays]
+    columns = [(feature.name, feature.kind, feature.categories) for feature in data.features]
+    metrics = [setup.settings.find_metric(data) for setup in setups]
+    metrics += [find_metric(name, data) for name in options.metrics]
+    distinct = {metric.name: metric for metric in metrics}
+    chance_levels = {name: outer.chance_level(metric) for name, metric in distinct.items()}
     return DatasetInfo(
+        **{key: summary[key] for key in ("rows", "target", "task", "classes", "positive", "split")},
         label=source.title,
-        title=bundled.title if bundled else source.title,
+        title=BUNDLED[source.title].title if source.name and source.title in BUNDLED else source.title,
         source=source.name or folders.display_path(Path(source.path or "")),
-        rows=data.n_rows,
         features=data.names,
-        target=data.target,
-        task=data.task,
-        classes={label: int((data.y == k).sum()) for k, label in enumerate(labels)},
-        positive=labels[data.positive] if len(labels) == 2 else None,
-        data_hash=digest(
-            [None if array is None else array_digest(array) for array in arrays],
-            [(feature.name, feature.kind, feature.categories) for feature in data.features],
-            labels,
-            int(data.positive),
-        ),
-        folds_hash=digest(list(outer.tests), outer.test_hashes),
+        data_hash=digest(digests, columns, list(summary["classes"]), int(data.positive)),
+        folds_hash=digest(list(outer.tests), list(outer.test_hashes.values())),
         folds=len({fold for _, fold in outer.tests}),
         repeats=len({repeat for repeat, _ in outer.tests}),
         runs=entry.design.runs,
@@ -212,7 +181,7 @@ def _entry(method: Method, setup: Setup, data: Dataset, settings: dict[str, Any]
     return Entry(
         dataset=method.dataset,
         algorithm=method.label,
-        name=method.name,
+        name=method.algorithm.reference,
         title=method.title,
         kind=method.algorithm.kind,
         selects=method.algorithm.selects,

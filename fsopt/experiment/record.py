@@ -68,6 +68,7 @@ class DatasetInfo(BaseModel):
     positive: str | None
     data_hash: str
     folds_hash: str  # equal when every repeat and fold has the same test rows
+    split: str | None = None  # how the rows were divided into folds
     folds: int
     repeats: int
     runs: int = 1  # searches on each fold

@@ -28,6 +28,9 @@ def rerun_files(plan: Plan, folder: Path) -> dict[Path, str | bytes]:
     config = moved(manifest.config) | {"dataset": [moved(entry) for entry in manifest.config["dataset"]]}
     papers = {path.name: path.read_bytes() for path in plan.inputs if path.name == manifest.published}
     config |= {"published": manifest.published} if papers else {}
-    text = _HEADER + yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=None)
-    files: dict[str, str | bytes] = {**plan.modules, **papers, "config.yaml": text}
+    files: dict[str, str | bytes] = {**plan.modules, **papers, "config.yaml": _HEADER + config_text(config)}
     return {target / name: content for name, content in files.items()}
+
+
+def config_text(config: dict[str, Any]) -> str:
+    return yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=None)

@@ -14,6 +14,8 @@ from fsopt.experiment.plan import Plan
 from fsopt.experiment.record import Manifest, Record, Results
 from fsopt.experiment.workers import AssignmentResult, Event, run_locally
 
+Records = dict[str, Record]  # by key
+
 
 class Watcher:
     """Callbacks for the progress of a run. In this base class they do nothing."""
@@ -38,15 +40,15 @@ def execute(
     workers: int | None = None,
     scheduler: str | None = None,
     extra: Sequence[Assignment] = (),
+    meanwhile: Callable[[], object] = lambda: None,
     retabulate: Callable[[Results], object] | None = None,
-    meanwhile: Callable[[], object] | None = None,
     files: Mapping[Path, str | bytes] | None = None,
 ) -> tuple[Results, list[AssignmentResult]]:
     """Run the plan's unfinished jobs and any `extra` assignments, and return the results of both.
 
     Call this inside `store.lock_folder(folder)`. A job that fails is listed in the manifest's `failures`. If
     the folder's tables show jobs that the plan does not have, `retabulate` rewrites them before any work.
-    `meanwhile` is called once, when the workers have started. `files` are saved with the manifest.
+    `meanwhile` is called often, once the workers have started. `files` are saved with the manifest.
     """
     watcher = watcher or Watcher()
     if scheduler is not None and workers is not None:
@@ -59,9 +61,8 @@ def execute(
         if store.has_only_tables(folder):
             watcher.notice(f"{folder} has tables but no job records; this run replaces them when it ends.")
         elif store.archive_replaced_manifest(folder, manifest) and retabulate:
-            watcher.notice(
-                f"{folder} has results of other settings, data or code; the tables leave them out."
-            )
+            others = "results of other settings, data or code"
+            watcher.notice(f"{folder} has {others}; the tables leave them out.")
             retabulate(_results(manifest, records))
         store.save_manifest(folder, manifest)
         for path, content in (files or {}).items():
@@ -69,7 +70,14 @@ def execute(
         if (folder / "splits.csv").resolve() not in map(Path.resolve, plan.inputs):
             store.write(folder / "splits.csv", folds.as_csv(plan.folds))
         watcher.started(assignments, len(records), workers)
-        for assignment, done in _finished_assignments(events, watcher, meanwhile):
+        for event in events:
+            meanwhile()
+            watcher.tick()
+            if isinstance(event, str):
+                watcher.notice(event)
+            if not isinstance(event, tuple):
+                continue
+            assignment, done = event
             if not assignment.jobs:
                 extras[assignment] = done
             elif done.failure is None:
@@ -87,10 +95,8 @@ def execute(
     return _results(manifest, records), [extras[assignment] for assignment in extra]
 
 
-def split_by_finished(
-    plan: Plan, folder: Path, watcher: Watcher
-) -> tuple[dict[str, Record], list[Assignment]]:
-    """The records that can be reused, by key, and the assignments for the other jobs.
+def split_by_finished(plan: Plan, folder: Path, watcher: Watcher) -> tuple[Records, list[Assignment]]:
+    """The records that can be reused, and the assignments for the other jobs.
 
     A job whose search is saved under other learners or metrics gets an assignment that only scores it.
     """
@@ -136,25 +142,9 @@ def _executor(
         with closing(run_locally(assignments, plan.datasets, workers)) as events:
             yield events, workers
     else:
-        with closing(cluster.connect(scheduler)) as client:
-            yield (
-                cluster.run_on_cluster(client, assignments, plan.datasets, plan.modules),
-                cluster.count_threads(client),
-            )
+        with cluster.connect(scheduler) as client:
+            yield cluster.run_on_cluster(client, assignments, plan), cluster.count_threads(client)
 
 
-def _results(manifest: Manifest, records: dict[str, Record]) -> Results:
+def _results(manifest: Manifest, records: Records) -> Results:
     return Results(manifest, [records[key] for key in manifest.jobs if key in records])
-
-
-def _finished_assignments(
-    events: Iterable[Event], watcher: Watcher, meanwhile: Callable[[], object] | None
-) -> Iterator[tuple[Assignment, AssignmentResult]]:
-    for count, event in enumerate(events):
-        if meanwhile and not count:
-            meanwhile()
-        if isinstance(event, tuple):
-            yield event
-        elif event is not None:
-            watcher.notice(event)
-        watcher.tick()

@@ -33,18 +33,16 @@ def folder_name(name: str) -> str:
 def load(folder: str | Path) -> Results:
     """The folder's manifest and the records of its finished jobs, in the manifest's order."""
     folder = Path(folder)
-    no_records = InputError(
+    if not has_only_tables(folder) or (folder / "manifest.json").exists():
+        manifest = read_manifest(folder)
+        records = [record for key in manifest.jobs if (record := read_record(folder, key))]
+        if records or manifest.failures:  # otherwise rebuilding would replace real tables with empty ones
+            return Results(manifest, records)
+    raise InputError(
         f"{folder} has no job records, so nothing was changed: none has finished yet, or jobs/ was left out, "
         "as in a clone.\nTo compute them, repeat the `fsopt run` of its config. In a clone, `make reproduce` "
         "runs the papers' configs."
     )
-    if has_only_tables(folder) and not (folder / "manifest.json").exists():
-        raise no_records
-    manifest = read_manifest(folder)
-    records = [record for key in manifest.jobs if (record := read_record(folder, key))]
-    if not (records or manifest.failures):  # rebuilding would replace real tables with empty ones
-        raise no_records
-    return Results(manifest, records)
 
 
 def has_only_tables(folder: Path) -> bool:
@@ -58,17 +56,20 @@ def read_manifest(folder: Path) -> Manifest:
         raise InputError(f"{folder} is not a results folder: it has no manifest.json.")
     try:
         content = json.loads(path.read_bytes())
-        if (version := content["format"]) > FORMAT:
-            raise InputError(
-                f"{folder} has format {version}, from a newer fsopt; this one reads {FORMAT}. Upgrade fsopt."
-            )
-        return Manifest.model_validate(content)
-    except InputError:
-        raise
+        if (version := content["format"]) <= FORMAT:
+            return Manifest.model_validate(content)
     except (ValueError, KeyError, TypeError) as error:
-        raise DamagedFileError(
-            f"{path} is damaged or not fsopt's. Run the config again to rewrite it."
-        ) from error
+        fix = "Run the config again to rewrite it."
+        raise DamagedFileError(f"{path} is damaged or not fsopt's. {fix}") from error
+    raise InputError(
+        f"{folder} has format {version}, from a newer fsopt; this one reads {FORMAT}. Upgrade fsopt."
+    )
+
+
+def indexed_outputs(folder: Path) -> set[str]:
+    """The tables and figures that fsopt last wrote in the folder, by relative path."""
+    index = folder / INDEX
+    return set(index.read_text(encoding="utf-8", errors="replace").splitlines()) if index.is_file() else set()
 
 
 def read_record(folder: Path, key: str) -> Record | None:
@@ -146,19 +147,15 @@ def lock_folder(folder: Path) -> Iterator[None]:
     """Create or reopen a results folder, and lock it against other runs."""
     check_usable(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock")
     try:
-        lock.acquire(timeout=_LOCK_WAIT)
+        lock = FileLock(folder / ".lock").acquire(timeout=_LOCK_WAIT)
     except Timeout:
-        raise InputError(
-            f"{folder} is in use by another run. Wait for it, or choose another --out."
-        ) from None
-    try:
+        fix = "Wait for it, or choose another --out."
+        raise InputError(f"{folder} is in use by another run. {fix}") from None
+    with lock:
         for leftover in folder.glob("jobs/.*.partial"):
             leftover.unlink()
         yield
-    finally:
-        lock.release()
 
 
 def check_usable(folder: Path) -> None:
@@ -174,18 +171,13 @@ def check_usable(folder: Path) -> None:
             read_manifest(folder)
             return
     # With no valid manifest, as in a clone, only the files that the index lists are known to be ours.
-    index = folder / INDEX
-    listed = index.read_text(encoding="utf-8", errors="replace").splitlines() if index.is_file() else []
+    listed = indexed_outputs(folder)
     if listed or any(_is_record(path) for path in folder.glob("jobs/*.json")):
-        listed += ["manifest.json", "splits.csv"]
+        listed |= {"manifest.json", "splits.csv"}
     ours = {folder / name for name in listed}
     append_only = (folder / "jobs", folder / "earlier")  # a run only adds to these
-    others = (
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in _OUTPUT_SUFFIXES and path not in ours and path.parent not in append_only
-    )
-    if other := next(others, None):
+    outputs = (path for path in folder.rglob("*") if path.suffix.lower() in _OUTPUT_SUFFIXES)
+    if other := next((path for path in outputs if path not in ours and path.parent not in append_only), None):
         raise InputError(
             f"{folder} is not a results folder, and holds files such as {other.relative_to(folder)} "
             "that a run could overwrite. Give --out a new or empty folder."

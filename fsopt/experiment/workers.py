@@ -51,7 +51,7 @@ class AssignmentResult:
     """The result of an assignment: its records, or the cause of its failure."""
 
     records: Sequence[Record] = ()
-    failure: str | None = None
+    failure: str | None = None  # its cause; there are no records then
     seconds: float = 0.0
     cpu_seconds: float = 0.0  # not counting compilation
 

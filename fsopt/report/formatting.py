@@ -1,19 +1,15 @@
 """Formats numbers and names for reports."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from math import floor, isfinite, isnan, log10
 
 from fsopt.learners.registry import LEARNERS
 from fsopt.report.table import Cell
 from fsopt.scoring.metrics import METRICS
 
-_MEASURES = {
-    "n_features": "features",
-    "igd": "IGD",
-    "training_igd": "training IGD",
-}
-_MAX_NAMED = 3
+_MEASURES = {"n_features": "features", "igd": "IGD", "training_igd": "training IGD"}
 
 
 def slug(position: int, name: str) -> str:
@@ -22,11 +18,8 @@ def slug(position: int, name: str) -> str:
 
 
 def number(value: float, digits: int = 3) -> str:
-    if isnan(value):
-        return Cell("NA", "")
-    return Cell(
-        format(value, f"z.{digits}f" if abs(value) < 1000 else ",.0f" if abs(value) < 1e9 else ".3g"), value
-    )
+    spec = f"z.{digits}f" if abs(value) < 1000 else ",.0f" if abs(value) < 1e9 else ".3g"
+    return Cell("NA", "") if isnan(value) else Cell(format(value, spec), value)
 
 
 def signed(value: float, digits: int = 3) -> str:
@@ -70,8 +63,32 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def list_few(names: Iterable[str], most: int = _MAX_NAMED) -> str:
+def list_few(names: Iterable[str], most: int = 3) -> str:
     """The first few distinct names, as in 'a, b, c and 2 more'."""
     distinct = list(dict.fromkeys(names))
     more = len(distinct) - most
     return ", ".join(distinct[:most]) + (f" and {more} more" if more > 0 else "")
+
+
+@dataclass(frozen=True)
+class ScoreFormat:
+    """Writes scores near `level`. An error, which the search negates, is shown as a positive number."""
+
+    metric: str
+    level: float
+
+    @property
+    def name(self) -> str:
+        return capital(unnegated_title(self.metric))
+
+    @property
+    def sign(self) -> int:
+        return -1 if has_units(self.metric) else 1
+
+    def value(self, score: float | None, spell: Callable[[float, int], str] = number) -> str:
+        return "" if score is None else spell(self.sign * score, decimals(self.metric, self.level))
+
+    def interval(self, ends: tuple | None, spell: Callable[[float, int], str] = number) -> str:
+        if ends is None or None in ends:
+            return ""
+        return " to ".join(self.value(end, spell) for end in ends[:: self.sign])

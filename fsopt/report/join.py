@@ -28,9 +28,8 @@ def join(parts: Mapping[str, Results]) -> Results:
             entry = entry.model_copy(update={"algorithm": entry.algorithm + end, "title": entry.title + end})
             entries.setdefault(_entry_key(entry), entry)
         for record in results.records:
-            record = record.model_copy(
-                update={"algorithm": record.algorithm + suffix.get(record.algorithm, "")}
-            )
+            label = record.algorithm + suffix.get(record.algorithm, "")
+            record = record.model_copy(update={"algorithm": label})
             records.setdefault((*_entry_key(record), record.repeat, record.fold, record.run), record)
     citing = [manifest for manifest in manifests if manifest.published] or manifests[:1]
     if any((other.published, other.paper) != (citing[0].published, citing[0].paper) for other in citing):
@@ -57,17 +56,14 @@ def _entry_key(item: Entry | Record) -> tuple[str, str, str]:
 
 def _check_pairing(first: str, known: DatasetInfo, second: str, other: DatasetInfo) -> None:
     if known.data_hash != other.data_hash:
-        raise InputError(
-            f"cannot pair {first} with {second}: their data for {known.label!r} differ. "
-            "Rerun one on the other's data, or report them separately."
-        )
-    if known.runs != other.runs:
-        raise InputError(
-            f"cannot pair {first} with {second}: they have {known.runs} and {other.runs} runs on "
-            f"{known.label!r}. Rerun one with the other's `runs`; finished jobs are reused."
-        )
-    if known.folds_hash != other.folds_hash:
-        raise InputError(
-            f"cannot pair {first} with {second}: their folds of {known.label!r} differ. "
-            "Rerun one with the other's `seed`, `folds` and `repeats`, or with its splits.csv as `splits`."
-        )
+        cause = f"their data for {known.label!r} differ"
+        fix = "on the other's data, or report them separately"
+    elif known.runs != other.runs:
+        cause = f"they have {known.runs} and {other.runs} runs on {known.label!r}"
+        fix = "with the other's `runs`; finished jobs are reused"
+    elif known.folds_hash != other.folds_hash:
+        cause = f"their folds of {known.label!r} differ"
+        fix = "with the other's `seed`, `folds` and `repeats`, or with its splits.csv as `splits`"
+    else:
+        return
+    raise InputError(f"cannot pair {first} with {second}: {cause}. Rerun one {fix}.")

@@ -9,13 +9,8 @@ from fsopt.report.tables.sweeps import on_dependency_curve
 
 def failures(study: Study) -> list[str]:
     """Each distinct cause of a failed job, with its algorithm and data set."""
-    manifest = study.manifest
-    causes = Counter(
-        (entry.algorithm, entry.dataset, manifest.failures[key])
-        for entry in manifest.entries
-        for key in entry.jobs
-        if key in manifest.failures
-    )
+    jobs, failed = ((e, key) for e in study.manifest.entries for key in e.jobs), study.manifest.failures
+    causes = Counter((entry.algorithm, entry.dataset, failed[key]) for entry, key in jobs if key in failed)
     return [f"{who} on {where}, {count} failed: {cause}" for (who, where, cause), count in causes.items()]
 
 

@@ -14,20 +14,10 @@ from fsopt.report.formatting import learner_title, slug
 from fsopt.report.page.html import html, sections
 from fsopt.report.study import Study, by_learner
 from fsopt.report.table import Chart, Table
-from fsopt.report.tables import (
-    comparison,
-    convergence,
-    formats,
-    hit_rates,
-    latex,
-    multi_objective,
-    ranks,
-    reducts,
-    summary,
-    sweeps,
-)
+from fsopt.report.tables import comparison, convergence, hit_rates, multi_objective, ranks, reducts, sweeps
+from fsopt.report.tables.formats import as_csv, as_markdown, as_terminal, csv_text
 from fsopt.report.tables.frames import folds_frame, summary_frame
-from fsopt.report.tables.spreadsheet import csv_text
+from fsopt.report.tables.latex import as_latex
 
 Layout = Callable[[Study], Iterable[Table | Chart]]
 
@@ -62,7 +52,7 @@ def _as_published(layout: Layout) -> Layout:
 
 # What a config may list under `tables`. A layout yields nothing where it does not apply.
 TABLES: dict[str, Layout] = {
-    "summary": _per_protocol(summary.summary),
+    "summary": _per_protocol(comparison.summary),
     "comparison": _per_learner(comparison.comparison),
     "differences": _per_learner(comparison.differences),
     "box_plots": _per_learner(comparison.box_plots),
@@ -100,14 +90,12 @@ def write_outputs(
     study = Study(results)
     items = lay_out(study)
     tables = [item for item in items if isinstance(item, Table)]
-    files: dict[str, str | bytes] = {
-        "folds.csv": csv_text(folds_frame(study)),
-        "summary.csv": csv_text(summary_frame(study)),
-    }
+    frames = {"folds.csv": folds_frame(study), "summary.csv": summary_frame(study)}
+    files: dict[str, str | bytes] = {name: csv_text(frame) for name, frame in frames.items()}
     for table in tables:
-        files[f"tables/{table.name}.md"] = formats.as_markdown(table)
-        files[f"tables/{table.name}.tex"] = latex.as_latex(table, study.manifest.name)
-        files[f"tables/{table.name}.csv"] = formats.as_csv(table)
+        files[f"tables/{table.name}.md"] = as_markdown(table)
+        files[f"tables/{table.name}.tex"] = as_latex(table, study.manifest.name)
+        files[f"tables/{table.name}.csv"] = as_csv(table)
 
     def save_chart(chart: Chart) -> bytes:
         subfolder = "figures" if chart in items else "figures/details"
@@ -118,12 +106,11 @@ def write_outputs(
 
     try:
         if page:
-            files["report.html"] = html(
-                study, sections(study, items), save_chart, parts or [results.manifest]
-            )
+            body = sections(study, items)
+            files["report.html"] = html(study, body, save_chart, parts or [results.manifest])
     finally:  # Ctrl-C while figures are drawn still leaves the tables
         _replace(folder, files)
-    return "\n".join(map(formats.as_terminal, tables))
+    return "\n".join(map(as_terminal, tables))
 
 
 def lay_out(study: Study) -> list[Table | Chart]:
@@ -162,13 +149,11 @@ def _default(study: Study) -> list[str]:
 
 def _replace(folder: Path, files: dict[str, str | bytes]) -> None:
     """Write the files, and remove those of the last call that are now stale."""
-    index = folder / store.INDEX
-    earlier = (
-        set(index.read_text(encoding="utf-8", errors="replace").splitlines()) if index.is_file() else set()
-    )
+    stale = store.indexed_outputs(folder).difference(files)
     for path in [folder / "report.html", *folder.glob("tables/*"), *folder.glob("figures/**/*")]:
-        if path.relative_to(folder).as_posix() in earlier.difference(files):
+        if path.relative_to(folder).as_posix() in stale:
             path.unlink(missing_ok=True)
-    store.write(index, "".join(f"{name}\n" for name in sorted(files)))  # first, in case of an interruption
+    index = "".join(f"{name}\n" for name in sorted(files))
+    store.write(folder / store.INDEX, index)  # first, in case of an interruption
     for name, content in files.items():
         store.write(folder / name, content)

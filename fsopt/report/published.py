@@ -74,10 +74,8 @@ class Paper(BaseModel):
         notes, short = [], [card for card in cards if self.has_smaller_budget(card)]
         for label, group in group_by(short, [card.entry.algorithm for card in short]).items():
             budget, keys = self.budgets[label], ("swarm_size", "iterations", "max_evaluations")
-            size, iterations, cap = (
-                _format_range([c.entry.settings.get(key) for c in group]) for key in keys
-            )
-            swarm = _format_range([budget.swarm_size[card.entry.dataset] for card in group])
+            size, iterations, cap = (_span([card.entry.settings.get(key) for card in group]) for key in keys)
+            swarm = _span([budget.swarm_size[card.entry.dataset] for card in group])
             notes.append(
                 f"{group[0].title} ran on a smaller budget: population {size or 'unset'} "
                 f"(published: {swarm}), iterations {iterations or 'unset'} (published: {budget.iterations})"
@@ -119,17 +117,15 @@ def _normalise_names(paper: Paper, manifest: Manifest, path: Path) -> Paper:
     def relabel(table: dict[str, dict[str, T]]) -> dict[str, dict[str, T]]:
         return {algorithms(a): {datasets(d): cell for d, cell in sets.items()} for a, sets in table.items()}
 
-    cells, known = relabel(paper.cells), relabel(paper.known)
-    for sets in cells.values():
+    paper.cells, paper.known, paper.floors = relabel(paper.cells), relabel(paper.known), relabel(paper.floors)
+    for sets in paper.cells.values():
         for dataset, cell in sets.items():  # our results negate errors, but papers seldom do
             sets[dataset] = {measures[m]: -abs(v) if has_units(measures[m]) else v for m, v in cell.items()}
-    for causes in known.values():
+    for causes in paper.known.values():
         for dataset, cause in causes.items():
             causes[dataset] = {measures.get(name, name): text for name, text in cause.items()}
-    tolerances = {measures[name]: limit for name, limit in paper.tolerances.items()}
-    return paper.model_copy(
-        update={"cells": cells, "known": known, "floors": relabel(paper.floors), "tolerances": tolerances}
-    )
+    paper.tolerances = {measures[name]: limit for name, limit in paper.tolerances.items()}
+    return paper
 
 
 def _labels(titles: dict[str, str]) -> Callable[[str], str]:
@@ -148,9 +144,8 @@ def _measure(name: str, manifest: Manifest, path: Path) -> str:
     try:
         metric = get_metric(name).name
     except InputError:
-        raise InputError(
-            f"published: {path}: unknown measure {name!r}. {suggestion(name, computed)}"
-        ) from None
+        hint = suggestion(name, computed)
+        raise InputError(f"published: {path}: unknown measure {name!r}. {hint}") from None
     if metric not in computed:
         raise InputError(f"published: {path} lists {name}, which is not measured. Add it to `metrics`.")
     return metric
@@ -164,9 +159,8 @@ def _read(path: Path) -> Paper:
     except ValidationError as error:
         first = error.errors()[0]
         place = f", {'.'.join(map(str, first['loc']))}" if first["loc"] else ""
-        raise InputError(
-            f"published: {path}{place}: {first['msg'].removeprefix('Value error, ')}."
-        ) from error
+        message = first["msg"].removeprefix("Value error, ")
+        raise InputError(f"published: {path}{place}: {message}.") from error
     except ValueError as error:
         raise InputError(f"published: {path} is not UTF-8 TOML: {error}.") from error
     if not (paper.cells or paper.floors):
@@ -174,6 +168,6 @@ def _read(path: Path) -> Paper:
     return paper
 
 
-def _format_range(values: list[int | None]) -> str:
+def _span(values: list[int | None]) -> str:
     known = sorted({value for value in values if value is not None})
     return f"{known[0]} to {known[-1]}" if len(known) > 1 else "".join(map(str, known))

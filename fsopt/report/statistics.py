@@ -9,7 +9,7 @@ import numpy as np
 from scipy import stats
 
 ALPHA = 0.05
-CONFIDENCE = f"{1 - ALPHA:.0%}"
+INTERVAL = f"{1 - ALPHA:.0%} interval"
 NORMAL_QUANTILE = NormalDist().inv_cdf(1 - ALPHA / 2)
 MIN_SETS_FRIEDMAN = 5  # below this its chi-squared approximation is too rough
 MIN_SETS_WILCOXON = 6  # below this no outcome reaches ALPHA
@@ -89,9 +89,8 @@ def rank_tests(ranks: np.ndarray, control: int, sets: int) -> np.ndarray:
 
 def critical_difference(methods: int, sets: int) -> float:
     """Nemenyi's critical difference: the smallest gap in mean rank that is significant at ALPHA."""
-    return float(
-        stats.studentized_range.ppf(1 - ALPHA, methods, np.inf) / sqrt(2) * _rank_std_error(methods, sets)
-    )
+    quantile = stats.studentized_range.ppf(1 - ALPHA, methods, np.inf)
+    return float(quantile / sqrt(2) * _rank_std_error(methods, sets))
 
 
 def wilcoxon(differences: np.ndarray) -> float:

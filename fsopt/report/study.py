@@ -16,6 +16,7 @@ from fsopt.report.table import Cell
 from fsopt.report.verdict import Difference, SampleSizes, compare, leak_warning
 
 T = TypeVar("T")
+Key = TypeVar("Key")
 
 PARTIAL = "†"
 SAW_TEST_ROWS = "Selection saw the test rows"
@@ -167,9 +168,8 @@ class Study:
                 key = entry.dataset, entry.protocol, entry.metric
                 fronts = comparable.setdefault(key, Fronts(len(info.features)))
                 fronts.records += done
-            self.cards += [
-                Scorecard(entry, info, title, name, done, failed, fronts) for name in entry.learners
-            ]
+            for learner in entry.learners:
+                self.cards.append(Scorecard(entry, info, title, learner, done, failed, fronts))
         self._by_dataset = group_by(self.cards, [card.entry.dataset for card in self.cards])
         self.metrics = {label: self.metric(datasets[label]) for label in self._by_dataset}
 
@@ -204,20 +204,25 @@ class Study:
         metric = self.metric(dataset)
         return max(decimals(metric, card.mean(metric)) for card in self._by_dataset[dataset.label])
 
+    def headline_cards(self) -> list[Scorecard]:
+        """The scorecards that the page summarises: the first protocol with results, preferably held-out."""
+        protocols = self.by_protocol(sweeps=False).values()
+        best = max(protocols, key=lambda cards: (any(card.records for card in cards), cards[0].unseen))
+        return next(iter(by_learner(best).values()))
+
     def selection_cards(self) -> tuple[Scorecard, Scorecard]:
         """The scorecards of a selection and of all features, on the folds that both finished."""
         method, baseline = self.cards[0], self.cards[-1]
-        paired = method.on_folds_of(baseline)
-        return paired, paired if baseline is method else baseline.on_folds_of(method)
+        return method.on_folds_of(baseline), baseline.on_folds_of(method)
 
     def baseline(self, cards: Sequence[Scorecard]) -> Scorecard:
         """The method to compare with: the config's `baseline`, else all features, else the first."""
         return min(cards, key=lambda card: (card.entry.algorithm != self.manifest.baseline, card.selects))
 
 
-def group_by(items: Iterable[T], keys: Iterable[str]) -> dict[str, list[T]]:
+def group_by(items: Iterable[T], keys: Iterable[Key]) -> dict[Key, list[T]]:
     """The items by their keys, in order of first appearance."""
-    groups: dict[str, list[T]] = {}
+    groups: dict[Key, list[T]] = {}
     for item, key in zip(items, keys, strict=True):
         groups.setdefault(key, []).append(item)
     return groups
@@ -269,7 +274,7 @@ def caveats(cards: Sequence[Scorecard], *, scores: bool = True) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def short_caveat(cards: Sequence[Scorecard]) -> str:
+def figure_note(cards: Sequence[Scorecard]) -> str:
     """The caveats in a few words, to print on a figure."""
     seen = "" if all(card.unseen for card in cards) else f"{SAW_TEST_ROWS}."
     return f"{seen} Partial results.".strip() if partial_results_note(cards) else seen

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 class Cell(str):
     """A cell's text, with the `fields` that CSV holds in its place: its number under "", and any others.
 
-    `value` is that number, or another cell whose fields are taken over.
+    `value` is that number, or another cell whose fields are taken over. The page draws a `share` as a bar.
     """
 
     fields: dict[str, Any]
@@ -29,17 +29,6 @@ def fields_of(cell: Any) -> dict[str, Any]:
 
 class Best(Cell):
     """A cell to highlight as the best in its row or column."""
-
-
-class Bar(str):
-    """A cell that the page also draws as a bar."""
-
-    share: float
-
-    def __new__(cls, text: str, share: float) -> Self:
-        cell = super().__new__(cls, text)
-        cell.share = share
-        return cell
 
 
 @dataclass(frozen=True)
@@ -120,9 +109,8 @@ class Table:
         return [self.select_columns(columns) for columns in even]
 
     def without_empty_columns(self) -> "Table":
-        return self.select_columns(
-            i for i in range(self.stubs, len(self.columns)) if any(row[i] for row in self.rows)
-        )
+        filled = [i for i in range(self.stubs, len(self.columns)) if any(row[i] for row in self.rows)]
+        return self.select_columns(filled)
 
 
 Cells = Mapping[tuple[Any, ...], str]  # by the row's labels, followed by the `Column`

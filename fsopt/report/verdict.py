@@ -12,7 +12,7 @@ import numpy as np
 
 from fsopt.report import statistics
 from fsopt.report.formatting import decimals, has_units, list_few, signed, unnegated_title
-from fsopt.report.statistics import CONFIDENCE
+from fsopt.report.statistics import INTERVAL
 from fsopt.report.table import Cell
 from fsopt.scoring.metrics import METRICS
 
@@ -92,11 +92,7 @@ class Difference:
 
     def sentence(self, reference: str) -> str:
         title = unnegated_title(self.measure)
-        spread = (
-            f"{CONFIDENCE} interval {self.interval}"
-            if self.interval
-            else "too few splits or runs for an interval"
-        )
+        spread = f"{INTERVAL} {self.interval}" if self.interval else "too few splits or runs for an interval"
         sentence = f"Against {reference}: {self.verdict} ({title} {self.amount}; {spread})."
         if self.verdict is Verdict.CANNOT_TELL and self.always_behind:
             return f"{sentence} It is behind in every fold, so the loss may well be real."
@@ -116,17 +112,19 @@ def compare(measure: str, scores: np.ndarray, reference: np.ndarray, sizes: Samp
     sign = -1 if measure in LOWER_IS_BETTER else 1
     level = abs(float(reference[defined].mean()))
     scale = level if has_units(measure) and level else 1
-    ours, other = (
-        scale * statistics.round_scores(sign * both[defined] / scale) for both in (scores, reference)
-    )
-    gains = scale * statistics.round_scores((ours.mean(axis=1) - other.mean(axis=1)) / scale)
+
+    def rounded(values: np.ndarray) -> np.ndarray:
+        return scale * statistics.round_scores(values / scale)
+
+    ours, other = rounded(sign * scores[defined]), rounded(sign * reference[defined])
+    gains = rounded(ours.mean(axis=1) - other.mean(axis=1))
     if (splits := len(gains)) > 1:
         min_std = sizes.min_std(measure, float(gains.mean()), splits)
         gain, low, high, p, direction = statistics.corrected_t_test(gains, sizes.test_to_train, min_std)
     else:
         gain, low, high, p, direction = statistics.rank_sum(ours[0], other[0], sizes.score_step(measure))
 
-    margin = RELATIVE_MARGIN * level if is_minimised(measure) else MARGIN
+    margin = margin_for(measure, level)
     if direction:
         verdict = Verdict.BETTER if direction > 0 else Verdict.WORSE
     else:
@@ -134,20 +132,8 @@ def compare(measure: str, scores: np.ndarray, reference: np.ndarray, sizes: Samp
     if is_minimised(measure):
         gain, low, high = -gain, -high, -low
     digits = 1 if measure == "n_features" else decimals(measure, level)
-    return Difference(
-        verdict, measure, gain, low, high, p, digits, splits, splits > 2 and bool((gains < 0).all())
-    )
-
-
-def score_interval(metric: str, scores: np.ndarray, sizes: SampleSizes) -> tuple[float, float] | None:
-    """The confidence interval of the mean score, clipped to the metric's range. None for one split."""
-    if len(scores) < 2:
-        return None
-    min_std = sizes.min_std(metric, 1 - scores.mean(), len(scores))
-    _, low, high, *_ = statistics.corrected_t_test(scores, sizes.test_to_train, min_std)
-    if sizes.score_step(metric) and not METRICS[metric].signed:
-        low = max(low, 0)
-    return low, min(high, 0 if has_units(metric) else max(1, scores.max()))
+    always_behind = splits > 2 and bool((gains < 0).all())
+    return Difference(verdict, measure, gain, low, high, p, digits, splits, always_behind)
 
 
 def is_minimised(measure: str) -> bool:
@@ -155,19 +141,19 @@ def is_minimised(measure: str) -> bool:
     return has_units(measure) or measure in LOWER_IS_BETTER
 
 
-def against_guessing(
-    metric: str, scores: np.ndarray, guessing: float | None, sizes: SampleSizes
-) -> list[str]:
-    """The verdict against `guessing`, the score of a constant prediction, if the metric has one."""
-    if guessing is None or not (difference := compare(metric, scores, np.full_like(scores, guessing), sizes)):
+def margin_for(measure: str, level: float) -> float:
+    """The largest loss that counts as none, for a measure at about this level."""
+    return RELATIVE_MARGIN * abs(level) if is_minimised(measure) else MARGIN
+
+
+def against_guessing(metric: str, scores: np.ndarray, level: float | None, sizes: SampleSizes) -> list[str]:
+    """The verdict against the chance `level`, the score of a constant prediction, if the metric has one."""
+    if level is None or not (difference := compare(metric, scores, np.full_like(scores, level), sizes)):
         return []
     if difference.splits == 1:  # all runs share the same test rows, so they are not independent
         return [f"Against guessing: {Verdict.CANNOT_TELL} from one split; add `repeats` for a test."]
-    sentence = difference.sentence("guessing")
-    if difference.verdict is Verdict.BETTER:
-        return [sentence]
-    doubt = "The score is not clearly better than guessing: these columns may not predict the target."
-    return [f"{sentence} {doubt}"]
+    doubt = " The score is not clearly better than guessing: these columns may not predict the target."
+    return [difference.sentence("guessing") + ("" if difference.verdict is Verdict.BETTER else doubt)]
 
 
 def leak_warning(kept_leaks: Sequence[str], *, scores: bool = True) -> list[str]:

@@ -67,21 +67,15 @@ def detect_drift(
 ) -> list[Drift]:
     """The columns of `X` that differ from their profiles. Codes past a feature's categories are new ones."""
     alpha = _ALPHA / (sum(len(profile.shares) for profile in profiles.values()) or 1)
-    pairs = [
-        (feature, column) for feature, column in zip(features, X.T, strict=True) if feature.name in profiles
-    ]
-    return [
-        drift for f, column in pairs if len(X) and (drift := _compare(profiles[f.name], f, column, alpha))
-    ]
+    known = [(f, column) for f, column in zip(features, X.T, strict=True) if f.name in profiles and len(X)]
+    return [drift for f, column in known if (drift := _compare(profiles[f.name], f, column, alpha))]
 
 
 def without_rare_categories(data: Dataset) -> tuple[Feature, ...]:
     """The features with only those categories that a saved file may name."""
     return tuple(
-        replace(feature, categories=tuple(sorted(_frequent_categories(feature, column))))
-        if feature.categories
-        else feature
-        for feature, column in zip(data.features, data.X.T, strict=True)
+        replace(f, categories=tuple(sorted(_frequent_categories(f, column)))) if f.categories else f
+        for f, column in zip(data.features, data.X.T, strict=True)
     )
 
 
@@ -114,10 +108,9 @@ def _profile(feature: Feature, column: np.ndarray) -> ReferenceProfile:
         profile.peaks[length] = np.where(beyond_chance, peaks / length, shares).round(3).tolist()
         length //= 4
     if (longest := max(profile.peaks)) > _SHORTEST_RUN:  # a short outage in training excuses no long one
-        empty = (totals[_EMPTY][4 * longest :] - totals[_EMPTY][: -4 * longest]).max(initial=0) / (
-            4 * longest
-        )
-        profile.peaks[4 * longest] = [round(max(empty, shares[_EMPTY]), 3), *profile.peaks[longest][1:]]
+        length = 4 * longest
+        empty = (totals[_EMPTY][length:] - totals[_EMPTY][:-length]).max(initial=0) / length
+        profile.peaks[length] = [round(max(empty, shares[_EMPTY]), 3), *profile.peaks[longest][1:]]
     if profile.edges and _keeps_rising(feature, column):
         for row in profile.peaks.values():
             row[_COMMONEST] = 1
@@ -152,10 +145,8 @@ def _bins(profile: ReferenceProfile, feature: Feature, column: np.ndarray) -> li
     """
     present = column[~np.isnan(column)]
     values, counts = np.unique(present, return_counts=True)
-    bins = [
-        ("is empty", np.isnan(column)),
-        ("has one value", np.isin(present, values[np.argsort(-counts)[:1]])),
-    ]
+    is_commonest = np.isin(present, values[np.argsort(-counts)[:1]])
+    bins = [("is empty", np.isnan(column)), ("has one value", is_commonest)]
     if feature.kind == "categorical":
         codes = {text: code for code, text in enumerate(feature.categories)}
         bins.append(("is a rare or new category", present >= len(codes)))

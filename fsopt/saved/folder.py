@@ -25,8 +25,8 @@ from fsopt.errors import InputError
 from fsopt.experiment import code
 from fsopt.learners.calibration import threshold_of
 from fsopt.learners.global_config import default_sklearn_config
-from fsopt.report import notebook
 from fsopt.report.inspection.summary import verdict
+from fsopt.report.tables.formats import as_notebook_html
 from fsopt.saved import model, text
 from fsopt.saved.data_drift import Drift, detect_drift, reference_profiles, without_rare_categories
 from fsopt.saved.record import FILE, FORMAT, SelectionRecord, read_record, table_hash
@@ -61,7 +61,7 @@ class SavedSelection:
         return text.summary(self.record)
 
     def _repr_html_(self) -> str:
-        return notebook.as_html(text.tables(self.record), verdict(self.record))
+        return as_notebook_html(text.tables(self.record), verdict(self.record))
 
     @cached_property
     def model(self) -> Pipeline:
@@ -107,9 +107,8 @@ class SavedSelection:
     def outputs(self, rows: Dataset, method: str) -> np.ndarray:
         """Call one of the model's methods, such as "predict", on the rows in batches."""
         if not hasattr(self.model, method):
-            cause = (
-                "its learner has none; select with a named one" if rows.n_classes else "it is a regression"
-            )
+            cause = "its learner has none; select with a named one"
+            cause = cause if rows.n_classes else "it is a regression"
             raise InputError(f"This selection's model gives no probabilities: {cause}.")
         if self._fit.format == 1:  # such a model took a new category as a missing value
             rows = replace(rows, X=without_new_categories(rows.X, self._fit.columns))
@@ -137,17 +136,12 @@ class SavedSelection:
             values = np.searchsorted(rows.classes, self.predictions(rows, None))
         return replace(rows, X=values[:, None].astype(float), features=(feature,))
 
-    def describe_fit(self, kept: Dataset) -> dict[str, Any]:
-        """The fields of the record that follow from `model` and its training rows."""
-        outputs = self.outputs_as_column(
-            kept.rows(np.arange(0, kept.n_rows, kept.n_rows // _PROFILED_ROWS + 1))
-        )
-        return {
-            "columns": without_rare_categories(kept),
-            "usual": reference_profiles(kept),
-            "usual_predictions": reference_profiles(outputs)[outputs.names[0]],
-            "model": self.record.model.model_copy(update={"table_hash": table_hash(kept)}),
-        }
+    def profile(self, kept: Dataset) -> None:
+        """Take the categories and the reference profiles from `kept`, the rows that `model` was fitted to."""
+        step = kept.n_rows // _PROFILED_ROWS + 1
+        outputs = self.outputs_as_column(kept.rows(np.arange(0, kept.n_rows, step)))
+        self._fit.columns, self._fit.usual = without_rare_categories(kept), reference_profiles(kept)
+        (self._fit.usual_predictions,) = reference_profiles(outputs).values()
 
     def was_fitted_on(self, rows: Dataset) -> bool:
         return self._fit.model.table_hash == table_hash(rows, by_code=self._fit.format == 1)
@@ -167,23 +161,27 @@ class SavedSelection:
         that the record could not describe must be passed as `learner`.
         """
         record, settings = self.record, self._model_settings(trust, learner)
-        data = self._training_rows(table, whole=bool(record.model.columns))
+        keys = {key: value for key, value in record.source.items() if key not in ("name", "path")}
+        cells = self.read(table, {key: keys[key] for key in keys.keys() & ReadOptions.model_fields.keys()})
+        data = training_rows(record, cells, keys | source_keys(table))
         settings = with_input_formats(settings, data, record.model.columns or data.names)
         mask = np.isin(data.names, self.features)
         kept = data.columns(mask)
         if kept.names != self.features:  # the file has them in another order
             positions = [kept.names.index(name) for name in self.features]
-            data = replace(kept, X=kept.X[:, positions], features=tuple(kept.features[i] for i in positions))
+            features = tuple(kept.features[i] for i in positions)
+            data = kept = replace(kept, X=kept.X[:, positions], features=features)
             mask = np.ones(data.n_features, dtype=bool)
-        calibrated = bool(record.model.calibrated)
         # The blend of format 1 had other parameters, so it is tuned again.
         tuned = {} if record.format == 1 and settings.learner.name == "blend" else record.model.tuned
+        calibrated, slope = bool(record.model.calibrated), record.model.max_slope
         self.model, _ = final_model(
-            settings, data, mask, tuned, record.seed, named=True, calibrated=calibrated
+            settings, data, mask, tuned, record.seed, named=True, calibrated=calibrated, max_slope=slope
         )
         self.threshold = threshold_of(self.model, record.positive) if calibrated else None
-        self._fit = record.model_copy(update={"format": FORMAT})
-        self._fit = self._fit.model_copy(update=self.describe_fit(data.columns(mask)))
+        self._fit = record.model_copy(update={"format": FORMAT}, deep=True)
+        self._fit.model.table_hash = table_hash(kept)
+        self.profile(kept)
         return self
 
     def _model_settings(self, trust: bool, learner: Any) -> Settings:
@@ -204,10 +202,8 @@ class SavedSelection:
                     f"{given['learner']!r}. If you trust it, add --trust (`trust=True` in Python)."
                 )
             code.add_import_path(Path.cwd())
-            is_bare = not isinstance(
-                parse_keys(Settings, given).learner.estimator(self.record.task), Pipeline
-            )
-            if record.calibrated is None and is_bare:  # version 0.1.0 standardised its input
+            estimator = parse_keys(Settings, given).learner.estimator(self.record.task)
+            if record.calibrated is None and not isinstance(estimator, Pipeline):  # 0.1.0 standardised input
                 given = {"scale": "standard"} | given
         return parse_keys(Settings, given)
 
@@ -242,10 +238,8 @@ class SavedSelection:
         ]
         if empty := list(compress(self.features, np.isnan(X).all(axis=0))):
             notes.append(f"These kept columns have no value that the model can use: {format_list(empty)}.")
-        classes = None if record.classes is None else np.array(record.classes)
-        return Dataset(
-            cells.place, X, np.zeros(len(X)), features, record.target, classes, record.positive
-        ), notes
+        y, classes = np.zeros(len(X)), None if record.classes is None else np.array(record.classes)
+        return Dataset(cells.place, X, y, features, record.target, classes, record.positive), notes
 
     def labelled(self, cells: RawTable, rows: Dataset) -> tuple[Dataset, list[str]]:
         """Those of `rows` that have a label in `cells`, and notes. Unknown labels are coded `n_classes`."""
@@ -255,12 +249,6 @@ class SavedSelection:
         labelled = replace(rows, y=y).rows(np.flatnonzero(~np.isnan(y)))
         return replace(labelled, y=labelled.y.astype(np.int64 if rows.n_classes else float)), notes
 
-    def _training_rows(self, table: Any, *, whole: bool) -> Dataset:
-        keys = {key: value for key, value in self.record.source.items() if key not in ("name", "path")}
-        reading = {key: value for key, value in keys.items() if key in ReadOptions.model_fields}
-        keys |= source_keys(table) if isinstance(table, str | PathLike) else {"path": "the table"}
-        return training_rows(self.record, self.read(table, reading), keys, whole=whole)
-
 
 def open_selection(folder: str | PathLike[str]) -> SavedSelection:
     """Open a folder that `fsopt select` wrote. This runs and imports nothing that the folder names."""
@@ -268,8 +256,10 @@ def open_selection(folder: str | PathLike[str]) -> SavedSelection:
     return SavedSelection(read_record(path), path)
 
 
-def source_keys(table: str | PathLike[str]) -> dict[str, str]:
-    """The dataset key for a file or, if there is no such file, for a name such as `sonar`."""
+def source_keys(table: Any) -> dict[str, str]:
+    """The dataset key for a file, for a name such as `sonar` if there is no such file, or for a frame."""
+    if not isinstance(table, str | PathLike):
+        return {"path": "table"}
     return {"path": str(table)} if Path(table).is_file() else name_or_path(str(table))
 
 

@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from fsopt.algorithms import driver
 from fsopt.algorithms.final_model import final_model, is_calibrated, model_notes
-from fsopt.algorithms.resolve import Setup
 from fsopt.config.layers import parse_keys
 from fsopt.data.dataset import Dataset
 from fsopt.data.source import Source
 from fsopt.data.summary import describe
 from fsopt.errors import InputError
 from fsopt.experiment import runner, store
-from fsopt.experiment.inspection.driver import inspect_model
+from fsopt.experiment.inspection.driver import inspect_final_search, inspect_model
 from fsopt.experiment.inspection.guessing import best_guess
-from fsopt.experiment.job import Assignment
+from fsopt.experiment.job import Assignment, to_jsonable
 from fsopt.experiment.plan import Plan, make_plan
 from fsopt.experiment.record import Record, Results
 from fsopt.hashing import seeded_rng
@@ -34,22 +34,22 @@ from fsopt.report.outputs import write_outputs
 from fsopt.report.study import Study
 from fsopt.saved import model
 from fsopt.saved.folder import SavedSelection, source_keys
-from fsopt.saved.record import FILE, ModelInfo, SelectionRecord
+from fsopt.saved.record import FILE, ModelInfo, SelectionRecord, table_hash
 from fsopt.saved.request import Request, model_settings
 from fsopt.scoring.metrics import METRICS
 
 _UNFINISHED = ".unfinished"  # the staging subfolder, from which an interrupted command resumes
 _PENDING_RECORD = ".selection"  # the record's name while staged, since FILE would mark the folder finished
 _FINAL_COST = 1.5  # relative to a fold, since the final search has more rows and also fits a model
+_REFIT = "`fsopt apply --refit TABLE` fits it anew."
 
 
 class _FinalFit(Record):
     """The record of the final search on all rows, with its fitted model."""
 
-    tuned: dict[str, Any] = Field(exclude=True)
     model: Any = Field(exclude=True)
-    model_rows: int = Field(exclude=True)
-    model_file: tuple[str, bytes] | None = Field(exclude=True)
+    model_info: ModelInfo = Field(exclude=True)
+    model_files: dict[str, bytes] = Field(exclude=True)  # by name; none if it is not saved
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,31 +58,41 @@ class _FinalSearch(Assignment):
 
     saving: bool = True
 
-    def _run(self, setup: Setup, data: Dataset) -> list[Record]:
-        (record,) = super()._run(setup, data)
-        settings = setup.settings
-        recipe = settings.recipe(data)
-        ranges = settings.ranges(data, recipe)
-        given = settings.learner.params.keys() - ranges.keys()
-        tuned = {name: value for name, value in record.params.items() if name not in given}
+    def run(self, data: Dataset) -> list[Record]:
+        setup = self.method.setup(data, self.seed)
+        settings, recipe = setup.settings, setup.settings.recipe(data)
+        outcome = driver.search(setup.algorithm, settings, data, setup.inner_splits(data), setup.search_rng())
+        record, tuned = self.search_record(settings, data, outcome), to_jsonable(outcome.params)
         record.notes += model_notes(recipe, tuned)
-        mask = np.isin(data.names, record.features)
-        pipeline, rows = final_model(settings, data, mask, tuned, self.seed, named=True)
-        if self.saving and (inspection := record.final_inspection):
+        inspection = inspect_final_search(settings, data, outcome, seeded_rng(self.seed, "questions"))
+        pipeline, rows = final_model(settings, data, outcome.mask, tuned, self.seed, named=True)
+        learner, kept, files = settings.learner.to_config(), data.columns(outcome.mask), {}
+        if self.saving:
             rng = seeded_rng(self.seed, "effects")
             names = sorted(inspection.importances, key=lambda name: -inspection.importances[name].value)
-            inspection.partial_dependence = inspect_model(settings, data.columns(mask), pipeline, names, rng)
-        try:
-            content = model.dump(pipeline) if self.saving else None
-        except model.ModelFileError as error:
-            content = None
-            record.notes.append(f"The model is not saved: {error}. `fsopt apply --refit TABLE` fits it anew.")
-        if self.saving and settings.learner.to_config() is None:
-            record.notes.append(
-                f"{FILE} cannot describe the learner, which holds more than plain values and importable "
-                "classes. To fit it again, pass it: `selection.refit(table, learner=...)`."
-            )
-        return [_FinalFit(**dict(record), tuned=tuned, model=pipeline, model_rows=rows, model_file=content)]
+            inspection.partial_dependence = inspect_model(settings, kept, pipeline, names, rng)
+            try:
+                files = dict([model.dump(pipeline)])
+            except model.ModelFileError as error:
+                record.notes.append(f"The model is not saved: {error}. {_REFIT}")
+            if learner is None:
+                record.notes.append(
+                    f"{FILE} cannot describe the learner, which holds more than plain values and importable "
+                    "classes. To fit it again, pass it: `selection.refit(table, learner=...)`."
+                )
+        info = ModelInfo(
+            settings=model_settings(settings, data) | ({"learner": learner} if learner else {}),
+            tuned=tuned,
+            rows=rows,
+            table_hash=table_hash(kept),
+            sha256=hashlib.sha256(*files.values()).hexdigest() if files else None,
+            calibrated=is_calibrated(settings, data) and hasattr(pipeline, "predict_proba"),
+            max_slope=getattr(pipeline, "max_slope_", None),
+            refittable=learner is not None,
+            columns=list(recipe.column_view.whole or ()) if recipe.column_view else [],
+        )
+        record.final_inspection = inspection
+        return [_FinalFit(**dict(record), model=pipeline, model_info=info, model_files=files)]
 
 
 def check_free(folder: Path) -> None:
@@ -98,42 +108,36 @@ def free_folder(table: str) -> Path:
 
 
 def make_selection(
-    request: Request,
-    folder: Path | None,
-    watcher: runner.Watcher | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
+    request: Request, folder: Path | None, watcher: runner.Watcher, workers: int | None, scheduler: str | None
 ) -> SavedSelection:
     """Run the outer folds and the final search in one pool. Save the selection if there is a folder."""
-    watcher = watcher or runner.Watcher()
     for line in (*describe(request.data), *request.setup.notes):
         watcher.notice(line)
     plan = make_plan(request.experiment, {request.data.name: request.data})
     first = plan.assignments[0]
-    folds = [
-        replace(a, diagnose=False, inspect=a.method is first.method, pool=True) for a in plan.assignments
-    ]
-    plan, cost = replace(plan, assignments=folds), _FINAL_COST * first.cost
-    final = _FinalSearch(first.method, first.seed, (), cost, inspect=True, saving=bool(folder))
+    folds = [replace(fold, diagnose=False, pool=True) for fold in plan.assignments]
+    plan = replace(plan, assignments=[replace(fold, inspect=fold.method is first.method) for fold in folds])
+    final = _FinalSearch(first.method, first.seed, (), _FINAL_COST * first.cost, saving=bool(folder))
     with TemporaryDirectory(prefix="fsopt-") if folder is None else _staging_folder(folder) as place:
-        stage = Path(place)
-        results, (done,) = runner.execute(
-            plan, stage, watcher, workers, scheduler, [final], meanwhile=canvas.preload if folder else None
-        )
+        stage, preload = Path(place), canvas.preload if folder else lambda: None
+        results, (done,) = runner.execute(plan, stage, watcher, workers, scheduler, [final], preload)
         if done.failure is not None:
             raise InputError(f"The search failed: {done.failure}")
         (fitted,) = done.records
         assert isinstance(fitted, _FinalFit)
         results.manifest.final = fitted
         _add_guesses(request, plan, fitted)
-        record = _record(request, results, fitted)
+        saved = SavedSelection(_record(request, results, fitted), folder, fitted.model)
+        saved.profile(request.data.columns(np.isin(request.data.names, fitted.features)))
+        if model.SKOPS_FILE in fitted.model_files:
+            model.add_probe(fitted.model, saved.record)
         if folder is not None:
             store.save_manifest(stage, results.manifest)
             write_outputs(results, stage)
-            if fitted.model_file is not None:
-                store.write(stage / fitted.model_file[0], fitted.model_file[1])
-            store.write(stage / _PENDING_RECORD, record.model_dump_json(indent=1, by_alias=True) + "\n")
-    return SavedSelection(record, folder, fitted.model)
+            for name, content in fitted.model_files.items():
+                store.write(stage / name, content)
+            store.write(stage / _PENDING_RECORD, saved.record.model_dump_json(indent=1, by_alias=True) + "\n")
+    return saved
 
 
 def _is_free(folder: Path) -> bool:
@@ -171,40 +175,32 @@ def _move_up(stage: Path) -> None:
 
 def _add_guesses(request: Request, plan: Plan, final: Record) -> None:
     """Record how guessing scores in each outer fold, by the search's metric and by AUC."""
-    data, (outer,) = request.data, plan.folds.values()
+    data, keys, (outer,) = request.data, plan.manifest.entries[0].jobs, plan.folds.values()
     splits = [(outer.training_rows(test), test) for test in outer.tests.values()]
     assert final.final_inspection is not None
     for metric in (request.setup.settings.find_metric(data), *[METRICS["roc_auc"]] * (data.n_classes == 2)):
         if guesses := best_guess(metric, data, splits, pool=True):
-            final.final_inspection.guesses[metric.name] = dict(
-                zip(plan.manifest.entries[0].jobs, guesses, strict=True)
-            )
+            final.final_inspection.guessing_scores[metric.name] = dict(zip(keys, guesses, strict=True))
 
 
 def _record(request: Request, results: Results, fitted: _FinalFit) -> SelectionRecord:
-    data, settings, manifest, study = request.data, request.setup.settings, results.manifest, Study(results)
-    kept, cause = (
-        data.columns(np.isin(data.names, fitted.features)),
-        next(iter(manifest.failures.values()), ""),
-    )
+    data, manifest, study = request.data, results.manifest, Study(results)
+    cause = next(iter(manifest.failures.values()), "")
     if (found := Findings.of(study)) is None:
         cause = cause or f"{manifest.entries[0].metric} needs more than one label among the test rows."
         raise InputError(f"No fold could be scored on unseen rows: {cause}")
     if n_lost := len(manifest.entries[0].jobs) - len(study.selection_cards()[0].records):
         found.notes.append(f"{n_lost} of the folds gave no score and are left out of the estimate: {cause}")
-    learner, remapping = settings.learner.to_config(), settings.recipe(data).column_view
-    calibrated = is_calibrated(settings, data) and hasattr(fitted.model, "predict_proba")
-    record = SelectionRecord(
+    return SelectionRecord(
         **dict(found),
         params=fitted.params,
         task=data.task,
         target_notation=data.target_notation,
         classes=None if data.classes is None else data.classes.tolist(),
         positive=data.positive,
-        threshold=threshold_of(fitted.model, data.positive) if calibrated else None,
+        threshold=threshold_of(fitted.model, data.positive) if fitted.model_info.calibrated else None,
         class_rows=list(manifest.datasets[0].classes.values()),
-        columns=kept.features,
-        split=data.split,
+        columns=tuple(feature for feature in data.features if feature.name in fitted.features),
         split_by=list(data.split_by),
         n_rows=data.n_rows,
         n_columns=data.n_features + len(data.ignored) + 1,
@@ -213,22 +209,6 @@ def _record(request: Request, results: Results, fitted: _FinalFit) -> SelectionR
         algorithm=manifest.entries[0].name,
         settings=request.changed,
         seed=manifest.seed,
-        model=ModelInfo(
-            settings=model_settings(settings, data) | ({"learner": learner} if learner else {}),
-            tuned=fitted.tuned,
-            rows=fitted.model_rows,
-            table_hash="",
-            sha256=None if fitted.model_file is None else hashlib.sha256(fitted.model_file[1]).hexdigest(),
-            calibrated=calibrated,
-            refittable=learner is not None,
-            columns=list(remapping.whole or ()) if remapping else [],
-        ),
+        model=fitted.model_info,
         versions=manifest.versions,
     )
-    record = record.model_copy(update=SavedSelection(record, None, fitted.model).describe_fit(kept))
-    if fitted.model_file and fitted.model_file[0] == model.SKOPS_FILE:
-        rows = model.probe_rows(record.columns, record.usual)
-        with suppress(ValueError, IndexError):  # a model that refuses them needs the same scikit-learn
-            record.model.probe_outputs = model.probe_outputs(fitted.model, record.columns, rows).tolist()
-            record.model.probe_rows = rows.tolist()
-    return record

@@ -2,7 +2,7 @@
 
 import hashlib
 import warnings
-from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
@@ -16,7 +16,6 @@ from fsopt.data.table import format_list
 from fsopt.learners.blend import storage
 from fsopt.learners.blend.estimator import BlendClassifier, BlendRegressor
 from fsopt.learners.global_config import default_sklearn_config
-from fsopt.saved.data_drift import ReferenceProfile
 from fsopt.saved.record import SelectionRecord
 
 ARRAYS_FILE, SKOPS_FILE = "model.npz", "model.skops"
@@ -70,18 +69,19 @@ def dump(pipeline: Pipeline) -> tuple[str, bytes]:
             io.loads(content, trusted=_ALLOWED)
     except Exception as error:  # raised by a custom class
         raise ModelFileError(f"skops cannot store it ({error})") from error
-    if untrusted:
-        raise ModelFileError(
-            f"it holds types that fsopt does not load from a file: {format_list(sorted(untrusted))}"
-        )
+    if names := format_list(sorted(untrusted)):
+        raise ModelFileError(f"it holds types that fsopt does not load from a file: {names}")
     return SKOPS_FILE, content
 
 
-def probe_rows(columns: Sequence[Feature], profiles: Mapping[str, ReferenceProfile]) -> np.ndarray:
-    """Made-up rows, from the edges of the profiles' bins and from the frequent categories."""
+def add_probe(pipeline: Pipeline, record: SelectionRecord) -> None:
+    """Record the outputs for made-up rows, from the edges of the profiles' bins and frequent categories."""
     rng = np.random.default_rng(0)
-    values = (profiles[column.name].edges[1:-1] or range(len(column.categories)) or [0] for column in columns)
-    return np.column_stack([rng.choice(np.array(each, float), _PROBE_ROWS) for each in values])
+    values = (record.usual[c.name].edges[1:-1] or range(len(c.categories)) or [0] for c in record.columns)
+    rows = np.column_stack([rng.choice(np.array(each, float), _PROBE_ROWS) for each in values])
+    with suppress(ValueError, IndexError):  # a model that refuses them needs the same scikit-learn
+        record.model.probe_outputs = probe_outputs(pipeline, record.columns, rows).tolist()
+        record.model.probe_rows = rows.tolist()
 
 
 @default_sklearn_config()
@@ -104,10 +104,9 @@ def load(folder: Path, record: SelectionRecord) -> Pipeline:
     content, saved_with = (folder / name).read_bytes(), record.versions.get("scikit-learn", "")
     if hashlib.sha256(content).hexdigest() != record.model.sha256:
         raise ModelFileError(f"{name} is damaged, or belongs to another selection")
-    versions = (
-        f"it was saved with scikit-learn {format_list([saved_with])}, and this is {sklearn.__version__}"
-    )
-    is_same_version = saved_with.split(".")[:2] == sklearn.__version__.split(".")[:2]
+    current = sklearn.__version__
+    versions = f"it was saved with scikit-learn {format_list([saved_with])}, and this is {current}"
+    is_same_version = saved_with.split(".")[:2] == current.split(".")[:2]
     if name == SKOPS_FILE and not (record.model.probe_rows or is_same_version):
         raise ModelFileError(versions)
     try:

@@ -8,7 +8,7 @@ import pandas as pd
 from fsopt.data.dataset import Dataset
 from fsopt.data.table import RawTable, format_list
 from fsopt.errors import InputError
-from fsopt.report.tables.spreadsheet import csv_text
+from fsopt.report.tables.formats import csv_text
 from fsopt.saved.folder import SavedSelection
 
 
@@ -53,22 +53,18 @@ def check_destination(path: Path, inputs: Sequence[str], folder: Path, *, force:
         raise InputError(f"--out {path} exists. Name another file, or add --force to replace it.")
 
 
-def as_parquet(frame: pd.DataFrame) -> bytes:
-    """Columns keep the type that they had in the input, which for a text file is text."""
-    if not frame.columns.is_unique:
-        names = format_list(map(repr, frame.columns[frame.columns.duplicated()]))
-        raise InputError(
-            f"Parquet takes each name once, but {names} would be written twice. Name a .csv file."
-        )
-    return bytes(frame.to_parquet(index=False))
-
-
-def as_text(frame: pd.DataFrame, cells: RawTable, path: Path | None) -> str:
-    """CSV text with the separator and decimal mark of the input, so that the same spreadsheet opens it."""
-    separator = "\t" if path and path.suffix.lower() == ".tsv" else ";" if cells.separator == ";" else ","
+def content(frame: pd.DataFrame, cells: RawTable, path: Path | None) -> str | bytes:
+    """The frame in the format that `path` names; CSV for standard output."""
+    suffix = path.suffix.lower() if path else ""
+    if suffix == ".parquet":  # columns keep their type in the input, which for a text file is text
+        if twice := format_list(map(repr, frame.columns[frame.columns.duplicated()])):
+            problem = f"Parquet takes each name once, but {twice} would be written twice"
+            raise InputError(f"{problem}. Name a .csv file.")
+        return bytes(frame.to_parquet(index=False))
+    # With the input's separator and decimal mark, the same spreadsheet opens it.
     if cells.separator and cells.decimal == ",":
         frame = frame.copy()
         for i in (i for i, dtype in enumerate(frame.dtypes) if dtype.kind == "f"):
             frame.isetitem(i, frame.iloc[:, i].astype(str).str.replace(".", ","))
-    text = csv_text(frame, separator)
-    return text if path is None or text.isascii() else f"\ufeff{text}"  # Excel needs the byte order mark
+    separator = "\t" if suffix == ".tsv" else ";" if cells.separator == ";" else ","
+    return csv_text(frame, separator, for_excel=path is not None)

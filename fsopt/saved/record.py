@@ -29,6 +29,7 @@ class ModelInfo(BaseModel):
     table_hash: str  # of the kept columns of the table that it was fitted to
     sha256: str | None  # of its file; None if it could not be saved
     calibrated: bool | None = None  # whether its probabilities are calibrated; None in records of 0.1.0
+    max_slope: float | None = None  # the bound on the calibration's slope, which allows for the selection
     refittable: bool = True  # False if `settings` cannot fully describe the learner
     columns: list[str] = []  # the columns that positions in its parameters refer to, if it has any
     probe_rows: list[list[float]] = []  # made-up rows, as in `Dataset.X`; only for model.skops
@@ -50,8 +51,7 @@ class SelectionRecord(Findings, BaseModel):
     columns: tuple[Feature, ...]  # the kept columns' kinds, notation and frequent categories
     usual: dict[str, ReferenceProfile] = {}  # each kept column's reference profile, for detecting data drift
     usual_predictions: ReferenceProfile | None = None  # the same for the model's outputs
-    split: str | None = None  # how the rows were divided into folds, and by which columns
-    split_by: list[str] = []
+    split_by: list[str] = []  # the columns that decide `split`
     n_rows: int
     n_columns: int | None = None  # of the table, with the target and those left out
     source: dict[str, Any]  # the table, and the keys that it was read with
@@ -65,9 +65,8 @@ class SelectionRecord(Findings, BaseModel):
     @model_validator(mode="after")
     def _columns_agree(self) -> Self:
         if not self.features or self.features != [column.name for column in self.columns]:
-            raise ValueError(
-                "`features` and `columns` disagree; to change the columns, select again with `keep`"
-            )
+            fix = "to change the columns, select again with `keep`"
+            raise ValueError(f"`features` and `columns` disagree; {fix}")
         if self.sizes and self.features not in (size.features for size in self.sizes):
             raise ValueError("`sizes` lacks the kept columns")
         return self
@@ -79,9 +78,8 @@ class SelectionRecord(Findings, BaseModel):
             others = {"all_features": np.array(old.all_features_folds)}
             others |= {} if old.guessing is None else {"guessing": np.full(len(old.folds), old.guessing)}
             sizes = SampleSizes(self.n_rows, old.fold_rows, self.class_rows)
-            self.estimate = Estimate(
-                **dict(old) | dict(Score.of(old.metric, np.array(old.folds), others, sizes))
-            )
+            score = Score.of(old.metric, np.array(old.folds), others, sizes)
+            self.estimate = Estimate(**dict(old) | dict(score))
         return self
 
 
@@ -100,10 +98,8 @@ def read_record(folder: Path) -> SelectionRecord:
         raise InputError(f"{path} is damaged: {place}{first['msg']}.") from error
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is damaged or not fsopt's.") from error
-    raise InputError(
-        f"{folder} has format {content['format']}, from a newer fsopt; this one reads up to {FORMAT}. "
-        "Upgrade fsopt."
-    )
+    newer = f"{folder} has format {content['format']}, from a newer fsopt"
+    raise InputError(f"{newer}; this one reads up to {FORMAT}. Upgrade fsopt.")
 
 
 def table_hash(data: Dataset, *, by_code: bool = False) -> str:

@@ -27,7 +27,6 @@ from fsopt.learners.recipe import supports_class_weight
 from fsopt.saved.folder import source_keys
 from fsopt.scoring.settings import Settings
 
-_FRAME_NAME = "table"  # the dataset name of a DataFrame
 _MIN_ROWS = 6
 _RANK_METRICS = ("roc_auc", "average_precision")  # also reported for a binary target
 _BASELINE_KEYS = ("drop", "costs", "bundles", "inner_folds", "inner_repeats")  # besides `model_settings`
@@ -57,10 +56,11 @@ def read_request(table: Any, name: Any, keys: dict[str, Any]) -> Request:
         hint = "Use `fsopt run` for that." if key in _FIXED_KEYS else suggestion(key, chain(*groups))
         raise InputError(f"`fsopt select` with {algorithm.label} takes no key {key!r}. {hint}")
     settings, options = parse_keys(algorithm.settings, given), parse_keys(Options, run_keys)
-    source = (source_keys(table) if isinstance(table, str | PathLike) else {"path": _FRAME_NAME}) | reading
-    data, source = read_with_keep(partial(_read, table), source, settings.keep)
+    data, source = read_with_keep(partial(_read, table), source_keys(table) | reading, settings.keep)
     _check_size(data)
-    columns = _indexed_columns(table, data)
+    # An estimator's indices refer to a file's features, or to a frame's columns except the target.
+    names = data.names if isinstance(table, str | PathLike) else column_names(as_pandas(table))
+    columns = tuple(name for name in names if name != data.target)
     setup = resolve(algorithm, settings, data, options.seed, columns)
 
     if data.n_classes == 2 and has_class_scores(setup.settings.recipe(data).estimator):
@@ -71,32 +71,27 @@ def read_request(table: Any, name: Any, keys: dict[str, Any]) -> Request:
     entries = [(algorithm, given | {"evaluate_with": []} if settings.evaluate_with else given)]
     if algorithm.selects:
         entries.append((find_algorithm("all_features"), _baseline_settings(setup.settings, data, given)))
-    methods = [
-        Method(data.name, a.label, a.title, a.reference, a, "nested", method_keys, columns=columns)
-        for a, method_keys in entries
-    ]
+    methods = [Method(data.name, a.label, a.title, a, "nested", own, columns=columns) for a, own in entries]
     stored = to_jsonable(folders.with_display_paths(source | {"target": data.target}))
     config = {"name": data.name, "dataset": stored, **run_keys, **folders.with_display_paths(splitting)}
-    config["algorithm"] = [{"name": method.name, **method.given} for method in methods]
+    config["algorithm"] = [{"name": method.algorithm.reference, **method.given} for method in methods]
     datasets = {data.name: DatasetEntry(parse_keys(Source, source), parse_keys(Design, splitting))}
     options = options.model_copy(update={"name": data.name})
     defaults = {key for key in type(settings).model_fields if settings.is_default(key)}
     changed = {key: value for key, value in given.items() if key not in defaults} | setup.added
-    return Request(
-        data, stored, to_jsonable(changed), setup, Experiment(options, datasets, methods, to_jsonable(config))
-    )
+    experiment = Experiment(options, datasets, methods, to_jsonable(config))
+    return Request(data, stored, to_jsonable(changed), setup, experiment)
 
 
 def model_settings(settings: Settings, data: Dataset) -> dict[str, Any]:
     """The settings that determine how the learner is fitted, including a preset's defaults."""
+    can_weigh = supports_class_weight(settings.recipe(data).estimator)
     fitting = {
         "learner": settings.learner.model_dump(mode="json", by_alias=True, exclude_defaults=True),
         "scale": settings.scale,
-        "class_weight": settings.class_weight
-        if supports_class_weight(settings.recipe(data).estimator)
-        else None,
+        "class_weight": settings.class_weight if can_weigh else None,
         "max_rows": settings.max_rows,
-        "threshold": settings.threshold,
+        "threshold": settings.decision_threshold,
     }
     return {key: value for key, value in fitting.items() if value is not None}
 
@@ -110,13 +105,6 @@ def _read(table: Any, **source: Any) -> Dataset:
     return from_table(cells, entry)
 
 
-def _indexed_columns(table: Any, data: Dataset) -> tuple[str, ...]:
-    """The columns that an estimator's indices refer to: a frame's except the target, or a file's features."""
-    if isinstance(table, str | PathLike):
-        return tuple(data.names)
-    return tuple(name for name in column_names(as_pandas(table)) if name != data.target)
-
-
 def _baseline_settings(settings: Settings, data: Dataset, given: dict[str, Any]) -> dict[str, Any]:
     """The settings of the baseline: the same learner on all features, tuned if the search tunes it."""
     recipe = settings.recipe(data)
@@ -126,13 +114,8 @@ def _baseline_settings(settings: Settings, data: Dataset, given: dict[str, Any])
     else:
         tune = {name: span.model_dump() for name, span in ranges.items()} or False
     shared = {key: value for key, value in given.items() if key in (*_BASELINE_KEYS, "learner")}
-    return {
-        "class_weight": "none",
-        **model_settings(settings, data),
-        "metric": settings.metric,
-        "tune": tune,
-        **shared,
-    }
+    fitting = {"class_weight": "none"} | model_settings(settings, data)
+    return fitting | {"metric": settings.metric, "tune": tune} | shared
 
 
 def _check_size(data: Dataset) -> None:

@@ -9,11 +9,14 @@ from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
 from fsopt.experiment.inspection.guessing import constants
 from fsopt.experiment.inspection.utils import jackknife
-from fsopt.report.formatting import has_units
+from fsopt.report.formatting import unnegated_title
 from fsopt.report.inspection.estimate import Interval, Score, limits
+from fsopt.report.inspection.summary import comparison_row, comparison_table
 from fsopt.report.statistics import ALPHA, NORMAL_QUANTILE
-from fsopt.report.verdict import MARGIN, RELATIVE_MARGIN, SampleSizes, Verdict
+from fsopt.report.tables.formats import wrap
+from fsopt.report.verdict import SampleSizes, Verdict, margin_for
 from fsopt.saved.folder import SavedSelection
+from fsopt.saved.text import compact
 from fsopt.scoring.formulas import GroundTruth
 from fsopt.scoring.metrics import get_metric, model_outputs
 
@@ -26,7 +29,30 @@ class Validation:
     rows: int
     scores: list[Score]  # with the saved estimate in the place of `all_features`; empty if none is defined
     failed: bool  # whether the score has clearly dropped, or has lost its lead over guessing
-    calibration: str = ""
+    calibration: str
+
+    def report(self) -> str:
+        where = f"{self.rows:,} labelled rows"
+        if not self.scores:
+            return f"The score is not defined on these {where}.\n"
+        first, parts = self.scores[0], []
+        if first.low is None:
+            sentence = "Telling a drop takes 10 rows or more, with more than one label among them."
+        elif Verdict.WORSE in (score.against_all_features for score in self.scores):
+            spread = "No clear drop: R² and RMSE disagree, as the target's spread has changed."
+            sentence = "This is a clear drop from the saved estimate." if self.failed else spread
+        elif first.guessing is not None and first.against_guessing != Verdict.BETTER:
+            name = unnegated_title(first.metric)
+            sentence = f"On these rows the model's {name} is not clearly better than guessing."
+            sentence += " This is a clear drop from its lead in training." * self.failed
+        else:
+            sentence = "No clear drop from the saved estimate."
+        for score in self.scores:
+            is_comparable = "all_features" in score.differences or score.low is None
+            rows = [comparison_row("The saved estimate", score, "all_features")] if is_comparable else []
+            rows += [] if score.guessing is None else [comparison_row("Guessing", score, "guessing")]
+            parts.append(compact(comparison_table(score, where, rows)))
+        return "\n".join([*wrap(sentence), "", *parts, *wrap(self.calibration)]).rstrip() + "\n"
 
 
 def validate(saved: SavedSelection, data: Dataset, threshold: float | None) -> Validation:
@@ -44,9 +70,8 @@ def validate(saved: SavedSelection, data: Dataset, threshold: float | None) -> V
         data = replace(data, y=np.where(unknown, (labels + 1) % data.n_classes, data.y))
 
     estimate, scores = saved.estimate, []
-    for expected in (
-        each for each in (estimate, estimate.auc, estimate.rmse) if each and each.metric != "score"
-    ):
+    expectations = [each for each in (estimate, estimate.auc, estimate.rmse) if each]
+    for expected in (each for each in expectations if each.metric != "score"):
         response = get_metric(expected.metric).response
         if response == "prediction":
             score = _score(expected, data, labels, comparable=threshold in (None, saved.threshold))
@@ -54,12 +79,8 @@ def validate(saved: SavedSelection, data: Dataset, threshold: float | None) -> V
             score = _score(expected, data, model_outputs(saved.model, data.frame(), response, data.classes))
         scores += [score] if score else []
     failed = any(score.against_all_features == Verdict.WORSE for score in scores)
-    if (
-        estimate.rmse
-    ):  # R² falls if the target varies less, and RMSE rises if it varies more; a drop moves both
-        failed &= all(
-            score.score < score.all_features - _margin(score.metric, score.all_features) for score in scores
-        )
+    if estimate.rmse:  # R² falls if the target varies less, RMSE rises if it varies more; a drop moves both
+        failed &= all(s.all_features - s.score > margin_for(s.metric, s.all_features) for s in scores)
     if data.n_classes and scores and len(scores[0].differences) == 2 and scores[0].metric == estimate.metric:
         low, high = scores[0].differences["guessing"]
         failed |= low <= 0 and max(high, 0) < estimate.differences.get("guessing", (0, 0))[0]
@@ -89,9 +110,8 @@ def _score(expected: Score, data: Dataset, outputs: np.ndarray, *, comparable: b
     if blocks < 2 or not np.isfinite(errors).all():
         return score
     # A few rows may be all right or all wrong, and then their spread understates the noise.
-    sizes = SampleSizes(
-        data.n_rows, data.n_rows, np.bincount(data.y).clip(1).tolist() if data.n_classes else ()
-    )
+    class_rows = np.bincount(data.y).clip(1).tolist() if data.n_classes else ()
+    sizes = SampleSizes(data.n_rows, data.n_rows, class_rows)
     least = NORMAL_QUANTILE * sizes.min_std(metric.name, 1 - value, 1)
     half, gain_half = np.maximum(stats.t.isf(ALPHA / 2, blocks - 1) * errors, least)
     score.low, score.high = np.clip([value - half, value + half], *limits(metric.name)).tolist()
@@ -102,12 +122,8 @@ def _score(expected: Score, data: Dataset, outputs: np.ndarray, *, comparable: b
     if comparable:
         difference, half = value - expected.score, np.hypot(half, expected.half_width)
         score.differences["all_features"] = ends = difference - half, difference + half
-        score.against_all_features = _verdict(ends, difference, _margin(metric.name, expected.score))
+        score.against_all_features = _verdict(ends, difference, margin_for(metric.name, expected.score))
     return score
-
-
-def _margin(metric: str, score: float) -> float:
-    return RELATIVE_MARGIN * abs(score) if has_units(metric) else MARGIN
 
 
 def _verdict(ends: Interval, difference: float, margin: float) -> str:
@@ -123,11 +139,9 @@ def _calibration(data: Dataset, proba: np.ndarray) -> str:
     """Predicted against observed shares of the positive class: overall, and in the outer fifths."""
     positive, proba = data.y == data.positive, proba[:, data.positive]
     order = proba.argsort(kind="stable")
-    parts = {"all rows": order, "the likeliest fifth": order[-len(order) // 5 :]}
-    parts["the least likely fifth"] = order[: len(order) // 5]
-    texts = [
-        f"{proba[rows].mean():.1%} and {positive[rows].mean():.1%} in {name}" for name, rows in parts.items()
-    ]
+    fifths = {"likeliest": order[-len(order) // 5 :], "least likely": order[: len(order) // 5]}
+    parts = {"all rows": order} | {f"the {name} fifth": rows for name, rows in fifths.items()}
+    texts = [f"{proba[at].mean():.1%} and {positive[at].mean():.1%} in {name}" for name, at in parts.items()]
     brier = np.mean((proba - positive) ** 2)
     return (
         f"Calibration: the predicted and the observed share of the positive class are {'; '.join(texts)}. "

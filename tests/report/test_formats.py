@@ -11,7 +11,7 @@ from rich.cells import cell_len
 
 from fsopt.report.table import Best, Column, Table
 from fsopt.report.tables import formats, latex
-from fsopt.report.tables.spreadsheet import csv_text
+from fsopt.report.tables.formats import csv_text
 
 TEXT = st.text(st.sampled_from([*"ab1 _*`~|\\<>&#[]()!$=+-@;,\"'\t\r\n\x1b", "列"]), max_size=12)
 

@@ -110,12 +110,21 @@ def test_the_terminal_and_the_page_say_the_same_and_hold_no_row(tmp_path, metric
     settings["learner"]["class"] += "Regressor" if metric == "rmse" else "Classifier"
     printed = " ".join(repr(fsopt.select(table, "y", tmp_path, metric=metric, jobs=1, **settings)).split())
     page = unescape((tmp_path / "report.html").read_text(encoding="utf-8"))
-    verdicts = re.findall("<li>(Against .*?)</li>", page)
-    assert len(verdicts) == 2 and all(sentence in printed for sentence in verdicts)
+    (headline,) = re.findall("<h1>(.*?)</h1>", page)
+    rows = re.findall(r"<tr>(<td[^>]*>(?:All 4 columns|Guessing)</td>.*?)</tr>", page)
+    verdicts = [" ".join(re.sub("<.*?>", " ", row).split()) for row in rows]
+    assert len(verdicts) == 2 and all(text in printed for text in [headline, *verdicts])
     stored = " ".join(path.read_text(encoding="utf-8") for path in tmp_path.rglob("*.json"))
     assert '"density"' in stored
     cells = {f"{value:.6f}" for value in table[list("abcd")].to_numpy().ravel()}
     assert not cells & set(re.findall(r"-?\d+\.\d+", stored))
+
+
+def test_noise_that_drifts_in_time_is_judged_against_the_recent_values():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)).cumsum(axis=0), columns=list("aby"))
+    table["day"] = range(200)
+    selection = fsopt.select(table, "y", algorithm="anova", learner="linear", time="day", folds=3, jobs=1)
+    assert repr(selection).startswith("Nothing here beats guessing y from its recent values.")
 
 
 def cross_validated(rng, rows, folds, signal, subsets):

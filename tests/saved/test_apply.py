@@ -23,7 +23,7 @@ from fsopt.data.arrays import from_arrays
 from fsopt.learners.calibration import learner_of
 from fsopt.learners.registry import LEARNERS
 from fsopt.report.inspection.estimate import Estimate
-from fsopt.saved import model, text
+from fsopt.saved import model
 from fsopt.saved.validation import validate
 from fsopt.scoring.settings import Settings
 
@@ -163,7 +163,7 @@ def test_noise_is_no_drop_and_a_real_fall_is(accuracy, n_rows, alarms, saved):
 def test_a_score_that_guessing_now_reaches_fails(saved):
     check = validated(saved, 0.8, 2000, np.random.default_rng(0), share=0.8)
     assert check.failed and check.scores[0].guessing == pytest.approx(0.8)
-    assert "not clearly better than guessing" in text.validation_report(check)
+    assert "not clearly better than guessing" in check.report()
 
 
 def test_labels_give_auc_and_calibration_as_in_scikit_learn(fsopt, saved, new, customers):

@@ -136,6 +136,15 @@ def test_an_estimator_is_recorded_so_that_refit_gives_the_same_model(
     assert (open_selection(tmp_path / "s").refit(table, trust=True).predict_proba(table) == expected).all()
 
 
+def test_refit_keeps_the_calibration_that_allows_for_the_selection():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(60, 200))).add_prefix("x").assign(y=["no", "yes"] * 30)
+    made = select(table, "y", learner="logistic", algorithm="anova", size=5, folds=2, jobs=1)
+    expected = made.predict_proba(table)
+    assert made.record.model.max_slope is not None
+    assert made.refit(table).predict_proba(table) == pytest.approx(expected)
+
+
 def test_an_estimator_that_cannot_be_recorded_says_so(customers, tmp_path, monkeypatch):
     monkeypatch.setattr("fsopt.saved.make.write_outputs", lambda *_: "")
     table, learner = customers(), encoded(FunctionTransformer(lambda X: X * 2), LogisticRegression())

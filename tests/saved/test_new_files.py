@@ -71,7 +71,7 @@ def test_new_cells_are_read_as_the_first_were(reread, first, new, separators, va
         (KILOGRAMS, ["66 lb", "77 lb"], ",,", "'66 lb' is written in 'lb'.* in 'kg'"),
         (["$5", "$7"], ["€3", "€4"], ",,", r"in '€'.* in '\$'"),
         (["58:03", "50:10"], ["58:03", "1:03:24"], ",,", "in 'm:ss'.* in 'h:mm'"),
-        (["0,452", "1,283"], ["1,010", "2,100"], ";,", "a decimal or thousands"),
+        (["0,452", "1,283"], ["1,010", "2,100"], ";,", "a decimal mark or a thousands separator"),
         (["23/11/2024", "02/07/2024"], ["01/02/2024", "11/23/2024"], ",,", "`dates: mdy`"),
         (["2024-11-23", "2024-07-02"], ["01/02/2024", "03/04/2024"], ",,", "more than one date"),
         (["2024-11-23", "2024-07-02"], ["45300", "45330"], ",,", "is not a date"),

@@ -12,6 +12,7 @@ from sklearn.svm import SVC
 from fsopt import FeatureSelector, open_selection
 from fsopt.experiment import store
 from fsopt.experiment.plan import make_plan
+from fsopt.experiment.runner import Watcher
 from fsopt.report.inspection.findings import Findings
 from fsopt.report.study import Study
 from fsopt.saved.make import make_selection
@@ -111,7 +112,9 @@ def test_an_interrupted_select_looks_unfinished_and_resumes(quick, fsopt, monkey
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(store, "save_manifest", lambda _, manifest: manifest.final and interrupt())
-        make_selection(read_request(write(numbers()), "forward", KEYS), Path("selections/table"), workers=1)
+        make_selection(
+            read_request(write(numbers()), "forward", KEYS), Path("selections/table"), Watcher(), 1, None
+        )
     assert [path.name for path in Path("selections/table").iterdir()] == [".unfinished"]
     assert "not a saved selection" in fsopt("apply", "selections/table", "table.csv", code=2).stderr
     assert "Reusing 4 finished jobs" in quick(numbers()).stderr

@@ -138,21 +138,14 @@ def configurable_parameters(cls: type) -> dict[str, Any]:
 
 @cache
 def _settings_class(full_name: str, cls: type, module: ModuleType) -> type[BridgeSettings]:
-    """A settings class with a field for each of the optimiser's parameters."""
-    defaults = {
-        name: value
-        for name, value in module.parameters(cls).items()
-        if name not in BridgeSettings.model_fields
-    }
-    fields: dict[str, Any] = {
-        name.lower(): (
-            _TYPES.get(type(default), int | float | None),
-            Field(default, description=f"The optimiser's `{name}`."),
-        )
-        for name, default in defaults.items()
-    }
+    fields, parameters = dict[str, Any](), {}
+    for name, default in module.parameters(cls).items():
+        if name not in BridgeSettings.model_fields:
+            annotation = _TYPES.get(type(default), int | float | None)
+            fields[name.lower()] = annotation, Field(default, description=f"The optimiser's `{name}`.")
+            parameters[name.lower()] = name
     settings = create_model(f"{cls.__name__}Settings", __base__=BridgeSettings, **fields)
-    settings.full_name, settings.parameters = full_name, {name.lower(): name for name in defaults}
+    settings.full_name, settings.parameters = full_name, parameters
     return settings
 
 

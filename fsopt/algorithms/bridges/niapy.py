@@ -21,17 +21,11 @@ _MAX_IDLE = 100  # an optimiser has stopped after this many iterations without a
 @cache
 def optimisers() -> dict[str, type]:
     """The optimiser classes by name, and by NiaPy's abbreviation where that is unique."""
-    members = (
-        member
-        for family in (basic, modified, other)
-        for member in inspect.getmembers(family, inspect.isclass)
-    )
-    classes: dict[str, Any] = {
-        name: cls for name, cls in members if issubclass(cls, Algorithm) and name != _FIXED_SIZE
-    }
-    abbreviations = [
-        (cls.Name[-1], cls) for cls in classes.values() if "Name" in vars(cls) and "(" not in cls.Name[-1]
-    ]
+    families = (basic, modified, other)
+    found = (pair for family in families for pair in inspect.getmembers(family, inspect.isclass))
+    classes = {name: cls for name, cls in found if issubclass(cls, Algorithm) and name != _FIXED_SIZE}
+    named: list[Any] = [cls for cls in classes.values() if "Name" in vars(cls)]
+    abbreviations = [(cls.Name[-1], cls) for cls in named if "(" not in cls.Name[-1]]
     names = [name.lower() for name, _ in abbreviations]
     return classes | {name: cls for name, cls in abbreviations if names.count(name.lower()) == 1}
 
@@ -48,16 +42,13 @@ def optimise(cls: type, search: Search) -> None:
         task.evals += len(x)
         return x, search.losses(x)
 
-    def init_individuals(
-        individual_type: Any, rng: np.random.Generator, **_: Any
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def init_individuals(individual_type: Any, rng: Any, **_: Any) -> tuple[np.ndarray, np.ndarray]:
         members = [individual_type(x=x, task=task, rng=rng, e=True) for x in search.initial]
         return objects_to_array(members), np.array([member.f for member in members])
 
     initialisers = {default_numpy_init: init_array, default_individual_init: init_individuals}
-    optimiser.initialization_function = initialisers.get(
-        optimiser.initialization_function, optimiser.initialization_function
-    )
+    if replacement := initialisers.get(optimiser.initialization_function):
+        optimiser.initialization_function = replacement
     optimiser.run(task)
     if optimiser.exception is not None:  # outside the main process, NiaPy stores exceptions
         raise optimiser.exception

@@ -43,33 +43,21 @@ _MODULES = {
 }
 _BRKGA_SHARES = {"n_elites": 0.2, "n_offsprings": 0.7, "n_mutants": 0.1}  # of its population, as in pymoo
 _CHILDREN_PER_PARENT = 7  # in an evolution strategy, as in pymoo
-_SET_BY_FSOPT = {
-    "pop_size",
-    "max_iteration",
-    "verbose",
-    "advance_after_initial_infill",
-    "rule",
-    *_BRKGA_SHARES,
-}
+_SET_BY_FSOPT = {"pop_size", "max_iteration", "verbose", "advance_after_initial_infill", "rule"}
 
 Config.warnings["not_compiled"] = False
 
 
 @cache
 def optimisers() -> dict[str, type]:
-    paths = {
-        name: f"pymoo.algorithms.{module}:{name}"
-        for module, names in _MODULES.items()
-        for name in names.split()
-    }
-    return {name: pkgutil.resolve_name(path) for name, path in paths.items()}
+    modules = {name: module for module, names in _MODULES.items() for name in names.split()}
+    return {name: pkgutil.resolve_name(f"pymoo.algorithms.{modules[name]}:{name}") for name in modules}
 
 
 def parameters(cls: type) -> dict[str, Any]:
     """The optimiser's parameters, including those of its operator objects. None keeps pymoo's default."""
-    defaults = {
-        name: value for name, value in configurable_parameters(cls).items() if name not in _SET_BY_FSOPT
-    }
+    hidden = _SET_BY_FSOPT | _BRKGA_SHARES.keys()
+    defaults = {name: value for name, value in configurable_parameters(cls).items() if name not in hidden}
     if "variant" in defaults:  # differential evolution
         return {"F": None, "CR": None} | defaults
     parents = (inspect.signature(parent).parameters for parent in cls.__mro__[:-2])

@@ -100,9 +100,8 @@ def vote(problem: Problem, settings: VoteSettings, rng: np.random.Generator) -> 
     """Ensemble selection: keeps the features that enough algorithms, or runs of one, vote for."""
     constraints, everything = problem.constraints, np.ones(problem.n_features, dtype=bool)
     # Searches run last, so that they share the budget that the other voters leave.
-    voters = sorted(
-        settings.voters * settings.runs, key=lambda voter: find_algorithm(voter.name).kind == "search"
-    )
+    voters = settings.voters * settings.runs
+    voters = tuple(sorted(voters, key=lambda voter: find_algorithm(voter.name).kind == "search"))
     reserved, counts = tuning_budget(problem), np.zeros(problem.n_features)
     for i, voter in enumerate(voters):
         budget = _split_budget(problem.remaining - reserved, len(voters) - i)

@@ -98,13 +98,11 @@ class Stage(BaseModel):
         return self.settings.model_copy(update=_shared_settings(outer) | as_settings(limits, data.names))
 
     def _note_ignored_defaults(self, problem: Problem, outer: Settings) -> None:
-        presets = (
-            key for key in _SHARED if getattr(self.settings, key) != Settings.model_fields[key].default
-        )
-        if ignored := [key for key in presets if getattr(self.settings, key) != getattr(outer, key)]:
-            note = f"{self.name}'s defaults for {', '.join(ignored)} do not apply inside another algorithm."
-            if note not in problem.notes:
-                problem.notes.append(note)
+        own = _shared_settings(self.settings)
+        presets = [key for key in _SHARED if own[key] != Settings.model_fields[key].default]
+        if ignored := ", ".join(key for key in presets if own[key] != getattr(outer, key)):
+            note = f"{self.name}'s defaults for {ignored} do not apply inside another algorithm."
+            problem.notes.append(note)
 
 
 def _shared_settings(outer: Settings) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from math import ceil, inf
 
 import numpy as np
 
-from fsopt.algorithms.evolution.operators import crossover_and_mutate
+from fsopt.algorithms.evolution.operators import crossover, mutate
 from fsopt.algorithms.population import Iterations, Size, argsort_worst_first
 from fsopt.algorithms.ren2007 import RenSettings
 from fsopt.scoring.problem import Problem, Selection
@@ -34,9 +34,8 @@ def ga_svm(problem: Problem, settings: GaSvmSettings, rng: np.random.Generator) 
         saved_elite, parents = (x[elite], fitness[elite], costs[elite]), x[_roulette_selection(fitness, rng)]
         cuts = rng.integers(encoding.length + 1, size=(2, size // 2, 1), dtype=np.int32)
         between_cuts = (positions < cuts[0]) ^ (positions < cuts[1])
-        x = crossover_and_mutate(
-            encoding, parents, between_cuts, settings.crossover_rate, settings.mutation_rate, rng
-        )
+        offspring = crossover(parents, between_cuts, settings.crossover_rate, rng)
+        x = mutate(encoding, offspring, settings.mutation_rate, rng)
         fitness, costs = encoding.evaluate(x)
         worst = argsort_worst_first(fitness, costs)[:n_elite]
         x[worst], fitness[worst], costs[worst] = saved_elite

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from fsopt.algorithms.evolution.operators import ParetoPopulation, crossover_and_mutate
+from fsopt.algorithms.evolution.operators import ParetoPopulation, crossover, mutate
 from fsopt.algorithms.initialisation import InitialRule
 from fsopt.algorithms.population import PopulationSettings, bernoulli
 from fsopt.scoring.problem import Problem, Selection
@@ -29,9 +29,10 @@ def nsga2(problem: Problem, settings: Nsga2Settings, rng: np.random.Generator) -
     population, mutation_rate = ParetoPopulation(encoding, size), settings.mutation_flips / encoding.length
     population.add_offspring(x)
     for _ in schedule:
-        parents, swap = population.binary_tournament(rng), bernoulli(0.5, (size // 2, encoding.length), rng)
-        offspring = crossover_and_mutate(encoding, parents, swap, settings.crossover_rate, mutation_rate, rng)
-        population.add_offspring(offspring)
+        parents = population.binary_tournament(rng)
+        crossover_mask = bernoulli(0.5, (size // 2, encoding.length), rng)
+        offspring = crossover(parents, crossover_mask, settings.crossover_rate, rng)
+        population.add_offspring(mutate(encoding, offspring, mutation_rate, rng))
     return problem.best(front=_front_as_json(problem))
 
 

@@ -8,26 +8,24 @@ from fsopt.algorithms.population import BinaryEncoding, bernoulli
 from fsopt.scoring.pareto import pareto_fronts
 
 
-def crossover_and_mutate(
-    encoding: BinaryEncoding,
-    parents: np.ndarray,
-    swap: np.ndarray,
-    crossover_rate: float,
-    mutation_rate: float,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """Mate the first half of `parents` with the second, and return the mutated and repaired offspring.
+def crossover(parents: np.ndarray, mask: np.ndarray, rate: float, rng: np.random.Generator) -> np.ndarray:
+    """Mate the first half of `parents` with the second.
 
-    With probability `crossover_rate`, a pair exchanges the bits set in its row of `swap`, which thus decides
-    the kind of crossover (uniform, two-point). Mutation then flips each bit with probability `mutation_rate`.
+    With probability `rate`, a pair exchanges the bits set in its row of `mask`, which thus decides the kind
+    of crossover (uniform, two-point).
     """
-    offspring, n_pairs = parents.copy(), len(swap)
+    offspring, n_pairs = parents.copy(), len(mask)
     first, second = offspring[:n_pairs], offspring[n_pairs : 2 * n_pairs]
-    change = (first ^ second) & swap & bernoulli(crossover_rate, (n_pairs, 1), rng)
+    change = (first ^ second) & mask & bernoulli(rate, (n_pairs, 1), rng)
     first ^= change
     second ^= change
-    mutants = offspring ^ bernoulli(mutation_rate, offspring.shape, rng)
-    encoding.repair(mutants, offspring, rng)
+    return offspring
+
+
+def mutate(encoding: BinaryEncoding, x: np.ndarray, rate: float, rng: np.random.Generator) -> np.ndarray:
+    """Flip each bit with probability `rate`, and repair the result."""
+    mutants = x ^ bernoulli(rate, x.shape, rng)
+    encoding.repair(mutants, x, rng)
     return mutants
 
 

@@ -26,14 +26,12 @@ def keep_top(problem: Problem, settings: FilterSettings, weights: np.ndarray) ->
     order = np.lexsort((-weights, ~constraints.keep))
     listed = {names[j]: float(weights[j]) for j in order[:_MAX_LISTED] if np.isfinite(weights[j])}
     nested = constraints.nested_subsets(order)
-    n_useful = np.count_nonzero(
-        (constraints.complete_bundles(np.isfinite(weights)) | constraints.keep)[nested.order]
-    )
+    is_useful = constraints.complete_bundles(np.isfinite(weights)) | constraints.keep
+    n_useful = np.count_nonzero(is_useful[nested.order])
     sizes = nested.sizes[: max(1, np.count_nonzero(nested.sizes <= (settings.size or n_useful)))]
     if settings.size or problem.exhausted:
-        return Selection(
-            nested.masks(sizes[-1:], problem.n_features)[0], details={"weights": listed}, order=order
-        )
+        (mask,) = nested.masks(sizes[-1:], problem.n_features)
+        return Selection(mask, details={"weights": listed}, order=order)
     scorer = FixedParamsScorer(problem)
     masks = nested.masks(_thin_sizes(sizes, int(min(_MAX_SIZES, scorer.remaining))), problem.n_features)
     if scorer.retune(masks[scorer.evaluate(masks).argmax()]):

@@ -71,10 +71,8 @@ def discretise(data: Dataset, bins: int | None = None) -> tuple[Iterator[np.ndar
     Numeric columns are cut into quantile bins. By default their number is the cube root of the row count.
     """
     bins = bins or int(np.clip(round(np.cbrt(data.n_rows)), 2, 32))
-    columns = (
-        _category_codes(x) if data.categorical[j] else _quantile_codes(x, bins)
-        for j, x in enumerate(data.X.T)
-    )
+    pairs = zip(data.X.T, data.categorical, strict=True)
+    columns = (_category_codes(x) if is_category else _quantile_codes(x, bins) for x, is_category in pairs)
     return columns, _quantile_codes(data.y, bins) if data.classes is None else data.y
 
 
@@ -86,8 +84,7 @@ def l1(data: Dataset, rng: np.random.Generator) -> np.ndarray:
     for target in targets.T[: 1 if data.n_classes == 2 else None]:
         correlations = np.abs(target @ X) / data.n_rows
         if correlations.any():
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", ConvergenceWarning)  # only the order matters
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # only order matters
                 alphas = correlations.max() * np.geomspace(1, 0.01, 20)
                 path = lasso_path(X, target, alphas=alphas, tol=1e-3, random_state=0)[1]
             weights += np.abs(path).mean(axis=1) + 1e-9 * correlations  # orders features that stay at 0
@@ -97,12 +94,9 @@ def l1(data: Dataset, rng: np.random.Generator) -> np.ndarray:
 def forest(data: Dataset, rng: np.random.Generator, *, trees: int = 200) -> np.ndarray:
     """Each feature's mean decrease in impurity in a random forest."""
     X, feature_of = _one_hot(data)
-    model = (RandomForestRegressor if data.classes is None else RandomForestClassifier)(
-        trees,
-        max_features="sqrt",
-        max_samples=_TREE_ROWS if data.n_rows > _TREE_ROWS else None,
-        random_state=int(rng.integers(2**32)),
-    )
+    kind = RandomForestRegressor if data.classes is None else RandomForestClassifier
+    n_rows = _TREE_ROWS if data.n_rows > _TREE_ROWS else None
+    model = kind(trees, max_features="sqrt", max_samples=n_rows, random_state=int(rng.integers(2**32)))
     # Standardise, because trees work in float32 and treat values within 1e-7 of each other as equal.
     importances = model.fit(_standardise(X), data.y).feature_importances_
     return _exclude_constant(np.bincount(feature_of, importances, data.n_features), data)

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from fsopt.algorithms.filters.ranked import FilterSettings, keep_first
 from fsopt.learners.importances import importances
-from fsopt.learners.recipe import Recipe, make_recipe
+from fsopt.learners.recipe import make_recipe
 from fsopt.learners.spec import Learner
 from fsopt.scoring.problem import Problem, Selection
 
@@ -29,15 +29,12 @@ def rfe(problem: Problem, settings: RfeSettings, rng: np.random.Generator) -> Se
     remaining, dropped = np.ones_like(keep), list[int]()
     min_size = max(settings.size or 1, keep.sum(), problem.constraints.smallest)
 
-    def fit_importances(recipe: Recipe) -> np.ndarray | None:
-        with warnings.catch_warnings(action="ignore"):  # only the order matters
-            return importances(recipe, data.columns(remaining))
-
     while True:
-        if (weights := fit_importances(recipe)) is None:
-            recipe = make_recipe(
-                Learner.model_validate(_LINEAR[data.task]), data, "standard", recipe.balanced
-            )
+        with warnings.catch_warnings(action="ignore"):  # only the order matters
+            weights = importances(recipe, data.columns(remaining))
+        if weights is None:
+            linear = Learner.model_validate(_LINEAR[data.task])
+            recipe = make_recipe(linear, data, "standard", recipe.balanced)
             problem.notes.append(f"{settings.learner.label} has no weights, so rfe used a linear model's.")
             continue
         ascending = remaining.nonzero()[0][np.lexsort((weights, keep[remaining]))]

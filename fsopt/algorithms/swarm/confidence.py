@@ -29,9 +29,8 @@ class ConfidenceSettings(BpsoSettings):
 
 def confidence_pso(problem: Problem, settings: ConfidenceSettings, rng: np.random.Generator) -> Selection:
     """Binary PSO biased to features with high ReliefF weights or in recent global bests (Wang and Chen)."""
-    weights = relieff(
-        problem.data, rng, neighbors=settings.neighbors, samples=settings.samples, distance="euclidean"
-    )
+    neighbors, samples = settings.neighbors, settings.samples
+    weights = relieff(problem.data, rng, neighbors=neighbors, samples=samples, distance="euclidean")
     weights = (weights - weights.min()) / np.ptp(weights) if np.ptp(weights) else np.ones_like(weights)
 
     def rule(swarm: Swarm) -> Move:

@@ -28,9 +28,8 @@ def read_excel(path: Path, place: str, options: ReadOptions, expected: Collectio
             book = CalamineWorkbook.from_filelike(file)
         sheet = _choose_sheet(book, place, options.sheet, expected)
     except CalamineError as error:
-        raise InputError(
-            f"Cannot read {place} as a workbook ({error}). Save it again, without a password, or as CSV."
-        ) from None
+        fix = "Save it again, without a password, or as CSV."
+        raise InputError(f"Cannot read {place} as a workbook ({error}). {fix}") from None
     table = extract_table(place, _rows(sheet), options, expected)
     if len(book.sheet_names) > 1:
         table.notes.insert(0, f"Read the sheet {sheet.name!r}.")
@@ -65,14 +64,13 @@ def _choose_sheet(
     """The sheet of that name or number; else the only one with a table, or with the expected names."""
     names = book.sheet_names
     if wanted is not None:
-        by_key = {str(i): name for i, name in enumerate(names, 1)} | {
-            clean_text(n).casefold(): n for n in names
-        }
+        by_key = {str(i): name for i, name in enumerate(names, 1)}
+        by_key |= {clean_text(name).casefold(): name for name in names}
         if (name := by_key.get(clean_text(wanted).casefold())) is None:
             raise InputError(f"{place} has no sheet {wanted!r}. {suggestion(wanted, names)}")
-        return _load_sheet(book, name)
+        return book.get_sheet_by_name(name, load_merged_cells=True)
     sheets = [
-        _load_sheet(book, metadata.name)
+        book.get_sheet_by_name(metadata.name, load_merged_cells=True)
         for metadata in book.sheets_metadata
         if metadata.typ == SheetTypeEnum.WorkSheet and metadata.visible == SheetVisibleEnum.Visible
     ]
@@ -88,16 +86,9 @@ def _choose_sheet(
     return sheets[0]
 
 
-def _load_sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
-    return book.get_sheet_by_name(name, load_merged_cells=True)
-
-
 def _contains_names(sheet: CalamineSheet, names: Collection[str]) -> bool:
-    """Whether one of the first rows contains any of the names."""
-    wanted = {clean_text(name).casefold() for name in names}
-    return any(
-        wanted & {clean_text(cell).casefold() for cell in cells} for _, cells in islice(_rows(sheet), 10)
-    )
+    found = {clean_text(cell).casefold() for _, cells in islice(_rows(sheet), 10) for cell in cells}
+    return any(clean_text(name).casefold() in found for name in names)
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[Row]:

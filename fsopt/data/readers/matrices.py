@@ -78,7 +78,8 @@ def read_mat(path: Path, place: str, options: ReadOptions) -> RawTable:
     if not labels:
         return _table(place, names, _columns(X), options)
     y = vectors[labels[0]]
-    table = _table(place, [*names, *labels], [*_columns(X), pa.array(y.tolist())], options, *labels)
+    table = _table(place, [*names, *labels], [*_columns(X), pa.array(y.tolist())], options)
+    table.targets = labels
     if y.dtype.kind in "iuf" and looks_like_class_codes(y):  # the usual way to give classes in MATLAB
         table.declared[len(names)] = "categorical"
     return table
@@ -102,11 +103,9 @@ def _find_variables(place: str, shapes: dict[str, tuple[int, ...]]) -> tuple[str
 
 
 def _ambiguous_variables_error(place: str, shapes: dict[str, tuple[int, ...]]) -> InputError:
-    variables = (
-        format_list(f"{name} ({' x '.join(map(str, shape))})" for name, shape in shapes.items())
-        or "no matrix"
-    )
-    return InputError(f"{place} holds {variables}. Save the features as X and a label for each row as Y.")
+    variables = format_list(f"{name} ({' x '.join(map(str, shape))})" for name, shape in shapes.items())
+    fix = "Save the features as X and a label for each row as Y."
+    return InputError(f"{place} holds {variables or 'no matrix'}. {fix}")
 
 
 def _vector(place: str, values: np.ndarray) -> np.ndarray:
@@ -176,13 +175,11 @@ def _columns(X: np.ndarray) -> list[Cells]:
     return [pa.array(column) for column in np.asfortranarray(X, dtype=float).T]
 
 
-def _table(
-    place: str, names: list[str], columns: list[Cells], options: ReadOptions, *targets: str
-) -> RawTable:
+def _table(place: str, names: list[str], columns: list[Cells], options: ReadOptions) -> RawTable:
     rows = np.arange(1, len(columns[0]) + 1 if columns else 1)
     if options.skip_rows:
         kept = ~np.isin(rows, options.skip_rows)
         rows, columns = rows[kept], [cells.filter(kept) for cells in columns]
     if not len(rows):
         raise InputError(f"{place} has no rows of data.")
-    return RawTable(place, names, columns, rows, options, targets=list(targets))
+    return RawTable(place, names, columns, rows, options)

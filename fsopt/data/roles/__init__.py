@@ -17,7 +17,7 @@ from fsopt.data.read_options import TableOptions
 from fsopt.data.roles.blocks import N_BLOCKS, cut_blocks, scores_by_split
 from fsopt.data.roles.duplicates import equal_rows, exceed_chance, first_rows, merge_groups, near_duplicates
 from fsopt.data.roles.identifiers import find_identifiers
-from fsopt.data.roles.leaks import target_copies
+from fsopt.data.roles.leakage import target_copies
 from fsopt.data.roles.names import SUBJECT, names_identifier
 from fsopt.data.roles.statistics import MAX_GROUP_SHARE, is_sorted
 from fsopt.data.roles.subjects import find_subjects
@@ -72,9 +72,8 @@ def assign_roles(
     the caller passed the columns as features, so that a copy of the target is only reported.
     """
     roles = _Roles(data, table, keys, fixed_splits, as_features)
-    identifiers = find_identifiers(
-        data, not table.header[0] and data.names[:1] == table.names[:1], as_features
-    )
+    first_is_unnamed = not table.header[0] and data.names[:1] == table.names[:1]
+    identifiers = find_identifiers(data, first_is_unnamed, as_features)
     index = {table.names[i] for i in table.index}
     identifiers |= {j: "is the table's index" for j, name in enumerate(data.names) if name in index}
     copies = {j: reason for j, reason in target_copies(data).items() if j not in identifiers}
@@ -106,12 +105,8 @@ class _Roles:
     ) -> None:
         given = (table.names[i] for key, i in role_columns(table, keys).items() if key != "weight")
         self.data, self.notes = replace(data, split_by=tuple(given)), list(data.notes)
-        self.place, self.keys, self.fixed_splits, self.as_features = (
-            table.place,
-            keys,
-            fixed_splits,
-            as_features,
-        )
+        self.place, self.keys = table.place, keys
+        self.fixed_splits, self.as_features = fixed_splits, as_features
         self.has_subjects = data.groups is not None
         self.originals = np.arange(data.n_rows)  # the rows that duplicate no earlier one
         self.included, categorical = (
@@ -144,9 +139,8 @@ class _Roles:
             raise InputError(" ".join([f"{self.place} has no column left to select from.", *self.notes]))
         if aside := tuple(compress(data.names, ~self.keep)):
             X = data.X.compress(self.keep, axis=1)  # copies once, in the row-major order that learners need
-            self.data = data = replace(
-                data, X=X, features=tuple(compress(data.features, self.keep)), set_aside=aside
-            )
+            features = tuple(compress(data.features, self.keep))
+            self.data = data = replace(data, X=X, features=features, set_aside=aside)
         if constant := format_list(compress(data.names, ~(np.fmin.reduce(data.X) < np.fmax.reduce(data.X)))):
             self.notes.append(f"Constant columns, which cannot help: {constant}.")
         if data.classes is not None and (tiny := format_list(data.classes[np.bincount(data.y) < 5])):
@@ -205,9 +199,8 @@ class _Roles:
             labels[self.originals] = clusters
             if _is_balanced(merge_groups(self.data.groups, labels)):
                 self._keep_together(labels, "nearly repeat an earlier one")
-                if (
-                    np.mean(np.bincount(clusters)[clusters] > 1) > 0.9
-                ):  # they explain any likeness of neighbours
+                clustered_share = np.mean(np.bincount(clusters)[clusters] > 1)
+                if clustered_share > 0.9:  # they explain any likeness of neighbours
                     return
         if not self.keys.time and (scores := scores_by_split(data)):
             self.data = replace(self.data, groups=cut_blocks(self.data, N_BLOCKS), blocks=True)

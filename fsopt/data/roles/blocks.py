@@ -39,9 +39,8 @@ def scores_by_split(data: Dataset) -> tuple[float, float] | None:
         return None  # the rows are in random order
     shuffled = np.random.default_rng(0).permutation(data.n_rows)
     # With twice as many blocks, a feature that the table is sorted by needs little extrapolation.
-    high, low = (
-        _score(data, X, target, folds % N_BLOCKS) for folds in (shuffled, cut_blocks(data, 2 * N_BLOCKS))
-    )
+    blocks = cut_blocks(data, 2 * N_BLOCKS)
+    high, low = (_score(data, X, target, folds % N_BLOCKS) for folds in (shuffled, blocks))
     return (high, low) if high - low > _MIN_DROP else None
 
 
@@ -53,9 +52,8 @@ def _score(data: Dataset, X: np.ndarray, target: np.ndarray, folds: np.ndarray) 
     predicted = np.zeros_like(target)
     for test in (folds == k for k in np.unique(folds)):
         model = ExtraTreesRegressor(20, min_samples_leaf=2, max_features=0.33, random_state=0)
-        predicted[test] = (
-            model.fit(X[~test], target[~test].squeeze()).predict(X[test]).reshape(test.sum(), -1)
-        )
+        model.fit(X[~test], target[~test].squeeze())
+        predicted[test] = model.predict(X[test]).reshape(test.sum(), -1)
     if not data.n_classes:
         return max(0, r2_score(target, predicted))
     if data.n_classes == 2:

@@ -108,9 +108,8 @@ class _Neighbours:
         """A group for each row, if rows come in tight clusters that share their target; otherwise None."""
         # Compare a row's target with those of the neighbours on each side of the gap, and of a random row.
         y, around_gap = self.data.y, np.take_along_axis(self.indices, self.sizes[:, None] + [-1, 0], axis=1)
-        errors = np.abs(
-            y[np.c_[around_gap, np.random.default_rng(0).permutation(self.rows)]] - y[self.rows, None]
-        )
+        others = np.c_[around_gap, np.random.default_rng(0).permutation(self.rows)]
+        errors = np.abs(y[others] - y[self.rows, None])
         errors = np.sign(errors) if self.data.n_classes else errors
         inside, outside, _ = errors[self.sizes > 1].T
         least = max(Z_CRITICAL * np.linalg.norm(outside - inside), _MIN_GAIN * errors[:, 2].sum())
@@ -120,9 +119,8 @@ class _Neighbours:
         for rows in np.array_split(np.arange(len(y)), len(y) // 10_000 + 1):
             _, indices, sizes = self._query(rows, k, np.sqrt(_GAP))  # now a narrower gap is evidence enough
             alike = np.abs(y[indices] - y[rows, None]) <= np.quantile(inside, 0.9)
-            first[rows] = np.where(alike & (np.arange(k) < sizes[:, None]), indices, rows[:, None]).min(
-                axis=1
-            )
+            in_cluster = alike & (np.arange(k) < sizes[:, None])
+            first[rows] = np.where(in_cluster, indices, rows[:, None]).min(axis=1)
         return _connected_rows(np.arange(len(y)), first)
 
     def interpolated_classes(self) -> np.ndarray:

@@ -3,15 +3,9 @@
 import numpy as np
 
 from fsopt.data.dataset import Dataset
+from fsopt.data.roles import statistics
 from fsopt.data.roles.names import ROW_NUMBER, names_identifier
-from fsopt.data.roles.statistics import (
-    detrend,
-    has_trend,
-    is_sorted,
-    pair_correlation,
-    subsample,
-    target_matrix,
-)
+from fsopt.data.roles.statistics import detrend, pair_correlation, subsample, target_matrix
 
 MOSTLY_DISTINCT = 0.9  # distinct values per row
 
@@ -26,14 +20,12 @@ def find_identifiers(data: Dataset, first_is_unnamed: bool, as_features: bool) -
     reasons = {}
     for j in np.flatnonzero(unique_integers | data.categorical).tolist():
         feature, values = data.features[j], data.X[:, j]
+        n_present = (~np.isnan(values)).sum()
         if feature.kind == "categorical":
             texts = len(feature.categories)
-            if texts == data.n_rows or texts > max(20, (~np.isnan(values)).sum() / 2):
+            if texts == data.n_rows or texts > max(20, n_present / 2):
                 reasons[j] = f"has {texts:,} different texts in {data.n_rows:,} rows, like an identifier"
-        elif (
-            feature.kind == "numeric"
-            and len(np.unique(values)) >= MOSTLY_DISTINCT * (~np.isnan(values)).sum()
-        ):
+        elif feature.kind == "numeric" and len(np.unique(values)) >= MOSTLY_DISTINCT * n_present:
             unnamed = first_is_unnamed and j == 0
             if _numbers_rows(data, values, unnamed or bool(ROW_NUMBER.fullmatch(feature.name)), as_features):
                 reasons[j] = "numbers the rows"
@@ -44,7 +36,7 @@ def find_identifiers(data: Dataset, first_is_unnamed: bool, as_features: bool) -
 
 def _numbers_rows(data: Dataset, values: np.ndarray, named: bool, as_features: bool) -> bool:
     """Whether distinct integers are row numbers, not ranks or a measurement that the table is sorted by."""
-    n, in_order = data.n_rows, is_sorted(values)
+    n, in_order = data.n_rows, statistics.is_sorted(values)
     dense = np.ptp(values) < (2 * n if n >= 20 else n)  # some rows may have been deleted
     if not (dense or (in_order and n >= 20)) or len(np.unique(values)) < n:
         return False
@@ -59,4 +51,4 @@ def _numbers_rows(data: Dataset, values: np.ndarray, named: bool, as_features: b
         wanders = pair_correlation(detrend(target, values, degree=5), rows[:-1], rows[1:]).any()
         if named or wanders or data.n_classes or not as_features:
             return True
-    return not has_trend(target, values)
+    return not statistics.has_trend(target, values)

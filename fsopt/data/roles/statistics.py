@@ -51,9 +51,8 @@ def has_trend(target: np.ndarray, values: np.ndarray) -> bool:
     """Whether the target's mean for each value rises, falls or bends with the value, by an F-test."""
     means = pd.DataFrame(target).groupby(values).mean().to_numpy()
     residual = np.square(detrend(means, np.arange(len(means)), degree=2)).sum()
-    return bool(
-        (means.var(axis=0).sum() * len(means) - residual) * (len(means) - 3) > Z_CRITICAL**2 * residual
-    )
+    explained = means.var(axis=0).sum() * len(means) - residual
+    return bool(explained * (len(means) - 3) > Z_CRITICAL**2 * residual)
 
 
 def is_sorted(values: np.ndarray) -> bool:

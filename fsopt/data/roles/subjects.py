@@ -9,17 +9,10 @@ import pandas as pd
 
 from fsopt.data.correlation import percentile_ranks
 from fsopt.data.dataset import Dataset
+from fsopt.data.roles import statistics
 from fsopt.data.roles.identifiers import MOSTLY_DISTINCT
 from fsopt.data.roles.names import CATEGORY, SUBJECT, names_identifier
-from fsopt.data.roles.statistics import (
-    MAX_GROUP_SHARE,
-    demean,
-    has_trend,
-    pair_correlation,
-    sample_columns,
-    subsample,
-    target_matrix,
-)
+from fsopt.data.roles.statistics import MAX_GROUP_SHARE, pair_correlation, sample_columns, subsample
 
 Pairs = tuple[np.ndarray, np.ndarray]
 
@@ -36,7 +29,7 @@ def find_subjects(data: Dataset, columns: np.ndarray, *, group_given: bool) -> l
     rows = np.random.default_rng(0).permutation(subsample(data.n_rows, int((2000 * data.n_rows) ** 0.5)))
     sample, named = data.rows(rows), np.array([names_identifier(name) for name in data.names])
     whole = columns & ~(sample.X % 1 > 0).any(axis=0)
-    target, found = target_matrix(sample), []
+    target, found = statistics.target_matrix(sample), []
     for j in np.flatnonzero(whole & (named | data.categorical | (whole.sum() <= _MAX_CODES))).tolist():
         if (levels := _n_levels(data, j)) < _MIN_SUBJECTS / 4:
             continue
@@ -51,11 +44,10 @@ def find_subjects(data: Dataset, columns: np.ndarray, *, group_given: bool) -> l
             continue
         # A number must have one target, or its rows together, to be a label. Otherwise it may be an age.
         is_label = data.categorical[j] or fixed or np.count_nonzero(np.diff(data.X[:, j])) < levels
-        if not (is_person or (is_label and is_code)) and has_trend(target, values):
+        if not (is_person or (is_label and is_code)) and statistics.has_trend(target, values):
             continue  # a measurement
-        shown = bool(agreement and (is_label or named[j])) and _are_alike(
-            sample, j, equal, adjacent, fixed, is_code
-        )
+        is_testable = bool(agreement and (is_label or named[j]))
+        shown = is_testable and _are_alike(sample, j, equal, adjacent, fixed, is_code)
         if by_name or shown:
             found.append((not is_person, not shown, not by_name, not is_code, -levels, name, j))
     # Of the columns without such a name, only the surest counts: the others are its subjects' ages and so on.
@@ -82,7 +74,7 @@ def _are_alike(data: Dataset, j: int, equal: Pairs, adjacent: Pairs, fixed: bool
     """Whether rows that share a value of column `j` are alike in other features, and adjacent values not."""
     ranks = percentile_ranks(data.X[:, sample_columns(data, np.arange(data.n_features) != j, 100)])
     varying = (ranks[equal[0]] != ranks[equal[1]]).any(axis=0)
-    ranks = demean(ranks, data.strata)
+    ranks = statistics.demean(ranks, data.strata)
     spread = [np.square(ranks[a] - ranks[b]).mean(axis=0) / 2 for a, b in (equal, adjacent)]
     alike = (pair_correlation(ranks, *equal) > _ALIKE) & (spread[1] > _ALIKE * ranks.var(axis=0))
     alike &= spread[0] < _ALIKE * spread[1]

@@ -46,9 +46,8 @@ def _is_autocorrelated(data: Dataset, j: int) -> bool:
         return False
     # A calendar is sorted or evenly filled. A trend along a date of birth is an ordinary effect.
     steps = np.diff(levels)
-    even = (
-        np.median(steps) < 1.11 * steps.min() and counts.var() < 0.4 * counts.mean()
-    )  # random times would vary more
+    is_regular = np.median(steps) < 1.11 * steps.min()
+    even = is_regular and counts.var() < 0.4 * counts.mean()  # random times would vary more
     ordered = is_sorted(times) and (data.features[j].kind == "date" or counts.max() == 1)
     least = _AUTOCORRELATION if even or ordered else _STRONG
     target = target if even or ordered else detrend(target, times, degree=5)

@@ -17,7 +17,7 @@ from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split
 from fsopt.errors import InputError
 from fsopt.experiment.inspection.association import MAX_LEVELS, basis
-from fsopt.experiment.inspection.utils import MIN_COUNT
+from fsopt.experiment.inspection.utils import MIN_COUNT, unit_columns
 from fsopt.scoring.problem import assess_scores
 from fsopt.scoring.settings import Settings
 from fsopt.scoring.validation import Validation
@@ -45,9 +45,9 @@ def diagnose(
     order = np.argsort(-_relevance(data), kind="stable")
     chosen = order[outcome.mask[order]][:_MAX_CHECKED].tolist()
     checks: dict[str, Any] = {"rows": data.n_rows, "redundancy": _redundancy(data, chosen)}
-    others = order[(settings.constraints(data)[0] & ~outcome.mask)[order]][:_MAX_CHECKED].tolist()
     with warnings.catch_warnings(action="ignore"), suppress(InputError):  # a fold may have one class only
-        checks |= _drop_one_add_one(settings, data, splits, outcome, chosen, others)
+        if outcome.mask.sum() <= _MAX_COLUMNS:
+            checks |= _drop_one_add_one(settings, data, splits, outcome, order)
         changes = checks.get("drop_one", {})
         chosen.sort(key=lambda i: changes.get(data.names[i], np.inf))
         pair = [i for i in chosen if data.features[i].kind == "numeric" and _extent(data.X[:, i])][:2]
@@ -58,16 +58,11 @@ def diagnose(
 
 
 def _drop_one_add_one(
-    settings: Settings,
-    data: Dataset,
-    splits: list[Split],
-    outcome: Outcome,
-    chosen: list[int],
-    others: list[int],
+    settings: Settings, data: Dataset, splits: list[Split], outcome: Outcome, order: np.ndarray
 ) -> dict[str, dict[str, float]]:
     """The change in the search score when one chosen feature is dropped, or one other is added."""
-    if outcome.mask.sum() > _MAX_COLUMNS:
-        return {}
+    addable = settings.constraints(data)[0] & ~outcome.mask
+    chosen, others = (order[mask[order]][:_MAX_CHECKED].tolist() for mask in (outcome.mask, addable))
     used = outcome.mask.copy()
     used[others] = True
     part = data.columns(used)
@@ -88,11 +83,8 @@ def _drop_one_add_one(
 
 def _relevance(data: Dataset) -> np.ndarray:
     """The share of each feature's variance that the target explains: a cheap way to order the checks."""
-    present = np.isfinite(data.X)
-    X = np.where(present, data.X, 0)
-    X -= present * X.sum(axis=0) / np.maximum(present.sum(axis=0), 1)
-    explained = ((basis(data.y.astype(float), data.n_classes > 0).T @ X) ** 2).sum(axis=0)
-    return (explained / np.maximum((X**2).sum(axis=0), np.finfo(float).tiny)).round(9)
+    target = basis(data.y.astype(float), data.n_classes > 0)
+    return ((target.T @ unit_columns(data.X)) ** 2).sum(axis=0).round(9)
 
 
 def _redundancy(data: Dataset, chosen: list[int]) -> dict[str, tuple[str, float]]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from fsopt.algorithms.driver import Outcome, Point
+from fsopt.algorithms.driver import Outcome
 from fsopt.algorithms.final_model import decision_thresholds, final_model, has_class_scores, refit
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import sample_rows
@@ -20,7 +20,7 @@ from fsopt.experiment.inspection.prediction_curves import binary_curves, predict
 from fsopt.experiment.inspection.record import FinalInspection, FoldInspection, PartialDependence
 from fsopt.experiment.inspection.size_curve import SubsetPath
 from fsopt.experiment.inspection.substitutes import find_substitutes
-from fsopt.experiment.inspection.tally import is_pooled, tally
+from fsopt.experiment.inspection.tally import FoldScore, Tally, is_pooled, tally
 from fsopt.scoring.formulas import GroundTruth
 from fsopt.scoring.metrics import model_outputs, score_model
 from fsopt.scoring.settings import Settings
@@ -49,25 +49,21 @@ def inspect_fold(
     rng: np.random.Generator,
 ) -> FoldInspection:
     """The size curve and the prediction curves of one outer fold, whose chosen subset has this `model`."""
-    recipe, metric, test = (
-        settings.recipe(data),
-        settings.find_metric(data),
-        weighted_sample(test, _MAX_ROWS, rng),
-    )
+    recipe, metric = settings.recipe(data), settings.find_metric(data)
+    test = weighted_sample(test, _MAX_ROWS, rng)
     sample = train.rows(sample_rows(train, 2 * settings.search_rows(data, recipe), rng))
 
-    def measure(point: Point) -> dict[str, Any]:
+    def measure(mask: np.ndarray, params: dict[str, Any]) -> FoldScore:
         with suppress(Exception):  # an external estimator may refuse a subset in any way
-            fitted, _ = fit_subset(settings, sample, point.mask, point.params, rng)
-            X, truth = recipe.inputs(test.columns(point.mask)), GroundTruth.of(test)
-            fields: dict[str, Any] = {}
+            fitted, _ = fit_subset(settings, sample, mask, params, rng)
+            X, truth, summary = recipe.inputs(test.columns(mask)), GroundTruth.of(test), Tally()
             if is_pooled(metric, data.classes is None):
                 outputs = model_outputs(fitted, X, metric.response, data.classes)
-                fields["tally"], score = tally(truth, outputs, data.y.mean()), metric(truth, outputs[None])[0]
+                summary, score = tally(truth, outputs, data.y.mean()), metric(truth, outputs[None])[0]
             else:
                 (score,) = score_model([metric], fitted, X, truth)
-            return fields | {"score": score if np.isfinite(score) else None}
-        return {}
+            return FoldScore(score=score if np.isfinite(score) else None, tally=summary)
+        return FoldScore()
 
     with warnings.catch_warnings(action="ignore"):
         path = SubsetPath(settings, train, outcome, rng)
@@ -79,9 +75,8 @@ def inspect_fold(
         elif data.n_classes == 2 and has_class_scores(model):
             calibrated = recipe.kind.calibrated or decision_thresholds(settings, train) is not None
             if not calibrated and (calibrated := earlier_rows < _CALIBRATED_ROWS):
-                model, _ = final_model(
-                    settings, train, outcome.mask, outcome.params, int(rng.integers(2**32))
-                )
+                seed = int(rng.integers(2**32))
+                model, _ = final_model(settings, train, outcome.mask, outcome.params, seed)
             proba = None
             if calibrated and hasattr(model, "predict_proba"):
                 proba = model_outputs(model, X, "probability", data.classes)

@@ -49,9 +49,8 @@ def _spans(data: Dataset, train: np.ndarray) -> Iterator[GroundTruth]:
         # Setting a fold aside can turn the largest class into the second, so classes are counted in all rows.
         yield GroundTruth.of(data, train if len(train) and data.classes is None else slice(None))
         return
-    counted = (
-        train if data.weights is None or not data.weights[train].any() else train[data.weights[train] > 0]
-    )
+    counted = train[data.weights[train] > 0] if data.weights is not None else train
+    counted = counted if len(counted) else train
     times = np.sort(data.times[counted])
     for power in range(data.n_rows.bit_length() // 2 + 2):
         yield GroundTruth.of(data, counted[data.times[counted] >= times[-min(4**power, len(times))]])

@@ -47,8 +47,18 @@ def partial_dependence(
             near = np.abs(data.X[:, j] - value).argsort(kind="stable")[: max(MIN_COUNT, data.n_rows // _NEAR)]
             donors = rng.permutation(np.resize(near, len(rows)))
             changes.append((group, data.X[np.ix_(donors, group)] if len(group) > 1 else value))
-        if np.isfinite(means := np.average(predict(rows, changes), axis=1, weights=weights)).all():
-            curves[data.names[j]] = _curve(data, j, grid, means, group)
+        if not np.isfinite(means := np.average(predict(rows, changes), axis=1, weights=weights)).all():
+            continue
+        # Of many classes, the one that varies most is kept.
+        k = data.positive if data.n_classes == 2 else int(np.ptp(means, axis=0).argmax())
+        feature = data.features[j]
+        curves[feature.name] = PartialDependence(
+            values=[feature.categories[int(code)] for code in grid] if data.categorical[j] else grid.tolist(),
+            dates=feature.kind == "date",
+            group=[data.names[i] for i in group if i != j],
+            predictions=round_to_step(means[:, k], 1e-4 if data.n_classes else data.y.std() / 200).tolist(),
+            label=None if data.classes is None else str(data.classes[k]),
+        )
     return curves
 
 
@@ -68,18 +78,3 @@ def _grid(column: np.ndarray, is_category: bool) -> np.ndarray:
     if len(points) < _POINTS // 2:  # most rows have one value, such as 0
         points = np.union1d(points, np.quantile(np.unique(inner), quantiles, method="nearest"))
     return np.unique(round_to_step(points, np.ptp(points) / 20))
-
-
-def _curve(
-    data: Dataset, j: int, grid: np.ndarray, means: np.ndarray, group: np.ndarray
-) -> PartialDependence:
-    """`means` has shape (grid values, classes). Of many classes, the one that varies most is kept."""
-    feature = data.features[j]
-    k = data.positive if data.n_classes == 2 else int(np.ptp(means, axis=0).argmax())
-    return PartialDependence(
-        values=[feature.categories[int(code)] for code in grid] if data.categorical[j] else grid.tolist(),
-        dates=feature.kind == "date",
-        group=[data.names[i] for i in group if i != j],
-        predictions=round_to_step(means[:, k], 1e-4 if data.n_classes else data.y.std() / 200).tolist(),
-        label=None if data.classes is None else str(data.classes[k]),
-    )

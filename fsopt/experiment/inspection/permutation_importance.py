@@ -55,11 +55,8 @@ def permutation_importance(
     for probe, test in folds:
         samples.append(rows := test[_sample(data.rows(test), size, metric, rng)])
         shuffled = rng.choice(donors, (shuffles, len(rows)))
-        changes = [
-            UNCHANGED,
-            *((group, data.X[np.ix_(each, group)]) for group in groups for each in shuffled),
-        ]
-        parts.append(probe.perturbed_outputs(data, rows, changes, metric.response))
+        changes = [(group, data.X[np.ix_(each, group)]) for group in groups for each in shuffled]
+        parts.append(probe.perturbed_outputs(data, rows, [UNCHANGED, *changes], metric.response))
     sample, outputs = data.rows(np.concatenate(samples)), np.concatenate(parts, axis=1)
 
     def score_drops(rows: np.ndarray) -> np.ndarray:

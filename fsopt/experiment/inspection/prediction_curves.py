@@ -7,13 +7,8 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import systematic_sample
-from fsopt.experiment.inspection.record import (
-    CALIBRATION_EDGES,
-    FALSE_POSITIVE_RATES,
-    RECALLS,
-    BinaryCurves,
-    PredictionHistogram,
-)
+from fsopt.experiment.inspection import record
+from fsopt.experiment.inspection.record import BinaryCurves, PredictionHistogram
 from fsopt.experiment.inspection.utils import balanced_rows, trim_extremes
 
 _SIDE = (12, 30)  # limits on the cells per axis, which are about the square root of the table's rows
@@ -40,36 +35,31 @@ def binary_curves(test: Dataset, scores: np.ndarray, proba: np.ndarray | None) -
         return None
     fpr, tpr, _ = roc_curve(positive, scores, sample_weight=weights)
     precision, recall, _ = precision_recall_curve(positive, scores, sample_weight=weights)
-    reached = recall[::-1].searchsorted(np.array(RECALLS) - 1e-12)
+    reached = recall[::-1].searchsorted(np.array(record.RECALLS) - 1e-12)
     return BinaryCurves(
-        true_positive_rates=np.interp(FALSE_POSITIVE_RATES, fpr, tpr).round(4).tolist(),
+        true_positive_rates=np.interp(record.FALSE_POSITIVE_RATES, fpr, tpr).round(4).tolist(),
         precision=precision[::-1][reached].round(4).tolist(),
         calibration=[] if proba is None else _calibration(positive, proba[:, test.positive], weights),
     )
 
 
-def prediction_histogram(
-    table: Dataset, test: Dataset, predictions: np.ndarray
-) -> PredictionHistogram | None:
+def prediction_histogram(table: Dataset, test: Dataset, outputs: np.ndarray) -> PredictionHistogram | None:
     """The axes come from the whole table, so that the folds' counts can be summed. None for too few rows."""
-    if len(trimmed := trim_extremes(table.y)) < 2 or not np.ptp(
-        ends := np.quantile(trimmed, [_TAIL, 1 - _TAIL])
-    ):
+    trimmed = trim_extremes(table.y)
+    if len(trimmed) < 2 or not np.ptp(ends := np.quantile(trimmed, [_TAIL, 1 - _TAIL])):
         return None
     step = 10 ** np.floor(np.log10(np.ptp(ends) / 15))
     low, high = (float(f"{end * step:.12g}") for end in (ends[0] // step - 0.5, ends[1] // step + 1.5))
     side = int(np.clip(np.sqrt(table.n_rows), *_SIDE))
-    pairs = np.c_[test.y, predictions][np.isfinite(predictions)]
+    pairs = np.c_[test.y, outputs][np.isfinite(outputs)]
     cells = ((pairs - low) / (high - low) * side).clip(0, side - 1).astype(int)
     counts = np.column_stack(np.unique(cells, axis=0, return_counts=True))
     return PredictionHistogram(low=low, high=high, side=side, counts=counts.tolist())
 
 
-def _calibration(
-    positive: np.ndarray, proba: np.ndarray, weights: np.ndarray
-) -> list[tuple[float, float, float]]:
+def _calibration(positive: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> list[tuple]:
     """The sums in each probability bin. Weights are scaled to add up to Kish's effective sample size."""
-    weights = weights * weights.sum() / (weights @ weights)
-    bins = np.searchsorted(CALIBRATION_EDGES[1:-1], proba, "right")
-    sums = [np.bincount(bins, weights * each, len(CALIBRATION_EDGES) - 1) for each in (1, positive, proba)]
+    weights, edges = weights * weights.sum() / (weights @ weights), record.CALIBRATION_EDGES
+    bins = np.searchsorted(edges[1:-1], proba, "right")
+    sums = [np.bincount(bins, weights * each, len(edges) - 1) for each in (1, positive, proba)]
     return list(map(tuple, np.round(sums, 2).T.tolist()))

@@ -19,7 +19,7 @@ class CurvePoint(FoldScore, BaseModel):
     cost: float | None = None  # only if `costs` is set
     features: list[str] = []
     # What the folds' points are matched by: the size or cost that the subset was allowed, or its role.
-    place: float | Literal["kept", "all"] | None = None  # None in the records of 0.2.0
+    match_key: float | Literal["kept", "all"] | None = None  # None in the records of 0.2.0
 
 
 class MeasuredImportance(BaseModel):
@@ -80,4 +80,4 @@ class FinalInspection(BaseModel, populate_by_name=True):
     partial_dependence: dict[str, PartialDependence] = Field({}, alias="effects")
     importances: dict[str, MeasuredImportance] = {}
     p_values: dict[str, float] = {}  # of each kept column's association with the target, taken alone
-    guesses: dict[str, dict[str, FoldScore]] = {}  # by metric and job key, the scores of guessing
+    guessing_scores: dict[str, dict[str, FoldScore]] = {}  # by metric and job key

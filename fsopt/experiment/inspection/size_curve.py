@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain, count, takewhile
-from math import inf, nan
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from fsopt.data.dataset import Dataset
 from fsopt.data.splits import sample_rows
 from fsopt.experiment.inspection.gain_importance import gain_importances
 from fsopt.experiment.inspection.record import CurvePoint
+from fsopt.experiment.inspection.tally import FoldScore
 from fsopt.scoring.settings import Settings
 
 _FIRST_SIZES = (0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 30, 50)  # then 100, 200, 500, 1000 and so on
@@ -41,7 +42,7 @@ class SubsetPath:
         self.order = self._available.nonzero()[0][ladder.order]  # the features, as they join the subsets
         unit_costs = np.ones(len(ladder.order)) if limits.costs is None else limits.costs[ladder.order]
         costs = unit_costs.cumsum()[ladder.sizes - 1].round(9)
-        self._masks: dict[Any, np.ndarray] = {  # by `CurvePoint.place`
+        self._masks: dict[Any, np.ndarray] = {  # by `CurvePoint.match_key`
             budget: np.isin(np.arange(data.n_features), self.order[: ladder.sizes[costs <= budget][-1]])
             for budget in _cost_grid(unit_costs)
             if costs[0] <= budget
@@ -50,22 +51,20 @@ class SubsetPath:
 
     def subsets(self) -> list[CurvePoint]:
         """The columns at each point. Of subsets of one size, the chosen one or else the first is given."""
-        places: dict[int, Any] = {}
-        for place in ["kept", "all", *self._masks]:
-            places.setdefault(int(self._masks[place].sum()), place)
+        keys: dict[int, Any] = {}
+        for key in ["kept", "all", *self._masks]:
+            keys.setdefault(int(self._masks[key].sum()), key)
         return [
-            self._curve_point(place, features=self._names[self._masks[place]].tolist())
-            for _, place in sorted(places.items())
+            self._curve_point(key, features=self._names[self._masks[key]].tolist())
+            for _, key in sorted(keys.items())
         ]
 
-    def measured(self, measure: Callable[[Point], dict[str, Any]], *, with_ends: bool) -> list[CurvePoint]:
-        """The points with their test scores. The chosen subset and all columns are the `ends`."""
-        masks = {
-            place: mask for place, mask in self._masks.items() if with_ends or not isinstance(place, str)
-        }
+    def measured(self, measure: Callable[..., FoldScore], *, with_ends: bool) -> list[CurvePoint]:
+        """The points, scored by `measure(mask, params)`. The chosen subset and all columns are the `ends`."""
+        masks = {key: mask for key, mask in self._masks.items() if with_ends or key not in ("kept", "all")}
         distinct = {mask.tobytes(): mask for mask in masks.values()}
-        scores = {key: measure(self._with_params(mask)) for key, mask in distinct.items()}
-        return [self._curve_point(place, **scores[mask.tobytes()]) for place, mask in masks.items()]
+        scores = {bits: dict(measure(mask, self._params(mask))) for bits, mask in distinct.items()}
+        return [self._curve_point(key, **scores[mask.tobytes()]) for key, mask in masks.items()]
 
     def _ranking(self, data: Dataset) -> np.ndarray:
         """The available features, the chosen ones first.
@@ -86,20 +85,17 @@ class SubsetPath:
             gains = gains**2 / costs.clip(costs.sum() / _COST_RANGE or 1)
         return np.lexsort((-gains, joins, ~chosen))
 
-    def _with_params(self, mask: np.ndarray) -> Point:
-        """The subset with the parameters of the front's nearest size, rescaled if they are per feature."""
-        outcome = self._outcome
-        points = [Point(outcome.mask, outcome.params, nan, None), *outcome.front]
+    def _params(self, mask: np.ndarray) -> dict[str, Any]:
+        """The parameters of the front's nearest size, rescaled if they are per feature."""
+        points: list[Outcome | Point] = [self._outcome, *self._outcome.front]
         near = min(points, key=lambda point: abs(np.log(point.mask.sum() / mask.sum())))
-        scale, params = float(near.mask.sum() / mask.sum()), outcome.params | near.params
-        return Point(
-            mask, {k: v * scale if k in self._per_feature else v for k, v in params.items()}, nan, None
-        )
+        scale, params = float(near.mask.sum() / mask.sum()), self._outcome.params | near.params
+        return {name: value * scale if name in self._per_feature else value for name, value in params.items()}
 
-    def _curve_point(self, place: Any, **fields: Any) -> CurvePoint:
-        mask, limits = self._masks[place], self._limits
+    def _curve_point(self, key: Any, **fields: Any) -> CurvePoint:
+        mask, limits = self._masks[key], self._limits
         cost = None if limits.costs is None else float(limits.cost(mask[None, self._available])[0])
-        return CurvePoint(size=int(mask.sum()), cost=cost, place=place, **fields)
+        return CurvePoint(size=int(mask.sum()), cost=cost, match_key=key, **fields)
 
 
 def _cost_grid(costs: np.ndarray) -> list[float]:

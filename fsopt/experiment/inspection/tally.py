@@ -42,9 +42,8 @@ def tally(truth: GroundTruth, outputs: np.ndarray, centre: float) -> Tally:
         return [(y, y + rmse, weights.sum() / 2) for y in (mean - centre - std, mean - centre + std)]
     rounded = outputs.clip(-6e4, 6e4).astype(np.float16).astype(float)
     pairs, inverse = np.unique(truth.y + 1j * rounded, return_inverse=True)
-    return list(
-        zip(pairs.real.tolist(), pairs.imag.tolist(), np.bincount(inverse, weights).tolist(), strict=True)
-    )
+    rows = np.c_[pairs.real, pairs.imag, np.bincount(inverse, weights)]
+    return list(map(tuple, rows.tolist()))
 
 
 def pooled_score(metric: Metric, tallies: Sequence[Tally], n_classes: int, positive: int) -> float:

@@ -48,9 +48,8 @@ def jackknife(
     elif data.times is not None:
         blocks = data.times.argsort(kind="stable").argsort() * _TIME_BLOCKS // data.n_rows
     else:
-        blocks = (
-            data.y.argsort(kind="stable").argsort() if data.n_classes else np.arange(data.n_rows)
-        ) % _BLOCKS
+        places = data.y.argsort(kind="stable").argsort() if data.n_classes else np.arange(data.n_rows)
+        blocks = places % _BLOCKS
     left_out = np.array([statistic(np.flatnonzero(blocks != block)) for block in np.unique(blocks)])
     count = len(left_out)
     errors = np.sqrt((count - 1) * left_out.var(axis=0))

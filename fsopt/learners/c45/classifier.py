@@ -1,15 +1,14 @@
 """The C4.5 estimator. The fitted tree is stored as plain arrays, and prediction needs only NumPy."""
 
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, _fit_context
-from sklearn.utils import Tags, gen_batches
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_consistent_length, check_scalar, column_or_1d, gen_batches
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
 from fsopt.errors import InputError
 from fsopt.learners.c45.tree import Node, Sample, TrainingSet, grow, prune
@@ -39,13 +38,6 @@ class C45Classifier(ClassifierMixin, BaseEstimator):
     value_ : (nodes, classes) the class probabilities.
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "categorical": ["array-like", None],
-        "min_samples_leaf": [Interval(Real, 0, None, closed="neither")],
-        "confidence": [Interval(Real, 0, 0.5, closed="right")],
-        "class_weight": [dict, StrOptions({"balanced"}), None],
-    }
-
     def __init__(
         self,
         *,
@@ -64,11 +56,17 @@ class C45Classifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    @_fit_context(prefer_skip_nested_validation=True)
+    def check_params(self) -> None:
+        check_scalar(self.min_samples_leaf, "min_samples_leaf", Real, min_val=0, include_boundaries="neither")
+        check_scalar(self.confidence, "confidence", Real, min_val=0, max_val=0.5, include_boundaries="right")
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self.check_params()
         X, y = validate_data(self, X, y, dtype=np.float64, ensure_all_finite="allow-nan")
         check_classification_targets(y)
-        weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+        weights = np.ones(len(y)) if sample_weight is None else column_or_1d(sample_weight, dtype=np.float64)
+        check_consistent_length(y, weights)
+        check_non_negative(weights, "sample_weight")
         if self.class_weight is not None:
             weights = weights * compute_sample_weight(self.class_weight, y)
         if not (used := weights > 0).any():
@@ -76,9 +74,9 @@ class C45Classifier(ClassifierMixin, BaseEstimator):
         self.classes_, y = np.unique(y, return_inverse=True)
         X, weights = X[used], weights[used]
         present, y = np.unique(y[used], return_inverse=True)
-        self.categories_ = [np.unique(codes[~np.isnan(codes)]) for codes in X[:, self._categorical()].T]
+        self.categories_ = [np.unique(codes[~np.isnan(codes)]) for codes in X[:, self._category_columns()].T]
         arity = np.zeros(X.shape[1], np.int64)
-        arity[self._categorical()] = [len(categories) for categories in self.categories_]
+        arity[self._category_columns()] = [len(categories) for categories in self.categories_]
         rows = Sample(np.arange(len(y)), weights, np.bincount(y, weights))
         table = TrainingSet(self._columns(X), arity, y, rows)
         root = grow(table, float(self.min_samples_leaf))
@@ -100,11 +98,9 @@ class C45Classifier(ClassifierMixin, BaseEstimator):
         best = self.predict_proba(X).round(9).argmax(axis=1)
         return self.classes_[best]
 
-    def _categorical(self) -> np.ndarray:
-        """The positions of the categorical columns."""
-        mask = np.asarray(
-            np.zeros(self.n_features_in_, bool) if self.categorical is None else self.categorical
-        )
+    def _category_columns(self) -> np.ndarray:
+        none = np.zeros(self.n_features_in_, bool)
+        mask = none if self.categorical is None else np.asarray(self.categorical)
         if mask.dtype != bool or mask.shape != (self.n_features_in_,):
             raise InputError(
                 f"categorical must hold true or false for each of the {self.n_features_in_} columns; "
@@ -115,7 +111,7 @@ class C45Classifier(ClassifierMixin, BaseEstimator):
     def _columns(self, X: np.ndarray) -> np.ndarray:
         """Transpose X, and replace each category code by its index in `categories_`, or NaN if unseen."""
         columns = np.array(X.T, order="C")
-        for a, categories in zip(self._categorical(), self.categories_, strict=True):
+        for a, categories in zip(self._category_columns(), self.categories_, strict=True):
             positions = categories.searchsorted(columns[a])
             columns[a] = np.where(np.append(categories, np.nan)[positions] == columns[a], positions, np.nan)
         return columns

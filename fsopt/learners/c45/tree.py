@@ -142,8 +142,5 @@ def _estimated_errors(weight: float, errors: float, confidence: float, z: float)
     if errors + 0.5 >= weight:
         return weight
     errors += 0.5
-    return (
-        weight
-        * (errors + z * z / 2 + z * sqrt(errors * (1 - errors / weight) + z * z / 4))
-        / (weight + z * z)
-    )
+    spread = z * sqrt(errors * (1 - errors / weight) + z * z / 4)
+    return weight * (errors + z * z / 2 + spread) / (weight + z * z)

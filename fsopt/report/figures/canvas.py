@@ -6,11 +6,10 @@ the SVG, so the viewer's fonts can draw any script. Matplotlib is slow to import
 
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from io import BytesIO
-from math import ceil, floor, log10
 from threading import Thread
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +26,6 @@ if TYPE_CHECKING:
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222")
 MARKERS = "osD^vPX<>p*"
 GREY = "#8a929c"
-GRID_COLOUR = "#e6e9ed"
 DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)))  # to tell lines apart in greyscale
 _PAGE_WIDTH = 4.6  # inches: half of report.html, and still readable at a phone's width
 _COLUMN_WIDTH = 3.48  # inches: just within one column of a two-column IEEE page
@@ -45,7 +43,7 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
     "axes.axisbelow": True,
-    "grid.color": GRID_COLOUR,
+    "grid.color": "#e6e9ed",
     "xtick.color": GREY,
     "ytick.color": GREY,
     "xtick.labelcolor": "black",
@@ -84,17 +82,15 @@ _IMPORTER = Thread(target=_import_matplotlib)
 
 
 def svg(chart: Chart) -> bytes:
-    return render(chart.draw, "svg", _PAGE_WIDTH, chart.title, chart.caveat)
+    return _render(chart, "svg", _PAGE_WIDTH)
 
 
 def pdf(chart: Chart) -> bytes:
     """The chart at the width of a paper's column, with its font embedded."""
-    return render(chart.draw, "pdf", _COLUMN_WIDTH, chart.title, chart.caveat)
+    return _render(chart, "pdf", _COLUMN_WIDTH)
 
 
-def render(
-    draw: Callable[[], "Figure"], kind: str, inches: float, title: str = "", caveat: str = ""
-) -> bytes:
+def _render(chart: Chart, kind: str, inches: float) -> bytes:
     """Draw a figure of this width in fsopt's style, ignoring the user's rcParams, and return its file."""
     import matplotlib
 
@@ -102,10 +98,10 @@ def render(
     style |= _STYLE | {"figure.figsize": (inches, inches)}
     with warnings.catch_warnings(), matplotlib.rc_context(style):
         warnings.filterwarnings("ignore", "Glyph .* missing")  # in SVG, the viewer's fonts have it
-        figure, file = draw(), BytesIO()
-        if caveat:
+        figure, file = chart.draw(), BytesIO()
+        if caveat := chart.caveat:
             figure.text(0.99, 1 - 0.03 / figure.get_figheight(), caveat, ha="right", va="top", size=7.5)
-        figure.savefig(file, format=kind, metadata={**_NO_METADATA[kind], "Title": plain(title)})
+        figure.savefig(file, format=kind, metadata={**_NO_METADATA[kind], "Title": plain(chart.title)})
     return file.getvalue()
 
 
@@ -151,14 +147,17 @@ def row_axes(names: Sequence[str], *, below: float = 0.45, right: float = 0.2) -
     return figure, plot
 
 
+def label_values(plot: "Axes", label: str) -> None:
+    """Label and format the x axis of `row_axes`."""
+    plot.set_xlabel(fit_text(label, plot.get_position().width * width() + 0.3))
+    plot.xaxis.set_major_formatter(tick)
+
+
 def legend(figure: "Figure", handles: Sequence[Any], names: Sequence[str]) -> None:
     """Draw the legend below the axes. Pass the same names as to `xy_axes`."""
-    columns = _legend_columns(names)
-    labels = [fit_text(name, (width() - 0.2) / columns - 0.5) for name in names[:_MAX_LEGEND]]
-    if labels:
-        figure.legend(
-            handles[:_MAX_LEGEND], labels, loc="lower center", ncols=columns, frameon=False, columnspacing=1
-        )
+    columns, handles = _legend_columns(names), handles[:_MAX_LEGEND]
+    if labels := [fit_text(name, (width() - 0.2) / columns - 0.5) for name in names[:_MAX_LEGEND]]:
+        figure.legend(handles, labels, loc="lower center", ncols=columns, frameon=False, columnspacing=1)
 
 
 def colour(i: int) -> str:
@@ -175,29 +174,16 @@ def marker(i: int) -> str:
 
 
 def tick(value: float, _: object = None) -> str:
-    return (
-        f"{value:,.0f}"
-        if 1000 <= abs(value) < 1e6 and value == round(value)
-        else f"{value:z.{3 if abs(value) >= 1e6 else 5}g}"
-    )
-
-
-def log_ticks(low: float, high: float, max_ratio: float) -> dict[float, str]:
-    """Labels at the powers of ten, and at 2 and 5 times them if `high / low` is below `max_ratio`."""
-    steps = (1, 2, 5) if high < max_ratio * low else (1,)
-    ticks = (m * 10.0**e for e in range(floor(log10(low)), ceil(log10(high)) + 1) for m in steps)
-    return {at: tick(at) for at in ticks if low <= at <= high}
+    if abs(value) >= 1e6:
+        return f"{value:.3g}"
+    return f"{value:,.0f}" if abs(value) >= 1000 and value == round(value) else f"{value:z.5g}"
 
 
 def fit_text(text: str, inches: float) -> str:
-    return elide(text, lambda label: len(label) <= 80 and text_width(label) <= inches)
-
-
-def elide(text: str, fits: Callable[[str], bool]) -> str:
     """Cut out the middle of the text until it fits. The ends stay, because names often differ only there."""
     label = text = plain(text)
     kept = min(len(text), 80)
-    while kept > 2 and not fits(label):
+    while kept > 2 and (len(label) > 80 or text_width(label) > inches):
         kept -= 2
         label = f"{text[: kept - kept // 3]}…{text[len(text) - kept // 3 :]}"
     return label

@@ -1,6 +1,7 @@
 """One function per kind of figure. Each takes plain numbers and names rather than records."""
 
 from collections.abc import Mapping, Sequence
+from math import ceil, floor, log10
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -50,14 +51,13 @@ def lines(
     return figure
 
 
-def scatter(series: Series, x: str, y: str, reference_lines: Series, *, log: bool = False) -> "Figure":
+def scatter(series: Series, x: str, y: str, references: Series, *, log: bool = False) -> "Figure":
     """A scatter plot over grey reference lines, the first solid and the second dashed."""
-    names = [*reference_lines, *series]
+    names = [*references, *series]
     figure, plot = canvas.xy_axes(x, y, names)
-    handles = [
-        plot.plot(*points, linestyle=dashes(i), color=GREY, lw=1.2)[0]
-        for i, points in enumerate(reference_lines.values())
-    ]
+    handles = []
+    for i, points in enumerate(references.values()):
+        handles += plot.plot(*points, linestyle=dashes(i), color=GREY, lw=1.2)
     for i, points in enumerate(series.values()):
         size = 7 if points.shape[1] == 1 else 5
         handles += plot.plot(*points, marker(i), color=colour(i), ms=size, mec="white", mew=0.4, alpha=0.9)
@@ -81,7 +81,6 @@ def fronts(series: Series, x: str, y: str) -> "Figure":
 
 
 def box_plot(samples: Mapping[str, np.ndarray], x: str) -> "Figure":
-    """A box plot, with a row per name."""
     figure, plot = canvas.row_axes(list(samples))
     plot.boxplot(
         [values[np.isfinite(values)] for values in samples.values()],
@@ -94,8 +93,7 @@ def box_plot(samples: Mapping[str, np.ndarray], x: str) -> "Figure":
         medianprops={"color": "black", "linewidth": 1.4},
         flierprops={"markersize": 2.5, "markeredgewidth": 0.6},
     )
-    plot.set_xlabel(canvas.fit_text(x, plot.get_position().width * canvas.width() + 0.3))
-    plot.xaxis.set_major_formatter(tick)
+    canvas.label_values(plot, x)
     plot.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
     plot.grid(axis="x")
     return figure
@@ -164,9 +162,8 @@ def critical_difference(ranks: Mapping[str, float], cd: float) -> "Figure":
     names = sorted(ranks, key=ranks.__getitem__)
     values = np.array([ranks[name] for name in names])
     last_within = np.searchsorted(values, values + cd) - 1
-    groups = [
-        (i, last) for i, last in enumerate(last_within) if last > i and (i == 0 or last > last_within[i - 1])
-    ]
+    reaches_further = np.diff(last_within, prepend=-1) > 0
+    groups = [(i, last) for i, last in enumerate(last_within) if last > i and reaches_further[i]]
     figure, plot = canvas.row_axes([*names, "Critical difference"], right=0.3 + min(0.08 * len(groups), 1))
     plot.hlines(range(len(names)), 0.5, values, color="#d5dae0", lw=0.8)
     plot.plot(values, range(len(names)), "o", color=COLOURS[0])
@@ -180,7 +177,7 @@ def critical_difference(ranks: Mapping[str, float], cd: float) -> "Figure":
     return figure
 
 
-def _density(plot: "Axes", diagnostic: Mapping[str, Any], label: int, edge_colour: str) -> Any:
+def _density(plot: "Axes", diagnostic: Mapping[str, Any], label: int, edge: str) -> Any:
     """Draw one class's row count per grid cell as marker area. Returns a handle for the legend."""
     left, right, bottom, top = diagnostic["extent"]
     if "density" in diagnostic:
@@ -189,11 +186,9 @@ def _density(plot: "Axes", diagnostic: Mapping[str, Any], label: int, edge_colou
         xs = left + (columns + 0.5) / len(counts) * (right - left)
         ys = bottom + (rows + 0.5) / len(counts) * (top - bottom)
         areas = _DENSEST_AREA * counts[rows, columns] / max(1, np.max(diagnostic["density"]))
-        plot.scatter(
-            xs, ys, areas, marker=marker(label), facecolors="none", edgecolors=edge_colour, linewidths=1.3
-        )
+        plot.scatter(xs, ys, areas, marker=marker(label), facecolors="none", edgecolors=edge, linewidths=1.3)
     plot.set(xlim=(left, right), ylim=(bottom, top))
-    return plot.plot([], [], marker(label), color=edge_colour, mfc="none")[0]
+    return plot.plot([], [], marker(label), color=edge, mfc="none")[0]
 
 
 def logarithmic_x(plot: "Axes") -> None:
@@ -203,9 +198,11 @@ def logarithmic_x(plot: "Axes") -> None:
         plot.locator_params(axis="x", integer=True)
         return
     plot.set_xscale("log")
-    ticks = canvas.log_ticks(low, high, 100)
+    steps = (1, 2, 5) if high < 100 * low else (1,)
+    grid = (step * 10.0**power for power in range(floor(log10(low)), ceil(log10(high)) + 1) for step in steps)
+    ticks = [at for at in grid if low <= at <= high]
     plot.minorticks_off()
-    plot.set_xticks(list(ticks), list(ticks.values()))
+    plot.set_xticks(ticks, list(map(tick, ticks)))
 
 
 def _colour_key(plot: "Axes", colours: str, low: str, high: str, label: str = "") -> None:

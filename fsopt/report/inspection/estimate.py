@@ -8,8 +8,9 @@ from pydantic import BaseModel, Field
 
 from fsopt.experiment.inspection.tally import FoldScore, is_pooled, pooled_score
 from fsopt.report.formatting import has_units
+from fsopt.report.statistics import corrected_t_test
 from fsopt.report.study import Scorecard
-from fsopt.report.verdict import SampleSizes, Verdict, compare, is_minimised, score_interval
+from fsopt.report.verdict import SampleSizes, Verdict, compare, is_minimised
 from fsopt.scoring.metrics import METRICS, get_metric
 
 Interval = tuple[float, float]
@@ -100,10 +101,8 @@ def estimate(
 
 def fold_scores(card: Scorecard, metric: str) -> list[FoldScore]:
     pooled = metric != "score" and is_pooled(get_metric(metric), not card.dataset.classes)
-    response = get_metric(metric).response if pooled else ""
-    return [
-        FoldScore(score=card.value_of(r, metric), tally=r.tallies.get(response, [])) for r in card.records
-    ]
+    key = get_metric(metric).response if pooled else ""
+    return [FoldScore(score=card.value_of(r, metric), tally=r.tallies.get(key, [])) for r in card.records]
 
 
 def pseudo_values(card: Scorecard, metric: str, folds: Sequence[FoldScore]) -> np.ndarray:
@@ -131,25 +130,24 @@ def judge(
     metric: str, ours: np.ndarray, other: np.ndarray, sizes: SampleSizes
 ) -> tuple[str, Interval | None]:
     """The verdict on `ours` against `other`, and the interval of the difference that it judges."""
-    difference = compare(metric, np.c_[ours], np.c_[other], sizes)
-    if difference is None or np.isnan(difference.low):
+    diff, span = compare(metric, np.c_[ours], np.c_[other], sizes), float(np.ptp(limits(metric)))
+    if diff is None or np.isnan(diff.low):
         return Verdict.CANNOT_TELL.value, None
-    low, high = (
-        (-difference.high, -difference.low) if is_minimised(metric) else (difference.low, difference.high)
-    )
-    span = float(np.ptp(limits(metric)))
-    return difference.verdict.value, (max(low, -span), min(high, span))
+    low, high = (-diff.high, -diff.low) if is_minimised(metric) else (diff.low, diff.high)
+    return diff.verdict.value, (max(low, -span), min(high, span))
 
 
 def interval(metric: str, values: np.ndarray, sizes: SampleSizes) -> Interval | None:
     """The interval of a score. For R² or an error, whose noise is skewed, it is taken on a log scale."""
     values, (lowest, best) = values[np.isfinite(values)], limits(metric)
-    if (ends := score_interval(metric, values, sizes)) is None:
+    if len(values) < 2:
         return None
-    if lowest == -np.inf and 0 < (error := best - values.mean()) < np.inf:
-        factor = np.exp((values.mean() - ends[0]) / error)
+    min_std = sizes.min_std(metric, 1 - values.mean(), len(values))
+    mean, low, high, *_ = corrected_t_test(values, sizes.test_to_train, min_std)
+    if lowest == -np.inf and 0 < (error := best - mean) < np.inf:
+        factor = np.exp((mean - low) / error)
         return best - error * factor, best - error / factor
-    return max(ends[0], lowest), min(ends[1], best)
+    return max(low, lowest), min(high, best, max(1, values.max()))  # a custom scorer may well end at 1
 
 
 def limits(metric: str) -> Interval:

@@ -2,20 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fsopt.experiment.inspection.record import PartialDependence
 from fsopt.report.figures import canvas, plots
 from fsopt.report.figures.canvas import COLOURS, GREY
-from fsopt.report.formatting import list_few
+from fsopt.report.formatting import ScoreFormat, capital, list_few
 from fsopt.report.inspection.findings import Findings
-from fsopt.report.inspection.wording import INTERVAL, ScoreFormat
+from fsopt.report.inspection.permutation_importance import importance_title
+from fsopt.report.statistics import INTERVAL
 from fsopt.report.table import Chart
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MAX_ROWS = 20
 _PANEL_HEIGHT = 1.3  # inches
@@ -37,9 +34,8 @@ def importance_figure(found: Findings) -> Iterator[Chart]:
         if (item := found.importance.get(name)) and item.value is not None
     }
     if shown := dict(list(items.items())[:_MAX_ROWS]):
-        scores = ScoreFormat(next(iter(shown.values())).metric, 0)
         values = np.array([(item.value, item.low, item.high) for item in shown.values()], dtype=float)
-        label = f"{'Rise' if scores.sign < 0 else 'Fall'} in {scores.title} when shuffled"
+        label = capital(importance_title(next(iter(shown.values())).metric))
         draw = partial(_dots, list(shown), values, [item.noise for item in shown.values()], label, 0)
         caption = f"The bars are {INTERVAL}s. A grey column may be noise."
         yield Chart("importance", "Permutation importance", caption, draw, pdf=True)
@@ -52,9 +48,7 @@ def discovery_figure(found: Findings) -> Iterator[Chart]:
         values = -np.log10(np.clip([[q, np.nan, np.nan] for q in shown.values()], 1e-12, 1))
         rejected = [name not in (found.discoveries or ()) for name in shown]
         draw = partial(_dots, list(shown), values, rejected, "-log10 of the q-value", -np.log10(found.rate))
-        caption = (
-            f"A discovery lies at or beyond the line, which is a {found.error} of {100 * found.rate:g}%."
-        )
+        caption = f"A discovery lies at or beyond the line, which is {found.stated_rate}."
         yield Chart("discoveries", "Discoveries", caption, draw, pdf=True)
 
 
@@ -62,16 +56,15 @@ def partial_dependence_panels(effects: Mapping[str, PartialDependence], target: 
     """A partial dependence plot per column, all on one scale, so that a flat line means a small effect."""
     predictions = [value for effect in effects.values() for value in effect.predictions]
     for i, (name, effect) in enumerate(effects.items(), 1):
-        caption = (
-            f"Predicted {target}" if effect.label is None else f"Probability that {target} is {effect.label}"
-        )
+        label = effect.label
+        caption = f"Predicted {target}" if label is None else f"Probability that {target} is {label}"
         caption += f", as this column moves together with {list_few(effect.group)}" if effect.group else ""
         caption += ", against the column's residual given collinear ones" if effect.collinear else ""
         draw = partial(_partial_dependence, effect, [min(predictions), max(predictions)])
         yield Chart(f"effect_{i}", name, f"{caption}.", draw)
 
 
-def _size_curve(found: Findings, amount: str) -> "Figure":
+def _size_curve(found: Findings, amount: str) -> "canvas.Figure":
     scores, guessing = ScoreFormat(found.estimate.metric, 0), found.estimate.guessing
     sizes = sorted(found.sizes, key=lambda size: getattr(size, amount))
     xs = [getattr(size, amount) for size in sizes]
@@ -90,7 +83,7 @@ def _size_curve(found: Findings, amount: str) -> "Figure":
     return figure
 
 
-def _dots(names: list[str], values: np.ndarray, grey: list[bool], label: str, line: float) -> "Figure":
+def _dots(names: list[str], values: np.ndarray, grey: list[bool], label: str, line: float) -> "canvas.Figure":
     """A row for each name, with its value and the ends of its interval."""
     figure, plot = canvas.row_axes(names)
     colours = [GREY if is_grey else COLOURS[0] for is_grey in grey]
@@ -98,13 +91,12 @@ def _dots(names: list[str], values: np.ndarray, grey: list[bool], label: str, li
     lows, highs = np.where(np.isnan(values), values[:, :1], values)[:, 1:].T
     plot.hlines(range(len(names)), lows, highs, colours)
     plot.scatter(values[:, 0], range(len(names)), 18, colours)
-    plot.set_xlabel(canvas.fit_text(label, plot.get_position().width * canvas.width() + 0.3))
-    plot.xaxis.set_major_formatter(canvas.tick)
+    canvas.label_values(plot, label)
     plot.locator_params(axis="x", nbins=4)
     return figure
 
 
-def _partial_dependence(effect: PartialDependence, extent: list[float]) -> "Figure":
+def _partial_dependence(effect: PartialDependence, extent: list[float]) -> "canvas.Figure":
     if isinstance(effect.values[0], str):
         figure, plot = canvas.row_axes(list(map(str, effect.values)), below=0.25, right=0.4)
         plot.plot(effect.predictions, range(len(effect.values)), "o", color=COLOURS[0])
@@ -115,10 +107,8 @@ def _partial_dependence(effect: PartialDependence, extent: list[float]) -> "Figu
         plot.update_datalim([(float(effect.values[0]), end) for end in extent])
         plot.yaxis.set_major_formatter(canvas.tick)
         plot.locator_params(axis="y", nbins=4)
-    # No thousands separator, since the number may be a year.
-    plot.xaxis.set_major_formatter(
-        lambda x, _: str(np.datetime64(int(x), "D")) if effect.dates else f"{x:z.7g}"
-    )
+    as_date = effect.dates  # a number gets no thousands separator, since it may be a year
+    plot.xaxis.set_major_formatter(lambda x, _: str(np.datetime64(int(x), "D")) if as_date else f"{x:z.7g}")
     plot.locator_params(axis="x", nbins=4)
     plot.grid()
     return figure

@@ -21,6 +21,7 @@ class Findings(BaseModel):
     stand_ins: dict[str, list[str]] = {}  # each kept column's substitutes, the most similar first
     importance: dict[str, Importance] = {}  # the permutation importance of the measured kept columns
     leaks: list[str] = []  # columns that probably leak the target
+    split: str | None = None  # how the rows were divided into folds
     notes: list[str] = []
     # Only from an algorithm that states an error rate: the columns found at that rate, which may be none.
     discoveries: list[str] | None = None
@@ -33,13 +34,17 @@ class Findings(BaseModel):
         """The kept columns, the most important first."""
         return sort_by_importance(self.features, self.importance)
 
+    @property
+    def stated_rate(self) -> str:
+        return f"a {self.error} of {100 * (self.rate or 0):g}%"
+
     @classmethod
     def of(cls, study: Study) -> Self | None:
         """None unless `select` wrote the folder, and its folds give a score."""
         if (final := study.manifest.final) is None:
             return None
         (card, baseline), measured = study.selection_cards(), final.final_inspection
-        scored = estimate(card, baseline, measured.guesses if measured else {}, final.search_score)
+        scored = estimate(card, baseline, measured.guessing_scores if measured else {}, final.search_score)
         if scored is None:
             return None
         stated = ("discoveries", "q_values", "rate", "error") if "discoveries" in final.details else ()
@@ -53,6 +58,7 @@ class Findings(BaseModel):
             estimate=scored,
             frequency={name: round(n / len(card.records), 4) for name, n in card.counts().most_common()},
             leaks=card.dataset.leaks,
+            split=card.dataset.split,
             **{key: final.details[key] for key in stated if key in final.details},
         )
         if measured:

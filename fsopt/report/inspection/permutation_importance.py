@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from scipy import stats
 
 from fsopt.experiment.inspection.record import FinalInspection, MeasuredImportance
+from fsopt.report.formatting import has_units, unnegated_title
 from fsopt.report.inspection.estimate import limits
 from fsopt.report.statistics import ALPHA
 from fsopt.report.study import Scorecard
@@ -32,6 +33,10 @@ class Importance(BaseModel):
     @property
     def mark(self) -> str:
         return "may be noise" if self.noise else "" if self.is_clear else "may be redundant"
+
+
+def importance_title(metric: str) -> str:
+    return f"{'rise' if has_units(metric) else 'fall'} in {unnegated_title(metric)} when shuffled"
 
 
 def importances(

@@ -2,20 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fsopt.experiment.inspection.record import FALSE_POSITIVE_RATES, RECALLS, PredictionHistogram
 from fsopt.report.figures import canvas, plots
 from fsopt.report.figures.canvas import COLOURS, GREY
-from fsopt.report.inspection.wording import INTERVAL
-from fsopt.report.statistics import wilson_interval
+from fsopt.report.statistics import INTERVAL, wilson_interval
 from fsopt.report.study import Scorecard
 from fsopt.report.table import Chart
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MIN_BIN = (20, 1 / 50)  # the fewest rows, and the smallest share of rows, in a calibration bin
 _MAX_CLASSES = 15  # the confusion matrix shows the largest classes
@@ -57,18 +52,16 @@ def prediction_figures(card: Scorecard) -> Iterator[Chart]:
         )
         draw = partial(_against_actual, histograms, dataset.target)
         yield Chart("predicted_against_actual", "Predicted against actual", caption, draw)
-    if len(dataset.classes) > 2 and (
-        pairs := [p for r in card.records for p in r.tallies.get("prediction", ())]
-    ):
+    pairs = [pair for record in card.records for pair in record.tallies.get("prediction", ())]
+    if pairs and len(dataset.classes) > 2:
         caption = "A row shows, in percent, what the rows of one class were predicted to be."
-        caption += (
-            f" These are the {_MAX_CLASSES} largest classes." if len(dataset.classes) > _MAX_CLASSES else ""
-        )
+        if len(dataset.classes) > _MAX_CLASSES:
+            caption += f" These are the {_MAX_CLASSES} largest classes."
         draw = partial(_confusion_matrix, np.array(pairs), dataset.classes)
         yield Chart("confusion_matrix", "Confusion matrix", caption, draw)
 
 
-def _curve(x: str, y: str, points: tuple[Sequence[float], Sequence[float]], chance: list[float]) -> "Figure":
+def _curve(x: str, y: str, points: tuple[Sequence, Sequence], chance: list[float]) -> "canvas.Figure":
     figure, plot = canvas.xy_axes(x, y)
     plot.plot([0, 1], chance, "--", color=GREY, lw=1)
     plot.plot(*points, color=COLOURS[0])
@@ -76,7 +69,7 @@ def _curve(x: str, y: str, points: tuple[Sequence[float], Sequence[float]], chan
     return figure
 
 
-def _calibration(bins: np.ndarray) -> "Figure":
+def _calibration(bins: np.ndarray) -> "canvas.Figure":
     """`bins` holds rows, positive rows and summed probabilities. A small bin is merged with the next."""
     min_rows, merged = max(_MIN_BIN[0], _MIN_BIN[1] * bins[:, 0].sum()), [np.zeros(3)]
     for sums in bins:
@@ -92,7 +85,7 @@ def _calibration(bins: np.ndarray) -> "Figure":
     return figure
 
 
-def _against_actual(histograms: Sequence[PredictionHistogram], target: str) -> "Figure":
+def _against_actual(histograms: Sequence[PredictionHistogram], target: str) -> "canvas.Figure":
     first = histograms[0]
     counts, ends = np.zeros((first.side, first.side)), (first.low, first.high)
     for actual, predicted, rows in (cell for each in histograms for cell in each.counts):
@@ -103,14 +96,13 @@ def _against_actual(histograms: Sequence[PredictionHistogram], target: str) -> "
     return figure
 
 
-def _confusion_matrix(pairs: np.ndarray, classes: dict[str, int]) -> "Figure":
+def _confusion_matrix(pairs: np.ndarray, classes: dict[str, int]) -> "canvas.Figure":
     counts = np.zeros((len(classes), len(classes)))
     np.add.at(counts, tuple(pairs[:, :2].astype(int).T), pairs[:, 2])
     shown = np.sort(np.argsort([-rows for rows in classes.values()], kind="stable")[:_MAX_CLASSES])
     shares = (counts / counts.sum(axis=1, keepdims=True).clip(1e-12))[np.ix_(shown, shown)]
-    figure, plot = canvas.row_axes(
-        [f"{name} ({i})" for i, name in enumerate(np.array(list(classes))[shown], 1)]
-    )
+    names = np.array(list(classes))[shown]
+    figure, plot = canvas.row_axes([f"{name} ({i})" for i, name in enumerate(names, 1)])
     plot.imshow(shares, "Blues", vmin=0, vmax=1, **plots.CELLS)
     plot.set_xticks(range(len(shown)), [f"({i + 1})" for i in range(len(shown))], size=7)
     plot.set_xlabel("Predicted class")

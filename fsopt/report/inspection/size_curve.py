@@ -7,14 +7,12 @@ from pydantic import BaseModel
 
 from fsopt.experiment.inspection.record import CurvePoint
 from fsopt.experiment.inspection.tally import FoldScore
-from fsopt.report.formatting import capital, list_few, plural
+from fsopt.report.formatting import ScoreFormat, capital, list_few, plural, signed
 from fsopt.report.inspection.estimate import Interval, fold_scores, interval, judge, pseudo_values
-from fsopt.report.inspection.wording import INTERVAL, ScoreFormat
+from fsopt.report.statistics import INTERVAL
 from fsopt.report.study import Scorecard
 from fsopt.report.table import Column, Table
 from fsopt.report.verdict import Verdict
-
-_MAX_NAMED = 3  # the most added columns that a row of the table names
 
 
 class SizeScore(BaseModel):
@@ -39,20 +37,19 @@ def size_curve(
     ends = zip(fold_scores(card, metric), fold_scores(baseline, metric), strict=True)
     folds: list[dict[object, FoldScore]] = [{"kept": ours, "all": full} for ours, full in ends]
     for fold, record in zip(folds, card.records, strict=True):
-        fold.update(
-            {_place(point): point for point in record.inspection.size_curve} if record.inspection else {}
-        )
+        if record.inspection:
+            fold.update({_match_key(point): point for point in record.inspection.size_curve})
     reference = pseudo_values(card, metric, [fold["kept"] for fold in folds])
     for point in points:
-        place = "kept" if point.features == kept else "all" if point is points[-1] else _place(point)
-        measured = [fold.get(place, FoldScore()) for fold in folds]
+        key = "kept" if point.features == kept else "all" if point is points[-1] else _match_key(point)
+        measured = [fold.get(key, FoldScore()) for fold in folds]
         if any(_is_known(fold["kept"]) > _is_known(each) for fold, each in zip(folds, measured, strict=True)):
             continue
         values = pseudo_values(card, metric, measured)
         low, high = interval(metric, values, card.sample_sizes) or (None, None)
         size = SizeScore(**dict(point) | {"score": np.nanmean(values)}, low=low, high=high)
         size.folds = [fold.score for fold in measured if fold.score is not None]
-        if place != "kept":
+        if key != "kept":
             size.against_kept, size.difference = judge(metric, values, reference, card.sample_sizes)
         sizes.append(size)
     return sizes
@@ -75,24 +72,21 @@ def size_table(sizes: Sequence[SizeScore], scores: ScoreFormat, notes: list[str]
     kept = next(size for size in sizes if size.against_kept is None)
     columns = [Column("Columns"), Column("Cost"), Column(scores.name), Column("Against those kept")]
     columns += [Column(INTERVAL), Column("Verdict", text=True), Column("Added to the row above", text=True)]
-    rows = [
-        [
-            f"{size.size:,}",
-            "" if size.cost is None else f"{size.cost:,.10g}",
-            scores.value(size.score),
-            "" if size is kept else scores.value(size.score - kept.score, signed=True),
-            scores.interval(size.difference, signed=True),
-            size.against_kept or "kept",
-            "all the rest" if size is sizes[-1] else _changes(before, size.features),
-        ]
-        for before, size in zip([[], *(size.features for size in sizes)], sizes, strict=False)
-    ]
+    rows, before = [], list[str]()
+    for size in sizes:
+        cost = "" if size.cost is None else f"{size.cost:,.10g}"
+        gain = "" if size is kept else scores.value(size.score - kept.score, signed)
+        against_kept = [gain, scores.interval(size.difference, signed), size.against_kept or "kept"]
+        added = "all the rest" if size is sizes[-1] else _changes(before, size.features)
+        rows.append([f"{size.size:,}", cost, scores.value(size.score), *against_kept, added])
+        before = size.features
     title = f"Score on unseen rows at each {'size' if kept.cost is None else 'cost'}"
     return Table("sizes", title, columns, rows, notes).without_empty_columns()
 
 
-def _place(point: CurvePoint) -> object:
-    return point.place if point.place is not None else point.size if point.cost is None else point.cost
+def _match_key(point: CurvePoint) -> object:
+    earlier = point.size if point.cost is None else point.cost
+    return earlier if point.match_key is None else point.match_key
 
 
 def _is_known(fold: FoldScore) -> bool:
@@ -106,5 +100,5 @@ def _label(size: SizeScore) -> str:
 def _changes(before: Sequence[str], after: Sequence[str]) -> str:
     old, new = set(before), set(after)
     added, removed = [name for name in after if name not in old], [name for name in before if name not in new]
-    parts = [list_few(added, _MAX_NAMED), f"without {list_few(removed, _MAX_NAMED - 1)}" if removed else ""]
+    parts = [list_few(added), f"without {list_few(removed, 2)}" if removed else ""]
     return "; ".join(filter(None, parts))

@@ -3,12 +3,12 @@
 from collections import Counter
 
 from fsopt.experiment.inspection.collinearity import CORRELATION
-from fsopt.report.formatting import decimals, list_few, number, plural
+from fsopt.report.formatting import ScoreFormat, decimals, list_few, number, plural, signed, unnegated_title
 from fsopt.report.inspection.estimate import Score
 from fsopt.report.inspection.findings import Findings
-from fsopt.report.inspection.permutation_importance import Importance
-from fsopt.report.inspection.wording import INTERVAL, ScoreFormat
-from fsopt.report.table import Bar, Column, Table
+from fsopt.report.inspection.permutation_importance import Importance, importance_title
+from fsopt.report.statistics import INTERVAL
+from fsopt.report.table import Cell, Column, Table
 from fsopt.report.verdict import Verdict, leak_warning
 
 _NEAR_PERFECT, _NEAR_PERFECT_WITH_FEW = 0.99, 0.98  # of R² or balanced accuracy; of the latter alone
@@ -23,10 +23,9 @@ def verdict(found: Findings) -> list[str]:
     sentences = leak_warning([name for name in found.leaks if name in found.features]) or _leakage(found)
     if found.discoveries is not None:
         count = f"{len(found.discoveries):,}" if found.discoveries else "None"
-        sentences.append(
-            f"{count} of the {plural(found.n_features, 'column')} {'are' if found.discoveries[1:] else 'is'} "
-            f"discovered to matter for {found.target}, at a {found.error} of {100 * (found.rate or 0):g}%."
-        )
+        verb, columns = "are" if found.discoveries[1:] else "is", plural(found.n_features, "column")
+        finding = f"{verb} discovered to matter for {found.target}"
+        sentences.append(f"{count} of the {columns} {finding}, at {found.stated_rate}.")
     return sentences if found.discoveries == [] else [*sentences, _against_guessing(found)]
 
 
@@ -37,19 +36,17 @@ def score_table(found: Findings) -> Table:
     rows = [] if len(found.features) == found.n_features and estimate.score == estimate.all_features else rows
     rows += [comparison_row("Guessing", estimate, "guessing")] if estimate.guessing is not None else []
     if _only_ranks(found) and estimate.auc:
-        rows.append(
-            comparison_row(f"Guessing, by AUC ({number(estimate.auc.score)})", estimate.auc, "guessing")
-        )
+        label = f"Guessing, by AUC ({number(estimate.auc.score)})"
+        rows.append(comparison_row(label, estimate.auc, "guessing"))
     return comparison_table(estimate, "unseen rows", rows)
 
 
 def comparison_table(score: Score, where: str, rows: list[list[str]]) -> Table:
     """A table of `comparison_row`s, with the score and its interval as the title."""
     scores = ScoreFormat(score.metric, score.score)
-    ends = scores.interval((score.low, score.high))
-    title = f"{scores.name} on {where}: {scores.value(score.score)}" + (
-        f" ({INTERVAL} {ends})" if ends else ""
-    )
+    title = f"{scores.name} on {where}: {scores.value(score.score)}"
+    if ends := scores.interval((score.low, score.high)):
+        title += f" ({INTERVAL} {ends})"
     columns = [Column("Against"), Column("Score"), Column("Difference"), Column(INTERVAL)]
     return Table("score", title, [*columns, Column("Verdict", text=True)], rows).without_empty_columns()
 
@@ -73,38 +70,25 @@ def columns_table(found: Findings, limit: int, *, in_full: bool = False) -> Tabl
         if len(items) < limit and (in_full or groups[tuple(item.group)] < _GROUP_ROWS):
             items[name] = item
             groups.update([tuple(item.group)] if item.group else [])
-    scores = ScoreFormat(max((item.metric for item in items.values()), default=""), 0)
+    metric = max((item.metric for item in items.values()), default="")
     top = max((item.value or 0 for item in items.values()), default=0)
-    digits, rows = decimals(scores.metric, top / 10, 4 if top < _SMALL else 3), []
+    digits, rows = decimals(metric, top / 10, 4 if top < _SMALL else 3), []
+    labels = {group: f"group {i} ({len(group)} columns)" for i, group in enumerate(groups, 1)}
     for name, item in items.items():
         share = max(item.value or 0, 0) / top if top > 0 else 0
-        remarks = (
-            [f"group {list(groups).index(tuple(item.group)) + 1} ({len(item.group)} columns)"]
-            if item.group
-            else []
-        )
-        remarks += [item.mark] if item.metric and item.mark and not found.discoveries else []
-        rows.append(
-            [
-                name,
-                f"{found.q_values[name]:.2g}" if name in found.q_values else "",
-                "" if item.value is None else Bar(number(item.value, digits), share),
-                " to ".join(number(end, digits) for end in (item.low, item.high) if end is not None),
-                ", ".join(remarks),
-                f"{found.frequency.get(name, 0):.0%}" if in_full else "",
-                list_few(found.stand_ins.get(name, ())) if in_full else "",
-            ]
-        )
+        q_value = f"{found.q_values[name]:.2g}" if name in found.q_values else ""
+        value = "" if item.value is None else Cell(number(item.value, digits), share=share)
+        ends = " to ".join(number(end, digits) for end in (item.low, item.high) if end is not None)
+        mark = item.mark if item.metric and not found.discoveries else ""
+        remarks = ", ".join(filter(None, [labels.get(tuple(item.group)), mark]))
+        extras = [f"{found.frequency.get(name, 0):.0%}", list_few(found.stand_ins.get(name, ()))]
+        rows.append([name, q_value, value, ends, remarks, *(extras if in_full else ["", ""])])
     columns = [Column("Column"), Column("q-value"), Column("Importance"), Column(INTERVAL)]
     columns += [Column("", text=True), Column("Chosen"), Column("Stand-ins", text=True)]
     title += f": {len(items)} of {len(names):,}" if len(names) > len(items) else ""
-    if scores.metric:
-        title += f" (importance: the {'rise' if scores.sign < 0 else 'fall'} in {scores.title} when shuffled)"
-    notes = (
-        [f"A group's columns correlate at {CORRELATION} or more, and are shuffled together."]
-        if groups
-        else []
-    )
+    title += f" (importance: the {importance_title(metric)})" if metric else ""
+    meaning = f"A group's columns correlate at {CORRELATION} or more, and are shuffled together."
+    notes = [meaning] if groups else []
     notes += [f"Group {i}: {list_few(group, 12)}." for i, group in enumerate(groups, 1) if in_full]
     if any("redundant" in row[4] for row in rows):
         notes.append(f"May be redundant: related to {found.target} by itself, but what it adds is uncertain.")
@@ -117,13 +101,14 @@ def _against_guessing(found: Findings) -> str:
     if estimate.guessing is None or "guessing" not in estimate.differences:
         return f"{keep}." + " One split cannot tell whether that beats guessing." * (estimate.low is None)
     if not _is_promising(found):
+        guessing = f"guessing at predicting {found.target}"
+        if found.split == "time":  # drift alone lifts the score well above 0
+            guessing = f"guessing {found.target} from its recent values"
         if estimate.against_all_features == Verdict.WORSE and estimate.all_features > estimate.guessing:
-            return (
-                f"The kept columns do not beat guessing at predicting {found.target}; all columns do better."
-            )
-        return f"Nothing here beats guessing at predicting {found.target}."
+            return f"The kept columns do not beat {guessing}; all columns do better."
+        return f"Nothing here beats {guessing}."
     if _only_ranks(found):
-        name = ScoreFormat(estimate.metric, 0).title
+        name = unnegated_title(estimate.metric)
         return f"{keep}: the model ranks rows better than guessing, but its {name} is not clearly higher."
     if not estimate.beats_guessing and not all(item.noise for item in found.importance.values()):
         return f"{keep}: some are related to it, but it takes more rows to be sure of beating guessing."
@@ -162,12 +147,10 @@ def _leakage(found: Findings) -> list[str]:
     limit = _NEAR_PERFECT_WITH_FEW if has_few else _NEAR_PERFECT
     if scores.get("r2", 0) < _NEAR_PERFECT and scores.get("balanced_accuracy", 0) < limit:
         return []
-    source = (
-        f"{list_few(map(repr, names), 5)} {'give' if names[1:] else 'gives'} {found.target} almost exactly"
-    )
+    source = f"{list_few(map(repr, names), 5)} {'give' if names[1:] else 'gives'} {found.target}"
     start = "This looks like leakage" if has_few else "Check for leakage"
     return [
-        f"{start}: {source}.",
+        f"{start}: {source} almost exactly.",
         f"Name under `drop` any column that is known only once {found.target} is known, or that it is "
         "computed from. If there is none, the table is just easy.",
     ]
@@ -175,12 +158,7 @@ def _leakage(found: Findings) -> list[str]:
 
 def comparison_row(label: str, score: Score, name: str) -> list[str]:
     scores, reference = ScoreFormat(score.metric, score.score), getattr(score, name)
-    ends = scores.interval(score.differences.get(name), signed=True)
-    difference = scores.value(score.score - reference, signed=True)
-    return [
-        label,
-        scores.value(reference),
-        difference,
-        ends,
-        getattr(score, f"against_{name}") if ends else "",
-    ]
+    ends = scores.interval(score.differences.get(name), signed)
+    difference = scores.value(score.score - reference, signed)
+    judged = getattr(score, f"against_{name}") if ends else ""
+    return [label, scores.value(reference), difference, ends, judged]

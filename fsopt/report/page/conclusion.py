@@ -9,20 +9,10 @@ import numpy as np
 from fsopt.experiment.record import DatasetInfo
 from fsopt.report import statistics
 from fsopt.report.check import check
-from fsopt.report.formatting import has_units, metric_title, number, plural
+from fsopt.report.formatting import ScoreFormat, has_units, metric_title, number, plural
 from fsopt.report.inspection.findings import Findings
 from fsopt.report.inspection.summary import verdict
-from fsopt.report.inspection.wording import ScoreFormat
-from fsopt.report.study import (
-    SAW_TEST_ROWS,
-    Scorecard,
-    Study,
-    by_dataset,
-    by_learner,
-    group_by,
-    score_title,
-    unit,
-)
+from fsopt.report.study import SAW_TEST_ROWS, Scorecard, Study, by_dataset, group_by, score_title, unit
 from fsopt.report.tables.comparison import stability_of
 from fsopt.report.tables.grid import against_baseline, count_verdicts
 from fsopt.report.tables.hit_rates import WHY_THEY_DIFFER
@@ -40,26 +30,14 @@ class Conclusion:
     sentences: list[str] = field(default_factory=list)
 
 
-def headline_cards(study: Study) -> list[Scorecard]:
-    """The scorecards that the page summarises: the first protocol with results, preferably held-out."""
-    protocols = study.by_protocol(sweeps=False).values()
-    best = max(protocols, key=lambda cards: (any(card.records for card in cards), cards[0].unseen))
-    return next(iter(by_learner(best).values()))
-
-
 def conclude(study: Study) -> Conclusion:
-    cards = headline_cards(study)
+    cards = study.headline_cards()
     if not any(card.records for card in cards):
         return Conclusion("No job has finished")
-    conclusion = (
-        _conclude_one_dataset(study, cards)
-        if len(by_dataset(cards)) == 1
-        else _conclude_many_datasets(study, cards)
-    )
-    if not cards[0].unseen:
-        conclusion.sentences.insert(
-            0, f"{SAW_TEST_ROWS}, so these scores overstate how a subset does on new rows."
-        )
+    conclude_from = _conclude_one_dataset if len(by_dataset(cards)) == 1 else _conclude_many_datasets
+    conclusion = conclude_from(study, cards)
+    overstated = f"{SAW_TEST_ROWS}, so these scores overstate how a subset does on new rows."
+    conclusion.sentences[:0] = [] if cards[0].unseen else [overstated]
     conclusion.sentences[:0] = leak_warning([name for card in cards for name in card.kept_leaks()])
     conclusion.sentences.extend(_optimism(study, cards))
     if study.manifest.published and (checked := check(study)).findings:
@@ -84,13 +62,9 @@ def _conclude_one_dataset(study: Study, cards: Sequence[Scorecard]) -> Conclusio
     scored = [card for card in cards if not isnan(study.score(card))]
     if not scored:
         return Conclusion(f"No score is defined on the folds of {dataset.title}")
-    best = max(
-        scored, key=lambda card: (card.selects, card.complete, study.score(card), -card.mean("n_features"))
-    )
-    size = best.cell("n_features", 1)
-    headline = (
-        f"{best.method} scores {best.cell(metric)} on {dataset.title} with {size} of {total:,} features"
-    )
+    best = max(scored, key=lambda c: (c.selects, c.complete, study.score(c), -c.mean("n_features")))
+    size, each = f"{best.cell('n_features', 1)} of {total:,}", unit(cards)
+    headline = f"{best.method} scores {best.cell(metric)} on {dataset.title} with {size} features"
     key_numbers = [(best.cell(metric), f"{score_title(best, metric)}, {best.method}")]
     sentences = []
     if len({card.method for card in scored if card.selects}) > 1:
@@ -103,24 +77,21 @@ def _conclude_one_dataset(study: Study, cards: Sequence[Scorecard]) -> Conclusio
         if difference := best.against(baseline, metric):
             sentences.append(difference.sentence(baseline.method if baseline.selects else "all features"))
     if best.complete:
-        sentences += against_guessing(
-            metric, best.by_split(metric), _guessing_score(dataset, metric), best.sample_sizes
-        )
-    key_numbers.append((f"{size} of {total:,}", "Features kept, on average"))
+        level = _guessing_score(dataset, metric)
+        sentences += against_guessing(metric, best.by_split(metric), level, best.sample_sizes)
+    key_numbers.append((size, "Features kept, on average"))
     if best.selects and not isnan(stability := stability_of(best)):
-        label = f"Stability: 1 if every {unit(cards)} picks the same, 0 if at random"
+        label = f"Stability: 1 if every {each} picks the same, 0 if at random"
         key_numbers.append((number(stability, 2), label))
         if stability < _POOR_STABILITY:
-            sentences.append(
-                f"The selection varies widely between {unit(cards)}s: other subsets may do as well."
-            )
+            sentences.append(f"The selection varies widely between {each}s: other subsets may do as well.")
         elif stability > _EXCELLENT_STABILITY:
-            sentences.append(f"The {unit(cards)}s select largely the same subset.")
+            sentences.append(f"The {each}s select largely the same subset.")
     if best.unseen and best.selects:
         search_score = best.cell("search_score")
         sentences.append(
             f"The search score ({metric_title(best.entry.metric)}) of {search_score} is optimistic. The "
-            f"scores above come from selecting again in each {unit(cards)} and testing on the rows held out."
+            f"scores above come from selecting again in each {each} and testing on the rows held out."
         )
     return Conclusion(headline, key_numbers, sentences)
 
@@ -144,9 +115,8 @@ def _conclude_many_datasets(study: Study, cards: Sequence[Scorecard]) -> Conclus
     span = plural(sets, "data set")
     headline = f"{name} {place} on {rows} of {span}" if methods > 1 else f"{name} on {span}"
     baseline = study.baseline(cards).method
-    chosen = [
-        m for m in np.take(ranking.methods, np.argsort(ranks, kind="stable")) if by_method[m][0].selects
-    ]
+    ranked = np.take(ranking.methods, np.argsort(ranks, kind="stable"))
+    chosen = [method for method in ranked if by_method[method][0].selects]
     rival = baseline if baseline != name else next((m for m in chosen if m != name), None)
     key_numbers, sentences = [], []
     metrics = {study.metric(card.dataset) for card in cards}
@@ -175,16 +145,12 @@ def _conclude_many_datasets(study: Study, cards: Sequence[Scorecard]) -> Conclus
 
 def _optimism(study: Study, cards: Sequence[Scorecard]) -> list[str]:
     """A sentence on the selection bias from seeing the test rows, for the method with the largest bias."""
-    seen = {
-        (card.entry.dataset, card.method): card for card in study.cards if not card.unseen and card.complete
-    }
-    paired = [
-        r for r in cards if r.unseen and r.selects and r.complete and (r.entry.dataset, r.method) in seen
-    ]
+    complete = [card for card in study.cards if card.complete]
+    seen = {(card.entry.dataset, card.method): study.score(card) for card in complete if not card.unseen}
+    paired = [card for card in cards if (card.entry.dataset, card.method) in seen]
+    paired = [card for card in paired if card.unseen and card.selects and card.complete]
     means = {
-        method: np.mean(
-            [[study.score(seen[card.entry.dataset, method]), study.score(card)] for card in group], axis=0
-        )
+        method: np.mean([[seen[card.entry.dataset, method], study.score(card)] for card in group], axis=0)
         for method, group in group_by(paired, [card.method for card in paired]).items()
     }
     metrics = {study.metric(card.dataset) for card in paired}

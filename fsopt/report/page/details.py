@@ -12,8 +12,8 @@ import numpy as np
 from fsopt.experiment.record import Record
 from fsopt.report.figures import plots
 from fsopt.report.formatting import capital, decimals, metric_title, number, signed
-from fsopt.report.study import Scorecard, Study, caveats, group_by, score_title, short_caveat, unit
-from fsopt.report.table import Bar, Chart, Column, Table
+from fsopt.report.study import Scorecard, Study, caveats, figure_note, group_by, score_title, unit
+from fsopt.report.table import Cell, Chart, Column, Table
 from fsopt.report.tables.convergence import progress_chart, searches, swarms
 from fsopt.scoring.pareto import first_front
 
@@ -39,19 +39,14 @@ class Focus:
         eligible = [card for card in cards if card.selects and card.is_primary and card.records]
         if not eligible:
             return None
-        card = max(
-            eligible, key=lambda card: (card.complete, -inf if isnan(score := study.score(card)) else score)
-        )
+        card = max(eligible, key=lambda card: (card.complete, np.nan_to_num(study.score(card), nan=-inf)))
         if study.manifest.final:
             return cls(card, study.manifest.final, "the final search (all rows)")
         return cls(card, card.records[0], f"the first {unit([card])}'s search")
 
 
-def charts(study: Study, cards: Sequence[Scorecard], stem: str) -> Iterator[Chart]:
+def charts(study: Study, cards: Sequence[Scorecard], focus: Focus, stem: str) -> Iterator[Chart]:
     """The figures that apply to these scorecards of one data set and protocol."""
-    focus = Focus.of(study, cards)
-    if focus is None:
-        return
     yield from _score_against_size(study, cards, focus, f"{stem}_pareto")
     yield from _frequency(focus.card, f"{stem}_frequency")
     yield from progress_charts(study, cards, stem)
@@ -78,9 +73,8 @@ def search_against_unseen(study: Study, cards: Sequence[Scorecard]) -> Iterator[
         series = {}
         for title, group in group_by(same, [card.title for card in same]).items():
             pairs = [[card.mean(measure) for card in group] for measure in ("search_score", metric)]
-            series[title] = np.array(
-                [group[0].values("search_score"), group[0].values(metric)] if by_fold else pairs
-            )
+            folds = [group[0].values(measure) for measure in ("search_score", metric)]
+            series[title] = np.array(folds if by_fold else pairs)
         points = np.hstack(list(series.values()))
         equal = np.tile([np.nanmin(points), np.nanmax(points)], (2, 1))
         labels = f"Search score ({metric_title(metric)})", "Score on unseen rows"
@@ -90,10 +84,10 @@ def search_against_unseen(study: Study, cards: Sequence[Scorecard]) -> Iterator[
         )
         draw = partial(plots.scatter, series, *labels, {"Equal": equal})
         name = f"search_against_unseen_{metric}"
-        yield Chart(name, "Search score against unseen-rows score", caption, draw, short_caveat(same))
+        yield Chart(name, "Search score against unseen-rows score", caption, draw, figure_note(same))
 
 
-def chosen_features(focus: Focus, name: str, limit: int = _MAX_LISTED) -> Table:
+def chosen_features(focus: Focus, name: str) -> Table:
     """The selected features, with their selection frequency and the drop-one and redundancy checks."""
     card, record = focus.card, focus.record
     counts, folds = card.counts(), len(card.records)
@@ -102,15 +96,15 @@ def chosen_features(focus: Focus, name: str, limit: int = _MAX_LISTED) -> Table:
     columns = [Column("Feature"), Column(f"Chosen in {unit([card])}s"), Column("Change if dropped")]
     columns += [Column("Redundancy"), Column("Closest chosen feature", text=True)]
     rows = []
-    for feature in features[:limit]:
-        chosen = Bar(card.mark_partial(f"{counts[feature]} of {folds}"), counts[feature] / folds)
+    for feature in features[:_MAX_LISTED]:
+        chosen = Cell(card.mark_partial(f"{counts[feature]} of {folds}"), share=counts[feature] / folds)
         other, strength = closest.get(feature, ("", None))
         redundancy = "" if strength is None else number(strength, 2)
         rows.append([feature, chosen, _change(focus, drops.get(feature)), redundancy, other])
     table = Table(name, f"What {card.title} chose", columns, rows).without_empty_columns()
     notes = [f"The subset of {focus.where}."]
-    if len(features) > limit:
-        notes.append(f"Only {limit:,} of its {len(features):,} features are listed.")
+    if len(features) > _MAX_LISTED:
+        notes.append(f"Only {_MAX_LISTED} of its {len(features):,} features are listed.")
     if drops:
         notes.append(f"Change if dropped: {_change_note(focus)}")
     if closest:
@@ -123,26 +117,21 @@ def chosen_features(focus: Focus, name: str, limit: int = _MAX_LISTED) -> Table:
 def add_one(focus: Focus, name: str) -> Iterator[Table]:
     """The unselected features that would improve the score most."""
     if gains := focus.record.diagnostics.get("add_one"):
-        rows = [
-            [feature, _change(focus, gains[feature])]
-            for feature in sorted(gains, key=lambda f: -gains[f])[:_MAX_ADDED]
-        ]
+        best = sorted(gains, key=lambda feature: -gains[feature])[:_MAX_ADDED]
+        rows = [[feature, _change(focus, gains[feature])] for feature in best]
         notes = [
             f"The best of {len(gains)} unselected features, tried in order of univariate relevance.",
             f"Change if added: {_change_note(focus)}",
             *caveats([focus.card], scores=False),
         ]
-        yield Table(
-            name, "Would one more feature help?", [Column("Feature"), Column("Change if added")], rows, notes
-        )
+        columns = [Column("Feature"), Column("Change if added")]
+        yield Table(name, "Would one more feature help?", columns, rows, notes)
 
 
 def _score_against_size(study: Study, cards: Sequence[Scorecard], focus: Focus, name: str) -> Iterator[Chart]:
     metric, leaders = study.metric(focus.card.dataset), searches(cards)
     # Searches first, so that each has the colour of its convergence curve.
-    scored = sorted(
-        (card for card in cards if not isnan(study.score(card))), key=lambda card: card not in leaders
-    )
+    scored = [card for card in sorted(cards, key=lambda c: c not in leaders) if not isnan(study.score(card))]
     series = {card.method: np.array([[card.mean("n_features")], [study.score(card)]]) for card in scored}
     if not series:
         return
@@ -159,9 +148,8 @@ def _score_against_size(study: Study, cards: Sequence[Scorecard], focus: Focus, 
             f"{focus.where}; it is optimistic."
         )
     if len(series) > 1 or references:
-        y = metric_title(metric)
-        draw = partial(plots.scatter, series, "Features", capital(y), references, log=True)
-        yield Chart(name, "Score against size", caption, draw, short_caveat(cards))
+        draw = partial(plots.scatter, series, "Features", capital(metric_title(metric)), references, log=True)
+        yield Chart(name, "Score against size", caption, draw, figure_note(cards))
 
 
 def _frequency(card: Scorecard, name: str) -> Iterator[Chart]:
@@ -172,7 +160,7 @@ def _frequency(card: Scorecard, name: str) -> Iterator[Chart]:
         caption += f" in at least one of {len(card.records)} {unit([card])}s"
         caption += f"; these are the {_MAX_ROWS} most frequent." if len(counts) > _MAX_ROWS else "."
         draw = partial(plots.bars, shares, f"Share of {unit([card])}s")
-        yield Chart(name, "Selection frequency", caption, draw, short_caveat([card]))
+        yield Chart(name, "Selection frequency", caption, draw, figure_note([card]))
 
 
 def _heat_map(focus: Focus, name: str) -> Iterator[Chart]:
@@ -185,7 +173,7 @@ def _heat_map(focus: Focus, name: str) -> Iterator[Chart]:
             "The most frequent features are shown, and a dot marks the selected ones."
         )
         draw = partial(plots.heat_map, shares, history.periods)
-        yield Chart(name, "Selection over iterations", caption, draw, short_caveat([focus.card]))
+        yield Chart(name, "Selection over iterations", caption, draw, figure_note([focus.card]))
 
 
 def _network(card: Scorecard, name: str) -> Iterator[Chart]:
@@ -201,13 +189,8 @@ def _network(card: Scorecard, name: str) -> Iterator[Chart]:
             f"features. The thickest arc stands for {max(pairs.values())} of {len(card.records)} "
             f"{unit([card])}s."
         )
-        yield Chart(
-            name,
-            "Co-selection network",
-            caption,
-            partial(plots.arc_diagram, nodes, links),
-            short_caveat([card]),
-        )
+        draw = partial(plots.arc_diagram, nodes, links)
+        yield Chart(name, "Co-selection network", caption, draw, figure_note([card]))
 
 
 def _boundary(focus: Focus, name: str) -> Iterator[Chart]:
@@ -220,7 +203,7 @@ def _boundary(focus: Focus, name: str) -> Iterator[Chart]:
             caption += " A marker's area shows how many rows lie near it; places with few have none."
         title = "Decision boundary" if boundary["classes"] else "Prediction surface"
         draw = partial(plots.boundary, boundary, focus.card.dataset.target)
-        yield Chart(name, title, caption, draw, short_caveat([focus.card]))
+        yield Chart(name, title, caption, draw, figure_note([focus.card]))
 
 
 def _staircase(points: np.ndarray) -> np.ndarray:

@@ -4,17 +4,17 @@ from base64 import b64encode
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-import yaml
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from fsopt.experiment.record import Manifest
+from fsopt.experiment.rerun import config_text
 from fsopt.report.check import check
 from fsopt.report.formatting import slug
 from fsopt.report.inspection.findings import Findings
 from fsopt.report.inspection.summary import leading_columns
 from fsopt.report.notices import failures, job_notes
 from fsopt.report.page import details, selection
-from fsopt.report.page.conclusion import conclude, conclude_selection, headline_cards
+from fsopt.report.page.conclusion import conclude, conclude_selection
 from fsopt.report.page.details import Focus
 from fsopt.report.study import Scorecard, Study, by_dataset, partial_results_note
 from fsopt.report.table import Best, Chart, Section, Table
@@ -28,7 +28,7 @@ def sections(study: Study, laid_out: Sequence[Table | Chart]) -> list[Section]:
     """The body of the page: the config's tables, then each data set. A selection has other sections."""
     if found := Findings.of(study):
         return [section for section in selection.sections(study, found) if section.items]
-    cards = headline_cards(study)
+    cards = study.headline_cards()
     results = Section("results", "Results", "", [*laid_out, *details.search_against_unseen(study, cards)])
     body = [results, *_datasets(study, cards)]
     if study.manifest.published and not study.manifest.paper and (checked := check(study)).findings:
@@ -43,13 +43,12 @@ def _datasets(study: Study, cards: Sequence[Scorecard]) -> Iterator[Section]:
             continue
         dataset, stem = group[0].dataset, slug(i, group[0].dataset.label)
         items: list[Table | Chart] = [
-            *details.charts(study, group, stem),
+            *details.charts(study, group, focus, stem),
             *details.add_one(focus, f"{stem}_add_one"),
             details.chosen_features(focus, f"{stem}_chosen"),
         ]
-        intro = (
-            f"{dataset.rows:,} rows, {len(dataset.features):,} features; protocol: {group[0].entry.protocol}."
-        )
+        protocol = group[0].entry.protocol
+        intro = f"{dataset.rows:,} rows, {len(dataset.features):,} features; protocol: {protocol}."
         if len({card.title for card in group if card.selects}) > 1:
             intro += f" Of the selection methods, {focus.card.title} scores best here."
         if i == _MAX_DATASETS < len(datasets):
@@ -57,32 +56,19 @@ def _datasets(study: Study, cards: Sequence[Scorecard]) -> Iterator[Section]:
         yield Section(f"set_{stem}", dataset.title, intro, items, folded=i > 1)
 
 
-def html(
-    study: Study,
-    body: list[Section],
-    svg: Callable[[Chart], bytes],
-    parts: Sequence[Manifest],
-) -> str:
+def html(study: Study, body: list[Section], svg: Callable[[Chart], bytes], parts: Sequence[Manifest]) -> str:
     """Render the page. `parts` are the manifests of the folders that the study was read from."""
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
+    loader = FileSystemLoader(Path(__file__).parent)
+    jinja = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.tests["best"] = lambda cell: isinstance(cell, Best)
-    environment.filters["plain"] = plain
-    environment.filters["embedded"] = lambda chart: (
-        "data:image/svg+xml;base64," + b64encode(svg(chart)).decode()
-    )
-    environment.filters["yaml"] = lambda config: yaml.safe_dump(
-        config, sort_keys=False, allow_unicode=True, default_flow_style=None
-    )
+    jinja.tests["best"] = lambda cell: isinstance(cell, Best)
+    jinja.filters |= {"plain": plain, "yaml": config_text}
+    jinja.filters["embedded"] = lambda chart: f"data:image/svg+xml;base64,{b64encode(svg(chart)).decode()}"
     found = Findings.of(study)
     notes = [f"{dataset.title}: {note}" for dataset in study.manifest.datasets for note in dataset.notes]
     notes += found.notes if found else job_notes(study)
-    return environment.get_template("page.html.jinja").render(
+    return jinja.get_template("page.html.jinja").render(
         manifest=study.manifest,
         conclusion=conclude_selection(found) if found else conclude(study),
         chosen=leading_columns(found) if found else [],

@@ -3,13 +3,12 @@
 from dataclasses import replace
 from math import isnan
 
-from fsopt.report.formatting import number, plural, slug
+from fsopt.report.formatting import ScoreFormat, number, plural, slug
 from fsopt.report.inspection import figures
 from fsopt.report.inspection.findings import Findings
 from fsopt.report.inspection.predictions import prediction_figures
 from fsopt.report.inspection.size_curve import advice, size_table
 from fsopt.report.inspection.summary import columns_table, score_table
-from fsopt.report.inspection.wording import ScoreFormat
 from fsopt.report.page import details
 from fsopt.report.study import Scorecard, Study
 from fsopt.report.table import Chart, Column, Section, Table
@@ -44,28 +43,18 @@ def sections(study: Study, found: Findings) -> list[Section]:
         "on one part of the table, and tested on the unseen rest."
     )
     table = columns_table(found, _MAX_COLUMNS, in_full=True)
-    columns: list[Table | Chart] = [
-        *figures.discovery_figure(found),
-        *figures.importance_figure(found),
-        *[table] * bool(table.rows),
-    ]
-    score = replace(score_table(found), notes=[_VERDICTS])
+    columns = [*figures.discovery_figure(found), *figures.importance_figure(found)]
+    scores = [replace(score_table(found), notes=[_VERDICTS]), _other_scores(found, card)]
+    panels = list(figures.partial_dependence_panels(effects, found.target))
     search: list[Table | Chart] = [*details.progress_charts(study, study.cards, "search")]
     if not final.final_inspection and (focus := details.Focus.of(study, [card])):  # saved by 0.1.0
         search = [details.chosen_features(focus, "chosen"), *details.add_one(focus, "add_one")]
-        search += details.charts(study, [card, baseline], slug(1, found.name))
+        search += details.charts(study, [card, baseline], focus, slug(1, found.name))
     return [
-        Section(
-            "score", "How good is it?", intro, [score, _other_scores(found, card), *prediction_figures(card)]
-        ),
-        Section("columns", "Why these columns?", _COLUMNS, columns),
+        Section("score", "How good is it?", intro, [*scores, *prediction_figures(card)]),
+        Section("columns", "Why these columns?", _COLUMNS, [*columns, table] if table.rows else columns),
         *([_sizes(found, card)] if len(found.sizes) > 1 else []),
-        Section(
-            "effects",
-            "What does each column do?",
-            _DEPENDENCE,
-            [*figures.partial_dependence_panels(effects, found.target)],
-        ),
+        Section("effects", "What does each column do?", _DEPENDENCE, panels),
         Section("search", "The search", "", [_search(found, card), *search], folded=True),
     ]
 
@@ -74,10 +63,9 @@ def _sizes(found: Findings, card: Scorecard) -> Section:
     scores, counts = ScoreFormat(found.estimate.metric, found.estimate.score), card.values("n_features")
     notes = ["Each fold chose its own columns for each row; those named are the choice from all rows."]
     if set(counts) != {len(found.features)}:
-        notes.append(
-            f"For the kept row, each fold also chose how many: {counts.min():,.0f} to {counts.max():,.0f}."
-        )
-    if any(point.place == "kept" for r in card.records if r.inspection for point in r.inspection.size_curve):
+        span = f"{counts.min():,.0f} to {counts.max():,.0f}"
+        notes.append(f"For the kept row, each fold also chose how many: {span}.")
+    if any(p.match_key == "kept" for r in card.records if r.inspection for p in r.inspection.size_curve):
         notes.append("These models learnt from a sample of the rows, so they may score below the saved one.")
     items: list[Table | Chart] = [*figures.size_figures(found), size_table(found.sizes, scores, notes)]
     return Section("sizes", "How many columns?", " ".join(advice(found.sizes, scores)), items)
@@ -97,14 +85,12 @@ def _search(found: Findings, card: Scorecard) -> Table:
 def _other_scores(found: Findings, card: Scorecard) -> Table:
     labels = sorted(card.dataset.classes, key=lambda label: label != card.dataset.positive)
     rows, notes, estimate = [], [], found.estimate
-    for metric, pair in (
-        {estimate.metric: (estimate.score, estimate.all_features)} | estimate.others
-    ).items():
+    pairs = {estimate.metric: (estimate.score, estimate.all_features)} | estimate.others
+    for metric, pair in pairs.items():
         scores = ScoreFormat(metric, pair[0])
         is_rate = metric.endswith("_hit_rate")
         name = f"Share of {labels[metric.startswith('negative')]!r} rows found" if is_rate else scores.name
         rows.append([name, *map(scores.value, pair)])
-        notes += (
-            [f"{name} is {METRICS[metric].meaning}."] if metric in METRICS and METRICS[metric].meaning else []
-        )
+        if metric in METRICS and METRICS[metric].meaning:
+            notes.append(f"{name} is {METRICS[metric].meaning}.")
     return Table("scores", "By each metric", [Column(""), Column("Kept"), Column("All columns")], rows, notes)

@@ -1,4 +1,4 @@
-"""Tables that compare methods by test score, subset size, fitness, cost and stability."""
+"""The summary, and the tables that compare methods by test score, subset size, fitness, cost and stability."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -10,20 +10,34 @@ import numpy as np
 from fsopt.report import statistics
 from fsopt.report.figures import plots
 from fsopt.report.formatting import capital, has_units, metric_title, number, p_value, slug, unnegated_title
-from fsopt.report.statistics import CONFIDENCE
-from fsopt.report.study import (
-    Scorecard,
-    Study,
-    by_dataset,
-    caveats,
-    group_by,
-    score_title,
-    short_caveat,
-    unit,
-)
+from fsopt.report.statistics import INTERVAL
+from fsopt.report.study import Scorecard, Study, by_dataset, caveats, figure_note, group_by, score_title, unit
 from fsopt.report.table import Cell, Cells, Chart, Column, Table, pivot
 from fsopt.report.tables import grid
 from fsopt.report.tables.comparability import comparability_notes, differing_settings
+
+
+def summary(study: Study) -> Iterator[Table]:
+    """Per data set and method: the subset size, the test score and the search score."""
+    by_metric = group_by(study.cards, [study.metric(card.dataset) for card in study.cards])
+    for metric, cards in by_metric.items():
+        cells = {}
+        for card in cards:
+            row = f"{card.dataset.title} ({len(card.dataset.features):,})", card.method
+            cells[*row, Column("Features")] = card.cell("n_features", 1)
+            cells[*row, Column(score_title(card, metric))] = card.cell(metric, spread=True)
+            cells[*row, Column("Search score")] = card.cell("search_score")
+            cells[*row, Column("Evaluations")] = card.cell("evaluations", 0)
+            cells[*row, Column("CPU s")] = card.cell("seconds", 2)
+        optimised = " or ".join(dict.fromkeys(metric_title(card.entry.metric) for card in cards))
+        notes = [
+            f"Means over the {unit(cards)}s, ± one standard deviation.",
+            "The total number of features is in brackets.",
+            f"The search score is the {optimised} on the rows that the search used, so it is optimistic.",
+            *caveats(cards),
+        ]
+        name = f"summary{study.suffix}" + f"_{metric}" * (len(by_metric) > 1)
+        yield pivot(name, f"Summary ({cards[0].entry.protocol})", ["Data set", "Method"], cells, notes)
 
 
 def comparison(study: Study) -> Iterator[Table]:
@@ -86,7 +100,7 @@ def differences(study: Study) -> Iterator[Table]:
         [card.dataset.title, card.method, diff.amount, diff.interval, p_value(diff.p), diff.verdict.value]
         for card, diff in diffs.items()
     ]
-    columns = [Column(label) for label in ("Data set", "Method", "Difference", f"{CONFIDENCE} interval", "p")]
+    columns = [Column(label) for label in ("Data set", "Method", "Difference", INTERVAL, "p")]
     columns.append(Column("Verdict", text=True))
     metrics = " or ".join(dict.fromkeys(unnegated_title(diff.measure) for diff in diffs.values()))
     title = f"{capital(metrics)} against {study.baseline(study.cards).title}"
@@ -122,7 +136,7 @@ def box_plots(study: Study) -> Iterator[Chart]:
                 "Whiskers reach the furthest point within 1.5 interquartile ranges."
             )
             draw = partial(plots.box_plot, samples, score_title(group[0], metric))
-            yield Chart(name, f"Scores on {dataset.title}", caption, draw, short_caveat(group))
+            yield Chart(name, f"Scores on {dataset.title}", caption, draw, figure_note(group))
 
 
 def costs(study: Study) -> Iterator[Table]:

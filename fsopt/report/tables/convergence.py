@@ -9,7 +9,7 @@ import numpy as np
 from fsopt.experiment.record import Record
 from fsopt.report.figures import plots
 from fsopt.report.formatting import metric_title, number, slug
-from fsopt.report.study import Scorecard, Study, by_dataset, caveats, short_caveat, unit
+from fsopt.report.study import Scorecard, Study, by_dataset, caveats, figure_note, unit
 from fsopt.report.table import Cell, Chart, Column, Table
 from fsopt.report.tables.grid import with_best
 
@@ -22,9 +22,8 @@ def convergence(study: Study) -> Iterator[Chart]:
     """For each data set, the best fitness so far against the number of evaluations."""
     for i, group in enumerate(by_dataset(study.cards), 1):
         name = f"convergence{study.suffix}_{slug(i, group[0].dataset.label)}"
-        yield from progress_chart(
-            name, searches(group), "fitness", f"Convergence on {group[0].dataset.title}"
-        )
+        title = f"Convergence on {group[0].dataset.title}"
+        yield from progress_chart(name, searches(group), "fitness", title)
 
 
 def progress_chart(name: str, cards: Sequence[Scorecard], field: str, title: str) -> Iterator[Chart]:
@@ -43,7 +42,7 @@ def progress_chart(name: str, cards: Sequence[Scorecard], field: str, title: str
     if field == "fitness":
         caption += " Fitness is the search's objective, not a score on unseen rows."
     draw = partial(plots.lines, lines, "Evaluations", what, log=log, bands=bands)
-    yield Chart(name, title, caption, draw, short_caveat(cards))
+    yield Chart(name, title, caption, draw, figure_note(cards))
 
 
 def swarms(cards: Sequence[Scorecard]) -> list[Scorecard]:
@@ -53,12 +52,8 @@ def swarms(cards: Sequence[Scorecard]) -> list[Scorecard]:
 
 def searches(cards: Sequence[Scorecard]) -> list[Scorecard]:
     """The scorecards whose algorithm evaluated more than one subset in every fold."""
-    return [
-        card
-        for card in cards
-        if card.is_primary and card.selects and card.records
-        if all(record.history.steps and record.evaluations > 1 for record in card.records)
-    ]
+    selecting = (card for card in cards if card.is_primary and card.selects and card.records)
+    return [card for card in selecting if all(r.history.steps and r.evaluations > 1 for r in card.records)]
 
 
 def evaluations_to_target(study: Study) -> Iterator[Table]:
@@ -91,10 +86,8 @@ def _against_target(cards: Sequence[Scorecard], baseline: str, errors: bool) -> 
     targets = np.min(list(finals.values()), axis=0) if cards else np.empty(0)
     needed = {card.title: np.array(list(map(_first_reaching, card.records, targets))) for card in cards}
     medians = {card: float(np.median(needed[card.title])) for card in cards}
-    marked, cells = (
-        with_best({c: number(m, 0) for c, m in medians.items()}, {c: -m for c, m in medians.items()}),
-        {},
-    )
+    texts, cells = {card: number(median, 0) for card, median in medians.items()}, {}
+    marked = with_best(texts, {card: -median for card, median in medians.items()})
     for card in cards:
         race, own = "", needed[card.title]
         if card.title != baseline and (other := needed.get(baseline)) is not None:

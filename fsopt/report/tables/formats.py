@@ -1,9 +1,11 @@
-"""Writes a table as terminal text, Markdown or CSV. Cells are never read as markup or as numbers."""
+"""Writes a table as terminal text, Markdown, HTML or CSV. Cells are never read as markup or as numbers."""
 
+import html
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from io import StringIO
+from typing import Any
 
 import pandas as pd
 from rich.cells import cell_len
@@ -12,7 +14,6 @@ from rich.text import Text
 from tabulate import tabulate
 
 from fsopt.report.table import Best, Column, Table, fields_of
-from fsopt.report.tables.spreadsheet import csv_text
 
 WIDTH = 100
 _GAP = 2
@@ -24,6 +25,8 @@ _CONSOLE = Console(file=StringIO(), width=WIDTH, color_system=None, force_jupyte
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _MARKDOWN = re.compile(r"[\\`*\[\]$~#]|(?<![^\W_])_|_(?![^\W_])")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "|": "&#124;"})
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"\s*[+-]?[\d.,]*([eE][+-]?\d+)?%?\s*")  # a lone sign is harmless too
 
 
 def plain(text: str) -> str:
@@ -56,16 +59,23 @@ def as_markdown(table: Table) -> str:
     def escape(text: str) -> str:
         return _MARKDOWN.sub(r"\\\g<0>", plain(text)).translate(_ENTITIES)
 
-    def bold(text: str) -> str:
-        return f"**{escape(text).strip()}**"
+    def marked(cell: str) -> str:
+        return f"**{escape(cell).strip()}**" if isinstance(cell, Best) else escape(cell)
 
     headings = [escape(column.heading) for column in table.columns]
-    rows = [
-        [bold(cell) if isinstance(cell, Best) else escape(cell) for cell in row]
-        for row in table.display_rows()
-    ]
+    rows = [list(map(marked, row)) for row in table.display_rows()]
     body = tabulate(rows, headings, "pipe", colalign=_alignments(table), disable_numparse=True)
     return "\n\n".join([f"**{escape(table.title)}**", body, *map(escape, table.notes)]) + "\n"
+
+
+def as_notebook_html(tables: Iterable[Table], sentences: Iterable[str] = ()) -> str:
+    parts = [f"<p><b>{html.escape(sentence)}</b></p>" for sentence in sentences]
+    for table in tables:
+        frame = pd.DataFrame(table.display_rows(), columns=[column.heading for column in table.columns])
+        title, notes = html.escape(table.title), html.escape(" ".join(table.notes))
+        parts.append(f"<h4>{title}</h4>{frame.to_html(index=False, border=0)}<p>{notes}</p>")
+    # These classes keep MathJax from reading what lies between two dollar signs as a formula.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
 def as_csv(table: Table) -> str:
@@ -81,8 +91,24 @@ def as_csv(table: Table) -> str:
     frame = pd.DataFrame(zip(*columns, strict=True), columns=headings, dtype=object)
     remarks = [" ".join([f"{table.title}.", *table.notes])] + [""] * (len(frame) - 1)
     frame.insert(frame.shape[1], "Notes", remarks, allow_duplicates=True)
-    text = csv_text(frame)
-    return text if text.isascii() else "\ufeff" + text  # Excel needs the byte order mark to read UTF-8
+    return csv_text(frame, for_excel=True)
+
+
+def csv_text(frame: pd.DataFrame, sep: str = ",", *, for_excel: bool = False) -> str:
+    """The frame as CSV, with an apostrophe before each header or cell that would start a formula."""
+    safe = frame.copy()
+    for i, dtype in enumerate(frame.dtypes):
+        if dtype.kind == "O":
+            safe.isetitem(i, frame.iloc[:, i].astype(object).map(_escape_formula))
+    text = safe.to_csv(index=False, sep=sep, header=list(map(_escape_formula, frame)), lineterminator="\n")
+    return f"\ufeff{text}" if for_excel and not text.isascii() else text  # Excel needs the byte order mark
+
+
+def _escape_formula(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    value = re.sub("\r\n?", "\n", value)  # a bare CR is not always quoted, and would start a row
+    return f"'{value}" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
 
 
 def _star_best(row: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """The data frames that are saved as folds.csv and summary.csv."""
 
 import json
+from functools import partial
 
 import pandas as pd
 
@@ -13,38 +14,23 @@ _COSTS = ["evaluations", "distinct_evaluations", "seconds"]
 
 def folds_frame(study: Study) -> pd.DataFrame:
     """A row per finished job and evaluating learner."""
-    measures = _measures(study)[1:]
-    rows = [
-        [
-            *_keys(card),
-            record.repeat,
-            record.fold,
-            len(record.features),
-            json.dumps(record.features, ensure_ascii=False),
-            json.dumps(record.params, ensure_ascii=False, sort_keys=True),
-            *(card.value_of(record, measure) for measure in measures),
-            record.run,
-        ]
-        for card in sorted(study.cards, key=_keys)
-        for record in card.records
-    ]
-    return pd.DataFrame(
-        rows, columns=[*_KEYS, "repeat", "fold", "n_features", "features", "params", *measures, "run"]
-    )
+    measures, rows = _measures(study)[1:], []
+    as_json = partial(json.dumps, ensure_ascii=False, sort_keys=True)
+    for card in sorted(study.cards, key=_keys):
+        for record in card.records:
+            subset = len(record.features), as_json(record.features), as_json(record.params)
+            values = [card.value_of(record, measure) for measure in measures]
+            rows.append([*_keys(card), record.repeat, record.fold, *subset, *values, record.run])
+    columns = [*_KEYS, "repeat", "fold", "n_features", "features", "params", *measures, "run"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def summary_frame(study: Study) -> pd.DataFrame:
     """Means and sample standard deviations. `jobs` and `finished_jobs` differ where a row is partial."""
-    measures = _measures(study)
-    rows = [
-        [
-            *_keys(card),
-            *(round(value, 12) for measure in measures for value in (card.mean(measure), card.sd(measure))),
-            len(card.entry.jobs),
-            len(card.records),
-        ]
-        for card in sorted(study.cards, key=_keys)
-    ]
+    measures, rows = _measures(study), []
+    for card in sorted(study.cards, key=_keys):
+        values = [round(value, 12) for name in measures for value in (card.mean(name), card.sd(name))]
+        rows.append([*_keys(card), *values, len(card.entry.jobs), len(card.records)])
     names = [name for measure in measures for name in (measure, f"{measure}_sd")]
     return pd.DataFrame(rows, columns=[*_KEYS, *names, "jobs", "finished_jobs"])
 

@@ -29,9 +29,8 @@ def comparison_table(
         mean = round(card.mean(measure), study.digits(card.dataset) if has_units(measure) else digits)
         merits[card] = -mean if measure in LOWER_IS_BETTER else mean
     grid = {**by_method(with_best(with_marks(study, cells, diffs), merits)), **totals(study, diffs)}
-    spread = (
-        f"Mean ± one standard deviation over the {unit(study.cards)}s; the best on each data set is marked."
-    )
+    each = unit(study.cards)
+    spread = f"Mean ± one standard deviation over the {each}s; the best on each data set is marked."
     return pivot(name + study.suffix, title, ["Data set"], grid, [spread, *legend(study, diffs), *notes])
 
 

@@ -29,13 +29,10 @@ def hit_rates(study: Study) -> Iterator[Table]:
                 cell = Cell(f"{cell}/{published}" if published else cell, cell, **fields)
             cells[card.dataset.title, column] = cell
     notes = ["Each pair is our result, then the published one."] if quoted else []
-    notes.append(
-        "Pos., Neg.: the hit rate on the positive and the negative class; NA with more than two classes."
-    )
-    notes += caveats(cards) + _notes_on_paper(paper, cards)
-    notes += [
-        note for label, note in paper.notes.items() if label in {card.entry.algorithm for card in cards}
-    ]
+    rates = "Pos., Neg.: the hit rate on the positive and the negative class; NA with more than two classes."
+    notes += [rates, *caveats(cards), *_notes_on_paper(paper, cards)]
+    labels = {card.entry.algorithm for card in cards}
+    notes += [note for label, note in paper.notes.items() if label in labels]
     title = paper.title("hit_rates", "Average hit rates")
     yield pivot(f"hit_rates{study.suffix}", title, ["Data set"], cells, notes)
 
@@ -43,10 +40,8 @@ def hit_rates(study: Study) -> Iterator[Table]:
 def feature_counts(study: Study) -> Iterator[Table]:
     """A row per data set; the mean number of selected features under each method."""
     paper, cards, cells = paper_of(study), [card for card in study.cards if card.selects], {}
-    headings, quoted = (
-        _method_headings(paper, cards),
-        any(paper.cell(card, "n_features", 1) for card in cards),
-    )
+    headings = _method_headings(paper, cards)
+    quoted = any(paper.cell(card, "n_features", 1) for card in cards)
     for card in cards:
         row, method = f"{card.dataset.title} ({len(card.dataset.features):,})", headings[card.method]
         cells[row, Column("ours", method) if quoted else Column(method)] = card.cell("n_features", 1)

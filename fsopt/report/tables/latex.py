@@ -92,9 +92,8 @@ def _tabular(table: Table) -> str:
         lines.append(rf"\cline{{{first}-{len(table.columns)}}}")
     lines += [line([_heading(table, i, widths[i]) for i in positions]), r"\midrule"]
     for row in table.display_rows():
-        lines.append(
-            line([_escape(row[i]) if table.is_text(i) else _numeric_cell(row[i]) for i in positions])
-        )
+        cells = [_escape(row[i]) if table.is_text(i) else _numeric_cell(row[i]) for i in positions]
+        lines.append(line(cells))
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}"])
 
 

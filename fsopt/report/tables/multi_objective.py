@@ -9,24 +9,21 @@ import numpy as np
 from fsopt.experiment.record import Record
 from fsopt.report.figures import plots
 from fsopt.report.formatting import metric_title, slug
-from fsopt.report.study import Scorecard, Study, by_dataset, caveats, short_caveat, unit
+from fsopt.report.study import Scorecard, Study, by_dataset, caveats, figure_note, unit
 from fsopt.report.table import Chart, Table
 from fsopt.report.tables.comparability import comparability_notes
 from fsopt.report.tables.grid import comparison_table
 
-_HYPERVOLUME = (
-    "The area that a front of (share of the features, {}) dominates, up to (1, 1); higher is better."
-)
 _IGD = (
     "The mean distance, in (share of the features, {}), from the joint front of all searches on the same "
     "split to this search's front; lower is better."
 )
 _ON_TEST_ROWS = "Each search's front is scored on the test rows with its own learner, less dominated subsets."
-_ON_TRAINING_ROWS = "These are search scores."
 
 
 def hypervolume(study: Study) -> Iterator[Table]:
-    return _tables(study, "hypervolume", "Hypervolume", _HYPERVOLUME)
+    area = "The area that a front of (share of the features, {}) dominates, up to (1, 1); higher is better."
+    return _tables(study, "hypervolume", "Hypervolume", area)
 
 
 def igd(study: Study) -> Iterator[Table]:
@@ -47,15 +44,14 @@ def fronts(study: Study) -> Iterator[Chart]:
             name = f"front_{side}{study.suffix}_{slug(i, dataset.label)}"
             caption = f"Each method's front in its {unit(group)} of median test hypervolume."
             draw = partial(plots.fronts, series, "Features", f"{side.title()} {_error(group)}")
-            yield Chart(name, f"{side.title()} fronts on {dataset.title}", caption, draw, short_caveat(group))
+            yield Chart(name, f"{side.title()} fronts on {dataset.title}", caption, draw, figure_note(group))
 
 
 def _tables(study: Study, measure: str, title: str, meaning: str) -> Iterator[Table]:
     cards = _with_fronts(study)
     for side in _sides(cards):
-        name, rows = (
-            (measure, _ON_TEST_ROWS) if side == "test" else (f"training_{measure}", _ON_TRAINING_ROWS)
-        )
+        name = measure if side == "test" else f"training_{measure}"
+        rows = _ON_TEST_ROWS if side == "test" else "These are search scores."
         notes = [meaning.format(_error(cards)), *comparability_notes(cards), rows]
         notes += caveats(cards, scores=side == "test")
         measures, heading = dict.fromkeys(study.metrics, name), f"{title} of the {side} fronts"

@@ -11,7 +11,7 @@ from fsopt.report import statistics
 from fsopt.report.figures import plots
 from fsopt.report.formatting import number, p_value, plural
 from fsopt.report.statistics import ALPHA, MIN_SETS_FRIEDMAN, MIN_SETS_WILCOXON
-from fsopt.report.study import Scorecard, Study, by_dataset, caveats, short_caveat
+from fsopt.report.study import Scorecard, Study, by_dataset, caveats, figure_note
 from fsopt.report.table import Best, Cell, Chart, Column, Table
 
 _MAX_DRAWN = 50  # methods in a critical-difference diagram
@@ -67,14 +67,10 @@ def ranks(study: Study) -> Iterator[Table | Chart]:
     if tests:
         notes.append(f"Each p is against {baseline}, with Holm's correction for {len(others)} comparisons.")
     adjusted = [dict(zip(others, map(p_value, statistics.holm(p)), strict=True)) for p in tests.values()]
-    rows = [
-        [
-            ranking.methods[i],
-            (Best if means[i] == means.min() else Cell)(number(means[i], 2)),
-            *(column.get(i, "") for column in adjusted),
-        ]
-        for i in np.argsort(means, kind="stable")
-    ]
+    rows = []
+    for i in np.argsort(means, kind="stable"):
+        rank = (Best if means[i] == means.min() else Cell)(number(means[i], 2))
+        rows.append([ranking.methods[i], rank, *(column.get(i, "") for column in adjusted)])
     columns = [Column(label) for label in ("Method", "Mean rank", *tests)]
     yield Table(f"ranks{study.suffix}", "Mean ranks", columns, rows, notes + caveats(cards))
     if 3 <= methods <= _MAX_DRAWN and sets >= MIN_SETS_FRIEDMAN:
@@ -85,4 +81,4 @@ def ranks(study: Study) -> Iterator[Table | Chart]:
         )
         draw = partial(plots.critical_difference, dict(zip(ranking.methods, means, strict=True)), cd)
         name = f"critical_difference{study.suffix}"
-        yield Chart(name, "Critical difference", caption, draw, short_caveat(cards))
+        yield Chart(name, "Critical difference", caption, draw, figure_note(cards))

@@ -48,11 +48,9 @@ def reducts(study: Study) -> Iterator[Table]:
         listed += f" (in {count} of {len(card.records)} {unit(cards)}s)" if len(subsets) > 1 else ""
         rows.append([card.dataset.title, card.title, number(card.dataset.rows, 0), card.mark_partial(listed)])
     columns = [Column("Data set"), Column("Method"), Column("Rows"), Column("Attributes", text=True)]
-    notes = [
-        f"Attributes are numbered from 1. Where {unit(cards)}s differ, the most frequent subset is shown."
-    ]
+    note = f"Attributes are numbered from 1. Where {unit(cards)}s differ, the most frequent subset is shown."
     title = paper_of(study).title("reducts", "The selected attributes")
-    yield Table("reducts", title, columns, rows, notes + caveats(cards, scores=False), stubs=2)
+    yield Table("reducts", title, columns, rows, [note, *caveats(cards, scores=False)], stubs=2)
 
 
 def accuracies(study: Study) -> Iterator[Table]:

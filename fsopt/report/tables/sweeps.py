@@ -10,7 +10,7 @@ import numpy as np
 from fsopt.report.figures import plots
 from fsopt.report.formatting import capital, learner_title, list_few, metric_title, number
 from fsopt.report.published import paper_of
-from fsopt.report.study import Scorecard, Study, caveats, group_by, score_title, short_caveat, unit
+from fsopt.report.study import Scorecard, Study, caveats, figure_note, group_by, score_title, unit
 from fsopt.report.table import Chart, Column, Table, pivot
 
 _MAX_FIGURES = 12
@@ -24,10 +24,8 @@ def sweep(study: Study) -> Iterator[Table | Chart]:
         series, cells = _series(group, key), {}
         stubs = ["Data set", "Method"] if len(set(series.values())) > 1 else ["Data set"]
         for card in group:
-            row, column = (
-                (card.dataset.title, series[card])[: len(stubs)],
-                Column(f"{key}={card.entry.swept[key]}"),
-            )
+            row = (card.dataset.title, series[card])[: len(stubs)]
+            column = Column(f"{key}={card.entry.swept[key]}")
             metric = study.metric(card.dataset)
             cells[*row, capital(metric_title(metric)), column] = card.cell(metric, spread=True)
             cells[*row, "Features", column] = card.cell("n_features", 1, spread=True)
@@ -38,7 +36,7 @@ def sweep(study: Study) -> Iterator[Table | Chart]:
         measure = score_title(group[0], study.metric(group[0].dataset))
         title = paper_of(study).title("sweep", _title(measure.partition(" on ")[0], key, group))
         draw = _curves(_series(group, key), key, measure, study.score)
-        yield Chart(name, title, " ".join(caveats(group)), draw, short_caveat(group))
+        yield Chart(name, title, " ".join(caveats(group)), draw, figure_note(group))
 
 
 def dependency_curve(study: Study) -> Iterator[Table | Chart]:
@@ -61,9 +59,8 @@ def dependency_curve(study: Study) -> Iterator[Table | Chart]:
         if dropped and len(kept) <= _MAX_LISTED:
             notes.insert(0, f"Only attributes {', '.join(kept)} are candidates.")
         yield pivot(name, title, [key], cells, notes)
-        yield Chart(
-            name, title, " ".join(notes), _curves(series, key, "Dependency", dependency), short_caveat(group)
-        )
+        draw = _curves(series, key, "Dependency", dependency)
+        yield Chart(name, title, " ".join(notes), draw, figure_note(group))
 
 
 def on_dependency_curve(study: Study, card: Scorecard) -> bool:
@@ -71,31 +68,22 @@ def on_dependency_curve(study: Study, card: Scorecard) -> bool:
     return asked and card.entry.kind == "reduct" and list(card.entry.swept) == ["radius"]
 
 
-def _sweeps(
-    name: str, cards: Sequence[Scorecard], *, per_dataset: bool
-) -> list[tuple[str, str, list[Scorecard]]]:
+def _sweeps(name: str, cards: list[Scorecard], per_dataset: bool) -> list[tuple[str, str, list[Scorecard]]]:
     """Each sweep's file name, first swept setting and scorecards. Protocols are kept apart."""
-    keys = [
-        repr((per_dataset and c.entry.dataset, c.entry.protocol, next(iter(c.entry.swept)))) for c in cards
-    ]
-    groups = group_by(cards, keys).values()
-    return [
-        (f"{name}_{i}" if len(groups) > 1 else name, next(iter(group[0].entry.swept)), group)
-        for i, group in enumerate(groups, 1)
-    ]
+    keys = [(per_dataset and c.entry.dataset, c.entry.protocol, next(iter(c.entry.swept))) for c in cards]
+    groups = group_by(cards, keys)
+    names = [f"{name}_{i + 1}" for i in range(len(groups))] if len(groups) > 1 else [name]
+    return [(name, key, group) for name, ((*_, key), group) in zip(names, groups.items(), strict=False)]
 
 
 def _series(cards: Sequence[Scorecard], key: str, measure: str = "") -> dict[Scorecard, str]:
     """Each scorecard's curve: its method if there are several, `measure` or its learner, and other values."""
-    several = len({card.unswept_title for card in cards}) > 1
-    return {
-        card: ", ".join(
-            [card.unswept_title] * several
-            + [measure or learner_title(card.learner)]
-            + [f"{name}={value}" for name, value in card.entry.swept.items() if name != key]
-        )
-        for card in cards
-    }
+    several, series = len({card.unswept_title for card in cards}) > 1, {}
+    for card in cards:
+        others = [f"{name}={value}" for name, value in card.entry.swept.items() if name != key]
+        method = [card.unswept_title] if several else []
+        series[card] = ", ".join([*method, measure or learner_title(card.learner), *others])
+    return series
 
 
 def _title(measure: str, key: str, cards: Sequence[Scorecard]) -> str:
