@@ -73,7 +73,7 @@ def with_column_names(options: dict[str, Any], names: list[str]) -> dict[str, An
     """The options with a name for each column that they give by its position from 0."""
 
     def named(key: str, value: Any) -> Any:
-        if isinstance(value, list | tuple):
+        if pd.api.types.is_list_like(value):
             return [named(key, column) for column in value]
         if isinstance(value, Integral) and not 0 <= int(value) < len(names):
             raise InputError(f"`{key}` lists position {value}, but X has {len(names)} columns.")

@@ -122,7 +122,9 @@ def _stratified_group_holdout(
         sizes = np.bincount(groups[y == k], minlength=len(tested))
         free = rng.permutation(np.flatnonzero((sizes > 0) & ~decided))
         held = sizes[tested].sum()
-        taken = held + sizes[free].cumsum() - sizes[free] / 2 < share * class_sizes[k]
+        excess = held + sizes[free].cumsum() - sizes[free] / 2 - share * class_sizes[k]
+        is_short = tested[groups].sum() < share * decided[groups].sum()  # so far; it decides an exact half
+        taken = excess <= 0 if is_short else excess < 0
         taken[:1] |= not held  # every class is tested,
         taken[-1:] &= held + sizes[free[taken]].sum() < class_sizes[k]  # unless that leaves it untrained
         tested[free[taken]], decided[free] = True, True

@@ -15,6 +15,7 @@ import fsopt
 from fsopt.data.splits import systematic_sample
 from fsopt.errors import InputError
 from fsopt.experiment import job, runner, scores, store
+from fsopt.experiment.job import Assignment
 from fsopt.learners.registry import LEARNERS
 
 SWARM = "dataset: table.csv\nlearner: bayes\nswarm_size: 8\niterations: 4\nfolds: 3\n"
@@ -168,10 +169,15 @@ def test_regression(lab):
     assert {"r2", "neg_mean_absolute_error"} <= set(records[0].scores["linear"])
 
 
-def test_a_search_of_all_rows_runs_beside_the_folds(lab):
+def test_an_extra_assignment_runs_beside_the_folds(lab):
+    class CountRows(Assignment):
+        def run(self, data):
+            return [data.n_rows]
+
     plan = lab.plan("algorithm: mine:draw\ndataset: table.csv\nlearner: bayes\nfolds: 2")
-    results, (done,) = runner.execute(plan, lab.out, workers=1, extra=[replace(plan.assignments[0], jobs=())])
-    assert [record.details["rows"] for record in (*results.records, *done.records)] == [30, 30, 60]
+    extra = CountRows(plan.assignments[0].method, seed=0, metrics=(), cost=1)
+    results, (done,) = runner.execute(plan, lab.out, workers=1, extra=[extra])
+    assert [record.details["rows"] for record in results.records] == [30, 30] and done.records == [60]
 
 
 @pytest.mark.parametrize(

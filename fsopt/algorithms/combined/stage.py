@@ -102,7 +102,8 @@ class Stage(BaseModel):
         presets = [key for key in _SHARED if own[key] != Settings.model_fields[key].default]
         if ignored := ", ".join(key for key in presets if own[key] != getattr(outer, key)):
             note = f"{self.name}'s defaults for {ignored} do not apply inside another algorithm."
-            problem.notes.append(note)
+            if note not in problem.notes:
+                problem.notes.append(note)
 
 
 def _shared_settings(outer: Settings) -> dict[str, Any]:

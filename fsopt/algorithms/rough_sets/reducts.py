@@ -8,11 +8,15 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from fsopt.algorithms.fixed_params import tuning_budget
-from fsopt.algorithms.rough_sets import neighbourhoods
 from fsopt.algorithms.rough_sets.bitsets import pack, unpack
 from fsopt.algorithms.rough_sets.construction import Pheromone, Solution, SolutionBuilder
 from fsopt.algorithms.rough_sets.hitting_set import HittingSetSearch
-from fsopt.algorithms.rough_sets.neighbourhoods import Neighbourhoods
+from fsopt.algorithms.rough_sets.neighbourhoods import (
+    Neighbourhoods,
+    cached_rows,
+    radii_by_deviation,
+    radii_by_range,
+)
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
 from fsopt.learners.recipe import Recipe
@@ -36,12 +40,15 @@ class ReductSettings(QuickSettings):
         super().check(data)
 
     def search_rows(self, data: Dataset, recipe: Recipe) -> int:
-        return self.max_rows or neighbourhoods.cached_rows(data.n_features)
+        return self.max_rows or cached_rows(data.n_features)
 
 
 class GreedySettings(ReductSettings):
     radius: float = Field(0.125, ge=0, le=1)
     """The neighbourhood radius, as a share of each feature's range."""
+
+    def radii(self, data: Dataset) -> np.ndarray:
+        return radii_by_range(data, self.radius)
 
 
 class DeviationSettings(ReductSettings):
@@ -49,6 +56,9 @@ class DeviationSettings(ReductSettings):
     """The neighbourhood radius is each feature's standard deviation divided by n."""
     radius: float | None = Field(None, ge=0, le=1)
     """The neighbourhood radius, as a share of each feature's range. If set, it replaces n."""
+
+    def radii(self, data: Dataset) -> np.ndarray:
+        return radii_by_deviation(data, self.n) if self.radius is None else radii_by_range(data, self.radius)
 
 
 class AntSettings(DeviationSettings):
@@ -145,11 +155,16 @@ def nrs_exact(problem: Problem, settings: ExactSettings, rng: np.random.Generato
 
     # A reduct is a hitting set of the discernibility sets. There are too many of those to hold, so they are
     # added lazily: each solution is checked against the whole table, and the sets that it misses are added.
-    room, allowed = constraints.largest - builder.start.size, constraints.additions(keep)
-    sizes, costs = constraints.bundle_sizes, constraints.bundle_costs
-    search = HittingSetSearch(missed_by(keep), allowed, room, sizes, costs)
-    cost_left = constraints.cost_limit - builder.start.cost
-    search.limit_cost(cost_left if greedy.n_boundary else cost_to_beat(best))
+    search = HittingSetSearch(
+        missed_by(keep),
+        constraints.additions(keep),
+        constraints.largest - builder.start.size,
+        constraints.bundle_sizes,
+        constraints.bundle_costs,
+    )
+    search.limit_cost(
+        constraints.cost_limit - builder.start.cost if greedy.n_boundary else cost_to_beat(best)
+    )
     search.advance(0)  # compiles the kernels before the clock starts
     deadline = time.thread_time() + settings.time_limit
     while not search.finished and problem.remaining > reserved and time.thread_time() < deadline:
@@ -173,11 +188,7 @@ def nrs_exact(problem: Problem, settings: ExactSettings, rng: np.random.Generato
 
 def _make_builder(problem: Problem, settings: GreedySettings | DeviationSettings) -> SolutionBuilder:
     data = problem.data
-    if settings.radius is None:
-        radii = neighbourhoods.radii_by_deviation(data, settings.n)
-    else:
-        radii = neighbourhoods.radii_by_range(data, settings.radius)
-    return SolutionBuilder(Neighbourhoods(data.X, data.y, radii), problem.constraints)
+    return SolutionBuilder(Neighbourhoods(data.X, data.y, settings.radii(data)), problem.constraints)
 
 
 def _greedy_solution(problem: Problem, builder: SolutionBuilder, reserved: int) -> Solution:

@@ -1,4 +1,4 @@
-"""The summary, and the tables that compare methods by test score, subset size, fitness, cost and stability."""
+"""The summary, and the tables that compare methods by score, size, fitness, cost and stability."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
