@@ -117,17 +117,16 @@ def _stratified_group_holdout(
 ) -> np.ndarray:
     """Whole groups that hold about `share` of each class, by iterative stratification: rarest class first."""
     groups, class_sizes = np.unique(groups, return_inverse=True)[1], np.bincount(y)
-    tested, decided = np.zeros((2, groups.max() + 1), dtype=bool)
+    tested, trained, seen = np.zeros((3, groups.max() + 1), dtype=bool)
     for k in np.argsort(class_sizes, kind="stable"):
         sizes = np.bincount(groups[y == k], minlength=len(tested))
-        free = rng.permutation(np.flatnonzero((sizes > 0) & ~decided))
+        free = rng.permutation(np.flatnonzero((sizes > 0) & ~tested & ~trained))
+        free = free[np.argsort(seen[free], kind="stable")]  # groups with rows of a rarer class come last
         held = sizes[tested].sum()
-        excess = held + sizes[free].cumsum() - sizes[free] / 2 - share * class_sizes[k]
-        is_short = tested[groups].sum() < share * decided[groups].sum()  # so far; it decides an exact half
-        taken = excess <= 0 if is_short else excess < 0
+        taken = held + sizes[free].cumsum() - sizes[free] / 2 < share * class_sizes[k]
         taken[:1] |= not held  # every class is tested,
-        taken[-1:] &= held + sizes[free[taken]].sum() < class_sizes[k]  # unless that leaves it untrained
-        tested[free[taken]], decided[free] = True, True
+        taken[-1:] &= sizes[trained].any()  # and keeps a group to train on
+        tested[free[taken]], trained[free[~taken][-1:]], seen[free] = True, True, True
     return np.flatnonzero(tested[groups])
 
 

@@ -192,9 +192,8 @@ def _fit_target_scale(y: np.ndarray, weights: np.ndarray, log_offset: float) -> 
     y = y.clip(low, high)
     mean = np.average(y, weights=weights)
     std = np.sqrt(np.average((y - mean) ** 2, weights=weights)) or 1
-    return TargetScale(
-        origin, mean, std, -_round_up((mean - low) / std), _round_up((high - mean) / std), floor
-    )
+    below, above, largest = (_round_up(abs(end - mean) / std) for end in (low, high, y.max()))
+    return TargetScale(origin, mean, std, -below, above, largest, floor)
 
 
 def _round_up(deviations: float) -> float:

@@ -83,6 +83,7 @@ class TargetScale:
     std: float
     low: float  # the bounds of the standardised targets and predictions
     high: float
+    largest: float  # of the standardised training targets
     floor: float  # the least prediction, in the target's units
 
     def transform(self, y: np.ndarray) -> np.ndarray:
@@ -92,7 +93,11 @@ class TargetScale:
     def inverse_transform(self, scaled: np.ndarray, smearing: float) -> np.ndarray:
         """`smearing` is Duan's factor, which turns the exponential of a mean logarithm into a mean."""
         y = scaled.clip(self.low, self.high) * self.std + self.mean
-        return np.maximum(y if np.isnan(self.origin) else self.origin + smearing * np.exp(y), self.floor)
+        if not np.isnan(self.origin):
+            # Past the largest target the exponential continues as a parabola, so it cannot explode.
+            beyond = (y - (self.largest * self.std + self.mean)).clip(0)
+            y = self.origin + smearing * np.exp(y - beyond) * (1 + beyond + beyond**2 / 2)
+        return np.maximum(y, self.floor)
 
 
 @dataclass(frozen=True, eq=False)
