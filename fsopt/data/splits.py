@@ -115,18 +115,26 @@ def systematic_sample(y: np.ndarray, size: int, seed: Any) -> np.ndarray:
 def _stratified_group_holdout(
     y: np.ndarray, groups: np.ndarray, share: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """Whole groups that hold about `share` of each class, by iterative stratification: rarest class first."""
-    groups, class_sizes = np.unique(groups, return_inverse=True)[1], np.bincount(y)
-    tested, trained, seen = np.zeros((3, groups.max() + 1), dtype=bool)
+    """Whole groups with about `share` of each class. As groups may mix classes, it is the best of ten."""
+    groups, wanted = np.unique(groups, return_inverse=True)[1], share * np.bincount(y)
+    tests = (_iterative_stratification(y, groups, share, rng) for _ in range(10))
+    return min(tests, key=lambda test: np.square(np.bincount(y[test], minlength=len(wanted)) - wanted).sum())
+
+
+def _iterative_stratification(
+    y: np.ndarray, groups: np.ndarray, share: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Draws groups for each class in turn, the rarest first."""
+    class_sizes = np.bincount(y)
+    tested, decided = np.zeros((2, groups.max() + 1), dtype=bool)
     for k in np.argsort(class_sizes, kind="stable"):
         sizes = np.bincount(groups[y == k], minlength=len(tested))
-        free = rng.permutation(np.flatnonzero((sizes > 0) & ~tested & ~trained))
-        free = free[np.argsort(seen[free], kind="stable")]  # groups with rows of a rarer class come last
+        free = rng.permutation(np.flatnonzero((sizes > 0) & ~decided))
         held = sizes[tested].sum()
         taken = held + sizes[free].cumsum() - sizes[free] / 2 < share * class_sizes[k]
         taken[:1] |= not held  # every class is tested,
-        taken[-1:] &= sizes[trained].any()  # and keeps a group to train on
-        tested[free[taken]], trained[free[~taken][-1:]], seen[free] = True, True, True
+        taken[-1:] &= held + sizes[free[taken]].sum() < class_sizes[k]  # unless that leaves it untrained
+        tested[free[taken]], decided[free] = True, True
     return np.flatnonzero(tested[groups])
 
 

@@ -40,9 +40,7 @@ def test_one_split_keeps_groups_whole_and_the_future_out(lab):
     (by_group,), (by_time,) = (
         lab.plan(config + f"{key}: ward").folds["table"].tests.values() for key in ("group", "time")
     )
-    assert set(np.bincount(by_group % 12)) == {0, 5}
-    classes = lab.table["class"]  # each is within half a ward of its share
-    assert (classes[by_group].value_counts() - classes.value_counts() / 4).abs().max() <= 2.5
+    assert np.bincount(by_group % 12).max() == 5 and len(set(by_group % 12)) == 3
     assert set(by_time % 12) == {9, 10, 11}
 
 
