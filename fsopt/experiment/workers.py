@@ -7,6 +7,7 @@ import ctypes
 import gc
 import multiprocessing
 import os
+import platform
 import signal
 import sys
 import tempfile
@@ -44,6 +45,7 @@ COMPILING = "Compiling the kernels that this run needs. Each is compiled once, a
 _FORK_UNSAFE = frozenset({"polars", "jax", "tensorflow"})
 _KILL = getattr(signal, "SIGKILL", signal.SIGTERM)  # on Windows, SIGTERM cannot be caught either
 _PR_SET_PDEATHSIG = 1
+_M_TOP_PAD, _SPARE_BYTES = -2, 2**26
 
 
 @dataclass(frozen=True)
@@ -149,6 +151,8 @@ def _serve(pipe: Connection, tables: Mapping[str, Dataset] | str, lock: Path, pa
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"):
         os.environ[variable] = "1"  # for libraries yet to be loaded
     threadpool_limits(1)
+    if platform.libc_ver()[0] == "glibc":  # it would return each freed array to the system, and map it anew
+        ctypes.CDLL(None).mallopt(_M_TOP_PAD, _SPARE_BYTES)
     event.register("numba:compiler_lock", _CompileLock(FileLock(lock)))
     event.register("numba:compile", _CompileNotice(pipe))
     datasets = _map_tables(tables) if isinstance(tables, str) else tables

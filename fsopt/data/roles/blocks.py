@@ -40,7 +40,9 @@ def scores_by_split(data: Dataset) -> tuple[float, float] | None:
     shuffled = np.random.default_rng(0).permutation(data.n_rows)
     # With twice as many blocks, a feature that the table is sorted by needs little extrapolation.
     blocks = cut_blocks(data, 2 * N_BLOCKS)
-    high, low = (_score(data, X, target, folds % N_BLOCKS) for folds in (shuffled, blocks))
+    if (low := _score(data, X, target, blocks % N_BLOCKS)) >= 1 - _MIN_DROP:
+        return None
+    high = _score(data, X, target, shuffled % N_BLOCKS)
     return (high, low) if high - low > _MIN_DROP else None
 
 

@@ -1,6 +1,6 @@
 """Chooses the blend's parameters and weights by the members' out-of-fold predictions (stacking)."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import cycle
 from typing import Any
@@ -65,7 +65,7 @@ class Tuner:
             [(name, way) for name in ("kernel_gamma", "kernel_penalty") for way in (1, -1)]
         )
         self._idle: set[str] = set()  # the members that the last call fitted in vain; they skip a call
-        self._has_tuned_kernel = False
+        self._has_tuned_kernel = self._has_tuned_scale = False
 
     def __call__(
         self, masks: np.ndarray, *, thorough: bool, start: Params | None = None
@@ -79,20 +79,25 @@ class Tuner:
             for member in allowed
             if member in self._given or (member in useful and (thorough or member not in self._idle))
         ] or allowed[:1]
-        predictions = {"linear": self._tune_linear(masks)}  # it also chooses the target's scale
-        if "boosted" in members:
-            predictions["boosted"] = self._tune_boosted(masks, thorough)
-        if "kernel" in members:
-            predictions["kernel"] = self._tune_kernel(masks, thorough)
-        blended = self._by_fold(self._tune_weights({member: predictions[member] for member in members}))
-        params = self._params
+        linear = self._tune_linear(masks, thorough)  # it also chooses the target's scale
+        rounds = {
+            "linear": iter([linear]),
+            "boosted": self._tune_boosted(masks, thorough),
+            "kernel": self._tune_kernel(masks, thorough),
+        }
+        predictions = {member: next(rounds[member]) for member in members}
+        mean = self._tune_weights(predictions)
+        if thorough:  # the second round is costly, so it is only for the members that have earned a weight
+            earned = [member for member in members if self._params[member]]
+            mean = self._tune_weights({name: next(rounds[name], predictions[name]) for name in earned})
+        params, blended = self._params, self._by_fold(mean)
         self._idle = {member for member in members if member != "linear" and not params[member]}
         if self._folds[0].classes is None:
             params |= {"smearing": self._smearing(blended, params["log_offset"])} | self._given
             blended = self._in_target_units(blended, params["log_offset"], params["smearing"])
         return dict(params), blended
 
-    def _tune_linear(self, masks: np.ndarray) -> np.ndarray:
+    def _tune_linear(self, masks: np.ndarray, thorough: bool) -> np.ndarray:
         tests = [fold.test_rows(mask) for fold, mask in zip(self._folds, masks, strict=True)]
 
         @cache
@@ -107,11 +112,8 @@ class Tuner:
 
         def deviance(params: Params) -> float:
             """Poisson's: it compares scales in the target's units, and a few large values do not rule it."""
-            fits, offset, y = (
-                self._by_fold(predict(params)),
-                params["log_offset"],
-                np.concatenate(self._y_tests),
-            )
+            fits, offset = self._by_fold(predict(params)), params["log_offset"]
+            y = np.concatenate(self._y_tests)
             predicted = np.concatenate(self._in_target_units(fits, offset, self._smearing(fits, offset)))
             y, predicted = (np.array([y, predicted]) - min(0, y.min())) / (y.std() or 1)
             return float(np.average(kl_div(y, predicted.clip(y.mean() / 100)), weights=self._row_weights))
@@ -129,14 +131,16 @@ class Tuner:
         changes.append({"linear_penalty": max(1.0, start)})
         if self._try(loss, changes):
             self._descend(loss, steps)
-        if self._is_skewed:
+        if self._is_skewed and (thorough or not self._has_tuned_scale):
+            self._has_tuned_scale = True
             # The more zeros, the milder the logarithm must be, or they would be a far cluster on its scale.
             offsets = [offset for offset in _GRIDS["log_offset"] if offset >= np.mean(self._folds[-1].y == 0)]
             self._try(deviance, [{"log_offset": offset} for offset in (0.0, *offsets)])
             self._set_targets()
         return predict(self._params)
 
-    def _tune_boosted(self, masks: np.ndarray, thorough: bool) -> np.ndarray:
+    def _tune_boosted(self, masks: np.ndarray, thorough: bool) -> Iterator[np.ndarray]:
+        """The predictions with the best number of trees, and then with the best number of leaves too."""
         trees = self._params["trees"]
         if "trees" not in self._given:
             trees = min(trees, self._max_trees)
@@ -149,15 +153,20 @@ class Tuner:
             stages = link(np.atleast_3d(np.concatenate(raw, axis=1)))
             return stages, self._loss(stages)
 
-        if thorough and masks[-1].sum() <= _MAX_FEATURES_TO_TUNE_LEAVES:
-            self._descend(lambda params: staged(params["leaves"])[1].min(), [("leaves", -1), ("leaves", 1)])
-        stages, losses = staged(self._params["leaves"])
-        if "trees" not in self._given:
+        def best_stage() -> np.ndarray:
+            stages, losses = staged(self._params["leaves"])
             enough = STAGE * (1 + int(np.argmax(losses <= losses.min() + _TREES_TOLERANCE)))
-            self._params["trees"] = trees = min(trees, max(_MIN_TREES, enough))
-        return np.asarray(stages[(trees - 1) // STAGE])
+            self._params |= {"trees": min(trees, max(_MIN_TREES, enough))} | self._given
+            return np.asarray(stages[(self._params["trees"] - 1) // STAGE])
 
-    def _tune_kernel(self, masks: np.ndarray, thorough: bool) -> np.ndarray:
+        yield best_stage()
+        if masks[-1].sum() <= _MAX_FEATURES_TO_TUNE_LEAVES:
+            self._descend(lambda params: staged(params["leaves"])[1].min(), [("leaves", -1), ("leaves", 1)])
+            yield best_stage()
+
+    def _tune_kernel(self, masks: np.ndarray, thorough: bool) -> Iterator[np.ndarray]:
+        """The predictions with few random features, and then with many."""
+
         @cache
         def solvers(gamma: float, n_random: int) -> list[Any]:
             pairs = zip(self._folds, masks, strict=True)
@@ -183,10 +192,13 @@ class Tuner:
         few, many = np.clip(_RANDOM_FEATURE_CELLS // len(self._folds[-1].y), *_RANDOM_FEATURES).tolist()
         self._params |= {"kernel_features": few} | self._given
         self._descend(lambda params: self._loss(predict(params)), moves)
-        if thorough:
-            self._params |= {"kernel_features": many} | self._given
-            self._descend(lambda params: self._loss(predict(params)), [("kernel_penalty", -1)])
-        fit = predict(self._params)
+        yield self._linked(predict(self._params))
+        self._params |= {"kernel_features": many} | self._given
+        self._descend(lambda params: self._loss(predict(params)), [("kernel_penalty", -1)])
+        yield self._linked(predict(self._params))
+
+    def _linked(self, fit: np.ndarray) -> np.ndarray:
+        """For classes, fit the link that turns the kernel model's `fit` into probabilities, and apply it."""
         if self._folds[0].classes is None:
             return fit
         terms = np.stack([fit - self._priors, log_shares(self._priors)])

@@ -23,9 +23,11 @@ def ridge_solver(X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Sol
     solve_positive = lapack.get_lapack_funcs("posv", [gram])
 
     def solve(penalty: float) -> tuple[np.ndarray, np.ndarray]:
-        _, solution, failed = solve_positive(_plus_diagonal(gram, penalty), right_side, True, True)
-        if failed:  # so small a penalty is lost in rounding
-            return solve(10 * penalty)
+        for factor in 10.0 ** np.arange(20):  # a very small penalty is lost in rounding
+            penalised = _plus_diagonal(gram, factor * penalty)
+            _, solution, failed = solve_positive(penalised, right_side, True, True)
+            if not failed:
+                break
         coef = X.T @ solution if is_dual else solution
         return coef, target_mean - X_mean @ coef
 
@@ -38,9 +40,8 @@ def logistic_solver(X: np.ndarray, y: np.ndarray, n_classes: int, weights: np.nd
         return primal_solver(X, y, n_classes, weights)
     # The coefficients lie in the span of the rows, so any columns with the same Gram matrix will do.
     gram = X @ X.T
-    factor = lapack.dpotrf(_plus_diagonal(gram, _JITTER * (gram.trace() or 1)), lower=True, overwrite_a=True)[
-        0
-    ]
+    jittered = _plus_diagonal(gram, _JITTER * (gram.trace() or 1))
+    factor, _ = lapack.dpotrf(jittered, lower=True, overwrite_a=True)
     solve_reduced = primal_solver(factor, y, n_classes, weights)
 
     def solve(penalty: float) -> tuple[np.ndarray, np.ndarray]:
