@@ -113,10 +113,9 @@ def fit_encoder(
     feature_of = np.concatenate([np.flatnonzero(~categorical), np.flatnonzero(categorical).repeat(widths)])
 
     fits = [_fit_scaling(values[:, chunk], indicators[chunk]) for chunk in _column_chunks(values)]
-    order = np.argsort(np.concatenate([fingerprints for _, fingerprints in fits]), kind="stable")
-    scaling = Scaling(
-        *(np.concatenate(parts)[order] for parts in zip(*(fit for fit, _ in fits), strict=True))
-    )
+    scalings, fingerprints = zip(*fits, strict=True)
+    order = np.argsort(np.concatenate(fingerprints), kind="stable")
+    scaling = Scaling(*(np.concatenate(parts)[order] for parts in zip(*scalings, strict=True)))
     encoder = Encoder(categorical, categories, encodings, order, feature_of[order], scaling)
     return encoder, _scale(values, order, scaling)
 
@@ -163,16 +162,8 @@ def _fit_scaling(values: np.ndarray, is_indicator: np.ndarray) -> tuple[Scaling,
     first, last = _round_outwards(np.fmin.reduce(compressed, axis=1), np.fmax.reduce(compressed, axis=1))
     n_bins = np.full(len(z), _MANY_BINS if z.shape[1] > _MANY_ROWS else _FEW_BINS)
     bounds = _round_outwards((low - mean) / scale, (high - mean) / scale)
-    rest = (
-        *bounds,
-        median,
-        spread,
-        arcsinh_mean,
-        arcsinh_scale,
-        first,
-        (last - first) / (n_bins - 1),
-        n_bins,
-    )
+    bin_width = (last - first) / (n_bins - 1)
+    rest = (*bounds, median, spread, arcsinh_mean, arcsinh_scale, first, bin_width, n_bins)
     fingerprints = np.nansum(z * np.sin(np.arange(z.shape[1]) ** 2.0), axis=1)
     return Scaling(mean, scale, *(part.astype(np.float32) for part in rest)), fingerprints
 

@@ -130,8 +130,7 @@ def _best_size(
     error = float(np.linalg.norm(deviations[criteria.argmax()]))
     shares = problem.constraints.cost(masks) / (problem.constraints.total_cost or 1)
     values = problem.objective(criteria * unit, masks) / unit - settings.parsimony * error * shares
-    n_significant = np.count_nonzero(false_discovery_control(np.exp(log_p.clip(max=0))) <= _FDR)
-    n_rows, width = problem.data.n_rows, min(1, problem.n_features / problem.data.n_rows)
-    return choose_size(
-        masks.sum(axis=1), values, deviations, width, min(int(n_significant), 2 * n_rows)
-    ), error
+    is_significant = false_discovery_control(np.exp(log_p.clip(max=0))) <= _FDR
+    n_significant = min(int(is_significant.sum()), 2 * problem.data.n_rows)
+    width = min(1, problem.n_features / problem.data.n_rows)
+    return choose_size(masks.sum(axis=1), values, deviations, width, n_significant), error

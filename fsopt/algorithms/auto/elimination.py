@@ -33,10 +33,8 @@ def rank_features(data: Dataset, recipe: Recipe, constraints: Constraints, usabl
         merit = np.bincount(heads, np.square(measure(mask)))[heads] / burden
         order[:size] = np.lexsort((names, -merit, ~constraints.keep, ~mask))[:size]
         size = min(size - 1, int(size / next(step for limit, step in _STEPS if size <= limit)))
-        mask &= (
-            ~constraints.complete_bundles(np.isin(np.arange(len(mask)), order[max(1, size) :]))
-            | constraints.keep
-        )
+        eliminated = np.isin(np.arange(len(mask)), order[max(1, size) :])
+        mask &= ~constraints.complete_bundles(eliminated) | constraints.keep
     return features[order[np.argsort(~constraints.keep[order], kind="stable")]]
 
 

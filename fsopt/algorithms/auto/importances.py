@@ -62,9 +62,8 @@ class DefaultImportances:
         if data.groups is not None:  # the two parts then share one group at most
             rows = self._rng.permutation(data.groups.max() + 1)[data.groups].argsort(kind="stable")
         train, test = np.split(rows, [int(np.ceil(_TREES_SHARE * len(rows)))])
-        estimator = (
-            HistGradientBoostingRegressor if data.classes is None else HistGradientBoostingClassifier
-        )(
+        kind = HistGradientBoostingRegressor if data.classes is None else HistGradientBoostingClassifier
+        estimator = kind(
             max_iter=_N_TREES if data.n_classes <= 2 else _N_TREES_PER_CLASS,
             min_samples_leaf=int(np.clip(len(rows) // 30, 5, 20)),
             early_stopping=False,
@@ -74,17 +73,15 @@ class DefaultImportances:
         codes = self._X.binned.T[columns].take(rows, axis=1)
         codes = codes - codes // 2  # half as many bins are enough
         y = self._targets[:, 0] if data.classes is None else data.y
-        fold = Fold(
-            codes.T[: len(train)], y[train], codes.T[len(train) :], data.classes, self._weights[train]
-        )
+        X_train, X_test = np.split(codes.T, [len(train)])
+        fold = Fold(X_train, y[train], X_test, data.classes, self._weights[train])
         bins = Bins(codes, len(train), np.zeros(len(codes), bool))
         fit = Booster(estimator, fold).fit(np.ones(len(codes), bool), bins=bins)
         targets, weights = self._targets[test], self._weights[test]
         errors = weights @ np.square(fit.outputs("probability").reshape(targets.shape) - targets)
         variance = weights @ np.square(targets - np.average(self._targets, axis=0, weights=self._weights))
-        return self._by_feature(fit.importances, self._feature_of[columns]), 1 - errors.sum() / (
-            variance.sum() or 1
-        )
+        r2 = 1 - errors.sum() / (variance.sum() or 1)
+        return self._by_feature(fit.importances, self._feature_of[columns]), r2
 
     def _additive(self, columns: np.ndarray) -> tuple[np.ndarray, float]:
         """Each feature's loss on being dropped from a ridge regression on smooth curves, and the fit's R²."""
@@ -135,19 +132,16 @@ class DefaultImportances:
 
         # Classes are weighted as in discriminant analysis, so that those already told apart count less.
         covariance = Y.T @ Y - (projections.T * kept) @ projections
-        variances, axes = np.linalg.eigh(
-            covariance + (0.05 * n_rows / len(covariance)) * np.eye(len(covariance))
-        )
+        shrinkage = 0.05 * n_rows / len(covariance)
+        variances, axes = np.linalg.eigh(covariance + shrinkage * np.eye(len(covariance)))
         whitening = axes / np.sqrt(variances)
         noise = (whitening.T @ covariance @ whitening).trace() / n_rows
         coef = V @ (projections * (kept / np.sqrt(eigenvalues))[:, None]) @ whitening
         degrees = np.square(V) @ kept  # of freedom, for each column
-        losses = self._by_feature(
-            np.square(coef).sum(axis=1) * penalty / (1 - degrees).clip(1e-12), feature_of
-        )
-        for feature in np.unique(
-            feature_of[self._data.categorical[feature_of]]
-        ):  # its indicators go together
+        column_losses = np.square(coef).sum(axis=1) * penalty / (1 - degrees).clip(1e-12)
+        losses = self._by_feature(column_losses, feature_of)
+        # A categorical feature's indicators are dropped together.
+        for feature in np.unique(feature_of[self._data.categorical[feature_of]]):
             part = feature_of == feature
             precision = (np.eye(part.sum()) - (V[part] * kept) @ V[part].T) / penalty
             losses[feature] = (coef[part] * np.linalg.lstsq(precision, coef[part])[0]).sum()

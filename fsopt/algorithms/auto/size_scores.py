@@ -49,9 +49,8 @@ class SizeScorer:
         while points := self._untried_neighbours(tried)[: int(min(len(self._grid), budget - len(tried)))]:
             for point in points:
                 genes = self._grid[point] if self._problem.n_genes else None
-                tried[point] = self._score(
-                    SizeScore(mask, fold_masks, genes, params, FAILED, np.array([FAILED])), outputs
-                )
+                unscored = SizeScore(mask, fold_masks, genes, params, FAILED, np.array([FAILED]))
+                tried[point] = self._score(unscored, outputs)
                 self._problem.record(mask, genes, tried[point].score)
             if self._tries.any():  # only the first size climbs far; the others take one step
                 break
@@ -77,9 +76,8 @@ class SizeScorer:
         validation, genes = self._validation, unscored.genes
         has_probabilities = self.smooth
         if outputs is None or genes is not None or validation.metric.formula is None:
-            tuned = search_space.decode(
-                self._problem.ranges, None if genes is None else genes[None], unscored.mask.sum()
-            )
+            batch = None if genes is None else genes[None]
+            tuned = search_space.decode(self._problem.ranges, batch, unscored.mask.sum())
             params = unscored.params | {name: row[0].item() for name, row in tuned.items()}
             if (outputs := self._outputs(unscored.fold_masks, params)) is None:
                 return unscored
@@ -89,21 +87,15 @@ class SizeScorer:
         if has_probabilities:
             # Calibrated probabilities are not skewed by class weights, which then move the thresholds.
             moved = validation.recipe.balanced and validation.recipe.kind.calibrated
-            data, response = validation.data, validation.metric.response
-            responses = [
-                as_response(
-                    each, response, GroundTruth.of(data, train).class_totals.clip(1e-9) if moved else 1
-                )
-                for each, (train, _) in zip(outputs, validation.splits, strict=True)
-            ]
+            responses = []
+            for probabilities, (train, _) in zip(outputs, validation.splits, strict=True):
+                thresholds = GroundTruth.of(validation.data, train).class_totals.clip(1e-9) if moved else 1
+                responses.append(as_response(probabilities, validation.metric.response, thresholds))
         folds = validation.fold_scorer([each[None] for each in responses])
         score = float(mean_scores(folds)[0])
         parts = self._r2_by_row(np.concatenate(outputs)) if self.smooth else folds[np.isfinite(folds)]
-        return (
-            unscored._replace(score=score, parts=parts)
-            if len(parts) and np.isfinite(parts).all()
-            else unscored
-        )
+        is_defined = len(parts) and np.isfinite(parts).all()
+        return unscored._replace(score=score, parts=parts) if is_defined else unscored
 
     def _r2_by_row(self, outputs: np.ndarray) -> np.ndarray:
         """Numbers whose mean is R². For classes that is the Brier skill score."""

@@ -52,11 +52,8 @@ class _BaseBlend(BaseEstimator):
         self.linear_penalty, self.linear_arcsinh = linear_penalty, linear_arcsinh
         self.trees, self.leaves = trees, leaves
         self.kernel_penalty, self.kernel_gamma = kernel_penalty, kernel_gamma
-        self.kernel_features, self.kernel_slope, self.kernel_shift = (
-            kernel_features,
-            kernel_slope,
-            kernel_shift,
-        )
+        self.kernel_features = kernel_features
+        self.kernel_slope, self.kernel_shift = kernel_slope, kernel_shift
         self.log_offset, self.smearing = log_offset, smearing
         self.class_weight, self.categorical, self.random_state = class_weight, categorical, random_state
 
@@ -116,9 +113,8 @@ class _BaseBlend(BaseEstimator):
         weights = None if rows.weights is None else rows.weights[train]
         groups = None if rows.groups is None else rows.groups[train]
         categorical = None if self.categorical is None else np.array(self.categorical, bool)
-        return Fold(
-            take_rows(X, train), rows.y[train], take_rows(X, test), rows.classes, weights, categorical, groups
-        )
+        X_train, X_test = take_rows(X, train), take_rows(X, test)
+        return Fold(X_train, rows.y[train], X_test, rows.classes, weights, categorical, groups)
 
     def _checked(self, X: Any, *, reset: bool) -> Any:
         X = X if isinstance(X, pd.DataFrame) else np.asarray(X)

@@ -64,9 +64,8 @@ class EncodedFold:
             result = self.boost(mask, params["trees"], params["leaves"], offset, keep_trees=True)
             members["boosted"] = self._trees(mask, result)
         if params["kernel"]:
-            model = self.kernel(mask, params["kernel_gamma"], params["kernel_features"], offset)(
-                params["kernel_penalty"]
-            )
+            solve = self.kernel(mask, params["kernel_gamma"], params["kernel_features"], offset)
+            model = solve(params["kernel_penalty"])
             members["kernel"] = self._with_logits(model, params["kernel_slope"], params["kernel_shift"])
         weights = np.array([params[name] for name in members], float)
         weights *= (1 - params["shrinkage"]) / weights.sum()
@@ -104,13 +103,11 @@ class EncodedFold:
         X = self.X.compressed[:, self.columns(mask)][rows]
         variance = float(X.var(axis=0).sum()) or 1
         frequencies = _normal_draws(X.shape[1], half, self.seed) * np.float32(np.sqrt(2 * gamma / variance))
-        solve = ridge_solver(
-            fourier_features(X, frequencies), self.targets(log_offset)[rows], self.weights[rows]
-        )
+        features = fourier_features(X, frequencies)
+        solve = ridge_solver(features, self.targets(log_offset)[rows], self.weights[rows])
         # The features' inner product is the kernel multiplied by the number of frequencies.
-        return lambda penalty: KernelModel(
-            frequencies, *solve(penalty * half * max(1, len(X) / _PENALTY_ROWS))
-        )
+        factor = half * max(1, len(X) / _PENALTY_ROWS)
+        return lambda penalty: KernelModel(frequencies, *solve(penalty * factor))
 
     def _with_logits(self, model: KernelModel, slope: float, shift: float) -> KernelModel:
         """For classes, the model whose logits are `slope * (fit - prior) + shift * log(prior)`."""
@@ -124,9 +121,8 @@ class EncodedFold:
     ) -> BoostingResult:
         """Gradient boosting, with the test rows' staged predictions and each encoded column's gain."""
         y = self.targets(log_offset)[:, 0] if self.classes is None else self.y
-        estimator = (
-            HistGradientBoostingRegressor if self.classes is None else HistGradientBoostingClassifier
-        )(
+        kind = HistGradientBoostingRegressor if self.classes is None else HistGradientBoostingClassifier
+        estimator = kind(
             learning_rate=0.1 if len(self.prior) <= 2 else 0.2,  # each class needs a tree per iteration
             max_iter=trees,
             max_leaf_nodes=leaves,
@@ -137,9 +133,8 @@ class EncodedFold:
             random_state=self.seed,
         )
         fold = Fold(self.X.binned, y, self.X_test.binned, self.classes, self.weights)
-        return Booster(estimator, fold).fit(
-            self.columns(mask), every=STAGE, bins=self._bins[0], keep_trees=keep_trees
-        )
+        booster, (bins, _) = Booster(estimator, fold), self._bins
+        return booster.fit(self.columns(mask), every=STAGE, bins=bins, keep_trees=keep_trees)
 
     @cached_property
     def _bins(self) -> tuple[Bins, np.ndarray]:

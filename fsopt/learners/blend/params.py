@@ -65,9 +65,8 @@ def with_defaults(params: Mapping[str, Any], n_rows: int, n_features: int) -> di
 def describe(params: Mapping[str, Any]) -> str:
     """A sentence on the members and their weights."""
     total = sum(params[member] for member in MEMBERS)
-    used = sorted(
-        ((params[name] / total, title) for name, title in MEMBERS.items() if params[name]), reverse=True
-    )
+    used = [(params[name] / total, title) for name, title in MEMBERS.items() if params[name]]
+    used.sort(reverse=True)
     if len(used) == 1:
         return f"The blend uses {used[0][1]} alone."
     *first, last = (f"{title} ({weight:.0%})" for weight, title in used)

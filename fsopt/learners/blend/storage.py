@@ -60,9 +60,8 @@ def from_arrays(arrays: Mapping[str, np.ndarray]) -> BlendClassifier | BlendRegr
         if "array" in value:
             return arrays[value["array"]].astype(object) if value["as_objects"] else arrays[value["array"]]
         ((kind, items),) = value.items()
-        return (dict if kind == "dict" else _PARTS[kind])(
-            **{name: build(item) for name, item in items.items()}
-        )
+        built = {name: build(item) for name, item in items.items()}
+        return built if kind == "dict" else _PARTS[kind](**built)
 
     layout = json.loads(arrays["layout"].item())
     estimator = _ESTIMATORS[layout["estimator"]](**build(layout["params"]))

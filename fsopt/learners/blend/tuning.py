@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import cycle
+from itertools import cycle, product
 from typing import Any
 
 import numpy as np
@@ -61,9 +61,7 @@ class Tuner:
         self._priors = np.repeat([fold.prior for fold in folds], [len(y) for y in y_tests], axis=0)
         self._params = DEFAULTS | self._given
         self._max_trees = min(_MAX_TREES, max(2, _MAX_TREES_IN_ALL // STAGE // len(folds[0].prior)) * STAGE)
-        self._kernel_moves = cycle(
-            [(name, way) for name in ("kernel_gamma", "kernel_penalty") for way in (1, -1)]
-        )
+        self._kernel_moves = cycle(product(["kernel_gamma", "kernel_penalty"], [1, -1]))
         self._idle: set[str] = set()  # the members that the last call fitted in vain; they skip a call
         self._has_tuned_kernel = self._has_tuned_scale = False
 
@@ -102,9 +100,8 @@ class Tuner:
 
         @cache
         def solvers(arcsinh: bool, log_offset: float) -> list[Any]:
-            return [
-                fold.linear(mask, arcsinh, log_offset) for fold, mask in zip(self._folds, masks, strict=True)
-            ]
+            pairs = zip(self._folds, masks, strict=True)
+            return [fold.linear(mask, arcsinh, log_offset) for fold, mask in pairs]
 
         def predict(params: Params) -> np.ndarray:
             fits = zip(solvers(params["linear_arcsinh"], params["log_offset"]), tests, strict=True)
@@ -182,9 +179,8 @@ class Tuner:
             return np.concatenate(fits)
 
         def predict(params: Params) -> np.ndarray:
-            return least_squares_fit(
-                params["kernel_gamma"], params["kernel_features"], params["kernel_penalty"]
-            )
+            gamma, penalty = params["kernel_gamma"], params["kernel_penalty"]
+            return least_squares_fit(gamma, params["kernel_features"], penalty)
 
         # The best values change slowly from subset to subset, so a quick call tries one direction only.
         moves = [next(self._kernel_moves) for _ in range(4 if thorough or not self._has_tuned_kernel else 1)]
