@@ -8,7 +8,7 @@ The reference's sums are always computed from scratch, so rounding errors do not
 import numpy as np
 
 from fsopt.jit import kernel
-from fsopt.learners.simd import item, load, movemask, popcount, reduce_sum, store
+from fsopt.learners.simd import item, load, movemask, popcount, store
 from fsopt.learners.structs import Floats, Ints, Struct, inline_kernel, inner_kernel
 
 _WORD = 64  # columns that are packed into one integer
@@ -131,7 +131,7 @@ def _hamming(reference: Reference, first: Ints, second: Ints) -> int:
     """The Hamming distance between two bitsets."""
     count = 0
     for word in range(reference.words):
-        count += reduce_sum(popcount(load(first, word, 1) ^ load(second, word, 1)))
+        count += popcount(first[word] ^ second[word])
     return count
 
 

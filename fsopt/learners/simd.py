@@ -352,6 +352,14 @@ def sqrt(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def popcount(typing: Any, vector: Any) -> Any:
-    """Count the set bits in each integer lane."""
-    return _llvm_function(vector, "ctpop", "i")
+def popcount(typing: Any, bits: Any) -> Any:
+    """Count the set bits in a 64-bit integer, or in each lane of a vector."""
+    if isinstance(bits, _Vector):
+        return _llvm_function(bits, "ctpop", "i")
+    return types.int64(bits), lambda context, builder, _, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def lowest_bit(typing: Any, word: Any) -> Any:
+    """The position of the lowest set bit in a 64-bit integer."""
+    return types.int64(word), lambda context, builder, _, args: builder.cttz(args[0], ir.IntType(1)(0))

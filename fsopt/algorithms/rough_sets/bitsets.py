@@ -4,13 +4,10 @@ Feature a is bit a % 64 of the 64-bit word a // 64. `pairs`, of shape (rows, wor
 features that discern each row from each row of another class.
 """
 
-from typing import Any
-
 import numpy as np
-from numba import int64
-from numba.extending import intrinsic
 
 from fsopt.jit import kernel
+from fsopt.learners.simd import lowest_bit, popcount
 
 NONE, ONE, ALL = np.uint64(0), np.uint64(1), np.uint64(2**64 - 1)
 
@@ -29,18 +26,6 @@ def pack(mask: np.ndarray) -> np.ndarray:
 def unpack(sets: np.ndarray, n_features: int) -> np.ndarray:
     """Bitsets of shape (sets, words) as boolean masks."""
     return np.unpackbits(sets.view(np.uint8), axis=1, count=n_features, bitorder="little").view(bool)
-
-
-@intrinsic
-def popcount(_: Any, word: Any) -> Any:
-    """The number of bits set."""
-    return int64(word), lambda context, builder, signature, args: builder.ctpop(args[0])
-
-
-@kernel
-def lowest_bit(word: np.uint64) -> int:
-    """The position of the lowest bit set."""
-    return popcount(~word & (word - ONE))
 
 
 @kernel

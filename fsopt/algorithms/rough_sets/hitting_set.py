@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from fsopt.algorithms.rough_sets.bitsets import NONE, ONE, lowest_bit, pack, popcount
+from fsopt.algorithms.rough_sets.bitsets import NONE, ONE, pack
 from fsopt.jit import kernel
+from fsopt.learners.simd import lowest_bit, popcount
 
 _MAX_WORDS = 2**21  # the memory limit for the stored sets
 _WORDS_PER_CALL = 2**23  # words read in one kernel call, which takes some milliseconds

@@ -6,7 +6,7 @@ occupied bins in order. A node's best split on a column does not depend on the s
 
 import numpy as np
 
-from fsopt.learners.simd import load, movemask, offset, popcount, reduce_sum, store, zeros
+from fsopt.learners.simd import load, lowest_bit, movemask, offset, reduce_sum, store, zeros
 from fsopt.learners.structs import Doubles, Floats, Ints, Ints32, Struct, entry_kernel, inner_kernel
 
 LANES = 4  # classes that are summed at once
@@ -162,8 +162,8 @@ def _improve_split(grower: Grower, rows: Ints, count: int, column: int, nan: flo
     for first in range(0, (grower.n_train >> 6) + 1, 64):
         words = ~movemask(load(occupied, first, 64) == 0)
         while words:
-            word = first + _trailing_zeros(words)
-            sums = offset(histogram, (64 * word + _trailing_zeros(occupied[word])) * (width + 3))
+            word = first + lowest_bit(words)
+            sums = offset(histogram, (64 * word + lowest_bit(occupied[word])) * (width + 3))
             occupied[word] &= occupied[word] - 1
             words &= words - (occupied[word] == 0)
             ordered[n_left] = upper = np.float32(sums[width + 2])
@@ -219,8 +219,3 @@ def _random_below(grower: Grower, limit: int) -> int:
     state ^= state >> 17
     grower.random_state = state ^ (state << 5 & 0xFFFFFFFF)
     return int(np.uint32(grower.random_state & 0x7FFFFFFF) % np.uint32(limit))
-
-
-@inner_kernel
-def _trailing_zeros(word: int) -> int:
-    return int(reduce_sum(popcount(zeros(np.int64, 1) + (~word & word - 1))))
