@@ -7,8 +7,7 @@ from math import comb
 import numpy as np
 
 from fsopt.algorithms.fixed_params import BATCH_CELLS
-from fsopt.algorithms.initialisation import InitialSampler
-from fsopt.algorithms.population import BinaryEncoding, PopulationSettings
+from fsopt.algorithms.population import PopulationSettings
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
 from fsopt.scoring.constraints import Constraints
@@ -46,12 +45,10 @@ def all_features(problem: Problem, settings: AllFeaturesSettings, rng: np.random
 
 def random(problem: Problem, settings: PopulationSettings, rng: np.random.Generator) -> Selection:
     """Random search: the best of as many random subsets as a swarm would evaluate."""
-    size, encoding = settings.size(problem), BinaryEncoding(problem, settings.gene_bits)
-    sampler = InitialSampler(problem, settings.first_population)
-    schedule = settings.schedule(problem, size)
-    encoding.evaluate(encoding.sample(size, sampler, rng))
+    encoding, x, schedule = settings.initialise(problem, rng)
+    encoding.evaluate(x)
     for _ in schedule:
-        encoding.evaluate(encoding.sample(size, sampler, rng))
+        encoding.evaluate(encoding.sample(len(x), rng))
     return problem.best()
 
 

@@ -59,7 +59,9 @@ def model_notes(recipe: Recipe, params: Mapping[str, Any]) -> list[str]:
 
 def is_calibrated(settings: Settings, data: Dataset) -> bool:
     """Built-in classifiers are calibrated. An external one is only if fsopt gave it class weights."""
-    return data.classes is not None and (settings.learner.name is not None or _is_reweighted(settings, data))
+    recipe = settings.recipe(data)
+    is_reweighted = recipe.balanced and supports_class_weight(recipe.estimator)
+    return data.classes is not None and (settings.learner.name is not None or is_reweighted)
 
 
 def has_class_scores(model: BaseEstimator) -> bool:
@@ -153,8 +155,3 @@ def decision_thresholds(settings: Settings, data: Dataset) -> np.ndarray | None:
     ):
         return np.asarray(np.bincount(data.y, data.weights)[np.unique(data.y)].clip(1e-9))
     return None
-
-
-def _is_reweighted(settings: Settings, data: Dataset) -> bool:
-    recipe = settings.recipe(data)
-    return recipe.balanced and supports_class_weight(recipe.estimator)

@@ -76,9 +76,8 @@ class PopulationSettings(IterativeSettings):
         self, problem: Problem, rng: np.random.Generator
     ) -> tuple["BinaryEncoding", np.ndarray, Schedule]:
         """The encoding, the initial population (not yet evaluated), and the schedule of later iterations."""
-        size, encoding = self.size(problem), BinaryEncoding(problem, self.gene_bits)
-        x = encoding.sample(size, InitialSampler(problem, self.first_population), rng)
-        return encoding, x, self.schedule(problem, size)
+        size, encoding = self.size(problem), BinaryEncoding(problem, self.gene_bits, self.first_population)
+        return encoding, encoding.sample(size, rng), self.schedule(problem, size)
 
     def size(self, problem: Problem) -> int:
         if self.swarm_size:
@@ -100,16 +99,16 @@ class PopulationSettings(IterativeSettings):
 class BinaryEncoding:
     """A candidate as one bit string: a binary number (gene) for each tuned parameter, then the mask."""
 
-    def __init__(self, problem: Problem, gene_bits: int) -> None:
-        self.problem = problem
+    def __init__(self, problem: Problem, gene_bits: int, first_population: InitialRule = "half") -> None:
+        self.problem, self.sampler = problem, InitialSampler(problem, first_population)
         self.mask_start = problem.n_genes * gene_bits
         self.length = self.mask_start + problem.n_features
         places = 2.0 ** np.arange(gene_bits)[::-1]
         self._place_values, self._max_value = np.kron(np.eye(problem.n_genes), places[:, None]), places.sum()
 
-    def sample(self, count: int, sampler: InitialSampler, rng: np.random.Generator) -> np.ndarray:
+    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Uniformly random genes, followed by masks from `sampler`."""
-        return np.hstack([bernoulli(0.5, (count, self.mask_start), rng), sampler.draw(count, rng)])
+        return np.hstack([bernoulli(0.5, (count, self.mask_start), rng), self.sampler.draw(count, rng)])
 
     def decode(self, bits: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """The masks, and the genes scaled to [0, 1] (Ren et al., equation 11)."""

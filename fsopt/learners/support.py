@@ -1,9 +1,13 @@
 """What the compiled learners share: saying what they do not support, and the layout of per-class outputs."""
 
+import re
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+import sklearn
+
+SKLEARN_VERSION = tuple(map(int, re.findall(r"\d+", sklearn.__version__)[:2]))
 
 
 class Unsupported(ValueError):

@@ -55,9 +55,7 @@ class Metric:
     task: Literal["classification", "binary", "regression", "any"] = "classification"
     response: Response = "prediction"
     by_row: bool = False  # whether the formula returns per-row scores, whose mean is the metric
-    defined: Callable[[GroundTruth], bool] = (
-        _target_varies  # the score is NaN on rows for which this is false
-    )
+    defined: Callable[[GroundTruth], bool] = _target_varies  # where this is false, the score is NaN
     power: int | None = 0  # it is measured in the target's units to this power; None if that is unknown
     weighs_classes: bool = False  # whether it is sensitive to rare classes, so class weights improve it
     standard: bool = False  # whether it is reported for every model
@@ -105,19 +103,6 @@ class Metric:
             return any(len(fold.y) < _MIN_FOLD_ROWS or not self.defined(fold) for fold in folds)
         present = np.array([fold.class_totals > 0 for fold in folds])
         return bool((present != present.any(axis=0)).any())
-
-    def dummy_score(self, train: GroundTruth, test: GroundTruth) -> float:
-        """The score on `test` of a dummy model that predicts the majority class, prior or mean of `train`."""
-        if self.formula is None:
-            return np.nan
-        if train.classes is None:
-            constant = train.mean(train.y)
-        elif self.response == "prediction":
-            constant = np.array(train.class_totals.argmax())
-        else:
-            prior = train.class_totals / train.class_totals.sum()
-            constant = prior[1] if self.response == "rank" and len(prior) == 2 else prior
-        return float(self(test, np.broadcast_to(constant, (1, len(test.y), *np.shape(constant))))[0])
 
 
 _per_row = partial(Metric, by_row=True, defined=_has_rows)

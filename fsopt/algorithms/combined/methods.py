@@ -18,17 +18,12 @@ Stages = Annotated[tuple[Stage, ...], OneOrMany, Field(min_length=1, max_length=
 _MAX_LISTED = 100  # features whose votes go into the record
 
 
-def _stages(*entries: Any) -> Any:
-    """Default stages, written as in a config. Pydantic validates them into `Stage` objects."""
-    return entries
-
-
 def _split_budget(budget: float, parts: int) -> float:
     return budget if budget == inf else max(budget, 0) // parts
 
 
 class ChainSettings(Settings):
-    stages: Stages = _stages({"name": "anova", "size": 100}, "sticky_pso")
+    stages: Stages = Field(({"name": "anova", "size": 100}, "sticky_pso"), validate_default=True)
     """The algorithms to run in order. Each selects from the features that the previous one kept."""
 
     def defaults_for(self, data: Dataset) -> dict[str, Any]:
@@ -54,7 +49,7 @@ def chain(problem: Problem, settings: ChainSettings, rng: np.random.Generator) -
 
 
 class BlocksSettings(Settings):
-    search: Stage = _stages("sticky_pso")[0]
+    search: Stage = Field("sticky_pso", validate_default=True)
     """The algorithm that runs on each block, and then on the union of the features selected from them."""
     block_size: int | None = Field(None, ge=2)
     """The maximum number of features in a block. Unset: a tenth of the features, and at least 10."""
@@ -80,7 +75,7 @@ def blocks(problem: Problem, settings: BlocksSettings, rng: np.random.Generator)
 
 
 class VoteSettings(Settings):
-    voters: Stages = _stages("sticky_pso", "forest", "l1")
+    voters: Stages = Field(("sticky_pso", "forest", "l1"), validate_default=True)
     """The algorithms that vote. Each votes for the features that it selects."""
     runs: int = Field(1, ge=1, le=1000)
     """The number of times that each voter runs."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fsopt.algorithms.evolution.operators import ParetoPopulation
-from fsopt.algorithms.initialisation import InitialRule, InitialSampler
+from fsopt.algorithms.initialisation import InitialRule
 from fsopt.algorithms.population import BinaryEncoding, PopulationSettings, bernoulli
 from fsopt.scoring.constraints import subset_sizes
 from fsopt.scoring.problem import Problem, Selection
@@ -15,11 +15,11 @@ class SparseEaSettings(PopulationSettings):
 
 def sparse_ea(problem: Problem, settings: SparseEaSettings, rng: np.random.Generator) -> Selection:
     """Evolves the Pareto front of score against size, guided by single-feature scores (Tian et al. 2020)."""
-    size, encoding = settings.size(problem), BinaryEncoding(problem, settings.gene_bits)
-    sampler, start = InitialSampler(problem, settings.first_population), encoding.mask_start
-    single_fitness, population = sampler.single_fitness(rng), ParetoPopulation(encoding, size, distinct=True)
-    schedule = settings.schedule(problem, size)
-    population.add_offspring(encoding.sample(size, sampler, rng))
+    encoding = BinaryEncoding(problem, settings.gene_bits, settings.first_population)
+    size, start = settings.size(problem), encoding.mask_start
+    single_fitness = encoding.sampler.single_fitness(rng)
+    schedule, population = settings.schedule(problem, size), ParetoPopulation(encoding, size, distinct=True)
+    population.add_offspring(encoding.sample(size, rng))
     if settings.first_population == "ranked":  # in the paper, single features join the population
         best = np.argsort(-single_fitness, kind="stable")[:size]
         singles = problem.constraints.complete_bundles(best[:, None] == np.arange(problem.n_features))

@@ -11,11 +11,10 @@ import sklearn
 from fsopt.learners.boosting.bins import SUBSAMPLE
 from fsopt.learners.boosting.booster import PER_FIT_PARAMS, Booster, max_leaf_count, uses_early_stopping
 from fsopt.learners.fold import Fold, Predictor, Response
-from fsopt.learners.support import Unsupported, check_support
+from fsopt.learners.support import SKLEARN_VERSION, Unsupported, check_support
 
 __all__ = ["Booster", "predictor"]
 
-_SKLEARN = tuple(map(int, re.findall(r"\d+", sklearn.__version__)[:2]))
 _MAX_LEAVES = 1024  # each leaf stores a histogram, and choosing the next split scans all leaves
 _CACHE_SIZE = 4  # recent fits. A backward search needs only the one for its current subset
 
@@ -36,8 +35,8 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
         categorical_features=flags.dtype == bool and np.array_equal(flags, categorical),
         max_bins=_bins_each_value(fold.X_train[:, categorical], params["max_bins"]),
     )
-    booster = Booster(estimator, fold, lowest_threshold=_SKLEARN >= (1, 10))
-    if _SKLEARN < (1, 9) and not (
+    booster = Booster(estimator, fold, lowest_threshold=SKLEARN_VERSION >= (1, 10))
+    if SKLEARN_VERSION < (1, 9) and not (
         n_rows <= SUBSAMPLE and booster.weights.all() and _bins_each_value(fold.X_train, params["max_bins"])
     ):
         raise Unsupported("the bins that scikit-learn before 1.9 gives this table")

@@ -1,4 +1,4 @@
-"""Leaf-wise (best-first) growth of one tree. It is never stored, as test rows are partitioned with it."""
+"""Leaf-wise (best-first) growth of one tree. Test rows are partitioned with it, so it need not be kept."""
 
 import numpy as np
 

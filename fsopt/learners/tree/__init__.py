@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
-from sklearn import __version__, clone
+from sklearn.base import clone
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.class_weight import compute_sample_weight
 
 from fsopt.learners.fold import Fold, Predictor, Response, as_response, in_batches
-from fsopt.learners.support import Unsupported, check_support
+from fsopt.learners.support import SKLEARN_VERSION, Unsupported, check_support
 from fsopt.learners.tree.grower import LANES, Grower, grow_trees
 
 _LIMITS = ("max_features", "max_depth", "min_samples_split", "min_samples_leaf")  # these can be tuned
 _UNSET = ("ccp_alpha", "max_leaf_nodes", "min_impurity_decrease", "min_weight_fraction_leaf", "monotonic_cst")
 _FIXED = ("criterion", "splitter", "bootstrap")
-_BEFORE_1_9 = __version__.startswith(("1.6.", "1.7.", "1.8."))  # missing values and weights worked otherwise
+_BEFORE_1_9 = SKLEARN_VERSION < (1, 9)  # missing values and weights worked otherwise
 _MAX_WEIGHTS = 2**26  # trees times training rows, over all folds
 _MAX_CELLS = 2**20  # in the cache of splits, and in a batch's masks or outputs
 
