@@ -79,6 +79,15 @@ def sample_weight_key(model: BaseEstimator) -> str | None:
     return keys.pop() if len(keys) == 1 else None
 
 
+def use_ovr_decisions(estimator: BaseEstimator) -> None:
+    """Make an SVM's `decision_function` give a column per class, not per pair. Its labels do not change."""
+    if hasattr(estimator, "decision_function_shape"):
+        estimator.set_params(decision_function_shape="ovr")
+    if not hasattr(estimator, "final_estimator"):  # in stacking, the columns are the next model's features
+        for part in sub_estimators(estimator):
+            use_ovr_decisions(part)
+
+
 def convert_c_to_alpha(estimator: BaseEstimator) -> None:
     """Replace logistic regression's `C` by `alpha = 1 / C` in place, as scikit-learn 1.10 deprecates `C`."""
     for part in walk_estimators(estimator):

@@ -40,6 +40,7 @@ from fsopt.learners.introspection import (
     last_step,
     safe_clone,
     sample_weight_key,
+    use_ovr_decisions,
     walk_estimators,
 )
 from fsopt.learners.registry import LearnerKind, kind_of
@@ -251,6 +252,7 @@ def make_recipe(learner: Learner, data: Dataset, scale: Scale | None, balanced: 
             f"learner {learner.label} cannot do {data.task}, the task of {data.name}. "
             "Choose another learner, or set `task`."
         )
+    use_ovr_decisions(estimator)
     if fmt is not None:
         recipe = _external_recipe(fmt, estimator, scale or "none")
     else:

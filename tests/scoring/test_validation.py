@@ -10,17 +10,17 @@ from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
-from sklearn.svm import SVC
+from sklearn.svm import SVC, NuSVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_random_state
 
 from fsopt.algorithms.driver import search
-from fsopt.algorithms.final_model import refit
+from fsopt.algorithms.final_model import final_model, refit
 from fsopt.algorithms.registry import find_algorithm
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.data.splits import cross_validation
@@ -278,3 +278,23 @@ def test_the_user_is_told_when_the_compiled_learner_disagrees(monkeypatch):
     true = Validation.score_compiled
     monkeypatch.setattr(Validation, "score_compiled", lambda *arguments: true(*arguments) + 0.1)
     assert "guided the search" in run("forward", numeric(), learner="knn").notes[0]
+
+
+@pytest.mark.parametrize("n_classes", [3, 4])
+@pytest.mark.parametrize(
+    "learner_with",
+    [
+        lambda shape: {"name": "svm", "decision_function_shape": shape},
+        lambda shape: make_pipeline(PCA(), NuSVC(decision_function_shape=shape)),
+        lambda shape: GridSearchCV(SVC(decision_function_shape=shape), {"C": [1]}, cv=2),
+    ],
+)
+def test_an_svms_one_vs_one_decision_values_are_not_taken_for_classes(learner_with, n_classes):
+    data = numeric()
+    data = replace(data, y=data.X[:, 1].argsort().argsort() * n_classes // 60, classes=np.arange(n_classes))
+    mask = np.array([False, True, False, False])
+    ovo, ovr = (validation_of(data, learner=learner_with(s), metric="auc") for s in ("ovo", "ovr"))
+    assert ovo(mask[None], {}) == pytest.approx(ovr(mask[None], {}))
+    assert ovo(mask[None], {}).min() > 0.9
+    model, _ = final_model(Settings(learner=learner_with("ovo")), data, mask, {}, 0)
+    assert model.score(data.X[:, mask], data.labels) > 0.9
