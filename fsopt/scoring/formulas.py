@@ -4,8 +4,9 @@ Model outputs have the shape (candidates, rows), or (candidates, rows, classes) 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import combinations
 from typing import Self
 
 import numpy as np
@@ -122,8 +123,8 @@ def matthews_corrcoef(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
     return (true_pos.sum(axis=1) - n_pred @ actual) / np.sqrt(np.where(variance > 1e-15, variance, np.inf))
 
 
-def roc_auc(truth: GroundTruth, y_score: np.ndarray) -> np.ndarray:
-    """The area under the ROC curve. For many classes, the one-vs-rest macro average."""
+def roc_auc(truth: GroundTruth, y_score: np.ndarray, *, weighted: bool = False) -> np.ndarray:
+    """The area under the ROC curve. For many classes, the one-vs-rest mean, by their shares if `weighted`."""
     if y_score.ndim == 2:
         labels, y_score = np.array([1]), y_score[:, None]
     else:
@@ -131,7 +132,19 @@ def roc_auc(truth: GroundTruth, y_score: np.ndarray) -> np.ndarray:
         y_score = y_score.transpose(0, 2, 1)[:, labels]
     true_pos, false_pos = _roc_counts(truth, y_score, labels)
     twice_area = np.vecdot(false_pos[..., 1:] - false_pos[..., :-1], true_pos[..., 1:] + true_pos[..., :-1])
-    return (twice_area / (2 * true_pos[..., -1] * false_pos[..., -1])).mean(axis=1)
+    areas = twice_area / (2 * true_pos[..., -1] * false_pos[..., -1])
+    return np.average(areas, axis=1, weights=truth.class_totals[labels]) if weighted else areas.mean(axis=1)
+
+
+def roc_auc_ovo(truth: GroundTruth, y_score: np.ndarray, *, weighted: bool = False) -> np.ndarray:
+    """The mean AUC over all pairs of classes (Hand and Till 2001), by their shares if `weighted`."""
+    areas, shares = [], []
+    for first, second in combinations(truth.class_totals.nonzero()[0], 2):
+        rows = (truth.y == first) | (truth.y == second)
+        pair = replace(truth, y=truth.y[rows], weights=None if truth.weights is None else truth.weights[rows])
+        areas.append(roc_auc(pair, y_score[:, rows]))
+        shares.append(truth.mean(rows))
+    return np.average(areas, axis=0, weights=shares if weighted else None)
 
 
 def average_precision(truth: GroundTruth, y_score: np.ndarray) -> np.ndarray:
@@ -203,11 +216,15 @@ def _class_counts(truth: GroundTruth, y_pred: np.ndarray) -> tuple[np.ndarray, n
     return true_pos.reshape(shape), n_pred.reshape(shape)
 
 
-def _f_score(truth: GroundTruth, y_pred: np.ndarray, recall_share: float, average: str = "") -> np.ndarray:
+def _f_score(
+    truth: GroundTruth, y_pred: np.ndarray, recall_share: float, average: str = "", *, jaccard: bool = False
+) -> np.ndarray:
     """A weighted harmonic mean of recall and precision. By default, only two classes are not averaged."""
     true_pos, n_pred = _class_counts(truth, y_pred)
     total = recall_share * truth.class_totals + (1 - recall_share) * n_pred
     rates = true_pos / np.where(total > 0, total, np.inf)
+    if jaccard:  # a class's Jaccard index is a function of its F1
+        rates = rates / (2 - rates)
     if average == "weighted":
         return rates @ truth.class_totals / truth.class_totals.sum()
     if len(truth.class_totals) == 2 and not average:
@@ -217,7 +234,14 @@ def _f_score(truth: GroundTruth, y_pred: np.ndarray, recall_share: float, averag
 
 # The scorers in common use, which would otherwise take a hundred times as long as a compiled learner's fit.
 _VECTORISED: dict[str, Callable[[GroundTruth, np.ndarray], np.ndarray]] = {
-    f"{name}_{average}": partial(_f_score, recall_share=share, average=average)
-    for name, share in (("precision", 0), ("f1", 0.5), ("recall", 1))
-    for average in ("macro", "weighted")
-} | {"roc_auc_ovr": roc_auc, "neg_mean_absolute_percentage_error": neg_mape}
+    "neg_mean_absolute_percentage_error": neg_mape,
+    "roc_auc_ovr": roc_auc,
+    "roc_auc_ovr_weighted": partial(roc_auc, weighted=True),
+    "roc_auc_ovo": roc_auc_ovo,
+    "roc_auc_ovo_weighted": partial(roc_auc_ovo, weighted=True),
+    **{
+        name + suffix: partial(_f_score, recall_share=share, average=suffix[1:], jaccard=name == "jaccard")
+        for name, share in (("precision", 0), ("f1", 0.5), ("jaccard", 0.5), ("recall", 1))
+        for suffix in ("", "_macro", "_weighted")
+    },
+}

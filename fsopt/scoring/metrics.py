@@ -220,7 +220,9 @@ def get_metric(name: str) -> Metric:
     if name not in get_scorer_names():
         raise InputError(f"unknown metric {name!r}. {suggestion(name, [*known, *get_scorer_names()])}")
     sklearn_metric = partial(Metric, name, name.replace("_", " "), partial(formulas.sklearn_scores, name))
-    if any(part in name for part in ("log_loss", "brier", "roc_auc_ov", "top_k")):
+    if name.startswith("roc_auc"):
+        return sklearn_metric(response="rank", defined=_has_every_class)
+    if any(part in name for part in ("log_loss", "brier", "top_k")):
         return sklearn_metric(response="probability", defined=_has_every_class)
     return sklearn_metric("any", power=None)
 

@@ -50,6 +50,7 @@ def test_two_classes(seed, rows, positive, share):
         "f1_macro": partial(sk.f1_score, average="macro"),
         "precision": partial(sk.precision_score, **own),
         "recall": partial(sk.recall_score, **own),
+        "jaccard": partial(sk.jaccard_score, **own),
         "mcc": sk.matthews_corrcoef,
         "positive_hit_rate": partial(sk.recall_score, **own),
         "negative_hit_rate": partial(sk.recall_score, pos_label=1 - positive),
@@ -58,6 +59,8 @@ def test_two_classes(seed, rows, positive, share):
     assert_scores(data, truth, (rng.random((2, len(truth))) < share).astype(float), predictions)
     ranks = {
         "auc": sk.roc_auc_score,
+        "roc_auc_ovr_weighted": sk.roc_auc_score,
+        "roc_auc_ovo": sk.roc_auc_score,
         "average_precision": lambda y, r: sk.average_precision_score(y == positive, r if positive else -r),
     }
     assert_scores(data, truth, rng.normal(size=(2, len(truth))).round(), ranks)
@@ -79,12 +82,18 @@ def test_more_classes_with_some_absent(seed, rows):
         "precision_weighted": partial(sk.precision_score, average="weighted", zero_division=0),
         "recall_macro": partial(sk.recall_score, **macro),
         "jaccard_macro": partial(sk.jaccard_score, **macro),
+        "jaccard_weighted": partial(sk.jaccard_score, average="weighted", zero_division=0),
     }
     assert_scores(data, truth, rng.integers(5, size=(2, len(truth))), oracles)
     auc = {"auc": lambda y, r: np.mean([sk.roc_auc_score(y == k, r[:, k]) for k in set(y)])}
     assert_scores(data, truth, rng.random((1, len(truth), 5)).round(1), auc)
-    every, ovr = np.r_[:5, truth], {"roc_auc_ovr": partial(sk.roc_auc_score, multi_class="ovr")}
-    assert_scores(data, every, rng.dirichlet(np.ones(5), (2, len(every))), ovr)
+    aucs = {
+        f"roc_auc_{scheme}{suffix}": partial(sk.roc_auc_score, multi_class=scheme, average=average)
+        for scheme in ("ovr", "ovo")
+        for suffix, average in (("", "macro"), ("_weighted", "weighted"))
+    }
+    every = np.r_[:5, truth]
+    assert_scores(data, every, rng.dirichlet(np.ones(5), (2, len(every))), aucs)
     loss = {"neg_log_loss": lambda y, p: -sk.log_loss(y, p, labels=range(5))}
     assert_scores(data, truth, rng.dirichlet(np.ones(5), (2, len(truth))), loss)
 

@@ -298,3 +298,12 @@ def test_an_svms_one_vs_one_decision_values_are_not_taken_for_classes(learner_wi
     assert ovo(mask[None], {}).min() > 0.9
     model, _ = final_model(Settings(learner=learner_with("ovo")), data, mask, {}, 0)
     assert model.score(data.X[:, mask], data.labels) > 0.9
+
+
+@pytest.mark.parametrize("learner", ["svm", "linear"])
+def test_one_vs_rest_auc_needs_no_probabilities(learner):
+    data = numeric()
+    data = replace(data, y=data.y + (data.X[:, 0] > 0), classes=np.arange(3))
+    Settings(learner=learner, metric="roc_auc_ovr").check(data)
+    ovr, auc = (run("forward", data, learner=learner, metric=name) for name in ("roc_auc_ovr", "auc"))
+    assert ovr.score == auc.score > 0.7
