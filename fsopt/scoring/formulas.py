@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer
 
 from fsopt.data.dataset import Dataset
+from fsopt.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,7 +184,10 @@ def sklearn_scores(name: str, truth: GroundTruth, outputs: np.ndarray) -> np.nda
         y, model.classes_ = labels[y], np.sort(labels)
         outputs = outputs[:, :, labels.argsort()] if outputs.ndim == 3 else labels[outputs.astype(np.intp)]
     scorer, weights = get_scorer(name), {} if truth.weights is None else {"sample_weight": truth.weights}
-    return np.array([scorer(model, row, y, **weights) for row in outputs])
+    try:
+        return np.array([scorer(model, row, y, **weights) for row in outputs])
+    except ValueError as error:
+        raise InputError(f"metric {name!r} cannot score this learner's predictions: {error}") from error
 
 
 class _Echo(BaseEstimator):

@@ -67,9 +67,12 @@ class Validation:
 
         If the splits are too small for the metric, their predictions are pooled and scored as one fold.
         """
-        return (
-            self.score_compiled(masks, params) if self.compiled else self.score_with_estimator(masks, params)
-        )
+        if self.compiled:
+            # A metric may refuse some predictions, as Poisson deviance does negative ones. Scoring one
+            # candidate at a time then tells which of them failed.
+            with suppress(InputError):
+                return self.score_compiled(masks, params)
+        return self.score_with_estimator(masks, params)
 
     def count_fit(self, error: Exception | None) -> None:
         """Count a fit that an algorithm ran itself, and the exception that it raised, if any."""

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -307,3 +307,16 @@ def test_one_vs_rest_auc_needs_no_probabilities(learner):
     Settings(learner=learner, metric="roc_auc_ovr").check(data)
     ovr, auc = (run("forward", data, learner=learner, metric=name) for name in ("roc_auc_ovr", "auc"))
     assert ovr.score == auc.score > 0.7
+
+
+def test_a_candidate_whose_predictions_the_metric_refuses_gets_the_worst_score():
+    data = numeric()
+    data = replace(data, y=np.exp(data.X[:, 1]), classes=None)  # a line through it falls below 0
+    validation = validation_of(data, learner="linear", metric="neg_mean_poisson_deviance")
+    scores = validation(np.eye(4, dtype=bool)[[1, 3]], {})
+    ridge, scoring = make_pipeline(StandardScaler(), Ridge()), "neg_mean_poisson_deviance"
+    expected = cross_val_score(ridge, data.X[:, [3]], data.y, scoring=scoring, cv=validation.splits)
+    assert validation.compiled
+    assert (scores[0] == -np.inf).all()
+    assert scores[1] == pytest.approx(expected)
+    assert "strictly positive" in validation.first_error
