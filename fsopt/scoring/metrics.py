@@ -224,7 +224,8 @@ def get_metric(name: str) -> Metric:
         return sklearn_metric(response="rank", defined=_has_every_class)
     if any(part in name for part in ("log_loss", "brier", "top_k")):
         return sklearn_metric(response="probability", defined=_has_every_class)
-    return sklearn_metric("any", power=None)
+    is_by_class = name.startswith(("f1", "jaccard", "precision", "recall"))
+    return sklearn_metric("classification" if is_by_class else "any", power=None)
 
 
 def find_metric(name_or_scorer: str | Scorer, data: Dataset) -> Metric:

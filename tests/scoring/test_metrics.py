@@ -166,7 +166,10 @@ def test_a_scorer_has_no_score_on_rows_that_lack_a_class():
     ).all()
 
 
-@pytest.mark.parametrize(("name", "classes"), [("r2", [0, 1]), ("f1", None), ("average_precision", range(3))])
+@pytest.mark.parametrize(
+    ("name", "classes"),
+    [("r2", [0, 1]), ("f1", None), ("f1_weighted", None), ("average_precision", range(3))],
+)
 def test_a_metric_of_another_task_is_refused(name, classes):
     with pytest.raises(InputError, match="does not suit"):
         find_metric(name, table(classes))

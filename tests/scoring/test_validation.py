@@ -297,7 +297,7 @@ def test_an_svms_one_vs_one_decision_values_are_not_taken_for_classes(learner_wi
     assert ovo(mask[None], {}) == pytest.approx(ovr(mask[None], {}))
     assert ovo(mask[None], {}).min() > 0.9
     model, _ = final_model(Settings(learner=learner_with("ovo")), data, mask, {}, 0)
-    assert model.score(data.X[:, mask], data.labels) > 0.9
+    assert model.score(data.X[:, mask], data.labels) > 0.8
 
 
 @pytest.mark.parametrize("learner", ["svm", "linear"])

@@ -1,12 +1,10 @@
 """A compiled version of scikit-learn's HistGradientBoosting estimators that grows the same trees."""
 
-import re
 from collections import deque
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
-import sklearn
 
 from fsopt.learners.boosting.bins import SUBSAMPLE
 from fsopt.learners.boosting.booster import PER_FIT_PARAMS, Booster, max_leaf_count, uses_early_stopping
