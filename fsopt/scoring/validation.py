@@ -49,7 +49,7 @@ class Validation:
         self.n_jobs = effective_n_jobs(n_jobs or 1)
         self.first_error: str | None = None
         self.fallback_note: str | None = None  # why the compiled learner, once asked for, is not used
-        self._tried = self._failed = 0  # counts of the candidates fitted with scikit-learn
+        self._tried = self._failed = 0  # counts of candidates
         # Skip splits whose training target is constant, as can happen in early time-series folds.
         counted = np.ones(data.n_rows, dtype=bool) if data.weights is None else data.weights > 0
         self.splits = [(a, b) for a, b in splits if len(b) and np.diff(data.y[a[counted[a]]]).any()]
@@ -71,7 +71,9 @@ class Validation:
             # A metric may refuse some predictions, as Poisson deviance does negative ones. Scoring one
             # candidate at a time then tells which of them failed.
             with suppress(InputError):
-                return self.score_compiled(masks, params)
+                scores = self.score_compiled(masks, params)
+                self._tried += len(masks)
+                return scores
         return self.score_with_estimator(masks, params)
 
     def count_fit(self, error: Exception | None) -> None:

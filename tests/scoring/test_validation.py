@@ -320,3 +320,6 @@ def test_a_candidate_whose_predictions_the_metric_refuses_gets_the_worst_score()
     assert (scores[0] == -np.inf).all()
     assert scores[1] == pytest.approx(expected)
     assert "strictly positive" in validation.first_error
+    for column in (1, 3):
+        validation(np.eye(4, dtype=bool)[[column]], {})
+    validation.check_failure_rate()  # half have failed, if those that the compiled learner scored count too
