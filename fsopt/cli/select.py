@@ -26,8 +26,8 @@ def select(
     """
     from fsopt import api
     from fsopt.config.document import parse_overrides
-    from fsopt.saved.folder import names_a_class
     from fsopt.saved.make import free_folder
+    from fsopt.saved.training import names_a_class
 
     keys = with_target(parse_overrides(overrides), target)
     keys["algorithm"] = algorithm or keys.get("algorithm") or "auto"

@@ -7,7 +7,7 @@ from typing import Any
 from fsopt import folders
 from fsopt.config.document import COMMAND_LINE, Document
 from fsopt.config.layers import Layer, Located, as_layer, values, without
-from fsopt.data.source import Source
+from fsopt.data.source import name_or_path
 
 _PLURALS = {"algorithms": "algorithm", "datasets": "dataset", "protocols": "protocol"}
 
@@ -52,10 +52,7 @@ def _expand_entries(document: Document, kind: str, listed: Located) -> list[Laye
     entries = []
     for value, line in listed.items() or [listed]:
         if isinstance(value, str | Path) and kind == "dataset":
-            try:
-                value = Source.model_validate(value).model_dump(include={"name", "path"}, exclude_none=True)
-            except ValueError:
-                value = {"name": value}  # the error is reported later, with its line
+            value = name_or_path(value)
         elif isinstance(value, str) or callable(value):
             value = {"name": value}
         if isinstance(value, dict) and value:

@@ -11,6 +11,7 @@ from fsopt.data.source import Source
 from fsopt.errors import suggestion
 
 Model = TypeVar("Model", bound=BaseModel)
+Value = TypeVar("Value")
 
 
 class Located(NamedTuple):
@@ -36,11 +37,11 @@ def as_layer(document: Document, mapping: dict[str, Any], line: int) -> Layer:
     return layer
 
 
-def only(layer: Layer, keys: Collection[str]) -> Layer:
+def only(layer: dict[str, Value], keys: Collection[str]) -> dict[str, Value]:
     return {key: given for key, given in layer.items() if key in keys}
 
 
-def without(layer: Layer, keys: Collection[str]) -> Layer:
+def without(layer: dict[str, Value], keys: Collection[str]) -> dict[str, Value]:
     return {key: given for key, given in layer.items() if key not in keys}
 
 

@@ -73,11 +73,13 @@ class Source(TableOptions, ReadOptions):
         return self.label or self.name or Path(self.path or "").stem
 
 
-def read_table(source: Source | str | Path, expected: Collection[str] = ()) -> RawTable:
-    """Read the source's raw cells, which need no target. `expected` are names to look for in the header."""
+def read_table(
+    source: Source | str | Path, expected: Collection[str] = (), only: Collection[str] = ()
+) -> RawTable:
+    """Read the source's raw cells, which need no target. `expected` and `only` are as for `read_file`."""
     source = Source.model_validate(source)
     if source.path is not None:
-        return read_file(source.path, source, [*expected, *filter(None, [source.target])])
+        return read_file(source.path, source, [*expected, *filter(None, [source.target])], only=only)
     if source.name not in BUNDLED:
         return read_remote(str(source.name), source)
     plain = ReadOptions(header=True, encoding="ascii", separator=",", missing=source.missing)

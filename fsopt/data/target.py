@@ -24,7 +24,7 @@ _KINDS: dict[Task, Kind] = {"classification": "categorical", "regression": "nume
 # A label with one of these words is the negative class, as in "not sick" or "tested_negative".
 _NEGATIONS = frozenset(
     {"no", "non", "not", "none", "without", "false", "neg", "negative", "absent"}
-    | {"nein", "falsch", "faux", "nee", "nej", "nie", "não", "нет", "否"}
+    | {"nein", "falsch", "faux", "nee", "nej", "nie", "não", "нет", "否", "阴性"}
 )
 _SIGN_PAIRS = (("n", "y"), ("n", "j"), ("n", "p"), ("f", "t"), ("-", "+"))  # negative, positive
 _CAPITALS = re.compile(r"[A-Z]{2,6}")

@@ -61,8 +61,9 @@ def execute(
         if store.has_only_tables(folder):
             watcher.notice(f"{folder} has tables but no job records; this run replaces them when it ends.")
         elif store.archive_replaced_manifest(folder, manifest) and retabulate:
-            others = "results of other settings, data or code"
-            watcher.notice(f"{folder} has {others}; the tables leave them out.")
+            if not any(job.searched for assignment in assignments for job in assignment.jobs):
+                others = "results of other settings, data or code"
+                watcher.notice(f"{folder} has {others}; the tables leave them out.")
             retabulate(_results(manifest, records))
         store.save_manifest(folder, manifest)
         for path, content in (files or {}).items():

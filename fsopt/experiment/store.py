@@ -6,7 +6,6 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -91,15 +90,7 @@ def save_record(folder: Path, record: Record) -> None:
 
 
 def save_manifest(folder: Path, manifest: Manifest) -> None:
-    """Write one line per key, dataset and entry, which keeps the file small and easy to diff."""
-    compact = partial(json.dumps, ensure_ascii=False, separators=(",", ":"))
-    lines = [
-        f'"{key}":[\n' + ",\n".join(map(compact, value)) + "\n]"
-        if key in ("datasets", "entries")
-        else f'"{key}":{compact(value)}'
-        for key, value in json.loads(manifest.model_dump_json(by_alias=True)).items()
-    ]
-    write(folder / "manifest.json", "{\n" + ",\n".join(lines) + "\n}\n")
+    write(folder / "manifest.json", manifest.model_dump_json(indent=1, by_alias=True) + "\n")
 
 
 def archive_replaced_manifest(folder: Path, manifest: Manifest) -> bool:

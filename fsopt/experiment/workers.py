@@ -92,7 +92,8 @@ def run_locally(
                 while waiting and len(running) < workers:
                     pipe, child_pipe = context.Pipe()
                     running[pipe] = waiting.popleft()
-                    arguments = (child_pipe, tables, Path(scratch, "compiler"), os.getpid())
+                    first = cloudpickle.dumps(running[pipe])
+                    arguments = (child_pipe, first, tables, Path(scratch, "compiler"), os.getpid())
                     processes[pipe] = context.Process(target=_serve, args=arguments, daemon=True)
                     processes[pipe].start()
                     child_pipe.close()
@@ -116,13 +117,11 @@ def _receive(
         return running.pop(pipe), AssignmentResult(failure=_describe_crash(process.exitcode))
     if isinstance(message, str):
         return message
-    if message is None:  # it is ready for its assignment
-        with suppress(OSError):  # a worker that has just died is noticed by the next wait
-            pipe.send_bytes(cloudpickle.dumps(running[pipe]))
-        return None
     assignment = running.pop(pipe)
     if waiting:
         running[pipe] = waiting.popleft()
+        with suppress(OSError):  # a worker that has just died is noticed by the next wait
+            pipe.send_bytes(cloudpickle.dumps(running[pipe]))
     else:
         _stop(processes.pop(pipe))
     return assignment, message
@@ -144,7 +143,10 @@ def _describe_crash(exit_code: int) -> str:
     return f"The worker process crashed ({signal.strsignal(-exit_code)}).{hint}"
 
 
-def _serve(pipe: Connection, tables: Mapping[str, Dataset] | str, lock: Path, parent: int) -> None:
+def _serve(
+    pipe: Connection, first: bytes, tables: Mapping[str, Dataset] | str, lock: Path, parent: int
+) -> None:
+    """Run the `first` assignment, and then each that comes through the pipe."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
     gc.freeze()  # garbage collection would copy every memory page that is shared with the parent
     _die_with(parent)
@@ -157,12 +159,12 @@ def _serve(pipe: Connection, tables: Mapping[str, Dataset] | str, lock: Path, pa
     event.register("numba:compile", _CompileNotice(pipe))
     datasets = _map_tables(tables) if isinstance(tables, str) else tables
     with suppress(EOFError, OSError):
+        assignment = cloudpickle.loads(first)
         while True:
-            pipe.send(None)
-            assignment = pipe.recv()
             done = run_assignment(assignment, datasets[assignment.method.dataset])
             sys.stdout.flush()  # in case a plug-in printed something
             pipe.send_bytes(cloudpickle.dumps(done))
+            assignment = pipe.recv()
 
 
 def _map_tables(file: str) -> dict[str, Dataset]:

@@ -86,7 +86,6 @@ def write_outputs(
 
     Returns the text to print. `parts` are the manifests of the folders that `results` was joined from.
     """
-    canvas.wait_for_preload()  # two threads that import one package can see it half initialised
     study = Study(results)
     items = lay_out(study)
     tables = [item for item in items if isinstance(item, Table)]

@@ -1,9 +1,11 @@
 """Using a saved selection on new rows."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -12,9 +14,7 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from fsopt.algorithms.final_model import final_model
-from fsopt.algorithms.resolve import with_input_formats
-from fsopt.config.layers import parse_keys
+from fsopt.config.layers import only, parse_keys
 from fsopt.data.arrays import as_table
 from fsopt.data.dataset import Dataset, Feature
 from fsopt.data.match import check_has_columns, encode, to_target, without_new_categories
@@ -22,16 +22,12 @@ from fsopt.data.read_options import ReadOptions
 from fsopt.data.source import Source, name_or_path, read_table
 from fsopt.data.table import RawTable, format_list
 from fsopt.errors import InputError
-from fsopt.experiment import code
-from fsopt.learners.calibration import threshold_of
 from fsopt.learners.global_config import default_sklearn_config
 from fsopt.report.inspection.summary import verdict
 from fsopt.report.tables.formats import as_notebook_html
 from fsopt.saved import model, text
 from fsopt.saved.data_drift import Drift, detect_drift, reference_profiles, without_rare_categories
-from fsopt.saved.record import FILE, FORMAT, SelectionRecord, read_record, table_hash
-from fsopt.saved.training import training_rows
-from fsopt.scoring.settings import Settings
+from fsopt.saved.record import FORMAT, SelectionRecord, read_record, table_hash
 
 # The reading keys that say what cells mean, and so also apply to new files with the same columns.
 _REUSED_READING_KEYS = ("missing", "not_missing", "case", "dates")
@@ -99,7 +95,8 @@ class SavedSelection:
             return self.outputs(rows, "predict").ravel()
         if rows.classes is None or rows.n_classes != 2:
             raise InputError("threshold needs two classes, which this selection does not have. Remove it.")
-        threshold = parse_keys(Settings, {"threshold": threshold}).threshold
+        if not (isinstance(threshold, Real) and 0 < float(threshold) < 1):
+            raise InputError(f"threshold: give a probability between 0 and 1; got {threshold!r}.")
         is_positive = self.outputs(rows, "predict_proba")[:, rows.positive] > threshold
         return rows.classes[np.where(is_positive, rows.positive, 1 - rows.positive)]
 
@@ -160,62 +157,32 @@ class SavedSelection:
         A learner that the record names by its import path is imported only if you `trust` the folder. One
         that the record could not describe must be passed as `learner`.
         """
-        record, settings = self.record, self._model_settings(trust, learner)
-        keys = {key: value for key, value in record.source.items() if key not in ("name", "path")}
-        cells = self.read(table, {key: keys[key] for key in keys.keys() & ReadOptions.model_fields.keys()})
-        data = training_rows(record, cells, keys | source_keys(table))
-        settings = with_input_formats(settings, data, record.model.columns or data.names)
-        mask = np.isin(data.names, self.features)
-        kept = data.columns(mask)
-        if kept.names != self.features:  # the file has them in another order
-            positions = [kept.names.index(name) for name in self.features]
-            features = tuple(kept.features[i] for i in positions)
-            data = kept = replace(kept, X=kept.X[:, positions], features=features)
-            mask = np.ones(data.n_features, dtype=bool)
-        # The blend of format 1 had other parameters, so it is tuned again.
-        tuned = {} if record.format == 1 and settings.learner.name == "blend" else record.model.tuned
-        calibrated, slope = bool(record.model.calibrated), record.model.max_slope
-        self.model, _ = final_model(
-            settings, data, mask, tuned, record.seed, named=True, calibrated=calibrated, max_slope=slope
-        )
-        self.threshold = threshold_of(self.model, record.positive) if calibrated else None
+        from fsopt.saved import training  # slow to import, and not needed to predict
+
+        record, settings = self.record, training.saved_settings(self.record, trust, learner)
+        reading = only(record.source, ReadOptions.model_fields)
+        cells = self.read(table, reading, columns=training.needed_columns(record))
+        data = training.training_rows(record, cells, source_keys(table))
+        self.model, self.threshold, kept = training.fit_again(record, settings, data)
         self._fit = record.model_copy(update={"format": FORMAT}, deep=True)
         self._fit.model.table_hash = table_hash(kept)
         self.profile(kept)
         return self
 
-    def _model_settings(self, trust: bool, learner: Any) -> Settings:
-        record, given = self.record.model, self.record.model.settings
-        if self.record.format > 1 and self.estimate.metric != "score":  # it decides a rare class's threshold
-            given = given | {"metric": self.estimate.metric}
-        if learner is not None:
-            return parse_keys(Settings, given | {"learner": learner})
-        if not record.refittable:
-            raise InputError(
-                f"{FILE} could not describe the estimator that this selection was made with. To fit it "
-                "again, pass it in Python: `selection.refit(table, learner=...)`."
-            )
-        if names_a_class(given):
-            if not trust:
-                raise InputError(
-                    f"To refit, fsopt must import and run the learner that {FILE} names: "
-                    f"{given['learner']!r}. If you trust it, add --trust (`trust=True` in Python)."
-                )
-            code.add_import_path(Path.cwd())
-            estimator = parse_keys(Settings, given).learner.estimator(self.record.task)
-            if record.calibrated is None and not isinstance(estimator, Pipeline):  # 0.1.0 standardised input
-                given = {"scale": "standard"} | given
-        return parse_keys(Settings, given)
+    def read(
+        self, table: Any, reading: dict[str, Any] | None = None, columns: Sequence[str] = ()
+    ) -> RawTable:
+        """Read a table, and check that it has the kept columns. `reading` has keys such as `sheet`.
 
-    def read(self, table: Any, reading: dict[str, Any] | None = None) -> RawTable:
-        """Read a table, and check that it has the kept columns. `reading` has keys such as `sheet`."""
-        known = {key: value for key, value in self.record.source.items() if key in _REUSED_READING_KEYS}
+        If `columns` are named, the others may be left empty.
+        """
+        known = only(self.record.source, _REUSED_READING_KEYS)
         if not isinstance(table, str | PathLike):
             cells = replace(as_table(table, "the table"), options=parse_keys(ReadOptions, known))
         else:
             given = parse_keys(ReadOptions, known | (reading or {})).model_dump(exclude_unset=True)
             expected = [*self.features, self.record.target]
-            cells = read_table(parse_keys(Source, source_keys(table) | given), expected)
+            cells = read_table(parse_keys(Source, source_keys(table) | given), expected, columns)
         check_has_columns(cells, self.features)
         width, original = len(cells.header), self.record.n_columns
         unlabelled = self.record.target == f"column_{width + 1}" and width + 1 == original
@@ -261,10 +228,3 @@ def source_keys(table: Any) -> dict[str, str]:
     if not isinstance(table, str | PathLike):
         return {"path": "table"}
     return {"path": str(table)} if Path(table).is_file() else name_or_path(str(table))
-
-
-def names_a_class(value: Any) -> bool:
-    """Whether there is an import path anywhere in these settings."""
-    if isinstance(value, dict):
-        return bool({"class", "path"} & value.keys()) or any(map(names_a_class, value.values()))
-    return isinstance(value, list) and any(map(names_a_class, value))

@@ -63,14 +63,12 @@ class _FinalSearch(Assignment):
         settings, recipe = setup.settings, setup.settings.recipe(data)
         outcome = driver.search(setup.algorithm, settings, data, setup.inner_splits(data), setup.search_rng())
         record, tuned = self.search_record(settings, data, outcome), to_jsonable(outcome.params)
-        record.notes += model_notes(recipe, tuned)
         inspection = inspect_final_search(settings, data, outcome, seeded_rng(self.seed, "questions"))
         pipeline, rows = final_model(settings, data, outcome.mask, tuned, self.seed, named=True)
         learner, kept, files = settings.learner.to_config(), data.columns(outcome.mask), {}
         if self.saving:
             rng = seeded_rng(self.seed, "effects")
-            names = sorted(inspection.importances, key=lambda name: -inspection.importances[name].value)
-            inspection.partial_dependence = inspect_model(settings, kept, pipeline, names, rng)
+            inspection.partial_dependence = inspect_model(settings, kept, pipeline, inspection, rng)
             try:
                 files = dict([model.dump(pipeline)])
             except model.ModelFileError as error:
@@ -191,6 +189,10 @@ def _record(request: Request, results: Results, fitted: _FinalFit) -> SelectionR
         raise InputError(f"No fold could be scored on unseen rows: {cause}")
     if n_lost := len(manifest.entries[0].jobs) - len(study.selection_cards()[0].records):
         found.notes.append(f"{n_lost} of the folds gave no score and are left out of the estimate: {cause}")
+    if found.estimate.is_promising:  # how a useless model is made up is of no interest
+        description = model_notes(request.setup.settings.recipe(data), fitted.model_info.tuned)
+        found.notes += description
+        fitted.notes += description  # for the page
     return SelectionRecord(
         **dict(found),
         params=fitted.params,

@@ -20,12 +20,12 @@ _DRIFT_HEADINGS = {
 
 def summary(record: SelectionRecord) -> str:
     """One screen: the verdict, the score and the leading columns."""
-    lines = wrap(" ".join(verdict(record)))
+    lines = [line for sentence in verdict(record) for line in wrap(sentence)]
     return "\n".join([*lines, "", *map(compact, tables(record))])
 
 
 def tables(record: SelectionRecord) -> list[Table]:
-    is_notable = record.threshold != 0.5 and len(record.classes or ()) == 2
+    is_notable = record.threshold != 0.5 and len(record.classes or ()) == 2 and record.estimate.is_promising
     rule = threshold(record, record.threshold) if is_notable else []
     parts = [score_table(record), *(table for table in [columns_table(record, _LEADING)] if table.rows)]
     return [*parts[:-1], replace(parts[-1], notes=[*parts[-1].notes, *rule, *record.notes])]

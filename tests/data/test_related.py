@@ -174,13 +174,14 @@ def test_tight_classes_are_no_duplicates(roles, rng):
     )
 
 
-@pytest.mark.parametrize("width", [4, 40])
-def test_rows_that_were_interpolated_stop_and_name_the_cause(roles, rng, width):
+@pytest.mark.parametrize(("width", "decimals"), [(4, 9), (40, 9), (10, 1), (40, 1)])
+def test_rows_that_were_interpolated_stop_and_name_the_cause(roles, rng, width, decimals):
     table = noise(rng, 240, width).assign(y=np.where(np.arange(240) < 40, "rare", "common"))
     rare, ends = table.iloc[:40, :width].to_numpy(), rng.integers(40, size=160)
     nearest = np.square(rare[:, None] - rare).sum(axis=2).argsort(axis=1)[ends, rng.integers(1, 6, 160)]
     made = rare[ends] + rng.random((160, 1)) * (rare[nearest] - rare[ends])
     table = pd.concat([table, pd.DataFrame(made, columns=table.columns[:width]).assign(y="rare")])
+    table = table.round(decimals)
     with pytest.raises(InputError, match=r"class rare .* oversampled.*`duplicates: split`"):
         roles(table)
     assert roles(table, duplicates="split").n_rows == 400
@@ -216,7 +217,7 @@ def test_numbered_identifiers(roles, rng, name, left_out):
     assert (name in data.ignored) == left_out
 
 
-@pytest.mark.parametrize(("yes", "no"), [("ja", "nein"), ("да", "нет")])
+@pytest.mark.parametrize(("yes", "no"), [("ja", "nein"), ("да", "нет"), ("阳性", "阴性")])
 def test_no_is_the_negative_class_in_other_languages(roles, rng, yes, no):
     data = roles(noise(rng, 100).assign(y=rng.choice([yes, no], 100)))
     assert data.classes[data.positive] == yes

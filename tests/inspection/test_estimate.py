@@ -8,6 +8,8 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from fsopt.data.dataset import Dataset
 from fsopt.experiment.inspection.tally import pooled_score, tally
+from fsopt.report.inspection.estimate import interval
+from fsopt.report.verdict import SampleSizes
 from fsopt.scoring.formulas import GroundTruth
 from fsopt.scoring.metrics import get_metric
 
@@ -72,6 +74,20 @@ def test_in_time_order_noise_does_not_beat_guessing(select, normal, seed, walks)
         (table.cumsum() if walks else table).assign(day=range(150)), time="day", algorithm="anova"
     )
     assert selection.estimate.against_guessing != "better" and said(selection).startswith("Nothing here")
+
+
+def test_one_fold_that_holds_most_of_the_variance_does_not_blow_up_the_interval():
+    pseudo_values = np.array([0.7] * 9 + [2.8])
+    low, high = interval("r2", pseudo_values, SampleSizes(200, 20))
+    assert -0.6 < low < 0.91 < high < 1 and 0.91 - low > high - 0.91
+
+
+@pytest.mark.parametrize("signal", [0, 2])
+def test_the_model_is_described_only_if_it_may_beat_guessing(select, normal, signal):
+    table, rng = normal(100, 3)
+    y = signal * table["x0"] + rng.normal(size=100) > 1
+    text = said(select(table.assign(y=y), algorithm="all_features", learner="blend", folds=3))
+    assert ("The blend uses" in text) == ("threshold" in text) == bool(signal)
 
 
 def test_a_good_ranking_is_not_called_nothing(select, normal):

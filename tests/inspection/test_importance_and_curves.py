@@ -160,7 +160,9 @@ def test_collinear_columns_are_changed_together(select, normal, tmp_path):
         found = selection.importance[name]
         assert found["group"] == ["x1", "x2", "x3"] and found["value"] == pytest.approx(fall, rel=0.15)
     assert not selection.importance["other"]["group"] and repr(selection).count("group 1") == 3
-    effect = store.load(tmp_path / "s").manifest.final.final_inspection.partial_dependence["x2"]
+    assert repr(selection).count(f"{found['value']:.3f}") == 1
+    effects = store.load(tmp_path / "s").manifest.final.final_inspection.partial_dependence
+    (effect,) = (effect for name, effect in effects.items() if name != "other")
     assert np.polyfit(effect.values, effect.predictions, 1)[0] == pytest.approx(0.2, abs=0.02)
 
 

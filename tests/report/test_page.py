@@ -104,7 +104,7 @@ def test_a_figure_has_the_same_bytes_whatever_the_users_style():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="workers are forked on Linux only")
-def test_a_fork_waits_for_the_background_import():
+def test_a_fork_finds_the_early_import_complete():
     script = """
 import os, sys, threading
 from fsopt.report.figures import canvas

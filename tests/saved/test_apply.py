@@ -2,6 +2,7 @@ import hashlib
 import io
 import json
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 from zipfile import ZipFile
@@ -258,6 +259,22 @@ def test_a_model_that_reproduces_its_probe_rows_loads_under_any_version(saved, c
 def test_refit_does_not_read_the_other_columns(saved, customers):
     table = customers().assign(age=1e305, joined="01/02/2024")  # each of which stops `select`
     assert (open_selection(saved).refit(table).predict(table) == open_selection(saved).predict(table)).all()
+
+
+def test_refit_leaves_the_other_columns_of_a_parquet_file_unread(saved, customers, tmp_path):
+    customers().to_parquet(path := tmp_path / "t.parquet")
+    with path.open("r+b") as file:
+        file.seek(5)  # in the header of the first column's first page
+        file.write(bytes(40))
+    with pytest.raises(InputError, match="Cannot read"):
+        open_selection(saved).predict(path)
+    refitted = open_selection(saved).refit(path)
+    assert (refitted.predict(customers()) == open_selection(saved).predict(customers())).all()
+
+
+def test_predicting_with_the_default_model_imports_no_compiler():
+    script = "import sys, fsopt.saved.output, fsopt.saved.validation; assert 'numba' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
 
 
 def test_refit_takes_the_kept_columns_in_any_order(saved, new, customers):

@@ -28,8 +28,17 @@ _DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
-def read_file(path: Path, options: ReadOptions, expected: Collection[str] = (), place: str = "") -> RawTable:
-    """The table in a file. `expected` are names to look for in its header; `place` names it in messages."""
+def read_file(
+    path: Path,
+    options: ReadOptions,
+    expected: Collection[str] = (),
+    place: str = "",
+    only: Collection[str] = (),
+) -> RawTable:
+    """The table in a file. `expected` are names to look for in its header; `place` names it in messages.
+
+    If `only` some columns are needed, a format that is stored by column leaves the others empty.
+    """
     place, path = place or str(path), path.expanduser()
     try:
         if not path.exists():
@@ -39,7 +48,7 @@ def read_file(path: Path, options: ReadOptions, expected: Collection[str] = (), 
             if start.startswith((_ZIP, _OLD_EXCEL)):
                 return read_excel(plain, place, options, expected)
             if start.startswith(b"PAR1") and b"\x15" in start:
-                return read_parquet(plain, place, options)
+                return read_parquet(plain, place, options, set(only))
             if (start.startswith(b"MATLAB ") and b"MAT-file" in start) or path.suffix.lower() == ".mat":
                 return read_mat(plain, place, options)
             return read_text(plain, place, options, expected)

@@ -23,7 +23,7 @@ _X_NAMES = ("x", "data", "fea", "features")
 _Y_NAMES = ("y", "gnd", "label", "labels", "class", "classes", "target")
 
 
-def read_parquet(path: Path, place: str, options: ReadOptions) -> RawTable:
+def read_parquet(path: Path, place: str, options: ReadOptions, only: set[str]) -> RawTable:
     import pyarrow.parquet as pq
 
     try:
@@ -31,7 +31,13 @@ def read_parquet(path: Path, place: str, options: ReadOptions) -> RawTable:
             meta = file.metadata
             check_shape(place, meta.num_rows, meta.num_columns)
             check_bytes(place, sum(meta.row_group(i).total_byte_size for i in range(meta.num_row_groups)))
-            content = file.read()
+            names = file.schema_arrow.names
+            if only and only < set(names) and len(set(names)) == len(names):
+                part, empty = file.read(list(only)), pa.nulls(meta.num_rows)
+                columns = [part[name] if name in only else empty for name in names]
+                content = pa.table(columns, names, metadata=part.schema.metadata)
+            else:
+                content = file.read()
     except pa.ArrowException as error:
         raise InputError(f"Cannot read {place} as Parquet: {error}") from None
     # pandas saves its index as columns, and makes up names for those that have none.

@@ -19,6 +19,9 @@ _CLOSEST = 50  # of them; a larger cluster must be twice as tight, or it is a na
 _GAP = 2  # a row's near duplicates are this many times nearer to it than the next row is
 _NEAR = 0.5  # and differ from it by less than this many standard deviations in a typical column
 _COMPONENTS = 20  # principal components in which neighbours are searched
+# The cosine at which a row lies between two others, and the share of a class that must. Rounding bends the
+# line, so there is a looser limit too; with few columns, real rows reach that one by chance.
+_STRAIGHT = (-0.9999, 0.15), (-0.99, 0.1)
 _QUERIES = 500  # rows whose neighbours are tested
 
 
@@ -88,7 +91,8 @@ class _Neighbours:
         X -= np.nanmean(sample, axis=0)
         X /= np.nanstd(sample, axis=0) * np.sqrt(X.shape[1])
         X[np.isnan(X)] = 0
-        self.data, self.X, self.tree = data, X, KDTree(X @ np.linalg.eigh(X.T @ X)[1][:, -_COMPONENTS:])
+        components = X @ np.linalg.eigh(X.T @ X)[1][:, -_COMPONENTS:]
+        self.data, self.X, self.tree = data, X, KDTree(components, compact_nodes=False, balanced_tree=False)
         strata = [np.flatnonzero(data.strata == k) for k in np.unique(data.strata)]
         self.rows = np.concatenate([s[subsample(len(s), max(20, _QUERIES // len(strata)))] for s in strata])
         self.distances, self.indices, self.sizes = self._query(self.rows, min(_NEIGHBOURS, len(X)), _GAP)
@@ -127,10 +131,15 @@ class _Neighbours:
         """The classes in which many rows lie on the line between two others, if in some class none do."""
         directions = self.tree.data[self.indices[:, :_CLOSEST]] - self.tree.data[self.rows, None]
         directions /= self.distances[:, :_CLOSEST, None].clip(1e-6)
-        between = (directions @ directions.transpose(0, 2, 1)).min(axis=(1, 2)) < -0.9999  # a cosine
+        cosines = (directions @ directions.transpose(0, 2, 1)).min(axis=(1, 2))
         # Rows on a grid or an axis line up too, but repeat their values, or share a few directions.
-        between &= (self.X[self.indices[:, 1:10]] != self.X[self.rows, None]).all(axis=1).sum(axis=1) >= 3
-        between &= (np.abs(directions[:, 1] @ directions[:, 1].T) > 0.9999).mean(axis=1) < 0.02
-        counts, sizes = (np.bincount(self.data.y[self.rows], weights) for weights in (between, None))
-        has_original = ((sizes >= 20) & (counts < 0.02 * sizes)).any()
-        return np.flatnonzero(has_original & (counts >= np.maximum(10, 0.15 * sizes)))
+        off_grid = (self.X[self.indices[:, 1:10]] != self.X[self.rows, None]).all(axis=1).sum(axis=1) >= 3
+        off_grid &= (np.abs(directions[:, 1] @ directions[:, 1].T) > 0.9999).mean(axis=1) < 0.02
+        y = self.data.y[self.rows]
+        sizes = np.bincount(y)
+        for cosine, share in _STRAIGHT:
+            counts = np.bincount(y, off_grid & (cosines < cosine))
+            has_original = ((sizes >= 20) & (counts < 0.02 * sizes)).any()
+            if has_original and (made := counts >= np.maximum(10, share * sizes)).any():
+                return np.flatnonzero(made)
+        return np.arange(0)

@@ -110,11 +110,18 @@ def inspect_final_search(
 
 
 def inspect_model(
-    settings: Settings, kept: Dataset, model: Pipeline, names: list[str], rng: np.random.Generator
+    settings: Settings, kept: Dataset, model: Pipeline, found: FinalInspection, rng: np.random.Generator
 ) -> dict[str, PartialDependence]:
-    """The saved model's partial dependence on the first of `names`. `kept` holds the model's columns."""
+    """The saved model's partial dependence on its most important columns. `kept` holds the model's columns.
+
+    The columns of a group move together, so only the one that is most related to the target gets a curve.
+    """
+    by_importance = sorted(found.importances.items(), key=lambda item: -item[1].value)
+    groups = dict.fromkeys(tuple(importance.group or [name]) for name, importance in by_importance)
+    most_related_first = (sorted(group, key=found.p_values.__getitem__) for group in groups)
+    members = [[kept.names.index(name) for name in group] for group in most_related_first]
     probe = ModelProbe(model, Dataset.frame, settings.recipe(kept).kind.test_rows or _MAX_ROWS)
     # CategoricalNB raises on a rounded grid value that it has not seen.
     with warnings.catch_warnings(action="ignore"), suppress(ValueError, IndexError):
-        return partial_dependence(probe, kept, list(map(kept.names.index, names)), rng)
+        return partial_dependence(probe, kept, members, rng)
     return {}

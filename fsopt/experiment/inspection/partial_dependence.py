@@ -4,7 +4,6 @@ import numpy as np
 
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import systematic_sample
-from fsopt.experiment.inspection.collinearity import collinear_groups
 from fsopt.experiment.inspection.model_probe import UNCHANGED, Change, ModelProbe
 from fsopt.experiment.inspection.record import PartialDependence
 from fsopt.experiment.inspection.utils import MIN_COUNT, round_to_step, trim_extremes
@@ -19,12 +18,12 @@ _NEAR = 25  # a group takes its values from one row in this many: those nearest 
 
 
 def partial_dependence(
-    probe: ModelProbe, data: Dataset, order: list[int], rng: np.random.Generator
+    probe: ModelProbe, data: Dataset, groups: list[list[int]], rng: np.random.Generator
 ) -> dict[str, PartialDependence]:
-    """The curves of the first columns of `order`. `data` holds the model's columns."""
-    if not order:
+    """A curve for the first column of each of the first `groups`. `data` holds the model's columns."""
+    if not groups:
         return {}
-    columns, curves = order[:_MAX_COLUMNS], {}
+    groups, curves = groups[:_MAX_COLUMNS], {}
     data = data.rows(rng.permutation(data.n_rows)[:_TABLE_ROWS])
     soft = data.n_classes and hasattr(probe.model, "predict_proba")
 
@@ -36,10 +35,11 @@ def partial_dependence(
         return outputs == np.arange(data.n_classes) if data.n_classes else outputs
 
     # Rows that are evenly spread over the predictions have nearly the whole table's mean.
-    size = int(np.clip(probe.budget(data) // (_POINTS * len(columns)), *_ROWS))
+    size = int(np.clip(probe.budget(data) // (_POINTS * len(groups)), *_ROWS))
     rows = systematic_sample(predict(np.arange(data.n_rows), [UNCHANGED])[0, :, -1], size, rng)
     weights = data.weights[rows] if data.weights is not None and data.weights[rows].any() else None
-    for j, group in zip(columns, collinear_groups(data, columns), strict=True):
+    for group in map(np.array, groups):
+        j = group[0]
         if len(grid := _grid(data.X[:, j], data.categorical[j])) < 2:
             continue
         changes = []
@@ -55,7 +55,7 @@ def partial_dependence(
         curves[feature.name] = PartialDependence(
             values=[feature.categories[int(code)] for code in grid] if data.categorical[j] else grid.tolist(),
             dates=feature.kind == "date",
-            group=[data.names[i] for i in group if i != j],
+            group=[data.names[i] for i in group[1:]],
             predictions=round_to_step(means[:, k], 1e-4 if data.n_classes else data.y.std() / 200).tolist(),
             label=None if data.classes is None else str(data.classes[k]),
         )

@@ -4,13 +4,10 @@ Margins are computed here, because Matplotlib's layout engines triple the time p
 the SVG, so the viewer's fonts can draw any script. Matplotlib is slow to import, so it is imported lazily.
 """
 
-import os
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import cache, lru_cache
+from functools import lru_cache
 from io import BytesIO
-from threading import Thread
 from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len
@@ -55,30 +52,10 @@ _NO_METADATA = {  # dates and versions would change a file's bytes from run to r
 }
 
 
-@cache
 def preload() -> None:
-    """Start importing Matplotlib in a background thread. Call this once the workers have been forked.
-
-    A later fork, such as one that replaces a crashed worker, waits for the thread to end. Otherwise the child
-    could inherit a lock that no thread will release.
-    """
-    _IMPORTER.start()
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(before=wait_for_preload)
-
-
-def wait_for_preload() -> None:
-    if _IMPORTER.is_alive():
-        _IMPORTER.join()
-
-
-def _import_matplotlib() -> None:
-    with suppress(Exception):  # the error is raised again when a figure is drawn
-        import matplotlib.backends.backend_svg
-        import matplotlib.figure  # noqa: F401
-
-
-_IMPORTER = Thread(target=_import_matplotlib)
+    """Import Matplotlib ahead of time, while there is nothing to do but wait for the workers."""
+    import matplotlib.backends.backend_svg
+    import matplotlib.figure  # noqa: F401
 
 
 def svg(chart: Chart) -> bytes:

@@ -34,10 +34,9 @@ class Score(BaseModel):
         """Half of the interval's width, before `interval` skewed or clipped it."""
         if self.low is None or self.high is None:
             return 0
-        (lowest, best), below = limits(self.metric), self.score - self.low
-        if lowest == -np.inf and 0 < (error := best - self.score) < np.inf:
-            return float(error * np.log1p(below / error))
-        return max(below, self.high - self.score)
+        if limits(self.metric)[0] == -np.inf:
+            return (self.high - self.low) / 2
+        return max(self.score - self.low, self.high - self.score)
 
     @classmethod
     def of(cls, metric: str, ours: np.ndarray, others: Mapping[str, np.ndarray], sizes: SampleSizes) -> Self:
@@ -68,6 +67,18 @@ class Estimate(Score):
     @property
     def beats_guessing(self) -> bool:
         return any(score and score.against_guessing == Verdict.BETTER for score in (self, self.auc))
+
+    @property
+    def only_ranks(self) -> bool:
+        """Whether the AUC beats guessing and the metric does not, as with accuracy on a rare class."""
+        return self.beats_guessing and self.against_guessing != Verdict.BETTER
+
+    @property
+    def is_promising(self) -> bool:
+        """Whether the gain over guessing is untested, or over half of what the test asks for."""
+        if self.guessing is None or "guessing" not in self.differences or self.only_ranks:
+            return True
+        return self.differences["guessing"][0] + self.score - self.guessing > 0
 
 
 def estimate(
@@ -138,14 +149,18 @@ def judge(
 
 
 def interval(metric: str, values: np.ndarray, sizes: SampleSizes) -> Interval | None:
-    """The interval of a score. For R² or an error, whose noise is skewed, it is taken on a log scale."""
+    """The t interval of a score.
+
+    For R² or an error, whose noise is skewed, it is the inverse sinh interval (Newcombe, 2001): as wide as
+    the t interval, but symmetric about the error on a log scale.
+    """
     values, (lowest, best) = values[np.isfinite(values)], limits(metric)
     if len(values) < 2:
         return None
     min_std = sizes.min_std(metric, 1 - values.mean(), len(values))
     mean, low, high, *_ = corrected_t_test(values, sizes.test_to_train, min_std)
     if lowest == -np.inf and 0 < (error := best - mean) < np.inf:
-        factor = np.exp((mean - low) / error)
+        factor = np.exp(np.arcsinh((mean - low) / error))
         return best - error * factor, best - error / factor
     return max(low, lowest), min(high, best, max(1, values.max()))  # a custom scorer may well end at 1
 

@@ -28,11 +28,11 @@ def size_figures(found: Findings) -> Iterator[Chart]:
 
 def importance_figure(found: Findings) -> Iterator[Chart]:
     """Each column or group with its interval. Those that may be noise are grey."""
-    items = {
-        f"{item.group[0]} and {len(item.group) - 1} more" if item.group else name: item
-        for name in found.ranked_features
-        if (item := found.importance.get(name)) and item.value is not None
-    }
+    items, grouped = {}, set[str]()
+    for name in found.ranked_features:
+        if (item := found.importance.get(name)) and item.value is not None and name not in grouped:
+            items[f"{name} and {len(item.group) - 1} more" if item.group else name] = item
+            grouped.update(item.group)
     if shown := dict(list(items.items())[:_MAX_ROWS]):
         values = np.array([(item.value, item.low, item.high) for item in shown.values()], dtype=float)
         label = capital(importance_title(next(iter(shown.values())).metric))

@@ -35,7 +35,7 @@ def score_table(found: Findings) -> Table:
     rows = [comparison_row(f"All {plural(found.n_features, 'column')}", estimate, "all_features")]
     rows = [] if len(found.features) == found.n_features and estimate.score == estimate.all_features else rows
     rows += [comparison_row("Guessing", estimate, "guessing")] if estimate.guessing is not None else []
-    if _only_ranks(found) and estimate.auc:
+    if estimate.only_ranks and estimate.auc:
         label = f"Guessing, by AUC ({number(estimate.auc.score)})"
         rows.append(comparison_row(label, estimate.auc, "guessing"))
     return comparison_table(estimate, "unseen rows", rows)
@@ -56,14 +56,15 @@ def leading_columns(found: Findings) -> list[str]:
     if found.discoveries is not None:
         return found.discoveries
     real = {name for name, item in found.importance.items() if not item.noise}
-    return [name for name in found.ranked_features if name in real or _is_promising(found)]
+    return [name for name in found.ranked_features if name in real or found.estimate.is_promising]
 
 
 def columns_table(found: Findings, limit: int, *, in_full: bool = False) -> Table:
     """The leading kept columns, or the discoveries. `in_full` adds frequencies and stand-ins."""
     names = found.ranked_features if in_full and found.discoveries is None else leading_columns(found)
-    title = "Kept columns" if in_full or _is_promising(found) else f"Related to {found.target} all the same"
-    title = title if found.discoveries is None else "Discoveries"
+    title = "Kept columns" if found.discoveries is None else "Discoveries"
+    if not (in_full or found.discoveries or found.estimate.is_promising):
+        title = f"Columns that are related to {found.target} by themselves"
     items, groups = dict[str, Importance](), Counter[tuple[str, ...]]()
     for name in names:
         item = found.importance.get(name, Importance(metric=""))
@@ -74,25 +75,39 @@ def columns_table(found: Findings, limit: int, *, in_full: bool = False) -> Tabl
     top = max((item.value or 0 for item in items.values()), default=0)
     digits, rows = decimals(metric, top / 10, 4 if top < _SMALL else 3), []
     labels = {group: f"group {i} ({len(group)} columns)" for i, group in enumerate(groups, 1)}
+    unshown = set(groups)  # a group's importance is not that of each member, so it is shown once
     for name, item in items.items():
-        share = max(item.value or 0, 0) / top if top > 0 else 0
-        q_value = f"{found.q_values[name]:.2g}" if name in found.q_values else ""
-        value = "" if item.value is None else Cell(number(item.value, digits), share=share)
-        ends = " to ".join(number(end, digits) for end in (item.low, item.high) if end is not None)
+        group, q_value = tuple(item.group), f"{found.q_values[name]:.2g}" if name in found.q_values else ""
         mark = item.mark if item.metric and not found.discoveries else ""
-        remarks = ", ".join(filter(None, [labels.get(tuple(item.group)), mark]))
+        remarks = ", ".join(filter(None, [labels.get(group), mark]))
+        measured = _importance_cells(item, top, digits) if not group or group in unshown else ["", ""]
+        unshown.discard(group)
         extras = [f"{found.frequency.get(name, 0):.0%}", list_few(found.stand_ins.get(name, ()))]
-        rows.append([name, q_value, value, ends, remarks, *(extras if in_full else ["", ""])])
+        rows.append([name, q_value, *measured, remarks, *(extras if in_full else ["", ""])])
     columns = [Column("Column"), Column("q-value"), Column("Importance"), Column(INTERVAL)]
     columns += [Column("", text=True), Column("Chosen"), Column("Stand-ins", text=True)]
     title += f": {len(items)} of {len(names):,}" if len(names) > len(items) else ""
     title += f" (importance: the {importance_title(metric)})" if metric else ""
-    meaning = f"A group's columns correlate at {CORRELATION} or more, and are shuffled together."
+    meaning = (
+        f"A group's columns correlate at {CORRELATION} or more. Its first row has their joint importance."
+    )
     notes = [meaning] if groups else []
     notes += [f"Group {i}: {list_few(group, 12)}." for i, group in enumerate(groups, 1) if in_full]
     if any("redundant" in row[4] for row in rows):
-        notes.append(f"May be redundant: related to {found.target} by itself, but what it adds is uncertain.")
+        notes.append(
+            f"May be redundant: related to {found.target} by itself, but what it adds is uncertain. Such "
+            "columns are listed by the strength of that relation."
+        )
     return Table("columns", title, columns, rows, notes).without_empty_columns()
+
+
+def _importance_cells(item: Importance, top: float, digits: int) -> list[str]:
+    """The importance, with its share of the `top` one for the page's bar, and its interval."""
+    if item.value is None:
+        return ["", ""]
+    share = max(item.value, 0) / top if top > 0 else 0
+    ends = " to ".join(number(end, digits) for end in (item.low, item.high) if end is not None)
+    return [Cell(number(item.value, digits), share=share), ends]
 
 
 def _against_guessing(found: Findings) -> str:
@@ -100,14 +115,14 @@ def _against_guessing(found: Findings) -> str:
     keep = f"Keep {kept:,} of {plural(found.n_features, 'column')} to predict {found.target}"
     if estimate.guessing is None or "guessing" not in estimate.differences:
         return f"{keep}." + " One split cannot tell whether that beats guessing." * (estimate.low is None)
-    if not _is_promising(found):
+    if not estimate.is_promising:
         guessing = f"guessing at predicting {found.target}"
         if found.split == "time":  # drift alone lifts the score well above 0
             guessing = f"guessing {found.target} from its recent values"
         if estimate.against_all_features == Verdict.WORSE and estimate.all_features > estimate.guessing:
             return f"The kept columns do not beat {guessing}; all columns do better."
         return f"Nothing here beats {guessing}."
-    if _only_ranks(found):
+    if estimate.only_ranks:
         name = unnegated_title(estimate.metric)
         return f"{keep}: the model ranks rows better than guessing, but its {name} is not clearly higher."
     if not estimate.beats_guessing and not all(item.noise for item in found.importance.values()):
@@ -121,19 +136,6 @@ def _against_guessing(found: Findings) -> str:
     }
     rest = against_all.get(estimate.against_all_features, "") if kept < found.n_features else ""
     return f"{keep}: the model beats guessing{rest}."
-
-
-def _only_ranks(found: Findings) -> bool:
-    """Whether the AUC beats guessing and the metric does not, as with accuracy on a rare class."""
-    return found.estimate.beats_guessing and found.estimate.against_guessing != Verdict.BETTER
-
-
-def _is_promising(found: Findings) -> bool:
-    """Whether the gain over guessing is untested, or over half of what the test asks for."""
-    estimate = found.estimate
-    if estimate.guessing is None or "guessing" not in estimate.differences or _only_ranks(found):
-        return True
-    return estimate.differences["guessing"][0] + estimate.score - estimate.guessing > 0
 
 
 def _leakage(found: Findings) -> list[str]:
