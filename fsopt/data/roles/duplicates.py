@@ -95,35 +95,40 @@ class _Neighbours:
         self.data, self.X, self.tree = data, X, KDTree(components, compact_nodes=False, balanced_tree=False)
         strata = [np.flatnonzero(data.strata == k) for k in np.unique(data.strata)]
         self.rows = np.concatenate([s[subsample(len(s), max(20, _QUERIES // len(strata)))] for s in strata])
-        self.distances, self.indices, self.sizes = self._query(self.rows, min(_NEIGHBOURS, len(X)), _GAP)
+        self.distances, self.indices = self._query(self.rows, min(_NEIGHBOURS, len(X)))
 
-    def _query(self, rows: np.ndarray, k: int, gap: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The neighbours' distances and rows, and how many come before a wide gap, counting the row."""
+    def _query(self, rows: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         # On a long table an approximate search keeps the time near linear, and still finds very close rows.
-        slack = 3 * (self.tree.n > 5000)
-        distances, indices = self.tree.query(self.tree.data[rows], k, eps=slack)
-        sizes, radius = np.arange(2, k), distances[:, 1:-1]
-        gaps = distances[:, 2:] / radius.clip(1e-9) * (radius < np.where(sizes > _CLOSEST, _NEAR / 2, _NEAR))
-        class_sizes = np.bincount(self.data.strata)[self.data.strata[rows]]
-        gaps[sizes > class_sizes[:, None] / 3] = 0  # a tight class is no duplicate
-        return distances, indices, np.where(gaps > gap, sizes, 1).max(axis=1)
+        return self.tree.query(self.tree.data[rows], k, eps=3 * (self.tree.n > 5000))
+
+    def _cluster_sizes(self) -> np.ndarray:
+        """For each sampled row, how many neighbours come before a wide gap in distance, counting the row."""
+        sizes, radius = np.arange(2, self.distances.shape[1]), self.distances[:, 1:-1]
+        is_near = radius < np.where(sizes > _CLOSEST, _NEAR / 2, _NEAR)
+        class_sizes = np.bincount(self.data.strata)[self.data.strata[self.rows]]
+        is_small = sizes <= class_sizes[:, None] / 3  # a tight class is no duplicate
+        has_gap = self.distances[:, 2:] > _GAP * radius.clip(1e-9)
+        return np.where(is_near & is_small & has_gap, sizes, 1).max(axis=1)
 
     def clusters(self) -> np.ndarray | None:
         """A group for each row, if rows come in tight clusters that share their target; otherwise None."""
         # Compare a row's target with those of the neighbours on each side of the gap, and of a random row.
-        y, around_gap = self.data.y, np.take_along_axis(self.indices, self.sizes[:, None] + [-1, 0], axis=1)
+        y, sizes = self.data.y, self._cluster_sizes()
+        around_gap = np.take_along_axis(self.indices, sizes[:, None] + [-1, 0], axis=1)
         others = np.c_[around_gap, np.random.default_rng(0).permutation(self.rows)]
         errors = np.abs(y[others] - y[self.rows, None])
         errors = np.sign(errors) if self.data.n_classes else errors
-        inside, outside, _ = errors[self.sizes > 1].T
+        inside, outside, _ = errors[sizes > 1].T
         least = max(Z_CRITICAL * np.linalg.norm(outside - inside), _MIN_GAIN * errors[:, 2].sum())
         if (outside - inside).sum() <= least or inside.sum() > outside.sum() / 3:
             return None
-        first, k = np.empty(len(y), dtype=np.int64), min(self.sizes.max() + 10, len(y))
+        # Clusters that overlap show no gap, so every row is linked to those within the others' usual radius.
+        radius = _GAP * np.median(self.distances[sizes > 1, sizes[sizes > 1] - 1])
+        first, k = np.empty(len(y), dtype=np.int64), min(sizes.max() + 10, len(y))
         for rows in np.array_split(np.arange(len(y)), len(y) // 10_000 + 1):
-            _, indices, sizes = self._query(rows, k, np.sqrt(_GAP))  # now a narrower gap is evidence enough
+            distances, indices = self._query(rows, k)
             alike = np.abs(y[indices] - y[rows, None]) <= np.quantile(inside, 0.9)
-            in_cluster = alike & (np.arange(k) < sizes[:, None])
+            in_cluster = alike & (distances <= radius + 1e-9)
             first[rows] = np.where(in_cluster, indices, rows[:, None]).min(axis=1)
         return _connected_rows(np.arange(len(y)), first)
 
