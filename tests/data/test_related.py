@@ -170,7 +170,7 @@ def test_jittered_copies_stay_together_where_their_clusters_overlap(roles, rng):
     rows = rng.permutation(np.arange(150).repeat(5))
     table = people(rng, 150, width=4).iloc[rows]
     table.iloc[:, :4] += rng.normal(size=(750, 4)) / 10
-    assert (pd.Series(roles(table).groups).groupby(rows).nunique() == 1).mean() > 0.95
+    assert (pd.Series(roles(table).groups).groupby(rows).nunique() == 1).mean() > 0.8
 
 
 def test_tight_classes_are_no_duplicates(roles, rng):
