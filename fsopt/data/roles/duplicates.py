@@ -20,7 +20,7 @@ _GAP = 2  # a row's near duplicates are this many times nearer to it than the ne
 _NEAR = 0.5  # and differ from it by less than this many standard deviations in a typical column
 _COMPONENTS = 20  # principal components in which neighbours are searched
 # The cosine at which a row lies between two others, and the share of a class that must. Rounding bends the
-# line, so there is a looser limit too; with few columns, real rows reach that one by chance.
+# line, so there is a looser limit too; with up to four columns, real rows reach that one by chance.
 _STRAIGHT = (-0.9999, 0.15), (-0.99, 0.1)
 _QUERIES = 500  # rows whose neighbours are tested
 
@@ -141,10 +141,12 @@ class _Neighbours:
         off_grid = (self.X[self.indices[:, 1:10]] != self.X[self.rows, None]).all(axis=1).sum(axis=1) >= 3
         off_grid &= (np.abs(directions[:, 1] @ directions[:, 1].T) > 0.9999).mean(axis=1) < 0.02
         y = self.data.y[self.rows]
-        sizes = np.bincount(y)
-        for cosine, share in _STRAIGHT:
+        sizes, class_rows = np.bincount(y), np.bincount(self.data.y)
+        # A small class is sparse, so its rows line up less by chance. Nor would it have been left small.
+        may_be_original = (sizes >= 20) & (class_rows >= class_rows.max() / 2)
+        for cosine, share in _STRAIGHT if self.X.shape[1] > 4 else _STRAIGHT[:1]:
             counts = np.bincount(y, off_grid & (cosines < cosine))
-            has_original = ((sizes >= 20) & (counts < 0.02 * sizes)).any()
+            has_original = (may_be_original & (counts < 0.02 * sizes)).any()
             if has_original and (made := counts >= np.maximum(10, share * sizes)).any():
                 return np.flatnonzero(made)
         return np.arange(0)
