@@ -1,4 +1,4 @@
-"""The speed targets: whole searches against the scikit-learn loop, ReliefF, workers and start-up."""
+"""Whole searches against the scikit-learn loop, ReliefF, workers and start-up."""
 
 import subprocess
 import sys
@@ -33,19 +33,18 @@ class Trial(NamedTuple):
     learner: str
     budget: int  # candidates
     samples: int  # those of them that are timed through scikit-learn
-    target: int | None  # the ratio aimed at
     algorithm: str = "bpso"
     inner_folds: int | str = 5
 
 
-LINEAR = [Trial("linear", 3000, 10, 200), Trial("logistic", 1000, 10, 30)]
-TREES = [Trial("tree", 3000, 20, 50), Trial("forest", 300, 3, 15)]
-ON_SMALL = [Trial("knn", 3000, 30, 100), Trial("bayes", 3000, 30, 100), *LINEAR, *TREES]
-ON_WIDE = [Trial("knn", 3000, 10, 150), Trial("bayes", 3000, 10, 100), *LINEAR, *TREES]
-ON_LONG = [Trial("svm", 60, 4, 5), Trial("knn", 600, 10, 15), Trial("bayes", 3000, 10, 100), *LINEAR]
-ON_LONG += [Trial("tree", 300, 4, 3), Trial("forest", 60, 1, 3)]
-AMONG_TIES = [Trial("knn", 600, 10, 10, algorithm) for algorithm in ("forward", "sfe")]
-LEFT_OUT = [Trial("knn", 3000, 2, None, inner_folds="loo")]
+LINEAR = [Trial("linear", 3000, 10), Trial("logistic", 1000, 10)]
+TREES = [Trial("tree", 3000, 20), Trial("forest", 300, 3)]
+ON_SMALL = [Trial("knn", 3000, 30), Trial("bayes", 3000, 30), *LINEAR, *TREES]
+ON_WIDE = [Trial("knn", 3000, 10), Trial("bayes", 3000, 10), *LINEAR, *TREES]
+ON_LONG = [Trial("svm", 60, 4), Trial("knn", 600, 10), Trial("bayes", 3000, 10), *LINEAR]
+ON_LONG += [Trial("tree", 300, 4), Trial("forest", 60, 1)]
+AMONG_TIES = [Trial("knn", 600, 10, algorithm) for algorithm in ("forward", "sfe")]
+LEFT_OUT = [Trial("knn", 3000, 2, inner_folds="loo")]
 
 
 def usual_trials(data: Dataset) -> list[Trial]:
@@ -74,8 +73,6 @@ def search_row(data: Dataset, trial: Trial, effort: float) -> dict[str, Any]:
         "Ratio": result.ratio,
         "Per distinct": result.distinct_ratio,
         "Scoring alone": result.scoring_ratio,
-        "Target": trial.target or "",
-        "Met": _verdict(result.distinct_ratio >= trial.target) if trial.target else "",
     }
 
 
@@ -86,7 +83,7 @@ def relieff_row() -> dict[str, Any]:
     weights, ours = _fastest(lambda: relieff(data, np.random.default_rng(0)))
     expected, theirs = _fastest(lambda: peer.fit(data.X, data.y).feature_importances_)
     np.testing.assert_allclose(weights, expected, atol=1e-4)
-    return _against("ReliefF, 2,000 x 200 (CPU)", ours, "fast-select", theirs, 3)
+    return _against("ReliefF, 2,000 x 200 (CPU)", ours, "fast-select", theirs)
 
 
 def workers_row(iterations: int) -> dict[str, Any]:
@@ -96,33 +93,16 @@ def workers_row(iterations: int) -> dict[str, Any]:
         run("--out", f"{folder}/compiled", "--set", "iterations=2", "--set", "dataset=iris")
         budget = f"iterations={max(1, iterations)}"
         one, two = (run("--out", f"{folder}/{n}", "--jobs", n, "--set", budget) for n in "12")
-    return _against(f"PSO-SVM, {iterations} iterations, two workers (wall)", two, "one worker", one, 1.8)
+    return _against(f"PSO-SVM, {iterations} iterations, two workers (wall)", two, "one worker", one)
 
 
 def help_row() -> dict[str, Any]:
     seconds = min(_wall_seconds("--help") for _ in range(5))
-    return {
-        "Work": "`fsopt --help` (wall)",
-        "fsopt, s": seconds,
-        "Target": "0.3 s",
-        "Met": _verdict(seconds <= 0.3),
-    }
+    return {"Work": "`fsopt --help` (wall)", "fsopt, s": seconds}
 
 
-def _against(work: str, ours: float, other: str, theirs: float, target: float) -> dict[str, Any]:
-    return {
-        "Work": work,
-        "fsopt, s": ours,
-        "Against": other,
-        "Its time, s": theirs,
-        "Ratio": theirs / ours,
-        "Target": target,
-        "Met": _verdict(theirs / ours >= target),
-    }
-
-
-def _verdict(met: bool) -> str:
-    return "yes" if met else "no"
+def _against(work: str, ours: float, other: str, theirs: float) -> dict[str, Any]:
+    return {"Work": work, "fsopt, s": ours, "Against": other, "Its time, s": theirs, "Ratio": theirs / ours}
 
 
 def _fastest(work: Any) -> tuple[Any, float]:
@@ -142,7 +122,7 @@ def _wall_seconds(*arguments: str) -> float:
 @click.option("--ties", is_flag=True, help="On TABLES, k-NN with the searches that propose few columns.")
 @click.option("--loo", is_flag=True, help="On TABLES, k-NN with leave-one-out.")
 def main(tables: tuple[str, ...], effort: float, learners: tuple[str, ...], ties: bool, loo: bool) -> None:
-    """Measure every target or, given TABLES (bundled names or paths), the searches on those."""
+    """Measure everything or, given TABLES (bundled names or paths), the searches on those."""
     if tables:
         plan = [
             (data, AMONG_TIES * ties + LEFT_OUT * loo or usual_trials(data)) for data in map(load, tables)
@@ -166,13 +146,13 @@ def main(tables: tuple[str, ...], effort: float, learners: tuple[str, ...], ties
     note = (
         "CPU time of a whole search, set-up included, on five folds unless stated. The loop is "
         "cross_val_score on prepared columns, timed on an even sample of the search's own candidates. Per "
-        "distinct is the ratio if the loop also skipped repeats; the targets are for that. Scoring alone "
+        "distinct is the ratio if the loop also skipped repeats. Scoring alone "
         "also leaves out the algorithm's own time. Compiling is near 0 once a kernel is cached."
     )
     print_table("Searches against the scikit-learn loop", rows, note)
     if not (tables or learners):
         print_table(
-            "Other targets",
+            "Other work",
             [relieff_row(), *(workers_row(round(n * effort)) for n in (10, 300)), help_row()],
         )
 

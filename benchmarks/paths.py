@@ -24,6 +24,7 @@ from fsopt.learners.registry import LEARNERS
 
 # Candidates per search on a table of 200 rows. Larger tables get fewer, in proportion.
 BUDGETS = {"knn": 3000, "bayes": 3000, "linear": 3000, "logistic": 1000, "svm": 300, "boosting": 100}
+BUDGETS |= {"tree": 3000, "forest": 100}
 OTHER_BUDGET = 30
 # Settings that keep the work which no budget covers to a second or so.
 BRIEF = {
@@ -42,8 +43,6 @@ def cases(data: Dataset, effort: float) -> Iterator[tuple[str, str, dict[str, An
     ]:
         budget = BUDGETS.get(learner, OTHER_BUDGET) * min(1, 200 / data.n_rows)
         settings: dict[str, Any] = {"learner": learner, "max_evaluations": ceil(effort * max(20, budget))}
-        if learner == "forest":
-            settings["learner"] = {"name": learner, "n_estimators": 5}
         settings |= BRIEF.get(algorithm, {})
         with suppress(InputError):  # as `backward` refuses a wide table
             resolve(ALGORITHMS[algorithm], ALGORITHMS[algorithm].settings(**settings), data, seed=0)

@@ -105,7 +105,6 @@ def main(tables: tuple[str, ...]) -> None:
     rows = [compare(source) for source in tables or PAPER_N]
     note = (
         f"CPU time of the whole search; the geometric mean ratio is {gmean([r['Ratio'] for r in rows]):.0f}. "
-        "Targets: a ratio of 50, and an exact reduct in 1,000 ms. "
         "The ratio per distinct subset charges NumPy for each subset only once."
     )
     print_table("Rough-set reducts", rows, note)

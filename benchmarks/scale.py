@@ -24,13 +24,12 @@ _SECONDS_BETWEEN_SAMPLES = 0.2
 class Case(NamedTuple):
     rows: int
     features: int
-    target: str = ""
 
 
 CASES = {
-    "typical": [Case(100, 50), Case(1_000, 50, "6 s")],
-    "long": [Case(50_000, 58), Case(500_000, 58, "120 s, 3,000 MB")],
-    "wide": [Case(100, 2_000), Case(100, 20_000, "30 s, 1,000 MB")],
+    "typical": [Case(100, 50), Case(1_000, 50)],
+    "long": [Case(50_000, 58), Case(500_000, 58)],
+    "wide": [Case(100, 2_000), Case(100, 20_000)],
 }
 
 
@@ -76,7 +75,6 @@ def measured(case: Case, jobs: int) -> dict[str, Any]:
         "Wall s": wall,
         "CPU s": cpu,
         "Peak MB": peak / 1e6,
-        "Target": case.target,
         "Planted found": f"{len(planted.intersection(record['features']))} of {PLANTED}",
         "Kept": len(record["features"]),
         "Accuracy": record["estimate"]["score"],

@@ -10,8 +10,6 @@ def test_both_paths_have_their_candidates_counted():
 
 
 def test_repeats_count_towards_the_ratio_but_not_the_distinct_one():
-    row = learners.search_row(
-        load("iris"), learners.Trial("bayes", budget=300, samples=1, target=100), effort=1
-    )
+    row = learners.search_row(load("iris"), learners.Trial("bayes", budget=300, samples=1), effort=1)
     assert row["Candidates"] == 300
     assert 0 < row["Per distinct"] <= row["Ratio"] * 15.001 / 300  # four features have 15 subsets
