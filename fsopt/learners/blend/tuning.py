@@ -35,7 +35,7 @@ _MIN_GAIN = 1e-4  # of a step on a grid
 _TREES_TOLERANCE = 1e-3  # fewer trees are preferred if they lose less than this
 _WEIGHTS_PRIOR = 4  # the precision of a Gaussian prior that pulls the weights towards equal ones
 _MIN_WEIGHT = 0.05  # a member with less is dropped
-_LUCK = 2  # the likelihood-ratio statistic that tuning can reach on noise
+_LUCK = 6  # the likelihood-ratio statistic that choosing and tuning reach on about one noise table in ten
 _MAX_SHRINKAGE = 0.95  # below 1, so that the members still rank the rows
 _LINK_PRIOR = np.array([0.03, 1])  # the same for the kernel's slope and shift; separable classes need it
 
