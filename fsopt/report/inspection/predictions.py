@@ -14,6 +14,7 @@ from fsopt.report.table import Chart
 
 _MIN_BIN = (20, 1 / 50)  # the fewest rows, and the smallest share of rows, in a calibration bin
 _MAX_CLASSES = 15  # the confusion matrix shows the largest classes
+_MAX_TICK_CHARACTERS = 36  # if their names need more room, its columns are numbered
 
 
 def prediction_figures(card: Scorecard) -> Iterator[Chart]:
@@ -102,9 +103,13 @@ def _confusion_matrix(pairs: np.ndarray, classes: dict[str, int]) -> "canvas.Fig
     shown = np.sort(np.argsort([-rows for rows in classes.values()], kind="stable")[:_MAX_CLASSES])
     shares = (counts / counts.sum(axis=1, keepdims=True).clip(1e-12))[np.ix_(shown, shown)]
     names = np.array(list(classes))[shown]
-    figure, plot = canvas.row_axes([f"{name} ({i})" for i, name in enumerate(names, 1)])
+    ticks = rows = [canvas.fit_text(name, 1) for name in names]
+    if len(ticks) * max(map(len, ticks)) > _MAX_TICK_CHARACTERS:
+        ticks = [f"({i + 1})" for i in range(len(shown))]
+        rows = [f"{name} {tick}" for name, tick in zip(names, ticks, strict=True)]
+    figure, plot = canvas.row_axes(rows)
     plot.imshow(shares, "Blues", vmin=0, vmax=1, **plots.CELLS)
-    plot.set_xticks(range(len(shown)), [f"({i + 1})" for i in range(len(shown))], size=7)
+    plot.set_xticks(range(len(shown)), ticks, size=7)
     plot.set_xlabel("Predicted class")
     for i, j in np.argwhere(shares >= 0.005):
         colour = "white" if shares[i, j] > 0.5 else "black"
