@@ -158,7 +158,8 @@ class Tuner:
 
         yield best_stage()
         if masks[-1].sum() <= _MAX_FEATURES_TO_TUNE_LEAVES:
-            self._descend(lambda params: staged(params["leaves"])[1].min(), [("leaves", -1), ("leaves", 1)])
+            way = 1 if self._params["trees"] > trees / 2 else -1  # needing many trees is a sign of small ones
+            self._descend(lambda params: staged(params["leaves"])[1].min(), [("leaves", way)])
             yield best_stage()
 
     def _tune_kernel(self, masks: np.ndarray, thorough: bool) -> Iterator[np.ndarray]:
