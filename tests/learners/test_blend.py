@@ -258,3 +258,12 @@ def test_a_table_with_an_everyday_flaw_gets_a_model_as_good_as_the_peers(seed):
     selector.set_output(transform="pandas").fit(table.typed.drop(columns="y"), table.typed.y)
     predicted = outputs(selector.estimator_, selector.transform(table.new.drop(columns="y")))
     assert flaws.skill(table, predicted) > max(-0.05, flaws.peer_skill(table) - 0.07)
+
+
+def test_the_kernel_model_does_not_overshoot_a_logarithm():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5300, 2))
+    y = np.maximum(X[:, 0] * X[:, 1] + X[:, 0], 0) ** 1.5
+    params = {"linear": 0, "boosted": 0, "kernel_gamma": 0.25, "kernel_penalty": 0.001, "log_offset": 1.0}
+    model = BlendRegressor(smearing=1.0, random_state=0, **params).fit(X[:300], y[:300])
+    assert model.predict(1.5 * X[300:]).max() == pytest.approx(y[:300].max(), rel=0.05)

@@ -1,6 +1,7 @@
 """Fits the blend's three members to one set of training rows, on any subset of its features."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 
@@ -107,14 +108,15 @@ class EncodedFold:
         solve = ridge_solver(features, self.targets(log_offset)[rows], self.weights[rows])
         # The features' inner product is the kernel multiplied by the number of frequencies.
         factor = half * max(1, len(X) / _PENALTY_ROWS)
-        return lambda penalty: KernelModel(frequencies, *solve(penalty * factor))
+        ceiling = self.target_scale(log_offset).largest if log_offset and self.classes is None else np.inf
+        return lambda penalty: KernelModel(frequencies, *solve(penalty * factor), ceiling)
 
     def _with_logits(self, model: KernelModel, slope: float, shift: float) -> KernelModel:
         """For classes, the model whose logits are `slope * (fit - prior) + shift * log(prior)`."""
         if self.classes is None:
             return model
         intercept = slope * (model.intercept - self.prior) + shift * log_shares(self.prior)
-        return KernelModel(model.frequencies, np.float32(slope) * model.coef, intercept)
+        return replace(model, coef=np.float32(slope) * model.coef, intercept=intercept)
 
     def boost(
         self, mask: np.ndarray, trees: int, leaves: int, log_offset: float, *, keep_trees: bool = False

@@ -32,11 +32,15 @@ class KernelModel:
     frequencies: np.ndarray  # (columns, half the number of random features)
     coef: np.ndarray  # (random features, outputs)
     intercept: np.ndarray
+    ceiling: float  # finite for a logarithm, as the kernel can overshoot and the exponential magnifies that
+
+    def raw_predict(self, X: Encoded) -> np.ndarray:
+        chunks = _row_chunks(X.compressed, len(self.coef))
+        sums = [fourier_features(chunk, self.frequencies) @ self.coef for chunk in chunks]
+        return np.minimum(np.concatenate(sums) + self.intercept, self.ceiling)
 
     def predict(self, X: Encoded) -> np.ndarray:
-        chunks = _row_chunks(X.compressed, len(self.coef))
-        raw = [fourier_features(chunk, self.frequencies) @ self.coef for chunk in chunks]
-        return link(np.concatenate(raw) + self.intercept)
+        return link(self.raw_predict(X))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from scipy.optimize import minimize, nnls
 from scipy.special import kl_div, log_softmax
 
 from fsopt.learners.blend.members import STAGE, EncodedFold, log_shares
-from fsopt.learners.blend.model import fourier_features, link
+from fsopt.learners.blend.model import link
 from fsopt.learners.blend.params import DEFAULTS, MEMBERS, given_params, useful_members
 
 # The values that each parameter steps through, for as long as the loss falls.
@@ -164,6 +164,7 @@ class Tuner:
 
     def _tune_kernel(self, masks: np.ndarray, thorough: bool) -> Iterator[np.ndarray]:
         """The predictions with few random features, and then with many."""
+        tests = [fold.test_rows(mask) for fold, mask in zip(self._folds, masks, strict=True)]
 
         @cache
         def solvers(gamma: float, n_random: int) -> list[Any]:
@@ -172,12 +173,8 @@ class Tuner:
 
         @cache
         def least_squares_fit(gamma: float, n_random: int, penalty: float) -> np.ndarray:
-            fits = []
-            for fold, mask, solve in zip(self._folds, masks, solvers(gamma, n_random), strict=True):
-                model = solve(penalty)
-                features = fourier_features(fold.test_rows(mask).compressed, model.frequencies)
-                fits.append(features @ model.coef + model.intercept)
-            return np.concatenate(fits)
+            fits = zip(solvers(gamma, n_random), tests, strict=True)
+            return np.concatenate([solve(penalty).raw_predict(test) for solve, test in fits])
 
         def predict(params: Params) -> np.ndarray:
             gamma, penalty = params["kernel_gamma"], params["kernel_penalty"]
@@ -276,13 +273,11 @@ class Tuner:
 
     def _smearing(self, fits: list[np.ndarray], log_offset: float) -> float:
         """The factor that gives the out-of-fold predictions the mean of the target."""
-        origins = np.repeat(
-            [fold.target_scale(log_offset).origin for fold in self._folds], list(map(len, fits))
-        )
+        fold_origins = [fold.target_scale(log_offset).origin for fold in self._folds]
+        origins = np.repeat(fold_origins, list(map(len, fits)))
         predicted = np.concatenate(self._in_target_units(fits, log_offset, 1)) - origins
-        ratio = (
-            self._row_weights @ (np.concatenate(self._y_tests) - origins) / (self._row_weights @ predicted)
-        )
+        actual = np.concatenate(self._y_tests) - origins
+        ratio = self._row_weights @ actual / (self._row_weights @ predicted)
         return round(float(ratio), 3) if ratio > 0 else 1.0
 
 
