@@ -159,9 +159,9 @@ def _fit_scaling(values: np.ndarray, is_indicator: np.ndarray) -> tuple[Scaling,
     arcsinh_scale = np.divide(arcsinh_std, std / scale, out=np.ones(len(z)), where=varies & (arcsinh_std > 0))
     compressed = (compressed - arcsinh_mean[:, None]) / arcsinh_scale[:, None]
 
-    first, last = _round_outwards(np.fmin.reduce(compressed, axis=1), np.fmax.reduce(compressed, axis=1))
+    first, last = round_outwards(np.fmin.reduce(compressed, axis=1), np.fmax.reduce(compressed, axis=1))
     n_bins = np.full(len(z), _MANY_BINS if z.shape[1] > _MANY_ROWS else _FEW_BINS)
-    bounds = _round_outwards((low - mean) / scale, (high - mean) / scale)
+    bounds = round_outwards((low - mean) / scale, (high - mean) / scale)
     bin_width = (last - first) / (n_bins - 1)
     rest = (*bounds, median, spread, arcsinh_mean, arcsinh_scale, first, bin_width, n_bins)
     fingerprints = np.nansum(z * np.sin(np.arange(z.shape[1]) ** 2.0), axis=1)
@@ -174,7 +174,8 @@ def _mean_and_std(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values.mean(axis=1), values.std(axis=1)  # several times faster
 
 
-def _round_outwards(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def round_outwards(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """To the next tenth of a standard deviation, so that a stored bound gives no cell away."""
     return np.rint(10 * low - 1) / 10, np.rint(10 * high + 1) / 10
 
 

@@ -202,7 +202,7 @@ def test_a_skewed_target_is_fitted_as_a_logarithm_and_predicted_in_its_units():
     assert predictions.min() > 0
     assert predictions.mean() == pytest.approx(y.mean(), rel=0.1)
     assert r2_score(np.exp(X[400:] @ [0.7, 0.5, 0] + 0.125), predictions) > 0.9
-    assert y[:400].max() < model.predict([[9999, 9999, 0]])[0] < 8 * y[:400].max()
+    assert model.predict([[9999, 0, 0]])[0] == pytest.approx(np.exp(0.7 * X[:400, 0].max() + 0.125), rel=0.3)
 
 
 @pytest.mark.parametrize("unit", [1e-60, 1e60])

@@ -25,6 +25,7 @@ from fsopt.learners.encoding import (
     MIN_FOLD_CATEGORY_ROWS,
     Encoded,
     fit_encoder,
+    round_outwards,
     supported_range,
 )
 from fsopt.learners.fold import Fold
@@ -90,11 +91,12 @@ class EncodedFold:
     def linear(self, mask: np.ndarray, arcsinh: bool, log_offset: float) -> Callable[[float], LinearModel]:
         """Ridge or logistic regression, as a function of its penalty."""
         X = (self.X.compressed if arcsinh else self.X.standardised)[:, self.columns(mask)].astype(float)
+        bounds = np.array(round_outwards(X.min(axis=0), X.max(axis=0))) if log_offset else None
         if self.classes is None:
             solve = ridge_solver(X, self.targets(log_offset), self.weights)
         else:
             solve = logistic_solver(X, self.y, len(self.classes), self.weights)
-        return cache(lambda penalty: LinearModel(*solve(penalty), arcsinh))
+        return cache(lambda penalty: LinearModel(*solve(penalty), arcsinh, bounds))
 
     def kernel(
         self, mask: np.ndarray, gamma: float, n_random: int, log_offset: float

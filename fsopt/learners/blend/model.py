@@ -20,9 +20,13 @@ class LinearModel:
     coef: np.ndarray  # (columns, outputs)
     intercept: np.ndarray
     compressed: bool  # whether it takes the compressed columns
+    # For a logarithm, the columns' ranges in training: the exponential would magnify any extrapolation.
+    bounds: np.ndarray | None
 
     def predict(self, X: Encoded) -> np.ndarray:
-        return link((X.compressed if self.compressed else X.standardised) @ self.coef + self.intercept)
+        columns = X.compressed if self.compressed else X.standardised
+        columns = columns if self.bounds is None else columns.clip(*self.bounds)
+        return link(columns @ self.coef + self.intercept)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +36,7 @@ class KernelModel:
     frequencies: np.ndarray  # (columns, half the number of random features)
     coef: np.ndarray  # (random features, outputs)
     intercept: np.ndarray
-    ceiling: float  # finite for a logarithm, as the kernel can overshoot and the exponential magnifies that
+    ceiling: float  # for a logarithm, the largest target in training; otherwise infinite
 
     def raw_predict(self, X: Encoded) -> np.ndarray:
         chunks = _row_chunks(X.compressed, len(self.coef))
@@ -97,11 +101,7 @@ class TargetScale:
     def inverse_transform(self, scaled: np.ndarray, smearing: float) -> np.ndarray:
         """`smearing` is Duan's factor, which turns the exponential of a mean logarithm into a mean."""
         y = scaled.clip(self.low, self.high) * self.std + self.mean
-        if not np.isnan(self.origin):
-            # Past the largest target the exponential continues as a parabola, so it cannot explode.
-            beyond = (y - (self.largest * self.std + self.mean)).clip(0)
-            y = self.origin + smearing * np.exp(y - beyond) * (1 + beyond + beyond**2 / 2)
-        return np.maximum(y, self.floor)
+        return np.maximum(y if np.isnan(self.origin) else self.origin + smearing * np.exp(y), self.floor)
 
 
 @dataclass(frozen=True, eq=False)
