@@ -1,6 +1,6 @@
 """Runs one algorithm on the training rows: sets up the problem, searches, and rescores the chosen subset."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from math import inf
@@ -53,6 +53,7 @@ class Outcome:
     details: Mapping[str, Any]
     notes: tuple[str, ...]
     ranking: np.ndarray | None = None  # 1 for the chosen features, then 2, 3 and so on, as in `RFE`
+    order: Sequence[int] = ()  # the features from best to worst, if the algorithm ranks them
 
 
 class ProblemSetup:
@@ -124,6 +125,7 @@ def search(
         mask=widen(mask, setup.available),
         params=params,
         ranking=_ranking(setup, selection),
+        order=setup.available.nonzero()[0][list(selection.order)].tolist(),
         fitness=float(final.fitness[0]),
         score=float(final.score[0]),
         front=front,

@@ -11,7 +11,7 @@ import numpy as np
 from fsopt.data.limits import check_shape
 from fsopt.data.parsing import MISSING_MARKERS, PADDING, clean_text, is_number_or_date, parse_number
 from fsopt.data.read_options import ReadOptions
-from fsopt.data.table import RawTable, Row, format_list, text_columns
+from fsopt.data.table import Cells, RawTable, Row, format_list, text_columns
 from fsopt.errors import InputError
 
 TARGET_NAMES = frozenset({"class", "classes", "label", "labels", "target", "outcome", "response", "y"})
@@ -51,12 +51,15 @@ def extract_table(
     header = header + [""] * (width - len(header))
     if not len(numbers):
         raise InputError(f"{place} has a header but no rows of data.")
-    distinct = (chain([name], map(str, cells.unique())) for name, cells in zip(header, columns, strict=True))
-    kept = [i for i, texts in enumerate(distinct) if any(map(clean_text, texts))]
+    kept = [i for i in range(width) if clean_text(header[i]) or _has_text(columns[i])]
     if top is None and kept:  # unnamed columns are identified by position, so keep empty ones in between
         kept = list(range(kept[0], kept[-1] + 1))
     header, columns = [header[i] for i in kept], [columns[i] for i in kept]
     return RawTable(place, header, columns, numbers, options, notes=notes)
+
+
+def _has_text(cells: Cells) -> bool:
+    return any(clean_text(cell.as_py()) for cell in cells.unique())
 
 
 def _to_float(text: str) -> float:

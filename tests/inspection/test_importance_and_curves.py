@@ -193,7 +193,7 @@ def test_more_classes_get_a_confusion_matrix(select, normal, tmp_path):
         folds=2,
     )
     texts = [node.text for node in figures(tmp_path / "s")["Confusion matrix"].findall(".//{*}text")]
-    assert "b (2)" in texts and sum(text.isdigit() and int(text) > 90 for text in texts) == 3
+    assert texts.count("b") == 2 and sum(text.isdigit() and int(text) > 90 for text in texts) == 3
 
 
 def test_the_luckiest_of_many_noise_columns_is_seldom_called_clear(select, normal):

@@ -69,10 +69,14 @@ class SubsetPath:
     def _ranking(self, data: Dataset) -> np.ndarray:
         """The available features, the chosen ones first.
 
-        They join as they do on the search's front, as far as that is nested with the chosen subset. Else
-        chosen ones are ranked by their gain, and others by their gain on the errors that those leave.
+        They follow the algorithm's order if it has one, or else its front, as far as that is nested with the
+        chosen subset. Other chosen ones are ranked by gain, and the rest by gain on the errors left.
         """
         chosen, gains = self._outcome.mask[self._available], np.zeros(data.n_features)
+        if order := self._outcome.order:
+            places = np.full(len(self._available), len(order))
+            places[order] = np.arange(len(order))
+            return np.lexsort((places[self._available], ~chosen))
         front = [point.mask[self._available] for point in self._outcome.front]
         nested = [mask for mask in front if (mask <= chosen).all() or (mask >= chosen).all()]
         joins = np.argmax([*nested, np.ones_like(chosen)], axis=0)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csc_array
 
+from fsopt.jit import kernel
 from fsopt.learners.fold import Fold
 from fsopt.learners.simd import broadcast, load, reduce_sum, where
 from fsopt.learners.structs import Bytes, Doubles, Struct, entry_kernel, inline_kernel, inner_kernel
@@ -32,9 +33,8 @@ class Bins:
         self.codes, self.n_train, self.categorical = codes, n_train, categorical
         self.n_bins = codes.max(axis=1).astype(np.int64) + 1  # per column, including the missing-value bin
         if counts is None:
-            counts = np.empty((len(codes), self.n_bins.max()), np.int32)
-            for count, column in zip(counts, codes[:, :n_train], strict=True):
-                count[:] = np.bincount(column, minlength=len(count))
+            counts = np.zeros((len(codes), self.n_bins.max()), np.int32)
+            _count_bins(codes, n_train, counts)
         self.counts = counts
         self.n_missing = counts[:, MISSING_BIN].astype(np.int64)
         self.most_freq_bin = counts.argmax(axis=1)
@@ -49,6 +49,13 @@ class Bins:
         columns, rows = np.divmod(np.flatnonzero(is_stored), self.n_train)
         starts = np.concatenate([[0], np.cumsum(self.n_other_rows * self.sparse)])
         return csc_array((train[columns, rows], rows, starts), shape=train.T.shape)
+
+
+@kernel
+def _count_bins(codes: np.ndarray, n_train: int, counts: np.ndarray) -> None:
+    for column in range(len(codes)):
+        for row in range(n_train):
+            counts[column, codes[column, row]] += 1
 
 
 def bin_fold(
