@@ -58,6 +58,10 @@ class Scaling(NamedTuple):
         z[missing] = compressed[missing] = binned[missing] = 0
         return Encoded(z, compressed, binned.astype(np.uint8))
 
+    def limits(self) -> Encoded:
+        """Two rows: what the lowest and the highest possible values are winsorised to."""
+        return self.transform(np.array([[-1e150], [1e150]]))
+
 
 @dataclass(frozen=True, eq=False)
 class Encoder:

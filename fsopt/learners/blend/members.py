@@ -91,7 +91,11 @@ class EncodedFold:
     def linear(self, mask: np.ndarray, arcsinh: bool, log_offset: float) -> Callable[[float], LinearModel]:
         """Ridge or logistic regression, as a function of its penalty."""
         X = (self.X.compressed if arcsinh else self.X.standardised)[:, self.columns(mask)].astype(float)
-        bounds = np.array(round_outwards(X.min(axis=0), X.max(axis=0))) if log_offset else None
+        bounds = None
+        if log_offset:
+            limits = self.encoder.scaling.limits().take(self.columns(mask))
+            ranges = round_outwards(X.min(axis=0), X.max(axis=0))
+            bounds = np.array([*(limits.compressed if arcsinh else limits.standardised), *ranges])
         if self.classes is None:
             solve = ridge_solver(X, self.targets(log_offset), self.weights)
         else:

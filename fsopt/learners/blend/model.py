@@ -20,12 +20,16 @@ class LinearModel:
     coef: np.ndarray  # (columns, outputs)
     intercept: np.ndarray
     compressed: bool  # whether it takes the compressed columns
-    # For a logarithm, the columns' ranges in training: the exponential would magnify any extrapolation.
+    # For a logarithm, the columns' winsorising limits and their ranges in training. A cell at a limit is
+    # moved on into that range, as the exponential would magnify its effect.
     bounds: np.ndarray | None
 
     def predict(self, X: Encoded) -> np.ndarray:
         columns = X.compressed if self.compressed else X.standardised
-        columns = columns if self.bounds is None else columns.clip(*self.bounds)
+        if self.bounds is not None:
+            lower_limit, upper_limit, lowest, highest = self.bounds
+            is_wild = (columns <= lower_limit) | (columns >= upper_limit)
+            columns = np.where(is_wild, columns.clip(lowest, highest), columns)
         return link(columns @ self.coef + self.intercept)
 
 
