@@ -118,6 +118,16 @@ def test_a_population_that_shares_its_work(shape, estimator, n_classes, response
     assert_agrees(estimator, fold, similar_masks(rng, fold, 21), response, atol, every=10)
 
 
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 999), count=st.integers(1, 23), n_columns=st.sampled_from([30, 70, 300]))
+def test_wide_and_narrow_masks_in_any_order_get_their_own_models(seed, count, n_columns):
+    rng = np.random.default_rng(seed)
+    fold = random_fold(rng, 20, n_columns, n_classes=0)
+    masks = rng.random((count, n_columns)) < rng.choice([0.03, 0.3, 0.9], (count, 1))
+    masks[:, 0] = True
+    assert_agrees(Ridge(), fold, masks, "prediction", 1e-8)
+
+
 def test_a_huge_column_leaves_no_trace_in_the_masks_without_it():
     rng = np.random.default_rng(0)
     fold = random_fold(rng, 20, 100, 0)

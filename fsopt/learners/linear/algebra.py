@@ -119,6 +119,29 @@ def add_outer_products(matrix: np.ndarray, rows: np.ndarray, chosen: np.ndarray,
 
 
 @allocating_kernel
+def update_outer_products(
+    matrices: np.ndarray, rows: np.ndarray, added_to: np.ndarray, removed_from: np.ndarray
+) -> None:
+    """Add row r's outer product to matrix i if bit i of `added_to[r]` is set; subtract by `removed_from`.
+
+    Rows that go to the same matrices are summed only once (the mailman algorithm).
+    """
+    n_patterns = 1 << len(matrices)
+    added, n_added = _group_by_value(added_to, n_patterns)
+    removed, n_removed = _group_by_value(removed_from, n_patterns)
+    total = zero_matrix(matrices.shape[1], matrices.shape[2], rows)
+    for pattern in range(1, n_patterns):
+        if n_added[pattern] + n_removed[pattern] == 0:
+            continue
+        total.fill(0)
+        add_outer_products(total, rows, added[pattern, : n_added[pattern]], 1.0)
+        add_outer_products(total, rows, removed[pattern, : n_removed[pattern]], -1.0)
+        for i in range(len(matrices)):
+            if pattern >> i & 1:
+                add_scaled(matrices[i], matrices[i], 1.0, total)
+
+
+@allocating_kernel
 def cholesky(matrix: np.ndarray, size: int) -> None:
     """In-place Cholesky factorisation A = UᵀU of `matrix[:size, :size]`. Extra columns B become U⁻ᵀB.
 
@@ -231,6 +254,16 @@ def _add_to_panel(matrix: np.ndarray, top: int, rows: np.ndarray, chosen: np.nda
         for part in (sum0, sum1, sum2, sum3):
             store(matrix, at, load(matrix, at) + sign * part)
             at += width
+
+
+@allocating_kernel
+def _group_by_value(values: np.ndarray, n_values: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each possible value, a row that starts with its positions in `values`, and their number."""
+    positions, counts = np.empty((n_values, len(values)), np.uint32), np.zeros(n_values, np.int64)
+    for position, value in enumerate(values):
+        positions[value, counts[value]] = position
+        counts[value] += 1
+    return positions, counts
 
 
 @inline_kernel

@@ -8,12 +8,19 @@ from scipy.special import expit, softmax
 
 from fsopt.jit import kernel
 from fsopt.learners.fold import Fold, Predictor, Response, in_batches
-from fsopt.learners.linear.algebra import add_outer_products, add_scaled, allocating_kernel, zero_triangle
+from fsopt.learners.linear.algebra import (
+    add_outer_products,
+    add_scaled,
+    allocating_kernel,
+    update_outer_products,
+    zero_matrix,
+)
 from fsopt.learners.masks import Reference, buffer_length, column_changes, reference_columns, update_reference
 from fsopt.learners.support import by_class
 
 _WORK_PER_CALL = 10**8  # cells of X times outputs. About a second, as Ctrl-C cannot interrupt Numba code
 _DECISIONS_PER_CALL = 10**6
+_MAX_GRAMS = 5  # dual Gram matrices computed together. With more, too few columns share a pattern of bits
 
 # (masks, penalties, decisions): writes the decision values, of shape (candidates, outputs, test rows).
 DecisionFunction = Callable[[np.ndarray, np.ndarray, np.ndarray], None]
@@ -75,20 +82,26 @@ def update_dual_cache(
 
 
 @allocating_kernel
-def dual_gram(reference: Reference, dual_cache: np.ndarray, Xt: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """The upper triangle of the dual Gram matrix X_train Xᵀ on the columns of `mask`. X has all rows.
+def dual_grams(reference: Reference, dual_cache: np.ndarray, Xt: np.ndarray, masks: np.ndarray) -> np.ndarray:
+    """The upper triangle of the dual Gram matrix X_train Xᵀ for each of the first few masks. X has all rows.
 
     With more columns than rows, this is all that an L2-penalised linear model needs.
     """
-    gram = zero_triangle(len(dual_cache), dual_cache.shape[1], dual_cache)
-    from_cache, added, removed = column_changes(
-        reference, mask, True, np.empty(buffer_length(reference), np.uint32)
-    )
-    if from_cache:
-        add_scaled(gram, gram, 1.0, dual_cache)
-    add_outer_products(gram, Xt, added, 1.0)
-    add_outer_products(gram, Xt, removed, -1.0)
-    return gram
+    height, width = dual_cache.shape
+    count = min(len(masks), _MAX_GRAMS, max(1, len(Xt) // height))  # together no larger than X
+    grams = zero_matrix(count * height, width, Xt).reshape(count, height, width)
+    buffer = np.empty(buffer_length(reference), np.uint32)
+    added_to, removed_from = np.zeros(len(Xt), np.uint8), np.zeros(len(Xt), np.uint8)
+    for i in range(count):
+        from_cache, added, removed = column_changes(reference, masks[i], True, buffer)
+        if from_cache:
+            add_scaled(grams[i], grams[i], 1.0, dual_cache)
+        for column in added:
+            added_to[column] |= 1 << i
+        for column in removed:
+            removed_from[column] |= 1 << i
+    update_outer_products(grams, Xt, added_to, removed_from)
+    return grams
 
 
 @kernel

@@ -26,7 +26,7 @@ from fsopt.learners.linear.algebra import (
 from fsopt.learners.linear.base import (
     centred_columns,
     class_indicators,
-    dual_gram,
+    dual_grams,
     make_predictor,
     update_dual_cache,
 )
@@ -163,17 +163,19 @@ def _decision_function(
     `full_hessians` and `full_rhs`, unless empty, hold the quadratic approximation for all columns. `age[0]`
     is the work done since it was computed.
     """
-    buffer, start, cache_ready = np.empty(len(Xt), np.uint32), n_rows - n_rows % WIDTH, False
+    buffer, start = np.empty(len(Xt), np.uint32), n_rows - n_rows % WIDTH
+    grams, first = np.empty((0, 0, 0)), 0  # the dual Gram matrices of the masks from `first` on
     logits, scores = zero_matrix(len(targets), n_rows, Xt), zero_matrix(len(targets), Xt.shape[1] - start, Xt)
     for i in range(len(masks)):
         size = len(selected_columns(masks[i], buffer))
         buffer[size] = len(Xt) - 1
         features, active, use_dual = Xt, buffer[: size + 1], len(dual_cache) > 0 and size > n_rows
         if use_dual:
-            if not cache_ready:
+            if not len(grams):
                 update_dual_cache(reference, dual_cache, Xt64, masks)
-                cache_ready = True
-            features = _dual_features(dual_gram(reference, dual_cache, Xt64, masks[i]), n_rows, Xt)
+            if i >= first + len(grams):
+                grams, first = dual_grams(reference, dual_cache, Xt64, masks[i:]), i
+            features = _dual_features(grams[i - first], n_rows, Xt)
             active = np.arange(len(features)).astype(np.uint32)
         if len(active) > MAX_HESSIAN_SIZE:
             model = zero_hessians(np.int64(0), size, Xt), zero_matrix(len(targets), len(active), Xt)

@@ -31,7 +31,7 @@ from fsopt.learners.linear.algebra import (
 from fsopt.learners.linear.base import (
     centred_columns,
     class_indicators,
-    dual_gram,
+    dual_grams,
     make_predictor,
     update_dual_cache,
 )
@@ -107,7 +107,8 @@ def _decision_function(
     decisions: np.ndarray,
 ) -> None:
     """Fit each mask and fill `decisions`. `is_train` is 1 for the `n_rows` training rows, then padding."""
-    buffer, start, cache_ready = np.empty(len(Xt), np.uint32), n_rows - n_rows % WIDTH, False
+    buffer, start = np.empty(len(Xt), np.uint32), n_rows - n_rows % WIDTH
+    grams, first = np.empty((0, 0, 0)), 0  # the dual Gram matrices of the masks from `first` on
     scores = zero_matrix(len(targets), Xt.shape[1] - start, Xt)
     for i in range(len(masks)):
         active = selected_columns(masks[i], buffer)
@@ -115,12 +116,11 @@ def _decision_function(
             coef = _solve_primal(Xt, active, is_train, gram, Xty, alphas[i])
             combine_rows(coef, Xt, active, start, scores)
         else:
-            if not cache_ready:
+            if not len(grams):
                 update_dual_cache(reference, dual_cache, Xt, masks)
-                cache_ready = True
-            _solve_dual(
-                dual_gram(reference, dual_cache, Xt, masks[i]), n_rows, targets, alphas[i], start, scores
-            )
+            if i >= first + len(grams):
+                grams, first = dual_grams(reference, dual_cache, Xt, masks[i:]), i
+            _solve_dual(grams[i - first], n_rows, targets, alphas[i], start, scores)
         for k in range(len(scores)):
             source, target = scores[k, n_rows - start :], decisions[i, k]
             for row in range(len(target)):
