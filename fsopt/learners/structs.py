@@ -4,11 +4,11 @@ Numba passes a tuple of arrays as hundreds of machine words and reference-counts
 longer than fitting a small model, and would be slow to compile.
 """
 
-from typing import Annotated, Any, ClassVar, get_args
+from typing import Annotated, Any, get_args
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import from_dtype, types
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     NativeValue,
@@ -28,6 +28,7 @@ Doubles = Annotated[Any, types.CPointer(types.float64)]
 Ints = Annotated[Any, types.CPointer(types.int64)]
 Ints32 = Annotated[Any, types.CPointer(types.int32)]
 Bytes = Annotated[Any, types.CPointer(types.uint8)]
+Numbers = Annotated[Any, None]  # of the given array's type. Kernels are compiled once for each type
 
 entry_kernel = kernel(_nrt=False, no_cfunc_wrapper=True)  # for Python to call with structs and numbers
 
@@ -44,16 +45,13 @@ class Struct:
     omitted numbers are 0. When a kernel changes a number, the Python attribute keeps its initial value.
     """
 
-    _numba_type_: ClassVar["_StructType"]
-
-    def __init_subclass__(cls) -> None:
-        fields = {name: _field_type(hint) for name, hint in cls.__annotations__.items()}
-        cls._numba_type_ = _StructType(f"{cls.__module__}.{cls.__name__}", fields)
-
     def __init__(self, **values: Any) -> None:
-        self._words = np.zeros(len(self._numba_type_.fields), np.int64)
+        cls = type(self)
+        fields = {name: _field_type(hint, values.get(name)) for name, hint in cls.__annotations__.items()}
+        self._numba_type_ = _StructType(f"{cls.__module__}.{cls.__name__}{list(fields.values())}", fields)
+        self._words = np.zeros(len(fields), np.int64)
         self.address = self._words.ctypes.data
-        for position, (name, kind) in enumerate(self._numba_type_.fields.items()):
+        for position, (name, kind) in enumerate(fields.items()):
             if isinstance(kind, types.CPointer):
                 values[name] = np.ascontiguousarray(values[name], kind.dtype.name)
                 self._words[position] = values[name].ctypes.data
@@ -64,10 +62,10 @@ class Struct:
         vars(self).update(values)  # keeps the arrays alive
 
 
-def _field_type(hint: Any) -> Any:
+def _field_type(hint: Any, value: Any) -> Any:
     if get_args(hint):
-        return get_args(hint)[1]
-    return {int: types.int64, float: types.float64}.get(hint) or hint._numba_type_
+        return get_args(hint)[1] or types.CPointer(from_dtype(value.dtype))
+    return {int: types.int64, float: types.float64}.get(hint) or value._numba_type_
 
 
 class _StructType(types.Type):

@@ -106,6 +106,30 @@ def test_with_whole_numbers_ties_are_broken_as_in_scikit_learn(
     assert_agrees(estimator, fold, random_masks(rng, fold, 3), min_samples_leaf=np.array([1, 3, 1]))
 
 
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    seed=st.integers(0, 999),
+    estimator=st.sampled_from(TREES),
+    n_train=st.sampled_from([40, 700]),
+    missing=st.sampled_from([0, 0.1, 0.7]),
+    floor=st.sampled_from([-99, 0, 1]),
+    weight=st.sampled_from([2, 1000]),
+    min_samples_leaf=st.sampled_from([1, 4]),
+)
+def test_sparse_columns_missing_values_and_heavy_weights(
+    seed, estimator, n_train, missing, floor, weight, min_samples_leaf
+):
+    rng = np.random.default_rng(seed)
+    fold = random_fold(rng, estimator, n_train, labels=(0, 1, 2), missing=missing)
+    X_train, X_test = (
+        np.round(np.maximum(X, floor) * [1, 1, 9, 999, 1]) for X in (fold.X_train, fold.X_test)
+    )
+    weights = rng.integers(1, weight, n_train) * 1.0
+    fold = replace(fold, X_train=X_train, X_test=X_test, y_train=fold.y_train.round(), weights=weights)
+    estimator = clone(estimator).set_params(min_samples_leaf=min_samples_leaf)
+    assert_agrees(estimator, fold, random_masks(rng, fold, 2))
+
+
 @pytest.mark.parametrize("estimator", TREES)
 def test_where_rounding_breaks_ties_the_errors_are_distributed_alike(estimator):
     errors = []

@@ -8,21 +8,23 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
 from sklearn.base import clone
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.class_weight import compute_sample_weight
 
 from fsopt.learners.fold import Fold, Predictor, Response, as_response, in_batches
 from fsopt.learners.support import SKLEARN_VERSION, Unsupported, check_support
-from fsopt.learners.tree.grower import LANES, Grower, grow_trees
+from fsopt.learners.tree.grower import Grower, grow_trees
+from fsopt.learners.tree.splitter import BLOCK, Splitter
 
 _LIMITS = ("max_features", "max_depth", "min_samples_split", "min_samples_leaf")  # these can be tuned
 _UNSET = ("ccp_alpha", "max_leaf_nodes", "min_impurity_decrease", "min_weight_fraction_leaf", "monotonic_cst")
 _FIXED = ("criterion", "splitter", "bootstrap")
 _BEFORE_1_9 = SKLEARN_VERSION < (1, 9)  # missing values and weights worked otherwise
+_RESOLUTION = np.float32(1e-7)  # scikit-learn does not split between values that are this close
 _MAX_WEIGHTS = 2**26  # trees times training rows, over all folds
 _MAX_CELLS = 2**20  # in the cache of splits, and in a batch's masks or outputs
+_FOREST_SLOTS = 2**15  # a forest's splits seldom recur, so its cache is best kept small
 
 
 def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor:
@@ -37,7 +39,7 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
     weights, trees = _row_weights(estimator, fold)
     seeds = np.array([max(1, check_random_state(tree.random_state).randint(2**31 - 1)) for tree in trees])
     n_outputs = 1 if fold.classes is None else len(fold.classes)
-    grower = _new_grower(fold, weights, -(-n_outputs // LANES) * LANES)
+    grower = _new_grower(fold, weights, n_outputs)
 
     def predict(masks: np.ndarray, values: Mapping[str, np.ndarray]) -> np.ndarray:
         sums = np.zeros((len(masks), n_test, n_outputs))
@@ -72,27 +74,57 @@ def _limits(sizes: np.ndarray, n_train: int, params: Mapping[str, Any]) -> np.nd
     return np.stack(np.broadcast_arrays(sizes, drawn, depth, *minima), axis=1).astype(np.int64)
 
 
-def _new_grower(fold: Fold, weights: np.ndarray, width: int) -> Grower:
-    X = check_array(np.vstack([fold.X_train, fold.X_test]), dtype=np.float32, ensure_all_finite="allow-nan").T
+def _new_grower(fold: Fold, weights: np.ndarray, n_outputs: int) -> Grower:
+    n_train, gini = len(fold.X_train), fold.classes is not None
+    labels = fold.y_train if gini else np.zeros(n_train)
+    by_class = labels.argsort(kind="stable")
+    X = np.vstack([fold.X_train[by_class], fold.X_test])
+    X = check_array(X, dtype=np.float32, ensure_all_finite="allow-nan").T
     X[np.isnan(X)] = np.inf
-    (n_columns, n_all), n_train, gini = X.shape, len(fold.X_train), fold.classes is not None
+    (n_columns, n_all), splitter = X.shape, _new_splitter(X[:, :n_train], weights, n_outputs, gini)
     # The cache is sized by the test rows, so that many small folds take no more memory than a few large ones.
-    n_slots = min(_MAX_CELLS, 32 << fold.X_test.size.bit_length())
-    sizes = dict.fromkeys(("rows", "buffer", "ends", "n_constant", "occupied", "ordered"), n_all + 64)
-    sizes |= {"columns": n_columns, "constant": n_columns, "total": width + 1, "left": width}
-    sizes |= {"histogram": (n_train + 1) * (width + 3), "keys": n_slots, "splits": 3 * n_slots}
+    n_slots = min(_MAX_CELLS if len(weights) == 1 else _FOREST_SLOTS, 32 << fold.X_test.size.bit_length())
+    cache = np.zeros(3 * n_slots, np.int64)
     return Grower(
-        n_train=n_train,
+        splitter=splitter,
         n_all=n_all,
-        gini=gini,
-        width=width,
         X=X,
-        bins=rankdata(X[:, :n_train], "dense", axis=1),
-        labels=fold.y_train if gini else np.zeros(n_train),
-        targets=np.ones(n_train) if gini else fold.y_train,
+        missing_ranks=splitter.ranks.max(axis=1) * np.isinf(X[:, :n_train]).any(axis=1),
+        sparse=(splitter.ranks == 1).mean(axis=1) > 0.4,
+        labels=np.append(labels[by_class], np.full(n_all - n_train, -1)),
+        y=np.ones(n_train) if gini else fold.y_train,
         hashes=np.random.default_rng(0).integers(2**63, size=n_train),
-        forest=weights,
-        weights=weights[0],
+        forest=weights[:, by_class],
         n_slots=n_slots,
-        **{name: np.zeros(size) for name, size in sizes.items()},
+        cache=cache,
+        cached_gains=cache.view(np.float64),
+        **{name: np.zeros(n_all + 1) for name in ("rows", "buffer", "ends", "n_constant")},
+        **{name: np.zeros(n_columns) for name in ("columns", "constant")},
     )
+
+
+def _new_splitter(columns: np.ndarray, weights: np.ndarray, n_outputs: int, gini: bool) -> Splitter:
+    stride = columns.shape[1] + 2 * BLOCK
+    is_exact = gini and not (weights % 1).any() and max(stride, weights.sum(axis=1).max()) < 2**15
+    dtype = np.int16 if is_exact else np.float64
+    return Splitter(
+        n_train=columns.shape[1],
+        gini=gini,
+        max_compared=160 if is_exact else 40,
+        ranks=_dense_ranks(columns, np.int16 if is_exact else np.int32),
+        all_ranks=np.arange(stride, dtype=dtype),
+        right=np.zeros((n_outputs + 2) * stride, dtype),
+        stride=stride,
+        **{name: np.ones(stride, dtype) for name in ("targets", "weights", "ones", "listed_ranks")},
+        **{name: np.zeros(stride) for name in ("rows", "starts", "totals", "listed", "listed_starts")},
+        **{name: np.zeros(stride) for name in ("occupied", "n_before", "gains")},
+    )
+
+
+def _dense_ranks(columns: np.ndarray, dtype: type) -> np.ndarray:
+    """Each column's ranks from 1. Values that scikit-learn does not tell apart share one."""
+    order, ranks = columns.argsort(axis=1), np.empty(columns.shape, dtype)
+    ordered = np.take_along_axis(columns, order, axis=1)
+    steps = np.insert(ordered[:, 1:] > ordered[:, :-1] + _RESOLUTION, 0, True, axis=1)
+    np.put_along_axis(ranks, order, steps.cumsum(axis=1, dtype=dtype), axis=1)
+    return ranks
