@@ -181,7 +181,7 @@ def _partition(grower: Grower, size: int, column: int, threshold: int) -> int:
     below, above = 0, node.stride << 32  # the nearest rank on each side, with a row that has it
     for i in range(node.count):
         rows[i - n_right] = right[n_right] = row = rows[i]
-        rank = 0 if threshold < 0 and ranks[row] == missing else np.int64(ranks[row])
+        rank = 0 if threshold < 0 and ranks[row] == missing else int(ranks[row])
         goes_right = rank >= abs(threshold)
         below = max(below, (rank << 32 | row) * (1 - goes_right))
         above = min(above, (rank << 32 | row) + ((1 - goes_right) << 62))
