@@ -10,7 +10,6 @@ from fsopt.algorithms.rough_sets.bitsets import unpack
 from fsopt.algorithms.rough_sets.neighbourhoods import BoundaryRegion, Neighbourhoods
 from fsopt.scoring.constraints import Constraints
 
-_CACHE_BYTES = 2**26
 _MIN_COST = 1e-9  # the cost of a free feature relative to the highest, to avoid dividing by 0
 
 
@@ -33,14 +32,12 @@ class _State(NamedTuple):
 
 
 class SolutionBuilder:
-    """Grows subsets from the features of `keep`, and caches the boundary regions of recent ones."""
+    """Grows subsets from the features of `keep`."""
 
     def __init__(self, table: Neighbourhoods, constraints: Constraints) -> None:
         self.table, self.constraints = table, constraints
         costs = constraints.bundle_costs
         self._cheapest, self._costs = costs.min(), (costs / (costs.max() or 1)).clip(_MIN_COST)
-        self._cache: dict[frozenset[int], _State] = {}
-        self._capacity = _CACHE_BYTES // (table.n_rows + 13 * table.n_features + 2000)
         self._origin = self._state((), None)
         self.start = Solution(self._origin.region.n_boundary, self._origin.cost, self._origin.size, ())
 
@@ -55,11 +52,7 @@ class SolutionBuilder:
         state = self._origin
         while not state.is_final and len(path) < steps and state.cost + self._cheapest < below:
             path.append(choose(path, state.tabu, state.heuristic))
-            if (key := frozenset(path)) not in self._cache:
-                if len(self._cache) > self._capacity:
-                    self._cache.clear()
-                self._cache[key] = self._state(path, state.region.in_boundary)
-            state = self._cache[key]
+            state = self._state(path, state.region.in_boundary)
         return Solution(state.region.n_boundary, state.cost, state.size, tuple(path))
 
     def mask(self, path: Sequence[int] | np.ndarray) -> np.ndarray:

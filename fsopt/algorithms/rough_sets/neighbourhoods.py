@@ -14,7 +14,7 @@ import numpy as np
 from fsopt.algorithms.rough_sets.bitsets import count_gains, fill_discernibility, find_missed, n_words, pack
 from fsopt.data.dataset import Dataset
 
-_CACHE_WORDS = 2**24  # 128 MB; the pairs of rows that do not fit are compared again on every pass
+_CACHE_WORDS = 2**24  # 128 MB; if the pairs of rows need more, they are compared again on every pass
 _BLOCK_WORDS = 2**19  # the work of one kernel call
 
 
@@ -43,14 +43,6 @@ class BoundaryRegion(NamedTuple):
     gains: np.ndarray  # (features,): how many of them each added feature would move to the positive region
 
 
-class _Block(NamedTuple):
-    """Consecutive rows of one class, with their part of the discernibility matrix."""
-
-    rows: slice
-    label: int
-    pairs: np.ndarray | None  # (rows, words, rows of other classes), if cached
-
-
 class Neighbourhoods:
     """The discernibility matrix: the features that discern each pair of rows from different classes.
 
@@ -66,7 +58,8 @@ class Neighbourhoods:
         self._radii = radii * (1 + 1e-9)  # so that a difference equal to the radius is within it
         self._words = n_words(self.n_features)
         self._scratch = np.empty(self.n_rows, np.uint64)
-        self._blocks = list(self._make_blocks())
+        n_pairs = self.n_rows**2 - np.square(np.bincount(y)).sum()
+        self._cached = list(self._blocks()) if n_pairs * self._words <= _CACHE_WORDS else []
         everything = np.ones(self.n_features, dtype=bool)
         self._consistent = ~self.boundary_region(everything, np.ones(self.n_rows, dtype=bool)).in_boundary
         self.full_dependency = float(self._consistent.mean())
@@ -78,39 +71,25 @@ class Neighbourhoods:
         """The boundary region of `mask`. Passing `in_boundary` of any subset of `mask` saves work."""
         in_boundary = (self._consistent if in_boundary is None else in_boundary).copy()
         subset, gains = pack(mask), np.zeros(self.n_features, np.int32)
-        for rows, pairs in self._pairs():
+        for rows, pairs in self._cached or self._blocks():
             count_gains(pairs, subset, in_boundary[rows], gains, self._scratch[: pairs.shape[2]])
         return BoundaryRegion(in_boundary, int(np.count_nonzero(in_boundary)), gains)
 
     def missed_sets(self, mask: np.ndarray) -> np.ndarray:
         """For each boundary row, a discernibility set that `mask` misses and every reduct must hit."""
         subset, sets = pack(mask), np.zeros((self.n_rows, self._words), np.uint64)
-        for rows, pairs in self._pairs():
+        for rows, pairs in self._cached or self._blocks():
             find_missed(pairs, subset, self._consistent[rows], sets[rows], self._scratch[: pairs.shape[2]])
         return sets[sets.any(axis=1)]
 
-    def _make_blocks(self) -> Iterator[_Block]:
-        cache_left = _CACHE_WORDS
+    def _blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """Consecutive rows of one class, with their part of the discernibility matrix."""
         labels, firsts, sizes = np.unique(self._y, return_index=True, return_counts=True)
         for label, first, size in zip(labels, firsts, sizes, strict=True):
-            row_words = max(1, self._words * (self.n_rows - size))
-            step, others = max(1, _BLOCK_WORDS // row_words), self._other_classes(label)
+            others = np.ascontiguousarray(self._X[self._y != label].T)
+            step = max(1, _BLOCK_WORDS // max(1, self._words * others.shape[1]))
             for start in range(first, first + size, step):
                 rows = slice(start, min(start + step, first + size))
-                cache_left -= (rows.stop - start) * row_words
-                yield _Block(rows, label, self._discernibility(rows, others) if cache_left >= 0 else None)
-
-    def _pairs(self) -> Iterator[tuple[slice, np.ndarray]]:
-        others_label = None
-        for rows, label, pairs in self._blocks:
-            if pairs is None and label != others_label:
-                others_label, others = label, self._other_classes(label)
-            yield rows, self._discernibility(rows, others) if pairs is None else pairs
-
-    def _other_classes(self, label: int) -> np.ndarray:
-        return np.ascontiguousarray(self._X[self._y != label].T)
-
-    def _discernibility(self, rows: slice, others: np.ndarray) -> np.ndarray:
-        pairs = np.zeros((rows.stop - rows.start, self._words, others.shape[1]), np.uint64)
-        fill_discernibility(self._X[rows], others, self._radii, pairs)
-        return pairs
+                pairs = np.zeros((rows.stop - start, self._words, others.shape[1]), np.uint64)
+                fill_discernibility(self._X[rows], others, self._radii, pairs)
+                yield rows, pairs

@@ -121,18 +121,6 @@ def best_test(
 
 
 @kernel
-def filter_order(order: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
-    """Filter `order` down to the `size` rows that have a positive weight."""
-    kept = np.empty(len(order) * size + 1, order.dtype)
-    end = 0
-    for a in range(len(order)):
-        for row in order[a]:
-            kept[end] = row
-            end += weights[row] > 0
-    return kept[:end].reshape(len(order), size)
-
-
-@kernel
 def branch_rows(
     values: np.ndarray, threshold: float, branch: int, y: np.ndarray, rows: np.ndarray, weights: np.ndarray,
     n_classes: int,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fsopt.learners.c45.split import EPSILON, best_test, branch_rows, filter_order
+from fsopt.learners.c45.split import EPSILON, best_test, branch_rows
 
 _PRUNING_MARGIN = 0.1  # pruning is accepted unless it adds more than this many estimated errors
 
@@ -62,7 +62,7 @@ def grow(table: TrainingSet, min_leaf: float) -> Node:
         if weight < 2 * min_leaf - EPSILON or node.errors < EPSILON:
             continue
         row_weights[sample.rows] = sample.weights
-        order = filter_order(order, row_weights, len(sample.rows))
+        order = order[row_weights[order] > 0].reshape(len(order), -1)  # this node's rows, still sorted
         feature, midpoint = best_test(
             columns, arity, averaged, table.y, row_weights, order, len(node.counts), min_leaf
         )
