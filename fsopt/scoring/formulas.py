@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import combinations
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
 from fsopt.data.dataset import Dataset
@@ -104,18 +104,6 @@ def balanced_accuracy(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
     return (true_pos[:, present] / truth.class_totals[present]).mean(axis=1)
 
 
-def precision(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
-    return _f_score(truth, y_pred, 0)
-
-
-def recall(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
-    return _f_score(truth, y_pred, 1)
-
-
-def f1(truth: GroundTruth, y_pred: np.ndarray, *, macro: bool = False) -> np.ndarray:
-    return _f_score(truth, y_pred, 0.5, "macro" if macro else "")
-
-
 def matthews_corrcoef(truth: GroundTruth, y_pred: np.ndarray) -> np.ndarray:
     true_pos, n_pred, actual = (
         part / truth.class_totals.sum() for part in (*_class_counts(truth, y_pred), truth.class_totals)
@@ -176,31 +164,34 @@ def _roc_counts(truth: GroundTruth, y_score: np.ndarray, labels: np.ndarray) -> 
 
 def sklearn_scores(name: str, truth: GroundTruth, outputs: np.ndarray) -> np.ndarray:
     """Score with a named scikit-learn scorer. A binary target is recoded so that the positive class is 1."""
-    if name in _VECTORISED:
-        return _VECTORISED[name](truth, outputs)
-    y, model = truth.y, _Echo() if truth.classes is None else _EchoClassifier()
+    if name in VECTORISED:
+        return VECTORISED[name](truth, outputs)
+    y, model = truth.y, partial(FixedRegressor)
     if truth.classes is not None:
         labels = truth.classes if len(truth.classes) > 2 else np.arange(2) == truth.positive
-        y, model.classes_ = labels[y], np.sort(labels)
+        y, model = labels[y], partial(_FixedClassifier, classes_=np.sort(labels))
         outputs = outputs[:, :, labels.argsort()] if outputs.ndim == 3 else labels[outputs.astype(np.intp)]
     scorer, weights = get_scorer(name), {} if truth.weights is None else {"sample_weight": truth.weights}
     try:
-        return np.array([scorer(model, row, y, **weights) for row in outputs])
+        return np.array([scorer(model(row), row, y, **weights) for row in outputs])
     except ValueError as error:
         raise InputError(f"metric {name!r} cannot score this learner's predictions: {error}") from error
 
 
-class _Echo(BaseEstimator):
-    """A mock estimator that returns its input, so that a scorer can be given precomputed outputs."""
+@dataclass
+class FixedRegressor(RegressorMixin, BaseEstimator):
+    """A mock estimator, by which a scorer can be given precomputed outputs."""
 
-    def predict(self, outputs: np.ndarray) -> np.ndarray:
-        return outputs
+    outputs: np.ndarray
 
-    predict_proba = predict
+    def predict(self, X: Any) -> np.ndarray:
+        return self.outputs
 
 
-class _EchoClassifier(ClassifierMixin, _Echo):
-    pass
+@dataclass
+class _FixedClassifier(ClassifierMixin, FixedRegressor):
+    classes_: np.ndarray
+    predict_proba = FixedRegressor.predict
 
 
 def _hit_rate(truth: GroundTruth, y_pred: np.ndarray, label: int) -> np.ndarray:
@@ -237,7 +228,7 @@ def _f_score(
 
 
 # The scorers in common use, which would otherwise take a hundred times as long as a compiled learner's fit.
-_VECTORISED: dict[str, Callable[[GroundTruth, np.ndarray], np.ndarray]] = {
+VECTORISED: dict[str, Callable[[GroundTruth, np.ndarray], np.ndarray]] = {
     "neg_mean_absolute_percentage_error": neg_mape,
     "roc_auc_ovr": roc_auc,
     "roc_auc_ovr_weighted": partial(roc_auc, weighted=True),

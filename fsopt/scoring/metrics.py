@@ -7,14 +7,14 @@ from functools import partial
 from typing import Any, Literal
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer_names
 
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError, suggestion
 from fsopt.learners.fold import Response
 from fsopt.scoring import formulas
-from fsopt.scoring.formulas import GroundTruth
+from fsopt.scoring.formulas import VECTORISED, FixedRegressor, GroundTruth
 
 Formula = Callable[[GroundTruth, np.ndarray], np.ndarray]
 Scorer = Callable[..., float]  # called with (model, X, y), as in scikit-learn
@@ -33,16 +33,6 @@ def _target_varies(truth: GroundTruth) -> bool:
 
 def _has_every_class(truth: GroundTruth) -> bool:
     return bool(truth.class_totals.all())
-
-
-@dataclass
-class _Predicting(RegressorMixin, BaseEstimator):
-    """A model for a scorer to try, whose predictions are given."""
-
-    predictions: np.ndarray
-
-    def predict(self, X: Any) -> np.ndarray:
-        return self.predictions
 
 
 @dataclass(frozen=True)
@@ -86,7 +76,7 @@ class Metric:
         truth, scores = GroundTruth.of(data), []
         for predictions in (np.full(data.n_rows, data.y.mean()), data.y + 1e-9 * data.y.std()):
             with suppress(Exception):  # a custom scorer may need more of a model than its predictions
-                model, X = _Predicting(predictions), data.X if data.original_X is None else data.original_X
+                model, X = FixedRegressor(predictions), data.X if data.original_X is None else data.original_X
                 scores.append(
                     call_scorer(self.scorer, model, X, truth)
                     if self.scorer
@@ -143,10 +133,10 @@ _ENTRIES = (
         counts="one class",
     ),
     Metric("hit_product", "hit-rate product", formulas.hit_product, counts="one class"),
-    _balanced("f1", "F1", formulas.f1, counts="one class"),
-    _balanced("f1_macro", "macro F1", partial(formulas.f1, macro=True), counts="each class"),
-    Metric("precision", "precision", formulas.precision, counts="one class"),
-    _balanced("recall", "recall", formulas.recall, counts="one class"),
+    _balanced("f1", "F1", VECTORISED["f1"], counts="one class"),
+    _balanced("f1_macro", "macro F1", VECTORISED["f1_macro"], counts="each class"),
+    Metric("precision", "precision", VECTORISED["precision"], counts="one class"),
+    _balanced("recall", "recall", VECTORISED["recall"], counts="one class"),
     _balanced(
         "matthews_corrcoef", "MCC", formulas.matthews_corrcoef, alias="mcc", counts="one class", signed=True
     ),
