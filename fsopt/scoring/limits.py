@@ -1,8 +1,7 @@
 """Builds `Constraints` from the settings that limit subsets, and explains why they are infeasible."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from functools import cache
 from math import inf
 from typing import Any
 
@@ -14,14 +13,13 @@ from fsopt.errors import InputError, suggestion
 from fsopt.scoring.constraints import Constraints
 
 LIMIT_KEYS = ("keep", "drop", "min_features", "max_features", "costs", "max_cost", "bundles")
-Positions = Callable[[str, Iterable[str]], dict[str, int]]  # maps the names under a setting to column indices
 
 
 def build_constraints(
     data: Dataset,
     *,
-    keep: Iterable[str],
-    drop: Iterable[str],
+    keep: Collection[str],
+    drop: Collection[str],
     min_features: int,
     max_features: float | None,
     costs: Mapping[str, float],
@@ -29,10 +27,10 @@ def build_constraints(
     bundles: Mapping[str, Iterable[str]],
 ) -> tuple[np.ndarray, Constraints]:
     """Return the mask of the features that are not dropped, and the constraints on subsets of them."""
-    positions, indices = _position_finder(data), np.arange(data.n_features)
-    bundled = Constraints(indices < 0, 1, data.n_features, heads=_bundle_heads(bundles, data, positions))
-    kept = bundled.complete_bundles(np.isin(indices, [*positions("keep", keep).values()]))
-    dropped = bundled.complete_bundles(np.isin(indices, [*positions("drop", drop).values()]))
+    indices = np.arange(data.n_features)
+    bundled = Constraints(indices < 0, 1, data.n_features, heads=_bundle_heads(bundles, data))
+    kept = bundled.complete_bundles(np.isin(indices, [*_positions(data, "keep", keep).values()]))
+    dropped = bundled.complete_bundles(np.isin(indices, [*_positions(data, "drop", drop).values()]))
     if (kept & dropped).any():
         first = (kept & dropped).argmax()
         prefix = "The bundle of " if bundled.bundle_sizes[first] > 1 else ""
@@ -40,6 +38,8 @@ def build_constraints(
     available = int((~dropped).sum())
     if min_features > available:
         raise InputError(f"min_features is {min_features}, but {data.name} has {available} to choose from.")
+    if isinstance(max_features, int) and max_features < min_features:
+        raise InputError(f"max_features is {max_features}: less than min_features, which is {min_features}.")
     largest = max(min_features, size_limit(max_features, available))
     if kept.sum() > largest:
         raise InputError(f"max_features is {largest}, but `keep` with its bundles has {kept.sum()} features.")
@@ -48,7 +48,7 @@ def build_constraints(
         keep=kept,
         smallest=min_features,
         largest=largest,
-        costs=_feature_costs(costs, data, positions) if costs or max_cost is not None else None,
+        costs=_feature_costs(costs, data) if costs or max_cost is not None else None,
         max_cost=inf if max_cost is None else max_cost,
     ).restrict_to(~dropped)
     check_feasible(constraints)
@@ -97,40 +97,33 @@ def check_feasible(constraints: Constraints) -> None:
     raise InputError(f"max_cost is {constraints.max_cost:g}, but {reason}. A column not in `costs` costs 1.")
 
 
-def _position_finder(data: Dataset) -> Positions:
-    finder = cache(lambda: name_finder([*data.names, *data.ignored]))
-
-    def positions(key: str, names: Iterable[str]) -> dict[str, int]:
-        indices = {}
-        for name in names:
-            if (position := finder()(name)) is not None and position < data.n_features:
-                indices[name] = position
-            elif position is None or key == "keep":  # other settings may name a column that is not a feature
-                raise InputError(
-                    f"{key}: {data.name} has no feature {name!r}. {suggestion(name, data.names)}"
-                )
-        return indices
-
-    return positions
+def _positions(data: Dataset, key: str, names: Collection[str]) -> dict[str, int]:
+    """The index of each feature that the setting `key` names."""
+    find, indices = name_finder([*data.names, *data.ignored] if names else []), {}
+    for name in names:
+        if (position := find(name)) is not None and position < data.n_features:
+            indices[name] = position
+        elif position is None or key == "keep":  # other settings may name a column that is not a feature
+            raise InputError(f"{key}: {data.name} has no feature {name!r}. {suggestion(name, data.names)}")
+    return indices
 
 
-def _feature_costs(costs: Mapping[str, float], data: Dataset, positions: Positions) -> np.ndarray:
+def _feature_costs(costs: Mapping[str, float], data: Dataset) -> np.ndarray:
     values, spellings = np.ones(data.n_features), dict[int, str]()
-    for name, position in positions("costs", costs).items():
+    for name, position in _positions(data, "costs", costs).items():
         if spellings.setdefault(position, name) != name:
             raise InputError(f"costs: {spellings[position]!r} and {name!r} are the same column. Remove one.")
         values[position] = costs[name]
     return values
 
 
-def _bundle_heads(
-    bundles: Mapping[str, Iterable[str]], data: Dataset, positions: Positions
-) -> np.ndarray | None:
+def _bundle_heads(bundles: Mapping[str, Iterable[str]], data: Dataset) -> np.ndarray | None:
     if not bundles:
         return None
     heads, bundle_of = np.arange(data.n_features), dict[int, str]()
+    positions = _positions(data, "bundles", [name for names in bundles.values() for name in names])
     for bundle, names in bundles.items():
-        members = sorted(positions("bundles", names).values())
+        members = sorted(positions[name] for name in names if name in positions)
         for member in members:
             if bundle_of.setdefault(member, bundle) != bundle:
                 raise InputError(

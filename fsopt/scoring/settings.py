@@ -3,18 +3,10 @@
 from collections.abc import Callable
 from inspect import signature
 from numbers import Real
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    TypeAdapter,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
 from pydantic import PositiveInt as Count
 
 from fsopt.data.dataset import Dataset
@@ -165,14 +157,6 @@ class Settings(BaseModel):
     """The maximum total cost of a subset."""
     bundles: Bundles = Field({})
     """Named lists of columns that are kept or dropped together."""
-
-    @model_validator(mode="after")
-    def _sizes_agree(self) -> Self:
-        if isinstance(self.max_features, int) and self.max_features < max(
-            self.min_features, len(set(self.keep))
-        ):
-            raise InputError(f"max_features is {self.max_features}: less than min_features or `keep` needs.")
-        return self
 
     @property
     def decision_threshold(self) -> float | None:
