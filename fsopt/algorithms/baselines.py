@@ -12,13 +12,13 @@ from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
 from fsopt.scoring.constraints import Constraints
 from fsopt.scoring.problem import Problem, Selection
-from fsopt.scoring.settings import QuickSettings, Settings
+from fsopt.scoring.settings import Settings
 
 MAX_SUBSETS = 2**20
 MAX_TUNED_SUBSETS = 2**15
 
 
-class AllFeaturesSettings(QuickSettings):
+class AllFeaturesSettings(Settings):
     def check(self, data: Dataset) -> None:
         super().check(data)
         available, constraints = self.constraints(data)

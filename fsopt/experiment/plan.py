@@ -24,6 +24,8 @@ from fsopt.experiment.scores import evaluators
 from fsopt.hashing import array_digest, digest
 from fsopt.scoring.metrics import find_metric
 
+_FEW_CANDIDATES = 50  # roughly what a method evaluates if it does not search
+
 
 class Fault(NamedTuple):
     """A setting or a file that does not suit a table."""
@@ -200,4 +202,5 @@ def _estimate_cost(method: Method, setup: Setup, data: Dataset) -> float:
     settings = setup.settings
     rows = min(data.n_rows, settings.search_rows(data, settings.recipe(data)))
     fits = settings.inner_fits(data) if method.protocol in ("nested", "all_rows") else 1
-    return settings.work(data) * fits * rows**1.5 * data.n_features**0.5
+    is_quick = method.algorithm.kind in ("filter", "reduct") or not method.algorithm.selects
+    return (_FEW_CANDIDATES if is_quick else settings.work(data)) * fits * rows**1.5 * data.n_features**0.5

@@ -19,7 +19,6 @@ from fsopt.learners.spec import Learner
 from fsopt.scoring.constraints import Constraints
 from fsopt.scoring.limits import LIMIT_KEYS, build_constraints
 from fsopt.scoring.metrics import Metric, find_metric, get_metric
-from fsopt.scoring.search_space import grid
 
 _CANDIDATES_PER_FEATURE = 20  # roughly what sequential selection evaluates
 _MAX_INNER_FOLDS = 1000
@@ -293,10 +292,3 @@ class Settings(BaseModel):
             return np.rint(exact * _FITNESS_STEPS) / (_FITNESS_STEPS / unit)
 
         return objective
-
-
-class QuickSettings(Settings):
-    """Settings for a method that evaluates few candidates or none, such as a filter."""
-
-    def work(self, data: Dataset) -> float:
-        return len(grid(2))

@@ -1,6 +1,5 @@
 """NiaPy's and pymoo's optimisers, on fsopt's scorer."""
 
-import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -98,11 +97,6 @@ def test_niapy_hides_no_error_outside_the_main_thread(planted):
     task = planted(5, score=lambda masks, params: 1 / 0)
     with ThreadPoolExecutor(1) as pool, pytest.raises(InputError, match="ZeroDivisionError"):
         pool.submit(proposed, task, "niapy:GWO").result()
-
-
-def test_settings_survive_pickling():
-    settings = find_algorithm("niapy:de").settings(differential_weight=0.3, swarm_size=7)
-    assert pickle.loads(pickle.dumps(settings)) == settings
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")  # of a job that failed

@@ -25,7 +25,6 @@ _WORST_LOSS = 1e30  # the loss of a failed candidate; finite, because optimisers
 
 
 class BridgeSettings(ContinuousSettings):
-    full_name: ClassVar[str]
     parameters: ClassVar[dict[str, str]]  # from the name of a setting to the optimiser's name for it
 
     def size(self, problem: Problem) -> int:
@@ -34,10 +33,6 @@ class BridgeSettings(ContinuousSettings):
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments for the optimiser: the parameters that differ from its defaults."""
         return {name: getattr(self, key) for key, name in self.parameters.items() if not self.is_default(key)}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle by the algorithm's name: the class is created at run time, so it cannot be imported."""
-        return _blank_settings, (self.full_name,), self.__getstate__()
 
 
 class StopSearch(Exception):
@@ -121,7 +116,7 @@ def bridge_algorithm(full_name: str) -> Callable[..., Selection]:
             ) from error
 
     run.__name__, run.__doc__ = full_name, f"{cls.__name__}, from the library {library}."
-    run.__annotations__["settings"] = _settings_class(full_name, cls, module)
+    run.__annotations__["settings"] = _settings_class(cls, module)
     return run
 
 
@@ -136,8 +131,7 @@ def configurable_parameters(cls: type) -> dict[str, Any]:
     return defaults
 
 
-@cache
-def _settings_class(full_name: str, cls: type, module: ModuleType) -> type[BridgeSettings]:
+def _settings_class(cls: type, module: ModuleType) -> type[BridgeSettings]:
     fields, parameters = dict[str, Any](), {}
     for name, default in module.parameters(cls).items():
         if name not in BridgeSettings.model_fields:
@@ -145,13 +139,8 @@ def _settings_class(full_name: str, cls: type, module: ModuleType) -> type[Bridg
             fields[name.lower()] = annotation, Field(default, description=f"The optimiser's `{name}`.")
             parameters[name.lower()] = name
     settings = create_model(f"{cls.__name__}Settings", __base__=BridgeSettings, **fields)
-    settings.full_name, settings.parameters = full_name, parameters
+    settings.parameters = parameters
     return settings
-
-
-def _blank_settings(full_name: str) -> BridgeSettings:
-    cls = bridge_algorithm(full_name).__annotations__["settings"]
-    return cls.__new__(cls)
 
 
 def _normalise(name: str) -> str:

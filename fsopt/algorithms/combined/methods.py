@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from math import ceil, inf
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -25,9 +25,6 @@ def _split_budget(budget: float, parts: int) -> float:
 class ChainSettings(Settings):
     stages: Stages = Field(({"name": "anova", "size": 100}, "sticky_pso"), validate_default=True)
     """The algorithms to run in order. Each selects from the features that the previous one kept."""
-
-    def defaults_for(self, data: Dataset) -> dict[str, Any]:
-        return {"stages": tuple(stage.with_defaults(self, data) for stage in self.stages)}
 
     def check(self, data: Dataset) -> None:
         super().check(data)
@@ -54,9 +51,6 @@ class BlocksSettings(Settings):
     block_size: int | None = Field(None, ge=2)
     """The maximum number of features in a block. Unset: a tenth of the features, and at least 10."""
 
-    def defaults_for(self, data: Dataset) -> dict[str, Any]:
-        return {"search": self.search.with_defaults(self, data)}
-
 
 def blocks(problem: Problem, settings: BlocksSettings, rng: np.random.Generator) -> Selection:
     """Searches random blocks of features separately, and then the union of what they selected."""
@@ -81,9 +75,6 @@ class VoteSettings(Settings):
     """The number of times that each voter runs."""
     quorum: float = Field(0.5, gt=0, le=1)
     """The share of the votes that a feature needs. If none reaches it, those with the most are kept."""
-
-    def defaults_for(self, data: Dataset) -> dict[str, Any]:
-        return {"voters": tuple(voter.with_defaults(self, data) for voter in self.voters)}
 
     def check(self, data: Dataset) -> None:
         super().check(data)

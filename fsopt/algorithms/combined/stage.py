@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from math import inf
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, SerializationInfo, model_serializer, model_validator
@@ -49,12 +49,6 @@ class Stage(BaseModel):
     def _serialise(self, info: SerializationInfo) -> dict[str, Any]:
         return {"name": self.name, **self.settings.model_dump(mode=info.mode, exclude_unset=True)}
 
-    def with_defaults(self, outer: Settings, data: Dataset) -> Self:
-        """The stage with the table-dependent defaults that it would get if it ran alone."""
-        derived = self.settings.model_copy(update=_shared_settings(outer)).defaults_for(data)
-        specific = {key: value for key, value in derived.items() if key not in _SHARED}
-        return self.model_copy(update={"settings": self.settings.model_copy(update=specific)})
-
     def check(self, outer: Settings, data: Dataset, *, capped: bool = True) -> None:
         """Raise InputError if this stage cannot run on the whole table."""
         available, constraints = outer.constraints(data)
@@ -95,7 +89,8 @@ class Stage(BaseModel):
 
     def _merged_settings(self, outer: Settings, data: Dataset, limits: Constraints) -> Settings:
         """The stage's settings, with the scoring settings of the outer algorithm and these limits."""
-        return self.settings.model_copy(update=_shared_settings(outer) | as_settings(limits, data.names))
+        settings = self.settings.model_copy(update=_shared_settings(outer) | as_settings(limits, data.names))
+        return settings.model_copy(update=settings.defaults_for(data))
 
     def _note_ignored_defaults(self, problem: Problem, outer: Settings) -> None:
         own = _shared_settings(self.settings)

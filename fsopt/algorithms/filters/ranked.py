@@ -9,13 +9,13 @@ from fsopt.algorithms.filters import rankings
 from fsopt.algorithms.filters.relieff import relieff as relieff_weights
 from fsopt.algorithms.fixed_params import FixedParamsScorer, tune_best
 from fsopt.scoring.problem import Problem, Selection
-from fsopt.scoring.settings import QuickSettings
+from fsopt.scoring.settings import Settings
 
 _MAX_SIZES = 64  # subset sizes that are compared on the inner folds
 _MAX_LISTED = 100  # features whose weights go into the record
 
 
-class FilterSettings(QuickSettings):
+class FilterSettings(Settings):
     size: int | None = Field(None, ge=1)
     """The number of features to keep, within the constraints. Unset: the best size on the inner folds."""
 

@@ -21,7 +21,7 @@ from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
 from fsopt.learners.recipe import Recipe
 from fsopt.scoring.problem import Problem, Selection
-from fsopt.scoring.settings import QuickSettings
+from fsopt.scoring.settings import Settings
 
 MAX_ANTS = 100
 GAIN_FLOOR = 0.01  # in rows; lets pheromone attract an ant to a feature whose gain is still 0
@@ -30,7 +30,7 @@ _MIN_SAVING = 1e-9  # a solution must be cheaper by this much, which exceeds any
 _SETS_PER_SOLUTION = 32  # of the sets that a solution misses, the smallest few prune as well as all
 
 
-class ReductSettings(QuickSettings):
+class ReductSettings(Settings):
     def check(self, data: Dataset) -> None:
         if data.task == "regression":
             raise InputError(
