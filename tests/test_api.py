@@ -156,9 +156,7 @@ def test_a_plugins_schedule_ends_with_the_budget(budget, iterations):
 def test_a_plugin_samples_by_first_population():
     assert details(first_population="sparse")["size"] < 15 < 25 < details()["size"]
     problem = fsopt.problem(*load_wine(return_X_y=True), first_population="sparse")
-    assert "had no effect" in problem.notes[-1]
     assert problem.sample(500, np.random.default_rng(0)).sum(axis=1).mean() < 5.5
-    assert "had no effect" not in " ".join(problem.notes)
 
 
 @pytest.mark.parametrize(

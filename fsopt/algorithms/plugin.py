@@ -2,13 +2,9 @@
 
 from math import ceil, inf
 
-import numpy as np
-
 from fsopt.algorithms.initialisation import InitialRule, InitialSampler
 from fsopt.scoring import settings as common
 from fsopt.scoring.problem import Problem
-
-_NOT_SAMPLED = "`first_population` had no effect, as the algorithm did not call `problem.sample`."
 
 
 class Settings(common.Settings):
@@ -20,17 +16,9 @@ class Settings(common.Settings):
 
 def prepare(problem: Problem, settings: common.Settings) -> None:
     """Make `problem.sample` and `problem.progress` follow a plug-in's settings."""
-    if not isinstance(settings, Settings):
-        return
-    sampler = InitialSampler(problem, settings.first_population)
-    if not settings.is_default("first_population"):
-        problem.notes.append(_NOT_SAMPLED)
-
-    def shares(count: int, rng: np.random.Generator) -> np.ndarray | float:
-        problem.notes[:] = [note for note in problem.notes if note != _NOT_SAMPLED]
-        return sampler.shares(count, rng)
-
-    problem.initial_shares, problem.iterations = shares, getattr(settings, "iterations", None) or inf
+    if isinstance(settings, Settings):
+        problem.initial_shares = InitialSampler(problem, settings.first_population).shares
+        problem.iterations = getattr(settings, "iterations", None) or inf
 
 
 def iterations_for_budget(problem: Problem, settings: common.Settings) -> int | None:
