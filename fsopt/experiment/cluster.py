@@ -5,7 +5,6 @@ import pickle
 import sys
 import tempfile
 import threading
-import time
 import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -26,7 +25,6 @@ from fsopt.experiment.plan import Plan
 from fsopt.experiment.workers import TICK, AssignmentResult, Event, run_assignment
 
 _CONNECT_SECONDS = 5
-_RECOUNT_SECONDS = 2  # how often the cluster's threads are counted, since workers come and go
 
 
 @contextmanager
@@ -79,12 +77,9 @@ def _run(client: Any, waiting: deque[Assignment], plan: Plan) -> Iterator[Event]
             label: client.submit(pickle.loads, pickle.dumps(plan.folds[label].data), pure=False)
             for label in {assignment.method.dataset for assignment in waiting}
         }
-    threads, recount_at = 0, 0.0
     while waiting or running:
-        if time.monotonic() > recount_at:
-            threads, recount_at = count_threads(client), time.monotonic() + _RECOUNT_SECONDS
-            if not threads:
-                yield "The cluster has no workers; waiting for one to join."
+        if not (threads := count_threads(client)):  # workers come and go
+            yield "The cluster has no workers; waiting for one to join."
         while waiting and len(running) < threads:
             assignment = waiting.popleft()
             # These are sent as bytes, so that Dask does not look into them or unpickle them.

@@ -23,8 +23,6 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
-import joblib
-import numpy as np
 from filelock import FileLock
 from joblib.externals.loky.backend import get_context
 from numba.core import event
@@ -85,15 +83,14 @@ def run_locally(
     running: dict[Any, Assignment] = {}
     with tempfile.TemporaryDirectory(prefix="fsopt-") as scratch:
         # Unlike those of "spawn" and "forkserver", loky's workers do not run the caller's script again.
-        context: Any = multiprocessing.get_context("fork") if (forks := can_fork()) else get_context("loky")
-        tables = datasets if forks else joblib.dump(datasets, Path(scratch, "tables"))[0]
+        context: Any = multiprocessing.get_context("fork") if can_fork() else get_context("loky")
         try:
             while waiting or running:
                 while waiting and len(running) < workers:
                     pipe, child_pipe = context.Pipe()
                     running[pipe] = waiting.popleft()
                     first = cloudpickle.dumps(running[pipe])
-                    arguments = (child_pipe, first, tables, Path(scratch, "compiler"), os.getpid())
+                    arguments = (child_pipe, first, datasets, Path(scratch, "compiler"), os.getpid())
                     processes[pipe] = context.Process(target=_serve, args=arguments, daemon=True)
                     processes[pipe].start()
                     child_pipe.close()
@@ -143,9 +140,7 @@ def _describe_crash(exit_code: int) -> str:
     return f"The worker process crashed ({signal.strsignal(-exit_code)}).{hint}"
 
 
-def _serve(
-    pipe: Connection, first: bytes, tables: Mapping[str, Dataset] | str, lock: Path, parent: int
-) -> None:
+def _serve(pipe: Connection, first: bytes, datasets: Mapping[str, Dataset], lock: Path, parent: int) -> None:
     """Run the `first` assignment, and then each that comes through the pipe."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
     gc.freeze()  # garbage collection would copy every memory page that is shared with the parent
@@ -157,7 +152,6 @@ def _serve(
         ctypes.CDLL(None).mallopt(_M_TOP_PAD, _SPARE_BYTES)
     event.register("numba:compiler_lock", _CompileLock(FileLock(lock)))
     event.register("numba:compile", _CompileNotice(pipe))
-    datasets = _map_tables(tables) if isinstance(tables, str) else tables
     with suppress(EOFError, OSError):
         assignment = cloudpickle.loads(first)
         while True:
@@ -165,15 +159,6 @@ def _serve(
             sys.stdout.flush()  # in case a plug-in printed something
             pipe.send_bytes(cloudpickle.dumps(done))
             assignment = pipe.recv()
-
-
-def _map_tables(file: str) -> dict[str, Dataset]:
-    """Map the tables into memory, so that workers share one copy of them, as forked ones do."""
-    datasets = joblib.load(file, mmap_mode="c")
-    for data in datasets.values():
-        arrays = {key: np.asarray(value) for key, value in vars(data).items() if isinstance(value, np.memmap)}
-        vars(data).update(arrays)  # as plain arrays, since results computed from a memmap are memmaps too
-    return datasets
 
 
 def _die_with(parent: int) -> None:
