@@ -25,7 +25,7 @@ def variance(data: Dataset, rng: np.random.Generator, *, raw: bool = False) -> n
     span = np.nan_to_num(np.fmax.reduce(data.X) - np.fmin.reduce(data.X))
     weights = (_centre(data.X) ** 2).mean(axis=0) / (1 if raw else np.where(span, span, 1) ** 2)
     for j in data.categorical.nonzero()[0]:
-        weights[j] = (1 - ((np.bincount(_category_codes(data.X[:, j], rare=0)) / data.n_rows) ** 2).sum()) / 2
+        weights[j] = (1 - ((np.bincount(category_codes(data.X[:, j], rare=0)) / data.n_rows) ** 2).sum()) / 2
     return _exclude_constant(weights, data)
 
 
@@ -46,7 +46,7 @@ def anova(data: Dataset, rng: np.random.Generator) -> np.ndarray:
         dof = (counts > 0).sum(axis=0) - 1.0
     chi2 = (rows - 1) * _safe_divide(explained, (X**2).sum(axis=0))
     for j in data.categorical.nonzero()[0]:
-        levels = _category_codes(data.X[:, j])
+        levels = category_codes(data.X[:, j])
         if data.classes is None:
             between = (np.bincount(levels, targets[:, 0]) ** 2 / np.bincount(levels)).sum()
             chi2[j], dof[j] = between, levels.max()
@@ -72,14 +72,14 @@ def discretise(data: Dataset, bins: int | None = None) -> tuple[Iterator[np.ndar
     """
     bins = bins or int(np.clip(round(np.cbrt(data.n_rows)), 2, 32))
     pairs = zip(data.X.T, data.categorical, strict=True)
-    columns = (_category_codes(x) if is_category else _quantile_codes(x, bins) for x, is_category in pairs)
-    return columns, _quantile_codes(data.y, bins) if data.classes is None else data.y
+    columns = (category_codes(x) if is_category else quantile_codes(x, bins) for x, is_category in pairs)
+    return columns, quantile_codes(data.y, bins) if data.classes is None else data.y
 
 
 def l1(data: Dataset, rng: np.random.Generator) -> np.ndarray:
     """Each feature's mean absolute lasso coefficient along the path. Classes are fitted one-vs-rest."""
-    X, feature_of = _one_hot(data)
-    X, targets = np.asfortranarray(_standardise(X)), _standardise(_target_matrix(data))
+    X, feature_of = one_hot(data)
+    X, targets = np.asfortranarray(standardise(X)), standardise(_target_matrix(data))
     weights = np.zeros(X.shape[1])
     for target in targets.T[: 1 if data.n_classes == 2 else None]:
         correlations = np.abs(target @ X) / data.n_rows
@@ -93,12 +93,12 @@ def l1(data: Dataset, rng: np.random.Generator) -> np.ndarray:
 
 def forest(data: Dataset, rng: np.random.Generator, *, trees: int = 200) -> np.ndarray:
     """Each feature's mean decrease in impurity in a random forest."""
-    X, feature_of = _one_hot(data)
+    X, feature_of = one_hot(data)
     kind = RandomForestRegressor if data.classes is None else RandomForestClassifier
     n_rows = _TREE_ROWS if data.n_rows > _TREE_ROWS else None
     model = kind(trees, max_features="sqrt", max_samples=n_rows, random_state=int(rng.integers(2**32)))
     # Standardise, because trees work in float32 and treat values within 1e-7 of each other as equal.
-    importances = model.fit(_standardise(X), data.y).feature_importances_
+    importances = model.fit(standardise(X), data.y).feature_importances_
     return _exclude_constant(np.bincount(feature_of, importances, data.n_features), data)
 
 
@@ -109,10 +109,10 @@ def cluster(data: Dataset, rng: np.random.Generator, *, correlation: float = 0.7
     """
     weights, X = anova(data, rng), data.X.copy()
     for j in data.categorical.nonzero()[0]:  # target encoding
-        levels = _category_codes(X[:, j])
+        levels = category_codes(X[:, j])
         X[:, j] = (np.bincount(levels, data.y) / np.bincount(levels))[levels]
     order = np.argsort(-weights, kind="stable")
-    Z = (_standardise(X).T[order] / np.sqrt(data.n_rows)).astype(np.float32)
+    Z = (standardise(X).T[order] / np.sqrt(data.n_rows)).astype(np.float32)
     is_leader = np.ones(data.n_features, dtype=bool)
     for start in range(0, data.n_features, _BLOCK):
         close = np.abs(Z[start : start + _BLOCK] @ Z[start:].T) >= correlation - 1e-5
@@ -151,23 +151,23 @@ def _centre(X: np.ndarray) -> np.ndarray:
     return X
 
 
-def _standardise(X: np.ndarray) -> np.ndarray:
+def standardise(X: np.ndarray) -> np.ndarray:
     X = _centre(X)
     return _safe_divide(X, X.std(axis=0))
 
 
 def _target_matrix(data: Dataset) -> np.ndarray:
     """The classes one-hot encoded, or a regression target as one standardised column."""
-    return _standardise(data.y[:, None]) if data.classes is None else np.eye(data.n_classes)[data.y]
+    return standardise(data.y[:, None]) if data.classes is None else np.eye(data.n_classes)[data.y]
 
 
-def _category_codes(column: np.ndarray, rare: int = _MIN_CATEGORY_ROWS) -> np.ndarray:
+def category_codes(column: np.ndarray, rare: int = _MIN_CATEGORY_ROWS) -> np.ndarray:
     """Categories as codes from 0, most frequent first. Missing is a category; rare ones are merged."""
     _, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
     return np.minimum(np.argsort(-counts, kind="stable").argsort(), (counts >= rare).sum())[codes]
 
 
-def _quantile_codes(column: np.ndarray, bins: int) -> np.ndarray:
+def quantile_codes(column: np.ndarray, bins: int) -> np.ndarray:
     """Quantile bin codes. Equal values share a bin, and up to `bins` distinct values get one each."""
     values, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
     if len(values) <= bins:
@@ -185,12 +185,12 @@ def _contingency(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
     return observed, np.outer(rows, columns) / len(a), int(dof)
 
 
-def _one_hot(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+def one_hot(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     """The table with categories one-hot encoded, and the index of the feature behind each column."""
     numeric = (~data.categorical).nonzero()[0]
     columns, feature_of = [data.X[:, numeric]], [numeric]
     for j in data.categorical.nonzero()[0]:
-        levels = np.minimum(_category_codes(data.X[:, j]), _MAX_INDICATORS - 1)
+        levels = np.minimum(category_codes(data.X[:, j]), _MAX_INDICATORS - 1)
         columns.append(levels[:, None] == np.arange(levels.max() + 1))
         feature_of.append(np.full(levels.max() + 1, j))
     return np.hstack(columns), np.concatenate(feature_of)

@@ -6,28 +6,26 @@ column contributed. Neighbouring channels of a spectrum all pass the first test,
 """
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import cho_factor, cho_solve
-from scipy.special import betaincc, betaln, gammaln
+from scipy.special import betaincc, gammaln
+from scipy.stats import hypergeom
 
+from fsopt.algorithms.filters.rankings import category_codes, one_hot, quantile_codes, standardise
 from fsopt.data.correlation import unit_ranks
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import sample_rows
-from fsopt.experiment.inspection.utils import RIDGE, unit_columns
 
 _MIN_SIMILARITY = 0.8
 _ALPHA = 0.001  # the family-wise error rate over all pairs of columns
 _MAX_SUBSTITUTES = 8
 _ROWS, _CELLS = (300, 2000), 3_000_000
-_KEPT_AT_ONCE = 200
-_LEVELS = 50  # beyond this many, categories are merged, and numbers are cut into _BINS quantile bins
-_BINS = 20
+_BINS = 20  # quantile bins, where a numeric column is treated as categories
 _MAX_DESIGN = 300  # the most columns in the swap test's design matrix
 _RECOVERED = 0.8  # the share of the kept column's contribution to R² that a substitute must recover
 _NEGLIGIBLE = 0.005  # a smaller loss of R² always passes
+_RIDGE = 1e-7  # added to the diagonal of a Gram matrix, which may be singular
 
 
 def find_substitutes(
@@ -39,11 +37,10 @@ def find_substitutes(
         return substitutes
     data = data.rows(sample_rows(data, int(np.clip(_CELLS // data.n_features, *_ROWS)), rng))
     selected, others = data.columns(kept), data.columns(candidates)
-    swaps = _SwapTest(selected)
     for j, similarity in enumerate(_similarities(selected, others)):
         similar = (similarity >= _MIN_SIMILARITY).nonzero()[0]
-        for i in similar[np.argsort(-similarity[similar], kind="stable")][:_MAX_SUBSTITUTES]:
-            if similarity[i] == 1 or swaps.passes(j, others.X[:, i], others.categorical[i]):
+        if len(similar := similar[np.argsort(-similarity[similar], kind="stable")][:_MAX_SUBSTITUTES]):
+            for i in similar[(similarity[similar] == 1) | _swap_test(selected, j, others, similar)]:
                 substitutes[selected.names[j]][others.names[i]] = round(float(similarity[i]), 3)
     return substitutes
 
@@ -58,22 +55,20 @@ def _similarities(kept: Dataset, others: Dataset) -> Iterator[np.ndarray]:
     ranks = unit_ranks(others.X)
     by_level = np.full(others.n_features, True) if kept.categorical.any() else others.categorical
     levels = _CorrelationRatio(others.columns(by_level))
-    for start in range(0, kept.n_features, _KEPT_AT_ONCE):
-        kept_ranks = unit_ranks(kept.X[:, start : start + _KEPT_AT_ONCE])
-        for j, explained in enumerate(np.square(kept_ranks.T @ ranks, dtype=float), start):
-            column, model_df = kept.X[:, j], np.ones(others.n_features)
-            if levels.counts.size:
-                block = _one_hot(column) if kept.categorical[j] else kept_ranks[:, [j - start]]
-                wanted = others.categorical | kept.categorical[j]
-                explained[wanted] = levels.explained(block)[wanted[by_level]]
-                model_df[wanted] = (levels.counts[wanted[by_level]] - 1).clip(1)
-            error_df = (n_rows - 1 - model_df).clip(1)
-            similarity = np.sqrt((1 - (1 - explained) * (n_rows - 1) / error_df).clip(0, 1)).round(5)
-            similar = (similarity >= _MIN_SIMILARITY).nonzero()[0]
-            p_values = betaincc(model_df[similar] / 2, error_df[similar] / 2, explained[similar].clip(0, 1))
-            p_values = np.maximum(p_values, _coincidence_p_values(column, explained[similar]))
-            similarity[similar[p_values > threshold]] = 0
-            yield similarity
+    for j, column in enumerate(kept.X.T):
+        column_ranks, model_df = unit_ranks(column[:, None]), np.ones(others.n_features)
+        explained = np.square(column_ranks[:, 0] @ ranks, dtype=float)
+        if (wanted := others.categorical | kept.categorical[j]).any():
+            block = one_hot(_column(kept, j))[0] if kept.categorical[j] else column_ranks
+            explained[wanted] = levels.explained(block)[wanted[by_level]]
+            model_df[wanted] = (levels.counts[wanted[by_level]] - 1).clip(1)
+        error_df = (n_rows - 1 - model_df).clip(1)
+        similarity = np.sqrt((1 - (1 - explained) * (n_rows - 1) / error_df).clip(0, 1)).round(5)
+        similar = (similarity >= _MIN_SIMILARITY).nonzero()[0]
+        p_values = betaincc(model_df[similar] / 2, error_df[similar] / 2, explained[similar].clip(0, 1))
+        p_values = np.maximum(p_values, _coincidence_p_values(column, explained[similar]))
+        similarity[similar[p_values > threshold]] = 0
+        yield similarity
 
 
 def _coincidence_p_values(column: np.ndarray, explained: np.ndarray) -> np.ndarray:
@@ -86,11 +81,7 @@ def _coincidence_p_values(column: np.ndarray, explained: np.ndarray) -> np.ndarr
     if 2 * unusual > len(column):
         return np.full(len(explained), 2 * np.exp(-gammaln(len(column) + 1)))
     shared = np.ceil(unusual * explained.clip(0, 1).round(5))
-
-    def log_binomial(total: int) -> np.ndarray:
-        return np.asarray(-np.log(total + 1) - betaln(total - shared + 1, shared + 1))
-
-    return np.asarray(np.exp(2 * log_binomial(unusual) - log_binomial(len(column))))
+    return np.asarray(hypergeom.sf(shared - 1, len(column), unusual, unusual))
 
 
 class _CorrelationRatio:
@@ -112,72 +103,46 @@ class _CorrelationRatio:
         return np.asarray(between / (np.square(block).sum() or 1))
 
 
-class _SwapTest:
-    """Compares least-squares fits of the target before and after one kept column is replaced."""
+def _swap_test(kept: Dataset, j: int, others: Dataset, candidates: np.ndarray) -> np.ndarray:
+    """Whether each of the `candidates` recovers most of what the kept column `j` explains of the target."""
+    limit = min(_MAX_DESIGN, kept.n_rows // 2)
+    if kept.n_features > limit or len((encoded := one_hot(kept))[1]) > limit:
+        return np.ones(len(candidates), bool)
+    design, feature_of = standardise(encoded[0]), encoded[1]
+    original = design[:, feature_of == j]
+    blocks = [original, *(_replacement(_column(others, i), original) for i in candidates)]
+    if not kept.categorical[j]:  # a column must act non-linearly to separate the middle of three classes
+        blocks = [np.hstack([block, standardise(block**2)]) for block in blocks]
+    targets = standardise(np.eye(kept.n_classes)[kept.y] if kept.n_classes else kept.y[:, None])
 
-    def __init__(self, kept: Dataset) -> None:
-        self._kept = kept
-        self._targets = unit_columns(_one_hot(kept.y) if kept.n_classes else kept.y[:, None])
+    # What a block adds to R² is what its residuals explain, given the other kept columns.
+    stacked = np.hstack(blocks)
+    residuals = stacked - _fitted_values(design[:, feature_of != j], stacked)
+    parts = np.hsplit(residuals, np.cumsum([block.shape[1] for block in blocks[:-1]]))
+    before, *after = (np.square(_fitted_values(part, targets)).mean() for part in parts)
+    return before - np.array(after) <= max(_NEGLIGIBLE, (1 - _RECOVERED) * before)
 
-    @cached_property
-    def _design(self) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-        """The design matrix, the source of each of its columns, and its Gram matrix. None if too wide."""
-        kept, limit = self._kept, min(_MAX_DESIGN, self._kept.n_rows // 2)
-        if kept.n_features > limit:
-            return None
-        blocks = [_encode(column, kind) for column, kind in zip(kept.X.T, kept.categorical, strict=True)]
-        if (design := np.hstack(blocks)).shape[1] > limit:
-            return None
-        return design, np.arange(len(blocks)).repeat([block.shape[1] for block in blocks]), design.T @ design
 
-    def passes(self, j: int, other: np.ndarray, is_category: bool) -> bool:
-        """Whether `other` recovers most of what the kept column `j` explains of the target."""
-        if self._design is None:
-            return True
-        design, owners, gram = self._design
-        original, replacement = design[:, owners == j], _encode(other, is_category)
-        if not is_category:  # binned means allow for a non-linear relation to the kept column
-            codes = _level_codes(other, is_category=False)
-            means = np.array([np.bincount(codes, column) for column in original.T]) / np.bincount(codes)
-            replacement = np.hstack([replacement, unit_columns(means[:, codes].T)])
-        # Squared terms let either column act non-linearly, as it must to separate the middle of three
-        # classes.
-        squares = original[:, :0] if self._kept.categorical[j] else unit_columns(original**2)
-        if squares.size and not is_category:
-            replacement = np.hstack([replacement, unit_columns(replacement**2)])
-        new = np.hstack([squares, replacement])
-        cross_gram = design.T @ new
-        gram = np.block([[gram, cross_gram], [cross_gram.T, new.T @ new]])
-        Xty = np.vstack([design.T @ self._targets, new.T @ self._targets])
-        owners = np.concatenate([owners, np.full(squares.shape[1], j), np.full(replacement.shape[1], -1)])
+def _replacement(other: Dataset, original: np.ndarray) -> np.ndarray:
+    """One column, encoded. A number's binned means of `original` allow for a non-linear relation to it."""
+    block = one_hot(other)[0]
+    if not other.categorical[0]:
+        bins = _level_codes(other.X[:, 0], is_category=False)[:, None] == np.arange(_BINS + 1)
+        block = np.hstack([block, _fitted_values(bins.astype(float), original)])
+    return standardise(block)
 
-        def explained(used: np.ndarray) -> float:
-            if not used.any():
-                return 0
-            factor = cho_factor(gram[np.ix_(used, used)] + RIDGE * np.eye(used.sum()))
-            return float((Xty[used] * cho_solve(factor, Xty[used])).sum() / Xty.shape[1])
 
-        before, without, after = map(explained, (owners >= 0, (owners >= 0) & (owners != j), owners != j))
-        return before - after <= max(_NEGLIGIBLE, (1 - _RECOVERED) * (before - without))
+def _fitted_values(X: np.ndarray, Y: np.ndarray) -> np.ndarray:
+    """The least-squares fit of each column of `Y` to those of `X`."""
+    return np.asarray(X @ np.linalg.solve(X.T @ X + _RIDGE * np.eye(X.shape[1]), X.T @ Y))
 
 
 def _level_codes(column: np.ndarray, is_category: bool) -> np.ndarray:
-    """Each row's level, counted from 0. Missing values form one level."""
-    _, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
-    if len(counts) <= _LEVELS:
-        return codes
-    if is_category:  # the rarest categories share the last level, unless there are four rows per category
-        most = len(counts) if len(counts) <= len(column) // 4 else _LEVELS
-        return np.asarray(np.argsort(-counts, kind="stable").argsort().clip(max=most - 1)[codes])
-    bins = np.where(np.isnan(column), _BINS, ((counts.cumsum() - counts) * _BINS // len(column))[codes])
-    return np.unique(bins, return_inverse=True)[1]
+    """Each row's category or quantile bin, counted from 0. Missing values form one level."""
+    if is_category:
+        return category_codes(column)
+    return np.unique(quantile_codes(column, _BINS), return_inverse=True)[1]
 
 
-def _one_hot(column: np.ndarray) -> np.ndarray:
-    """Indicator columns for the most frequent categories."""
-    _, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
-    return (codes[:, None] == np.argsort(-counts, kind="stable")[:_LEVELS]).astype(float)
-
-
-def _encode(column: np.ndarray, is_category: bool) -> np.ndarray:
-    return unit_columns(_one_hot(column) if is_category else column[:, None])
+def _column(data: Dataset, j: int) -> Dataset:
+    return data.columns(np.arange(data.n_features) == j)

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fsopt.algorithms.filters.rankings import standardise
 from fsopt.data.dataset import Dataset
 from fsopt.scoring.metrics import Metric
 
 MIN_COUNT = 5  # a value or a cell with fewer rows than this could identify one of them
-RIDGE = 1e-10  # added to the diagonal of a Gram matrix, which may be singular
 _BLOCKS, _TIME_BLOCKS = 30, 10
 
 
@@ -24,10 +24,7 @@ def round_to_step(values: np.ndarray, step: float) -> np.ndarray:
 
 def unit_columns(X: np.ndarray) -> np.ndarray:
     """Centre each column and scale it to unit length. Missing values become 0."""
-    present = ~np.isnan(X)
-    X = np.where(present, X, 0)
-    X = X - present * X.sum(axis=0) / present.sum(axis=0).clip(1)
-    return np.asarray(X / np.linalg.norm(X, axis=0).clip(np.finfo(float).tiny))
+    return standardise(X) / np.sqrt(len(X))
 
 
 def balanced_rows(data: Dataset, per_class: int, rng: np.random.Generator) -> np.ndarray:
