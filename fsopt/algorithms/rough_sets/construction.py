@@ -7,10 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fsopt.algorithms.rough_sets.bitsets import unpack
-from fsopt.algorithms.rough_sets.neighbourhoods import BoundaryRegion, Neighbourhoods
+from fsopt.algorithms.rough_sets.neighbourhoods import Neighbourhoods
 from fsopt.scoring.constraints import Constraints
 
 _MIN_COST = 1e-9  # the cost of a free feature relative to the highest, to avoid dividing by 0
+
+# Picks the next feature, from the path so far, the mask of those that cannot join, and the gains per cost.
+Choose = Callable[[list[int], np.ndarray, np.ndarray], int]
 
 
 class Solution(NamedTuple):
@@ -20,15 +23,8 @@ class Solution(NamedTuple):
     path: tuple[int, ...]  # the features added to `keep`, in order; each brings its bundle
 
 
-class _State(NamedTuple):
-    """What is known of a partial solution."""
-
-    region: BoundaryRegion
-    heuristic: np.ndarray  # (features,): the gain in dependency per unit cost of the feature's bundle
-    tabu: np.ndarray  # the features that are already selected, or would exceed the size or cost limit
-    is_final: bool  # whether it is a reduct, or no more features can be added
-    cost: float
-    size: int
+def _greedy(path: list[int], tabu: np.ndarray, gains: np.ndarray) -> int:
+    return int(np.where(tabu, -1, gains).argmax())
 
 
 class SolutionBuilder:
@@ -38,37 +34,27 @@ class SolutionBuilder:
         self.table, self.constraints = table, constraints
         costs = constraints.bundle_costs
         self._cheapest, self._costs = costs.min(), (costs / (costs.max() or 1)).clip(_MIN_COST)
-        self._origin = self._state((), None)
-        self.start = Solution(self._origin.region.n_boundary, self._origin.cost, self._origin.size, ())
+        self.start = self.build(steps=0)
 
     def build(
-        self,
-        choose: Callable[[list[int], np.ndarray, np.ndarray], int],
-        steps: float = inf,
-        below: float = inf,
+        self, choose: Choose = _greedy, first: Sequence[int] = (), steps: float = inf, below: float = inf
     ) -> Solution:
-        """Add `choose(path, tabu, heuristic)` until there is a reduct or the cost would reach `below`."""
-        path: list[int] = []
-        state = self._origin
-        while not state.is_final and len(path) < steps and state.cost + self._cheapest < below:
-            path.append(choose(path, state.tabu, state.heuristic))
-            state = self._state(path, state.region.in_boundary)
-        return Solution(state.region.n_boundary, state.cost, state.size, tuple(path))
+        """Add `first`, then what `choose` picks, until there is a reduct or the cost would reach `below`."""
+        path, in_boundary = list(first), None
+        while True:
+            mask = self.mask(path)
+            in_boundary, n_boundary, gains = self.table.boundary_region(mask, in_boundary)
+            addable, cost = self.constraints.additions(mask), self.constraints.cost(mask[None])[0].item()
+            if not (n_boundary and addable.any() and len(path) < steps and cost + self._cheapest < below):
+                return Solution(n_boundary, cost, int(mask.sum()), tuple(path))
+            if not gains[addable].any():  # a plateau: favour the features that discern the closest pairs
+                gains = unpack(self.table.missed_sets(mask), len(mask)).sum(axis=0)
+            path.append(choose(path, ~addable, gains / self._costs))
 
     def mask(self, path: Sequence[int] | np.ndarray) -> np.ndarray:
         mask = self.constraints.keep.copy()
         mask[list(path)] = True
         return self.constraints.complete_bundles(mask)
-
-    def _state(self, path: Sequence[int], in_boundary: np.ndarray | None) -> _State:
-        mask = self.mask(path)
-        region, addable = self.table.boundary_region(mask, in_boundary), self.constraints.additions(mask)
-        if region.n_boundary and not region.gains[addable].any():
-            # A plateau: no feature enlarges the positive region. Favour those that discern the closest pairs.
-            region.gains[:] = unpack(self.table.missed_sets(mask), len(mask)).sum(axis=0)
-        is_final = not (region.n_boundary and addable.any())
-        cost, size = self.constraints.cost(mask[None])[0].item(), int(np.count_nonzero(mask))
-        return _State(region, region.gains / self._costs, ~addable, is_final, cost, size)
 
 
 class Pheromone:

@@ -1,7 +1,6 @@
 """Rough-set reducts by greedy search, ant colony optimisation (Zhang, Wang and Qiu 2011) or exact search."""
 
 import time
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -99,9 +98,7 @@ def nrs_aco(problem: Problem, settings: AntSettings, rng: np.random.Generator) -
     colony_size = settings.swarm_size or min(problem.n_features, MAX_ANTS)
     tried_starts: set[int] = set()
 
-    def choose(start: int, path: list[int], tabu: np.ndarray, gains: np.ndarray) -> int:
-        if not path:
-            return start
+    def choose(path: list[int], tabu: np.ndarray, gains: np.ndarray) -> int:
         # The log of tau^alpha * SIG^beta. Adding Gumbel noise makes its argmax a roulette-wheel draw.
         attraction = settings.alpha * pheromone.log_levels(path[-1])
         attraction += settings.beta * np.log(np.maximum(gains, GAIN_FLOOR))
@@ -119,7 +116,7 @@ def nrs_aco(problem: Problem, settings: AntSettings, rng: np.random.Generator) -
             if settings.choice == "roulette" or start not in tried_starts:
                 tried_starts.add(start)
                 bound = np.inf if best.n_boundary else best.cost
-                solution = builder.build(partial(choose, start), below=bound)
+                solution = builder.build(choose, [start], below=bound)
                 if (solution.n_boundary, solution.cost) < (best.n_boundary, best.cost):
                     best = solution
         pheromone.evaporate(settings.rho)
@@ -192,8 +189,7 @@ def _make_builder(problem: Problem, settings: GreedySettings | DeviationSettings
 
 
 def _greedy_solution(problem: Problem, builder: SolutionBuilder, reserved: int) -> Solution:
-    steps = problem.remaining - reserved
-    solution = builder.build(lambda path, tabu, gains: int(np.where(tabu, -1, gains).argmax()), steps)
+    solution = builder.build(steps=problem.remaining - reserved)
     problem.spend(len(solution.path))
     return solution
 
