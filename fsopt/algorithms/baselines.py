@@ -22,15 +22,11 @@ class AllFeaturesSettings(Settings):
     def check(self, data: Dataset) -> None:
         super().check(data)
         available, constraints = self.constraints(data)
-        if constraints.largest < available.sum():
+        if constraints.exceeds_limits(np.ones((1, available.sum()), dtype=bool))[0]:
+            limit = "max_features" if constraints.largest < available.sum() else "max_cost"
             raise InputError(
-                f"all_features keeps all {available.sum()} features of {data.name}, but max_features is "
-                f"{self.max_features}. Set max_features in the other algorithms' entries only."
-            )
-        if constraints.exceeds_limits(everything := np.ones((1, available.sum()), dtype=bool))[0]:
-            raise InputError(
-                f"all_features costs {constraints.cost(everything)[0]:g} on {data.name}, but max_cost is "
-                f"{self.max_cost:g}. Set max_cost in the other algorithms' entries only."
+                f"all_features keeps all {available.sum()} features of {data.name}, but {limit} is "
+                f"{getattr(self, limit):g}. Set {limit} in the other algorithms' entries only."
             )
 
 
