@@ -3,18 +3,10 @@
 from collections.abc import Callable
 from inspect import signature
 from numbers import Real
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    TypeAdapter,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
 from pydantic import PositiveInt as Count
 
 from fsopt.data.dataset import Dataset
@@ -27,7 +19,6 @@ from fsopt.learners.spec import Learner
 from fsopt.scoring.constraints import Constraints
 from fsopt.scoring.limits import LIMIT_KEYS, build_constraints
 from fsopt.scoring.metrics import Metric, find_metric, get_metric
-from fsopt.scoring.search_space import grid
 
 _CANDIDATES_PER_FEATURE = 20  # roughly what sequential selection evaluates
 _MAX_INNER_FOLDS = 1000
@@ -166,14 +157,6 @@ class Settings(BaseModel):
     bundles: Bundles = Field({})
     """Named lists of columns that are kept or dropped together."""
 
-    @model_validator(mode="after")
-    def _sizes_agree(self) -> Self:
-        if isinstance(self.max_features, int) and self.max_features < max(
-            self.min_features, len(set(self.keep))
-        ):
-            raise InputError(f"max_features is {self.max_features}: less than min_features or `keep` needs.")
-        return self
-
     @property
     def decision_threshold(self) -> float | None:
         """`threshold`, unless an algorithm has redefined that key, as continuous optimisers do."""
@@ -309,10 +292,3 @@ class Settings(BaseModel):
             return np.rint(exact * _FITNESS_STEPS) / (_FITNESS_STEPS / unit)
 
         return objective
-
-
-class QuickSettings(Settings):
-    """Settings for a method that evaluates few candidates or none, such as a filter."""
-
-    def work(self, data: Dataset) -> float:
-        return len(grid(2))
