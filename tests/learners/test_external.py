@@ -321,7 +321,8 @@ def test_a_search_in_which_most_fits_fail_stops_with_the_cause():
         lightgbm(),
         xgboost(),
         catboost(),
-        make_pipeline(StandardScaler(), GridSearchCV(Ridge(), {}, cv=2)),
+        coded(["town", "shop"], lightgbm()),
+        make_pipeline(MeanMedianImputer(), VariablesEncoder(), GridSearchCV(Ridge(), {}, cv=2)),
     ],
 )
 def test_importances_are_credited_to_the_tables_columns(model):
@@ -329,11 +330,3 @@ def test_importances_are_credited_to_the_tables_columns(model):
     data, setup = read_arguments(X, y, find_algorithm("forward"), {"learner": model}, 0)
     values = importances(setup.settings.recipe(data), data)
     assert sorted(np.argsort(-values)[:3]) == [1, 3, 4]
-
-
-@pytest.mark.parametrize("algorithm", ["auto", "rfe"])
-def test_a_pipeline_that_makes_new_columns_is_ranked_without_its_importances(algorithm):
-    X, y = table()
-    model = make_pipeline(MeanMedianImputer(), VariablesEncoder(), Ridge())
-    selector = FeatureSelector(algorithm, estimator=model, cv=FOLDS, settings={"max_features": 3}).fit(X, y)
-    assert selector.get_feature_names_out().tolist() == KEPT
