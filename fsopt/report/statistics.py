@@ -45,13 +45,6 @@ def corrected_t_test(gains: np.ndarray, test_to_train: float, min_std: float = 0
     return Estimate(mean, mean - half_width, mean + half_width, p, int(np.sign(mean)) * (p < ALPHA))
 
 
-def wilson_interval(shares: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Wilson's score interval for proportions, each observed among the given number of rows."""
-    extra = NORMAL_QUANTILE**2 / rows
-    centre, half_width = shares + extra / 2, np.sqrt(extra * (shares * (1 - shares) + extra / 4))
-    return (centre - half_width) / (1 + extra), (centre + half_width) / (1 + extra)
-
-
 def rank_sum(first: np.ndarray, second: np.ndarray, step: float = 0) -> Estimate:
     """Wilcoxon's rank-sum test, with Hodges and Lehmann's estimate of the shift and its interval.
 

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from matplotlib.axes import Axes
 
 
 class Cell(str):
@@ -132,7 +132,7 @@ class Chart:
     name: str  # the file name without suffix
     title: str
     caption: str
-    draw: Callable[[], "Figure"]
+    draw: Callable[["Axes"], None]
     caveat: str = ""  # printed on the figure itself, which may be shown without its caption
     pdf: bool = False  # whether it is always saved as a PDF too
 

@@ -5,6 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 from fsopt.experiment import store
 from fsopt.experiment.record import DatasetInfo, Entry, FrontPoint, Manifest, Record, Results
@@ -117,6 +118,11 @@ def build(
 @pytest.fixture(scope="session")
 def results():
     return build
+
+
+@pytest.fixture
+def plot():
+    return Figure().add_subplot()
 
 
 @pytest.fixture

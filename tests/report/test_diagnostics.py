@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -94,7 +95,9 @@ def test_regression_with_categories_missing_values_and_a_constant():
     assert found["redundancy"]["sign"] == ["a", pytest.approx(spearmanr(X[:, 0], X[:, 0] > 0)[0], abs=1e-4)]
     assert found["drop_one"]["one"] == pytest.approx(0, abs=1e-9)
     assert found["boundary"]["features"] == ["a", "b"]
-    assert b"price" in canvas.svg(Chart("c", "Title", "", lambda: plots.boundary(found["boundary"], "price")))
+    assert b"price" in canvas.svg(
+        Chart("c", "Title", "", partial(plots.boundary, found["boundary"], "price"))
+    )
 
 
 def test_one_feature_has_nothing_to_drop_or_plot():

@@ -94,7 +94,7 @@ def test_names_stay_text_in_figures_and_out_of_paths(selection, awkward):
 
 def test_a_figure_has_the_same_bytes_whatever_the_users_style():
     ranks = {"a": 1.2, "b": 2.0, "c": 2.8}
-    chart = Chart("c", "Title", "", lambda: plots.critical_difference(ranks, 1), "Partial results.")
+    chart = Chart("c", "Title", "", partial(plots.critical_difference, ranks, 1), "Partial results.")
     first = canvas.svg(chart)
     with matplotlib.rc_context({"lines.linewidth": 9}):
         assert canvas.svg(chart) == first
@@ -118,9 +118,9 @@ assert os.wait()[1] == 0 and threading.active_count() == 1
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
 
 
-def test_critical_difference_joins_the_largest_groups():
-    figure = plots.critical_difference({"a": 1.0, "b": 1.5, "c": 1.9, "d": 2.7, "e": 4.5}, 1)
-    assert [tuple(line.get_ydata()) for line in figure.axes[0].lines[2:]] == [(0, 2), (2, 3)]
+def test_critical_difference_joins_the_largest_groups(plot):
+    plots.critical_difference({"a": 1.0, "b": 1.5, "c": 1.9, "d": 2.7, "e": 4.5}, 1, plot)
+    assert [tuple(line.get_ydata()) for line in plot.lines[2:]] == [(0, 2), (2, 3)]
 
 
 def test_the_rows_in_an_old_record_are_not_drawn():
@@ -144,15 +144,17 @@ def test_only_a_swarm_gets_plots_of_its_progress(results, tmp_path):
 
 
 def test_long_names_are_shortened_in_the_middle():
-    assert canvas.fit_text("age", 1) == "age"
-    assert re.fullmatch("列+…列*_17", canvas.fit_text("列" * 5000 + "_17", 1.8))
+    assert canvas.shorten("age", 3) == "age"
+    assert re.fullmatch("列+…列*_17", canvas.shorten("列" * 5000 + "_17", 24))
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("points", [[[1], [0.5]], [[1, 2], [np.nan, np.nan]], [[1, 1e6], [-1e12, 0]]])
 def test_curves_of_one_point_or_none_are_drawn(points):
-    chart = Chart("c", "Title", "", lambda: plots.lines({"only": np.array(points)}, "x", "y", log=True))
-    assert "only" in texts(canvas.svg(chart))
+    series = {"only": np.array(points)}
+    curve = partial(plots.convergence, series, {"only": np.zeros(1)}, "y", True)
+    for draw in (curve, partial(plots.lines, series, "x", "y", [])):
+        assert "only" in texts(canvas.svg(Chart("c", "Title", "", draw)))
 
 
 def test_failures_head_the_page_and_what_does_not_apply_is_left_out(results, tmp_path):

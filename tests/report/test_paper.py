@@ -58,8 +58,8 @@ def test_a_pdf_is_a_column_wide_with_its_font_and_no_date(items, name):
     assert canvas.pdf(items[name]) == content
 
 
-def test_lines_differ_in_more_than_colour_and_lie_in_bands(items):
-    (plot,) = items["convergence_1_set_0"].draw().axes
+def test_lines_differ_in_more_than_colour_and_lie_in_bands(items, plot):
+    items["convergence_1_set_0"].draw(plot)
     assert len({line.get_marker() for line in plot.lines}) == len(plot.collections) == len(METHODS) - 1
 
 

@@ -77,11 +77,12 @@ def test_all_rows_is_marked_optimistic_everywhere(results):
     assert "overstate" in conclude(Study(made)).sentences[0]
 
 
-def test_the_plotted_fronts_are_of_the_median_run(results):
+def test_the_plotted_fronts_are_of_the_median_run(results, plot):
     made = results(("a",), folds=1, runs=5, tables=["fronts"])
     volumes = folds_frame(Study(made)).hypervolume
     median = made.records[volumes.tolist().index(volumes.median())]
-    (line,) = laid_out(made)["front_training_1_sonar"].draw().axes[0].lines
+    laid_out(made)["front_training_1_sonar"].draw(plot)
+    (line,) = plot.lines
     assert line.get_xydata() == pytest.approx(objectives(median, "search_score") * [6, 1])
 
 

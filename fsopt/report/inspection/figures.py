@@ -34,9 +34,9 @@ def importance_figure(found: Findings) -> Iterator[Chart]:
             items[f"{name} and {len(item.group) - 1} more" if item.group else name] = item
             grouped.update(item.group)
     if shown := dict(list(items.items())[:_MAX_ROWS]):
-        values = np.array([(item.value, item.low, item.high) for item in shown.values()], dtype=float)
+        rows = {name: (item.value, item.low, item.high) for name, item in shown.items()}
         label = capital(importance_title(next(iter(shown.values())).metric))
-        draw = partial(_dots, list(shown), values, [item.noise for item in shown.values()], label, 0)
+        draw = partial(_dots, rows, [item.noise for item in shown.values()], label, 0)
         caption = f"The bars are {INTERVAL}s. A grey column may be noise."
         yield Chart("importance", "Permutation importance", caption, draw, pdf=True)
 
@@ -45,9 +45,9 @@ def discovery_figure(found: Findings) -> Iterator[Chart]:
     """The lowest q-values, beside the stated error rate."""
     count = min(len(found.discoveries or ()) + _MAX_ROWS // 2, 2 * _MAX_ROWS)
     if found.rate and (shown := dict(list(found.q_values.items())[:count])):
-        values = -np.log10(np.clip([[q, np.nan, np.nan] for q in shown.values()], 1e-12, 1))
+        rows = {name: (-np.log10(max(q, 1e-12)), None, None) for name, q in shown.items()}
         rejected = [name not in (found.discoveries or ()) for name in shown]
-        draw = partial(_dots, list(shown), values, rejected, "-log10 of the q-value", -np.log10(found.rate))
+        draw = partial(_dots, rows, rejected, "-log10 of the q-value", -np.log10(found.rate))
         caption = f"A discovery lies at or beyond the line, which is {found.stated_rate}."
         yield Chart("discoveries", "Discoveries", caption, draw, pdf=True)
 
@@ -64,51 +64,45 @@ def partial_dependence_panels(effects: Mapping[str, PartialDependence], target: 
         yield Chart(f"effect_{i}", name, f"{caption}.", draw)
 
 
-def _size_curve(found: Findings, amount: str) -> "canvas.Figure":
+def _size_curve(found: Findings, amount: str, plot: "canvas.Axes") -> None:
     scores, guessing = ScoreFormat(found.estimate.metric, 0), found.estimate.guessing
     sizes = sorted(found.sizes, key=lambda size: getattr(size, amount))
     xs = [getattr(size, amount) for size in sizes]
     ys, lows, highs = scores.sign * np.array([(s.score, s.low, s.high) for s in sizes], dtype=float).T
     kept = [size.features for size in sizes].index(found.features)
-    names = ["Kept", "All columns", "Guessing"][: 2 + (guessing is not None)]
-    figure, plot = canvas.xy_axes("Number of columns" if amount == "size" else "Cost", scores.name, names)
+    canvas.xy_axes(plot, "Number of columns" if amount == "size" else "Cost", scores.name)
     plot.fill_between(xs, lows, highs, color=COLOURS[0], alpha=0.15, lw=0)
     plot.plot(xs, ys, "o-", color=COLOURS[0], ms=3)
-    handles = plot.plot(xs[kept], ys[kept], "o", color=COLOURS[1], ms=7)
-    for level, style in zip([found.sizes[-1].score, guessing], ["-", "--"], strict=True):
-        handles += [] if level is None else [plot.axhline(scores.sign * level, color=GREY, lw=1, ls=style)]
+    handles = {"Kept": plot.plot(xs[kept], ys[kept], "o", color=COLOURS[1], ms=7)[0]}
+    handles["All columns"] = plot.axhline(scores.sign * found.sizes[-1].score, color=GREY, lw=1)
+    if guessing is not None:
+        handles["Guessing"] = plot.axhline(scores.sign * guessing, color=GREY, lw=1, ls="--")
     if min(xs) > 0:
         plots.logarithmic_x(plot)
-    canvas.legend(figure, handles, names)
-    return figure
+    canvas.legend(plot, handles)
 
 
-def _dots(names: list[str], values: np.ndarray, grey: list[bool], label: str, line: float) -> "canvas.Figure":
-    """A row for each name, with its value and the ends of its interval."""
-    figure, plot = canvas.row_axes(names)
+def _dots(rows: dict[str, tuple], grey: list[bool], label: str, line: float, plot: "canvas.Axes") -> None:
+    """A row for each name, with its value and the ends of its interval, beside a vertical `line`."""
+    canvas.row_axes(plot, list(rows), label)
+    values, lows, highs = np.array(list(rows.values()), dtype=float).T
     colours = [GREY if is_grey else COLOURS[0] for is_grey in grey]
     plot.axvline(line, color="black", lw=0.8)
-    lows, highs = np.where(np.isnan(values), values[:, :1], values)[:, 1:].T
-    plot.hlines(range(len(names)), lows, highs, colours)
-    plot.scatter(values[:, 0], range(len(names)), 18, colours)
-    canvas.label_values(plot, label)
-    plot.locator_params(axis="x", nbins=4)
-    return figure
+    plot.hlines(range(len(rows)), np.fmin(lows, values), np.fmax(highs, values), colours)
+    plot.scatter(values, range(len(rows)), 18, colours)
 
 
-def _partial_dependence(effect: PartialDependence, extent: list[float]) -> "canvas.Figure":
+def _partial_dependence(effect: PartialDependence, extent: list[float], plot: "canvas.Axes") -> None:
     if isinstance(effect.values[0], str):
-        figure, plot = canvas.row_axes(list(map(str, effect.values)), below=0.25, right=0.4)
+        canvas.row_axes(plot, list(map(str, effect.values)))
         plot.plot(effect.predictions, range(len(effect.values)), "o", color=COLOURS[0])
         plot.update_datalim([(end, 0) for end in extent])
+        plot.grid()
     else:
-        figure, plot = canvas.axes(_PANEL_HEIGHT, left=0.75, below=0.25, right=0.4)
+        canvas.xy_axes(plot, "", "")
+        canvas.resize(plot, _PANEL_HEIGHT, below=0.25, right=0.4)
         plot.plot(effect.values, effect.predictions, "o-", color=COLOURS[0], ms=3)
         plot.update_datalim([(float(effect.values[0]), end) for end in extent])
-        plot.yaxis.set_major_formatter(canvas.tick)
-        plot.locator_params(axis="y", nbins=4)
+        plot.locator_params(nbins=4)
     as_date = effect.dates  # a number gets no thousands separator, since it may be a year
     plot.xaxis.set_major_formatter(lambda x, _: str(np.datetime64(int(x), "D")) if as_date else f"{x:z.7g}")
-    plot.locator_params(axis="x", nbins=4)
-    plot.grid()
-    return figure

@@ -4,15 +4,16 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
+from scipy import stats
 
 from fsopt.experiment.inspection.record import FALSE_POSITIVE_RATES, RECALLS, PredictionHistogram
 from fsopt.report.figures import canvas, plots
 from fsopt.report.figures.canvas import COLOURS, GREY
-from fsopt.report.statistics import INTERVAL, wilson_interval
+from fsopt.report.statistics import ALPHA, INTERVAL
 from fsopt.report.study import Scorecard
 from fsopt.report.table import Chart
 
-_MIN_BIN = (20, 1 / 50)  # the fewest rows, and the smallest share of rows, in a calibration bin
+_MIN_BIN_ROWS, _MAX_BINS = 25, 50  # in the calibration plot
 _MAX_CLASSES = 15  # the confusion matrix shows the largest classes
 _MAX_TICK_CHARACTERS = 36  # if their names need more room, its columns are numbered
 
@@ -62,56 +63,50 @@ def prediction_figures(card: Scorecard) -> Iterator[Chart]:
         yield Chart("confusion_matrix", "Confusion matrix", caption, draw)
 
 
-def _curve(x: str, y: str, points: tuple[Sequence, Sequence], chance: list[float]) -> "canvas.Figure":
-    figure, plot = canvas.xy_axes(x, y)
+def _curve(x: str, y: str, points: Sequence[Sequence], chance: list[float], plot: "canvas.Axes") -> None:
+    canvas.xy_axes(plot, x, y)
     plot.plot([0, 1], chance, "--", color=GREY, lw=1)
     plot.plot(*points, color=COLOURS[0])
     plot.set(xlim=(0, 1), ylim=(0, 1.02))
-    return figure
 
 
-def _calibration(bins: np.ndarray) -> "canvas.Figure":
-    """`bins` holds rows, positive rows and summed probabilities. A small bin is merged with the next."""
-    min_rows, merged = max(_MIN_BIN[0], _MIN_BIN[1] * bins[:, 0].sum()), [np.zeros(3)]
-    for sums in bins:
-        merged += [np.zeros(3)] if merged[-1][0] >= min_rows else []
-        merged[-1] += sums
-    if len(merged) > 1 and merged[-1][0] < min_rows:
-        merged[-2:] = [merged[-2] + merged[-1]]
-    rows, positives, proba_sums = np.transpose(merged)
-    figure, plot = canvas.xy_axes("Predicted probability", "Observed share")
+def _calibration(bins: np.ndarray, plot: "canvas.Axes") -> None:
+    """`bins` holds rows, positive rows and summed probabilities. They are merged by quantiles of the rows."""
+    ends = bins[:, 0].cumsum()
+    count = int(np.clip(ends[-1] / _MIN_BIN_ROWS, 1, _MAX_BINS))
+    merged = np.zeros((count + 1, 3))
+    np.add.at(merged, ((ends - bins[:, 0] / 2) / ends[-1] * count).astype(int), bins)
+    rows, positives, proba_sums = merged[merged[:, 0] > 0].T
+    jeffreys_interval = stats.beta.interval(1 - ALPHA, positives + 0.5, rows - positives + 0.5)
+    canvas.xy_axes(plot, "Predicted probability", "Observed share")
     plot.axline((0, 0), slope=1, color=GREY, lw=1, ls="--")
-    plot.vlines(proba_sums / rows, *wilson_interval(positives / rows, rows), COLOURS[0], lw=1)
+    plot.vlines(proba_sums / rows, *jeffreys_interval, colors=COLOURS[0], lw=1)
     plot.plot(proba_sums / rows, positives / rows, "o", color=COLOURS[0], ms=4)
-    return figure
 
 
-def _against_actual(histograms: Sequence[PredictionHistogram], target: str) -> "canvas.Figure":
+def _against_actual(histograms: Sequence[PredictionHistogram], target: str, plot: "canvas.Axes") -> None:
     first = histograms[0]
     counts, ends = np.zeros((first.side, first.side)), (first.low, first.high)
     for actual, predicted, rows in (cell for each in histograms for cell in each.counts):
         counts[predicted, actual] += rows
-    figure, plot = canvas.xy_axes(f"Actual {target}", f"Predicted {target}")
+    canvas.xy_axes(plot, f"Actual {target}", f"Predicted {target}")
     plot.imshow(np.sqrt(counts), "Blues", extent=(*ends, *ends), origin="lower", **plots.CELLS)
     plot.plot(ends, ends, "--", color=COLOURS[1], lw=1)
-    return figure
 
 
-def _confusion_matrix(pairs: np.ndarray, classes: dict[str, int]) -> "canvas.Figure":
+def _confusion_matrix(pairs: np.ndarray, classes: dict[str, int], plot: "canvas.Axes") -> None:
     counts = np.zeros((len(classes), len(classes)))
     np.add.at(counts, tuple(pairs[:, :2].astype(int).T), pairs[:, 2])
     shown = np.sort(np.argsort([-rows for rows in classes.values()], kind="stable")[:_MAX_CLASSES])
     shares = (counts / counts.sum(axis=1, keepdims=True).clip(1e-12))[np.ix_(shown, shown)]
     names = np.array(list(classes))[shown]
-    ticks = rows = [canvas.fit_text(name, 1) for name in names]
+    ticks = rows = [canvas.shorten(name, 16) for name in names]
     if len(ticks) * max(map(len, ticks)) > _MAX_TICK_CHARACTERS:
         ticks = [f"({i + 1})" for i in range(len(shown))]
         rows = [f"{name} {tick}" for name, tick in zip(names, ticks, strict=True)]
-    figure, plot = canvas.row_axes(rows)
+    canvas.row_axes(plot, rows, "Predicted class")
     plot.imshow(shares, "Blues", vmin=0, vmax=1, **plots.CELLS)
     plot.set_xticks(range(len(shown)), ticks, size=7)
-    plot.set_xlabel("Predicted class")
     for i, j in np.argwhere(shares >= 0.005):
         colour = "white" if shares[i, j] > 0.5 else "black"
         plot.text(j, i, f"{100 * shares[i, j]:.0f}", ha="center", va="center", color=colour, size=7)
-    return figure

@@ -12,7 +12,7 @@ import numpy as np
 from fsopt.experiment.record import Record
 from fsopt.report.figures import plots
 from fsopt.report.formatting import capital, decimals, metric_title, number, signed
-from fsopt.report.study import Scorecard, Study, caveats, figure_note, group_by, score_title, unit
+from fsopt.report.study import Scorecard, Study, caveats, figure_note, score_title, unit
 from fsopt.report.table import Cell, Chart, Column, Table
 from fsopt.report.tables.convergence import progress_chart, searches, swarms
 from fsopt.scoring.pareto import first_front
@@ -62,29 +62,6 @@ def progress_charts(study: Study, cards: Sequence[Scorecard], stem: str) -> Iter
     iterating = [card for card in swarms(cards) if len(card.records[0].history.periods) > 2]
     if iterated := Focus.of(study, iterating):
         yield from _heat_map(iterated, f"{stem}_heat_map")
-
-
-def search_against_unseen(study: Study, cards: Sequence[Scorecard]) -> Iterator[Chart]:
-    """Search score against test score in the search's metric: a point per data set, or per fold of one."""
-    cards = [card for card in cards if card.unseen and card.is_primary and card.selects and card.records]
-    same_learner = [card for card in cards if not card.entry.settings.get("evaluate_with")]
-    for metric, same in group_by(same_learner, [card.entry.metric for card in same_learner]).items():
-        by_fold = len({card.entry.dataset for card in same}) == 1
-        series = {}
-        for title, group in group_by(same, [card.title for card in same]).items():
-            pairs = [[card.mean(measure) for card in group] for measure in ("search_score", metric)]
-            folds = [group[0].values(measure) for measure in ("search_score", metric)]
-            series[title] = np.array(folds if by_fold else pairs)
-        points = np.hstack(list(series.values()))
-        equal = np.tile([np.nanmin(points), np.nanmax(points)], (2, 1))
-        labels = f"Search score ({metric_title(metric)})", "Score on unseen rows"
-        caption = (
-            f"A point per {unit(same) if by_fold else 'data set'}. Below the line, the search score "
-            "overestimated the subset's score on unseen rows."
-        )
-        draw = partial(plots.scatter, series, *labels, {"Equal": equal})
-        name = f"search_against_unseen_{metric}"
-        yield Chart(name, "Search score against unseen-rows score", caption, draw, figure_note(same))
 
 
 def chosen_features(focus: Focus, name: str) -> Table:
@@ -138,17 +115,17 @@ def _score_against_size(study: Study, cards: Sequence[Scorecard], focus: Focus, 
     points = np.hstack(list(series.values()))
     references, caption = {}, f"{score_title(focus.card, metric)}, as a mean over the {unit(cards)}s."
     if len(front := first_front(points[1], points[0])) > 1:
-        references["Pareto front"] = _staircase(points[:, front])
+        references["Pareto front"] = points[:, front]
         caption += " No method beats those on the Pareto front with as few features."
     search_front = [] if study.manifest.final else focus.record.history.front
     if len(search_front) > 1 and focus.card.entry.metric == metric and len(series) <= _MAX_BESIDE_FRONT:
-        references["Front of search scores"] = _staircase(np.array(search_front).T)
+        references["Front of search scores"] = np.array(search_front).T
         caption += (
             f" The front of search scores is the best that {focus.card.title} found at each size in "
             f"{focus.where}; it is optimistic."
         )
     if len(series) > 1 or references:
-        draw = partial(plots.scatter, series, "Features", capital(metric_title(metric)), references, log=True)
+        draw = partial(plots.fronts, series, references, capital(metric_title(metric)))
         yield Chart(name, "Score against size", caption, draw, figure_note(cards))
 
 
@@ -169,8 +146,8 @@ def _heat_map(focus: Focus, name: str) -> Iterator[Chart]:
         order = sorted(history.shares, key=lambda f: (f not in chosen, -sum(history.shares[f])))[:_MAX_ROWS]
         shares = {("● " if feature in chosen else "") + feature: history.shares[feature] for feature in order}
         caption = (
-            f"The share of {focus.card.title}'s candidates that included each feature during {focus.where}. "
-            "The most frequent features are shown, and a dot marks the selected ones."
+            f"The share of {focus.card.title}'s candidates that included each feature during {focus.where}, "
+            "from none (white) to all. The most frequent are shown, and a dot marks the selected ones."
         )
         draw = partial(plots.heat_map, shares, history.periods)
         yield Chart(name, "Selection over iterations", caption, draw, figure_note([focus.card]))
@@ -204,11 +181,6 @@ def _boundary(focus: Focus, name: str) -> Iterator[Chart]:
         title = "Decision boundary" if boundary["classes"] else "Prediction surface"
         draw = partial(plots.boundary, boundary, focus.card.dataset.target)
         yield Chart(name, title, caption, draw, figure_note([focus.card]))
-
-
-def _staircase(points: np.ndarray) -> np.ndarray:
-    """A line that holds each score until the next size."""
-    return np.array([points[0].repeat(2)[1:], points[1].repeat(2)[:-1]])
 
 
 def _change_note(focus: Focus) -> str:

@@ -29,8 +29,7 @@ def sections(study: Study, laid_out: Sequence[Table | Chart]) -> list[Section]:
     if found := Findings.of(study):
         return [section for section in selection.sections(study, found) if section.items]
     cards = study.headline_cards()
-    results = Section("results", "Results", "", [*laid_out, *details.search_against_unseen(study, cards)])
-    body = [results, *_datasets(study, cards)]
+    body = [Section("results", "Results", "", laid_out), *_datasets(study, cards)]
     if study.manifest.published and not study.manifest.paper and (checked := check(study)).findings:
         body.append(Section("check", "Published cells", checked.summary, [checked.table], folded=True))
     return [section for section in body if section.items]

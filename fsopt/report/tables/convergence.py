@@ -41,7 +41,7 @@ def progress_chart(name: str, cards: Sequence[Scorecard], field: str, title: str
     caption = f"{what}, as a mean over the {unit(cards)}s, in a band of ± one standard error."
     if field == "fitness":
         caption += " Fitness is the search's objective, not a score on unseen rows."
-    draw = partial(plots.lines, lines, "Evaluations", what, log=log, bands=bands)
+    draw = partial(plots.convergence, lines, bands, what, log)
     yield Chart(name, title, caption, draw, figure_note(cards))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from fsopt.report.figures import plots
 from fsopt.report.formatting import capital, learner_title, list_few, metric_title, number
 from fsopt.report.published import paper_of
-from fsopt.report.study import Scorecard, Study, caveats, figure_note, group_by, score_title, unit
+from fsopt.report.study import Scorecard, Study, caveats, figure_note, group_by, unit
 from fsopt.report.table import Chart, Column, Table, pivot
 
 _MAX_FIGURES = 12
@@ -33,8 +33,8 @@ def sweep(study: Study) -> Iterator[Table | Chart]:
         notes = [f"Mean ± one standard deviation over the {unit(group)}s.", *caveats(group)]
         yield pivot(name, title, [*stubs, "Measure"], cells, notes)
     for name, key, group in _sweeps("sweep", cards, per_dataset=True)[:_MAX_FIGURES]:
-        measure = score_title(group[0], study.metric(group[0].dataset))
-        title = paper_of(study).title("sweep", _title(measure.partition(" on ")[0], key, group))
+        measure = capital(metric_title(study.metric(group[0].dataset)))
+        title = paper_of(study).title("sweep", _title(measure, key, group))
         draw = _curves(_series(group, key), key, measure, study.score)
         yield Chart(name, title, " ".join(caveats(group)), draw, figure_note(group))
 
@@ -92,7 +92,7 @@ def _title(measure: str, key: str, cards: Sequence[Scorecard]) -> str:
 
 def _curves(
     series: dict[Scorecard, str], key: str, measure: str, value: Callable[[Scorecard], float]
-) -> Callable[[], Any]:
+) -> Callable[[Any], None]:
     """A function that plots each series' `value` against the swept setting."""
     points = {str(card.entry.swept[key]): card.entry.swept[key] for card in series}
     numeric = all(type(point) in (int, float) for point in points.values())
@@ -101,4 +101,4 @@ def _curves(
         label: np.array(sorted((xs[str(card.entry.swept[key])], value(card)) for card in group)).T
         for label, group in group_by(series, series.values()).items()
     }
-    return partial(plots.lines, lines, key, measure, markers=True, ticks=None if numeric else list(points))
+    return partial(plots.lines, lines, key, measure, [] if numeric else list(points))
