@@ -11,7 +11,7 @@ from fsopt.learners.registry import LEARNERS
 from fsopt.report.check import check
 from fsopt.report.figures import canvas
 from fsopt.report.formatting import learner_title, slug
-from fsopt.report.page.html import html, sections
+from fsopt.report.page.html import html
 from fsopt.report.study import Study, by_learner
 from fsopt.report.table import Chart, Table
 from fsopt.report.tables import comparison, convergence, hit_rates, multi_objective, ranks, reducts, sweeps
@@ -23,7 +23,11 @@ Layout = Callable[[Study], Iterable[Table | Chart]]
 
 
 def _per_protocol(layout: Layout) -> Layout:
-    return lambda study: (item for part in study.protocols() for item in layout(part))
+    def each_protocol(study: Study) -> Iterator[Table | Chart]:
+        for name, cards in (groups := study.by_protocol()).items():
+            yield from layout(study.part(cards, f"_{name}" if len(groups) > 1 else ""))
+
+    return each_protocol
 
 
 def _per_search(layout: Layout) -> Layout:
@@ -105,8 +109,7 @@ def write_outputs(
 
     try:
         if page:
-            body = sections(study, items)
-            files["report.html"] = html(study, body, save_chart, parts or [results.manifest])
+            files["report.html"] = html(study, items, save_chart, parts or [results.manifest])
     finally:  # Ctrl-C while figures are drawn still leaves the tables
         _replace(folder, files)
     return "\n".join(map(as_terminal, tables))

@@ -6,6 +6,7 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 ALPHA = 0.05
@@ -64,9 +65,9 @@ def rank_sum(first: np.ndarray, second: np.ndarray, step: float = 0) -> Estimate
     return Estimate(shift, low, high, p, direction)
 
 
-def mean_ranks(scores: np.ndarray) -> np.ndarray:
-    """Each method's mean rank, from (n_datasets, n_methods) scores. 1 is best; ties are averaged."""
-    return stats.rankdata(-round_scores(scores), axis=1).mean(axis=0)
+def mean_ranks(scores: pd.DataFrame) -> pd.Series:
+    """Each method's mean rank, from a row per data set and a column per method. 1 is the best."""
+    return scores.round(_DIGITS).rank(axis=1, ascending=False).mean()
 
 
 def friedman(scores: np.ndarray) -> float:
@@ -75,9 +76,9 @@ def friedman(scores: np.ndarray) -> float:
     return float(stats.friedmanchisquare(*scores.T).pvalue) if np.ptp(scores, axis=1).any() else 1.0
 
 
-def rank_tests(ranks: np.ndarray, control: int, sets: int) -> np.ndarray:
-    """The unadjusted p-value of each mean rank against the control's (Demšar 2006, section 3.2.2)."""
-    return 2 * stats.norm.sf(np.abs(ranks - ranks[control]) / _rank_std_error(len(ranks), sets))
+def rank_tests(differences: np.ndarray, methods: int, sets: int) -> np.ndarray:
+    """The unadjusted p-value of each difference between two mean ranks (Demšar 2006, section 3.2.2)."""
+    return 2 * stats.norm.sf(np.abs(differences) / _rank_std_error(methods, sets))
 
 
 def critical_difference(methods: int, sets: int) -> float:

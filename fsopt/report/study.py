@@ -36,6 +36,7 @@ class Scorecard:
     dataset: DatasetInfo
     title: str  # unique to the algorithm
     learner: str
+    metric: str  # what the methods on its data set are compared by
     records: list[Record]  # by repeat, fold and run
     failed: int
     fronts: Fronts | None  # None for unbounded errors such as RMSE: hypervolume needs a reference point
@@ -62,6 +63,11 @@ class Scorecard:
     def method(self) -> str:
         """The algorithm's title, followed by the learner's if the entry has several."""
         return f"{self.title} ({learner_title(self.learner)})" if len(self.entry.learners) > 1 else self.title
+
+    @property
+    def score(self) -> float:
+        """The mean test score."""
+        return self.mean(self.metric)
 
     @property
     def unswept_title(self) -> str:
@@ -168,10 +174,9 @@ class Study:
                 key = entry.dataset, entry.protocol, entry.metric
                 fronts = comparable.setdefault(key, Fronts(len(info.features)))
                 fronts.records += done
+            metric = _common_metric(info, manifest.entries)
             for learner in entry.learners:
-                self.cards.append(Scorecard(entry, info, title, learner, done, failed, fronts))
-        self._by_dataset = group_by(self.cards, [card.entry.dataset for card in self.cards])
-        self.metrics = {label: self.metric(datasets[label]) for label in self._by_dataset}
+                self.cards.append(Scorecard(entry, info, title, learner, metric, done, failed, fronts))
 
     def by_protocol(self, *, sweeps: bool = True) -> dict[str, list[Scorecard]]:
         """Without `sweeps`, swept entries are left out unless all are swept."""
@@ -184,26 +189,6 @@ class Study:
         part.cards, part.suffix = cards, self.suffix + suffix
         return part
 
-    def protocols(self) -> list["Study"]:
-        """A part for each protocol."""
-        groups = self.by_protocol()
-        return [self.part(cards, f"_{name}" * (len(groups) > 1)) for name, cards in groups.items()]
-
-    def metric(self, dataset: DatasetInfo) -> str:
-        """The metric to compare methods by: the one that they all optimise, else accuracy or R²."""
-        optimised = {card.entry.metric for card in self._by_dataset[dataset.label]}
-        if len(optimised) == 1 and optimised != {"hit_product"}:  # only a search objective, never reported
-            return optimised.pop()
-        return "accuracy" if dataset.task == "classification" else "r2"
-
-    def score(self, card: Scorecard) -> float:
-        return card.mean(self.metric(card.dataset))
-
-    def digits(self, dataset: DatasetInfo) -> int:
-        """The number of decimals to show for the scores on a data set."""
-        metric = self.metric(dataset)
-        return max(decimals(metric, card.mean(metric)) for card in self._by_dataset[dataset.label])
-
     def headline_cards(self) -> list[Scorecard]:
         """The scorecards that the page summarises: the first protocol with results, preferably held-out."""
         protocols = self.by_protocol(sweeps=False).values()
@@ -215,9 +200,17 @@ class Study:
         method, baseline = self.cards[0], self.cards[-1]
         return method.on_folds_of(baseline), baseline.on_folds_of(method)
 
-    def baseline(self, cards: Sequence[Scorecard]) -> Scorecard:
+    def baseline(self) -> Scorecard:
         """The method to compare with: the config's `baseline`, else all features, else the first."""
-        return min(cards, key=lambda card: (card.entry.algorithm != self.manifest.baseline, card.selects))
+        return min(self.cards, key=lambda c: (c.entry.algorithm != self.manifest.baseline, c.selects))
+
+
+def _common_metric(dataset: DatasetInfo, entries: Sequence[Entry]) -> str:
+    """The metric that all methods optimise on this data set, else accuracy or R²."""
+    optimised = {entry.metric for entry in entries if entry.dataset == dataset.label}
+    if len(optimised) == 1 and optimised != {"hit_product"}:  # only a search objective, never reported
+        return optimised.pop()
+    return "accuracy" if dataset.task == "classification" else "r2"
 
 
 def group_by(items: Iterable[T], keys: Iterable[Key]) -> dict[Key, list[T]]:

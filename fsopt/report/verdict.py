@@ -79,7 +79,6 @@ class Difference:
     p: float
     digits: int
     splits: int
-    always_behind: bool  # in each of three or more splits
 
     @property
     def amount(self) -> str:
@@ -94,8 +93,6 @@ class Difference:
         title = unnegated_title(self.measure)
         spread = f"{INTERVAL} {self.interval}" if self.interval else "too few splits or runs for an interval"
         sentence = f"Against {reference}: {self.verdict} ({title} {self.amount}; {spread})."
-        if self.verdict is Verdict.CANNOT_TELL and self.always_behind:
-            return f"{sentence} It is behind in every fold, so the loss may well be real."
         if self.splits == 1 and self.interval:
             return f"{sentence} That holds for this split alone."
         return sentence
@@ -132,8 +129,7 @@ def compare(measure: str, scores: np.ndarray, reference: np.ndarray, sizes: Samp
     if is_minimised(measure):
         gain, low, high = -gain, -high, -low
     digits = 1 if measure == "n_features" else decimals(measure, level)
-    always_behind = splits > 2 and bool((gains < 0).all())
-    return Difference(verdict, measure, gain, low, high, p, digits, splits, always_behind)
+    return Difference(verdict, measure, gain, low, high, p, digits, splits)
 
 
 def is_minimised(measure: str) -> bool:

@@ -1,6 +1,7 @@
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -49,15 +50,15 @@ def test_the_rank_sum_test_and_its_interval_agree_with_scipy(runs):
 def test_friedman_and_ranks_on_a_worked_example():
     # The same order on all four sets: chi-squared is N(k - 1) = 8, and with 2 degrees p = exp(-8 / 2).
     scores = np.tile([0.7, 0.9, 0.8], (4, 1))
-    assert statistics.mean_ranks(scores).tolist() == [3, 1, 2]
+    assert statistics.mean_ranks(pd.DataFrame(scores)).tolist() == [3, 1, 2]
     assert statistics.friedman(scores) == pytest.approx(np.exp(-4))
     assert statistics.friedman(np.ones((5, 3))) == 1
-    assert statistics.mean_ranks(np.array([[0.1 + 0.2, 0.3, 0.1]])).tolist() == [1.5, 1.5, 3]
+    assert statistics.mean_ranks(pd.DataFrame([[0.1 + 0.2, 0.3, 0.1]])).tolist() == [1.5, 1.5, 3]
 
 
 def test_post_hoc_tests_on_demsars_example():
     # Demšar (2006), section 3.2.2: four variants of C4.5 on 14 data sets.
-    p = statistics.rank_tests(np.array([3.143, 2.000, 2.893, 1.964]), 0, 14)
+    p = statistics.rank_tests(np.array([3.143, 2.000, 2.893, 1.964]) - 3.143, 4, 14)
     assert p[1:] == pytest.approx([0.019, 0.607, 0.016], abs=0.002)
     assert (statistics.holm(p[1:]) < 0.05).tolist() == [True, False, True]
     assert statistics.critical_difference(4, 14) == pytest.approx(1.25, abs=0.005)

@@ -13,7 +13,7 @@ from fsopt.experiment.record import Results
 from fsopt.report.notices import job_notes
 from fsopt.report.outputs import TABLES, lay_out, write_outputs
 from fsopt.report.page.conclusion import conclude
-from fsopt.report.page.html import html, sections
+from fsopt.report.page.html import html
 from fsopt.report.study import Study
 from fsopt.report.table import Best, Table
 from fsopt.report.tables import formats, latex
@@ -273,7 +273,7 @@ def test_every_layout_copes_with_any_run(results, finished, undefined, swept, **
             text = write(table)
             assert not re.search(r"\bnan\b", text)
             assert "nested" in shape["protocols"] or "Selection saw the test rows" in text
-    assert not re.search(r"\bnan\b", html(study, sections(study, items), lambda _: b"", [made.manifest]))
+    assert not re.search(r"\bnan\b", html(study, items, lambda _: b"", [made.manifest]))
 
 
 def test_a_dependency_curve_keeps_its_warnings_to_itself(results):

@@ -130,9 +130,11 @@ def logarithmic_x(plot: "Axes") -> None:
     """Make the x axis logarithmic, unless the data span less than a factor of ten."""
     from matplotlib.ticker import LogLocator
 
-    if (span := plot.dataLim.x1 / max(plot.dataLim.x0, 1)) >= 10:
+    low, high = max(plot.dataLim.x0, 1), plot.dataLim.x1
+    if high >= 10 * low:
         plot.set_xscale("log", subs=[])
-        plot.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5) if span < 100 else (1,)), major_formatter=tick)
+        plot.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
+        plot.xaxis.set_major_formatter(tick)
     else:
         plot.locator_params(axis="x", integer=True)
 

@@ -39,7 +39,7 @@ class Focus:
         eligible = [card for card in cards if card.selects and card.is_primary and card.records]
         if not eligible:
             return None
-        card = max(eligible, key=lambda card: (card.complete, np.nan_to_num(study.score(card), nan=-inf)))
+        card = max(eligible, key=lambda card: (card.complete, np.nan_to_num(card.score, nan=-inf)))
         if study.manifest.final:
             return cls(card, study.manifest.final, "the final search (all rows)")
         return cls(card, card.records[0], f"the first {unit([card])}'s search")
@@ -106,10 +106,10 @@ def add_one(focus: Focus, name: str) -> Iterator[Table]:
 
 
 def _score_against_size(study: Study, cards: Sequence[Scorecard], focus: Focus, name: str) -> Iterator[Chart]:
-    metric, leaders = study.metric(focus.card.dataset), searches(cards)
+    metric, leaders = focus.card.metric, searches(cards)
     # Searches first, so that each has the colour of its convergence curve.
-    scored = [card for card in sorted(cards, key=lambda c: c not in leaders) if not isnan(study.score(card))]
-    series = {card.method: np.array([[card.mean("n_features")], [study.score(card)]]) for card in scored}
+    scored = [card for card in sorted(cards, key=lambda c: c not in leaders) if not isnan(card.score)]
+    series = {card.method: np.array([[card.mean("n_features")], [card.score]]) for card in scored}
     if not series:
         return
     points = np.hstack(list(series.values()))

@@ -1,11 +1,8 @@
 """The summary, and the tables that compare methods by score, size, fitness, cost and stability."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from math import isnan, nan
-
-import numpy as np
 
 from fsopt.report import statistics
 from fsopt.report.figures import plots
@@ -19,7 +16,7 @@ from fsopt.report.tables.comparability import comparability_notes, differing_set
 
 def summary(study: Study) -> Iterator[Table]:
     """Per data set and method: the subset size, the test score and the search score."""
-    by_metric = group_by(study.cards, [study.metric(card.dataset) for card in study.cards])
+    by_metric = group_by(study.cards, [card.metric for card in study.cards])
     for metric, cards in by_metric.items():
         cells = {}
         for card in cards:
@@ -43,23 +40,19 @@ def summary(study: Study) -> Iterator[Table]:
 def comparison(study: Study) -> Iterator[Table]:
     """Mean and standard deviation of the test score."""
     cards = study.cards
-    scores = group_by(cards, [score_title(card, study.metric(card.dataset)) for card in cards])
-    title, notes = next(iter(scores)), comparability_notes(cards) + caveats(cards)
-    if len(scores) > 1:
-        where = {name: dict.fromkeys(card.dataset.title for card in group) for name, group in scores.items()}
-        title = "Scores on the test rows"
-        notes = [f"{name}: {', '.join(sets)}." for name, sets in where.items()] + notes
-    yield grid.comparison_table(study, study.metrics, "comparison", title, notes)
+    notes = [*comparability_notes(cards), *caveats(cards)]
+    if len(by_metric := group_by(cards, [card.metric for card in cards])) > 1:
+        for metric, group in by_metric.items():
+            datasets = ", ".join(dict.fromkeys(card.dataset.title for card in group))
+            notes.append(f"{capital(metric_title(metric))}: {datasets}.")
+    title = score_title(cards[0], cards[0].metric if len(by_metric) == 1 else "scores")
+    yield grid.comparison_table(study, None, "comparison", title, notes)
 
 
 def sizes(study: Study) -> Iterator[Table]:
     """Mean and standard deviation of the subset size."""
-    measures, notes = dict.fromkeys(study.metrics, "n_features"), caveats(study.cards, scores=False)
-    table = grid.comparison_table(study, measures, "sizes", "Features selected", notes, 1)
-    methods = group_by(study.cards, [card.method for card in study.cards]).values()
-    shares = [_mean(group, _share_kept) for group in methods]
-    cells = [number(share) if isnan(share) else Cell(f"{share:.0%}", share) for share in shares]
-    yield replace(table, rows=[*table.rows, ["Mean share", *cells]])
+    notes = caveats(study.cards, scores=False)
+    yield grid.comparison_table(study, "n_features", "sizes", "Features selected", notes)
 
 
 def fitness(study: Study) -> Iterator[Table]:
@@ -71,7 +64,7 @@ def fitness(study: Study) -> Iterator[Table]:
     if aspects := differing_settings(cards):
         notes.append(f"These fitnesses cannot be compared: the methods differ in {', '.join(aspects)}.")
     else:
-        diffs = grid.against_baseline(study, cards, dict.fromkeys(study.metrics, "fitness"))
+        diffs = grid.against_baseline(study, "fitness")
         merits = {card: round(card.mean("fitness"), digits) for card in cards}
         notes += ["The highest mean on each data set is marked.", *grid.legend(study, diffs)]
 
@@ -95,7 +88,7 @@ def fitness(study: Study) -> Iterator[Table]:
 
 def differences(study: Study) -> Iterator[Table]:
     """Each method's test score minus the baseline's, with its interval, p-value and verdict."""
-    diffs = grid.against_baseline(study, study.cards, study.metrics)
+    diffs = grid.against_baseline(study)
     rows = [
         [card.dataset.title, card.method, diff.amount, diff.interval, p_value(diff.p), diff.verdict.value]
         for card, diff in diffs.items()
@@ -103,7 +96,7 @@ def differences(study: Study) -> Iterator[Table]:
     columns = [Column(label) for label in ("Data set", "Method", "Difference", INTERVAL, "p")]
     columns.append(Column("Verdict", text=True))
     metrics = " or ".join(dict.fromkeys(unnegated_title(diff.measure) for diff in diffs.values()))
-    title = f"{capital(metrics)} against {study.baseline(study.cards).title}"
+    title = f"{capital(metrics)} against {study.baseline().title}"
     notes = [*grid.notes_on_tests(diffs), *caveats(study.cards)]
     if any(diff.splits == 1 and card.dataset.runs > 1 for card, diff in diffs.items()):
         notes.insert(0, "On one split, the difference is the median over all pairs of runs.")
@@ -116,7 +109,7 @@ def metrics(study: Study) -> Iterator[Table]:
     computed = (name for card in cards for record in card.records for name in record.scores[card.learner])
     notes = [f"Mean ± one standard deviation over the {unit(cards)}s."]
     for name in dict.fromkeys(study.manifest.metrics or computed):
-        diffs = grid.against_baseline(study, cards, dict.fromkeys(study.metrics, name))
+        diffs = grid.against_baseline(study, name)
         means = {card: card.cell(name, spread=True) for card in cards}
         for card, cell in grid.with_marks(study, means, diffs).items():
             cells[card.dataset.title, card.method, Column(capital(metric_title(name)))] = cell
@@ -128,7 +121,7 @@ def metrics(study: Study) -> Iterator[Table]:
 def box_plots(study: Study) -> Iterator[Chart]:
     """A box plot of each method's test scores, per data set."""
     for i, group in enumerate(by_dataset(study.cards), 1):
-        dataset, metric = group[0].dataset, study.metric(group[0].dataset)
+        dataset, metric = group[0].dataset, group[0].metric
         if samples := {card.method: card.values(metric) for card in group if not isnan(card.mean(metric))}:
             name = f"box_plot{study.suffix}_{slug(i, dataset.label)}"
             caption = (
@@ -141,23 +134,22 @@ def box_plots(study: Study) -> Iterator[Chart]:
 
 def costs(study: Study) -> Iterator[Table]:
     """Each method's evaluations and CPU time beside its subset size and score, averaged over data sets."""
-    cards, metrics = study.cards, {study.metric(card.dataset) for card in study.cards}
+    cards, metrics = study.cards, {card.metric for card in study.cards}
     # Each column's value for one scorecard, and its decimals.
     measures: dict[str, tuple[Callable[[Scorecard], float], int]] = {}
     if scores := len(metrics) == 1 and not has_units(*metrics):
-        measures[score_title(cards[0], *metrics)] = (study.score, 3)
+        measures[score_title(cards[0], *metrics)] = (lambda card: card.score, 3)
     measures |= {
-        "Features kept, %": (lambda card: 100 * _share_kept(card), 0),
+        "Features kept, %": (lambda card: 100 * card.mean("n_features") / len(card.dataset.features), 0),
         "Evaluations": (lambda card: card.mean("evaluations"), 0),
         "Distinct evaluations": (lambda card: card.mean("distinct_evaluations"), 0),
         "CPU s": (lambda card: card.mean("seconds"), 2),
     }
-    sets = len(by_dataset(cards))
-    cells = {
-        (title, Column(label)): number(_mean(group, value) if len(group) == sets else nan, digits)
-        for title, group in group_by(cards, [card.title for card in cards]).items()
-        for label, (value, digits) in measures.items()
-    }
+    cells, sets = {}, len(by_dataset(cards))
+    for title, group in group_by(cards, [card.title for card in cards]).items():
+        finished = sum(card.complete for card in group) == sets
+        for label, (value, digits) in measures.items():
+            cells[title, Column(label)] = number(sum(map(value, group)) / sets if finished else nan, digits)
     notes = [
         f"Per search, as a mean over the {unit(cards)}s and then the data sets; NA unless a method "
         "finished them all.",
@@ -185,12 +177,3 @@ def stability(study: Study) -> Iterator[Table]:
     ]
     title = "Stability of the selection"
     yield pivot(f"stability{study.suffix}", title, ["Data set"], grid.by_method(cells), notes)
-
-
-def _mean(cards: list[Scorecard], value: Callable[[Scorecard], float]) -> float:
-    """The mean of a value over the scorecards; NaN unless all are complete."""
-    return float(np.mean([*map(value, cards)])) if all(card.complete for card in cards) else nan
-
-
-def _share_kept(card: Scorecard) -> float:
-    return card.mean("n_features") / len(card.dataset.features)

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from math import nan
 
 import numpy as np
 
 from fsopt.experiment.record import Record
 from fsopt.report.figures import plots
-from fsopt.report.formatting import metric_title, number, slug
+from fsopt.report.formatting import number, slug
 from fsopt.report.study import Scorecard, Study, by_dataset, caveats, figure_note, unit
 from fsopt.report.table import Cell, Chart, Column, Table
 from fsopt.report.tables.grid import with_best
@@ -58,44 +57,36 @@ def searches(cards: Sequence[Scorecard]) -> list[Scorecard]:
 
 def evaluations_to_target(study: Study) -> Iterator[Table]:
     """The evaluations that each search needs to reach a search score that all of them reach."""
-    ready = [card for card in searches(study.cards) if card.complete]
-    if not (shown := [card for card in study.cards if card in ready or (card.selects and not card.complete)]):
+    if not (cards := [card for card in searches(study.cards) if card.complete]):
         return
-    baseline, errors = study.baseline(shown), all(card.entry.metric == "accuracy" for card in shown)
-    word = "error" if errors else " or ".join(dict.fromkeys(metric_title(r.entry.metric) for r in shown))
+    baseline, rows = study.part(cards).baseline().title, []
+    errors = all(card.entry.metric == "accuracy" for card in cards)
+    for group in by_dataset(cards):
+        finals = {card: np.array([r.history.steps[-1].score for r in card.records]) for card in group}
+        targets = np.min(list(finals.values()), axis=0)
+        needed = {card.title: np.array(list(map(_first_reaching, card.records, targets))) for card in group}
+        medians = {card: float(np.median(needed[card.title])) for card in group}
+        marked = with_best({c: number(medians[c], 0) for c in group}, {c: -medians[c] for c in group})
+        for card in group:
+            race, own = "", needed[card.title]
+            if card.title != baseline and (other := needed.get(baseline)) is not None:
+                counts = {"faster": sum(own < other), "same": sum(own == other), "slower": sum(own > other)}
+                race = Cell("/".join(map(str, counts.values())), "", **counts)
+            target, final = (number(1 - s.mean() if errors else s.mean()) for s in (targets, finals[card]))
+            cells = [target, marked[card], number(own.mean(), 0), race, final]
+            rows.append([card.dataset.title, card.title, *cells])
+    word = "error" if errors else "score"
     labels = ["Data set", "Method", f"Target {word}", "Median evaluations", "Mean evaluations"]
     labels += ["Faster/same/slower", f"Final search {word}"]
-    rows = []
-    for group in by_dataset(shown):
-        cells = _against_target([card for card in group if card in ready], baseline.title, errors)
-        rows += [[c.dataset.title, c.title, *cells.get(c, [c.mark_partial(number(nan))] * 5)] for c in group]
     notes = [
-        f"In each {unit(shown)} the target is the worst final search {word} of the methods, so all "
+        f"In each {unit(cards)} the target is the worst final search {word} of the finished methods, so all "
         "reach it; the table gives its mean. The fewest median evaluations are marked. "
-        f"Faster/same/slower counts {unit(shown)}s against {baseline.title}.",
+        f"Faster/same/slower counts {unit(cards)}s against {baseline}.",
         "These are search scores, not scores on unseen rows.",
-        *caveats(shown, scores=False),
+        *caveats(study.cards, scores=False),
     ]
     name, title = f"evaluations_to_target{study.suffix}", f"Evaluations to reach a given {word}"
     yield Table(name, title, [Column(label) for label in labels], rows, notes, stubs=2)
-
-
-def _against_target(cards: Sequence[Scorecard], baseline: str, errors: bool) -> dict[Scorecard, list[str]]:
-    """The cells of each finished method on one data set."""
-    finals = {card: np.array([record.history.steps[-1].score for record in card.records]) for card in cards}
-    targets = np.min(list(finals.values()), axis=0) if cards else np.empty(0)
-    needed = {card.title: np.array(list(map(_first_reaching, card.records, targets))) for card in cards}
-    medians = {card: float(np.median(needed[card.title])) for card in cards}
-    texts, cells = {card: number(median, 0) for card, median in medians.items()}, {}
-    marked = with_best(texts, {card: -median for card, median in medians.items()})
-    for card in cards:
-        race, own = "", needed[card.title]
-        if card.title != baseline and (other := needed.get(baseline)) is not None:
-            counts = {"faster": sum(own < other), "same": sum(own == other), "slower": sum(own > other)}
-            race = Cell("/".join(map(str, counts.values())), "", **counts)
-        target, final = (number(1 - s.mean() if errors else s.mean()) for s in (targets, finals[card]))
-        cells[card] = [target, marked[card], number(own.mean(), 0), race, final]
-    return cells
 
 
 def _first_reaching(record: Record, target: float) -> int:

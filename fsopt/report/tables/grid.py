@@ -1,10 +1,10 @@
 """The shared layout of comparisons: a row per data set, a column per method, and a verdict in each cell."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from math import isnan
 
-from fsopt.report.formatting import has_units
+from fsopt.report.formatting import decimals
 from fsopt.report.statistics import ALPHA
 from fsopt.report.study import Scorecard, Study, by_dataset, group_by, unit
 from fsopt.report.table import Best, Cell, Cells, Column, Table, pivot
@@ -14,41 +14,35 @@ from fsopt.report.verdict import LOWER_IS_BETTER, MARGIN, RELATIVE_MARGIN, Diffe
 _MARKS = {"verdicts": "+=?-", "significance": "+≈≈−"}
 NO_MARK = " "  # keeps a column's numbers aligned
 
-Measures = Mapping[str, str]  # what to compare by, for each data set's label
 Differences = Mapping[Scorecard, Difference]
 
 
-def comparison_table(
-    study: Study, measures: Measures, name: str, title: str, notes: Sequence[str], digits: int = 3
-) -> Table:
-    """Mean ± standard deviation of a measure, with the best highlighted and a verdict's symbol after each."""
-    diffs, cells, merits = against_baseline(study, study.cards, measures), {}, {}
+def comparison_table(study: Study, measure: str | None, name: str, title: str, notes: list[str]) -> Table:
+    """Mean ± standard deviation of a measure, or else of the score. The best and the verdicts are marked."""
+    diffs, cells, merits = against_baseline(study, measure), {}, {}
+    digits = 1 if measure == "n_features" else 3
     for card in study.cards:
-        measure = measures[card.dataset.label]
-        cells[card] = card.cell(measure, digits, spread=True)
-        mean = round(card.mean(measure), study.digits(card.dataset) if has_units(measure) else digits)
-        merits[card] = -mean if measure in LOWER_IS_BETTER else mean
+        shown = measure or card.metric
+        cells[card], mean = card.cell(shown, digits, spread=True), card.mean(shown)
+        merits[card] = round(-mean if shown in LOWER_IS_BETTER else mean, decimals(shown, mean, digits))
     grid = {**by_method(with_best(with_marks(study, cells, diffs), merits)), **totals(study, diffs)}
     each = unit(study.cards)
     spread = f"Mean ± one standard deviation over the {each}s; the best on each data set is marked."
     return pivot(name + study.suffix, title, ["Data set"], grid, [spread, *legend(study, diffs), *notes])
 
 
-def against_baseline(study: Study, cards: Sequence[Scorecard], measures: Measures) -> Differences:
-    """Each complete scorecard's difference from the baseline, with the same learner where possible."""
-    baseline, diffs = study.baseline(cards).entry.algorithm, {}
-    for group in by_dataset(cards):
-        controls = {card.learner: card for card in group if card.entry.algorithm == baseline}
-        for card in group if controls else ():
-            control = controls.get(card.learner, next(iter(controls.values())))
-            if card is not control and (diff := card.against(control, measures[card.dataset.label])):
-                diffs[card] = diff
-    return diffs
+def against_baseline(study: Study, measure: str | None = None) -> Differences:
+    """Each complete scorecard's difference from the baseline, in a measure or else in the score."""
+    baseline = study.baseline().entry.algorithm
+    controls = {card.entry.dataset: card for card in study.cards if card.entry.algorithm == baseline}
+    pairs = [(card, controls.get(card.entry.dataset, card)) for card in study.cards]
+    diffs = {card: card.against(other, measure or card.metric) for card, other in pairs if card is not other}
+    return {card: diff for card, diff in diffs.items() if diff}
 
 
-def count_verdicts(diffs: Iterable[Difference]) -> dict[Verdict, int]:
+def count_verdicts(diffs: Iterable[Difference]) -> str:
     counts = Counter(diff.verdict for diff in diffs)
-    return {verdict: counts[verdict] for verdict in Verdict}
+    return ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict)
 
 
 def with_marks(study: Study, cells: dict[Scorecard, str], diffs: Differences) -> dict[Scorecard, str]:
@@ -71,14 +65,13 @@ def totals(study: Study, diffs: Differences, *labels: str) -> Cells:
     marks, cells = dict.fromkeys(_MARKS[study.manifest.marks]), {}
     for method, group in group_by(diffs.values(), [card.method for card in diffs]).items():
         counts = Counter(_mark(study, diff) for diff in group)
-        words = ", ".join(f"{count} {verdict}" for verdict, count in count_verdicts(group).items())
-        text = "/".join(str(counts[mark]) for mark in marks)
-        cells["Total " + "/".join(marks), *labels, Column(method)] = Cell(text, "", verdict=words)
+        cell = Cell("/".join(str(counts[mark]) for mark in marks), "", verdict=count_verdicts(group))
+        cells["Total " + "/".join(marks), *labels, Column(method)] = cell
     return cells if len(by_dataset(study.cards)) > 1 else {}
 
 
 def legend(study: Study, diffs: Differences) -> list[str]:
-    baseline, marks = study.baseline(study.cards).title, "+ better, = as good, ? cannot tell, - worse"
+    baseline, marks = study.baseline().title, "+ better, = as good, ? cannot tell, - worse"
     if not (verdicts := study.manifest.marks == "verdicts"):
         marks = "+ significantly better, ≈ no significant difference, − significantly worse"
     notes = [f"Against {baseline}: {marks}.", *notes_on_tests(diffs, margins=verdicts)] if diffs else []

@@ -55,10 +55,10 @@ def feature_counts(study: Study) -> Iterator[Table]:
 def unseen_rows(study: Study) -> Iterator[Table]:
     """Each method's score when selection saw the test rows, beside its score when it did not."""
     cards, cells = sorted(study.cards, key=lambda card: card.unseen), {}
-    metrics = " or ".join(dict.fromkeys(metric_title(study.metric(card.dataset)) for card in cards))
+    metrics = " or ".join(dict.fromkeys(metric_title(card.metric) for card in cards))
     for card in cards if cards[0].unseen != cards[-1].unseen else ():
         row, group = (card.dataset.title, card.method), protocol_heading(card)
-        cells[*row, Column(capital(metrics), group)] = card.cell(study.metric(card.dataset), 4)
+        cells[*row, Column(capital(metrics), group)] = card.cell(card.metric, 4)
         cells[*row, Column("Features", group)] = card.cell("n_features", 1)
     notes = [*caveats(cards), WHY_THEY_DIFFER, *paper_of(study).budget_notes(cards)]
     yield pivot("unseen_rows", "The same methods on unseen rows", ["Data set", "Method"], cells, notes)

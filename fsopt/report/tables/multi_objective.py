@@ -54,8 +54,7 @@ def _tables(study: Study, measure: str, title: str, meaning: str) -> Iterator[Ta
         rows = _ON_TEST_ROWS if side == "test" else "These are search scores."
         notes = [meaning.format(_error(cards)), *comparability_notes(cards), rows]
         notes += caveats(cards, scores=side == "test")
-        measures, heading = dict.fromkeys(study.metrics, name), f"{title} of the {side} fronts"
-        yield comparison_table(study.part(cards), measures, name, heading, notes)
+        yield comparison_table(study.part(cards), name, name, f"{title} of the {side} fronts", notes)
 
 
 def _with_fronts(study: Study) -> list[Scorecard]:

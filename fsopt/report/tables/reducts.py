@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from math import nan
 
-from fsopt.report.formatting import learner_title, metric_title, number
+from fsopt.report.formatting import learner_title, list_few, metric_title, number
 from fsopt.report.published import paper_of
 from fsopt.report.study import Scorecard, Study, by_dataset, caveats, group_by, protocol_heading, unit
 from fsopt.report.table import Cell, Column, Table, pivot
@@ -43,8 +43,7 @@ def reducts(study: Study) -> Iterator[Table]:
         subsets = Counter(tuple(record.features) for record in card.records)
         subset, count = subsets.most_common(1)[0] if subsets else ((), 0)
         positions = {name: i for i, name in enumerate(card.dataset.features, 1)}
-        listed = ", ".join(map(str, sorted(positions[name] for name in subset)[:_MAX_LISTED]))
-        listed += f" and {len(subset) - _MAX_LISTED:,} more" if len(subset) > _MAX_LISTED else ""
+        listed = list_few(map(str, sorted(positions[name] for name in subset)), _MAX_LISTED)
         listed += f" (in {count} of {len(card.records)} {unit(cards)}s)" if len(subsets) > 1 else ""
         rows.append([card.dataset.title, card.title, number(card.dataset.rows, 0), card.mark_partial(listed)])
     columns = [Column("Data set"), Column("Method"), Column("Rows"), Column("Attributes", text=True)]
@@ -61,13 +60,13 @@ def accuracies(study: Study) -> Iterator[Table]:
         row = f"{card.dataset.title} ({card.dataset.rows:,} rows)", card.title
         cells[*row, Column("Published")] = paper.cell(card, "accuracy", 4)
         column = Column(learner_title(card.learner), protocol_heading(card))
-        cells[*row, column] = card.cell(study.metric(card.dataset), 4)
+        cells[*row, column] = card.cell(card.metric, 4)
     notes = caveats(cards)
     if any(paper.cell(card, "accuracy", 4) for card in cards):
         notes.append(f"Published, for each learner: {paper.citation}.")
     if any(card.learner == "bayes" for card in cards):
         notes.append("Naive Bayes is scikit-learn's GaussianNB, whose results differ from Weka's.")
-    metrics = " or ".join(dict.fromkeys(metric_title(study.metric(card.dataset)) for card in cards))
+    metrics = " or ".join(dict.fromkeys(metric_title(card.metric) for card in cards))
     title = paper.title("accuracies", f"Mean {metrics}")
     yield pivot("accuracies", title, ["Data set", "Method"], cells, notes).without_empty_columns()
 

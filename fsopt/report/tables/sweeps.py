@@ -14,7 +14,6 @@ from fsopt.report.study import Scorecard, Study, caveats, figure_note, group_by,
 from fsopt.report.table import Chart, Column, Table, pivot
 
 _MAX_FIGURES = 12
-_MAX_LISTED = 20
 
 
 def sweep(study: Study) -> Iterator[Table | Chart]:
@@ -26,16 +25,15 @@ def sweep(study: Study) -> Iterator[Table | Chart]:
         for card in group:
             row = (card.dataset.title, series[card])[: len(stubs)]
             column = Column(f"{key}={card.entry.swept[key]}")
-            metric = study.metric(card.dataset)
-            cells[*row, capital(metric_title(metric)), column] = card.cell(metric, spread=True)
+            cells[*row, capital(metric_title(card.metric)), column] = card.cell(card.metric, spread=True)
             cells[*row, "Features", column] = card.cell("n_features", 1, spread=True)
         title = f"Score and size against {key}: {list_few(c.unswept_title for c in group)}"
         notes = [f"Mean ± one standard deviation over the {unit(group)}s.", *caveats(group)]
         yield pivot(name, title, [*stubs, "Measure"], cells, notes)
     for name, key, group in _sweeps("sweep", cards, per_dataset=True)[:_MAX_FIGURES]:
-        measure = capital(metric_title(study.metric(group[0].dataset)))
+        measure = capital(metric_title(group[0].metric))
         title = paper_of(study).title("sweep", _title(measure, key, group))
-        draw = _curves(_series(group, key), key, measure, study.score)
+        draw = _curves(_series(group, key), key, measure, lambda card: card.score)
         yield Chart(name, title, " ".join(caveats(group)), draw, figure_note(group))
 
 
@@ -56,8 +54,8 @@ def dependency_curve(study: Study) -> Iterator[Table | Chart]:
         title = paper_of(study).title("dependency_curve", _title("Dependency", key, group))
         notes, dropped = caveats(group, scores=False), group[0].entry.settings.get("drop") or ()
         kept = [str(i) for i, feature in enumerate(group[0].dataset.features, 1) if feature not in dropped]
-        if dropped and len(kept) <= _MAX_LISTED:
-            notes.insert(0, f"Only attributes {', '.join(kept)} are candidates.")
+        if dropped:
+            notes.insert(0, f"Only attributes {list_few(kept, 20)} are candidates.")
         yield pivot(name, title, [key], cells, notes)
         draw = _curves(series, key, "Dependency", dependency)
         yield Chart(name, title, " ".join(notes), draw, figure_note(group))
