@@ -55,15 +55,9 @@ def _entry_key(item: Entry | Record) -> tuple[str, str, str]:
 
 
 def _check_pairing(first: str, known: DatasetInfo, second: str, other: DatasetInfo) -> None:
-    if known.data_hash != other.data_hash:
-        cause = f"their data for {known.label!r} differ"
-        fix = "on the other's data, or report them separately"
-    elif known.runs != other.runs:
-        cause = f"they have {known.runs} and {other.runs} runs on {known.label!r}"
-        fix = "with the other's `runs`; finished jobs are reused"
-    elif known.folds_hash != other.folds_hash:
-        cause = f"their folds of {known.label!r} differ"
-        fix = "with the other's `seed`, `folds` and `repeats`, or with its splits.csv as `splits`"
-    else:
-        return
-    raise InputError(f"cannot pair {first} with {second}: {cause}. Rerun one {fix}.")
+    for field, what in {"data_hash": "data", "runs": "numbers of runs", "folds_hash": "folds"}.items():
+        if getattr(known, field) != getattr(other, field):
+            raise InputError(
+                f"cannot pair {first} with {second}: their {what} for {known.label!r} differ. Rerun one with "
+                "the other's data and `runs`, and with its splits.csv as `splits`; or report them separately."
+            )

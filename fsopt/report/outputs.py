@@ -107,11 +107,9 @@ def write_outputs(
         files[f"{subfolder}/{chart.name}.svg"] = content = canvas.svg(chart)
         return content
 
-    try:
-        if page:
-            files["report.html"] = html(study, items, save_chart, parts or [results.manifest])
-    finally:  # Ctrl-C while figures are drawn still leaves the tables
-        _replace(folder, files)
+    if page:
+        files["report.html"] = html(study, items, save_chart, parts or [results.manifest])
+    _replace(folder, files)
     return "\n".join(map(as_terminal, tables))
 
 

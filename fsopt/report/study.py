@@ -97,6 +97,8 @@ class Scorecard:
             return self.fronts.measure(record, measure) if self.fronts else None
         if measure in SEARCH_MEASURES:
             return getattr(record, measure)
+        if measure == "full_dependency":
+            return record.details.get(measure)
         return record.scores[self.learner].get(measure)
 
     def by_split(self, measure: str) -> np.ndarray:

@@ -36,17 +36,11 @@ class Column:
     label: str
     group: str = ""  # a heading shared with its neighbours
     text: bool = False  # left-aligned and wrapped
-    pair: tuple[str, ...] = ()  # names for the halves of `a/b` cells
-
-    @property
-    def caption(self) -> str:
-        """The column's heading without its group."""
-        return f"{self.label} {'/'.join(self.pair)}" if self.pair else self.label
 
     @property
     def heading(self) -> str:
-        """The group and the caption together, for formats with one header row."""
-        return f"{self.group}: {self.caption}" if self.group else self.caption
+        """The group and the label together, for formats with one header row."""
+        return f"{self.group}: {self.label}" if self.group else self.label
 
 
 @dataclass(frozen=True)
@@ -69,14 +63,9 @@ class Table:
         return spans if any(group for group, _ in spans) else []
 
     def display_rows(self) -> list[list[str]]:
-        """The rows, with outer row labels blanked where they repeat the row above."""
-        shown = [list(row) for row in self.rows]
-        for row, above in zip(shown[1:], self.rows, strict=False):
-            for i in range(self.stubs - 1):
-                if row[i] != above[i]:
-                    break
-                row[i] = ""
-        return shown
+        """The rows, with the first of several labels blanked where it repeats the row above."""
+        above = [None, *(row[0] if self.stubs > 1 else None for row in self.rows)]
+        return [["", *row[1:]] if row[0] == above[i] else row for i, row in enumerate(self.rows)]
 
     def select_columns(self, columns: Iterable[int]) -> "Table":
         """A copy with only the row labels and these columns."""
@@ -85,28 +74,13 @@ class Table:
         return Table(self.name, self.title, [self.columns[i] for i in kept], rows, self.notes, self.stubs)
 
     def split(self, widths: Sequence[float], limit: int) -> list["Table"]:
-        """Split into tables of similar width within `limit`, keeping column groups whole if possible."""
-        room = int(limit - sum(widths[: self.stubs]))
-
-        def width(columns: list[int]) -> float:
-            return sum(widths[i] for i in columns)
-
-        blocks: list[list[int]] = []
-        for _, members in groupby(range(self.stubs, len(widths)), lambda i: self.columns[i].group or i):
-            group = list(members)
-            blocks += [group] if width(group) <= room else [[i] for i in group]
-
-        def pack(max_width: int) -> list[list[int]]:
-            parts: list[list[int]] = [[]]
-            for block in blocks:
-                if parts[-1] and width(parts[-1] + block) > max_width:
-                    parts.append([])
-                parts[-1] += block
-            return parts
-
-        fewest = len(pack(room))
-        even = next(parts for parts in map(pack, range(max(room, 0) + 1)) if len(parts) <= fewest)
-        return [self.select_columns(columns) for columns in even]
+        """Split into tables whose columns, of these widths, fit within `limit`. Each has the row labels."""
+        room, parts = limit - sum(widths[: self.stubs]), [list[int]()]
+        for i in range(self.stubs, len(widths)):
+            if parts[-1] and sum(widths[parts[-1][0] : i + 1]) > room:
+                parts.append([])
+            parts[-1].append(i)
+        return [self.select_columns(columns) for columns in parts]
 
     def without_empty_columns(self) -> "Table":
         filled = [i for i in range(self.stubs, len(self.columns)) if any(row[i] for row in self.rows)]

@@ -62,9 +62,6 @@ def content(frame: pd.DataFrame, cells: RawTable, path: Path | None) -> str | by
             raise InputError(f"{problem}. Name a .csv file.")
         return bytes(frame.to_parquet(index=False))
     # With the input's separator and decimal mark, the same spreadsheet opens it.
-    if cells.separator and cells.decimal == ",":
-        frame = frame.copy()
-        for i in (i for i, dtype in enumerate(frame.dtypes) if dtype.kind == "f"):
-            frame.isetitem(i, frame.iloc[:, i].astype(str).str.replace(".", ","))
+    decimal = "," if cells.separator and cells.decimal == "," else "."
     separator = "\t" if suffix == ".tsv" else ";" if cells.separator == ";" else ","
-    return csv_text(frame, separator, for_excel=path is not None)
+    return csv_text(frame, separator, decimal, for_excel=path is not None)

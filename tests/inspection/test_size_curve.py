@@ -92,7 +92,8 @@ def test_with_costs_the_curve_follows_them_and_keeps_bundles_whole(select, grade
         assert ("x2" in point["features"]) == ("x3" in point["features"])
         assert (point["score"] > 0.6) == ("x0" in point["features"])
     page = (tmp_path / "s" / "report.html").read_text(encoding="utf-8")
-    assert "would do better" in page and page.index("Score against cost") < page.index("Score against size")
+    assert "better" in [point["against_kept"] for point in selection.sizes]
+    assert page.index("Score against cost") < page.index("Score against size")
 
 
 def test_a_costlier_subset_that_the_search_found_worse_is_left_off_the_curve(select, graded):

@@ -64,7 +64,7 @@ def test_the_chosen_columns_lead_and_every_part_follows(selection):
     cells = [
         unescape(re.sub("<.*?>", "", cell)) for cell in re.findall("<td.*?</td>", page.split("What =1+1")[-1])
     ]
-    assert [cells[0], cells[2], *cells[7:10], *cells[10:12]] == [
+    assert [cells[0], cells[2], cells[8], *cells[10:13], cells[15]] == [
         "a_b & 50%",
         "-0.250",
         "-0.010",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fsopt.report.figures import canvas
-from fsopt.report.figures.canvas import COLOURS, GREY, line_style, shorten, tick
+from fsopt.report.figures.canvas import COLOURS, line_style, shorten, tick
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,16 +44,14 @@ def lines(series: Series, x: str, y: str, ticks: Sequence[str], plot: "Axes") ->
         canvas.legend(plot, dict(zip(series, plot.lines, strict=True)))
 
 
-def fronts(series: Series, references: Series, y: str, plot: "Axes") -> None:
-    """Points or Pareto fronts against subset size, over grey reference fronts. Fronts are staircases."""
+def fronts(series: Series, y: str, plot: "Axes") -> None:
+    """Points against subset size, and Pareto fronts as the staircases that bound what they dominate."""
     canvas.xy_axes(plot, "Features", y)
-    for i, points in enumerate(references.values()):
-        plot.step(*points, where="post", linestyle=line_style(i)["linestyle"], color=GREY, lw=1.2)
     for i, (sizes, ys) in enumerate(series.values()):
         look = {"lw": 0.8, "ms": 4.5, "mfc": "none"} if len(sizes) > 1 else {"lw": 0, "ms": 6}
         plot.step(sizes, ys, where="post", **line_style(i), **look)
     logarithmic_x(plot)
-    canvas.legend(plot, dict(zip([*references, *series], plot.lines, strict=True)))
+    canvas.legend(plot, dict(zip(series, plot.lines, strict=True)))
 
 
 def box_plot(samples: Mapping[str, np.ndarray], x: str, plot: "Axes") -> None:

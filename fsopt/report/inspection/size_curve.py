@@ -7,12 +7,11 @@ from pydantic import BaseModel
 
 from fsopt.experiment.inspection.record import CurvePoint
 from fsopt.experiment.inspection.tally import FoldScore
-from fsopt.report.formatting import ScoreFormat, capital, list_few, plural, signed
+from fsopt.report.formatting import ScoreFormat, list_few, signed
 from fsopt.report.inspection.estimate import Interval, fold_scores, interval, judge, pseudo_values
 from fsopt.report.statistics import INTERVAL
 from fsopt.report.study import Scorecard
 from fsopt.report.table import Column, Table
-from fsopt.report.verdict import Verdict
 
 
 class SizeScore(BaseModel):
@@ -55,19 +54,6 @@ def size_curve(
     return sizes
 
 
-def advice(sizes: Sequence[SizeScore], scores: ScoreFormat) -> list[str]:
-    """Whether fewer columns would do, and whether more would help."""
-    kept_at, sentences = next(i for i, size in enumerate(sizes) if size.against_kept is None), []
-    good = [size.against_kept in (Verdict.AS_GOOD, Verdict.BETTER) for size in sizes]
-    # Take the smallest size from which all sizes are as good, since a single one may be so by luck.
-    if fewest := next((sizes[i] for i in range(kept_at) if all(good[i:kept_at])), None):
-        sentences.append(f"{capital(_label(fewest))} would do about as well as those kept.")
-    if better := [size for size in sizes[kept_at + 1 :] if size.against_kept == Verdict.BETTER]:
-        best = max(better, key=lambda size: size.score)
-        sentences.append(f"{capital(_label(best))} would do better: {scores.value(best.score)}.")
-    return sentences
-
-
 def size_table(sizes: Sequence[SizeScore], scores: ScoreFormat, notes: list[str]) -> Table:
     kept = next(size for size in sizes if size.against_kept is None)
     columns = [Column("Columns"), Column("Cost"), Column(scores.name), Column("Against those kept")]
@@ -91,10 +77,6 @@ def _match_key(point: CurvePoint) -> object:
 
 def _is_known(fold: FoldScore) -> bool:
     return bool(fold.tally) or fold.score is not None
-
-
-def _label(size: SizeScore) -> str:
-    return plural(size.size, "column") + ("" if size.cost is None else f" at a cost of {size.cost:,.10g}")
 
 
 def _changes(before: Sequence[str], after: Sequence[str]) -> str:

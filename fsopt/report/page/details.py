@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from math import inf, isnan
@@ -14,7 +14,7 @@ from fsopt.report.figures import plots
 from fsopt.report.formatting import capital, decimals, metric_title, number, signed
 from fsopt.report.study import Scorecard, Study, caveats, figure_note, score_title, unit
 from fsopt.report.table import Cell, Chart, Column, Table
-from fsopt.report.tables.convergence import progress_chart, searches, swarms
+from fsopt.report.tables.convergence import progress_chart, swarms
 from fsopt.scoring.pareto import first_front
 
 _MAX_ROWS = 20  # features in one figure
@@ -45,13 +45,14 @@ class Focus:
         return cls(card, card.records[0], f"the first {unit([card])}'s search")
 
 
-def charts(study: Study, cards: Sequence[Scorecard], focus: Focus, stem: str) -> Iterator[Chart]:
-    """The figures that apply to these scorecards of one data set and protocol."""
-    yield from _score_against_size(study, cards, focus, f"{stem}_pareto")
+def closer_look(study: Study, cards: Sequence[Scorecard], focus: Focus, stem: str) -> Iterator[Table | Chart]:
+    """The figures that apply to these scorecards of one data set and protocol, and the checks."""
+    yield from _score_against_size(cards, focus, f"{stem}_pareto")
     yield from _frequency(focus.card, f"{stem}_frequency")
     yield from progress_charts(study, cards, stem)
     yield from _network(focus.card, f"{stem}_co_selection")
     yield from _boundary(focus, f"{stem}_boundary")
+    yield _chosen_features(focus, f"{stem}_chosen")
 
 
 def progress_charts(study: Study, cards: Sequence[Scorecard], stem: str) -> Iterator[Chart]:
@@ -64,68 +65,45 @@ def progress_charts(study: Study, cards: Sequence[Scorecard], stem: str) -> Iter
         yield from _heat_map(iterated, f"{stem}_heat_map")
 
 
-def chosen_features(focus: Focus, name: str) -> Table:
-    """The selected features, with their selection frequency and the drop-one and redundancy checks."""
+def _chosen_features(focus: Focus, name: str) -> Table:
+    """The selected features with the drop-one and redundancy checks, then the best of the add-one check."""
     card, record = focus.card, focus.record
-    counts, folds = card.counts(), len(card.records)
-    drops, closest = record.diagnostics.get("drop_one", {}), record.diagnostics.get("redundancy", {})
-    features = sorted(record.features, key=lambda f: (drops.get(f, inf), f not in closest, -counts[f]))
+    counts, folds, metric = card.counts(), len(card.records), card.entry.metric
+    drops, gains, closest = (record.diagnostics.get(key, {}) for key in ("drop_one", "add_one", "redundancy"))
+    kept = sorted(record.features, key=lambda f: (drops.get(f, inf), f not in closest, -counts[f]))
+    others = sorted(gains, key=lambda feature: -gains[feature])
     columns = [Column("Feature"), Column(f"Chosen in {unit([card])}s"), Column("Change if dropped")]
-    columns += [Column("Redundancy"), Column("Closest chosen feature", text=True)]
-    rows = []
-    for feature in features[:_MAX_LISTED]:
+    columns += [Column("Change if added"), Column("Redundancy"), Column("Closest chosen feature", text=True)]
+    rows, digits = [], decimals(metric, record.search_score)
+    for feature in [*kept[:_MAX_LISTED], *others[:_MAX_ADDED]]:
         chosen = Cell(card.mark_partial(f"{counts[feature]} of {folds}"), share=counts[feature] / folds)
+        changes = [signed(check[feature], digits) if feature in check else "" for check in (drops, gains)]
         other, strength = closest.get(feature, ("", None))
-        redundancy = "" if strength is None else number(strength, 2)
-        rows.append([feature, chosen, _change(focus, drops.get(feature)), redundancy, other])
-    table = Table(name, f"What {card.title} chose", columns, rows).without_empty_columns()
-    notes = [f"The subset of {focus.where}."]
-    if len(features) > _MAX_LISTED:
-        notes.append(f"Only {_MAX_LISTED} of its {len(features):,} features are listed.")
-    if drops:
-        notes.append(f"Change if dropped: {_change_note(focus)}")
-    if closest:
-        notes.append("Redundancy: rank correlation or categorical association with the closest, from 0 to 1.")
-    if any("" in row for row in table.rows):
-        notes.append("Empty cells were not checked, to save time.")
-    return replace(table, notes=notes + caveats([card], scores=False))
+        rows.append([feature, chosen, *changes, "" if strength is None else number(strength, 2), other])
+    notes = [
+        f"{len(kept[:_MAX_LISTED])} of the {len(kept):,} features of {focus.where}; those with a change if "
+        f"added were not chosen. A change is in {metric_title(metric)}, on rows that selection saw, which "
+        "favours this subset. Redundancy is the rank correlation or categorical association with the closest "
+        "chosen feature, from 0 to 1. Empty cells were not checked.",
+        *caveats([card], scores=False),
+    ]
+    title = f"What {card.title} chose" + (", and the best of the rest" if others else "")
+    return Table(name, title, columns, rows, notes).without_empty_columns()
 
 
-def add_one(focus: Focus, name: str) -> Iterator[Table]:
-    """The unselected features that would improve the score most."""
-    if gains := focus.record.diagnostics.get("add_one"):
-        best = sorted(gains, key=lambda feature: -gains[feature])[:_MAX_ADDED]
-        rows = [[feature, _change(focus, gains[feature])] for feature in best]
-        notes = [
-            f"The best of {len(gains)} unselected features, tried in order of univariate relevance.",
-            f"Change if added: {_change_note(focus)}",
-            *caveats([focus.card], scores=False),
-        ]
-        columns = [Column("Feature"), Column("Change if added")]
-        yield Table(name, "Would one more feature help?", columns, rows, notes)
-
-
-def _score_against_size(study: Study, cards: Sequence[Scorecard], focus: Focus, name: str) -> Iterator[Chart]:
-    metric, leaders = focus.card.metric, searches(cards)
-    # Searches first, so that each has the colour of its convergence curve.
-    scored = [card for card in sorted(cards, key=lambda c: c not in leaders) if not isnan(card.score)]
-    series = {card.method: np.array([[card.mean("n_features")], [card.score]]) for card in scored}
-    if not series:
-        return
-    points = np.hstack(list(series.values()))
-    references, caption = {}, f"{score_title(focus.card, metric)}, as a mean over the {unit(cards)}s."
-    if len(front := first_front(points[1], points[0])) > 1:
-        references["Pareto front"] = points[:, front]
-        caption += " No method beats those on the Pareto front with as few features."
-    search_front = [] if study.manifest.final else focus.record.history.front
-    if len(search_front) > 1 and focus.card.entry.metric == metric and len(series) <= _MAX_BESIDE_FRONT:
-        references["Front of search scores"] = np.array(search_front).T
-        caption += (
-            f" The front of search scores is the best that {focus.card.title} found at each size in "
-            f"{focus.where}; it is optimistic."
-        )
-    if len(series) > 1 or references:
-        draw = partial(plots.fronts, series, references, capital(metric_title(metric)))
+def _score_against_size(cards: Sequence[Scorecard], focus: Focus, name: str) -> Iterator[Chart]:
+    metric, search_front = focus.card.metric, focus.record.history.front
+    series = {c.method: np.array([[c.mean("n_features")], [c.score]]) for c in cards if not isnan(c.score)}
+    caption = f"{score_title(focus.card, metric)}, as a mean over the {unit(cards)}s."
+    if len(series) > 1:
+        sizes, scores = points = np.hstack(list(series.values()))
+        if len(front := first_front(scores, sizes)) > 1:
+            series["Pareto front"] = points[:, front]
+    if len(search_front) > 1 and focus.card.entry.metric == metric and len(cards) <= _MAX_BESIDE_FRONT:
+        series["Front of search scores"] = np.array(search_front).T
+        caption += f" The search scores, which are optimistic, are from {focus.card.title}."
+    if len(series) > 1:
+        draw = partial(plots.fronts, series, capital(metric_title(metric)))
         yield Chart(name, "Score against size", caption, draw, figure_note(cards))
 
 
@@ -133,9 +111,7 @@ def _frequency(card: Scorecard, name: str) -> Iterator[Chart]:
     counts = card.counts()
     if len(card.records) > 1:
         shares = {feature: count / len(card.records) for feature, count in counts.most_common(_MAX_ROWS)}
-        caption = f"{card.title} chose {len(counts):,} of {len(card.dataset.features):,} features"
-        caption += f" in at least one of {len(card.records)} {unit([card])}s"
-        caption += f"; these are the {_MAX_ROWS} most frequent." if len(counts) > _MAX_ROWS else "."
+        caption = f"The most frequent of the {len(counts):,} features that {card.title} chose at least once."
         draw = partial(plots.bars, shares, f"Share of {unit([card])}s")
         yield Chart(name, "Selection frequency", caption, draw, figure_note([card]))
 
@@ -181,13 +157,3 @@ def _boundary(focus: Focus, name: str) -> Iterator[Chart]:
         title = "Decision boundary" if boundary["classes"] else "Prediction surface"
         draw = partial(plots.boundary, boundary, focus.card.dataset.target)
         yield Chart(name, title, caption, draw, figure_note([focus.card]))
-
-
-def _change_note(focus: Focus) -> str:
-    metric, rows = metric_title(focus.card.entry.metric), focus.record.diagnostics["rows"]
-    return f"measured on {rows:,} rows that selection saw ({metric}), which favours this subset."
-
-
-def _change(focus: Focus, value: float | None) -> str:
-    digits = decimals(focus.card.entry.metric, focus.record.search_score)
-    return "" if value is None else signed(value, digits)

@@ -61,11 +61,7 @@ def _datasets(study: Study) -> Iterator[Section]:
         if (focus := Focus.of(study, group)) is None:
             continue
         dataset, stem = group[0].dataset, slug(i, group[0].dataset.label)
-        items: list[Table | Chart] = [
-            *details.charts(study, group, focus, stem),
-            *details.add_one(focus, f"{stem}_add_one"),
-            details.chosen_features(focus, f"{stem}_chosen"),
-        ]
+        items = list(details.closer_look(study, group, focus, stem))
         protocol = group[0].entry.protocol
         intro = f"{dataset.rows:,} rows, {len(dataset.features):,} features; protocol: {protocol}."
         if len({card.title for card in group if card.selects}) > 1:

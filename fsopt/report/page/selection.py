@@ -7,7 +7,7 @@ from fsopt.report.formatting import ScoreFormat, number, plural, slug
 from fsopt.report.inspection import figures
 from fsopt.report.inspection.findings import Findings
 from fsopt.report.inspection.predictions import prediction_figures
-from fsopt.report.inspection.size_curve import advice, size_table
+from fsopt.report.inspection.size_curve import size_table
 from fsopt.report.inspection.summary import columns_table, score_table
 from fsopt.report.page import details
 from fsopt.report.study import Scorecard, Study
@@ -48,8 +48,7 @@ def sections(study: Study, found: Findings) -> list[Section]:
     panels = list(figures.partial_dependence_panels(effects, found.target))
     search: list[Table | Chart] = [*details.progress_charts(study, study.cards, "search")]
     if not final.final_inspection and (focus := details.Focus.of(study, [card])):  # saved by 0.1.0
-        search = [details.chosen_features(focus, "chosen"), *details.add_one(focus, "add_one")]
-        search += details.charts(study, [card, baseline], focus, slug(1, found.name))
+        search = list(details.closer_look(study, [card, baseline], focus, slug(1, found.name)))
     return [
         Section("score", "How good is it?", intro, [*scores, *prediction_figures(card)]),
         Section("columns", "Why these columns?", _COLUMNS, [*columns, table] if table.rows else columns),
@@ -60,15 +59,15 @@ def sections(study: Study, found: Findings) -> list[Section]:
 
 
 def _sizes(found: Findings, card: Scorecard) -> Section:
-    scores, counts = ScoreFormat(found.estimate.metric, found.estimate.score), card.values("n_features")
-    notes = ["Each fold chose its own columns for each row; those named are the choice from all rows."]
-    if set(counts) != {len(found.features)}:
-        span = f"{counts.min():,.0f} to {counts.max():,.0f}"
-        notes.append(f"For the kept row, each fold also chose how many: {span}.")
+    scores = ScoreFormat(found.estimate.metric, found.estimate.score)
+    notes = [
+        "Each fold chose its own columns for each row, and for the kept row also how many. Those named are "
+        "the choice from all rows."
+    ]
     if any(p.match_key == "kept" for r in card.records if r.inspection for p in r.inspection.size_curve):
         notes.append("These models learnt from a sample of the rows, so they may score below the saved one.")
     items: list[Table | Chart] = [*figures.size_figures(found), size_table(found.sizes, scores, notes)]
-    return Section("sizes", "How many columns?", " ".join(advice(found.sizes, scores)), items)
+    return Section("sizes", "How many columns?", "", items)
 
 
 def _search(found: Findings, card: Scorecard) -> Table:

@@ -3,7 +3,6 @@
 import html
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from io import StringIO
 from typing import Any
 
@@ -36,7 +35,9 @@ def plain(text: str) -> str:
 
 def wrap(text: str, width: int = WIDTH) -> list[str]:
     """Lines of at most `width` terminal cells."""
-    return [line.plain.rstrip() for line in Text(plain(text)).wrap(_CONSOLE, width)]
+    if cell_len(text := plain(text)) <= width:
+        return [text]
+    return [line.plain.rstrip() for line in Text(text).wrap(_CONSOLE, width)]
 
 
 def as_terminal(table: Table) -> str:
@@ -84,8 +85,10 @@ def as_csv(table: Table) -> str:
     for i, column in enumerate(table.columns):
         cells = [fields_of(row[i]) for row in table.rows]
         filled = (key for cell in cells for key, value in cell.items() if value != "")
-        for key in sorted(dict.fromkeys(filled), key=bool) or [""]:
-            headings.append(f"{replace(column, pair=()).heading} {key}".strip())
+        keys = sorted(dict.fromkeys(filled), key=bool) or [""]
+        heading = column.heading.removesuffix(f" {'/'.join(keys)}")  # which may name the halves of `a/b`
+        for key in keys:
+            headings.append(f"{heading} {key}".strip())
             values = (cell.get(key, "") for cell in cells)
             columns.append([value if isinstance(value, str) else f"{value:z.12g}" for value in values])
     frame = pd.DataFrame(zip(*columns, strict=True), columns=headings, dtype=object)
@@ -94,13 +97,14 @@ def as_csv(table: Table) -> str:
     return csv_text(frame, for_excel=True)
 
 
-def csv_text(frame: pd.DataFrame, sep: str = ",", *, for_excel: bool = False) -> str:
+def csv_text(frame: pd.DataFrame, sep: str = ",", decimal: str = ".", *, for_excel: bool = False) -> str:
     """The frame as CSV, with an apostrophe before each header or cell that would start a formula."""
     safe = frame.copy()
     for i, dtype in enumerate(frame.dtypes):
         if dtype.kind == "O":
             safe.isetitem(i, frame.iloc[:, i].astype(object).map(_escape_formula))
-    text = safe.to_csv(index=False, sep=sep, header=list(map(_escape_formula, frame)), lineterminator="\n")
+    header = list(map(_escape_formula, frame))
+    text = safe.to_csv(index=False, sep=sep, decimal=decimal, header=header, lineterminator="\n")
     return f"\ufeff{text}" if for_excel and not text.isascii() else text  # Excel needs the byte order mark
 
 
@@ -119,18 +123,12 @@ def _widths(table: Table) -> list[int]:
     """Each column's width in terminal cells, allowing headings and over-long text to wrap."""
     widths: list[int] = []
     for column, cells in zip(table.columns, zip(*map(_star_best, table.rows), strict=True), strict=True):
-        whole = cell_len(column.caption)
-        heading = whole if whole <= _SHORT_HEADING else max(map(cell_len, column.caption.split() or [""]))
-        heading = max(heading, whole // 2)  # on two lines, or three
+        whole, words = cell_len(column.label), f"{column.group} {column.label}".split()
+        heading = max([*map(cell_len, words), whole if whole <= _SHORT_HEADING else whole // 2])
         width = max(min(heading, _CELL_WIDTH), *map(cell_len, cells), 1)
         widths.append(width if table.is_text(len(widths)) else min(width, _CELL_WIDTH))
     while sum(widths[: table.stubs]) + _GAP * table.stubs > _STUBS_WIDTH:
         widths[widths.index(max(widths[: table.stubs]))] -= 1
-    start = 0
-    for group, span in table.groups():
-        room = sum(widths[start : start + span]) + _GAP * (span - 1)
-        widths[start] += max(0, min(max(map(cell_len, group.split() or [""])), _CELL_WIDTH) - room)
-        start += span
     for i, column in enumerate(table.columns):
         if column.text and (excess := sum(widths) + _GAP * (len(widths) - 1) - WIDTH) > 0:
             widths[i] = max(widths[i] - excess, min(widths[i], _CELL_WIDTH))
@@ -148,18 +146,14 @@ def _terminal_lines(table: Table) -> list[str]:
         spans = [sum(next(remaining) + _GAP for _ in range(span)) - _GAP for _, span in groups]
         rules = [("-" if group else " ") * width for (group, _), width in zip(groups, spans, strict=True)]
         lines = _tabulate([[group for group, _ in groups], rules], spans, ["center"] * len(spans))
-    header = [[column.caption for column in table.columns], ["-" * width for width in widths]]
+    header = [[column.label for column in table.columns], ["-" * width for width in widths]]
     return lines + _tabulate([*header, *map(_star_best, table.display_rows())], widths, _alignments(table))
 
 
 def _tabulate(rows: list[list[str]], widths: list[int], align: list[str]) -> list[str]:
     """The headings are passed as the first row, because tabulate would widen its `headers` by two spaces."""
-    cells = [list(map(_wrap_cell, row, widths)) for row in rows]
+    cells = [["\n".join(lines) for lines in map(wrap, row, widths)] for row in rows]
     height = max(cell.count("\n") for cell in cells[0])
     cells[0] = ["\n" * (height - cell.count("\n")) + cell for cell in cells[0]]  # align at the bottom
     text = tabulate(cells, (), "plain", colalign=align, disable_numparse=True, preserve_whitespace=True)
     return text.split("\n")
-
-
-def _wrap_cell(cell: str, width: int) -> str:
-    return plain(cell) if cell_len(plain(cell)) <= width else "\n".join(wrap(cell, width))

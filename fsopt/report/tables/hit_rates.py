@@ -1,7 +1,6 @@
 """Per-class recall (hit rate) tables as in Ren et al. (2007), and the same searches on unseen rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from fsopt.report.formatting import capital, metric_title
 from fsopt.report.published import Paper, paper_of
@@ -24,7 +23,7 @@ def hit_rates(study: Study) -> Iterator[Table]:
         for rate, label in _RATES.items():
             cell, column = card.cell(rate, 4), Column(label, headings[card.method])
             if card.method in quoted:
-                published, column = paper.cell(card, rate, 4), replace(column, pair=("ours", "publ."))
+                published, column = paper.cell(card, rate, 4), Column(f"{label} ours/publ.", column.group)
                 fields = {"": "", "ours": fields_of(cell)[""], "publ.": fields_of(published)[""]}
                 cell = Cell(f"{cell}/{published}" if published else cell, cell, **fields)
             cells[card.dataset.title, column] = cell

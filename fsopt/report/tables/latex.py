@@ -53,14 +53,13 @@ _FLOAT = r"""\begin{{{environment}}}[tbp]
 
 
 def as_latex(table: Table, study: str = "") -> str:
-    """A table that is too wide continues below itself. One that is too long continues in another float."""
+    """A table that is too wide or too long for a page continues in another float."""
     label = re.sub("[%~]", "-", quote(f"{study}:{table.name}".lstrip(":"), safe=":"))
     parts = [
         replace(part, rows=part.rows[start : start + _PAGE_ROWS])
         for part in table.split([width + _GAP for width in _widths(table)], _PAGE_WIDTH)
         for start in range(0, len(part.rows), _PAGE_ROWS)
     ]
-    floats = [parts] if sum(len(part.rows) for part in parts) <= _PAGE_ROWS else [[part] for part in parts]
     narrow = sum(width + _GAP for width in _widths(table)) <= _COLUMN_WIDTH
     title = re.sub(r"^(Table|Figure) \d+\. ", "", table.title)  # LaTeX numbers it
     return _PREAMBLE + "".join(
@@ -68,10 +67,10 @@ def as_latex(table: Table, study: str = "") -> str:
             environment="table" if narrow else "table*",
             title=_escape(f"{title} (continued)" if i else title),
             name=f"{label}_{i + 1}" if i else label,
-            body="\n\\par\\medskip\n".join(map(_tabular, stacked)),
+            body=_tabular(part),
             notes=" ".join(map(_escape, table.notes)),
         )
-        for i, stacked in enumerate(floats)
+        for i, part in enumerate(parts)
     )
 
 
@@ -98,7 +97,7 @@ def _tabular(table: Table) -> str:
 
 
 def _heading(table: Table, column: int, width: float) -> str:
-    caption = plain(table.columns[column].caption)
+    caption = plain(table.columns[column].label)
     if table.is_text(column) or _points(caption) <= width:
         return _escape(caption)
     lines = textwrap.wrap(caption, max(1, int(width / _OTHER)), break_long_words=False)
@@ -128,7 +127,7 @@ def _widths(table: Table) -> list[float]:
     """Approximate column widths in points. The heading of a numeric column may wrap."""
     widths = []
     for i, column in enumerate(table.columns):
-        heading = [column.caption] if table.is_text(i) else column.caption.split()
+        heading = [column.label] if table.is_text(i) else column.label.split()
         cells = [row[i].replace(" ± ", "±") for row in table.rows]
         widths.append(_PAGE_WIDTH / 2 if _wraps(table, i) else max(map(_points, heading + cells)))
     return widths

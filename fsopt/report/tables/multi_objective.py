@@ -43,7 +43,7 @@ def fronts(study: Study) -> Iterator[Chart]:
                 series[card.title] = np.array([shares * len(dataset.features), errors])
             name = f"front_{side}{study.suffix}_{slug(i, dataset.label)}"
             caption = f"Each method's front in its {unit(group)} of median test hypervolume."
-            draw = partial(plots.fronts, series, {}, f"{side.title()} {_error(group)}")
+            draw = partial(plots.fronts, series, f"{side.title()} {_error(group)}")
             yield Chart(name, f"{side.title()} fronts on {dataset.title}", caption, draw, figure_note(group))
 
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from math import nan
 from typing import Any
 
 import numpy as np
 
 from fsopt.report.figures import plots
-from fsopt.report.formatting import capital, learner_title, list_few, metric_title, number
+from fsopt.report.formatting import capital, learner_title, list_few, metric_title
 from fsopt.report.published import paper_of
 from fsopt.report.study import Scorecard, Study, caveats, figure_note, group_by, unit
 from fsopt.report.table import Chart, Column, Table, pivot
@@ -31,33 +30,25 @@ def sweep(study: Study) -> Iterator[Table | Chart]:
         notes = [f"Mean ± one standard deviation over the {unit(group)}s.", *caveats(group)]
         yield pivot(name, title, [*stubs, "Measure"], cells, notes)
     for name, key, group in _sweeps("sweep", cards, per_dataset=True)[:_MAX_FIGURES]:
-        measure = capital(metric_title(group[0].metric))
-        title = paper_of(study).title("sweep", _title(measure, key, group))
-        draw = _curves(_series(group, key), key, measure, lambda card: card.score)
+        label = capital(metric_title(group[0].metric))
+        title = paper_of(study).title("sweep", _title(label, key, group))
+        draw = _curves(_series(group, key), key, group[0].metric, label)
         yield Chart(name, title, " ".join(caveats(group)), draw, figure_note(group))
 
 
 def dependency_curve(study: Study) -> Iterator[Table | Chart]:
     """The rough-set dependency degree of all candidate attributes, against the neighbourhood radius."""
-
-    def dependency(card: Scorecard) -> float:
-        values = [record.details.get("full_dependency", nan) for record in card.records]
-        return float(np.mean(values)) if values else nan
-
     cards = [card for card in study.cards if card.is_primary and on_dependency_curve(study, card)]
     for name, key, group in _sweeps("dependency_curve", cards, per_dataset=True)[:_MAX_FIGURES]:
         series = _series([card.without_learner() for card in group], key, "Dependency")
-        cells = {
-            (str(card.entry.swept[key]), Column(label)): card.mark_partial(number(dependency(card)))
-            for card, label in series.items()
-        }
+        cells = {(str(c.entry.swept[key]), Column(series[c])): c.cell("full_dependency") for c in series}
         title = paper_of(study).title("dependency_curve", _title("Dependency", key, group))
         notes, dropped = caveats(group, scores=False), group[0].entry.settings.get("drop") or ()
         kept = [str(i) for i, feature in enumerate(group[0].dataset.features, 1) if feature not in dropped]
         if dropped:
             notes.insert(0, f"Only attributes {list_few(kept, 20)} are candidates.")
         yield pivot(name, title, [key], cells, notes)
-        draw = _curves(series, key, "Dependency", dependency)
+        draw = _curves(series, key, "full_dependency", "Dependency")
         yield Chart(name, title, " ".join(notes), draw, figure_note(group))
 
 
@@ -88,15 +79,13 @@ def _title(measure: str, key: str, cards: Sequence[Scorecard]) -> str:
     return f"{measure} against {key}: {list_few(c.unswept_title for c in cards)} on {cards[0].dataset.title}"
 
 
-def _curves(
-    series: dict[Scorecard, str], key: str, measure: str, value: Callable[[Scorecard], float]
-) -> Callable[[Any], None]:
-    """A function that plots each series' `value` against the swept setting."""
+def _curves(series: dict[Scorecard, str], key: str, measure: str, label: str) -> Callable[[Any], None]:
+    """A function that plots each series' mean of the measure against the swept setting."""
     points = {str(card.entry.swept[key]): card.entry.swept[key] for card in series}
     numeric = all(type(point) in (int, float) for point in points.values())
     xs = points if numeric else {point: i for i, point in enumerate(points)}
     lines = {
-        label: np.array(sorted((xs[str(card.entry.swept[key])], value(card)) for card in group)).T
-        for label, group in group_by(series, series.values()).items()
+        name: np.array(sorted((xs[str(card.entry.swept[key])], card.mean(measure)) for card in group)).T
+        for name, group in group_by(series, series.values()).items()
     }
-    return partial(plots.lines, lines, key, measure, [] if numeric else list(points))
+    return partial(plots.lines, lines, key, label, [] if numeric else list(points))
