@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 class Cell(str):
     """A cell's text, with the `fields` that CSV holds in its place: its number under "", and any others.
 
-    `value` is that number, or another cell whose fields are taken over. The page draws a `share` as a bar.
+    `value` is that number, or another cell whose fields are taken over.
     """
 
     fields: dict[str, Any]

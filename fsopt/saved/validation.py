@@ -136,14 +136,10 @@ def _verdict(ends: Interval, difference: float, margin: float) -> str:
 
 
 def _calibration(data: Dataset, proba: np.ndarray) -> str:
-    """Predicted against observed shares of the positive class: overall, and in the outer fifths."""
+    """The predicted against the observed share of the positive class, and the Brier score."""
     positive, proba = data.y == data.positive, proba[:, data.positive]
-    order = proba.argsort(kind="stable")
-    fifths = {"likeliest": order[-len(order) // 5 :], "least likely": order[: len(order) // 5]}
-    parts = {"all rows": order} | {f"the {name} fifth": rows for name, rows in fifths.items()}
-    texts = [f"{proba[at].mean():.1%} and {positive[at].mean():.1%} in {name}" for name, at in parts.items()]
-    brier = np.mean((proba - positive) ** 2)
     return (
-        f"Calibration: the predicted and the observed share of the positive class are {'; '.join(texts)}. "
-        f"The Brier score is {brier:.4f}, against {positive.var():.4f} for guessing."
+        f"Calibration: the positive class has a mean probability of {proba.mean():.1%} and a share of "
+        f"{positive.mean():.1%}. The Brier score is {np.mean((proba - positive) ** 2):.4f}, against "
+        f"{positive.var():.4f} for guessing."
     )

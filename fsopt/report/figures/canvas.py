@@ -74,7 +74,8 @@ def _render(chart: Chart, kind: str, width: float) -> bytes:
     from matplotlib.figure import Figure
 
     style: dict[Any, Any] = {key: v for key, v in matplotlib.rcParamsDefault.items() if key != "backend"}
-    with warnings.catch_warnings(), matplotlib.rc_context(style | _STYLE):
+    style |= _STYLE
+    with warnings.catch_warnings(), matplotlib.rc_context(style):
         warnings.filterwarnings("ignore", "Glyph .* missing")  # in SVG, the viewer's fonts have it
         figure, file = Figure((width, width)), BytesIO()
         chart.draw(figure.add_subplot())

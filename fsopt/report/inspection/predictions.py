@@ -77,10 +77,10 @@ def _calibration(bins: np.ndarray, plot: "canvas.Axes") -> None:
     merged = np.zeros((count + 1, 3))
     np.add.at(merged, ((ends - bins[:, 0] / 2) / ends[-1] * count).astype(int), bins)
     rows, positives, proba_sums = merged[merged[:, 0] > 0].T
-    jeffreys_interval = stats.beta.interval(1 - ALPHA, positives + 0.5, rows - positives + 0.5)
+    lows, highs = stats.beta.interval(1 - ALPHA, positives + 0.5, rows - positives + 0.5)  # Jeffreys interval
     canvas.xy_axes(plot, "Predicted probability", "Observed share")
     plot.axline((0, 0), slope=1, color=GREY, lw=1, ls="--")
-    plot.vlines(proba_sums / rows, *jeffreys_interval, colors=COLOURS[0], lw=1)
+    plot.vlines(proba_sums / rows, lows, highs, COLOURS[0], lw=1)
     plot.plot(proba_sums / rows, positives / rows, "o", color=COLOURS[0], ms=4)
 
 

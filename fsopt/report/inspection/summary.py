@@ -8,7 +8,7 @@ from fsopt.report.inspection.estimate import Score
 from fsopt.report.inspection.findings import Findings
 from fsopt.report.inspection.permutation_importance import Importance, importance_title
 from fsopt.report.statistics import INTERVAL
-from fsopt.report.table import Cell, Column, Table
+from fsopt.report.table import Column, Table
 from fsopt.report.verdict import Verdict, leak_warning
 
 _NEAR_PERFECT, _NEAR_PERFECT_WITH_FEW = 0.99, 0.98  # of R² or balanced accuracy; of the latter alone
@@ -80,7 +80,8 @@ def columns_table(found: Findings, limit: int, *, in_full: bool = False) -> Tabl
         group, q_value = tuple(item.group), f"{found.q_values[name]:.2g}" if name in found.q_values else ""
         mark = item.mark if item.metric and not found.discoveries else ""
         remarks = ", ".join(filter(None, [labels.get(group), mark]))
-        measured = _importance_cells(item, top, digits) if not group or group in unshown else ["", ""]
+        value, low, high = ("" if v is None else number(v, digits) for v in (item.value, item.low, item.high))
+        measured = [value, low and f"{low} to {high}"] if not group or group in unshown else ["", ""]
         unshown.discard(group)
         extras = [f"{found.frequency.get(name, 0):.0%}", list_few(found.stand_ins.get(name, ()))]
         rows.append([name, q_value, *measured, remarks, *(extras if in_full else ["", ""])])
@@ -99,15 +100,6 @@ def columns_table(found: Findings, limit: int, *, in_full: bool = False) -> Tabl
             "columns are listed by the strength of that relation."
         )
     return Table("columns", title, columns, rows, notes).without_empty_columns()
-
-
-def _importance_cells(item: Importance, top: float, digits: int) -> list[str]:
-    """The importance, with its share of the `top` one for the page's bar, and its interval."""
-    if item.value is None:
-        return ["", ""]
-    share = max(item.value, 0) / top if top > 0 else 0
-    ends = " to ".join(number(end, digits) for end in (item.low, item.high) if end is not None)
-    return [Cell(number(item.value, digits), share=share), ends]
 
 
 def _against_guessing(found: Findings) -> str:

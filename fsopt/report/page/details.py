@@ -13,7 +13,7 @@ from fsopt.experiment.record import Record
 from fsopt.report.figures import plots
 from fsopt.report.formatting import capital, decimals, metric_title, number, signed
 from fsopt.report.study import Scorecard, Study, caveats, figure_note, score_title, unit
-from fsopt.report.table import Cell, Chart, Column, Table
+from fsopt.report.table import Chart, Column, Table
 from fsopt.report.tables.convergence import progress_chart, swarms
 from fsopt.scoring.pareto import first_front
 
@@ -76,7 +76,7 @@ def _chosen_features(focus: Focus, name: str) -> Table:
     columns += [Column("Change if added"), Column("Redundancy"), Column("Closest chosen feature", text=True)]
     rows, digits = [], decimals(metric, record.search_score)
     for feature in [*kept[:_MAX_LISTED], *others[:_MAX_ADDED]]:
-        chosen = Cell(card.mark_partial(f"{counts[feature]} of {folds}"), share=counts[feature] / folds)
+        chosen = card.mark_partial(f"{counts[feature]} of {folds}")
         changes = [signed(check[feature], digits) if feature in check else "" for check in (drops, gains)]
         other, strength = closest.get(feature, ("", None))
         rows.append([feature, chosen, *changes, "" if strength is None else number(strength, 2), other])
