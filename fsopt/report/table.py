@@ -74,12 +74,14 @@ class Table:
         return Table(self.name, self.title, [self.columns[i] for i in kept], rows, self.notes, self.stubs)
 
     def split(self, widths: Sequence[float], limit: int) -> list["Table"]:
-        """Split into tables whose columns, of these widths, fit within `limit`. Each has the row labels."""
+        """Split into tables whose columns, of these widths, fit in `limit`. A group stays whole if it can."""
         room, parts = limit - sum(widths[: self.stubs]), [list[int]()]
-        for i in range(self.stubs, len(widths)):
-            if parts[-1] and sum(widths[parts[-1][0] : i + 1]) > room:
-                parts.append([])
-            parts[-1].append(i)
+        for _, members in groupby(range(self.stubs, len(widths)), lambda i: self.columns[i].group or i):
+            group = list(members)
+            for block in [group] if sum(widths[i] for i in group) <= room else [[i] for i in group]:
+                if parts[-1] and sum(widths[i] for i in parts[-1] + block) > room:
+                    parts.append([])
+                parts[-1] += block
         return [self.select_columns(columns) for columns in parts]
 
     def without_empty_columns(self) -> "Table":

@@ -45,7 +45,7 @@ def test_a_wide_table_continues_below_and_loses_no_cell():
     columns = [Column("Set"), *(Column("x", f"group {i // 3}") for i in range(30))]
     text = formats.as_terminal(Table("t", "Title", columns, [["sonar", *cells]]))
     assert re.findall(r"\d+\.0000", text) == cells
-    assert list(dict.fromkeys(re.findall(r"group \d", text))) == [f"group {i}" for i in range(10)]
+    assert re.findall(r"group \d", text) == [f"group {i}" for i in range(10)]
 
 
 def test_columns_line_up_with_chinese_names():

@@ -55,6 +55,7 @@ _NO_METADATA = {  # dates and versions would change a file's bytes from run to r
 
 def preload() -> None:
     """Import Matplotlib ahead of time, while there is nothing to do but wait for the workers."""
+    import matplotlib.backends.backend_pdf
     import matplotlib.backends.backend_svg
     import matplotlib.figure  # noqa: F401
 

@@ -59,7 +59,7 @@ def _conclude_one_dataset(study: Study) -> Conclusion:
     headline = f"{best.method} scores {best.cell(metric)} on {dataset.title} with {size} features"
     shown = dict.fromkeys([best, baseline])
     key_numbers = [(card.cell(metric), f"{score_title(card, metric)}, {card.method}") for card in shown]
-    if not isnan(stability := stability_of(best)):
+    if best.selects and not isnan(stability := stability_of(best)):
         label = f"Stability: 1 if every {unit([best])} picks the same, 0 if at random"
         key_numbers.append((number(stability, 2), label))
     sentences = []

@@ -14,7 +14,7 @@ from fsopt.report.figures import plots
 from fsopt.report.formatting import capital, decimals, metric_title, number, signed
 from fsopt.report.study import Scorecard, Study, caveats, figure_note, score_title, unit
 from fsopt.report.table import Chart, Column, Table
-from fsopt.report.tables.convergence import progress_chart, swarms
+from fsopt.report.tables.convergence import progress_chart, searches, swarms
 from fsopt.scoring.pareto import first_front
 
 _MAX_ROWS = 20  # features in one figure
@@ -81,10 +81,10 @@ def _chosen_features(focus: Focus, name: str) -> Table:
         other, strength = closest.get(feature, ("", None))
         rows.append([feature, chosen, *changes, "" if strength is None else number(strength, 2), other])
     notes = [
-        f"{len(kept[:_MAX_LISTED])} of the {len(kept):,} features of {focus.where}; those with a change if "
-        f"added were not chosen. A change is in {metric_title(metric)}, on rows that selection saw, which "
-        "favours this subset. Redundancy is the rank correlation or categorical association with the closest "
-        "chosen feature, from 0 to 1. Empty cells were not checked.",
+        f"The subset of {focus.where}, up to {_MAX_LISTED} features. Those with a change if added are not in "
+        f"it. A change is in {metric_title(metric)}, on rows that selection saw, which favours this subset. "
+        "Redundancy is the rank correlation or categorical association with the closest chosen feature, from "
+        "0 to 1. Empty cells were not checked.",
         *caveats([card], scores=False),
     ]
     title = f"What {card.title} chose" + (", and the best of the rest" if others else "")
@@ -93,7 +93,8 @@ def _chosen_features(focus: Focus, name: str) -> Table:
 
 def _score_against_size(cards: Sequence[Scorecard], focus: Focus, name: str) -> Iterator[Chart]:
     metric, search_front = focus.card.metric, focus.record.history.front
-    series = {c.method: np.array([[c.mean("n_features")], [c.score]]) for c in cards if not isnan(c.score)}
+    ordered = [*searches(cards), *cards]  # so that each search has the colour of its convergence curve
+    series = {c.method: np.array([[c.mean("n_features")], [c.score]]) for c in ordered if not isnan(c.score)}
     caption = f"{score_title(focus.card, metric)}, as a mean over the {unit(cards)}s."
     if len(series) > 1:
         sizes, scores = points = np.hstack(list(series.values()))

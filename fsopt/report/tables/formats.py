@@ -123,8 +123,9 @@ def _widths(table: Table) -> list[int]:
     """Each column's width in terminal cells, allowing headings and over-long text to wrap."""
     widths: list[int] = []
     for column, cells in zip(table.columns, zip(*map(_star_best, table.rows), strict=True), strict=True):
-        whole, words = cell_len(column.label), f"{column.group} {column.label}".split()
-        heading = max([*map(cell_len, words), whole if whole <= _SHORT_HEADING else whole // 2])
+        whole, span = cell_len(column.label), sum(other.group == column.group for other in table.columns)
+        words = [*map(cell_len, column.label.split()), *(cell_len(w) // span for w in column.group.split())]
+        heading = max([*words, whole if whole <= _SHORT_HEADING else whole // 2])  # on two lines, or three
         width = max(min(heading, _CELL_WIDTH), *map(cell_len, cells), 1)
         widths.append(width if table.is_text(len(widths)) else min(width, _CELL_WIDTH))
     while sum(widths[: table.stubs]) + _GAP * table.stubs > _STUBS_WIDTH:

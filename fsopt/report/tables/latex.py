@@ -53,13 +53,14 @@ _FLOAT = r"""\begin{{{environment}}}[tbp]
 
 
 def as_latex(table: Table, study: str = "") -> str:
-    """A table that is too wide or too long for a page continues in another float."""
+    """A table that is too wide continues below itself. One that is too long continues in another float."""
     label = re.sub("[%~]", "-", quote(f"{study}:{table.name}".lstrip(":"), safe=":"))
     parts = [
         replace(part, rows=part.rows[start : start + _PAGE_ROWS])
         for part in table.split([width + _GAP for width in _widths(table)], _PAGE_WIDTH)
         for start in range(0, len(part.rows), _PAGE_ROWS)
     ]
+    floats = [parts] if sum(len(part.rows) for part in parts) <= _PAGE_ROWS else [[part] for part in parts]
     narrow = sum(width + _GAP for width in _widths(table)) <= _COLUMN_WIDTH
     title = re.sub(r"^(Table|Figure) \d+\. ", "", table.title)  # LaTeX numbers it
     return _PREAMBLE + "".join(
@@ -67,10 +68,10 @@ def as_latex(table: Table, study: str = "") -> str:
             environment="table" if narrow else "table*",
             title=_escape(f"{title} (continued)" if i else title),
             name=f"{label}_{i + 1}" if i else label,
-            body=_tabular(part),
+            body="\n\\par\\medskip\n".join(map(_tabular, stacked)),
             notes=" ".join(map(_escape, table.notes)),
         )
-        for i, part in enumerate(parts)
+        for i, stacked in enumerate(floats)
     )
 
 
