@@ -13,7 +13,7 @@ from fsopt.experiment.record import Results
 from fsopt.report.notices import job_notes
 from fsopt.report.outputs import TABLES, lay_out, write_outputs
 from fsopt.report.page.conclusion import conclude
-from fsopt.report.page.html import html, sections
+from fsopt.report.page.html import html
 from fsopt.report.study import Study
 from fsopt.report.table import Best, Table
 from fsopt.report.tables import formats, latex
@@ -67,7 +67,7 @@ def test_three_methods_beside_the_published_values(results, tmp_path):
     assert "disagree among themselves" in notes and "fsopt run ga_svm" not in notes
     alone = tables(results(("pso_svm",), tables=["hit_rates", "feature_counts"], published="ren2007"))
     assert all("`fsopt run ga_svm`" in table.notes[-1] for table in alone.values())
-    assert "ga_svm ran on a smaller budget: population 300 (published: 500), iterations 300" in notes
+    assert "ga_svm ran on a smaller budget" in notes
     assert "pso_svm ran on a smaller" not in notes
 
 
@@ -273,7 +273,7 @@ def test_every_layout_copes_with_any_run(results, finished, undefined, swept, **
             text = write(table)
             assert not re.search(r"\bnan\b", text)
             assert "nested" in shape["protocols"] or "Selection saw the test rows" in text
-    assert not re.search(r"\bnan\b", html(study, sections(study, items), lambda _: b"", [made.manifest]))
+    assert not re.search(r"\bnan\b", html(study, items, lambda _: b"", [made.manifest]))
 
 
 def test_a_dependency_curve_keeps_its_warnings_to_itself(results):

@@ -1,7 +1,6 @@
 """Per-class recall (hit rate) tables as in Ren et al. (2007), and the same searches on unseen rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from fsopt.report.formatting import capital, metric_title
 from fsopt.report.published import Paper, paper_of
@@ -24,7 +23,7 @@ def hit_rates(study: Study) -> Iterator[Table]:
         for rate, label in _RATES.items():
             cell, column = card.cell(rate, 4), Column(label, headings[card.method])
             if card.method in quoted:
-                published, column = paper.cell(card, rate, 4), replace(column, pair=("ours", "publ."))
+                published, column = paper.cell(card, rate, 4), Column(f"{label} ours/publ.", column.group)
                 fields = {"": "", "ours": fields_of(cell)[""], "publ.": fields_of(published)[""]}
                 cell = Cell(f"{cell}/{published}" if published else cell, cell, **fields)
             cells[card.dataset.title, column] = cell
@@ -55,10 +54,10 @@ def feature_counts(study: Study) -> Iterator[Table]:
 def unseen_rows(study: Study) -> Iterator[Table]:
     """Each method's score when selection saw the test rows, beside its score when it did not."""
     cards, cells = sorted(study.cards, key=lambda card: card.unseen), {}
-    metrics = " or ".join(dict.fromkeys(metric_title(study.metric(card.dataset)) for card in cards))
+    metrics = " or ".join(dict.fromkeys(metric_title(card.metric) for card in cards))
     for card in cards if cards[0].unseen != cards[-1].unseen else ():
         row, group = (card.dataset.title, card.method), protocol_heading(card)
-        cells[*row, Column(capital(metrics), group)] = card.cell(study.metric(card.dataset), 4)
+        cells[*row, Column(capital(metrics), group)] = card.cell(card.metric, 4)
         cells[*row, Column("Features", group)] = card.cell("n_features", 1)
     notes = [*caveats(cards), WHY_THEY_DIFFER, *paper_of(study).budget_notes(cards)]
     yield pivot("unseen_rows", "The same methods on unseen rows", ["Data set", "Method"], cells, notes)

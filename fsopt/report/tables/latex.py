@@ -98,7 +98,7 @@ def _tabular(table: Table) -> str:
 
 
 def _heading(table: Table, column: int, width: float) -> str:
-    caption = plain(table.columns[column].caption)
+    caption = plain(table.columns[column].label)
     if table.is_text(column) or _points(caption) <= width:
         return _escape(caption)
     lines = textwrap.wrap(caption, max(1, int(width / _OTHER)), break_long_words=False)
@@ -128,7 +128,7 @@ def _widths(table: Table) -> list[float]:
     """Approximate column widths in points. The heading of a numeric column may wrap."""
     widths = []
     for i, column in enumerate(table.columns):
-        heading = [column.caption] if table.is_text(i) else column.caption.split()
+        heading = [column.label] if table.is_text(i) else column.label.split()
         cells = [row[i].replace(" ± ", "±") for row in table.rows]
         widths.append(_PAGE_WIDTH / 2 if _wraps(table, i) else max(map(_points, heading + cells)))
     return widths

@@ -43,7 +43,7 @@ def fronts(study: Study) -> Iterator[Chart]:
                 series[card.title] = np.array([shares * len(dataset.features), errors])
             name = f"front_{side}{study.suffix}_{slug(i, dataset.label)}"
             caption = f"Each method's front in its {unit(group)} of median test hypervolume."
-            draw = partial(plots.fronts, series, "Features", f"{side.title()} {_error(group)}")
+            draw = partial(plots.fronts, series, f"{side.title()} {_error(group)}")
             yield Chart(name, f"{side.title()} fronts on {dataset.title}", caption, draw, figure_note(group))
 
 
@@ -54,8 +54,7 @@ def _tables(study: Study, measure: str, title: str, meaning: str) -> Iterator[Ta
         rows = _ON_TEST_ROWS if side == "test" else "These are search scores."
         notes = [meaning.format(_error(cards)), *comparability_notes(cards), rows]
         notes += caveats(cards, scores=side == "test")
-        measures, heading = dict.fromkeys(study.metrics, name), f"{title} of the {side} fronts"
-        yield comparison_table(study.part(cards), measures, name, heading, notes)
+        yield comparison_table(study.part(cards), name, name, f"{title} of the {side} fronts", notes)
 
 
 def _with_fronts(study: Study) -> list[Scorecard]:
