@@ -54,5 +54,3 @@ def fetch(names: tuple[str, ...]) -> None:
 
     for name in [str(parse_keys(Source, {"name": name}).name) for name in names]:
         click.echo(f"{name}: {'bundled with fsopt' if name in BUNDLED else download.fetch(name)}")
-        for caution in [] if name in BUNDLED else download.dataset_warnings(name):
-            click.echo(caution, err=True)

@@ -1,11 +1,6 @@
 """The data sets that ship with fsopt. datasets/README.md has their credits."""
 
-import hashlib
 from dataclasses import dataclass
-from pathlib import Path
-
-from fsopt.errors import InputError
-from fsopt.folders import shipped_folder
 
 
 @dataclass(frozen=True)
@@ -28,14 +23,3 @@ BUNDLED = {
     "wine": BundledDataset("Wine", 178, 13, 3),
     "soybean": BundledDataset("Soybean", 80, 35, 4, nominal=True),
 }
-
-
-def bundled_file(name: str) -> Path:
-    """The file of a bundled data set, verified against its checksum."""
-    path = shipped_folder("datasets") / f"{name}.csv"
-    expected = (path.parent / "SHA256SUMS").read_text(encoding="ascii")
-    # Git on Windows may check text files out with CRLF line endings.
-    content = path.read_bytes().replace(b"\r\n", b"\n") if path.is_file() else b""
-    if f"{hashlib.sha256(content).hexdigest()}  {path.name}" not in expected:
-        raise InputError(f"{path} is missing or has been changed. Reinstall fsopt to restore it.")
-    return path

@@ -39,14 +39,6 @@ class Metadata:
     format: int = 1
 
 
-class _DownloadError(Exception):
-    """The server answered, but not with the data set."""
-
-
-class _TransientError(_DownloadError):
-    """A transient failure that is worth a retry."""
-
-
 def download_folder() -> Path:
     return cache_folder() / "datasets"
 
@@ -66,14 +58,9 @@ def read_remote(name: str, options: ReadOptions) -> RawTable:
         table.columns[i] = table.as_categorical(i)
     table.targets = [target for target in meta.targets if target in table]
     table.unused = {table.position(column) for column in meta.unused if column in table}
-    table.notes += dataset_warnings(name)
+    if meta.deactivated:
+        table.notes.append(f"OpenML has deactivated {name}, usually for an error. Look for a newer version.")
     return table
-
-
-def dataset_warnings(name: str) -> list[str]:
-    """Warnings to show whenever this data set is used."""
-    warning = f"OpenML has deactivated {name}, usually because of an error in it. Look for a newer version."
-    return [warning] if _read_metadata(fetch(name)).deactivated else []
 
 
 def fetch(name: str) -> Path:
@@ -85,18 +72,13 @@ def fetch(name: str) -> Path:
     server = os.environ.get(f"FSOPT_{site.upper()}_URL", SERVERS[site]).rstrip("/")
     try:
         download_folder().mkdir(parents=True, exist_ok=True)
-        temporary = TemporaryDirectory(dir=download_folder(), prefix=".partial-")
-    except OSError as error:
-        fix = "Set FSOPT_CACHE to another folder."
-        raise InputError(f"Cannot write to {download_folder()}: {error}. {fix}") from None
-    try:
-        with temporary:
-            new = Path(temporary.name) / "set"
+        with TemporaryDirectory(dir=download_folder(), prefix=".partial-") as temporary:
+            new = Path(temporary) / "set"
             new.mkdir()
             meta = (_from_uci if site == "uci" else _from_openml)(server, number, new / "data")
             (new / "about.json").write_text(json.dumps(asdict(meta)), encoding="ascii")
             new.rename(folder)
-    except (OSError, _DownloadError) as error:
+    except OSError as error:
         if not folder.is_dir():  # otherwise another process has downloaded it meanwhile
             raise InputError(
                 f"Could not download {name} from {server}: {error}. Nothing was kept. Check the number and "
@@ -118,7 +100,7 @@ def _from_uci(server: str, number: str, file: Path) -> Metadata:
     try:
         response = json.loads(file.read_bytes())
         if response["status"] != 200:
-            raise _DownloadError(response.get("message") or "the server has no such data set")
+            raise OSError(response.get("message") or "the server has no such data set")
         data = response["data"]
         url, columns = data["data_url"], data["variables"] or []
         meta = Metadata(
@@ -128,19 +110,12 @@ def _from_uci(server: str, number: str, file: Path) -> Metadata:
             nominal=[c["name"] for c in columns if c["type"] in ("Categorical", "Binary")],
         )
     except (ValueError, LookupError, TypeError):
-        raise _DownloadError("its response is not a data set description") from None
+        raise OSError("its response is not a data set description") from None
     if not url:
-        raise _DownloadError("UCI offers this data set as an archive only, not as a table")
-    length_known = _download(url, file)
-    with file.open("rb") as lines:
-        header, rows, last = lines.readline(), 0, b""
-        for last in lines:
-            rows += bool(last.strip())
-    if not rows or header.lstrip().startswith(b"<"):
-        raise _DownloadError("the file holds no table")
-    # Some proxies send no length, and UCI has no checksum, so a truncated file could go unnoticed.
-    if not length_known and (rows < (data.get("num_instances") or 0) or not last.endswith(b"\n")):
-        raise _DownloadError("the download was cut off")
+        raise OSError("UCI offers this data set as an archive only, not as a table")
+    _download(url, file)
+    if file.read_bytes().lstrip()[:1] in (b"", b"<"):  # such as a proxy's sign-in page
+        raise OSError("the file holds no table")
     return meta
 
 
@@ -153,11 +128,10 @@ def _from_openml(server: str, number: str, file: Path) -> Metadata:
         targets = _names(data.get("default_target_attribute"))
         meta = Metadata(str(data.get("name", "")), targets, unused, [], data.get("status") == "deactivated")
     except (ValueError, LookupError, TypeError):
-        raise _DownloadError("its response is not a data set description") from None
+        raise OSError("its response is not a data set description") from None
     _download(url, file)
-    with file.open("rb") as content:
-        if hashlib.file_digest(content, lambda: hashlib.md5(usedforsecurity=False)).hexdigest() != checksum:
-            raise _DownloadError("the file does not match its checksum")
+    if hashlib.md5(file.read_bytes(), usedforsecurity=False).hexdigest() != checksum:
+        raise OSError("the file does not match its checksum")
     return meta
 
 
@@ -166,34 +140,28 @@ def _names(value: Any) -> list[str]:
     return value.split(",") if isinstance(value, str) else list(value or [])
 
 
-def _download(url: str, file: Path) -> bool:
-    """Download to `file`, with retries. Returns whether the response's headers let truncation be detected."""
+def _download(url: str, file: Path) -> None:
+    """Download to `file`. A failure that may be transient is a ConnectionError, and is retried."""
     from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-    retry, wait = retry_if_exception_type(_TransientError), wait_exponential(FIRST_WAIT)
-    attempts = Retrying(retry=retry, stop=stop_after_attempt(ATTEMPTS), wait=wait, reraise=True)
-    return attempts(_transfer, url, file)
+    retry, wait = retry_if_exception_type(ConnectionError), wait_exponential(FIRST_WAIT)
+    Retrying(retry=retry, stop=stop_after_attempt(ATTEMPTS), wait=wait, reraise=True)(_transfer, url, file)
 
 
-def _transfer(url: str, file: Path) -> bool:
+def _transfer(url: str, file: Path) -> None:
     import requests
 
     try:
         with requests.get(url, stream=True, timeout=TIMEOUT) as response, file.open("wb") as out:
             status, blocks = response.status_code, response.iter_content(2**20)
             if status in _TRANSIENT_STATUSES or (status == 412 and _OPENML_BUSY.search(next(blocks, b""))):
-                raise _TransientError(f"the server is busy (status {status}), so try again later")
+                raise ConnectionError(f"the server is busy (status {status}), so try again later")
             if status in (400, 404, 412):
-                raise _DownloadError("the server has no such data set")
+                raise OSError("the server has no such data set")
             response.raise_for_status()
             check_bytes(url, response.raw.length_remaining or 0)
             for block in blocks:
                 check_bytes(url, out.tell() + len(block))
                 out.write(block)
-            return "Content-Length" in response.headers or "Transfer-Encoding" in response.headers
-    except requests.exceptions.ChunkedEncodingError:
-        raise _TransientError("the download was cut off") from None
-    except requests.exceptions.SSLError:
-        raise  # a retry would not fix a certificate
-    except (requests.ConnectionError, requests.Timeout):
-        raise _TransientError("the server did not answer") from None
+    except (requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError) as error:
+        raise ConnectionError(f"the connection failed or was cut off ({error})") from None

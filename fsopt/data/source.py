@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import field_validator, model_validator
 
-from fsopt.data.catalog import BUNDLED, bundled_file
+from fsopt.data.catalog import BUNDLED
 from fsopt.data.columns import merge_spellings, read_column
 from fsopt.data.dataset import Dataset
 from fsopt.data.download import REMOTE_NAME, read_remote
@@ -20,6 +20,7 @@ from fsopt.data.roles import assign_roles, role_columns, role_values
 from fsopt.data.table import RawTable, format_list
 from fsopt.data.target import find_target, positive_class, read_target
 from fsopt.errors import InputError, Questions, suggestion
+from fsopt.folders import shipped_folder
 
 
 def name_or_path(source: str | Path) -> dict[str, Any]:
@@ -83,7 +84,7 @@ def read_table(
     if source.name not in BUNDLED:
         return read_remote(str(source.name), source)
     plain = ReadOptions(header=True, encoding="ascii", separator=",", missing=source.missing)
-    table = read_file(bundled_file(source.name), plain, place=source.name)
+    table = read_file(shipped_folder("datasets") / f"{source.name}.csv", plain, place=source.name)
     if BUNDLED[source.name].nominal:
         table.columns = [table.as_categorical(i) for i in range(len(table.columns))]
     return table
