@@ -2,10 +2,8 @@
 
 import sys
 import time
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from statistics import median
 from typing import Any, Self
 
 import click
@@ -27,14 +25,10 @@ class Progress(Watcher):
     def __init__(self) -> None:
         self._bar: progress.Progress | None = None
         self._notices: set[str] = set()
-        self._start = self._last_end = self._last_shown = time.monotonic()
+        self._start = self._last_shown = time.monotonic()
         self._workers = 1
         self._total = self._ended = self._ended_at_line = self._failed = 0
-        # Per entry: the searches left, the estimated cost of one, and the durations of the finished ones.
-        self._left: Counter[tuple[str, ...]] = Counter()
-        self._cost: dict[tuple[str, ...], float] = {}
-        self._seconds: dict[tuple[str, ...], list[float]] = defaultdict(list)
-        self._outside_search: list[float] = []  # seconds per assignment for refitting and other overhead
+        self._total_cost = self._ended_cost = 0.0  # as estimated in the plan
 
     def __enter__(self) -> Self:
         return self
@@ -45,10 +39,9 @@ class Progress(Watcher):
             self._bar = None
 
     def started(self, assignments: Sequence[Assignment], reused: int, workers: int) -> None:
-        self._start = self._last_end = self._last_shown = time.monotonic()
+        self._start = self._last_shown = time.monotonic()
         self._workers, self._total = workers, sum(len(assignment.jobs) or 1 for assignment in assignments)
-        self._left.update(assignment.method.entry for assignment in assignments)
-        self._cost = {assignment.method.entry: assignment.cost for assignment in assignments}
+        self._total_cost = sum(assignment.cost for assignment in assignments)
         if reused:
             self.notice(f"Reusing {plural(reused, 'finished job')}.")
         if not assignments:
@@ -69,13 +62,9 @@ class Progress(Watcher):
             self._bar.start()
 
     def ended(self, assignment: Assignment, done: AssignmentResult) -> None:
-        self._ended, self._last_end = self._ended + (len(assignment.jobs) or 1), time.monotonic()
-        self._left[assignment.method.entry] -= 1
-        if done.failure is None:
-            self._seconds[assignment.method.entry].append(done.seconds)
-            searching = done.records[0].seconds / done.cpu_seconds if done.cpu_seconds else 1
-            self._outside_search.append(done.seconds * max(0, 1 - searching))
-        else:
+        self._ended += len(assignment.jobs) or 1
+        self._ended_cost += assignment.cost
+        if done.failure is not None:
             self._failed += len(assignment.jobs) or 1
             self.notice(f"{assignment.method.label} on {assignment.method.dataset} failed: {done.failure}")
         if self._ended == self._total:
@@ -107,21 +96,12 @@ class Progress(Watcher):
         self._last_shown = time.monotonic()
 
     def _status(self) -> str:
-        status = f"{self._ended}/{self._total} jobs, {duration(time.monotonic() - self._start)} so far"
-        # The first jobs include compile time, so the median is misleading until later jobs outnumber them.
-        too_soon = COMPILING in self._notices and self._ended <= 2 * self._workers
-        return status + (f", ETA {duration(self._remaining())}" if self._seconds and not too_soon else "")
-
-    def _remaining(self) -> float:
-        """Estimate the seconds left, from each entry's finished searches or else from its estimated cost."""
-        typical = {entry: median(times[-9:]) for entry, times in self._seconds.items()}
-        fixed = median(self._outside_search[-99:])
-        rate = sum(max(0, t - fixed) for t in typical.values()) / sum(map(self._cost.__getitem__, typical))
-        work = sum(
-            n * typical.get(entry, fixed + rate * self._cost[entry]) for entry, n in self._left.items()
-        )
-        workers = max(1, min(self._workers, self._left.total()))
-        return max(1, work / workers - (time.monotonic() - self._last_end))
+        elapsed = time.monotonic() - self._start
+        status = f"{self._ended}/{self._total} jobs, {duration(elapsed)} so far"
+        # The first jobs include compile time, so their pace is misleading.
+        if not self._ended_cost or (COMPILING in self._notices and self._ended <= 2 * self._workers):
+            return status
+        return f"{status}, ETA {duration(max(1, elapsed * (self._total_cost / self._ended_cost - 1)))}"
 
 
 def make_watcher(progress: bool) -> AbstractContextManager[Watcher]:
