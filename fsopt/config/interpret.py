@@ -11,8 +11,8 @@ from pydantic import Field
 
 from fsopt import folders
 from fsopt.algorithms.registry import ALGORITHMS, Algorithm, find_algorithm
-from fsopt.config.document import COMMAND_LINE, Document
-from fsopt.config.entries import first_line, read_entries, read_layer, restrict
+from fsopt.config.document import OVERRIDES, Document, Place
+from fsopt.config.entries import first_place, read_entries, read_layer, restrict
 from fsopt.config.layers import (
     IDENTITY_KEYS,
     READING_KEYS,
@@ -21,8 +21,8 @@ from fsopt.config.layers import (
     as_layer,
     fields,
     keys_of,
-    line_of_key,
     only,
+    place_of_key,
     report_unknown,
     validate,
     values,
@@ -39,8 +39,8 @@ from fsopt.scoring.settings import AnyCase, Names, OneOrMany
 
 MAX_ENTRIES = 20_000  # algorithm entries, with sweeps expanded, times datasets
 _Protocol = Annotated[Protocol, AnyCase]
-# For error messages, where each dataset or method is defined: every key that applies to it, and its line.
-_Places = dict[str | Method, tuple[Layer, int]]
+# For error messages, where each dataset or method is defined: every key that applies to it, and its place.
+_Places = dict[str | Method, tuple[Layer, Place]]
 
 
 class _Protocols(Keys):
@@ -73,9 +73,9 @@ def plan_config(document: Document, **choices: Collection[str]) -> Plan:
         plan = make_plan(experiment)
     except PlanError as error:
         for fault in error.faults:
-            document.add_error(line_of_key(fault.keys, *places[fault.place]), fault.message)
+            document.add_error(place_of_key(fault.keys, *places[fault.place]), fault.message)
     if not (experiment.methods or document.errors):
-        document.add_error(0, "no algorithm entry runs on these datasets.")
+        document.add_error((), "no algorithm entry runs on these datasets.")
     document.raise_errors()
     return plan
 
@@ -85,8 +85,8 @@ def interpret(document: Document, **choices: Collection[str]) -> tuple[Experimen
     code.add_import_path(document.folder)
     if document.overrides:
         code.add_import_path(Path.cwd())
-    top = read_layer(document, document.values, 0)
-    overrides = read_layer(document, document.overrides, COMMAND_LINE)
+    top = read_layer(document, document.values, ())
+    overrides = read_layer(document, document.overrides, OVERRIDES)
     datasets = read_entries(document, "dataset", top, overrides)
     entries = read_entries(document, "algorithm", top, overrides, exempt=_COMMON)
     listed = len(entries)
@@ -104,15 +104,15 @@ def interpret(document: Document, **choices: Collection[str]) -> tuple[Experimen
     for entry in datasets:
         report_unknown(document, entry, dict.fromkeys([*IDENTITY_KEYS, *_PER_DATASET, *accepted]), template)
 
-    stem = {"name": Located(document.path.stem, 0)} if document.path else {}
+    stem = {"name": Located(document.path.stem, ())} if document.path else {}
     top = without(stem | top | overrides, ("algorithm", "dataset"))
-    options = validate(document, Options, top, 0) or Options()
+    options = validate(document, Options, top, ()) or Options()
     for key, given in only(top, choices).items():
         hint = " For your own numbers, give the path of a .toml file." if key == "published" else ""
-        for name, line in given.items():
+        for name, place in given.items():
             if not (name is None or folders.is_path_setting(key, name) or str(name).lower() in choices[key]):
                 message = f"{key}: unknown name {name!r}. {suggestion(str(name), choices[key])}{hint}"
-                document.add_error(line, message)
+                document.add_error(place, message)
 
     shared, places = without(top, keys_of(Options)), _Places()
     by_label = _read_datasets(document, datasets, shared, places)
@@ -126,7 +126,7 @@ def interpret(document: Document, **choices: Collection[str]) -> tuple[Experimen
         elif labels:
             hint = suggestion(str(options.baseline), labels)
             message = f"baseline: no algorithm is called {options.baseline!r}. {hint}"
-            document.add_error(top["baseline"].line, message)
+            document.add_error(top["baseline"].place, message)
     config = folders.with_display_paths(values(top))
     config["dataset"] = [folders.with_display_paths(values(entry)) for entry in datasets]
     config["algorithm"] = [values(entry) for entry in entries]
@@ -136,15 +136,15 @@ def interpret(document: Document, **choices: Collection[str]) -> tuple[Experimen
 def _find_algorithm(document: Document, entry: Layer) -> Algorithm | None:
     if "name" not in entry:
         message = "an algorithm entry needs `name`, as in {name: pso_svm, wa: 0.9}."
-        document.add_error(first_line(entry), message)
+        document.add_error(first_place(entry), message)
         return None
-    name, line = entry["name"]
+    name, place = entry["name"]
     try:
         return find_algorithm(name)
     except InputError as error:
-        document.add_error(line, str(error))
+        document.add_error(place, str(error))
     except Exception as error:  # a plug-in module may raise anything on import
-        document.add_error(line, f"cannot import algorithm {name!r}: {code.describe_error(error)}")
+        document.add_error(place, f"cannot import algorithm {name!r}: {code.describe_error(error)}")
     return None
 
 
@@ -154,13 +154,13 @@ def _read_datasets(
     """The valid dataset entries, by label. Adds their locations to `places`."""
     datasets: dict[str, DatasetEntry] = {}
     for entry in entries:
-        layer, line = without(shared, IDENTITY_KEYS) | entry, first_line(entry)
-        source, design = validate(document, Source, layer, line), validate(document, Design, layer, line)
+        layer, place = without(shared, IDENTITY_KEYS) | entry, first_place(entry)
+        source, design = validate(document, Source, layer, place), validate(document, Design, layer, place)
         if source and source.title in datasets:
-            document.add_error(line, f"two datasets are called {source.title!r}. Give one a `label`.")
+            document.add_error(place, f"two datasets are called {source.title!r}. Give one a `label`.")
         elif source:
             datasets[source.title] = DatasetEntry(source, design or Design())
-            places[source.title] = without(layer, IDENTITY_KEYS), line
+            places[source.title] = without(layer, IDENTITY_KEYS), place
     return datasets
 
 
@@ -176,51 +176,51 @@ def _read_methods(
     methods: dict[tuple[str, str, str], Method] = {}
     labels, count = {label.lower(): label for label in tables}, 0
     for entry, algorithm in entries:
-        line, keys = first_line(entry), list(keys_of(algorithm.settings))
+        place, keys = first_place(entry), list(keys_of(algorithm.settings))
         template = f"algorithm {entry['name'].value} takes no key {{}}."
         for key, given in only(without(entry, keys), _COMMON).items():
-            document.add_error(given.line, f"{key} is the same for all algorithms: set it at the top level.")
+            document.add_error(given.place, f"{key} is the same for all algorithms: set it at the top level.")
         report_unknown(document, without(entry, _COMMON), [*keys_of(_Naming), "protocol", *keys], template)
-        if not (naming := validate(document, _Naming, entry, line)):
+        if not (naming := validate(document, _Naming, entry, place)):
             continue
         for name in naming.dataset:
             if name.lower() not in labels and complete:
                 message = f"dataset: {name!r} is not among the config's datasets. {suggestion(name, tables)}"
-                document.add_error(entry["dataset"].line, message)
+                document.add_error(entry["dataset"].place, message)
         if naming.sweep:
-            report_unknown(document, as_layer(document, *entry["sweep"]), keys, template)
+            report_unknown(document, as_layer(*entry["sweep"]), keys, template)
         wanted = {labels.get(name.lower()) for name in naming.dataset} or tables
         layers = {label: layer for label, layer in tables.items() if label in wanted} or {"": shared}
         count += len(layers) * prod(map(len, naming.sweep.values()))
         if count > MAX_ENTRIES:
             limit = f"the limit of {MAX_ENTRIES:,} pairs of algorithm entry and dataset"
-            document.add_error(line, f"the config is past {limit}. Shorten its sweeps, or split it.")
+            document.add_error(place, f"the config is past {limit}. Shorten its sweeps, or split it.")
             document.raise_errors()
         for dataset, layer in layers.items():
             inherited = without(layer, _COMMON) | entry
-            for method, merged in _expand_sweep(document, naming, algorithm, dataset, inherited, line):
-                places[method] = merged, line
+            for method, merged in _expand_sweep(document, naming, algorithm, dataset, inherited, place):
+                places[method] = merged, place
                 if methods.setdefault(method.entry, method) is not method:
                     message = f"two algorithms are called {method.label!r}. Give one a `label`."
-                    document.add_error(line, message)
+                    document.add_error(place, message)
     order = {label: i for i, label in enumerate(tables)}
     return sorted((m for m in methods.values() if m.dataset in order), key=lambda m: order[m.dataset])
 
 
 def _expand_sweep(
-    document: Document, naming: _Naming, algorithm: Algorithm, dataset: str, layer: Layer, line: int
+    document: Document, naming: _Naming, algorithm: Algorithm, dataset: str, layer: Layer, place: Place
 ) -> Iterator[tuple[Method, Layer]]:
     """An entry's methods on one dataset: one for each protocol and combination of swept values."""
     label = naming.label or algorithm.label
     title = naming.title or (algorithm.title if label == algorithm.label else label)
-    protocols = validate(document, _Protocols, layer, line) or _Protocols()
+    protocols = validate(document, _Protocols, layer, place) or _Protocols()
     for combination in product(*naming.sweep.values()):
         swept = dict(zip(naming.sweep, combination, strict=True))
-        merged = layer | {key: Located(value, layer["sweep"].line) for key, value in swept.items()}
+        merged = layer | {key: Located(value, layer["sweep"].place) for key, value in swept.items()}
         try:
-            settings = validate(document, algorithm.settings, merged, line)
+            settings = validate(document, algorithm.settings, merged, place)
         except Exception as error:  # from an external estimator or a plug-in's settings
-            document.add_error(line, f"{label}: {code.describe_error(error)}")
+            document.add_error(place, f"{label}: {code.describe_error(error)}")
             return
         suffix = "".join(f" {key}={_as_text(value)}" for key, value in swept.items())
         given = fields(algorithm.settings, merged)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from fsopt.config.document import Document, as_list, duplicate_key_message, line_of, normalize_key
+from fsopt.config.document import Document, Place, as_list, normalize_key
 from fsopt.data.source import Source
 from fsopt.errors import suggestion
 
@@ -16,25 +16,19 @@ Value = TypeVar("Value")
 
 class Located(NamedTuple):
     value: Any
-    line: int
+    place: Place
 
     def items(self) -> list["Located"]:
-        """Each item of a list with its line, or the single value."""
-        return [Located(v, line_of(self.value, [i], self.line)) for i, v in enumerate(as_list(self.value))]
+        """Each item of a list with its place, or the single value."""
+        return [Located(item, (*self.place, i)) for i, item in enumerate(as_list(self.value))]
 
 
 # The keys of the top level, of one entry, or of the overrides. In `lower | upper`, the upper layer wins.
 Layer = dict[str, Located]
 
 
-def as_layer(document: Document, mapping: dict[str, Any], line: int) -> Layer:
-    layer: Layer = {}
-    for typed, value in mapping.items():
-        key, given = normalize_key(typed), Located(value, line_of(mapping, [typed], line))
-        if key in layer:
-            document.add_error(given.line, duplicate_key_message(typed, layer[key].line))
-        layer[key] = given
-    return layer
+def as_layer(mapping: dict[str, Any], place: Place) -> Layer:
+    return {normalize_key(key): Located(value, (*place, key)) for key, value in mapping.items()}
 
 
 def only(layer: dict[str, Value], keys: Collection[str]) -> dict[str, Value]:
@@ -70,7 +64,7 @@ def fields(model: type[BaseModel], layer: Layer) -> dict[str, Any]:
     return {name: layer[key].value for key, name in keys_of(model).items() if key in layer}
 
 
-def validate(document: Document, model: type[Model], layer: Layer, line: int) -> Model | None:
+def validate(document: Document, model: type[Model], layer: Layer, place: Place) -> Model | None:
     """Build the model from the layer. On failure, add each error to `document` and return None."""
     try:
         result = model.model_validate(fields(model, layer))
@@ -81,38 +75,38 @@ def validate(document: Document, model: type[Model], layer: Layer, line: int) ->
         for error in reversed(by_place.values()):
             key, *steps = error["loc"] or ("",)
             given = layer.get(normalize_key(str(key)))
-            at = line_of(given.value, steps, given.line) if given else line_of_key(error["msg"], layer, line)
+            at = (*given.place, *steps) if given else place_of_key(error["msg"], layer, place)
             document.add_error(at, _explain(error))
         return None
     for name, value in fields(model, layer).items():  # pydantic would accept `true` as 1
         if type(value) is bool and type(getattr(result, name, None)) in (int, float):
             key = normalize_key(name)
-            document.add_error(layer[key].line, f"{key}: should be a number; got {value}.")
+            document.add_error(layer[key].place, f"{key}: should be a number; got {value}.")
     return result
 
 
 def parse_keys(model: type[Model], given: dict[str, Any]) -> Model:
     """Build the model from plain keys and values, or raise one InputError that lists every mistake."""
     document = Document({})
-    layer = as_layer(document, given, 0)
+    layer = as_layer(given, ())
     report_unknown(document, layer, keys_of(model), "unknown setting {}.")
-    result = validate(document, model, layer, 0)
+    result = validate(document, model, layer, ())
     document.raise_errors()
     assert result is not None
     return result
 
 
-def line_of_key(message: str, layer: Layer, line: int) -> int:
-    """The line of the first key of the layer that the message mentions, or else `line`."""
+def place_of_key(message: str, layer: Layer, default: Place) -> Place:
+    """The place of the first key of the layer that the message mentions."""
     words = message.replace("`", " ").replace(":", " ").split()
-    return next((layer[word].line for word in words if word in layer), line)
+    return next((layer[word].place for word in words if word in layer), default)
 
 
 def report_unknown(document: Document, layer: Layer, known: Iterable[str], template: str) -> None:
     """Add an error for each unknown key. `template` has a `{}` for the key."""
     known = list(known)
     for key, given in without(layer, known).items():
-        document.add_error(given.line, f"{template.replace('{}', repr(key))} {suggestion(key, known)}")
+        document.add_error(given.place, f"{template.replace('{}', repr(key))} {suggestion(key, known)}")
 
 
 def _explain(error: Any) -> str:

@@ -200,7 +200,7 @@ def test_limits(lab, text, limit):
         LISTS.replace("  ", "\t").encode(),
         LISTS.replace(" ", "\xa0").encode(),
         LISTS.replace("swarm_size", "Swarm-Size").replace("name", "NAME").replace("iris", "Iris").encode(),
-        LISTS.replace("algorithm", "algorithms").replace("7", '"7"').replace("bpso", "BPSO").encode(),
+        LISTS.replace("7", '"7"').replace("bpso", "BPSO").encode(),
         f"---\n{LISTS}\n...\n".encode(),
         "algorithm: [{<<: {name: bpso, label: x}, label: größe}, anova]\n".encode() + LISTS.encode()[-37:],
     ],
