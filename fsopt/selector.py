@@ -30,7 +30,6 @@ from fsopt.data.splits import Split
 from fsopt.data.table import format_list
 from fsopt.errors import InputError
 from fsopt.learners.global_config import default_sklearn_config
-from fsopt.learners.introspection import safe_clone
 from fsopt.learners.recipe import Recipe
 from fsopt.scoring.problem import Selection
 
@@ -173,7 +172,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         nested = {key: params.pop(key) for key in list(params) if key.startswith("settings__")}
         super().set_params(**params)
         for key, value in nested.items():
-            self.settings = _with_value(self.settings, key.split("__")[1:], value)
+            self.settings = {**(self.settings or {}), key.removeprefix("settings__"): value}
         return self
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -227,21 +226,13 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
     def _splits(self, data: Dataset, X: Any, groups: Any) -> list[Split]:
         if data.times is not None:
             raise InputError("`times` needs `cv` to be a number of folds: given splits would ignore it.")
-        self._materialize_cv()
+        if isinstance(self.cv, Iterator):  # a generator could be neither reused nor pickled
+            self.cv = list(self.cv)
         rows = np.arange(data.n_rows)
         try:
             return [(rows[a], rows[b]) for a, b in check_cv(self.cv).split(X, data.labels, groups)]
         except IndexError as error:
             raise InputError(f"the splits of `cv` do not fit the {data.n_rows} rows of X: {error}") from error
-
-    def _materialize_cv(self) -> None:
-        """Replace a generator of splits with a list, as a generator can be neither reused nor cloned."""
-        if isinstance(self.cv, Iterator):
-            self.cv = list(self.cv)
-
-    def __sklearn_clone__(self) -> Self:
-        self._materialize_cv()
-        return super().__sklearn_clone__()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -259,16 +250,6 @@ def _seed(random_state: Any) -> int:
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**31))
     return int(np.random.default_rng(random_state).integers(2**31))
-
-
-def _with_value(settings: Any, path: list[str], value: Any) -> Any:
-    """A copy of nested settings with one value changed. The path may pass through a learner."""
-    if not path:
-        return value
-    if hasattr(settings, "set_params"):
-        return safe_clone(settings).set_params(**{"__".join(path): value})
-    known = {"name": settings} if isinstance(settings, str) else dict(settings or {})
-    return known | {path[0]: _with_value(known.get(path[0]), path[1:], value)}
 
 
 def _input_step(recipe: Recipe, chosen: Dataset, missing: tuple[str, ...]) -> FunctionTransformer:

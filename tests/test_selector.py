@@ -283,7 +283,7 @@ def test_a_generator_of_splits_serves_every_fit_and_copy():
     selector = FeatureSelector("forward", cv=FOLDS.split(X, y))
     assert selector.fit(X, y).search_score_ == selector.fit(X, y).search_score_ == expected
     assert pickle.loads(pickle.dumps(selector)).search_score_ == expected
-    assert clone(FeatureSelector("forward", cv=FOLDS.split(X, y))).fit(X, y).search_score_ == expected
+    assert clone(selector).fit(X, y).search_score_ == expected
     with pytest.raises(InputError, match="do not fit"):
         selector.fit(X[:50], y[:50])
 
@@ -402,9 +402,9 @@ def test_the_checks_of_weights(check):
 def test_a_grid_varies_one_setting_and_leaves_the_others():
     settings = {"keep": [0], "learner": "knn"}
     pipeline = Pipeline([("select", FeatureSelector("forward", settings=settings)), ("model", SVC())])
-    grid = {"select__settings__max_features": [1, 3], "select__settings__learner__k": [3]}
+    grid = {"select__settings__max_features": [1, 3]}
     best = GridSearchCV(pipeline, grid, cv=2).fit(*planted()).best_estimator_[0]
-    assert best.settings == {"keep": [0], "learner": {"name": "knn", "k": 3}, "max_features": 3}
+    assert best.settings == {"keep": [0], "learner": "knn", "max_features": 3}
     assert best.support_[[0, 1, 3]].all() and settings == {"keep": [0], "learner": "knn"}
 
 

@@ -83,14 +83,11 @@ class _Commands(click.Group):
 
 
 def with_target(keys: dict[str, Any], targets: tuple[str, ...]) -> dict[str, Any]:
-    """Merge `--target` into the `--set` keys. The option is `multiple` so that a repeat can be refused."""
-    named = [*targets, *(str(value) for key, value in keys.items() if key == "target")]
-    if len(set(named)) > 1:
-        raise InputError(
-            f"--target is given more than once: {', '.join(map(repr, named))}. "
-            "fsopt predicts one column, so run it once for each."
-        )
-    return keys | {"target": targets[0]} if targets else keys
+    """Merge `--target` into the `--set` keys. Several targets are passed on, to be refused by name."""
+    if not targets:
+        return keys
+    named = list(dict.fromkeys([*targets, str(keys.get("target", targets[0]))]))
+    return keys | {"target": named if len(named) > 1 else named[0]}
 
 
 def shell_quote(path: str, windows: bool = os.name == "nt") -> str:

@@ -24,8 +24,6 @@ from fsopt.errors import InputError
 from fsopt.learners.external.column_remapping import CATEGORICAL_PARAMS, COLUMN_LIST_PARAMS, listed_columns
 from fsopt.scoring.settings import one_or_many
 
-_LIST_KEYS = {"ignore", "include", "categorical", "missing", "not_missing"}
-
 
 def read_arguments(
     X: Any,
@@ -45,9 +43,6 @@ def read_arguments(
     check_size(X)
     X, y = as_pandas(X), as_pandas(y)
     names = column_names(X)
-    table_keys |= {key: one_or_many(table_keys[key]) for key in table_keys.keys() & _LIST_KEYS}
-    if table_keys.get("positive") is not None:
-        table_keys["positive"] = str(table_keys["positive"])
     table_keys = {"task": _task_of(given.get("learner"))} | with_column_names(table_keys, names)
     table = parse_keys(TableOptions, table_keys)
     for key in given.keys() & {"keep", "drop"}:

@@ -2,18 +2,19 @@
 
 from typing import Annotated, Any, Literal
 
+from pandas.api.types import is_list_like
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PositiveInt, StrictBool
 
 _CHARS = {"comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "pipe": "|"}
 
 
 def _as_text(value: Any) -> Any:
-    """Turn names such as 2024 and true, which YAML parses as numbers and booleans, back into text."""
-    return str(value).lower() if isinstance(value, int | float) else value
+    """Turn a name or a label that was given as a number, a boolean or a date into text."""
+    return value if is_list_like(value) or value is None else str(value)
 
 
 def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str | int | float) else value
+    return value if is_list_like(value) else [value]
 
 
 def _as_char(value: Any) -> Any:

@@ -14,6 +14,7 @@ from fsopt.data.catalog import BUNDLED
 from fsopt.data.columns import merge_spellings, read_column
 from fsopt.data.dataset import Dataset
 from fsopt.data.download import REMOTE_NAME, read_remote
+from fsopt.data.parsing import clean_text
 from fsopt.data.read_options import ReadOptions, TableOptions, Text
 from fsopt.data.readers import read_file
 from fsopt.data.roles import assign_roles, role_columns, role_values
@@ -47,8 +48,8 @@ class Source(TableOptions, ReadOptions):
     def _check_one_target(cls, target: Any) -> Any:
         if isinstance(target, list | tuple) and len(target) > 1:
             raise ValueError(
-                "fsopt predicts one column, so it takes neither several targets nor a survival target. "
-                "Select for each in turn."
+                "fsopt predicts one column, so it takes neither several targets nor a survival target; got "
+                f"{format_list(map(repr, target))}. Select for each in turn."
             )
         return target
 
@@ -139,14 +140,11 @@ def from_table(table: RawTable, source: Source) -> Dataset:
     positive = source.positive
     if source.name in BUNDLED and name == "class" and target.classes is not None:
         positive = positive or BUNDLED[source.name].positive
-    if renamed := [n for n, raw in zip(table.names, table.header, strict=True) if _was_renamed(n, raw)]:
+    typed = map(clean_text, table.header)
+    if renamed := [name for name, given in zip(table.names, typed, strict=True) if given and given != name]:
         notes.append(f"Columns with duplicate names were renamed to {format_list(map(repr, renamed))}.")
     positive_index = positive_class(table.place, target.classes, positive, target.y)
     dataset = Dataset(source.title, X, target.y, tuple(features), name, target.classes, positive_index)
     dataset = replace(dataset, notes=tuple(notes), target_notation=target.notation, **by_row)
     dataset = assign_roles(dataset, table, source, fixed_splits=source.name is not None, as_features=False)
     return replace(dataset, notes=(*dataset.notes, *(n for kept in dataset.names for n in cell_notes[kept])))
-
-
-def _was_renamed(name: str, raw: str) -> bool:
-    return name.endswith(")") and name.rpartition(" (")[0] == raw.strip()
