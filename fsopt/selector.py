@@ -161,11 +161,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         if not isinstance(X, pd.DataFrame):
             return X[:, self.support_]
         kept = X.iloc[:, self.support_]
-        if output_type == "polars":
-            import polars
-
-            return polars.from_pandas(kept.rename(columns=str))
-        return kept if output_type == "pandas" else as_array(kept)
+        return as_array(kept) if output_type == "default" else kept
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. A name such as `settings__max_features` changes one setting, for a grid search."""
