@@ -78,10 +78,11 @@ def fetch(name: str) -> Path:
             meta = (_from_uci if site == "uci" else _from_openml)(server, number, new / "data")
             (new / "about.json").write_text(json.dumps(asdict(meta)), encoding="ascii")
             new.rename(folder)
-    except OSError as error:
+    except (OSError, ValueError, LookupError, TypeError) as error:
         if not folder.is_dir():  # otherwise another process has downloaded it meanwhile
+            cause = error if isinstance(error, OSError | InputError) else "it sent no data set description"
             raise InputError(
-                f"Could not download {name} from {server}: {error}. Nothing was kept. Check the number and "
+                f"Could not download {name} from {server}: {cause}. Nothing was kept. Check the number and "
                 f"your connection, then run `fsopt datasets fetch {name}`; or download the file yourself "
                 "and give its path."
             ) from None
@@ -97,20 +98,17 @@ def _read_metadata(folder: Path) -> Metadata:
 
 def _from_uci(server: str, number: str, file: Path) -> Metadata:
     _download(f"{server}/api/dataset?id={number}", file)
-    try:
-        response = json.loads(file.read_bytes())
-        if response["status"] != 200:
-            raise OSError(response.get("message") or "the server has no such data set")
-        data = response["data"]
-        url, columns = data["data_url"], data["variables"] or []
-        meta = Metadata(
-            title=str(data.get("name", "")),
-            targets=[c["name"] for c in columns if c["role"] == "Target"],
-            unused=[c["name"] for c in columns if c["role"] not in ("Feature", "Target")],
-            nominal=[c["name"] for c in columns if c["type"] in ("Categorical", "Binary")],
-        )
-    except (ValueError, LookupError, TypeError):
-        raise OSError("its response is not a data set description") from None
+    response = json.loads(file.read_bytes())
+    if response["status"] != 200:
+        raise OSError(response.get("message") or "the server has no such data set")
+    data = response["data"]
+    url, columns = data["data_url"], data["variables"] or []
+    meta = Metadata(
+        title=str(data.get("name", "")),
+        targets=[c["name"] for c in columns if c["role"] == "Target"],
+        unused=[c["name"] for c in columns if c["role"] not in ("Feature", "Target")],
+        nominal=[c["name"] for c in columns if c["type"] in ("Categorical", "Binary")],
+    )
     if not url:
         raise OSError("UCI offers this data set as an archive only, not as a table")
     _download(url, file)
@@ -121,14 +119,11 @@ def _from_uci(server: str, number: str, file: Path) -> Metadata:
 
 def _from_openml(server: str, number: str, file: Path) -> Metadata:
     _download(f"{server}/api/v1/json/data/{number}", file)
-    try:
-        data = json.loads(file.read_bytes())["data_set_description"]
-        url, checksum = data["url"], data["md5_checksum"]
-        unused = _names(data.get("row_id_attribute")) + _names(data.get("ignore_attribute"))
-        targets = _names(data.get("default_target_attribute"))
-        meta = Metadata(str(data.get("name", "")), targets, unused, [], data.get("status") == "deactivated")
-    except (ValueError, LookupError, TypeError):
-        raise OSError("its response is not a data set description") from None
+    data = json.loads(file.read_bytes())["data_set_description"]
+    url, checksum = data["url"], data["md5_checksum"]
+    unused = _names(data.get("row_id_attribute")) + _names(data.get("ignore_attribute"))
+    targets = _names(data.get("default_target_attribute"))
+    meta = Metadata(str(data.get("name", "")), targets, unused, [], data.get("status") == "deactivated")
     _download(url, file)
     if hashlib.md5(file.read_bytes(), usedforsecurity=False).hexdigest() != checksum:
         raise OSError("the file does not match its checksum")

@@ -104,7 +104,7 @@ def test_downloads_work_offline_afterwards(pages):
     [
         ("uci:91", UCI, None, "has no such data set"),
         ("uci:91", UCI, {"status": 404, "message": "No such id"}, "No such id"),
-        ("uci:91", UCI, b"<html>Sign in</html>", "not a data set description"),
+        ("uci:91", UCI, b"<html>Sign in</html>", "no data set description"),
         ("uci:91", UCI, {"status": 200, "data": {"data_url": None, "variables": []}}, "archive only"),
         ("uci:91", "/data.csv", b"", "holds no table"),
         ("uci:91", "/data.csv", (CSV[:-5], len(CSV)), "cut off"),
