@@ -6,7 +6,7 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any
@@ -71,33 +71,32 @@ def _magic_bytes(path: Path) -> bytes:
 @contextmanager
 def _decompress(path: Path, place: str) -> Iterator[Path]:
     """Yield the path itself, or a temporary plain copy if the file is compressed or is a pipe."""
-    with ExitStack() as stack:
-        if (content := _open_compressed(path, place, stack)) is None:
-            check_bytes(place, path.stat().st_size)
-            yield path
-            return
-        plain = Path(stack.enter_context(TemporaryDirectory())) / "table"
-        with plain.open("wb") as out:
+    if (content := _open_compressed(path, place)) is None:
+        check_bytes(place, path.stat().st_size)
+        yield path
+        return
+    with content, TemporaryDirectory() as folder:
+        with (plain := Path(folder, "table")).open("wb") as out:
             out.writelines(block for block, _ in checked_blocks(place, content))
         yield plain
 
 
-def _open_compressed(path: Path, place: str, stack: ExitStack) -> IO[bytes] | None:
+def _open_compressed(path: Path, place: str) -> IO[bytes] | None:
     if path.is_fifo():
-        return stack.enter_context(path.open("rb"))
+        return path.open("rb")
     start = _magic_bytes(path)
     if opener := next((opener for magic, opener in _DECOMPRESSORS.items() if start.startswith(magic)), None):
-        return stack.enter_context(opener(path))
+        return opener(path)
     if not start.startswith(_ZIP):
         return None
-    archive = stack.enter_context(zipfile.ZipFile(path))
-    check_bytes(place, sum(member.file_size for member in archive.infolist()))
-    names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
-    if "[Content_Types].xml" in names or "mimetype" in names:
-        return None  # a workbook
-    if len(names) != 1:
-        raise InputError(f"{place} holds several files: {format_list(names)}. Unpack it and name one.")
-    try:
-        return stack.enter_context(archive.open(names[0]))
-    except RuntimeError as error:  # a password, or an unsupported compression method
-        raise InputError(f"Cannot unpack {place}: {error}. Unpack it yourself and name the file.") from None
+    with zipfile.ZipFile(path) as archive:  # a member that is open outlives it
+        check_bytes(place, sum(member.file_size for member in archive.infolist()))
+        names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+        if "[Content_Types].xml" in names or "mimetype" in names:
+            return None  # a workbook
+        if len(names) != 1:
+            raise InputError(f"{place} holds several files: {format_list(names)}. Unpack it and name one.")
+        try:
+            return archive.open(names[0])
+        except RuntimeError as error:  # a password, or an unsupported compression method
+            raise InputError(f"Cannot unpack {place}: {error}. Unpack it and name the file.") from None
