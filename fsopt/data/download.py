@@ -111,9 +111,12 @@ def _from_uci(server: str, number: str, file: Path) -> Metadata:
     )
     if not url:
         raise OSError("UCI offers this data set as an archive only, not as a table")
-    _download(url, file)
-    if file.read_bytes().lstrip()[:1] in (b"", b"<"):  # such as a proxy's sign-in page
+    length_known, content = _download(url, file), file.read_bytes()
+    if content.lstrip()[:1] in (b"", b"<"):  # such as a proxy's sign-in page
         raise OSError("the file holds no table")
+    # Some proxies send no length, and UCI has no checksum, so a truncated file could go unnoticed.
+    if not length_known and content.count(b"\n") <= (data.get("num_instances") or 0):
+        raise OSError("the download was cut off")
     return meta
 
 
@@ -135,15 +138,16 @@ def _names(value: Any) -> list[str]:
     return value.split(",") if isinstance(value, str) else list(value or [])
 
 
-def _download(url: str, file: Path) -> None:
-    """Download to `file`. A failure that may be transient is a ConnectionError, and is retried."""
+def _download(url: str, file: Path) -> bool:
+    """Download to `file`, and retry after a ConnectionError. Returns whether truncation would be noticed."""
     from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
     retry, wait = retry_if_exception_type(ConnectionError), wait_exponential(FIRST_WAIT)
-    Retrying(retry=retry, stop=stop_after_attempt(ATTEMPTS), wait=wait, reraise=True)(_transfer, url, file)
+    attempts = Retrying(retry=retry, stop=stop_after_attempt(ATTEMPTS), wait=wait, reraise=True)
+    return attempts(_transfer, url, file)
 
 
-def _transfer(url: str, file: Path) -> None:
+def _transfer(url: str, file: Path) -> bool:
     import requests
 
     try:
@@ -158,5 +162,6 @@ def _transfer(url: str, file: Path) -> None:
             for block in blocks:
                 check_bytes(url, out.tell() + len(block))
                 out.write(block)
+            return "Content-Length" in response.headers or "Transfer-Encoding" in response.headers
     except (requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError) as error:
         raise ConnectionError(f"the connection failed or was cut off ({error})") from None

@@ -62,7 +62,8 @@ def pages(tmp_path, monkeypatch):
             page = json.dumps(page).encode() if isinstance(page, dict) else page
             body, length, *status = page if isinstance(page, tuple) else (page, len(page))
             self.send_response(*status or [200])
-            self.send_header("Content-Length", str(length))
+            if length is not None:
+                self.send_header("Content-Length", str(length))
             self.end_headers()
             return self.wfile.write(body)
 
@@ -108,10 +109,12 @@ def test_downloads_work_offline_afterwards(pages):
         ("uci:91", UCI, {"status": 200, "data": {"data_url": None, "variables": []}}, "archive only"),
         ("uci:91", "/data.csv", b"", "holds no table"),
         ("uci:91", "/data.csv", (CSV[:-5], len(CSV)), "cut off"),
+        ("uci:91", "/data.csv", (CSV[:-14], None), "cut off"),
+        ("uci:91", "/data.csv", (CSV[:-3], None), "cut off"),
         ("uci:91", "/data.csv", (CSV, 10**10), "limit"),
         ("openml:37", "/data.arff", ARFF[:-6], "checksum"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_failed_download_leaves_nothing_and_can_be_repeated(pages, tmp_path, name, path, page, message):
     good, pages[path] = pages[path], page
