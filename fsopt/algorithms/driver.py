@@ -110,10 +110,11 @@ def search(
         validation = setup.validation.columns(mask)
         if not selection.params and validation.tuner is not None:
             everything = np.ones((len(validation.splits), validation.data.n_features), bool)
-            selection = replace(selection, params=validation.tuner(everything, thorough=True)[0])
+            tuned, scores = validation.self_tune(everything)
+            selection = replace(selection, params=tuned, split_scores=scores)
     params = problem.params(selection)
     setup.validation.check_failure_rate()
-    final = _rescore(setup, validation, mask, params)
+    final = _rescore(setup, validation, selection)
     if problem.evaluations > 1 and setup.validation.fallback_note:
         problem.notes.append(setup.validation.fallback_note)
     if failed := cache.n_failed + problem.recorded_scores.count(-inf):
@@ -163,14 +164,16 @@ def subsample(data: Dataset, splits: list[Split], size: int) -> tuple[Dataset, l
     return data.rows(rows), [(train[train >= 0], test[test >= 0]) for train, test in reindexed]
 
 
-def _rescore(setup: ProblemSetup, check: Validation, mask: np.ndarray, params: dict[str, Any]) -> Assessment:
-    """Score the chosen subset with scikit-learn, because compiled learners only guide the search."""
-    inner = setup.validation
-    values = {name: np.array([value]) for name, value in params.items()}
-    final = assess_scores(check.score_with_estimator(mask[None, mask], values), mask[None], setup.objective)
+def _rescore(setup: ProblemSetup, check: Validation, chosen: Selection) -> Assessment:
+    """Score the chosen subset with the real estimator, because compiled learners only guide the search."""
+    inner, mask, scores = setup.validation, chosen.mask, chosen.split_scores
+    values = {name: np.array([value]) for name, value in setup.problem.params(chosen).items()}
+    if scores is None:
+        scores = check.score_with_estimator(mask[None, mask], values)
+    final = assess_scores(scores, mask[None], setup.objective)
     if final.score[0] == -inf:
         raise _no_score_error(check, "the chosen subset has no score")
-    if setup.cache.n_distinct and inner.compiled:
+    if setup.cache.n_distinct and not inner.tunes_itself and inner.compiled:
         compiled = assess_scores(inner.score_compiled(mask[None], values), mask[None], setup.objective)
         if abs(compiled.score[0] - final.score[0]) > _SCORE_TOLERANCE * inner.metric.unit(inner.data):
             setup.problem.notes.append(

@@ -52,7 +52,7 @@ class Scaling(NamedTuple):
 
     def transform(self, values: np.ndarray) -> Encoded:
         z = ((values - self.mean) / self.scale).clip(self.low, self.high).astype(np.float32)
-        compressed = (np.arcsinh((z - self.median) / self.spread) - self.arcsinh_mean) / self.arcsinh_scale
+        compressed = (_arcsinh((z - self.median) / self.spread) - self.arcsinh_mean) / self.arcsinh_scale
         binned = np.rint((compressed - self.first_bin) / self.bin_width).clip(0, self.n_bins - 1) + 1
         missing = np.isnan(z)
         z[missing] = compressed[missing] = binned[missing] = 0
@@ -158,7 +158,7 @@ def _fit_scaling(values: np.ndarray, is_indicator: np.ndarray) -> tuple[Scaling,
     typical = distances[columns, np.minimum((n_at_median + n_known) // 2, n_known - 1)]
     spread = 2 ** (np.rint(4 * np.log2(np.where(typical > 0, typical, 1))) / 4 + 1)  # about twice that
     median = np.rint(4 * median / spread) * spread / 4
-    compressed = np.arcsinh((z - median[:, None]) / spread[:, None])
+    compressed = _arcsinh((z - median[:, None]) / spread[:, None])
     arcsinh_mean, arcsinh_std = _mean_and_std(compressed)
     arcsinh_scale = np.divide(arcsinh_std, std / scale, out=np.ones(len(z)), where=varies & (arcsinh_std > 0))
     compressed = (compressed - arcsinh_mean[:, None]) / arcsinh_scale[:, None]
@@ -176,6 +176,11 @@ def _mean_and_std(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if np.isnan(values).any():
         return np.nanmean(values, axis=1), np.nanstd(values, axis=1)
     return values.mean(axis=1), values.std(axis=1)  # several times faster
+
+
+def _arcsinh(x: np.ndarray) -> np.ndarray:
+    """As `np.arcsinh`, which is several times slower on a processor without AVX-512."""
+    return np.asarray(np.copysign(np.log(np.abs(x) + np.sqrt(x * x + 1)), x))
 
 
 def round_outwards(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

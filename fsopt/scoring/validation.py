@@ -17,7 +17,7 @@ from fsopt.data.dataset import Dataset, take_columns
 from fsopt.data.splits import Split
 from fsopt.errors import InputError
 from fsopt.learners.external.input_formats import input_tags
-from fsopt.learners.fold import Fold, Predictor, Tuner, in_batches
+from fsopt.learners.fold import Fold, Predictor, Tuner, as_response, in_batches
 from fsopt.learners.global_config import default_sklearn_config
 from fsopt.learners.introspection import param_error
 from fsopt.learners.leave_one_out import left_out_groups, left_out_scaling
@@ -189,6 +189,23 @@ class Validation:
             [fold.y for fold in self.fold_scorer.fold_truths],
             np.ones(len(truth.y)) if truth.weights is None else truth.weights,
         )
+
+    def self_tune(
+        self, fold_masks: np.ndarray, start: dict[str, Any] | None = None
+    ) -> tuple[dict[str, Any], np.ndarray | None]:
+        """The `tuner`'s best parameters, and the scores with them, unless those need a fitted estimator."""
+        assert self.tuner is not None
+        params, outputs = self.tuner(fold_masks, thorough=True, start=start)
+        return params, None if self.tuned or self.metric.scorer else self.score_probabilities(outputs)
+
+    def score_probabilities(self, outputs: Sequence[np.ndarray]) -> np.ndarray:
+        """One candidate's (1, folds) scores, from each fold's probabilities or predicted values."""
+        # Calibrated probabilities are not skewed by class weights, which then move the thresholds.
+        moved, responses = self.recipe.balanced and self.recipe.kind.calibrated, []
+        for probabilities, (train, _) in zip(outputs, self.splits, strict=True):
+            thresholds = GroundTruth.of(self.data, train).class_totals.clip(1e-9) if moved else 1
+            responses.append(as_response(probabilities, self.metric.response, thresholds)[None])
+        return self.fold_scorer(responses)
 
     @property
     def _kernel(self) -> ModuleType:

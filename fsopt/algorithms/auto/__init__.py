@@ -65,7 +65,7 @@ def auto(problem: Problem, settings: AutoSettings, rng: np.random.Generator) -> 
     usable = _usable_features(problem, recipe, log_p, rng)
     # Each fold ranks the features on its own training rows, so no subset is scored on rows that chose it.
     tables = [data, *(data.rows(train) for train, _ in validation.splits)]
-    rankings = [rank_features(table, recipe, constraints, usable) for table in tables]
+    rankings = [rank_features(table, constraints, usable, recipe) for table in tables]
     subsets = [constraints.nested_subsets(ranking) for ranking in rankings]
 
     scorer, path = SizeScorer(problem, validation, smooth=settings.steer == "smooth"), list[SizeScore]()
@@ -79,12 +79,13 @@ def auto(problem: Problem, settings: AutoSettings, rng: np.random.Generator) -> 
 
     unit = validation.metric.unit(data) if scorer.smooth else 1  # the objective takes the metric's units
     best, error = _best_size(path, problem, settings, unit, log_p)
+    scores = None
     if validation.tuner is not None:
-        params, _ = validation.tuner(path[best].fold_masks, thorough=True, start=path[best].params)
+        params, scores = validation.self_tune(path[best].fold_masks, path[best].params)
         path[best] = path[best]._replace(params=params)
     front = [Candidate(each.mask, each.genes, each.score, each.params) for each in path]
-    chosen = path[best]
-    return Selection(chosen.mask, chosen.genes, {"standard_error": error}, chosen.params, front, rankings[0])
+    chosen, details = path[best], {"standard_error": error}
+    return Selection(chosen.mask, chosen.genes, details, chosen.params, front, rankings[0], scores)
 
 
 def _usable_features(

@@ -16,7 +16,9 @@ _STEPS = ((60, 1.15), (300, 1.5), (np.inf, 2.0))
 Importances = Callable[[np.ndarray], np.ndarray]  # from a mask to a number for each feature
 
 
-def rank_features(data: Dataset, recipe: Recipe, constraints: Constraints, usable: np.ndarray) -> np.ndarray:
+def rank_features(
+    data: Dataset, constraints: Constraints, usable: np.ndarray, recipe: Recipe | None = None
+) -> np.ndarray:
     """The `usable` features, the best first. Those of `keep` lead, and a bundle's follow each other."""
     features = usable.nonzero()[0]
     if data.weights is not None:
@@ -26,7 +28,7 @@ def rank_features(data: Dataset, recipe: Recipe, constraints: Constraints, usabl
     names = np.argsort(np.argsort(data.names))[heads]  # they break ties, so that the columns' order does not
     # A feature takes up its share of the cost, and of the count.
     burden = constraints.bundle_costs / (constraints.total_cost or 1) + constraints.bundle_sizes / len(heads)
-    measure = _learner_importances(recipe, data) or DefaultImportances(data)
+    measure = (recipe and _learner_importances(recipe, data)) or DefaultImportances(data)
     mask, order = np.ones(data.n_features, bool), np.arange(data.n_features)
     while np.count_nonzero(mask & constraints.is_head & ~constraints.keep) > 1:
         size = int(mask.sum())

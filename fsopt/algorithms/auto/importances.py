@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 from fsopt.data.dataset import Dataset
+from fsopt.learners.blend.params import useful_members
 from fsopt.learners.boosting import Booster
 from fsopt.learners.boosting.bins import Bins
 from fsopt.learners.encoding import MIN_FOLD_CATEGORY_ROWS, fit_encoder
@@ -59,6 +60,8 @@ class DefaultImportances:
     def _boosted(self, columns: np.ndarray) -> tuple[np.ndarray, float]:
         """Each feature's gain in trees on a random part of the rows, and their R² on the other rows."""
         data, rows = self._data, self._rng.permutation(self._data.n_rows)
+        if "boosted" not in useful_members(data.n_rows, int(columns.sum())):
+            return np.zeros(data.n_features), 0
         if data.groups is not None:  # the two parts then share one group at most
             rows = self._rng.permutation(data.groups.max() + 1)[data.groups].argsort(kind="stable")
         train, test = np.split(rows, [int(np.ceil(_TREES_SHARE * len(rows)))])

@@ -7,9 +7,8 @@ import numpy as np
 from sklearn.utils.class_weight import compute_sample_weight
 
 from fsopt.algorithms.auto.importances import compress
-from fsopt.learners.fold import Predictor, as_response
+from fsopt.learners.fold import Predictor
 from fsopt.scoring import search_space
-from fsopt.scoring.formulas import GroundTruth
 from fsopt.scoring.metrics import METRICS, Metric, call_scorer, model_outputs
 from fsopt.scoring.problem import Problem, mean_scores
 from fsopt.scoring.validation import FAILED, Validation, ignore_warnings
@@ -83,15 +82,10 @@ class SizeScorer:
                 return unscored
         else:
             has_probabilities = True
-        responses = outputs
         if has_probabilities:
-            # Calibrated probabilities are not skewed by class weights, which then move the thresholds.
-            moved = validation.recipe.balanced and validation.recipe.kind.calibrated
-            responses = []
-            for probabilities, (train, _) in zip(outputs, validation.splits, strict=True):
-                thresholds = GroundTruth.of(validation.data, train).class_totals.clip(1e-9) if moved else 1
-                responses.append(as_response(probabilities, validation.metric.response, thresholds))
-        folds = validation.fold_scorer([each[None] for each in responses])
+            folds = validation.score_probabilities(outputs)
+        else:
+            folds = validation.fold_scorer([each[None] for each in outputs])
         score = float(mean_scores(folds)[0])
         parts = self._r2_by_row(np.concatenate(outputs)) if self.smooth else folds[np.isfinite(folds)]
         is_defined = len(parts) and np.isfinite(parts).all()

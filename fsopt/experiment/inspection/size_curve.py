@@ -11,7 +11,6 @@ import numpy as np
 from fsopt.algorithms.driver import Outcome, Point
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import sample_rows
-from fsopt.experiment.inspection.gain_importance import gain_importances
 from fsopt.experiment.inspection.record import CurvePoint
 from fsopt.experiment.inspection.tally import FoldScore
 from fsopt.scoring.settings import Settings
@@ -36,9 +35,7 @@ class SubsetPath:
         ranges = settings.ranges(data, settings.recipe(data))
         self._per_feature = {name for name, span in ranges.items() if span.per_feature}
 
-        size = int(np.clip(_ORDER_CELLS // data.n_features, *_ORDER_ROWS))
-        sample = data.rows(sample_rows(data, size, rng)).columns(self._available)
-        ladder = limits.nested_subsets(self._ranking(sample))
+        ladder = limits.nested_subsets(self._ranking(data, rng))
         self.order = self._available.nonzero()[0][ladder.order]  # the features, as they join the subsets
         unit_costs = np.ones(len(ladder.order)) if limits.costs is None else limits.costs[ladder.order]
         costs = unit_costs.cumsum()[ladder.sizes - 1].round(9)
@@ -66,28 +63,27 @@ class SubsetPath:
         scores = {bits: dict(measure(mask, self._params(mask))) for bits, mask in distinct.items()}
         return [self._curve_point(key, **scores[mask.tobytes()]) for key, mask in masks.items()]
 
-    def _ranking(self, data: Dataset) -> np.ndarray:
+    def _ranking(self, data: Dataset, rng: np.random.Generator) -> np.ndarray:
         """The available features, the chosen ones first.
 
         They follow the algorithm's order if it has one, or else its front, as far as that is nested with the
-        chosen subset. Other chosen ones are ranked by gain, and the rest by gain on the errors left.
+        chosen subset. Recursive feature elimination decides the rest.
         """
-        chosen, gains = self._outcome.mask[self._available], np.zeros(data.n_features)
-        if order := self._outcome.order:
+        from fsopt.algorithms.auto.elimination import rank_features
+
+        chosen, order = self._outcome.mask[self._available], self._outcome.order
+        if order:
             places = np.full(len(self._available), len(order))
             places[order] = np.arange(len(order))
             return np.lexsort((places[self._available], ~chosen))
         front = [point.mask[self._available] for point in self._outcome.front]
         nested = [mask for mask in front if (mask <= chosen).all() or (mask >= chosen).all()]
         joins = np.argmax([*nested, np.ones_like(chosen)], axis=0)
-        if not chosen.all():
-            gains = gain_importances(data, chosen)
-        if chosen.sum() > 1:
-            gains[chosen] = gain_importances(data.columns(chosen))
-        if (costs := self._limits.costs) is not None:
-            # Without squaring, the chance gains of cheap columns would outrank the real gain of a costly one.
-            gains = gains**2 / costs.clip(costs.sum() / _COST_RANGE or 1)
-        return np.lexsort((-gains, joins, ~chosen))
+        size = int(np.clip(_ORDER_CELLS // data.n_features, *_ORDER_ROWS))
+        sample = data.rows(sample_rows(data, size, rng)).columns(self._available)
+        ranked = rank_features(sample, replace(self._limits, keep=chosen), np.ones_like(chosen))
+        ranked[: chosen.sum()] = rank_features(sample, self._limits, chosen)
+        return ranked[np.lexsort((joins[ranked], ~chosen[ranked]))]
 
     def _params(self, mask: np.ndarray) -> dict[str, Any]:
         """The parameters of the front's nearest size, rescaled if they are per feature."""
