@@ -71,29 +71,24 @@ def make_predictor(
 
 
 @allocating_kernel
-def update_dual_cache(
-    reference: Reference, dual_cache: np.ndarray, Xt: np.ndarray, masks: np.ndarray
-) -> None:
-    """Update the reference mask for a batch and, if it changed, its dual Gram matrix `dual_cache`."""
-    if update_reference(reference, masks, True):
-        buffer = np.empty(buffer_length(reference), np.uint32)
-        dual_cache[:] = 0
-        add_outer_products(dual_cache, Xt, reference_columns(reference, buffer), 1.0)
+def dual_grams(
+    reference: Reference, dual_cache: np.ndarray, Xt: np.ndarray, masks: np.ndarray, first: int
+) -> np.ndarray:
+    """The upper triangle of the dual Gram matrix X_train Xᵀ for a few masks from `first` on. X has all rows.
 
-
-@allocating_kernel
-def dual_grams(reference: Reference, dual_cache: np.ndarray, Xt: np.ndarray, masks: np.ndarray) -> np.ndarray:
-    """The upper triangle of the dual Gram matrix X_train Xᵀ for each of the first few masks. X has all rows.
-
-    With more columns than rows, this is all that an L2-penalised linear model needs.
+    With more columns than rows, this is all that an L2-penalised linear model needs. `dual_cache` is
+    the matrix of the reference mask, and both are updated once per batch.
     """
     height, width = dual_cache.shape
-    count = min(len(masks), _MAX_GRAMS, max(1, len(Xt) // height))  # together no larger than X
+    count = min(len(masks) - first, _MAX_GRAMS, max(1, len(Xt) // height))  # together no larger than X
     grams = zero_matrix(count * height, width, Xt).reshape(count, height, width)
     buffer = np.empty(buffer_length(reference), np.uint32)
+    if first == 0 and update_reference(reference, masks, True):
+        dual_cache[:] = 0
+        add_outer_products(dual_cache, Xt, reference_columns(reference, buffer), 1.0)
     added_to, removed_from = np.zeros(len(Xt), np.uint8), np.zeros(len(Xt), np.uint8)
     for i in range(count):
-        from_cache, added, removed = column_changes(reference, masks[i], True, buffer)
+        from_cache, added, removed = column_changes(reference, masks[first + i], True, buffer)
         if from_cache:
             add_scaled(grams[i], grams[i], 1.0, dual_cache)
         for column in added:

@@ -23,13 +23,7 @@ from fsopt.learners.linear.algebra import (
     pad_rows,
     zero_matrix,
 )
-from fsopt.learners.linear.base import (
-    centred_columns,
-    class_indicators,
-    dual_grams,
-    make_predictor,
-    update_dual_cache,
-)
+from fsopt.learners.linear.base import centred_columns, class_indicators, dual_grams, make_predictor
 from fsopt.learners.linear.lbfgs import (
     MAX_HESSIAN_SIZE,
     minimise,
@@ -164,26 +158,20 @@ def _decision_function(
     is the work done since it was computed.
     """
     buffer, start = np.empty(len(Xt), np.uint32), n_rows - n_rows % WIDTH
-    grams, first = np.empty((0, 0, 0)), 0  # the dual Gram matrices of the masks from `first` on
+    grams = np.empty((0, 0, 0))  # the dual Gram matrices of this mask and the next few
     logits, scores = zero_matrix(len(targets), n_rows, Xt), zero_matrix(len(targets), Xt.shape[1] - start, Xt)
     for i in range(len(masks)):
-        size = len(selected_columns(masks[i], buffer))
+        size, grams = len(selected_columns(masks[i], buffer)), grams[1:]
         buffer[size] = len(Xt) - 1
         features, active, use_dual = Xt, buffer[: size + 1], len(dual_cache) > 0 and size > n_rows
         if use_dual:
-            if not len(grams):
-                update_dual_cache(reference, dual_cache, Xt64, masks)
-            if i >= first + len(grams):
-                grams, first = dual_grams(reference, dual_cache, Xt64, masks[i:]), i
-            features = _dual_features(grams[i - first], n_rows, Xt)
+            grams = grams if len(grams) else dual_grams(reference, dual_cache, Xt64, masks, i)
+            features = _dual_features(grams[0], n_rows, Xt)
             active = np.arange(len(features)).astype(np.uint32)
-        if len(active) > MAX_HESSIAN_SIZE:
-            model = zero_hessians(np.int64(0), size, Xt), zero_matrix(len(targets), len(active), Xt)
-        elif full_rhs.size and age[0] < np.inf and not use_dual:
-            model = quadratic_submodel(full_hessians, full_rhs, active)
+        if full_rhs.size and age[0] < np.inf and not use_dual and len(active) <= MAX_HESSIAN_SIZE:
+            hessians, coefficients = quadratic_submodel(full_hessians, full_rhs, active)
         else:
-            model = quadratic_model(features, active, weights, targets, last_logits)
-        hessians, coefficients = model
+            hessians, coefficients = _starting_model(features, active, weights, targets, last_logits)
         # The dual features are a rotation, so one original gradient entry could be as large as their norm.
         gradient_tol = tolerance / np.sqrt(n_rows) if use_dual else tolerance
         n_iter = minimise(
@@ -208,12 +196,19 @@ def _fit(
 ) -> np.ndarray:
     """The coefficients for all rows of `Xt`. The search starts from `logits`, and overwrites them."""
     active = np.arange(len(Xt)).astype(np.uint32)
+    hessians, coefficients = _starting_model(Xt, active, weights, targets, logits)
+    minimise(Xt, active, weights, targets, penalty, tol, hessians, coefficients, logits)
+    return coefficients
+
+
+@allocating_kernel
+def _starting_model(
+    Xt: np.ndarray, active: np.ndarray, weights: np.ndarray, targets: np.ndarray, logits: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The quadratic approximation at `logits`, or an empty one if it would be too large."""
     if len(active) > MAX_HESSIAN_SIZE:
-        model = zero_hessians(np.int64(0), len(Xt) - 1, Xt), zero_matrix(len(targets), len(active), Xt)
-    else:
-        model = quadratic_model(Xt, active, weights, targets, logits)
-    minimise(Xt, active, weights, targets, penalty, tol, model[0], model[1], logits)
-    return model[1]
+        return zero_hessians(np.int64(0), len(active), Xt), zero_matrix(len(targets), len(active), Xt)
+    return quadratic_model(Xt, active, weights, targets, logits)
 
 
 @allocating_kernel

@@ -28,13 +28,7 @@ from fsopt.learners.linear.algebra import (
     zero_matrix,
     zero_triangle,
 )
-from fsopt.learners.linear.base import (
-    centred_columns,
-    class_indicators,
-    dual_grams,
-    make_predictor,
-    update_dual_cache,
-)
+from fsopt.learners.linear.base import centred_columns, class_indicators, dual_grams, make_predictor
 from fsopt.learners.masks import Reference, new_reference, selected_columns
 from fsopt.learners.simd import WIDTH, aligned_zeros
 from fsopt.learners.support import Unsupported, check_support
@@ -108,19 +102,16 @@ def _decision_function(
 ) -> None:
     """Fit each mask and fill `decisions`. `is_train` is 1 for the `n_rows` training rows, then padding."""
     buffer, start = np.empty(len(Xt), np.uint32), n_rows - n_rows % WIDTH
-    grams, first = np.empty((0, 0, 0)), 0  # the dual Gram matrices of the masks from `first` on
+    grams = np.empty((0, 0, 0))  # the dual Gram matrices of this mask and the next few
     scores = zero_matrix(len(targets), Xt.shape[1] - start, Xt)
     for i in range(len(masks)):
-        active = selected_columns(masks[i], buffer)
+        active, grams = selected_columns(masks[i], buffer), grams[1:]
         if len(active) <= n_rows:
             coef = _solve_primal(Xt, active, is_train, gram, Xty, alphas[i])
             combine_rows(coef, Xt, active, start, scores)
         else:
-            if not len(grams):
-                update_dual_cache(reference, dual_cache, Xt, masks)
-            if i >= first + len(grams):
-                grams, first = dual_grams(reference, dual_cache, Xt, masks[i:]), i
-            _solve_dual(grams[i - first], n_rows, targets, alphas[i], start, scores)
+            grams = grams if len(grams) else dual_grams(reference, dual_cache, Xt, masks, i)
+            _solve_dual(grams[0], n_rows, targets, alphas[i], start, scores)
         for k in range(len(scores)):
             source, target = scores[k, n_rows - start :], decisions[i, k]
             for row in range(len(target)):
