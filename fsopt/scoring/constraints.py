@@ -1,7 +1,7 @@
 """Constraints on feature subsets (size, cost, required features, bundles), and a repair operator."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import inf
 from typing import NamedTuple, Self
 
@@ -42,12 +42,11 @@ class Constraints:
 
     def cost(self, masks: np.ndarray) -> np.ndarray:
         """The total cost of each mask. Without `costs`, this is its number of features."""
-        return masks.sum(axis=1) if self.costs is None else (masks @ self.costs).round(_COST_DECIMALS)
+        return subset_sizes(masks) if self.costs is None else (masks @ self.costs).round(_COST_DECIMALS)
 
     def allows(self, masks: np.ndarray) -> np.ndarray:
         """Whether each mask meets all of the constraints."""
-        sizes = masks.sum(axis=1)
-        allowed = (sizes >= self.smallest) & (sizes <= self.largest)
+        allowed = self._allowed_sizes[subset_sizes(masks)]
         if len(self._kept):
             allowed &= masks[:, self._kept].all(axis=1)
         if self.max_cost < inf:
@@ -58,7 +57,7 @@ class Constraints:
 
     def exceeds_limits(self, masks: np.ndarray) -> np.ndarray:
         """Whether each mask has too many features or costs too much."""
-        large = masks.sum(axis=1) > self.largest
+        large = subset_sizes(masks) > self.largest
         return large if self.max_cost == inf else large | (masks @ self.costs > self.cost_limit)
 
     def additions(self, mask: np.ndarray) -> np.ndarray:
@@ -105,7 +104,7 @@ class Constraints:
             rank_key += _rescale(np.broadcast_to(priority, masks.shape)[invalid])
         rank_key += 2 * (masks[invalid].view(np.int8) + self.keep)  # required, then selected, then the rest
         if self.by_size_alone:
-            target_sizes = masks[invalid].sum(axis=1).clip(self.smallest, self.largest)
+            target_sizes = subset_sizes(masks[invalid]).clip(self.smallest, self.largest)
             order = np.argpartition(-rank_key, np.unique(target_sizes) - 1, axis=1)
             masks[invalid[:, None], order] = np.arange(masks.shape[1]) < target_sizes[:, None]
         else:
@@ -190,6 +189,11 @@ class Constraints:
         ).astype(float)
 
     @cached_property
+    def _allowed_sizes(self) -> np.ndarray:
+        sizes = np.arange(len(self.keep) + 1)
+        return (sizes >= self.smallest) & (sizes <= self.largest)
+
+    @cached_property
     def _kept(self) -> np.ndarray:
         return self.keep.nonzero()[0]
 
@@ -208,6 +212,18 @@ class Constraints:
         mask = self.keep.copy()
         mask[heads] = True
         return self.follow_heads(mask)
+
+
+def subset_sizes(masks: np.ndarray) -> np.ndarray:
+    """`masks.sum(axis=1)`, but several times faster. Searches call it repeatedly for each candidate."""
+    if len(masks) == 1:
+        return np.array([np.count_nonzero(masks)])
+    return masks.astype(np.float32).dot(_ones(masks.shape[1])).astype(np.intp)
+
+
+@lru_cache(4)
+def _ones(count: int) -> np.ndarray:
+    return np.ones(count, np.float32)
 
 
 def _rescale(priority: np.ndarray) -> np.ndarray:

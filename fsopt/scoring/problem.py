@@ -10,7 +10,7 @@ import numpy as np
 from fsopt.data.dataset import Dataset
 from fsopt.errors import InputError
 from fsopt.learners.ranges import Range
-from fsopt.scoring.constraints import Constraints
+from fsopt.scoring.constraints import Constraints, subset_sizes
 from fsopt.scoring.history import Recorder, Step
 from fsopt.scoring.limits import check_feasible
 from fsopt.scoring.pareto import Candidate, ParetoFront
@@ -204,7 +204,7 @@ class Problem:
         self.recorder.add_candidates(masks[:count])
         self.front.update(masks, genes, costs, score)
         if len(contenders := (fitness >= self.best_fitness).nonzero()[0]):  # in a converged swarm, most
-            columns = contenders, fitness[contenders], costs[contenders], masks[contenders].sum(axis=1)
+            columns = contenders, fitness[contenders], costs[contenders], subset_sizes(masks[contenders])
             for i, value, cost, size in zip(*(column.tolist() for column in columns), strict=True):
                 if (value, -cost, -size) > self._best_key and value > -inf:
                     self.best_fitness, self._best_key = value, (value, -cost, -size)
@@ -221,7 +221,7 @@ class Problem:
             fitness, score = np.full((2, len(masks)), -inf)
             return Assessment(fitness, score, np.full((len(masks), 1), -inf))
         if count == len(masks):
-            params = {} if genes is None else decode(self.ranges, genes, masks.sum(axis=1))
+            params = {} if genes is None else decode(self.ranges, genes, subset_sizes(masks))
             return assess_scores(self._validate(masks, params), masks, self.objective)
         scored = self._score(masks[scorable], None if genes is None else genes[scorable], scorable[scorable])
         result = Assessment(*(np.full((len(masks), *part.shape[1:]), -inf) for part in scored))

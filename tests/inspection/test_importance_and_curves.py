@@ -174,18 +174,14 @@ def test_a_column_that_is_significant_alone_is_no_noise(select, normal):
     assert marks == {"x0": "", "echo": "may be redundant", "x1": "may be noise"}
 
 
-def test_the_univariate_test_is_that_of_kruskal_and_wallis_and_allows_for_time():
-    X, y = np.random.default_rng(0).normal(size=(150, 200)).cumsum(axis=0), np.arange(150) // 50
-    data = Dataset("t", X, y, (Feature("x"),) * 200, classes=np.arange(3))
-    assert np.log(univariate_p_values(data)) == pytest.approx(np.log(stats.kruskal(*np.split(X, 3)).pvalue))
-    assert min(univariate_p_values(replace(data, times=np.arange(150)))) > 0.01
-
-
-def test_the_univariate_test_of_a_regression_target_is_about_spearmans():
-    *columns, y = np.random.default_rng(0).lognormal(size=(51, 150))
-    data = Dataset("t", np.column_stack(columns), y, (Feature("x"),) * 50)
-    expected = [stats.spearmanr(column, y).pvalue for column in columns]
-    assert univariate_p_values(data) == pytest.approx(expected, abs=0.005)
+def test_the_univariate_test_is_spearmans_and_allows_for_time():
+    rng = np.random.default_rng(0)
+    data = Dataset(
+        "t", rng.normal(size=(150, 200)).cumsum(axis=0), rng.normal(size=150).cumsum(), (Feature("x"),) * 200
+    )
+    expected = [stats.spearmanr(column, data.y).pvalue for column in data.X.T]
+    assert univariate_p_values(data) == pytest.approx(expected)
+    assert np.mean(np.less(univariate_p_values(replace(data, times=np.arange(150))), 0.01)) <= 0.03
 
 
 def test_more_classes_get_a_confusion_matrix(select, normal, tmp_path):

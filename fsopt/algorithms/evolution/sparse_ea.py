@@ -5,6 +5,7 @@ import numpy as np
 from fsopt.algorithms.evolution.operators import ParetoPopulation
 from fsopt.algorithms.initialisation import InitialRule
 from fsopt.algorithms.population import BinaryEncoding, PopulationSettings, bernoulli
+from fsopt.scoring.constraints import subset_sizes
 from fsopt.scoring.problem import Problem, Selection
 
 
@@ -46,7 +47,7 @@ def _flip_one(masks: np.ndarray, options: np.ndarray, fitness: np.ndarray, rng: 
     """
     adding = bernoulli(0.5, (len(masks),), rng)
     options = options & (masks != adding[:, None])
-    counts, cells = options.sum(axis=1), np.flatnonzero(options)
+    counts, cells = subset_sizes(options), np.flatnonzero(options)
     rows = counts.nonzero()[0]
     starts = (counts.cumsum() - counts)[rows]
     a, b = cells[starts + rng.integers(counts[rows], size=(2, len(rows)))] % masks.shape[1]
