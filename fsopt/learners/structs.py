@@ -4,7 +4,7 @@ Numba passes a tuple of arrays as hundreds of machine words and reference-counts
 longer than fitting a small model, and would be slow to compile.
 """
 
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, ClassVar, get_args
 
 import numpy as np
 from llvmlite import ir
@@ -45,27 +45,34 @@ class Struct:
     omitted numbers are 0. When a kernel changes a number, the Python attribute keeps its initial value.
     """
 
+    _fields: ClassVar[dict[str, Any]]  # each field's Numba type, or None if its value decides that
+
+    def __init_subclass__(cls) -> None:
+        cls._fields = {name: _field_type(hint) for name, hint in cls.__annotations__.items()}
+
     def __init__(self, **values: Any) -> None:
-        cls = type(self)
-        fields = {name: _field_type(hint, values.get(name)) for name, hint in cls.__annotations__.items()}
-        self._numba_type_ = _StructType(f"{cls.__module__}.{cls.__name__}{list(fields.values())}", fields)
+        fields = {name: kind or _type_of(values[name]) for name, kind in self._fields.items()}
+        open_types = [fields[name].name for name, kind in self._fields.items() if kind is None]
+        self._numba_type_ = _StructType(f"{self.__module__}.{type(self).__name__}{open_types}", fields)
         self._words = np.zeros(len(fields), np.int64)
         self.address = self._words.ctypes.data
         for position, (name, kind) in enumerate(fields.items()):
-            if isinstance(kind, types.CPointer):
+            if type(kind) is types.CPointer:
                 values[name] = np.ascontiguousarray(values[name], kind.dtype.name)
                 self._words[position] = values[name].ctypes.data
-            elif isinstance(kind, _StructType):
+            elif type(kind) is _StructType:
                 self._words[position] = values[name].address
             else:
                 self._words.view(kind.name)[position] = values.get(name, 0)
         vars(self).update(values)  # keeps the arrays alive
 
 
-def _field_type(hint: Any, value: Any) -> Any:
-    if get_args(hint):
-        return get_args(hint)[1] or types.CPointer(from_dtype(value.dtype))
-    return {int: types.int64, float: types.float64}.get(hint) or value._numba_type_
+def _field_type(hint: Any) -> Any:
+    return get_args(hint)[1] if get_args(hint) else {int: types.int64, float: types.float64}.get(hint)
+
+
+def _type_of(value: "Struct | np.ndarray") -> Any:
+    return value._numba_type_ if isinstance(value, Struct) else types.CPointer(from_dtype(value.dtype))
 
 
 class _StructType(types.Type):
