@@ -46,11 +46,10 @@ class Scorer:
             model = self._refit(record, learner, train)
             sample = self._test_sample(record, learner, test)
             inputs = settings.recipe(data, learner).inputs(sample.columns(outcome.mask))
-            truth = GroundTruth.of(sample)
-            record.scores[label] = self._by_name(score_model(self._metrics, model, inputs, truth))
-            for response in pooled if learner == settings.learner else ():
-                outputs = model_outputs(model, inputs, response, data.classes)
-                record.tallies[response] = tally(truth, outputs, data.y.mean())
+            truth, responses = GroundTruth.of(sample), pooled if learner == settings.learner else []
+            outputs = {name: model_outputs(model, inputs, name, data.classes) for name in responses}
+            record.scores[label] = self._by_name(score_model(self._metrics, model, inputs, truth, **outputs))
+            record.tallies |= {name: tally(truth, each, data.y.mean()) for name, each in outputs.items()}
             if inspect and learner == settings.learner:
                 rng, earlier_rows = seeded_rng(self._seed, "questions", *where), record.fold * len(test)
                 record.inspection = inspect_fold(

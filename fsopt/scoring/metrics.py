@@ -250,14 +250,16 @@ def standard_metrics(data: Dataset) -> list[Metric]:
     return [metric for metric in _ENTRIES if metric.standard and metric.applies_to(data)]
 
 
-def score_model(metrics: Sequence[Metric], model: BaseEstimator, X: Any, truth: GroundTruth) -> list[float]:
-    """Score a fitted model by each metric. It must have been fitted on the original class labels."""
-    responses = {metric.response for metric in metrics if metric.formula}
-    outputs = {response: model_outputs(model, X, response, truth.classes)[None] for response in responses}
+def score_model(
+    metrics: Sequence[Metric], model: BaseEstimator, X: Any, truth: GroundTruth, **outputs: np.ndarray
+) -> list[float]:
+    """Score a model that was fitted on the original labels. `outputs` are any known ones, by response."""
+    for response in {metric.response for metric in metrics if metric.formula} - outputs.keys():
+        outputs[response] = model_outputs(model, X, response, truth.classes)
     return [
         call_scorer(metric.scorer, model, X, truth)
         if metric.scorer
-        else float(metric(truth, outputs[metric.response])[0])
+        else float(metric(truth, outputs[metric.response][None])[0])
         for metric in metrics
     ]
 

@@ -132,8 +132,9 @@ def link(raw: np.ndarray) -> np.ndarray:
     """Probabilities from a logit for each class, on the last axis. A regression's one output stays."""
     if raw.shape[-1] == 1:
         return raw
-    odds = np.exp(raw - raw.max(axis=-1, keepdims=True))
-    return np.asarray(odds / odds.sum(axis=-1, keepdims=True))
+    by_class = np.moveaxis(raw, -1, 0).copy()  # NumPy is slow to reduce a short last axis
+    odds = np.exp(by_class - by_class.max(axis=0))
+    return np.moveaxis(odds / odds.sum(axis=0), 0, -1)
 
 
 def fourier_features(X: np.ndarray, frequencies: np.ndarray) -> np.ndarray:

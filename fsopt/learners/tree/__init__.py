@@ -124,7 +124,7 @@ def _new_splitter(columns: np.ndarray, weights: np.ndarray, n_outputs: int, gini
 def _dense_ranks(columns: np.ndarray, dtype: type) -> np.ndarray:
     """Each column's ranks from 1. Values that scikit-learn does not tell apart share one."""
     order = columns.argsort(axis=1)
-    ranks = np.empty_like(order, dtype)
+    ranks: np.ndarray = np.empty_like(order, dtype)
     ordered = np.take_along_axis(columns, order, axis=1)
     steps = np.insert(ordered[:, 1:] > ordered[:, :-1] + _RESOLUTION, 0, True, axis=1)
     np.put_along_axis(ranks, order, steps.cumsum(axis=1, dtype=dtype), axis=1)
