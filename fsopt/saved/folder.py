@@ -115,7 +115,8 @@ class SavedSelection:
     def drift(self, rows: Dataset, *, of_predictions: bool = False) -> list[Drift]:
         """The columns, and if asked the model's outputs, whose distribution differs from that in training."""
         drifts = detect_drift(self._fit.usual, rows.features, rows.X)
-        if of_predictions and (profile := self._fit.usual_predictions):
+        explained = any(drift.broken for drift in drifts)  # a broken column shifts the predictions too
+        if of_predictions and not explained and (profile := self._fit.usual_predictions):
             outputs = self.outputs_as_column(rows)
             found = detect_drift({outputs.names[0]: profile}, outputs.features, outputs.X)
             # Some models are much surer of their training rows, so only frozen outputs count as a fault.

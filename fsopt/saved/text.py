@@ -69,6 +69,7 @@ def difference(a: SelectionRecord, b: SelectionRecord, names: tuple[str, str]) -
 
     of_a, of_b = _facts(a), _facts(b)
     shown = [key for key in of_a | of_b if of_a.get(key) != of_b.get(key) or "unseen rows" in key]
+    shown = [key for key in shown if key not in a.params.keys() ^ b.params.keys()]  # of different learners
     rows = [[key, of_a.get(key, "-"), of_b.get(key, "-")] for key in shown]
     headings = [Column(""), Column("A", text=True), Column("B", text=True)]
     notes = ["The tables differ, so the scores do not compare like with like."] * (a.data_hash != b.data_hash)

@@ -42,7 +42,7 @@ def build_constraints(
         raise InputError(f"max_features is {max_features}: less than min_features, which is {min_features}.")
     largest = max(min_features, size_limit(max_features, available))
     if kept.sum() > largest:
-        raise InputError(f"max_features is {largest}, but `keep` with its bundles has {kept.sum()} features.")
+        raise InputError(f"max_features is {largest}, but `keep` requires {kept.sum()} features.")
     constraints = replace(
         bundled,
         keep=kept,

@@ -119,13 +119,13 @@ class Settings(BaseModel):
     evaluate_with: Annotated[tuple[Learner, ...], OneOrMany] = ()
     """Learners to evaluate the selected subset with. Unset: `learner`."""
     scale: Scaling = None
-    """Feature scaling: standard, unit, symmetric or none. Unset: standard, except for a pipeline."""
+    """standard, unit, symmetric or none. Unset: standard, but none for blend, boosting and your estimator."""
     class_weight: ClassWeight = None
     """balanced (weights inversely proportional to class frequencies) or none."""
     tune: Tuning = False
     """Hyperparameter tuning: true for the default ranges, or a range for each parameter."""
     metric: MetricName = None
-    """The metric that the search optimises. Unset: accuracy, or R2 for regression."""
+    """The metric that the search optimises. Unset: accuracy (balanced if a class is rare), or R2."""
     threshold: float | None = Field(None, gt=0, lt=1)
     """With two classes, the probability above which the final model predicts the positive one."""
     objective: Objective = "weighted"

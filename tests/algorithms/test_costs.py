@@ -147,7 +147,7 @@ def test_equal_costs_in_any_currency_give_the_fitness_of_sizes(objective):
         ({"bundles": {"a": ["x1", "y"]}}, "bundles: t has no feature 'y'"),
         ({"bundles": {"a": ["x1", "x2"], "b": ["x2", "x3"]}}, "'x2' is in both 'a' and 'b'"),
         ({"bundles": {"a": ["x1", "x2"]}, "keep": "x1", "drop": "x2"}, "bundle of 'x1' is in both"),
-        ({"bundles": {"a": ["x1", "x2"]}, "keep": "x1", "max_features": 1}, "with its bundles has 2"),
+        ({"bundles": {"a": ["x1", "x2"]}, "keep": "x1", "max_features": 1}, "`keep` requires 2"),
         ({"bundles": {"a": NAMES}, "max_features": 3}, "no subset of whole bundles has a size of 1 to 3"),
         ({"max_cost": 0.5}, "the cheapest choice costs 1"),
         ({"max_cost": 3, "costs": {"x1": 4}, "keep": "x1"}, "the features of `keep` cost 4"),
