@@ -114,7 +114,7 @@ class SavedSelection:
 
     def drift(self, rows: Dataset, *, of_predictions: bool = False) -> list[Drift]:
         """The columns, and if asked the model's outputs, whose distribution differs from that in training."""
-        drifts = detect_drift(self._fit.usual, rows.features, rows.X)
+        drifts = detect_drift(self._fit.usual, self._fit.columns, rows.X)
         explained = any(drift.broken for drift in drifts)  # a broken column shifts the predictions too
         if of_predictions and not explained and (profile := self._fit.usual_predictions):
             outputs = self.outputs_as_column(rows)

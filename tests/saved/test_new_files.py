@@ -158,6 +158,12 @@ def test_missing_values_count_against_those_of_training():
     assert not alarms(rng.integers(600, size=200), np.arange(99), "categorical")
 
 
+def test_renamed_categories_are_an_alarm(saved, customers):
+    renamed = customers(seed=1).replace({"plan": {"free": "basic", "@pro": "plus"}})
+    with pytest.warns(UserWarning, match="'plan' is a rare or new category"):
+        open_selection(saved).predict(renamed)
+
+
 def test_the_reference_profile_shows_no_single_value():
     values = np.append(np.random.default_rng(0).normal(50_000, 9000, 99), 7_654_321.5)
     summary = usual(values)[0]["v"]
