@@ -23,6 +23,14 @@ def test_each_stage_chooses_among_what_the_last_kept(planted):
     ]
 
 
+def test_no_error_rate_is_stated_for_features_that_an_earlier_stage_chose(planted):
+    task = planted(40)
+    task.run("chain", stages=[{"name": "anova", "size": 6}, "stability_selection"])
+    assert "discoveries" not in task.selection.details and "does not hold" in task.problem.notes[-1]
+    task.run("chain", stages=["stability_selection"])
+    assert "discoveries" in task.selection.details
+
+
 def test_stages_share_the_budget_and_may_have_limits_of_their_own(planted):
     task = planted(40, range(40))
     task.run("chain", stages=["anova", "bpso", "sticky_pso"], max_evaluations=500)

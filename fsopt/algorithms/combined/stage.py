@@ -78,6 +78,12 @@ class Stage(BaseModel):
             if inner.evaluations or inner.remaining == inf:
                 raise
             chosen = Selection(inner.repair(np.ones((1, inner.n_features), dtype=bool), rng)[0])  # no budget
+        if "discoveries" in chosen.details and not features.all():
+            problem.notes.append(
+                f"{self.name} saw only features that were chosen on the same rows, so its error rate does "
+                "not hold and no discoveries are stated. Run it alone for those."
+            )
+            chosen = replace(chosen, details={})
         order = widen(np.ones(inner.n_features, dtype=bool)).nonzero()[0][list(chosen.order)]
         return replace(chosen, mask=widen(as_masks(chosen.mask)), front=(), order=order)
 
