@@ -170,6 +170,15 @@ def test_tuned_parameters(params):
     assert_agrees(FORESTS[0], fold, np.ones((3, 5), bool), "rank", **values)
 
 
+def test_a_column_of_tiny_steps_is_declined_but_a_few_close_values_are_not():
+    rng = np.random.default_rng(0)
+    fold = random_fold(rng, TREES[0], 600)
+    with pytest.raises(Unsupported, match="1e-7 apart"):
+        tree.predictor(TREES[0], replace(fold, X_train=fold.X_train * 1e-5), "prediction", ())
+    small = replace(fold, X_train=fold.X_train * 1e-3, X_test=fold.X_test * 1e-3)
+    assert_agrees(TREES[0], small, random_masks(rng, fold))
+
+
 def test_class_weights_are_keyed_by_label():
     fold = random_fold(np.random.default_rng(0), TREES[0], labels=(0, 1, 2))
     named, masks = replace(fold, classes=np.array(["a", "b", "c"], object)), np.ones((1, 5), bool)

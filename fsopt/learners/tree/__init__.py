@@ -22,6 +22,7 @@ _UNSET = ("ccp_alpha", "max_leaf_nodes", "min_impurity_decrease", "min_weight_fr
 _FIXED = ("criterion", "splitter", "bootstrap")
 _BEFORE_1_9 = SKLEARN_VERSION < (1, 9)  # missing values and weights worked otherwise
 _RESOLUTION = np.float32(1e-7)  # scikit-learn does not split between values that are this close
+_MAX_RUN = 10 * _RESOLUTION  # the widest run of such values. A node that has only some of them may split it
 _MAX_WEIGHTS = 2**26  # trees times training rows, over all folds
 _MAX_CELLS = 2**20  # in the cache of splits, and in a batch's masks or outputs
 _FOREST_SLOTS = 2**15  # a forest's splits seldom recur, so its cache is best kept small
@@ -127,5 +128,8 @@ def _dense_ranks(columns: np.ndarray, dtype: type) -> np.ndarray:
     ranks: np.ndarray = np.empty_like(order, dtype)
     ordered = np.take_along_axis(columns, order, axis=1)
     steps = np.insert(ordered[:, 1:] > ordered[:, :-1] + _RESOLUTION, 0, True, axis=1)
+    run_starts = np.maximum.accumulate(np.where(steps, ordered, -np.inf), axis=1)
+    if (ordered > run_starts + _MAX_RUN).any():
+        raise Unsupported("a column whose values are under 1e-7 apart")
     np.put_along_axis(ranks, order, steps.cumsum(axis=1, dtype=dtype), axis=1)
     return ranks
