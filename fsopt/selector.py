@@ -172,11 +172,13 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         return self
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the selected columns, as they were given to `fit`."""
+        """The names of the selected columns, as they were given to `fit`; as text for polars output."""
         check_is_fitted(self)
-        if input_features is None and self._odd_names is not None:
-            return self._odd_names.to_numpy(dtype=object)[self.support_]
-        return super().get_feature_names_out(input_features)
+        if input_features is not None or self._odd_names is None:
+            return super().get_feature_names_out(input_features)
+        is_polars = _get_output_config("transform", self)["dense"] == "polars"
+        names = self._odd_names.map(str) if is_polars else self._odd_names
+        return names.to_numpy(dtype=object)[self.support_]
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)

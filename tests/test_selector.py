@@ -425,6 +425,14 @@ def test_polars_columns_come_back_untouched(estimator):
     assert (selector.estimator_.predict(frame) == predicted).all() and (predicted == y).mean() > 0.7
 
 
+@pytest.mark.parametrize("names", [[0, 1], ["a", 1], pd.MultiIndex.from_tuples([("a", 1), ("a", 2)])])
+def test_polars_output_has_text_for_names(names):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=names)
+    selector = FeatureSelector("all_features", estimator=LogisticRegression()).set_output(transform="polars")
+    frame = selector.fit_transform(X, np.arange(40) % 2)
+    assert frame.columns == list(map(str, names)) and np.array_equal(frame, X)
+
+
 @pytest.mark.parametrize("columns", [["usage", "calls", "paid"], ["usage", "calls", "town"]])
 def test_nullable_columns_keep_their_types_and_are_nan_in_an_array(columns):
     X, y = mixed()
