@@ -44,6 +44,7 @@ class Dataset:
     times: np.ndarray | None = None  # (rows,) float64: training rows come before test rows
     weights: np.ndarray | None = None  # (rows,) float64: sample weights of mean 1, for fitting and scoring
     blocks: bool = False  # whether the groups are blocks of consecutive rows
+    given_roles: tuple[tuple[str, str], ...] = ()  # each of `time`, `group` and `weight`, with its column
     split_by: tuple[str, ...] = ()  # the columns that give the times and the groups
     ignored: tuple[str, ...] = ()  # columns of the table that are not features
     set_aside: tuple[str, ...] = ()  # those of them that fsopt left out unasked

@@ -72,7 +72,8 @@ def read_request(table: Any, name: Any, keys: dict[str, Any]) -> Request:
     if algorithm.selects:
         entries.append((find_algorithm("all_features"), _baseline_settings(setup.settings, data, given)))
     methods = [Method(data.name, a.label, a.title, a, "nested", own, columns=columns) for a, own in entries]
-    stored = to_jsonable(folders.with_display_paths(source | {"target": data.target}))
+    by_name = dict(data.given_roles, target=data.target)  # a new table may have the columns in another order
+    stored = to_jsonable(folders.with_display_paths(source | by_name))
     config = {"name": data.name, "dataset": stored, **run_keys, **folders.with_display_paths(splitting)}
     config["algorithm"] = [{"name": method.algorithm.reference, **method.given} for method in methods]
     datasets = {data.name: DatasetEntry(parse_keys(Source, source), parse_keys(Design, splitting))}

@@ -184,6 +184,17 @@ def test_a_narrow_range_of_the_target_is_no_drop_but_larger_errors_are(quick, fs
     assert "a clear drop" in fsopt("apply", "selections/table", "noisy.csv", code=1).stderr
 
 
+def test_weights_and_groups_given_by_number_apply_to_new_tables(quick):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"w": rng.integers(1, 9, 90), "g": np.arange(90) % 15, "x": rng.normal(size=90)})
+    table["y"] = table["x"] + rng.normal(size=90) > 0
+    quick(table, "learner=logistic", "weight=1", "group=2")
+    selection, reordered = open_selection("selections/table"), table.iloc[:, ::-1]
+    cells, expected = selection.read(reordered), selection.predict_proba(table)
+    np.testing.assert_allclose(selection.labelled(cells, selection.rows(cells)[0])[0].weights, table["w"])
+    np.testing.assert_allclose(selection.refit(reordered).predict_proba(table), expected)
+
+
 def test_true_in_a_file_matches_the_class_1(quick, fsopt, customers):
     table = customers().assign(left=lambda t: t["left"] == "yes")
     quick(table.astype({"left": int}), "learner=knn")

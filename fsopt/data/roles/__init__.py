@@ -103,8 +103,9 @@ class _Roles:
     def __init__(
         self, data: Dataset, table: RawTable, keys: TableOptions, fixed_splits: bool, as_features: bool
     ) -> None:
-        given = (table.names[i] for key, i in role_columns(table, keys).items() if key != "weight")
-        self.data, self.notes = replace(data, split_by=tuple(given)), list(data.notes)
+        given = tuple((key, table.names[i]) for key, i in role_columns(table, keys).items())
+        split_by = tuple(name for key, name in given if key != "weight")
+        self.data, self.notes = replace(data, given_roles=given, split_by=split_by), list(data.notes)
         self.place, self.keys = table.place, keys
         self.fixed_splits, self.as_features = fixed_splits, as_features
         self.has_subjects = data.groups is not None
