@@ -85,7 +85,7 @@ def validate(saved: SavedSelection, data: Dataset, threshold: float | None) -> V
         low, high = scores[0].differences["guessing"]
         failed |= low <= 0 and max(high, 0) < estimate.differences.get("guessing", (0, 0))[0]
     has_proba = data.n_classes == 2 and data.n_rows >= MIN_ROWS and hasattr(saved.model, "predict_proba")
-    calibration = _calibration(data, saved.outputs(data, "predict_proba")) if has_proba else ""
+    calibration = _calibration(data, saved.outputs(data, "predict_proba")) if has_proba and scores else ""
     return Validation(data.n_rows, scores, failed, calibration)
 
 
@@ -138,8 +138,8 @@ def _verdict(ends: Interval, difference: float, margin: float) -> str:
 def _calibration(data: Dataset, proba: np.ndarray) -> str:
     """The predicted against the observed share of the positive class, and the Brier score."""
     positive, proba = data.y == data.positive, proba[:, data.positive]
+    predicted, share, brier = GroundTruth.of(data).mean(np.array([proba, positive, (proba - positive) ** 2]))
     return (
-        f"Calibration: the positive class has a mean probability of {proba.mean():.1%} and a share of "
-        f"{positive.mean():.1%}. The Brier score is {np.mean((proba - positive) ** 2):.4f}, against "
-        f"{positive.var():.4f} for guessing."
+        f"Calibration: the positive class has a mean probability of {predicted:.1%} and a share of "
+        f"{share:.1%}. The Brier score is {brier:.4f}, against {share * (1 - share):.4f} for guessing."
     )

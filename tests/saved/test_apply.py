@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -172,6 +173,14 @@ def test_labels_give_auc_and_calibration_as_in_scikit_learn(fsopt, saved, new, c
     y, proba = table["left"] == "yes", open_selection(saved).predict_proba(table)[:, 1]
     assert f"AUC on 150 labelled rows: {roc_auc_score(y, proba):.3f}" in said
     assert f"Brier score is {brier_score_loss(y, proba):.4f}" in said
+
+
+def test_calibration_counts_rows_by_their_weights(saved, customers):
+    selection, table = open_selection(saved), customers(150, seed=1)
+    cells, y = selection.read(table), table["left"] == "yes"
+    rows = replace(selection.labelled(cells, selection.rows(cells)[0])[0], weights=np.where(y, 1.0, 9.0))
+    brier = brier_score_loss(y, selection.predict_proba(table)[:, 1], sample_weight=rows.weights)
+    assert f"Brier score is {brier:.4f}" in validate(selection, rows, None).calibration
 
 
 def test_a_narrow_range_of_the_target_is_no_drop_but_larger_errors_are(quick, fsopt):
