@@ -26,7 +26,7 @@ _COMMAND_LINE = -1  # their line number; 0 means that there is no line
 _TOO_DEEP = f"the config is nested past the limit of {MAX_DEPTH} levels."
 
 # The values of these keys are names, so `007`, `1e5` and `true` stay strings.
-_NAMES = {"name", "label", "title", "path", "dataset", "datasets", "keep", "drop", "target", "positive"}
+_NAMES = {"name", "label", "title", "path", "dataset", "keep", "drop", "target", "positive"}
 _NAMES |= {"ignore", "include", "categorical", "group", "time", "missing", "not_missing"}
 _NAMES |= {"splits", "test", "weight", "baseline", "sheet", "bundles"}
 _BY_COLUMN = {"costs", "bundles"}  # the keys nested in these are column or bundle names

@@ -12,12 +12,13 @@ import numpy as np
 from scipy.linalg import svdvals
 
 from fsopt.algorithms.driver import Outcome, subsample
+from fsopt.algorithms.filters.rankings import standardise
 from fsopt.algorithms.final_model import refit
 from fsopt.data.dataset import Dataset
 from fsopt.data.splits import Split
 from fsopt.errors import InputError
 from fsopt.experiment.inspection.association import MAX_LEVELS, basis
-from fsopt.experiment.inspection.utils import MIN_COUNT, unit_columns
+from fsopt.experiment.inspection.utils import MIN_COUNT
 from fsopt.scoring.problem import assess_scores
 from fsopt.scoring.settings import Settings
 from fsopt.scoring.validation import Validation
@@ -84,7 +85,7 @@ def _drop_one_add_one(
 def _relevance(data: Dataset) -> np.ndarray:
     """The share of each feature's variance that the target explains: a cheap way to order the checks."""
     target = basis(data.y.astype(float), data.n_classes > 0)
-    return ((target.T @ unit_columns(data.X)) ** 2).sum(axis=0).round(9)
+    return (np.square(target.T @ standardise(data.X)).sum(axis=0) / data.n_rows).round(9)
 
 
 def _redundancy(data: Dataset, chosen: list[int]) -> dict[str, tuple[str, float]]:

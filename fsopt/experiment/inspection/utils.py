@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fsopt.algorithms.filters.rankings import standardise
 from fsopt.data.dataset import Dataset
 from fsopt.scoring.metrics import Metric
 
@@ -20,11 +19,6 @@ def trim_extremes(values: np.ndarray) -> np.ndarray:
 def round_to_step(values: np.ndarray, step: float) -> np.ndarray:
     """Round to the largest power of ten that is at most `step`, or not at all if `step` is 0."""
     return values.round(-int(np.floor(np.log10(step)))) + 0.0 if step > 0 else values
-
-
-def unit_columns(X: np.ndarray) -> np.ndarray:
-    """Centre each column and scale it to unit length. Missing values become 0."""
-    return standardise(X) / np.sqrt(len(X))
 
 
 def balanced_rows(data: Dataset, per_class: int, rng: np.random.Generator) -> np.ndarray:
