@@ -30,7 +30,9 @@ from fsopt.data.splits import Split
 from fsopt.data.table import format_list
 from fsopt.errors import InputError
 from fsopt.learners.global_config import default_sklearn_config
+from fsopt.learners.introspection import safe_clone
 from fsopt.learners.recipe import Recipe
+from fsopt.report.verdict import leak_warning
 from fsopt.scoring.problem import Selection
 
 
@@ -43,13 +45,13 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         A name that `fsopt algorithms` lists, or a function `(problem, settings, rng) -> Selection`.
     settings : dict, optional
         Keys as in a config, such as `max_features`; also the dataset keys, such as `task`, `ignore`, `group`
-        and `missing`. `fit` warns if it sets a column aside, such as an identifier or a time index.
+        and `missing`. `fit` warns if it sets a column aside, such as an identifier, or keeps a likely leak.
     estimator : estimator or pipeline, optional
         The learner that scores subsets; by default the algorithm's. It receives the columns of `X` unscaled.
         Missing values are imputed and categories encoded only if it cannot handle them.
     scoring : str or callable, optional
-        A metric's name, or a scorer. By default accuracy; balanced accuracy if the largest class has over
-        twice the rows of the second largest; R2 for regression.
+        A metric's name, or a scorer. By default accuracy; balanced accuracy if a class is rare; R2 for
+        regression.
     cv : int, "loo", splitter or iterable of (train, test), optional
         The inner cross-validation folds; by default five, shuffled and stratified (three for
         `auto` on over 600 rows).
@@ -135,6 +137,8 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
             outcome = driver.search(algorithm, settings, data, splits, setup.search_rng(), self.n_jobs)
             model, _ = final_model(settings, data, outcome.mask, outcome.params, seed)
         chosen, recipe = data.columns(outcome.mask), settings.recipe(data)
+        for sentence in leak_warning([name for name in data.leaks if name in chosen.names], scores=False):
+            warnings.warn(sentence, stacklevel=2)
         self.estimator_ = Pipeline([("read", _input_step(recipe, chosen, self._missing)), *model.steps])
         for _, step in self.estimator_.steps[:-1]:
             if hasattr(step, "set_output"):  # pinned, so that a later `set_config` cannot change it
@@ -168,7 +172,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         nested = {key: params.pop(key) for key in list(params) if key.startswith("settings__")}
         super().set_params(**params)
         for key, value in nested.items():
-            self.settings = {**(self.settings or {}), key.removeprefix("settings__"): value}
+            self.settings = _with_value(self.settings, key.split("__")[1:], value)
         return self
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -224,13 +228,21 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
     def _splits(self, data: Dataset, X: Any, groups: Any) -> list[Split]:
         if data.times is not None:
             raise InputError("`times` needs `cv` to be a number of folds: given splits would ignore it.")
-        if isinstance(self.cv, Iterator):  # a generator could be neither reused nor pickled
-            self.cv = list(self.cv)
+        self._materialize_cv()
         rows = np.arange(data.n_rows)
         try:
             return [(rows[a], rows[b]) for a, b in check_cv(self.cv).split(X, data.labels, groups)]
         except IndexError as error:
             raise InputError(f"the splits of `cv` do not fit the {data.n_rows} rows of X: {error}") from error
+
+    def _materialize_cv(self) -> None:
+        """Replace a generator of splits with a list, as a generator can be neither reused nor cloned."""
+        if isinstance(self.cv, Iterator):
+            self.cv = list(self.cv)
+
+    def __sklearn_clone__(self) -> Self:
+        self._materialize_cv()
+        return super().__sklearn_clone__()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -248,6 +260,16 @@ def _seed(random_state: Any) -> int:
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**31))
     return int(np.random.default_rng(random_state).integers(2**31))
+
+
+def _with_value(settings: Any, path: list[str], value: Any) -> Any:
+    """A copy of nested settings with one value changed. The path may pass through a learner."""
+    if not path:
+        return value
+    if hasattr(settings, "set_params"):
+        return safe_clone(settings).set_params(**{"__".join(path): value})
+    known = {"name": settings} if isinstance(settings, str) else dict(settings or {})
+    return known | {path[0]: _with_value(known.get(path[0]), path[1:], value)}
 
 
 def _input_step(recipe: Recipe, chosen: Dataset, missing: tuple[str, ...]) -> FunctionTransformer:

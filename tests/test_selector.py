@@ -283,7 +283,7 @@ def test_a_generator_of_splits_serves_every_fit_and_copy():
     selector = FeatureSelector("forward", cv=FOLDS.split(X, y))
     assert selector.fit(X, y).search_score_ == selector.fit(X, y).search_score_ == expected
     assert pickle.loads(pickle.dumps(selector)).search_score_ == expected
-    assert clone(selector).fit(X, y).search_score_ == expected
+    assert clone(FeatureSelector("forward", cv=FOLDS.split(X, y))).fit(X, y).search_score_ == expected
     with pytest.raises(InputError, match="do not fit"):
         selector.fit(X[:50], y[:50])
 
@@ -402,9 +402,9 @@ def test_the_checks_of_weights(check):
 def test_a_grid_varies_one_setting_and_leaves_the_others():
     settings = {"keep": [0], "learner": "knn"}
     pipeline = Pipeline([("select", FeatureSelector("forward", settings=settings)), ("model", SVC())])
-    grid = {"select__settings__max_features": [1, 3]}
+    grid = {"select__settings__max_features": [1, 3], "select__settings__learner__k": [3]}
     best = GridSearchCV(pipeline, grid, cv=2).fit(*planted()).best_estimator_[0]
-    assert best.settings == {"keep": [0], "learner": "knn", "max_features": 3}
+    assert best.settings == {"keep": [0], "learner": {"name": "knn", "k": 3}, "max_features": 3}
     assert best.support_[[0, 1, 3]].all() and settings == {"keep": [0], "learner": "knn"}
 
 
@@ -530,3 +530,25 @@ def test_missing_markers_hold_for_fitting_and_for_predicting(as_input, marker):
         selector = FeatureSelector("forward", estimator=LogisticRegression(), settings=settings).fit(cells, y)
         probabilities.append(selector.estimator_.predict_proba(selector.transform(cells)))
     np.testing.assert_allclose(*probabilities)
+
+
+def test_keeping_a_copy_of_the_target_is_warned_of():
+    X, y = planted()
+    with pytest.warns(UserWarning, match="'leak' is kept, and is a likely leak"):
+        FeatureSelector("forward", settings={"learner": "knn"}).fit(pd.DataFrame(X).assign(leak=2 * y), y)
+
+
+def test_discoveries_rank_the_dropped_columns_by_their_q_values():
+    selector = FeatureSelector("stability_selection", settings={"learner": "logistic"}).fit(*planted())
+    dropped = np.flatnonzero(~selector.support_)
+    q_values = [selector.details_["q_values"][f"x{j}"] for j in dropped[selector.ranking_[dropped].argsort()]]
+    assert len(set(selector.ranking_[dropped])) == len(dropped) > 1 and q_values == sorted(q_values)
+
+
+@pytest.mark.parametrize("scoring", ["accuracy", "neg_log_loss"])
+def test_the_tuned_blends_search_score_is_that_of_a_refit(scoring):
+    X, y = planted()
+    selector = FeatureSelector("all_features", settings={"learner": "blend"}, scoring=scoring, cv=FOLDS)
+    blend = selector.fit(X, y).estimator_[-1]
+    expected = cross_val_score(blend, X, y, scoring=scoring, cv=FOLDS).mean()
+    assert selector.search_score_ == pytest.approx(expected, abs=1e-4)

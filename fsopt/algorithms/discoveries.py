@@ -49,4 +49,4 @@ def select_discoveries(
         problem.notes.append("More features were discovered than the constraints allow to be kept.")
     discoveries, q_values = [names[j] for j in order[found[order]]], {names[j]: float(q[j]) for j in order}
     details = {"discoveries": discoveries, "q_values": q_values, "rate": rate, "error": error}
-    return Selection(mask, details=details)
+    return Selection(mask, details=details, order=order)

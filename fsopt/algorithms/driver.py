@@ -107,14 +107,16 @@ def search(
             )
         genes = problem.tune(mask) if selection.genes is None else selection.genes
         selection = replace(selection, mask=mask, genes=genes)
-        validation = setup.validation.columns(mask)
+        validation, scores = setup.validation.columns(mask), None
         if not selection.params and validation.tuner is not None:
             everything = np.ones((len(validation.splits), validation.data.n_features), bool)
-            tuned, scores = validation.self_tune(everything)
-            selection = replace(selection, params=tuned, split_scores=scores)
+            tuned, outputs = validation.tuner(everything, thorough=True)
+            selection = replace(selection, params=tuned)
+            if not (validation.tuned or validation.metric.scorer):  # a refit would give these outputs again
+                scores = validation.score_probabilities(outputs)
     params = problem.params(selection)
     setup.validation.check_failure_rate()
-    final = _rescore(setup, validation, selection)
+    final = _rescore(setup, validation, selection, scores)
     if problem.evaluations > 1 and setup.validation.fallback_note:
         problem.notes.append(setup.validation.fallback_note)
     if failed := cache.n_failed + problem.recorded_scores.count(-inf):
@@ -164,9 +166,11 @@ def subsample(data: Dataset, splits: list[Split], size: int) -> tuple[Dataset, l
     return data.rows(rows), [(train[train >= 0], test[test >= 0]) for train, test in reindexed]
 
 
-def _rescore(setup: ProblemSetup, check: Validation, chosen: Selection) -> Assessment:
+def _rescore(
+    setup: ProblemSetup, check: Validation, chosen: Selection, scores: np.ndarray | None
+) -> Assessment:
     """Score the chosen subset with the real estimator, because compiled learners only guide the search."""
-    inner, mask, scores = setup.validation, chosen.mask, chosen.split_scores
+    inner, mask = setup.validation, chosen.mask
     values = {name: np.array([value]) for name, value in setup.problem.params(chosen).items()}
     if scores is None:
         scores = check.score_with_estimator(mask[None, mask], values)

@@ -30,7 +30,6 @@ class Selection:
     params: Mapping[str, Any] = field(default_factory=dict)  # learner parameters not set by the genes
     front: Sequence[Candidate] = ()  # replaces the problem's Pareto front if given; cheapest first
     order: Sequence[int] | np.ndarray = ()  # the features from best to worst, if the algorithm ranks them
-    split_scores: np.ndarray | None = None  # (1, splits), if the estimator itself has scored the subset
 
 
 class Assessment(NamedTuple):

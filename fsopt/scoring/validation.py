@@ -190,14 +190,6 @@ class Validation:
             np.ones(len(truth.y)) if truth.weights is None else truth.weights,
         )
 
-    def self_tune(
-        self, fold_masks: np.ndarray, start: dict[str, Any] | None = None
-    ) -> tuple[dict[str, Any], np.ndarray | None]:
-        """The `tuner`'s best parameters, and the scores with them, unless those need a fitted estimator."""
-        assert self.tuner is not None
-        params, outputs = self.tuner(fold_masks, thorough=True, start=start)
-        return params, None if self.tuned or self.metric.scorer else self.score_probabilities(outputs)
-
     def score_probabilities(self, outputs: Sequence[np.ndarray]) -> np.ndarray:
         """One candidate's (1, folds) scores, from each fold's probabilities or predicted values."""
         # Calibrated probabilities are not skewed by class weights, which then move the thresholds.

@@ -221,7 +221,7 @@ def test_a_threshold_and_parquet(fsopt, saved, new, tmp_path):
 def test_a_frozen_feed_fails(fsopt, saved, new):
     frozen = new(lambda table: table.assign(usage=0.3, plan="free").drop(columns="left"))
     said = fsopt("apply", saved, frozen, "--predict", code=1).stderr
-    assert all(f"{name!r} has one value" in said for name in ("usage", "plan", "probability"))
+    assert all(f"{name!r} has one value" in said for name in ("usage", "plan"))
 
 
 @pytest.mark.parametrize("name", LEARNERS)

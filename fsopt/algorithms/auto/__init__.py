@@ -79,13 +79,12 @@ def auto(problem: Problem, settings: AutoSettings, rng: np.random.Generator) -> 
 
     unit = validation.metric.unit(data) if scorer.smooth else 1  # the objective takes the metric's units
     best, error = _best_size(path, problem, settings, unit, log_p)
-    scores = None
     if validation.tuner is not None:
-        params, scores = validation.self_tune(path[best].fold_masks, path[best].params)
+        params, _ = validation.tuner(path[best].fold_masks, thorough=True, start=path[best].params)
         path[best] = path[best]._replace(params=params)
     front = [Candidate(each.mask, each.genes, each.score, each.params) for each in path]
-    chosen, details = path[best], {"standard_error": error}
-    return Selection(chosen.mask, chosen.genes, details, chosen.params, front, rankings[0], scores)
+    chosen = path[best]
+    return Selection(chosen.mask, chosen.genes, {"standard_error": error}, chosen.params, front, rankings[0])
 
 
 def _usable_features(
