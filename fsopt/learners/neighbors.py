@@ -11,6 +11,7 @@ import numpy as np
 from fsopt.learners.simd import (
     WIDTH,
     absolute,
+    accumulators,
     aligned_zeros,
     any_lane,
     broadcast,
@@ -62,10 +63,47 @@ def tile_distances(
     capped at 1, and is `if_nan[column]` where a value is missing (as in ReliefF). If `scale_at` is not None,
     each query's difference is multiplied by its value in the tile's column `scale_at + column`.
     """
-    if squared:  # passing a constant moves the branch out of the innermost loop
-        _accumulate(tile, points, added, removed, True, if_nan, scale_at, start, sums)
-    else:
-        _accumulate(tile, points, added, removed, False, if_nan, scale_at, start, sums)
+    for block in range(len(points)):
+        distances, values = accumulators(broadcast(0, tile), BLOCK), points[block]
+        if len(start):
+            for point in range(BLOCK):
+                distances[point] = load(start, (block * SLOTS + point) * WIDTH)
+        if squared:  # passing a constant moves the branch out of the innermost loop
+            _add_columns(distances, -1, tile, values, removed, True, if_nan, scale_at)
+            _add_columns(distances, 1, tile, values, added, True, if_nan, scale_at)
+        else:
+            _add_columns(distances, -1, tile, values, removed, False, if_nan, scale_at)
+            _add_columns(distances, 1, tile, values, added, False, if_nan, scale_at)
+        smallest = distances[0]
+        for point in range(BLOCK):
+            store(sums, (block * SLOTS + point) * WIDTH, distances[point])
+            smallest = minimum(smallest, distances[point])
+        store(sums, (block * SLOTS + BLOCK) * WIDTH, smallest)
+
+
+@inline_kernel
+def _add_columns(
+    distances: Any,
+    sign: int,
+    tile: np.ndarray,
+    block: np.ndarray,
+    columns: np.ndarray,
+    squared: bool,
+    if_nan: Any,
+    scale_at: Any,
+) -> None:
+    """Add the columns' terms, times `sign`, to the distances from a tile's queries to a block's points."""
+    for i in range(len(columns)):
+        column = item(columns, i)
+        for point in range(BLOCK):
+            difference = load(tile, column * WIDTH) - item(block, column * BLOCK + point)
+            if if_nan is not None:
+                capped = minimum(absolute(difference), 1)
+                difference = where(difference == difference, capped, item(if_nan, column))
+            if scale_at is not None:
+                difference = difference * load(tile, (scale_at + column) * WIDTH)
+            term = difference * difference if squared else absolute(difference)
+            distances[point] = distances[point] + term if sign > 0 else distances[point] - term
 
 
 @inner_kernel
@@ -120,92 +158,3 @@ def _kth_distance_bound(sums: np.ndarray, k: int, nearest: np.ndarray) -> Any:
             store(nearest, 2 * rank * WIDTH, maximum(previous, minimum(smallest, current)))
             previous = current
     return load(nearest, 2 * (k - 1) * WIDTH)
-
-
-@inline_kernel
-def _accumulate(
-    tile: np.ndarray,
-    points: np.ndarray,
-    added: np.ndarray,
-    removed: np.ndarray,
-    squared: bool,
-    if_nan: Any,
-    scale_at: Any,
-    start: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    zeros = broadcast(0, tile)
-    for block in range(len(points)):
-        first, at = block * points.shape[1] * BLOCK, block * SLOTS * WIDTH
-        d = (zeros, zeros, zeros, zeros, zeros, zeros, zeros, zeros)  # a tuple stays in registers
-        if len(start):
-            d = _load_block(start, at)
-        for i in range(len(removed)):
-            d = _add_column(d, False, tile, points, first, item(removed, i), squared, if_nan, scale_at)
-        for i in range(len(added)):
-            d = _add_column(d, True, tile, points, first, item(added, i), squared, if_nan, scale_at)
-        smallest = d[0]
-        for distances in d:
-            store(sums, at, distances)
-            smallest, at = minimum(smallest, distances), at + WIDTH
-        store(sums, at, smallest)
-
-
-@inline_kernel
-def _load_block(sums: np.ndarray, at: int) -> tuple:
-    return (
-        load(sums, at),
-        load(sums, at + WIDTH),
-        load(sums, at + 2 * WIDTH),
-        load(sums, at + 3 * WIDTH),
-        load(sums, at + 4 * WIDTH),
-        load(sums, at + 5 * WIDTH),
-        load(sums, at + 6 * WIDTH),
-        load(sums, at + 7 * WIDTH),
-    )
-
-
-@inline_kernel
-def _add_column(
-    d: tuple,
-    adding: bool,
-    tile: np.ndarray,
-    points: np.ndarray,
-    first: int,
-    column: int,
-    squared: bool,
-    if_nan: Any,
-    scale_at: Any,
-) -> tuple:
-    """Add one column's terms to a block's distances, or subtract them."""
-    queries, at = load(tile, column * WIDTH), first + column * BLOCK
-    return (
-        _add(d[0], adding, tile, queries - item(points, at), column, squared, if_nan, scale_at),
-        _add(d[1], adding, tile, queries - item(points, at + 1), column, squared, if_nan, scale_at),
-        _add(d[2], adding, tile, queries - item(points, at + 2), column, squared, if_nan, scale_at),
-        _add(d[3], adding, tile, queries - item(points, at + 3), column, squared, if_nan, scale_at),
-        _add(d[4], adding, tile, queries - item(points, at + 4), column, squared, if_nan, scale_at),
-        _add(d[5], adding, tile, queries - item(points, at + 5), column, squared, if_nan, scale_at),
-        _add(d[6], adding, tile, queries - item(points, at + 6), column, squared, if_nan, scale_at),
-        _add(d[7], adding, tile, queries - item(points, at + 7), column, squared, if_nan, scale_at),
-    )
-
-
-@inline_kernel
-def _add(
-    total: Any,
-    adding: bool,
-    tile: np.ndarray,
-    difference: Any,
-    column: int,
-    squared: bool,
-    if_nan: Any,
-    scale_at: Any,
-) -> Any:
-    if if_nan is not None:
-        capped = minimum(absolute(difference), 1)
-        difference = where(difference == difference, capped, item(if_nan, column))
-    if scale_at is not None:
-        difference = difference * load(tile, (scale_at + column) * WIDTH)
-    term = difference * difference if squared else absolute(difference)
-    return total + term if adding else total - term

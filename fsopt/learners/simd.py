@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from llvmlite import binding, ir
 from numba import config, types
+from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
@@ -198,6 +199,19 @@ def broadcast(typing: Any, number: Any, like: Any) -> Any:
 def zeros(typing: Any, dtype: Any, width: Any) -> Any:
     vector = _Vector(dtype.instance_type, width.literal_value)
     return vector(dtype, width), lambda context, *_: context.get_value_type(vector)(None)
+
+
+@intrinsic(prefer_literal=True)
+def accumulators(typing: Any, initial: Any, count: Any) -> Any:
+    """An array of `count` copies of a vector. It stays in registers if only fixed-length loops index it."""
+
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        array = cgutils.alloca_once_value(
+            builder, cgutils.pack_array(builder, args[:1] * count.literal_value)
+        )
+        return cgutils.gep(builder, array, 0, 0)
+
+    return types.CPointer(initial)(initial, count), lower
 
 
 @intrinsic(prefer_literal=True)

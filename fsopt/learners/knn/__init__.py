@@ -61,9 +61,8 @@ def left_out_predictor(
 
     def by_floats(masks: np.ndarray, ks: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         for i in floats()(masks, ks, outputs):
-            predict_kd_tree(
-                fold.X_train, fold.X_test, estimator.leaf_size, votes, masks[i], ks[i], outputs[i]
-            )
+            train, test = fold.X_train.compress(masks[i], axis=1), fold.X_test.compress(masks[i], axis=1)
+            predict_kd_tree(train, test, estimator.leaf_size, votes, ks[i], outputs[i])
         return outputs
 
     def predict(masks: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:

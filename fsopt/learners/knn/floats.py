@@ -30,9 +30,6 @@ from fsopt.learners.neighbors import (
 from fsopt.learners.simd import WIDTH, aligned_zeros
 from fsopt.learners.structs import Struct
 
-_CACHE_BYTES = 2**18  # of points that fit in the L2 cache, beside a tile and its distances
-_GROUP = 16  # masks that reuse the same cached points, on tables of at least `_WIDE` columns
-_WIDE = 128
 _MIN_TO_SUBTRACT = 8  # with fewer columns, rounding errors of subtraction would reorder very close rows
 
 # (masks, ks, outputs) -> the indices of the masks that it skipped, which another search must handle
@@ -53,7 +50,7 @@ def float_search(fold: Fold, stretch: np.ndarray | None, votes: Votes, ties: Tie
     tiles = to_tiles(test if stretch is None else np.hstack([test, stretch.astype(test.dtype)]))
     points, scale_at = to_tiles(train, BLOCK), None if stretch is None else test.shape[1]
     cached = allocate_sums(len(tiles) if len(test) * len(train) <= MAX_CACHED_DISTANCES else 1, points)
-    sums = allocate_sums(_GROUP if train.shape[1] >= _WIDE and train.nbytes > 2 * _CACHE_BYTES else 1, points)
+    sums = allocate_sums(1, points)[0]
     nearest = aligned_zeros((ranks, 2, WIDTH), train.dtype)
     state = SearchState(votes=votes, ties=ties, reference=new_reference(reach))
     return partial(_predict, tiles, points, scale_at, state, cached, sums, nearest)
@@ -97,50 +94,23 @@ def _predict(
     votes, ties, reference = state.votes, state.ties, state.reference
     persistent, squared = len(cached) == len(tiles), votes.squared > 0
     recompute = update_reference(reference, masks, persistent)
-    steps, columns, tied = _plan(reference, ties, masks, ks)
-    buffer, common = np.empty(2 * ties.n_points, np.uint32), columns[:0]
-    if recompute:
-        common = reference_columns(reference, np.empty(buffer_length(reference), np.uint32))
-    span = max(1, _CACHE_BYTES // points[0].nbytes) if len(sums) > 1 else len(points)
-    for tile in range(len(tiles)):
-        base, first = cached[tile if persistent else 0], tile * WIDTH
-        if recompute:
-            tile_distances(tiles[tile], points, common, common[:0], squared, None, scale_at, base[:0], base)
-        for group in range(0, len(steps), len(sums)):
-            members = min(len(sums), len(steps) - group)
-            for block in range(0, len(points), span):
-                for member in range(members):
-                    _, from_reference, begin, middle, end = steps[group + member]
-                    removed, added = columns[begin:middle], columns[middle:end]
-                    start = base[block : block + span * from_reference]
-                    chunk = points[block : block + span]
-                    out = sums[member, block:]
-                    tile_distances(tiles[tile], chunk, added, removed, squared, None, scale_at, start, out)
-            for member in range(members):
-                i = steps[group + member][0]
-                rank_nearest(sums[member], ties.n_points, ks[i] + votes.n_extra, nearest, buffer)
-                vote(votes, nearest[: ks[i] + votes.n_extra], first, outputs[i, first : first + WIDTH])
-    return tied
-
-
-@kernel
-def _plan(
-    reference: Reference, ties: TieStats, masks: np.ndarray, ks: np.ndarray
-) -> tuple[list[tuple[int, bool, int, int, int]], np.ndarray, list[int]]:
-    """Return a step for each mask to search, the array of columns that the steps index, and the tied masks.
-
-    A step is (mask, from_reference, begin, middle, end). It subtracts the columns `columns[begin:middle]`,
-    and adds `columns[middle:end]`.
-    """
-    steps, tied, end = [], [], 0
-    columns = np.empty(len(masks) * masks.shape[1] + buffer_length(reference), np.uint32)
+    columns = np.empty((len(masks) + 1, buffer_length(reference)), np.uint32)
+    steps, tied = [], []
     for i in range(len(masks)):
-        chosen = selected_columns(masks[i], columns[end:])
+        chosen = selected_columns(masks[i], columns[i])
         if ties_dominate(ties, chosen, ks[i]):
             tied.append(i)
             continue
         may_subtract = len(chosen) >= _MIN_TO_SUBTRACT and expected_duplicates(ties, chosen) < RARE_DUPLICATES
-        from_reference, added, removed = column_changes(reference, masks[i], may_subtract, columns[end:])
-        steps.append((i, from_reference, end, end + len(removed), end + len(removed) + len(added)))
-        end += len(removed) + len(added)
-    return steps, columns, tied
+        steps.append((i, column_changes(reference, masks[i], may_subtract, columns[i])))
+    common, buffer = reference_columns(reference, columns[-1]), np.empty(2 * ties.n_points, np.uint32)
+    for tile in range(len(tiles)):
+        base, first = cached[tile if persistent else 0], tile * WIDTH
+        if recompute:
+            tile_distances(tiles[tile], points, common, common[:0], squared, None, scale_at, base[:0], base)
+        for i, (from_reference, added, removed) in steps:
+            start = base if from_reference else base[:0]
+            tile_distances(tiles[tile], points, added, removed, squared, None, scale_at, start, sums)
+            rank_nearest(sums, ties.n_points, ks[i] + votes.n_extra, nearest, buffer)
+            vote(votes, nearest[: ks[i] + votes.n_extra], first, outputs[i, first : first + WIDTH])
+    return tied

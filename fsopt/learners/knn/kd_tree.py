@@ -6,14 +6,11 @@ scikit-learn's, it prunes nodes that could only tie. The order within a leaf mat
 builds. On other platforms the leaves are the same, but different rows of a leaf may vote.
 """
 
-from typing import Any
-
 import numpy as np
 
 from fsopt.jit import kernel
 from fsopt.learners.knn.vote import Votes, vote
-from fsopt.learners.masks import selected_columns
-from fsopt.learners.simd import WIDTH, absolute, any_lane, item, load, maximum, minimum, store, zeros
+from fsopt.learners.simd import WIDTH, absolute, any_lane, item, load, maximum, store, zeros
 from fsopt.learners.structs import Doubles, Struct, inline_kernel, inner_kernel
 
 RARE_DUPLICATES = 0.1  # fewer expected duplicates per row than this seldom matter
@@ -65,23 +62,16 @@ def ties_dominate(ties: TieStats, columns: np.ndarray, k: int) -> bool:
 
 @kernel
 def predict_kd_tree(
-    X_train: np.ndarray,
-    X_test: np.ndarray,
-    leaf_size: int,
-    votes: Votes,
-    mask: np.ndarray,
-    k: int,
-    output: np.ndarray,
+    train: np.ndarray, queries: np.ndarray, leaf_size: int, votes: Votes, k: int, output: np.ndarray
 ) -> None:
-    """Fill `output` with the vote of each test row's `k` neighbours."""
-    columns, k = selected_columns(mask, np.empty(len(mask), np.uint32)), k + votes.n_extra
-    train, queries, rows = _take(X_train, columns), _take(X_test, columns), np.arange(len(X_train))
+    """Fill `output` with the vote of each query's `k` neighbours."""
+    rows, k = np.arange(len(train)), k + votes.n_extra
     n_nodes = 2 ** int(np.log2(max(1.0, (len(rows) - 1) / leaf_size)) + 1) - 1
     spans, boxes = np.empty((n_nodes, 2), np.int64), np.empty((n_nodes, 2, train.shape[1]))
     _build(train, rows, spans, boxes, np.empty(len(rows)))
-    points = np.zeros((len(columns), len(rows) + _LANES))
+    points = np.zeros((train.shape[1], len(rows) + _LANES))
     for i in range(len(rows)):
-        for column in range(len(columns)):
+        for column in range(len(points)):
             points[column, i] = train[rows[i], column]
     nearest, heap = np.empty((k, 2, WIDTH)), np.empty((k, 2))
     stack, buffer = np.empty((n_nodes, 2)), np.empty(_LANES)
@@ -94,34 +84,22 @@ def predict_kd_tree(
         vote(votes, nearest, first, output[first : first + WIDTH])
 
 
-@kernel
-def _take(X: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Copy the given columns, padded with zeros to a whole number of SIMD vectors."""
-    part = np.zeros((len(X), len(columns) + -len(columns) % _LANES))
-    for i in range(len(X)):
-        for j in range(len(columns)):
-            part[i, j] = X[i, columns[j]]
-    return part
-
-
 @inner_kernel
 def _build(X: np.ndarray, rows: np.ndarray, spans: np.ndarray, boxes: np.ndarray, values: np.ndarray) -> None:
     """Permute `rows`, and fill each node's span and bounding box. Node n has children 2n + 1 and 2n + 2."""
     spans[0, 0], spans[0, 1], width = 0, len(rows), X.shape[1]
     for node in range(len(spans)):
-        start, stop, box = spans[node, 0], spans[node, 1], boxes[node]
-        for column in range(0, width, _LANES):
-            low = high = load(X, rows[start] * width + column, _LANES)
+        start, stop, box, widest = spans[node, 0], spans[node, 1], boxes[node], 0
+        for column in range(width):
+            low, high = np.inf, -np.inf
             for i in range(start, stop):
-                row = load(X, item(rows, i) * width + column, _LANES)
-                low, high = minimum(low, row), maximum(high, row)
-            store(box, column, low)
-            store(box, width + column, high)
+                value = item(X, item(rows, i) * width + column)
+                low, high = min(low, value), max(high, value)
+            box[0, column], box[1, column] = low, high
+            if high - low > box[1, widest] - box[0, widest]:
+                widest = column
         if 2 * node + 1 < len(spans):
-            middle, widest = (start + stop) // 2, 0
-            for column in range(width):
-                if box[1, column] - box[0, column] > box[1, widest] - box[0, widest]:
-                    widest = column
+            middle = (start + stop) // 2
             for i in range(start, stop):
                 values[i] = item(X, item(rows, i) * width + widest)
             _introselect(values, rows, start, stop, middle)
@@ -219,8 +197,8 @@ def _search(
         depth -= 1
         bound, node = stack[depth, 0], int(stack[depth, 1])
         while bound < heap[0, 0] and 2 * node + 1 < len(spans):
-            left = _box_distance(query, boxes, 2 * node + 1, squared, buffer)
-            right = _box_distance(query, boxes, 2 * node + 2, squared, buffer)
+            left = _box_distance(query, boxes, 2 * node + 1, squared)
+            right = _box_distance(query, boxes, 2 * node + 2, squared)
             stack[depth, 0], stack[depth, 1] = max(left, right), 2 * node + 2 - (right < left)
             bound, node, depth = min(left, right), 2 * node + 1 + (right < left), depth + 1
         for first in range(spans[node, 0], spans[node, 1], _LANES):
@@ -229,7 +207,8 @@ def _search(
             distances = zeros(np.float64, _LANES)
             for column in range(len(points)):
                 differences = load(points, column * points.shape[1] + first, _LANES) - item(query, column)
-                distances += _distance_terms(differences, squared)
+                # `maximum` prevents a fused multiply-add, which would round unlike scikit-learn.
+                distances += maximum(differences * differences, 0) if squared else absolute(differences)
             if any_lane(distances < heap[0, 0]):
                 store(buffer, 0, distances)
                 for i in range(min(_LANES, spans[node, 1] - first)):
@@ -238,22 +217,13 @@ def _search(
 
 
 @inline_kernel
-def _box_distance(query: np.ndarray, boxes: np.ndarray, node: int, squared: int, buffer: np.ndarray) -> float:
+def _box_distance(query: np.ndarray, boxes: np.ndarray, node: int, squared: int) -> float:
     """The distance to a node's box. It is summed in the same order as a point's, so that both round alike."""
-    distance, width = 0.0, len(query)
-    for column in range(0, width, _LANES):
-        values, at = load(query, column, _LANES), 2 * node * width + column
-        outside = maximum(load(boxes, at, _LANES) - values, values - load(boxes, at + width, _LANES))
-        store(buffer, 0, _distance_terms(maximum(outside, 0), squared))
-        for i in range(_LANES):
-            distance += buffer[i]
+    distance, box = 0.0, boxes[node]
+    for column in range(len(query)):
+        outside = max(box[0, column] - query[column], query[column] - box[1, column], 0.0)
+        distance += outside * outside if squared else outside
     return distance
-
-
-@inline_kernel
-def _distance_terms(differences: Any, squared: int) -> Any:
-    """Each difference's term in the distance. `maximum` prevents a fused multiply-add, which rounds less."""
-    return maximum(differences * differences, 0) if squared else absolute(differences)
 
 
 @inner_kernel
