@@ -7,7 +7,17 @@ triangular solve. Every vector here is padded with zeros from `size` to the next
 
 import numpy as np
 
-from fsopt.learners.simd import aligned_zeros, arange, load, offset, reduce_sum, store, where, zeros
+from fsopt.learners.simd import (
+    accumulators,
+    aligned_zeros,
+    arange,
+    load,
+    offset,
+    reduce_sum,
+    store,
+    where,
+    zeros,
+)
 from fsopt.learners.structs import Doubles, Struct, inner_kernel
 
 
@@ -108,20 +118,12 @@ def _matmul_tile(
 
     For j < 8, the vector at out[j·spacing] becomes Σ numbers[j·pitch + t·step] · vectors[t·stride].
     """
-    sum0 = sum1 = sum2 = sum3 = sum4 = sum5 = sum6 = sum7 = zeros(np.float64, 8)
+    sums = accumulators(zeros(np.float64, 8), 8)
     for t in range(terms):
-        vector, number = load(vectors, t * stride, 8), offset(numbers, t * step)
-        sum0 += vector * number[0]
-        sum1 += vector * number[pitch]
-        sum2 += vector * number[2 * pitch]
-        sum3 += vector * number[3 * pitch]
-        sum4 += vector * number[4 * pitch]
-        sum5 += vector * number[5 * pitch]
-        sum6 += vector * number[6 * pitch]
-        sum7 += vector * number[7 * pitch]
-    for summed in (sum0, sum1, sum2, sum3, sum4, sum5, sum6, sum7):
-        store(out, 0, summed)
-        out = offset(out, spacing)
+        for j in range(8):
+            sums[j] += load(vectors, t * stride, 8) * numbers[j * pitch + t * step]
+    for j in range(8):
+        store(out, j * spacing, sums[j])
 
 
 @inner_kernel

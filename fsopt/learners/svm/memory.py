@@ -46,12 +46,11 @@ class Workspace(Struct):
     smo: Smo
     active: ActiveSet
     rows: Ints  # the training row of each dual variable
-    test_width: int  # the number of test rows, padded to a multiple of BLOCK
     test_points: Floats  # in the layout of `Kernel.points`
-    test_values: Floats  # (4, test_width): kernel values between four support vectors and the test rows
+    test_values: Floats  # (4, padded test rows): kernel values between four support vectors and the test rows
     decisions: Doubles
-    votes: Ints  # (n_classes, test_width)
-    confidences: Doubles  # (n_classes, test_width): the sum of the decision values in each class's favour
+    votes: Ints  # (test rows, classes)
+    confidences: Doubles  # (test rows, classes): the sum of the decision values in each class's favour
 
 
 def new_fold_state(points: Points, tolerance: float, vote: bool, by_variance: bool) -> FoldState:

@@ -127,10 +127,10 @@ def match_libsvm_bias(state: FoldState, dual: Dual, first: int, second: int) -> 
 
 
 @inner_kernel
-def decision_function(work: Workspace) -> None:
+def decision_function(work: Workspace, n_tests: int) -> None:
     """Compute the decision function on the test rows, into `work.decisions`."""
     dual, decisions, support = work.dual, work.decisions, work.dual.moved
-    width = work.test_width
+    width = n_tests + -n_tests % BLOCK
     for k in range(0, width, 8):
         store(decisions, k, zeros(np.float64, 8) + dual.bias)
     count = 0

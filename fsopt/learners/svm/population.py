@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from fsopt.learners.simd import load, maximum, offset, store, where, zeros
-from fsopt.learners.structs import entry_kernel, inner_kernel
+from fsopt.learners.simd import offset
+from fsopt.learners.structs import Ints, entry_kernel, inline_kernel, inner_kernel
 from fsopt.learners.svm.memory import FoldState, Workspace
 from fsopt.learners.svm.one_vs_one import (
     decision_function,
@@ -15,7 +15,6 @@ from fsopt.learners.svm.one_vs_one import (
     set_up_dual,
 )
 from fsopt.learners.svm.points import merge_rows, pack_points
-from fsopt.learners.svm.rbf import BLOCK
 from fsopt.learners.svm.solver import solve
 from fsopt.learners.svm.warm_starts import claim_slot, nearest_slot, set_candidate, solution
 
@@ -37,8 +36,7 @@ def fit_predict(
     The rows of `settings` are C, gamma (NaN if it follows from the mask) and epsilon. Outputs per class are
     scikit-learn's one-vs-rest decision values: the votes, with ties broken by the confidences.
     """
-    points = state.points
-    work.test_width = points.n_tests + -points.n_tests % BLOCK
+    points, n_classes = state.points, state.points.n_classes
     for candidate in order:
         count, changed = 0, False
         for f in range(points.n_columns):
@@ -51,17 +49,15 @@ def fit_predict(
             merge_rows(points)
         state.C, state.epsilon = settings[0, candidate], settings[2, candidate]
         _fit(state, work, _set_gamma(state, work, settings[1, candidate]))
-        if state.vote:
-            _majority_vote(work, points.n_classes)
-        if out.shape[1] == 1:
-            for k in range(points.n_tests):
+        for k in range(points.n_tests):
+            votes, confidences = offset(work.votes, k * n_classes), offset(work.confidences, k * n_classes)
+            if state.vote:
+                out[candidate, 0, k] = _first_argmax(votes, n_classes)
+            elif n_classes == 2:
                 out[candidate, 0, k] = work.decisions[k]
-        else:
-            for label in range(points.n_classes):
-                for k in range(points.n_tests):
-                    at = label * work.test_width + k
-                    tie_break = work.confidences[at] / (3 * (abs(work.confidences[at]) + 1))
-                    out[candidate, label, k] = work.votes[at] + tie_break
+            else:
+                for c in range(n_classes):
+                    out[candidate, c, k] = votes[c] + confidences[c] / (3 * (abs(confidences[c]) + 1))
 
 
 @inner_kernel
@@ -92,18 +88,18 @@ def _set_gamma(state: FoldState, work: Workspace, gamma: float) -> float:
 @inner_kernel
 def _fit(state: FoldState, work: Workspace, gamma: float) -> None:
     """Solve each one-vs-one problem. `work` gets the votes of all, and the decision values of the last."""
-    points, starts, dual, width = state.points, state.starts, work.dual, work.test_width
+    points, starts, dual, n_classes = state.points, state.starts, work.dual, state.points.n_classes
     set_candidate(starts, points.selected, points.n_selected, state.C, gamma)
     slot, distance = nearest_slot(starts, points.n_selected)
     C_ratio = math.exp(starts.log_C[slot]) / state.C
     source, target = solution(starts, slot), solution(starts, claim_slot(starts, slot, distance))
     smo_share = 1.0 if distance > _MAX_START_DISTANCE else 0.4 * max(distance - 0.05, 0.0)
     pack_points(points, points.test_rows, points.n_tests, state.scale, dual.kernel, work.test_points)
-    for k in range(0, points.n_classes * width, 8):
-        store(work.votes, k, zeros(np.int64, 8))
-        store(work.confidences, k, zeros(np.float64, 8))
-    for first in range(points.n_classes):
-        for second in range(first + 1, points.n_classes):
+    votes, confidences, decisions = work.votes, work.confidences, work.decisions
+    for at in range(points.n_tests * n_classes):
+        votes[at] = confidences[at] = 0
+    for first in range(n_classes):
+        for second in range(first + 1, n_classes):
             set_up_dual(state, work, first, second)
             if distance <= _MAX_START_DISTANCE:
                 load_start(state, dual, first, second, source, C_ratio)
@@ -112,24 +108,17 @@ def _fit(state: FoldState, work: Workspace, gamma: float) -> None:
                 match_libsvm_bias(state, dual, first, second)
             length = save_start(state, dual, first, second, target)
             source, target = offset(source, length), offset(target, length)
-            decision_function(work)
-            for k in range(0, width, 8):
-                values = load(work.decisions, k, 8)
-                won = where(values > 0, zeros(np.int64, 8) + 1, 0)
-                i, j = first * width + k, second * width + k
-                store(work.votes, i, load(work.votes, i, 8) + won)
-                store(work.votes, j, load(work.votes, j, 8) + 1 - won)
-                store(work.confidences, i, load(work.confidences, i, 8) + values)
-                store(work.confidences, j, load(work.confidences, j, 8) - values)
+            decision_function(work, points.n_tests)
+            for k in range(points.n_tests):
+                votes[k * n_classes + (first if decisions[k] > 0 else second)] += 1
+                confidences[k * n_classes + first] += decisions[k]
+                confidences[k * n_classes + second] -= decisions[k]
 
 
-@inner_kernel
-def _majority_vote(work: Workspace, n_classes: int) -> None:
-    """Overwrite the decision values with the class that has most votes, or the first such, as in LIBSVM."""
-    for k in range(0, work.test_width, 8):
-        most, winner = load(work.votes, k, 8), zeros(np.float64, 8)
-        for label in range(1, n_classes):
-            votes = load(work.votes, label * work.test_width + k, 8)
-            winner = where(votes <= most, winner, label)
-            most = maximum(most, votes)
-        store(work.decisions, k, winner)
+@inline_kernel
+def _first_argmax(votes: Ints, n_classes: int) -> int:
+    """The class that has most votes, or the first such, as in LIBSVM."""
+    winner = 0
+    for label in range(1, n_classes):
+        winner = label if votes[label] > votes[winner] else winner
+    return winner

@@ -4,7 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from fsopt.learners.simd import WIDTH, aligned_zeros, bitcast, convert, load, minimum, offset, store, zeros
+from fsopt.learners.simd import (
+    WIDTH,
+    accumulators,
+    aligned_zeros,
+    bitcast,
+    convert,
+    load,
+    minimum,
+    offset,
+    store,
+    zeros,
+)
 from fsopt.learners.structs import Doubles, Floats, Ints, Struct, inline_kernel, inner_kernel
 
 BLOCK = 2 * WIDTH  # points whose kernel values are computed together; rows are padded to a multiple of it
@@ -78,10 +89,14 @@ def request_row(kernel: Kernel, i: int) -> Floats:
     """
     if kernel.slot_of[i] < 0:
         _assign_slot(kernel, i)
-    slot = kernel.slot_of[i]
     kernel.requests += 1
-    kernel.last_used[slot] = kernel.requests
-    return offset(kernel.rows, slot * kernel.width)
+    kernel.last_used[kernel.slot_of[i]] = kernel.requests
+    return _row(kernel, i)
+
+
+@inline_kernel
+def _row(kernel: Kernel, i: int) -> Floats:
+    return offset(kernel.rows, kernel.slot_of[i] * kernel.width)
 
 
 @inner_kernel
@@ -89,14 +104,8 @@ def compute_rows(kernel: Kernel) -> None:
     """Compute the requested rows, in one batch because four cost little more than one."""
     if kernel.n_pending:
         a, b, c, d = up_to_four(kernel.pending, 0, kernel.n_pending)
-        rows, slot_of, width = kernel.rows, kernel.slot_of, kernel.width
-        outs = (
-            offset(rows, slot_of[a] * width),
-            offset(rows, slot_of[b] * width),
-            offset(rows, slot_of[c] * width),
-            offset(rows, slot_of[d] * width),
-        )
-        evaluate(kernel, (a, b, c, d), kernel.points, width, outs, kernel.n_pending)
+        outs = _row(kernel, a), _row(kernel, b), _row(kernel, c), _row(kernel, d)
+        evaluate(kernel, (a, b, c, d), kernel.points, kernel.width, outs, kernel.n_pending)
         kernel.n_pending = 0
 
 
@@ -131,26 +140,17 @@ def evaluate(kernel: Kernel, indices: tuple, others: Floats, width: int, outs: t
     """
     span, split, shift = kernel.depth * BLOCK, kernel.split, kernel.shift
     a, b, c, d = indices
-    point0, point1 = _point(kernel, a), _point(kernel, b)
-    point2, point3 = _point(kernel, c), _point(kernel, d)
+    points = _point(kernel, a), _point(kernel, b), _point(kernel, c), _point(kernel, d)
     for k in range(0, width, BLOCK):
-        sum0 = sum1 = sum2 = sum3 = zeros(np.float32, BLOCK)
-        if split:
-            for f in range(0, span, 2 * BLOCK):
-                sum0 += _square(_difference(others, point0, f) + _difference(others, point0, f + BLOCK))
-                sum1 += _square(_difference(others, point1, f) + _difference(others, point1, f + BLOCK))
-                sum2 += _square(_difference(others, point2, f) + _difference(others, point2, f + BLOCK))
-                sum3 += _square(_difference(others, point3, f) + _difference(others, point3, f + BLOCK))
-        else:
-            for f in range(0, span, BLOCK):
-                sum0 += _square(_difference(others, point0, f))
-                sum1 += _square(_difference(others, point1, f))
-                sum2 += _square(_difference(others, point2, f))
-                sum3 += _square(_difference(others, point3, f))
-        store(outs[0], k, sum0)
-        store(outs[1], k, sum1)
-        store(outs[2], k, sum2)
-        store(outs[3], k, sum3)
+        sums = accumulators(zeros(np.float32, BLOCK), 4)
+        for f in range(0, span, BLOCK << split):
+            for j in range(4):
+                difference = load(others, f, BLOCK) - points[j][f]
+                if split:
+                    difference += load(others, f + BLOCK, BLOCK) - points[j][f + BLOCK]
+                sums[j] += difference * difference
+        for j in range(4):
+            store(outs[j], k, sums[j])
         others = offset(others, span)
     for row in range(count):  # a separate loop pipelines better
         out = outs[row]
@@ -163,26 +163,14 @@ def subtract_rows(out: Doubles, width: int, weights: tuple, rows: tuple) -> None
     """Subtract four weighted rows from `out`, in float64."""
     for k in range(0, width, WIDTH):
         value = load(out, k, WIDTH)
-        value -= weights[0] * convert(load(rows[0], k, WIDTH), np.float64)
-        value -= weights[1] * convert(load(rows[1], k, WIDTH), np.float64)
-        value -= weights[2] * convert(load(rows[2], k, WIDTH), np.float64)
-        value -= weights[3] * convert(load(rows[3], k, WIDTH), np.float64)
+        for j in range(4):
+            value -= weights[j] * convert(load(rows[j], k, WIDTH), np.float64)
         store(out, k, value)
 
 
 @inline_kernel
 def _point(kernel: Kernel, i: int) -> Floats:
     return offset(kernel.points, i // BLOCK * BLOCK * kernel.depth + i % BLOCK)
-
-
-@inline_kernel
-def _difference(block: Floats, point: Floats, f: int) -> Any:
-    return load(block, f, BLOCK) - point[f]
-
-
-@inline_kernel
-def _square(vector: Any) -> Any:
-    return vector * vector
 
 
 @inline_kernel
