@@ -144,8 +144,8 @@ def test_stages_ranks_and_importances():
     fold = make_fold(2, weights=True)
     model, _ = fitted(estimator := estimator_for(fold), fold)
     boosted, staged = Booster(estimator, fold).fit(ALL, every=3), model.staged_decision_function(fold.X_test)
-    ranks = [boosted.outputs("rank", stage) for stage in range(len(boosted.stages))]
-    np.testing.assert_allclose(ranks, np.array(list(staged))[[2, 5, 7]], atol=1e-6)
+    np.testing.assert_allclose(boosted.stages[..., 1], np.array(list(staged))[[2, 5, 7]], atol=1e-6)
+    np.testing.assert_array_equal(boosted.outputs("rank"), boosted.stages[-1, :, 1])
     nodes = np.concatenate([trees[0].nodes for trees in model._predictors])
     splits = nodes[nodes["is_leaf"] == 0]
     gains = np.bincount(splits["feature_idx"], splits["gain"], N_COLUMNS)

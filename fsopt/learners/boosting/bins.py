@@ -1,22 +1,20 @@
 """Feature binning: each value is replaced by a one-byte bin index, using scikit-learn's bin edges."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csc_array
 
 from fsopt.jit import kernel
 from fsopt.learners.fold import Fold
-from fsopt.learners.simd import broadcast, load, reduce_sum, where
-from fsopt.learners.structs import Bytes, Doubles, Struct, entry_kernel, inline_kernel, inner_kernel
+from fsopt.learners.simd import item
+from fsopt.learners.structs import entry_kernel, inner_kernel
 
 MISSING_BIN = 0  # the bin for missing values and unseen categories. Other values use bins 1 and up
 MAX_BINS = 256
 SUBSAMPLE = 200_000  # as in scikit-learn, the edges of a larger table come from this many sampled rows
 _CHUNK_VALUES = 1_000_000  # values that are binned at once, which limits the memory for sorting
 _MIN_CHUNK_COLUMNS = 8  # so that a chunk reads a whole cache line of each row
-_RUN = 16  # the edges form 16 runs of 16, so that two SIMD comparisons find a value's bin
 _SPARSE_SHARE = 0.25  # a column is stored as sparse if at most this share is outside its most frequent bin
 _EPSILON = float(np.finfo(np.float64).eps)
 
@@ -71,11 +69,13 @@ def bin_fold(
     elif weights is not None:
         train, weights = train[weights > 0], weights[weights > 0]
     codes = np.empty((fold.X_train.shape[1], len(fold.X_train) + len(fold.X_test)), np.uint8)
+    quantiles = np.linspace(0, 100, max_bins + 1)[1:-1] / 100  # rounds like scikit-learn's percentiles
     step = max(_MIN_CHUNK_COLUMNS, _CHUNK_VALUES // codes.shape[1])
     for chunk in (slice(start, start + step) for start in range(0, len(codes), step)):
         values = np.empty(codes[chunk].shape)
         np.concatenate([fold.X_train[:, chunk].T, fold.X_test[:, chunk].T], axis=1, out=values)
-        _bin_numeric(values, values.take(train, axis=1), weights, max_bins, codes[chunk])
+        sorted_values, cum_weights = _sort(values.take(train, axis=1), weights)
+        _bin_numeric(values, sorted_values, cum_weights, quantiles, np.empty(MAX_BINS), codes[chunk])
     for column in () if fold.categorical is None else fold.categorical.nonzero()[0]:
         values = np.concatenate([fold.X_train[:, column], fold.X_test[:, column]])
         categories = np.unique(fold.X_train[:, column])
@@ -85,89 +85,55 @@ def bin_fold(
     return codes
 
 
-def _bin_numeric(
-    values: np.ndarray, sample: np.ndarray, weights: np.ndarray | None, max_bins: int, codes: np.ndarray
-) -> None:
-    """Write the bins of (columns, rows) `values` to `codes`. Edges are weighted quantiles of `sample`."""
+def _sort(sample: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Sort the (columns, rows) values with NaN last. Also return the cumulative weights along each column."""
     if weights is None:
-        sorted_values = np.sort(sample)
-        cum_weights = np.tile(np.arange(1.0, sample.shape[1] + 1), len(sample))
-    else:
-        order = np.argsort(sample)
-        sorted_values, cum_weights = np.take_along_axis(sample, order, axis=1), weights[order].cumsum(axis=1)
-    columns = _Columns(
-        values=values,
-        codes=codes,
-        n_columns=len(values),
-        n_rows=values.shape[1],
-        sorted_values=sorted_values,
-        cum_weights=cum_weights,
-        n_sampled=sample.shape[1],
-        quantiles=np.linspace(0, 100, max_bins + 1)[1:-1] / 100,  # rounds like scikit-learn's percentiles
-        n_quantiles=max_bins - 1,
-        edges=np.empty(MAX_BINS),
-        run_ends=np.empty(_RUN),
-    )
-    _bin(columns)
-
-
-class _Columns(Struct):
-    values: Doubles  # (columns, rows)
-    codes: Bytes  # (columns, rows), the output
-    n_columns: int
-    n_rows: int
-    sorted_values: Doubles  # (columns, sampled rows), ascending with NaN last
-    cum_weights: Doubles  # the cumulative sample weight along `sorted_values`
-    n_sampled: int
-    quantiles: Doubles  # the quantile level of each edge
-    n_quantiles: int
-    edges: Doubles  # of the current column, ascending and padded with infinity
-    run_ends: Doubles  # the last edge of each run
+        return np.sort(sample), np.tile(np.arange(1.0, sample.shape[1] + 1), (len(sample), 1))
+    order = np.argsort(sample)
+    return np.take_along_axis(sample, order, axis=1), weights[order].cumsum(axis=1, dtype=np.float64)
 
 
 @entry_kernel
-def _bin(columns: _Columns) -> None:
-    values, codes, edges = columns.values, columns.codes, columns.edges
-    for column in range(columns.n_columns):
-        count = _find_edges(columns, column * columns.n_sampled)
-        for k in range(count, MAX_BINS):
-            edges[k] = np.inf
-        for run in range(_RUN):
-            columns.run_ends[run] = edges[(run + 1) * _RUN - 1]
-        run_ends = load(columns.run_ends, 0, _RUN)
-        for at in range(column * columns.n_rows, (column + 1) * columns.n_rows):
-            first = _RUN * _count_below(run_ends, values[at])
-            below = first + _count_below(load(edges, first, _RUN), values[at])
-            codes[at] = MISSING_BIN if np.isnan(values[at]) else below + 1
-
-
-@inline_kernel
-def _count_below(edges: Any, value: float) -> int:
-    return int(reduce_sum(where(edges < value, broadcast(1, edges), 0)))
+def _bin_numeric(
+    values: np.ndarray,
+    sorted_values: np.ndarray,
+    cum_weights: np.ndarray,
+    quantiles: np.ndarray,
+    edges: np.ndarray,
+    codes: np.ndarray,
+) -> None:
+    """Write the bins of (columns, rows) `values` to `codes`. `edges` is scratch."""
+    for column in range(len(values)):
+        count = _find_edges(sorted_values[column], cum_weights[column], quantiles, edges)
+        edges[count:] = np.inf
+        for row in range(values.shape[1]):
+            value, below = values[column, row], 0
+            for step in (128, 64, 32, 16, 8, 4, 2, 1):  # a binary search without branches
+                below += step * (item(edges, below + step - 1) < value)
+            codes[column, row] = MISSING_BIN if np.isnan(value) else below + 1
 
 
 @inner_kernel
-def _find_edges(columns: _Columns, first: int) -> int:
-    """Write the bin edges of the column whose sorted values start at `first`, and return their number."""
-    sorted_values, cum_weights, edges = columns.sorted_values, columns.cum_weights, columns.edges
-    last = first + columns.n_sampled - 1
-    while last > first and np.isnan(sorted_values[last]):
+def _find_edges(values: np.ndarray, cum_weights: np.ndarray, quantiles: np.ndarray, edges: np.ndarray) -> int:
+    """Write the bin edges for one column's sorted values, and return their number."""
+    last = len(values) - 1
+    while last > 0 and np.isnan(values[last]):
         last -= 1
-    count, at = 0, first
-    while at < last and count <= columns.n_quantiles:  # with few distinct values, each gets a bin
-        if sorted_values[at] < sorted_values[at + 1]:
-            edges[count] = (sorted_values[at] + sorted_values[at + 1]) / 2
+    count = at = 0
+    while at < last and count <= len(quantiles):  # with few distinct values, each gets a bin
+        if values[at] < values[at + 1]:
+            edges[count] = (values[at] + values[at + 1]) / 2
             count += 1
         at += 1
-    if count <= columns.n_quantiles:
+    if count <= len(quantiles):
         return count
-    count, at = 0, first
-    for k in range(columns.n_quantiles):
-        target = columns.quantiles[k] * cum_weights[last]
+    count = at = 0
+    for quantile in quantiles:
+        target = quantile * cum_weights[last]
         while cum_weights[at] < target:
             at += 1
         between = cum_weights[at] - target <= _EPSILON and at < last
-        edge = (sorted_values[at] + sorted_values[at + 1]) / 2 if between else sorted_values[at]
+        edge = (values[at] + values[at + 1]) / 2 if between else values[at]
         if count == 0 or edge > edges[count - 1]:
             edges[count] = edge
             count += 1

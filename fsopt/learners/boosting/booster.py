@@ -41,9 +41,9 @@ class BoostingResult:
     tree_outputs: np.ndarray
     baseline: np.ndarray  # each output's raw prediction before the first tree
 
-    def outputs(self, response: Response, stage: int = -1) -> np.ndarray:
+    def outputs(self, response: Response) -> np.ndarray:
         """The test rows' predictions, binary decision values or (rows, classes) probabilities."""
-        raw: np.ndarray = self.stages[stage]
+        raw: np.ndarray = self.stages[-1]
         if raw.ndim == 1:
             return raw
         if response == "prediction":
@@ -114,7 +114,7 @@ class Booster:
         params, bins, n_train = self.params | overrides, bins or self.bins, self._n_train
         n_classes = 1 if self._present is None else len(self._present)
         n_rows, n_test, max_iter = bins.codes.shape[1], len(self.fold.X_test), params["max_iter"]
-        stride, stage_every = -(-n_rows // STEP) * STEP, every or max_iter
+        stride, every = -(-n_rows // STEP) * STEP, every or max_iter
         raw = aligned_zeros((n_classes, stride))
         raw[:] = self._baseline[:, None]
         tree = new_tree(
@@ -133,7 +133,6 @@ class Booster:
             tree=tree,
             learning_rate=params["learning_rate"],
             l2=params["l2_regularization"],
-            max_iter=max_iter,
             n_classes=n_classes,
             stride=stride,
             raw=raw,
@@ -148,19 +147,19 @@ class Booster:
             losses=np.zeros(max_iter),
             n_iter_no_change=params["n_iter_no_change"],
             tol=params["tol"],
-            stage_every=stage_every,
-            stages=np.zeros((max_iter // stage_every + 1, n_classes, n_test)),
-            n_test=n_test,
             n_stored=leaf_values.size,
             splits=np.full((*leaf_values.shape, SPLIT_FIELDS), -1, np.int32),
             leaf_values=leaf_values,
         )
-        n_iter = boost(ensemble) if self._present is None or n_classes > 1 else 1
-        stages = ensemble.stages[: -(-n_iter // stage_every)]
-        stages[-1] = raw[:, n_rows - n_test : n_rows]
+        stages = []
+        for start in range(0, max_iter, every):
+            n_iter = boost(ensemble, start, min(start + every, max_iter))
+            stages.append(raw[:, n_rows - n_test : n_rows].copy())
+            if n_iter < start + every:
+                break
         baseline = self._with_all_classes(self._baseline[None, :, None]).ravel()
         trees = ensemble.splits, leaf_values, outputs, baseline
-        return BoostingResult(self._with_all_classes(stages), tree.importances, n_iter, *trees)
+        return BoostingResult(self._with_all_classes(np.array(stages)), tree.importances, n_iter, *trees)
 
     @cached_property
     def _baseline(self) -> np.ndarray:

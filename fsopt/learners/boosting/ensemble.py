@@ -24,7 +24,6 @@ class Ensemble(Struct):
     tree: Tree
     learning_rate: float
     l2: float
-    max_iter: int
     n_classes: int  # 1 for regression. If binary, the first class's raw prediction stays 0
 
     stride: int  # the padded number of rows
@@ -43,20 +42,16 @@ class Ensemble(Struct):
     n_iter_no_change: int
     tol: float
 
-    stage_every: int  # the test rows' raw predictions are stored at this interval of iterations
-    stages: Doubles  # (stages, classes, test rows)
-    n_test: int
-
-    n_stored: int  # leaves in the next two, which hold the trees. 0 if the trees are not wanted
+    n_stored: int  # leaves in `splits` and `leaf_values`, which hold the trees. 0 if those are not wanted
+    first_leaf: int  # of the next tree
     splits: Ints32  # (trees, leaves, SPLIT_FIELDS)
     leaf_values: Doubles  # (trees, leaves)
 
 
 @entry_kernel
-def boost(ensemble: Ensemble) -> int:
-    """Add the trees to `raw` and their gains to `tree.importances`. Returns the number of iterations."""
-    first_leaf = 0  # of the next tree, among those stored
-    for iteration in range(ensemble.max_iter):
+def boost(ensemble: Ensemble, start: int, stop: int) -> int:
+    """Run these iterations, which add to `raw` and `tree.importances`. Return the number done so far."""
+    for iteration in range(start, stop):
         if ensemble.n_classes > 1:
             _set_probabilities(ensemble)
         if ensemble.val_stop and _should_stop(ensemble, iteration):
@@ -65,21 +60,9 @@ def boost(ensemble: Ensemble) -> int:
             reset_tree(ensemble.tree)
             if _set_gradients(ensemble, k):
                 grow_tree(ensemble.tree)
-            _add_leaf_values(ensemble, offset(ensemble.raw, k * ensemble.stride), first_leaf)
-            first_leaf += ensemble.tree.max_leaves
-        if (iteration + 1) % ensemble.stage_every == 0:
-            _store_stage(ensemble, iteration // ensemble.stage_every)
-    return ensemble.max_iter
-
-
-@inline_kernel
-def _store_stage(ensemble: Ensemble, stage: int) -> None:
-    n_test = ensemble.n_test
-    for k in range(ensemble.n_classes):
-        raw = offset(ensemble.raw, k * ensemble.stride + ensemble.tree.n_rows - n_test)
-        stored = offset(ensemble.stages, (stage * ensemble.n_classes + k) * n_test)
-        for row in range(n_test):
-            stored[row] = raw[row]
+            _add_leaf_values(ensemble, offset(ensemble.raw, k * ensemble.stride))
+            ensemble.first_leaf += ensemble.tree.max_leaves
+    return stop
 
 
 @inline_kernel
@@ -157,10 +140,10 @@ def _set_gradients(ensemble: Ensemble, k: int) -> bool:
 
 
 @inner_kernel
-def _add_leaf_values(ensemble: Ensemble, raw: Doubles, first_leaf: int) -> None:
+def _add_leaf_values(ensemble: Ensemble, raw: Doubles) -> None:
     """Add each leaf's value, a Newton step from the unquantised gradients, to its rows' raw predictions."""
     tree, gradients, hessians = ensemble.tree, ensemble.gradients, ensemble.hessians
-    rows = tree.rows
+    rows, first_leaf = tree.rows, ensemble.first_leaf
     for leaf in range(tree.n_leaves):
         g = h = 0.0
         for k in range(tree.starts[2 * leaf], tree.stops[2 * leaf]):

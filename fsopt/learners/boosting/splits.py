@@ -11,22 +11,10 @@ import numpy as np
 
 from fsopt.learners.boosting.bins import MAX_BINS, MISSING_BIN
 from fsopt.learners.boosting.histograms import COUNT, GRADIENT, HESSIAN, LINE
-from fsopt.learners.simd import (
-    WIDTH,
-    any_lane,
-    arange,
-    broadcast,
-    convert,
-    load,
-    maximum,
-    store,
-    where,
-    zeros,
-)
-from fsopt.learners.structs import Bytes, Doubles, Floats, Ints, Ints32, Struct, inline_kernel, inner_kernel
+from fsopt.learners.simd import WIDTH, any_lane, broadcast, convert, load, maximum, store, where, zeros
+from fsopt.learners.structs import Bytes, Doubles, Floats, Ints32, Struct, inline_kernel, inner_kernel
 
 _MIN_CATEGORY_SUPPORT = 10  # scikit-learn's: the rows a category needs to go left, and the smoothing term
-_DOUBLES = WIDTH // 2  # float64 values per SIMD register
 
 
 class Splitter(Struct):
@@ -46,7 +34,6 @@ class Splitter(Struct):
 
     keys: Doubles  # the smoothed gradient / hessian of each category with enough support
     supported: Ints32  # the bins of those categories
-    ranks: Ints  # workspace: the ranks of one SIMD vector of keys
     ranked: Ints32  # the same bins, sorted by key
     goes_left: Bytes  # per bin
 
@@ -57,8 +44,7 @@ def new_splitter(min_samples_leaf: int, lowest_threshold: bool) -> Splitter:
         lowest_threshold=lowest_threshold,
         scores=np.zeros(WIDTH),
         thresholds=np.zeros(WIDTH),
-        keys=np.zeros(MAX_BINS + _DOUBLES),
-        **{name: np.zeros(MAX_BINS) for name in ("supported", "ranks", "ranked", "goes_left")},
+        **{name: np.zeros(MAX_BINS) for name in ("keys", "supported", "ranked", "goes_left")},
     )
 
 
@@ -128,14 +114,11 @@ def rank_categories(splitter: Splitter, lane: Ints32, n_bins: int, sums: Ints32)
         g, h, _ = _bin_sums(lane, line)
         keys[count], supported[count] = g / (h + smoothing), line
         count += h * n_rows >= needed
-    for first in range(0, count, _DOUBLES):  # branch-free sort: a rank is the count of smaller keys
-        vector, positions = load(keys, first, _DOUBLES), arange(np.int64, _DOUBLES) + first
-        ranks = zeros(np.int64, _DOUBLES)
-        for k in range(count):
-            ranks = where((keys[k] < vector) | ((keys[k] == vector) & (k < positions)), ranks + 1, ranks)
-        store(splitter.ranks, 0, ranks)
-        for k in range(first, min(first + _DOUBLES, count)):
-            ranked[splitter.ranks[k - first]] = supported[k]
+    for k in range(count):  # branch-free sort: a rank is the count of smaller keys
+        rank = 0
+        for other in range(count):
+            rank += (keys[other] < keys[k]) | ((keys[other] == keys[k]) & (other < k))
+        ranked[rank] = supported[k]
     return count
 
 
