@@ -33,8 +33,9 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
     def predict(masks: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:
         smoothing = np.empty(len(masks))
         smoothing[:] = params.get("var_smoothing", estimator.var_smoothing)
-        outputs = np.zeros((len(masks), len(fold.X_test), max(n_classes, 1)))
-        _predict(*model, tiles, n_classes > 0, masks, smoothing, outputs)
+        padded = np.zeros((len(masks), len(tiles), WIDTH, max(n_classes, 1)))
+        _predict(*model, tiles, n_classes > 0, masks, smoothing, padded)
+        outputs = padded.reshape(len(masks), len(tiles) * WIDTH, -1)[:, : len(fold.X_test)]
         return outputs if response == "probability" else outputs[:, :, -1]
 
     return predict
@@ -56,7 +57,7 @@ def _predict(
     """Fill `outputs` with each row's most probable label or, if `proba`, the probability of each label."""
     buffer = np.empty(masks.shape[1], np.uint32)
     factors, intercepts = np.empty_like(means), np.empty(len(labels))
-    joint, winners = np.empty((len(labels), WIDTH)), np.empty((len(tiles), WIDTH))
+    joint = np.empty((len(labels), WIDTH))  # the joint log-likelihoods of one tile of rows
     for candidate in range(len(masks)):
         columns = selected_columns(masks[candidate], buffer)
         epsilon = 0.0
@@ -65,14 +66,16 @@ def _predict(
         for c in range(len(labels)):
             intercepts[c] = log_priors[c] + _log_normaliser(variances[c], epsilon, columns, factors[c])
         for tile in range(len(tiles)):
-            _joint_log_likelihood(tiles[tile], columns, means, factors, intercepts, joint)
+            for c in range(len(labels)):
+                total = broadcast(0, joint)
+                for i in range(len(columns)):
+                    deviation = load(tiles[tile], columns[i] * WIDTH) - means[c, columns[i]]
+                    total += deviation * deviation * factors[c, i]
+                store(joint, c * WIDTH, total + intercepts[c])
             if proba:
-                _probabilities(joint, labels, outputs[candidate, tile * WIDTH : (tile + 1) * WIDTH])
+                _probabilities(joint, labels, outputs[candidate, tile])
             else:
-                _argmax_labels(joint, labels, winners[tile])
-        if not proba:
-            for row in range(outputs.shape[1]):
-                outputs[candidate, row, 0] = winners.flat[row]
+                _argmax_labels(joint, labels, outputs[candidate, tile])
 
 
 @kernel
@@ -91,30 +94,12 @@ def _log_normaliser(variances: np.ndarray, epsilon: float, columns: np.ndarray, 
 
 
 @kernel(forceinline=True)
-def _joint_log_likelihood(
-    tile: np.ndarray,
-    columns: np.ndarray,
-    means: np.ndarray,
-    factors: np.ndarray,
-    intercepts: np.ndarray,
-    joint: np.ndarray,
-) -> None:
-    """Fill `joint`, (classes, WIDTH), with the joint log-likelihoods of one tile of rows."""
-    for c in range(len(joint)):
-        total = broadcast(0, tile)
-        for i in range(len(columns)):
-            deviation = load(tile, columns[i] * WIDTH) - broadcast(means[c, columns[i]], tile)
-            total = total + deviation * deviation * broadcast(factors[c, i], tile)
-        store(joint, c * WIDTH, total + broadcast(intercepts[c], tile))
-
-
-@kernel(forceinline=True)
 def _argmax_labels(joint: np.ndarray, labels: np.ndarray, output: np.ndarray) -> None:
     """Fill `output` with each lane's best label. As in `np.argmax`, NaN (from a zero variance) wins."""
     best, winner = broadcast(-np.inf, joint), broadcast(labels[0], joint)
     for c in range(len(labels)):
         value = load(joint, c * WIDTH)
-        value = where(value == value, value, broadcast(np.inf, joint))
+        value = where(value == value, value, np.inf)
         best, winner = maximum(best, value), where(best < value, broadcast(labels[c], joint), winner)
     store(output, 0, winner)
 

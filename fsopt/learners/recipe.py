@@ -53,6 +53,7 @@ SCALERS = {
     "symmetric": [preprocessing.MinMaxScaler((-1, 1))],
     "none": [],
 }
+_IMPUTER = SimpleImputer(keep_empty_features=True)
 MAX_CATEGORIES = 50  # one-hot columns per feature; the least frequent categories share the last one
 # Gradient boosting computes its bins from a sample of a large table's rows. If a column has a smaller share
 # of non-missing values than this, the sample may contain none of them, and the fit would fail.
@@ -176,20 +177,17 @@ class Recipe:
 
     def _nearly_empty(self, data: Dataset, train: np.ndarray | slice) -> np.ndarray:
         """Mask of the numeric features that have too few non-missing training values for the estimator."""
-        if (
-            not self.kind.rejects_all_nan
-            or self.encoding == "native"
-            or any(map(_fills_nan, self.numeric_steps))
-        ):
+        if not self.kind.rejects_all_nan or any(map(_fills_nan, self.numeric_steps)):
             return np.zeros(data.n_features, bool)
         return np.asarray(~data.categorical & ((~np.isnan(data.X))[train].mean(axis=0) < MIN_OBSERVED_SHARE))
 
     def prepare(self, data: Dataset, train: np.ndarray, test: np.ndarray) -> tuple[Any, Any, np.ndarray]:
         """Fit the preprocessing on `train`. Returns X_train, X_test and each column's feature index."""
         inputs = self.inputs(data)
-        feature_of = np.lexsort((self._nearly_empty(data, train), data.categorical))
         if self.encoding == "native" or self.kind.takes_raw_table:
             feature_of = np.arange(data.n_features)
+        else:
+            feature_of = np.lexsort((self._nearly_empty(data, train), data.categorical))
         X_train, X_test = take_rows(inputs, train), take_rows(inputs, test)
         complete = not np.isnan(data.X).any()  # then the imputer is skipped, to save time
         steps = [step for step in self.numeric_steps if not (complete and _fills_nan(step))]
@@ -257,7 +255,7 @@ def make_recipe(learner: Learner, data: Dataset, scale: Scale | None, balanced: 
         recipe = _external_recipe(fmt, estimator, scale or "none")
     else:
         kind = kind_of(estimator)
-        imputer = [] if input_tags(estimator).allow_nan else [_imputer()]
+        imputer = [] if input_tags(estimator).allow_nan else [_IMPUTER]
         takes_codes = kind.categories is not None and kind.categories not in learner.explicit_params(
             estimator
         )
@@ -280,7 +278,7 @@ def _has_extreme_scale(estimator: BaseEstimator, y: np.ndarray) -> bool:
 
 
 def _external_recipe(fmt: InputFormat, estimator: BaseEstimator, scale: Scale) -> Recipe:
-    steps = [_imputer()] * fmt.impute + ([] if has_encoder(estimator) else SCALERS[scale])
+    steps = [_IMPUTER] * fmt.impute + ([] if has_encoder(estimator) else SCALERS[scale])
     view = (
         ColumnView(fmt.columns, None, (*fmt.columns, *fmt.ignored)) if refers_to_columns(estimator) else None
     )
@@ -324,10 +322,6 @@ def _equalise_priors(estimator: BaseEstimator, y: np.ndarray) -> None:
         if isinstance(part, GaussianNB) and part.priors is None:
             present = np.count_nonzero(np.bincount(y))
             part.set_params(priors=[1 / present] * present)
-
-
-def _imputer() -> SimpleImputer:
-    return SimpleImputer(keep_empty_features=True)
 
 
 def _fills_nan(step: BaseEstimator) -> bool:
