@@ -228,9 +228,7 @@ def _rerank(
     rechecks, ranked, measured = 0, nearest.view(np.int32), sums.view(np.int32)
     for lane in range(len(queries)):
         last, following = _decode(ranked[k - 1, 0, lane]), _decode(ranked[k, 0, lane])
-        if following - last > _ERROR_BOUND or (
-            last == 0 and _are_duplicates(queries[lane], points, nearest[:k, 1, lane], columns)
-        ):
+        if following - last > _ERROR_BOUND:
             continue
         near, far = _encode(following - _ERROR_BOUND), _encode(last + _ERROR_BOUND) + 1
         count, differ, n_certain = 0, False, 0
@@ -252,14 +250,6 @@ def _rerank(
                 rank -= 1
             exact[rank], nearest[rank, 1, lane] = distance, uncertain[i]
     return rechecks
-
-
-@inner_kernel
-def _are_duplicates(query: np.ndarray, points: np.ndarray, indices: np.ndarray, columns: np.ndarray) -> bool:
-    distances = 0.0
-    for rank in range(len(indices)):
-        distances += _exact_distance(query, points[int(indices[rank])], columns)
-    return distances == 0
 
 
 @inline_kernel
