@@ -16,7 +16,7 @@ from fsopt.learners.svm.one_vs_one import (
 )
 from fsopt.learners.svm.points import merge_rows, pack_points
 from fsopt.learners.svm.solver import solve
-from fsopt.learners.svm.warm_starts import claim_slot, nearest_slot, set_candidate, solution
+from fsopt.learners.svm.warm_starts import find_start
 
 _MAX_SINGLE_FLOAT = 32.0  # a larger scaled coordinate needs more precision than one float32 has
 _MAX_START_DISTANCE = 2.0  # a stored solution that is farther away is a worse warm start than zeros
@@ -89,10 +89,7 @@ def _set_gamma(state: FoldState, work: Workspace, gamma: float) -> float:
 def _fit(state: FoldState, work: Workspace, gamma: float) -> None:
     """Solve each one-vs-one problem. `work` gets the votes of all, and the decision values of the last."""
     points, starts, dual, n_classes = state.points, state.starts, work.dual, state.points.n_classes
-    set_candidate(starts, points.selected, points.n_selected, state.C, gamma)
-    slot, distance = nearest_slot(starts, points.n_selected)
-    C_ratio = math.exp(starts.log_C[slot]) / state.C
-    source, target = solution(starts, slot), solution(starts, claim_slot(starts, slot, distance))
+    source, start_C, distance, target = find_start(starts, points.selected, points.n_selected, state.C, gamma)
     smo_share = 1.0 if distance > _MAX_START_DISTANCE else 0.4 * max(distance - 0.05, 0.0)
     pack_points(points, points.test_rows, points.n_tests, state.scale, dual.kernel, work.test_points)
     votes, confidences, decisions = work.votes, work.confidences, work.decisions
@@ -102,7 +99,7 @@ def _fit(state: FoldState, work: Workspace, gamma: float) -> None:
         for second in range(first + 1, n_classes):
             set_up_dual(state, work, first, second)
             if distance <= _MAX_START_DISTANCE:
-                load_start(state, dual, first, second, source, C_ratio)
+                load_start(state, dual, first, second, source, start_C / state.C)
             solve(work, int(smo_share * dual.size))
             if dual.n_free == 0:
                 match_libsvm_bias(state, dual, first, second)

@@ -143,7 +143,8 @@ def evaluate(kernel: Kernel, indices: tuple, others: Floats, width: int, outs: t
     points = _point(kernel, a), _point(kernel, b), _point(kernel, c), _point(kernel, d)
     for k in range(0, width, BLOCK):
         sums = accumulators(zeros(np.float32, BLOCK), 4)
-        for f in range(0, span, BLOCK << split):
+        for column in range(kernel.depth >> split):
+            f = column * (BLOCK << split)
             for j in range(4):
                 difference = load(others, f, BLOCK) - points[j][f]
                 if split:

@@ -37,11 +37,7 @@ class WarmStarts(Struct):
     log_gamma: Doubles
     length: int
     solutions: Doubles  # (slots, length): |beta| as a fraction of its bound, for each entry of each dual
-
-    # The current candidate.
-    new_words: Ints
-    new_log_C: float
-    new_log_gamma: float
+    new_words: Ints  # scratch, for the current candidate's mask
 
 
 def new_warm_starts(n_columns: int, length: int, budget_bytes: int) -> WarmStarts:
@@ -63,43 +59,38 @@ def new_warm_starts(n_columns: int, length: int, budget_bytes: int) -> WarmStart
 
 
 @inner_kernel
-def set_candidate(starts: WarmStarts, selected: Ints, count: int, C: float, gamma: float) -> None:
-    """Record the current candidate's mask, C and gamma, for `nearest_slot` and `claim_slot`."""
+def find_start(starts: WarmStarts, selected: Ints, count: int, C: float, gamma: float) -> tuple:
+    """Find the stored solution nearest to a candidate of `count` columns, and a place to store its own.
+
+    Returns that solution, its C, its distance (infinite if there is none) and the place.
+    """
     for word in range(starts.n_words):
         starts.new_words[word] = 0
     for position in range(count):
         starts.new_words[selected[position] >> 6] |= 1 << (selected[position] & 63)
-    starts.new_log_C, starts.new_log_gamma = math.log(C), math.log(max(gamma, 1e-300))
+    log_C, log_gamma = math.log(C), math.log(max(gamma, 1e-300))
+    slot, distance = _nearest_slot(starts, count, log_C, log_gamma)
+    nearest, nearest_C = offset(starts.solutions, slot * starts.length), math.exp(starts.log_C[slot])
+    if distance > _DUPLICATE_DISTANCE:
+        slot = starts.stored % starts.slots
+        starts.stored += 1
+    for word in range(starts.n_words):
+        starts.words[word * starts.stride + slot] = starts.new_words[word]
+    starts.log_C[slot], starts.log_gamma[slot] = log_C, log_gamma
+    return nearest, nearest_C, distance, offset(starts.solutions, slot * starts.length)
 
 
 @inner_kernel
-def nearest_slot(starts: WarmStarts, count: int) -> tuple:
-    """The slot nearest to the current candidate of `count` columns, and its distance (infinite if empty)."""
+def _nearest_slot(starts: WarmStarts, count: int, log_C: float, log_gamma: float) -> tuple:
+    """The slot nearest to the current candidate, and its distance."""
     best = zeros(np.int64, 8) - (2**63 - 1)
     for k in range(0, min(starts.stored + 1, starts.slots), 8):
         differing = zeros(np.int64, 8)
         for word in range(starts.n_words):
             differing += popcount(load(starts.words, word * starts.stride + k, 8) ^ starts.new_words[word])
         distance = _MASK_WEIGHT / count * convert(differing, np.float64)
-        distance += _C_WEIGHT * absolute(load(starts.log_C, k, 8) - starts.new_log_C)
-        distance += absolute(load(starts.log_gamma, k, 8) - starts.new_log_gamma)
+        distance += _C_WEIGHT * absolute(load(starts.log_C, k, 8) - log_C)
+        distance += absolute(load(starts.log_gamma, k, 8) - log_gamma)
         best = maximum(best, (0 - bitcast(distance)) & -_MAX_SLOTS | arange(np.int64, 8) + k)
     key = reduce_max(best)
     return key & (_MAX_SLOTS - 1), np.int64(-(key & -_MAX_SLOTS)).view(np.float64)
-
-
-@inner_kernel
-def solution(starts: WarmStarts, slot: int) -> Doubles:
-    return offset(starts.solutions, slot * starts.length)
-
-
-@inner_kernel
-def claim_slot(starts: WarmStarts, slot: int, distance: float) -> int:
-    """Return the slot for the current candidate's solution, given its `nearest_slot`, and write its key."""
-    if distance > _DUPLICATE_DISTANCE:
-        slot = starts.stored % starts.slots
-        starts.stored += 1
-    for word in range(starts.n_words):
-        starts.words[word * starts.stride + slot] = starts.new_words[word]
-    starts.log_C[slot], starts.log_gamma[slot] = starts.new_log_C, starts.new_log_gamma
-    return slot
