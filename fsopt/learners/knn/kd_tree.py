@@ -6,8 +6,6 @@ scikit-learn's, it prunes nodes that could only tie. The order within a leaf mat
 builds. On other platforms the leaves are the same, but different rows of a leaf may vote.
 """
 
-from math import comb
-
 import numpy as np
 
 from fsopt.jit import kernel
@@ -30,10 +28,20 @@ class TieStats(Struct):
 
 
 def new_tie_stats(X: np.ndarray, tree_limit: int) -> TieStats:
-    ordered, positions = np.sort(X.T.copy()), np.arange(1, len(X), dtype=np.int32)
-    run_starts = np.maximum.accumulate(positions * (ordered[:, 1:] != ordered[:, :-1]), axis=1)
-    equal_pairs = (positions - run_starts).sum(axis=1)  # each value pairs with those before it in its run
-    return TieStats(n_points=len(X), p_equal=equal_pairs / max(1, comb(len(X), 2)), tree_limit=tree_limit)
+    p_equal = _equal_pairs(np.sort(X.T.copy())) / max(1, len(X) * (len(X) - 1) // 2)
+    return TieStats(n_points=len(X), p_equal=p_equal, tree_limit=tree_limit)
+
+
+@kernel
+def _equal_pairs(ordered: np.ndarray) -> np.ndarray:
+    """How many pairs of equal values each sorted row has."""
+    pairs = np.zeros(len(ordered))
+    for i in range(len(ordered)):
+        run = 0
+        for j in range(1, ordered.shape[1]):
+            run = (run + 1) * (ordered[i, j] == ordered[i, j - 1])
+            pairs[i] += run
+    return pairs
 
 
 @inner_kernel
