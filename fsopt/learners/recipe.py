@@ -126,9 +126,15 @@ class Recipe:
     def preprocessor(self, data: Dataset, train: np.ndarray | slice = slice(None)) -> BaseEstimator | str:
         """The unfitted transformer that imputes, scales and encodes. It is to be fitted on rows `train`."""
         numeric = make_pipeline(*clone(self.numeric_steps)) if self.numeric_steps else "passthrough"
-        if self.encoding == "native":
-            return self._frame_transformer(data, numeric) if self.typed_frame else "passthrough"
-        if self.kind.takes_raw_table:
+        if self.typed_frame:
+            return TypedFrame(
+                self._categorical_names(data),
+                None if isinstance(numeric, str) else numeric,
+                most=getattr(self.estimator, "max_bins", None),
+                as_text=boosters.booster_library(self.estimator) == "catboost",
+                rename=self._needs_safe_names,
+            )
+        if self.encoding == "native" or self.kind.takes_raw_table:
             return "passthrough"
         nearly_empty = self._nearly_empty(data, train)
         if not (data.categorical | nearly_empty).any():
@@ -151,15 +157,6 @@ class Recipe:
         ]
         return ColumnTransformer(
             [(name, step, columns.nonzero()[0].tolist()) for name, step, columns in steps if columns.any()]
-        )
-
-    def _frame_transformer(self, data: Dataset, numeric: BaseEstimator | str) -> TypedFrame:
-        return TypedFrame(
-            self._categorical_names(data),
-            None if isinstance(numeric, str) else numeric,
-            most=getattr(self.estimator, "max_bins", None),
-            as_text=boosters.booster_library(self.estimator) == "catboost",
-            rename=self._needs_safe_names,
         )
 
     def _categorical_names(self, data: Dataset) -> list[str]:
@@ -215,14 +212,17 @@ class Recipe:
             # Preprocessing puts the numeric columns first.
             categorical = data.categorical if self.kind.takes_raw_table else np.sort(data.categorical)
             estimator.set_params(**{str(self.kind.categories): categorical.tolist()})
+        rename = safe_name if self._needs_safe_names else str
         if self.column_view is not None:
             absent = set(self.column_view.absent).difference(data.names)
-            rename = safe_name if self._needs_safe_names else str
             remap_columns(
                 estimator, replace(self.column_view, subset=data.names, absent=absent, rename=rename)
             )
-        if self.typed_frame:
-            _declare_categories(estimator, self._categorical_names(data), renamed=self._needs_safe_names)
+        if self.typed_frame and (names := self._categorical_names(data)):
+            if hasattr(estimator, "categorical_features"):
+                estimator.set_params(categorical_features=names)
+            else:
+                boosters.declare_categories(estimator, list(map(rename, names)))
         if self.scale_target:
             scaler = preprocessing.StandardScaler()
             return TransformedTargetRegressor(estimator, transformer=scaler, check_inverse=False)
@@ -291,14 +291,6 @@ def _external_recipe(fmt: InputFormat, estimator: BaseEstimator, scale: Scale) -
         steps.append(step.set_params(keep_empty_features=True) if type(step) is SimpleImputer else step)
     prefix = "" if last is estimator else f"{estimator.steps[-1][0]}__"
     return Recipe(last, steps, fmt.encoding, prefix=prefix, column_view=view)
-
-
-def _declare_categories(estimator: BaseEstimator, names: list[str], *, renamed: bool) -> None:
-    """Tell the estimator to treat the categorical columns of a `TypedFrame` as categorical."""
-    if names and hasattr(estimator, "categorical_features"):
-        estimator.set_params(categorical_features=names)
-    elif names:
-        boosters.declare_categories(estimator, list(map(safe_name, names)) if renamed else names)
 
 
 @contextmanager

@@ -128,7 +128,7 @@ class Booster:
         )
         outputs = np.zeros(1, int) if self._present is None else self._present[int(n_classes <= 2) :]
         leaf_values = np.zeros((keep_trees * max_iter * len(outputs), tree.max_leaves))
-        val_weights = self.weights[self._val_rows]
+        val_weights, padding = self.weights[self._val_rows], np.zeros(STEP)
         ensemble = Ensemble(
             tree=tree,
             learning_rate=params["learning_rate"],
@@ -137,8 +137,8 @@ class Booster:
             stride=stride,
             raw=raw,
             predictions=raw if self._present is None else aligned_zeros(raw.shape),
-            y=_pad(self._y),
-            weights=_pad(self.weights[:n_train]),
+            y=np.append(self._y, padding),
+            weights=np.append(self.weights[:n_train], padding),
             gradients=aligned_zeros(stride),
             hessians=aligned_zeros(stride),
             val_start=self._val_rows.start,
@@ -191,7 +191,3 @@ def max_leaf_count(params: dict[str, Any], n_rows: int) -> int:
     return int(
         max(1, min(params["max_leaf_nodes"] or n_rows, by_depth, n_rows // params["min_samples_leaf"]))
     )
-
-
-def _pad(values: np.ndarray) -> np.ndarray:
-    return np.concatenate([values, np.zeros(STEP)])
