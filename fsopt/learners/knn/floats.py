@@ -28,20 +28,11 @@ from fsopt.learners.neighbors import (
     to_tiles,
 )
 from fsopt.learners.simd import WIDTH, aligned_zeros
-from fsopt.learners.structs import Struct
 
 _MIN_TO_SUBTRACT = 8  # with fewer columns, rounding errors of subtraction would reorder very close rows
 
 # (masks, ks, outputs) -> the indices of the masks that it skipped, which another search must handle
 Search = Callable[[np.ndarray, np.ndarray, np.ndarray], list[int]]
-
-
-class SearchState(Struct):
-    """The structs that a search needs, bundled because each argument adds to a Numba call's overhead."""
-
-    votes: Votes
-    ties: TieStats
-    reference: Reference
 
 
 def float_search(fold: Fold, stretch: np.ndarray | None, votes: Votes, ties: TieStats, ranks: int) -> Search:
@@ -52,8 +43,9 @@ def float_search(fold: Fold, stretch: np.ndarray | None, votes: Votes, ties: Tie
     cached = allocate_sums(len(tiles) if len(test) * len(train) <= MAX_CACHED_DISTANCES else 1, points)
     sums = allocate_sums(1, points)[0]
     nearest = aligned_zeros((ranks, 2, WIDTH), train.dtype)
-    state = SearchState(votes=votes, ties=ties, reference=new_reference(reach))
-    return partial(_predict, tiles, points, scale_at, state, cached, sums, nearest)
+    return partial(
+        _predict, tiles, points, scale_at, votes, ties, new_reference(reach), cached, sums, nearest
+    )
 
 
 def _to_float32(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -79,7 +71,9 @@ def _predict(
     tiles: np.ndarray,
     points: np.ndarray,
     scale_at: Any,
-    state: SearchState,
+    votes: Votes,
+    ties: TieStats,
+    reference: Reference,
     cached: np.ndarray,
     sums: np.ndarray,
     nearest: np.ndarray,
@@ -91,7 +85,6 @@ def _predict(
 
     `cached` holds the reference's distances for every tile, or else is scratch like `sums` and `nearest`.
     """
-    votes, ties, reference = state.votes, state.ties, state.reference
     persistent, squared = len(cached) == len(tiles), votes.squared > 0
     recompute = update_reference(reference, masks, persistent)
     columns = np.empty((len(masks) + 1, buffer_length(reference)), np.uint32)

@@ -12,10 +12,11 @@ import numpy as np
 
 from fsopt.jit import kernel
 from fsopt.learners.fold import Fold
-from fsopt.learners.knn.floats import Search, SearchState
+from fsopt.learners.knn.floats import Search
 from fsopt.learners.knn.kd_tree import TieStats, ties_dominate
 from fsopt.learners.knn.vote import Votes, vote
 from fsopt.learners.masks import (
+    Reference,
     buffer_length,
     column_changes,
     new_reference,
@@ -67,8 +68,10 @@ def integer_search(fold: Fold, votes: Votes, ties: TieStats, ranks: int) -> Sear
     norms = aligned_zeros(table.shape[1], np.int32)
     nearest = aligned_zeros((ranks + 1, 2, WIDTH), np.float32)
     exact = np.ascontiguousarray(fold.X_train), np.ascontiguousarray(fold.X_test)
-    state = SearchState(votes=votes, ties=ties, reference=new_reference(np.ones(n_columns)))
-    search = partial(_predict, table, *exact, state, sums[1:], pairs, norms, sums[0], nearest)
+    reference = new_reference(np.ones(n_columns))
+    search = partial(
+        _predict, table, *exact, votes, ties, reference, sums[1:], pairs, norms, sums[0], nearest
+    )
     if use_cache:
         return search
     return lambda masks, ks, outputs: (
@@ -105,7 +108,9 @@ def _predict(
     table: np.ndarray,
     X_train: np.ndarray,
     X_test: np.ndarray,
-    state: SearchState,
+    votes: Votes,
+    ties: TieStats,
+    reference: Reference,
     cached: np.ndarray,
     pairs: np.ndarray,
     norms: np.ndarray,
@@ -119,7 +124,6 @@ def _predict(
 
     `cached` holds the reference's distances, unless it is empty. The four arrays after it are scratch.
     """
-    votes, ties, reference = state.votes, state.ties, state.reference
     n_points, n_tiles, skipped = len(X_train), -(-len(X_test) // WIDTH), []
     first_query = table.shape[1] - n_tiles * WIDTH
     buffer, mask_buffer = np.empty(buffer_length(reference), np.uint32), np.empty(masks.shape[1], np.uint32)
