@@ -143,13 +143,17 @@ def evaluate(kernel: Kernel, indices: tuple, others: Floats, width: int, outs: t
     points = _point(kernel, a), _point(kernel, b), _point(kernel, c), _point(kernel, d)
     for k in range(0, width, BLOCK):
         sums = accumulators(zeros(np.float32, BLOCK), 4)
-        for column in range(kernel.depth >> split):
-            f = column * (BLOCK << split)
-            for j in range(4):
-                difference = load(others, f, BLOCK) - points[j][f]
-                if split:
+        if split:
+            for f in range(0, span, 2 * BLOCK):
+                for j in range(4):
+                    difference = load(others, f, BLOCK) - points[j][f]
                     difference += load(others, f + BLOCK, BLOCK) - points[j][f + BLOCK]
-                sums[j] += difference * difference
+                    sums[j] += difference * difference
+        else:
+            for f in range(0, span, BLOCK):
+                for j in range(4):
+                    difference = load(others, f, BLOCK) - points[j][f]
+                    sums[j] += difference * difference
         for j in range(4):
             store(outs[j], k, sums[j])
         others = offset(others, span)
