@@ -13,6 +13,7 @@ from fsopt.learners.simd import (
     bitcast,
     load,
     maximum,
+    offset,
     reduce_max,
     reduce_sum,
     store,
@@ -21,10 +22,11 @@ from fsopt.learners.simd import (
 )
 from fsopt.learners.structs import Doubles, Ints, Struct, inner_kernel
 from fsopt.learners.svm.dual import Dual, set_variable
-from fsopt.learners.svm.inverse import Inverse, add_product, append_rows, new_inverse, remove_row
+from fsopt.learners.svm.inverse import Inverse, append_rows, multiply, new_inverse, remove_row
 from fsopt.learners.svm.rbf import compute_rows, request_row
 
 MAX_MEMBERS = 1000
+_INTERIOR_FRACTION = 0.4  # a member beyond this fraction of the mean distance to a bound is seldom removed
 # A SIMD argmax stores each index in the lowest bits of its value.
 _MEMBER_MASK = 1023
 _INDEX_MASK = 2**32 - 1
@@ -46,7 +48,6 @@ class ActiveSet(Struct):
     upper: Doubles
     newton: Doubles  # H⁻¹ · gradient
     balance: Doubles  # H⁻¹ · 1; a step subtracts the multiple of it that keeps sum(beta) at 0
-    ones: Doubles
     # Scratch.
     column: Doubles
     product: Doubles
@@ -61,7 +62,6 @@ def new_active_set(width: int) -> ActiveSet:
     return ActiveSet(
         inverse=new_inverse(capacity),
         members=aligned_zeros(capacity + 16, np.int64),
-        ones=np.ones(capacity + 16),
         violation=aligned_zeros(width),
         border=aligned_zeros(8 * (capacity + 16)),
         violators=aligned_zeros(8, np.int64),
@@ -76,8 +76,23 @@ def start_from_free(active: ActiveSet, dual: Dual) -> None:
     for i in range(dual.size):
         active.members[count] = i
         count += (dual.lower[i] < dual.beta[i]) & (dual.beta[i] < dual.upper[i])
+    _put_interior_first(active, dual, count)
     while active.inverse.size < count:
         _add_members(active, dual, min(8, count - active.inverse.size))
+
+
+@inner_kernel
+def _put_interior_first(active: ActiveSet, dual: Dual, count: int) -> None:
+    """Put members near a bound last: they are the likeliest to be removed, which is cheaper at the end."""
+    members, slack, summed = active.members, active.column, 0.0
+    for a in range(count):
+        i = members[a]
+        slack[a] = min(dual.beta[i] - dual.lower[i], dual.upper[i] - dual.beta[i])
+        summed += slack[a]
+    threshold, n_interior = _INTERIOR_FRACTION * summed / count, 0
+    for a in range(count):
+        members[a], members[n_interior] = members[n_interior], members[a]  # harmless if both are near a bound
+        n_interior += slack[a] >= threshold
 
 
 @inner_kernel
@@ -128,8 +143,15 @@ def _add_members(active: ActiveSet, dual: Dual, count: int) -> None:
         border[8 * a + j] += active.ridge
         active.value[a], active.lower[a], active.upper[a] = dual.beta[i], dual.lower[i], dual.upper[i]
     append_rows(inverse, border, count, active.ridge / 2)
+    # Each new row adds one term to H⁻¹ · 1.
     store(balance, size, zeros(np.float64, 16))
-    add_product(inverse, size, active.ones, balance)
+    for a in range(size, size + count):
+        row_a, summed = offset(inverse.rows, a * inverse.stride), zeros(np.float64, 8)
+        for k in range(0, a + 1, 8):
+            summed += load(row_a, k, 8)
+        factor = inverse.weight[a] * reduce_sum(summed)
+        for k in range(0, a + 1, 8):
+            store(balance, k, load(balance, k, 8) + factor * load(row_a, k, 8))
 
 
 @inner_kernel
@@ -139,9 +161,7 @@ def optimise_members(active: ActiveSet, dual: Dual) -> None:
     store(active.column, inverse.size, zeros(np.float64, 8))
     for a in range(inverse.size):
         active.column[a] = dual.gradient[members[a]] - dual.bias
-    for k in range(0, inverse.size + 1, 8):
-        store(active.newton, k, zeros(np.float64, 8))
-    add_product(inverse, 0, active.column, active.newton)
+    multiply(inverse, active.column, active.newton)
     while inverse.size > 1:
         blocked = _newton_step(active)
         if blocked < 0:

@@ -40,15 +40,27 @@ def new_inverse(capacity: int) -> Inverse:
 
 
 @inner_kernel
-def add_product(inverse: Inverse, first_row: int, vector: Doubles, out: Doubles) -> None:
-    """Add to `out` the terms of H⁻¹ · vector that come from the rows from `first_row` on."""
-    for a in range(first_row, inverse.size):
-        row, summed = offset(inverse.rows, a * inverse.stride), zeros(np.float64, 8)
+def multiply(inverse: Inverse, vector: Doubles, out: Doubles) -> None:
+    """Write H⁻¹ · vector to `out`."""
+    size, stride, weight = inverse.size, inverse.stride, inverse.weight
+    for k in range(0, size + 1, 8):
+        store(out, k, zeros(np.float64, 8))
+    store(weight, size, zeros(np.float64, 4))
+    for a in range(0, size, 4):
+        row0 = offset(inverse.rows, a * stride)
+        row1, row2, row3 = offset(row0, stride), offset(row0, 2 * stride), offset(row0, 3 * stride)
+        sum0 = sum1 = sum2 = sum3 = zeros(np.float64, 8)
         for k in range(0, a + 1, 8):
-            summed += load(vector, k, 8) * load(row, k, 8)
-        factor = inverse.weight[a] * reduce_sum(summed)
+            part = load(vector, k, 8)
+            sum0 += part * load(row0, k, 8)
+            sum1 += part * load(row1, k, 8)
+            sum2 += part * load(row2, k, 8)
+            sum3 += part * load(row3, k, 8)
+        by0, by1 = reduce_sum(sum0) * weight[a], reduce_sum(sum1) * weight[a + 1]
+        by2, by3 = reduce_sum(sum2) * weight[a + 2], reduce_sum(sum3) * weight[a + 3]
         for k in range(0, a + 1, 8):
-            store(out, k, load(out, k, 8) + factor * load(row, k, 8))
+            part = by0 * load(row0, k, 8) + by1 * load(row1, k, 8) + by2 * load(row2, k, 8)
+            store(out, k, load(out, k, 8) + (part + by3 * load(row3, k, 8)))
 
 
 @inner_kernel
