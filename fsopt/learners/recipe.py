@@ -53,6 +53,7 @@ SCALERS = {
     "symmetric": [preprocessing.MinMaxScaler((-1, 1))],
     "none": [],
 }
+_IMPUTER = SimpleImputer(keep_empty_features=True)
 MAX_CATEGORIES = 50  # one-hot columns per feature; the least frequent categories share the last one
 # Gradient boosting computes its bins from a sample of a large table's rows. If a column has a smaller share
 # of non-missing values than this, the sample may contain none of them, and the fit would fail.
@@ -125,9 +126,15 @@ class Recipe:
     def preprocessor(self, data: Dataset, train: np.ndarray | slice = slice(None)) -> BaseEstimator | str:
         """The unfitted transformer that imputes, scales and encodes. It is to be fitted on rows `train`."""
         numeric = make_pipeline(*clone(self.numeric_steps)) if self.numeric_steps else "passthrough"
-        if self.encoding == "native":
-            return self._frame_transformer(data, numeric) if self.typed_frame else "passthrough"
-        if self.kind.takes_raw_table:
+        if self.typed_frame:
+            return TypedFrame(
+                self._categorical_names(data),
+                None if isinstance(numeric, str) else numeric,
+                most=getattr(self.estimator, "max_bins", None),
+                as_text=boosters.booster_library(self.estimator) == "catboost",
+                rename=self._needs_safe_names,
+            )
+        if self.encoding == "native" or self.kind.takes_raw_table:
             return "passthrough"
         nearly_empty = self._nearly_empty(data, train)
         if not (data.categorical | nearly_empty).any():
@@ -152,15 +159,6 @@ class Recipe:
             [(name, step, columns.nonzero()[0].tolist()) for name, step, columns in steps if columns.any()]
         )
 
-    def _frame_transformer(self, data: Dataset, numeric: BaseEstimator | str) -> TypedFrame:
-        return TypedFrame(
-            self._categorical_names(data),
-            None if isinstance(numeric, str) else numeric,
-            most=getattr(self.estimator, "max_bins", None),
-            as_text=boosters.booster_library(self.estimator) == "catboost",
-            rename=self._needs_safe_names,
-        )
-
     def _categorical_names(self, data: Dataset) -> list[str]:
         """The features that are categorical in the table, or that the estimator's parameters declare so."""
         listed = (
@@ -176,20 +174,17 @@ class Recipe:
 
     def _nearly_empty(self, data: Dataset, train: np.ndarray | slice) -> np.ndarray:
         """Mask of the numeric features that have too few non-missing training values for the estimator."""
-        if (
-            not self.kind.rejects_all_nan
-            or self.encoding == "native"
-            or any(map(_fills_nan, self.numeric_steps))
-        ):
+        if not self.kind.rejects_all_nan or any(map(_fills_nan, self.numeric_steps)):
             return np.zeros(data.n_features, bool)
         return np.asarray(~data.categorical & ((~np.isnan(data.X))[train].mean(axis=0) < MIN_OBSERVED_SHARE))
 
     def prepare(self, data: Dataset, train: np.ndarray, test: np.ndarray) -> tuple[Any, Any, np.ndarray]:
         """Fit the preprocessing on `train`. Returns X_train, X_test and each column's feature index."""
         inputs = self.inputs(data)
-        feature_of = np.lexsort((self._nearly_empty(data, train), data.categorical))
         if self.encoding == "native" or self.kind.takes_raw_table:
             feature_of = np.arange(data.n_features)
+        else:
+            feature_of = np.lexsort((self._nearly_empty(data, train), data.categorical))
         X_train, X_test = take_rows(inputs, train), take_rows(inputs, test)
         complete = not np.isnan(data.X).any()  # then the imputer is skipped, to save time
         steps = [step for step in self.numeric_steps if not (complete and _fills_nan(step))]
@@ -217,14 +212,17 @@ class Recipe:
             # Preprocessing puts the numeric columns first.
             categorical = data.categorical if self.kind.takes_raw_table else np.sort(data.categorical)
             estimator.set_params(**{str(self.kind.categories): categorical.tolist()})
+        rename = safe_name if self._needs_safe_names else str
         if self.column_view is not None:
             absent = set(self.column_view.absent).difference(data.names)
-            rename = safe_name if self._needs_safe_names else str
             remap_columns(
                 estimator, replace(self.column_view, subset=data.names, absent=absent, rename=rename)
             )
-        if self.typed_frame:
-            _declare_categories(estimator, self._categorical_names(data), renamed=self._needs_safe_names)
+        if self.typed_frame and (names := self._categorical_names(data)):
+            if hasattr(estimator, "categorical_features"):
+                estimator.set_params(categorical_features=names)
+            else:
+                boosters.declare_categories(estimator, list(map(rename, names)))
         if self.scale_target:
             scaler = preprocessing.StandardScaler()
             return TransformedTargetRegressor(estimator, transformer=scaler, check_inverse=False)
@@ -257,7 +255,7 @@ def make_recipe(learner: Learner, data: Dataset, scale: Scale | None, balanced: 
         recipe = _external_recipe(fmt, estimator, scale or "none")
     else:
         kind = kind_of(estimator)
-        imputer = [] if input_tags(estimator).allow_nan else [_imputer()]
+        imputer = [] if input_tags(estimator).allow_nan else [_IMPUTER]
         takes_codes = kind.categories is not None and kind.categories not in learner.explicit_params(
             estimator
         )
@@ -280,7 +278,7 @@ def _has_extreme_scale(estimator: BaseEstimator, y: np.ndarray) -> bool:
 
 
 def _external_recipe(fmt: InputFormat, estimator: BaseEstimator, scale: Scale) -> Recipe:
-    steps = [_imputer()] * fmt.impute + ([] if has_encoder(estimator) else SCALERS[scale])
+    steps = [_IMPUTER] * fmt.impute + ([] if has_encoder(estimator) else SCALERS[scale])
     view = (
         ColumnView(fmt.columns, None, (*fmt.columns, *fmt.ignored)) if refers_to_columns(estimator) else None
     )
@@ -293,14 +291,6 @@ def _external_recipe(fmt: InputFormat, estimator: BaseEstimator, scale: Scale) -
         steps.append(step.set_params(keep_empty_features=True) if type(step) is SimpleImputer else step)
     prefix = "" if last is estimator else f"{estimator.steps[-1][0]}__"
     return Recipe(last, steps, fmt.encoding, prefix=prefix, column_view=view)
-
-
-def _declare_categories(estimator: BaseEstimator, names: list[str], *, renamed: bool) -> None:
-    """Tell the estimator to treat the categorical columns of a `TypedFrame` as categorical."""
-    if names and hasattr(estimator, "categorical_features"):
-        estimator.set_params(categorical_features=names)
-    elif names:
-        boosters.declare_categories(estimator, list(map(safe_name, names)) if renamed else names)
 
 
 @contextmanager
@@ -324,10 +314,6 @@ def _equalise_priors(estimator: BaseEstimator, y: np.ndarray) -> None:
         if isinstance(part, GaussianNB) and part.priors is None:
             present = np.count_nonzero(np.bincount(y))
             part.set_params(priors=[1 / present] * present)
-
-
-def _imputer() -> SimpleImputer:
-    return SimpleImputer(keep_empty_features=True)
 
 
 def _fills_nan(step: BaseEstimator) -> bool:
