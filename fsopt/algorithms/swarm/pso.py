@@ -43,25 +43,38 @@ class VelocityUpdate:
         self.swarm, self.settings, self.rng = swarm, settings, rng
         limit = settings.max_velocity if settings.initial_velocity is None else settings.initial_velocity
         self.v = (2 * rng.random(swarm.x.shape, dtype=np.float32) - 1) * limit
+        self._personal_term, self._r2, self._probability = np.empty((3, *self.v.shape), np.float32)
+        self._last_gbest = swarm.gbest
 
     def __call__(self, rows: slice, progress: float) -> np.ndarray:
         probability = self.update_velocities(rows, progress)
         return bernoulli(probability, probability.shape, self.rng)
 
     def update_velocities(self, rows: slice, progress: float) -> np.ndarray:
-        """Update the velocities, and return each bit's probability of being 1. Batches must come in order."""
+        """Update the velocities, and return each bit's probability of being 1.
+
+        Batches must come in order. All particles yet to move are computed at once, and again if gbest
+        changes.
+        """
         settings, swarm = self.settings, self.swarm
-        if not rows.start:  # a new iteration
+        if not rows.start:
             self.v *= settings.inertia[0] + (settings.inertia[-1] - settings.inertia[0]) * progress
-            self._r1, self._r2 = self.rng.random((2, *self.v.shape), dtype=np.float32)
-        x, v = swarm.x[rows].view(np.int8), self.v[rows]
-        v += settings.c1 * self._r1[rows] * (swarm.pbest[rows] - x)
-        v += settings.c2 * self._r2[rows] * (swarm.gbest - x)
-        v.clip(-settings.max_velocity, settings.max_velocity, out=v)
-        probability = TRANSFERS[settings.transfer](v * (1 / (1 + settings.heating * progress)))
-        if settings.transfer.startswith("v"):  # that was the probability of a flip
-            return np.where(x, 1 - probability, probability)
-        return probability
+            self.rng.random(dtype=np.float32, out=self._personal_term)
+            self.rng.random(dtype=np.float32, out=self._r2)
+            self._personal_term *= swarm.pbest.view(np.int8) - swarm.x.view(np.int8)
+            self._personal_term *= settings.c1
+            self._personal_term += self.v
+        if not rows.start or self._last_gbest is not swarm.gbest:
+            rest, self._last_gbest = slice(rows.start, None), swarm.gbest
+            v, probability = self.v[rest], self._probability[rest]
+            np.multiply(self._r2[rest], swarm.gbest.view(np.int8) - swarm.x[rest].view(np.int8), out=v)
+            v *= settings.c2
+            v += self._personal_term[rest]
+            v.clip(-settings.max_velocity, settings.max_velocity, out=v)
+            probability[:] = TRANSFERS[settings.transfer](v * (1 / (1 + settings.heating * progress)))
+            if settings.transfer.startswith("v"):  # that was the probability of a flip
+                np.subtract(1, probability, out=probability, where=swarm.x[rest])
+        return self._probability[rows]
 
 
 class BpsoSettings(VelocitySettings):
