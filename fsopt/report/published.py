@@ -12,7 +12,7 @@ from fsopt.experiment.record import Manifest, Protocol
 from fsopt.folders import is_path_setting
 from fsopt.report.formatting import has_units, number
 from fsopt.report.fronts import FRONT_MEASURES
-from fsopt.report.study import SEARCH_MEASURES, Scorecard, Study
+from fsopt.report.study import SEARCH_MEASURES, Scorecard, Study, group_by
 from fsopt.scoring.metrics import METRICS, get_metric
 
 T = TypeVar("T")
@@ -71,8 +71,17 @@ class Paper(BaseModel):
 
     def budget_notes(self, cards: Sequence[Scorecard]) -> list[str]:
         """A sentence for each algorithm that ran on a smaller budget than published."""
-        titles = dict.fromkeys(card.title for card in cards if self.has_smaller_budget(card))
-        return [f"{title} ran on a smaller budget of evaluations than in the paper." for title in titles]
+        notes, short = [], [card for card in cards if self.has_smaller_budget(card)]
+        for label, group in group_by(short, [card.entry.algorithm for card in short]).items():
+            budget, keys = self.budgets[label], ("swarm_size", "iterations", "max_evaluations")
+            size, iterations, cap = (_span([card.entry.settings.get(key) for card in group]) for key in keys)
+            swarm = _span([budget.swarm_size[card.entry.dataset] for card in group])
+            notes.append(
+                f"{group[0].title} ran on a smaller budget: population {size or 'unset'} "
+                f"(published: {swarm}), iterations {iterations or 'unset'} (published: {budget.iterations})"
+                + (f", at most {cap} evaluations." if cap else ".")
+            )
+        return notes
 
 
 def paper_of(study: Study) -> Paper:
@@ -157,3 +166,8 @@ def _read(path: Path) -> Paper:
     if not (paper.cells or paper.floors):
         raise InputError(f"published: {path} has no figures. List them under `[cells.ALGORITHM]`.")
     return paper
+
+
+def _span(values: list[int | None]) -> str:
+    known = sorted({value for value in values if value is not None})
+    return f"{known[0]} to {known[-1]}" if len(known) > 1 else "".join(map(str, known))

@@ -67,7 +67,7 @@ def test_three_methods_beside_the_published_values(results, tmp_path):
     assert "disagree among themselves" in notes and "fsopt run ga_svm" not in notes
     alone = tables(results(("pso_svm",), tables=["hit_rates", "feature_counts"], published="ren2007"))
     assert all("`fsopt run ga_svm`" in table.notes[-1] for table in alone.values())
-    assert "ga_svm ran on a smaller budget" in notes
+    assert "ga_svm ran on a smaller budget: population 300 (published: 500), iterations 300" in notes
     assert "pso_svm ran on a smaller" not in notes
 
 
