@@ -178,7 +178,7 @@ def _partition(grower: Grower, size: int, column: int, threshold: int) -> int:
     node, rows, right = grower.splitter, grower.splitter.rows, grower.buffer
     x, ranks = offset(grower.X, column * grower.n_all), offset(node.ranks, column * node.n_train)
     missing, n_missing, n_right = grower.missing_ranks[column], 0, 0
-    below, above = 0, node.stride << 32  # the nearest rank on each side, with a row that has it
+    below, above = 0, node.stride << 32  # the nearest row on each side, with its rank in the high bits
     for i in range(node.count):
         rows[i - n_right] = right[n_right] = row = rows[i]
         rank = 0 if threshold < 0 and ranks[row] == missing else int(ranks[row])

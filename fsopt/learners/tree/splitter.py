@@ -42,7 +42,7 @@ class Splitter(Struct):
     listed_ranks: Numbers
     occupied: Ints  # a bit per rank
     n_before: Ints  # per word of `occupied`, the bits that are set in earlier words
-    right: Numbers  # (classes + 2, `stride`) sums per threshold: `targets` by class, `weights`, `ones`
+    right: Numbers  # (classes + 2, `stride`) sums from index 1 on: `targets` by class, `weights`, `ones`
     stride: int
     gains: Doubles  # per threshold
 
