@@ -173,9 +173,12 @@ def test_tuned_parameters(params):
 def test_a_column_of_tiny_steps_is_declined_but_a_few_close_values_are_not():
     rng = np.random.default_rng(0)
     fold = random_fold(rng, TREES[0], 600)
-    with pytest.raises(Unsupported, match="1e-7 apart"):
-        tree.predictor(TREES[0], replace(fold, X_train=fold.X_train * 1e-5), "prediction", ())
-    small = replace(fold, X_train=fold.X_train * 1e-3, X_test=fold.X_test * 1e-3)
+    tiny, small = (replace(fold, X_train=fold.X_train * f, X_test=fold.X_test * f) for f in (1e-5, 1e-3))
+    if clone(TREES[0]).fit([[0], [5e-8]], [0, 1]).get_n_leaves() == 1:
+        with pytest.raises(Unsupported, match="1e-7 apart"):
+            tree.predictor(TREES[0], tiny, "prediction", ())
+    else:  # older releases split between any two values
+        assert_agrees(TREES[0], tiny, random_masks(rng, fold))
     assert_agrees(TREES[0], small, random_masks(rng, fold))
 
 

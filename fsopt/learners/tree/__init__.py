@@ -18,10 +18,11 @@ from fsopt.learners.tree.grower import Grower, grow_trees
 from fsopt.learners.tree.splitter import BLOCK, Splitter
 
 _LIMITS = ("max_features", "max_depth", "min_samples_split", "min_samples_leaf")  # these can be tuned
-_UNSET = ("ccp_alpha", "max_leaf_nodes", "min_impurity_decrease", "min_weight_fraction_leaf", "monotonic_cst")
-_FIXED = ("criterion", "splitter", "bootstrap")
+# These may have any value too. All other parameters must have their default.
+_FREE = {"class_weight", "max_samples", "n_estimators", "n_jobs", "oob_score", "random_state", "verbose"}
 _BEFORE_1_9 = SKLEARN_VERSION < (1, 9)  # missing values and weights worked otherwise
-_RESOLUTION = np.float32(1e-7)  # scikit-learn does not split between values that are this close
+# From 1.8 on, scikit-learn does not split between values that are this close.
+_RESOLUTION = np.float32(1e-7 if SKLEARN_VERSION >= (1, 8) else 0)
 _MAX_RUN = 10 * _RESOLUTION  # the widest run of such values. A node that has only some of them may split it
 _MAX_WEIGHTS = 2**26  # trees times training rows, over all folds
 _MAX_CELLS = 2**20  # in the cache of splits, and in a batch's masks or outputs
@@ -30,7 +31,8 @@ _FOREST_SLOTS = 2**15  # a forest's splits seldom recur, so its cache is best ke
 
 def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor:
     params, defaults = estimator.get_params(), type(estimator)().get_params()
-    same = {name: np.array_equal(params.get(name), defaults.get(name)) for name in _UNSET + _FIXED}
+    fixed = sorted(params.keys() - {*_LIMITS, *_FREE})
+    same = {name: np.array_equal(params[name], defaults[name]) for name in fixed}
     check_support(tuned, _LIMITS, **same, class_weight=params.get("class_weight") != "balanced_subsample")
     if _BEFORE_1_9 and np.isnan(fold.X_train).any():
         raise Unsupported("missing values before scikit-learn 1.9")
