@@ -182,8 +182,8 @@ def _rescore(
         if abs(compiled.score[0] - final.score[0]) > _SCORE_TOLERANCE * inner.metric.unit(inner.data):
             setup.problem.notes.append(
                 "The compiled learner that guided the search and scikit-learn disagree on the score of the "
-                "chosen subset; scikit-learn's is reported. This happens with many duplicate rows, or when "
-                "an SVM's C is too large to converge. Another learner may choose better."
+                "chosen subset; scikit-learn's is reported. This happens with duplicate rows, a tree's "
+                "tied splits, or an SVM's C that is too large to converge. Another learner may choose better."
             )
     return final
 

@@ -165,6 +165,13 @@ def load(typing: Any, memory: Any, start: Any, width: Any = WIDTH) -> Any:
 
 
 @intrinsic
+def line_length(typing: Any, memory: Any) -> Any:
+    """How many elements of `memory` fill a 64-byte cache line, as a compile-time constant."""
+    length = types.IntegerLiteral(512 // memory.dtype.bitwidth)
+    return length(memory), lambda context, *_: context.get_constant(types.int64, length.literal_value)
+
+
+@intrinsic
 def item(typing: Any, memory: Any, position: Any) -> Any:
     """Load the scalar at a flat index. It is faster than indexing, which checks for negative indices."""
     vector = _Vector(memory.dtype, 1)

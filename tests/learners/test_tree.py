@@ -41,6 +41,13 @@ def random_masks(rng, fold, count=4):
     return draws <= np.maximum(0.6, draws.min(axis=1, keepdims=True))
 
 
+def masks_for_exact_ties(rng, estimator, fold, count):
+    """A regressor that draws every column picks among equally good ones by its own random numbers."""
+    if is_classifier(estimator) or estimator.max_features is not None:
+        return random_masks(rng, fold, count)
+    return np.eye(fold.X_train.shape[1], dtype=bool)[rng.integers(fold.X_train.shape[1], size=count)]
+
+
 def both_outputs(estimator, fold, masks, response="prediction", **params):
     expected = []
     for i, mask in enumerate(masks):
@@ -103,13 +110,14 @@ def test_with_whole_numbers_ties_are_broken_as_in_scikit_learn(
     X_train, X_test = (np.round(X * scales) for X in (fold.X_train, fold.X_test))
     fold = replace(fold, X_train=X_train, X_test=X_test, y_train=fold.y_train.round())
     estimator = clone(estimator).set_params(random_state=seed, **params)
-    assert_agrees(estimator, fold, random_masks(rng, fold, 3), min_samples_leaf=np.array([1, 3, 1]))
+    masks = masks_for_exact_ties(rng, estimator, fold, 3)
+    assert_agrees(estimator, fold, masks, min_samples_leaf=np.array([1, 3, 1]))
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(
     seed=st.integers(0, 999),
-    estimator=st.sampled_from(TREES),
+    estimator=st.sampled_from([*TREES, DecisionTreeRegressor(random_state=0, max_features=0.9)]),
     n_train=st.sampled_from([40, 700]),
     missing=st.sampled_from([0, 0.1, 0.7]),
     floor=st.sampled_from([-99, 0, 1]),
@@ -127,16 +135,30 @@ def test_sparse_columns_missing_values_and_heavy_weights(
     weights = rng.integers(1, weight, n_train) * 1.0
     fold = replace(fold, X_train=X_train, X_test=X_test, y_train=fold.y_train.round(), weights=weights)
     estimator = clone(estimator).set_params(min_samples_leaf=min_samples_leaf)
-    assert_agrees(estimator, fold, random_masks(rng, fold, 2))
+    assert_agrees(estimator, fold, masks_for_exact_ties(rng, estimator, fold, 2))
 
 
-@pytest.mark.parametrize("estimator", TREES)
-def test_where_rounding_breaks_ties_the_errors_are_distributed_alike(estimator):
+@pytest.mark.parametrize("absent", [0, np.nan])
+@pytest.mark.parametrize("estimator", [TREES[1], FORESTS[1]])
+def test_regression_on_binary_columns_equals_scikit_learns(estimator, absent):
+    rng = np.random.default_rng(0)
+    fold = random_fold(rng, estimator, 300, n_columns=8)
+    for X in (fold.X_train, fold.X_test):
+        X[:, 1:] = np.where(X[:, 1:] > np.linspace(-1, 1.5, 7), 1, absent)
+    if estimator in TREES:
+        fold = replace(fold, weights=rng.exponential(size=300))
+    assert_agrees(without_ties(estimator), fold, random_masks(rng, fold))
+
+
+@pytest.mark.parametrize("estimator", [*TREES, FORESTS[1]])
+def test_where_splits_tie_the_errors_are_distributed_alike(estimator):
     errors = []
     for rng in map(np.random.default_rng, range(60)):
         fold = random_fold(rng, estimator, 260)
         X, y = fold.X_train, fold.y_train
-        fold = Fold(X[:60], y[:60], X[60:], fold.classes, rng.choice([0.3, 0.7], 60))
+        X[:, ::2] = X[:, ::2] > 0
+        weights = rng.choice([0.3, 0.7], 60) if estimator in TREES else None
+        fold = Fold(X[:60], y[:60], X[60:], fold.classes, weights)
         outputs = both_outputs(clone(estimator).set_params(random_state=rng.integers(999)), fold, X[:1] < 99)
         errors.append(((np.concatenate(outputs) - y[60:]) ** 2).mean(axis=1))
     ours, theirs = np.transpose(errors)

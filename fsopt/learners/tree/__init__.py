@@ -1,6 +1,7 @@
-"""scikit-learn's decision trees and random forests, compiled, with the same random numbers.
+"""scikit-learn's decision trees and random forests, compiled.
 
-The trees are the same, unless rounding breaks a tie between splits, as with fractional targets or weights.
+They predict the same, except where two splits are equally good. Classifiers without fractional weights break
+even those ties as scikit-learn does, as they use the same random numbers.
 """
 
 from collections.abc import Collection, Mapping
@@ -15,7 +16,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from fsopt.learners.fold import Fold, Predictor, Response, as_response, in_batches
 from fsopt.learners.support import SKLEARN_VERSION, Unsupported, check_support
 from fsopt.learners.tree.grower import Grower, grow_trees
-from fsopt.learners.tree.splitter import BLOCK, Splitter
+from fsopt.learners.tree.splitter import MAX_BLOCK, Splitter
 
 _LIMITS = ("max_features", "max_depth", "min_samples_split", "min_samples_leaf")  # these can be tuned
 # These may have any value too. All other parameters must have their default.
@@ -94,6 +95,7 @@ def _new_grower(fold: Fold, weights: np.ndarray, n_outputs: int) -> Grower:
         X=X,
         missing_ranks=splitter.ranks.max(axis=1) * np.isinf(X[:, :n_train]).any(axis=1),
         sparse=(splitter.ranks == 1).mean(axis=1) > 0.4,
+        binary=(splitter.ranks.max(axis=1) == 2) & (not gini),
         labels=np.append(labels[by_class], np.full(n_all - n_train, -1)),
         y=np.ones(n_train) if gini else fold.y_train,
         hashes=np.random.default_rng(0).integers(2**63, size=n_train),
@@ -107,13 +109,13 @@ def _new_grower(fold: Fold, weights: np.ndarray, n_outputs: int) -> Grower:
 
 
 def _new_splitter(columns: np.ndarray, weights: np.ndarray, n_outputs: int, gini: bool) -> Splitter:
-    stride = columns.shape[1] + 2 * BLOCK
+    stride = columns.shape[1] + 2 * MAX_BLOCK
     is_exact = gini and not (weights % 1).any() and max(stride, weights.sum(axis=1).max()) < 2**15
     dtype = np.int16 if is_exact else np.float64
     return Splitter(
         n_train=columns.shape[1],
         gini=gini,
-        max_compared=160 if is_exact else 40,
+        max_compared=160 if is_exact else 24,
         ranks=_dense_ranks(columns, np.int16 if is_exact else np.int32),
         all_ranks=np.arange(stride, dtype=dtype),
         right=np.zeros((n_outputs + 2) * stride, dtype),

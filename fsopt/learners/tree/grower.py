@@ -7,7 +7,7 @@ import numpy as np
 
 from fsopt.learners.simd import offset, prefetch
 from fsopt.learners.structs import Doubles, Floats, Ints, Struct, entry_kernel, inline_kernel, inner_kernel
-from fsopt.learners.tree.splitter import Splitter, best_threshold
+from fsopt.learners.tree.splitter import Splitter, best_threshold, binary_gain
 
 
 class Grower(Struct):
@@ -18,11 +18,15 @@ class Grower(Struct):
     X: Floats  # (columns, all rows), with inf for a missing value
     missing_ranks: Ints  # per column, the rank of a missing value, or 0
     sparse: Ints  # per column, 1 if many rows have its lowest value
+    binary: Ints  # per column, 1 if `binary_gain` applies
     labels: Ints  # -1 for the test rows
     y: Doubles  # 1 for classification
     hashes: Ints  # a random number per row. Their sum identifies a node
     forest: Doubles  # (trees, training rows) weights
     random_state: int
+    lazy: (
+        int  # 1 if nodes without a test row are not split. The random numbers then differ from scikit-learn's
+    )
     rows: Ints  # each node is a range in here, in ascending order
     buffer: Ints
     ends: Ints  # by depth, where the ranges of the current node and its ancestors end
@@ -52,6 +56,8 @@ def grow_trees(
             for k in range(limits[c, 0]):
                 grower.columns[k] = columns[first + k]
             first, grower.random_state, node.min_leaf = first + limits[c, 0], seeds[tree], limits[c, 4]
+            # A regression tree has many tiny nodes. If it draws every column, chance only breaks its ties.
+            grower.lazy = not node.gini and limits[c, 1] >= limits[c, 0]
             _grow(grower, 2 * (tree << 32 | node.min_leaf) + 1, limits[c], outputs[c])
 
 
@@ -66,7 +72,8 @@ def _grow(grower: Grower, salt: int, limits: np.ndarray, outputs: np.ndarray) ->
     while start < ends[0]:
         node.rows, size, column = offset(grower.rows, start), ends[depth] - start, -1
         row_hash = _sum_node(grower, size)
-        if depth < limits[2] and node.count >= max(limits[3], 2 * node.min_leaf) and not _is_pure(grower):
+        may_split = depth < limits[2] and node.count >= max(limits[3], 2 * node.min_leaf)
+        if may_split and (size > node.count or not grower.lazy) and not _is_pure(grower):
             column, threshold = _best_split(grower, row_hash * salt, depth, limits)
         if column >= 0:
             depth += 1
@@ -113,13 +120,9 @@ def _best_split(grower: Grower, node_hash: int, depth: int, limits: np.ndarray) 
     The draw is scikit-learn's, number for number, as its order breaks ties: a Fisher-Yates shuffle that keeps
     the constant columns at the front, and goes past `max_features` until it has found one that is not.
     """
-    node, columns, constant, known = (
-        grower.splitter,
-        grower.columns,
-        grower.constant,
-        grower.n_constant[depth],
-    )
-    undrawn, visited, redrawn, found = limits[0], 0, 0, 0
+    node, columns, constant = grower.splitter, grower.columns, grower.constant
+    known = grower.n_constant[depth]
+    undrawn, visited, redrawn, found = limits[0], 0, known if grower.lazy else 0, 0
     best, chosen, perfect = -np.inf, (-1, 0), False
     if limits[1] >= undrawn:  # every column will be drawn
         for k in range(known, undrawn):
@@ -140,11 +143,10 @@ def _best_split(grower: Grower, node_hash: int, depth: int, limits: np.ndarray) 
         else:
             columns[k + found], columns[undrawn - 1], undrawn = columns[undrawn - 1], column, undrawn - 1
         if gain > best:
-            best, chosen, perfect = (
-                gain,
-                (column, threshold),
-                node.count == 2 or (node.gini > 0 and gain == 0),
-            )
+            best, chosen = gain, (column, threshold)
+            perfect = node.count == 2 or (node.gini > 0 and gain == 0)
+        if perfect and grower.lazy:
+            break
     for k in range(known + found):
         columns[k] = constant[k]
     grower.n_constant[depth + 1] = known + found
@@ -154,13 +156,14 @@ def _best_split(grower: Grower, node_hash: int, depth: int, limits: np.ndarray) 
 @inline_kernel
 def _column_split(grower: Grower, key: int, column: int) -> tuple[float, int]:
     """The node's best gain on a column and its threshold, from the cache if they are there."""
-    slot = _slot(grower, key)
+    node, slot = grower.splitter, _slot(grower, key)
     if grower.cache[slot] != key:
-        gain, threshold = best_threshold(grower.splitter, column, grower.sparse[column])
+        if grower.binary[column]:
+            gain, threshold = binary_gain(node, column), 2
+        else:
+            gain, threshold = best_threshold(node, column, grower.sparse[column])
         if grower.missing_ranks[column]:
-            other_gain, other_threshold = best_threshold(
-                grower.splitter, column, grower.missing_ranks[column]
-            )
+            other_gain, other_threshold = best_threshold(node, column, grower.missing_ranks[column])
             if other_gain > gain:
                 gain, threshold = other_gain, -other_threshold
         grower.cache[slot], grower.cached_gains[slot + 1], grower.cache[slot + 2] = key, gain, threshold

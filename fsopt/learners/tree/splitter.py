@@ -10,7 +10,7 @@ from fsopt.learners import simd
 from fsopt.learners.simd import load, maximum, offset, store, where
 from fsopt.learners.structs import Doubles, Ints, Numbers, Struct, inline_kernel, inner_kernel
 
-BLOCK = 32  # thresholds whose sums are taken at once
+MAX_BLOCK = 32  # the most thresholds whose sums are taken at once
 _LANES = 8  # thresholds that are scored at once
 
 
@@ -97,6 +97,21 @@ def best_threshold(node: Splitter, column: int, left_rank: int) -> tuple[float, 
 
 
 @inline_kernel
+def binary_gain(node: Splitter, column: int) -> float:
+    """The gain of `best_threshold` for regression on a column of two values, in a single pass."""
+    ranks, count, total, weight = offset(node.ranks, column * node.n_train), 0, 0.0, 0.0
+    for i in range(node.count):
+        row = node.rows[i]
+        goes_right = ranks[row] - 1
+        count += goes_right
+        total, weight = total + goes_right * node.targets[row], weight + goes_right * node.weights[row]
+    if not 0 < count < node.count:
+        return np.nan
+    gain = total**2 / weight + (node.totals[0] - total) ** 2 / (node.weight - weight)
+    return gain if min(count, node.count - count) >= node.min_leaf else -np.inf
+
+
+@inline_kernel
 def _renumber(node: Splitter, ranks: Numbers, rows: Ints, n_rows: int, highest: int) -> int:
     """Make `listed_ranks` dense ranks within the node, and return the highest."""
     occupied, n_ranks = node.occupied, 0
@@ -138,8 +153,8 @@ def _sum_right(
 ) -> None:
     """Fill `right[k]`: for `n` thresholds, the sum of `amounts` over the `rows[start:end]` that go right."""
     ranks, sums = node.listed_ranks, offset(node.right, k * node.stride + 1)
-    for t in range(0, n, BLOCK):
-        block = load(thresholds, t, BLOCK)
+    for t in range(0, n, simd.line_length(thresholds)):
+        block = load(thresholds, t, simd.line_length(thresholds))
         total = simd.broadcast(0, block)
         for i in range(start, start if by_histogram else end):
             total += where(block <= ranks[i], simd.broadcast(amounts[rows[i]], block), 0)
