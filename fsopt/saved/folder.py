@@ -107,10 +107,13 @@ class SavedSelection:
             cause = "its learner has none; select with a named one"
             cause = cause if rows.n_classes else "it is a regression"
             raise InputError(f"This selection's model gives no probabilities: {cause}.")
-        if self._fit.format == 1:  # such a model took a new category as a missing value
-            rows = replace(rows, X=without_new_categories(rows.X, self._fit.columns))
         batches = np.array_split(np.arange(rows.n_rows), rows.n_rows // _ROWS_AT_ONCE + 1)
-        return np.concatenate([getattr(self.model, method)(rows.rows(batch).frame()) for batch in batches])
+        return np.concatenate([getattr(self.model, method)(self.inputs(rows.rows(part))) for part in batches])
+
+    def inputs(self, rows: Dataset) -> pd.DataFrame:
+        """The rows as the model takes them. One of format 1 takes a new category as a missing value."""
+        X = without_new_categories(rows.X, self._fit.columns) if self._fit.format == 1 else rows.X
+        return replace(rows, X=X).frame()
 
     def drift(self, rows: Dataset, *, of_predictions: bool = False) -> list[Drift]:
         """The columns, and if asked the model's outputs, whose distribution differs from that in training."""

@@ -76,7 +76,8 @@ def validate(saved: SavedSelection, data: Dataset, threshold: float | None) -> V
         if response == "prediction":
             score = _score(expected, data, labels, comparable=threshold in (None, saved.threshold))
         else:
-            score = _score(expected, data, model_outputs(saved.model, data.frame(), response, data.classes))
+            outputs = model_outputs(saved.model, saved.inputs(data), response, data.classes)
+            score = _score(expected, data, outputs)
         scores += [score] if score else []
     failed = any(score.against_all_features == Verdict.WORSE for score in scores)
     if estimate.rmse:  # R² falls if the target varies less, RMSE rises if it varies more; a drop moves both

@@ -335,6 +335,20 @@ def test_the_default_model_of_format_1_predicts_as_it_did_and_refits(fsopt, cust
     )
 
 
+def test_format_1_takes_a_new_category_as_missing_in_every_score(quick, customers):
+    table = customers()
+    table.loc[table.index[table["left"] == "yes"][::2], "plan"] = np.nan
+    quick(table, "learner=logistic", "keep=plan")
+    edit(Path("selections/table"), lambda record: record.update(format=1))
+    selection, test = open_selection("selections/table"), customers(seed=1)
+    test.loc[::3, "plan"] = "new"
+    cells = selection.read(test)
+    rows, _ = selection.labelled(cells, selection.rows(cells)[0])
+    auc = next(score for score in validate(selection, rows, None).scores if score.metric == "roc_auc")
+    proba = selection.predict_proba(test.replace("new", np.nan))[:, 1]
+    assert auc.score == pytest.approx(roc_auc_score(test["left"], proba))
+
+
 def test_labels_that_an_earlier_release_read_as_numbers_still_refit(quick, customers):
     table = customers().replace({"left": {"no": "007", "yes": "010"}})
     quick(table, "learner=knn")
