@@ -72,8 +72,12 @@ def fetch(name: str) -> Path:
     server = os.environ.get(f"FSOPT_{site.upper()}_URL", SERVERS[site]).rstrip("/")
     try:
         download_folder().mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=download_folder(), prefix=".partial-") as temporary:
-            new = Path(temporary) / "set"
+        temporary = TemporaryDirectory(dir=download_folder(), prefix=".partial-")
+    except OSError as error:
+        raise InputError(f"Cannot write to the cache: {error}. Set FSOPT_CACHE to another folder.") from None
+    try:
+        with temporary:
+            new = Path(temporary.name) / "set"
             new.mkdir()
             meta = (_from_uci if site == "uci" else _from_openml)(server, number, new / "data")
             (new / "about.json").write_text(json.dumps(asdict(meta)), encoding="ascii")

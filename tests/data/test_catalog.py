@@ -126,6 +126,12 @@ def test_failed_download_leaves_nothing_and_can_be_repeated(pages, tmp_path, nam
     assert load(name).target == "kind"
 
 
+def test_an_unwritable_cache_is_named_as_the_cause(pages, tmp_path):
+    (tmp_path / "cache").write_text("a file")
+    result = fsopt("fetch", "uci:91")
+    assert result.exit_code == 2 and "Set FSOPT_CACHE" in " ".join(result.stderr.split())
+
+
 def openml_error(code):
     body = json.dumps({"error": {"code": str(code), "message": "..."}}).encode()
     return body, len(body), 412
