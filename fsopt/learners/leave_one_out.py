@@ -30,19 +30,19 @@ def left_out_scaling(recipe: Recipe, X: np.ndarray, numeric: np.ndarray, groups:
 
     Missing values keep the imputation that was fitted on all rows.
     """
-    stretch = np.ones_like(X)
+    scale_factors = np.ones_like(X)
     scalers = [step for step in recipe.numeric_steps if not isinstance(step, SimpleImputer)]
     if scalers:
         last = scalers[-1]  # the last scaler overrides the earlier ones
         if type(last) is StandardScaler and last.with_std:
             ratio = _variance_ratio(X[:, numeric], groups)
-            stretch[:, numeric] = 1 / np.sqrt(np.where(ratio > _CONSTANT, ratio, 1))
+            scale_factors[:, numeric] = 1 / np.sqrt(np.where(ratio > _CONSTANT, ratio, 1))
         elif type(last) is MinMaxScaler and not last.clip:
             ratio = _range_ratio(X[:, numeric], groups)
-            stretch[:, numeric] = 1 / np.where(ratio > _CONSTANT, ratio, 1)
+            scale_factors[:, numeric] = 1 / np.where(ratio > _CONSTANT, ratio, 1)
         else:
             raise Unsupported("leave-one-out with this scaler")
-    return LeftOut(groups, stretch)
+    return LeftOut(groups, scale_factors)
 
 
 def _variance_ratio(X: np.ndarray, groups: np.ndarray) -> np.ndarray:

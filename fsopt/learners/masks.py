@@ -34,11 +34,12 @@ class Reference(Struct):
     regret: int  # column operations that the majority would have saved since the reference last changed
 
 
-def new_reference(reach: np.ndarray) -> Reference:
-    """An empty reference, for columns whose values lie within `reach` of their centre."""
-    words = -(-len(reach) // _WORD)
+def new_reference(max_deviation: np.ndarray) -> Reference:
+    """An empty reference, for columns whose values lie within `max_deviation` of their centre."""
+    words = -(-len(max_deviation) // _WORD)
     cutoffs = np.full(words * _WORD, np.inf, np.float32)
-    cutoffs[: len(reach)][reach <= _MAX_RATIO * np.median(reach[reach > 0] if reach.any() else 0)] = 0.5
+    typical = np.median(max_deviation[max_deviation > 0]) if max_deviation.any() else 0
+    cutoffs[np.flatnonzero(max_deviation <= _MAX_RATIO * typical)] = 0.5
     packed = {name: np.zeros(words, np.int64) for name in ("mask", "majority", "candidate", "empty")}
     return Reference(words=words, freqs=np.zeros_like(cutoffs), cutoffs=cutoffs, **packed)
 

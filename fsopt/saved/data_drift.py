@@ -21,7 +21,7 @@ _EMPTY, _COMMONEST, _OUTSIDE = 0, 1, 2  # the first of `_bins`
 _MAX_CATEGORIES = 20  # only the most frequent have a bin each
 _MIN_SHARE = 0.03  # an emptier bin counts as this full, so that a few odd rows prove nothing
 _DRIFT_ODDS = 3
-_BROKEN_ODDS, _BROKEN_EMPTY_ODDS = 20, 4  # values wander with time much more than the share of empty cells
+_BROKEN_ODDS, _BROKEN_EMPTY_ODDS = 20, 4  # values change with time much more than the share of empty cells
 _BROKEN_SHARE = 1 / 3  # a fault touches at least this share of the rows
 _MIN_RISE = 0.05  # in the share of the rows
 _ALPHA = 0.001  # the family-wise error rate over all bins of all columns
@@ -182,10 +182,10 @@ def _compare(profile: ReferenceProfile, feature: Feature, column: np.ndarray, al
     length = max((n for n in profile.peaks if n <= len(column)), default=min(profile.peaks, default=0))
 
     def odds_exceed(shares: list[float], factor: np.ndarray | float) -> np.ndarray:
-        usual = np.clip(shares, _MIN_SHARE, 1)
-        is_higher = counts * (1 - usual) > factor * usual * (rows - counts)
-        is_higher &= counts > (usual + _MIN_RISE) * rows
-        return is_higher & (_p_values(counts, rows, usual, np.array(profile.rows)) < alpha)
+        expected = np.clip(shares, _MIN_SHARE, 1)
+        is_higher = counts * (1 - expected) > factor * expected * (rows - counts)
+        is_higher &= counts > (expected + _MIN_RISE) * rows
+        return is_higher & (_p_values(counts, rows, expected, np.array(profile.rows)) < alpha)
 
     factors = np.where(np.arange(len(bins)) == _EMPTY, _BROKEN_EMPTY_ODDS, _BROKEN_ODDS)
     broken = odds_exceed(profile.peaks.get(length, profile.shares), factors) & (counts > _BROKEN_SHARE * rows)

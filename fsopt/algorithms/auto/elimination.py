@@ -27,12 +27,12 @@ def rank_features(
     heads = constraints.follow_heads(np.arange(data.n_features))
     names = np.argsort(np.argsort(data.names))[heads]  # they break ties, so that the columns' order does not
     # A feature takes up its share of the cost, and of the count.
-    burden = constraints.bundle_costs / (constraints.total_cost or 1) + constraints.bundle_sizes / len(heads)
+    share = constraints.bundle_costs / (constraints.total_cost or 1) + constraints.bundle_sizes / len(heads)
     measure = (recipe and _learner_importances(recipe, data)) or DefaultImportances(data)
     mask, order = np.ones(data.n_features, bool), np.arange(data.n_features)
     while np.count_nonzero(mask & constraints.is_head & ~constraints.keep) > 1:
         size = int(mask.sum())
-        merit = np.bincount(heads, np.square(measure(mask)))[heads] / burden
+        merit = np.bincount(heads, np.square(measure(mask)))[heads] / share
         order[:size] = np.lexsort((names, -merit, ~constraints.keep, ~mask))[:size]
         size = min(size - 1, int(size / next(step for limit, step in _STEPS if size <= limit)))
         eliminated = np.isin(np.arange(len(mask)), order[max(1, size) :])

@@ -48,7 +48,7 @@ def _numbers_rows(data: Dataset, values: np.ndarray, named: bool, as_features: b
         return named and from_start
     target, rows = target_matrix(data), np.arange(n)
     if from_start:  # a caller may pass 0, 1, 2 as an argument, of which the target is then a smooth function
-        wanders = pair_correlation(detrend(target, values, degree=5), rows[:-1], rows[1:]).any()
-        if named or wanders or data.n_classes or not as_features:
+        is_autocorrelated = pair_correlation(detrend(target, values, degree=5), rows[:-1], rows[1:]).any()
+        if named or is_autocorrelated or data.n_classes or not as_features:
             return True
     return not statistics.has_trend(target, values)

@@ -4,6 +4,8 @@ The rows of one subject are alike in the target and in most features, so a model
 learn nothing. The rows of one shop differ in most features. Those of one dose resemble those of the next too.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
@@ -23,35 +25,53 @@ _MIN_ALIKE = 3  # features; the rows of one place are alike in two coordinates
 _MAX_CODES = 200  # more columns of integers are measurements, such as pixels or counts
 
 
+class _Evidence(NamedTuple):
+    """Why a column may name subjects. The strongest reason comes first, so that the tuples can be sorted."""
+
+    has_person_name: bool  # such as `patient`
+    has_alike_rows: bool
+    has_identifier_name: bool  # that, or such as `shop_id`
+    is_code: bool  # it is named like one, or holds text or consecutive integers
+    n_levels: int
+
+
 def find_subjects(data: Dataset, columns: np.ndarray, *, group_given: bool) -> list[int]:
     """The masked columns that name subjects, the surest first, and patients before their hospitals."""
     # So many rows hold about a thousand pairs, even if each subject has only two rows.
     rows = np.random.default_rng(0).permutation(subsample(data.n_rows, int((2000 * data.n_rows) ** 0.5)))
     sample, named = data.rows(rows), np.array([names_identifier(name) for name in data.names])
-    whole = columns & ~(sample.X % 1 > 0).any(axis=0)
-    target, found = statistics.target_matrix(sample), []
-    for j in np.flatnonzero(whole & (named | data.categorical | (whole.sum() <= _MAX_CODES))).tolist():
-        if (levels := _n_levels(data, j)) < _MIN_SUBJECTS / 4:
-            continue
-        name, values = data.names[j], sample.X[:, j]
-        equal, adjacent = _pairs(values)
-        agreement = pair_correlation(target, *equal).mean()
-        fixed = agreement > 0.8 and np.mean(sample.y[equal[0]] == sample.y[equal[1]]) > _FIXED
-        is_person = bool(SUBJECT.fullmatch(name))
-        is_code = named[j] or data.categorical[j] or np.median(np.diff(np.unique(data.X[:, j]))) == 1
-        by_name = is_person or (named[j] and not (group_given or CATEGORY.search(name)))
-        if not (agreement or by_name) or levels * (1 + is_person) * (1 + fixed) < _MIN_SUBJECTS:
-            continue
-        # A number must have one target, or its rows together, to be a label. Otherwise it may be an age.
-        is_label = data.categorical[j] or fixed or np.count_nonzero(np.diff(data.X[:, j])) < levels
-        if not (is_person or (is_label and is_code)) and statistics.has_trend(target, values):
-            continue  # a measurement
-        is_testable = bool(agreement and (is_label or named[j]))
-        shown = is_testable and _are_alike(sample, j, equal, adjacent, fixed, is_code)
-        if by_name or shown:
-            found.append((not is_person, not shown, not by_name, not is_code, -levels, name, j))
+    integers = columns & ~(sample.X % 1 > 0).any(axis=0)
+    candidates = np.flatnonzero(integers & (named | data.categorical | (integers.sum() <= _MAX_CODES)))
+    target = statistics.target_matrix(sample)
+    in_order = sorted(candidates.tolist(), key=data.names.__getitem__)  # the names break ties
+    found = {j: evidence for j in in_order if (evidence := _evidence(data, sample, target, j, group_given))}
+    surest_first = sorted(found, key=found.__getitem__, reverse=True)
     # Of the columns without such a name, only the surest counts: the others are its subjects' ages and so on.
-    return [j for k, (*_, j) in enumerate(sorted(found)) if named[j] or not k]
+    return surest_first[:1] + [j for j in surest_first[1:] if named[j]]
+
+
+def _evidence(
+    data: Dataset, sample: Dataset, target: np.ndarray, j: int, group_given: bool
+) -> _Evidence | None:
+    """What shows that column `j` names subjects; None if neither its name nor its rows do."""
+    if (n_levels := _n_levels(data, j)) < _MIN_SUBJECTS / 4:
+        return None
+    name, values = data.names[j], sample.X[:, j]
+    equal, adjacent = _pairs(values)
+    agreement = pair_correlation(target, *equal).mean()
+    has_fixed_target = agreement > 0.8 and np.mean(sample.y[equal[0]] == sample.y[equal[1]]) > _FIXED
+    is_named, is_person = names_identifier(name), bool(SUBJECT.fullmatch(name))
+    is_code = bool(is_named or data.categorical[j] or np.median(np.diff(np.unique(data.X[:, j]))) == 1)
+    by_name = is_person or (is_named and not (group_given or CATEGORY.search(name)))
+    if not (agreement or by_name) or n_levels * (1 + is_person) * (1 + has_fixed_target) < _MIN_SUBJECTS:
+        return None
+    # A number must have one target, or its rows together, to be a label. Otherwise it may be an age.
+    is_label = data.categorical[j] or has_fixed_target or np.count_nonzero(np.diff(data.X[:, j])) < n_levels
+    if not (is_person or (is_label and is_code)) and statistics.has_trend(target, values):
+        return None  # a measurement
+    is_testable = bool(agreement and (is_label or is_named))
+    are_alike = is_testable and _are_alike(sample, j, equal, adjacent, has_fixed_target, is_code)
+    return _Evidence(is_person, are_alike, by_name, is_code, n_levels) if by_name or are_alike else None
 
 
 def _n_levels(data: Dataset, j: int) -> int:

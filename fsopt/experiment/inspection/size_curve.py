@@ -35,12 +35,12 @@ class SubsetPath:
         ranges = settings.ranges(data, settings.recipe(data))
         self._per_feature = {name for name, span in ranges.items() if span.per_feature}
 
-        ladder = limits.nested_subsets(self._ranking(data, rng))
-        self.order = self._available.nonzero()[0][ladder.order]  # the features, as they join the subsets
-        unit_costs = np.ones(len(ladder.order)) if limits.costs is None else limits.costs[ladder.order]
-        costs = unit_costs.cumsum()[ladder.sizes - 1].round(9)
+        nested = limits.nested_subsets(self._ranking(data, rng))
+        self.order = self._available.nonzero()[0][nested.order]  # the features, as they join the subsets
+        unit_costs = np.ones(len(nested.order)) if limits.costs is None else limits.costs[nested.order]
+        costs = unit_costs.cumsum()[nested.sizes - 1].round(9)
         self._masks: dict[Any, np.ndarray] = {  # by `CurvePoint.match_key`
-            budget: np.isin(np.arange(data.n_features), self.order[: ladder.sizes[costs <= budget][-1]])
+            budget: np.isin(np.arange(data.n_features), self.order[: nested.sizes[costs <= budget][-1]])
             for budget in _cost_grid(unit_costs)
             if costs[0] <= budget
         }

@@ -32,7 +32,7 @@ def left_out_predictor(
     estimator: Any, fold: Fold, left_out: LeftOut | None, response: Response, tuned: Collection[str]
 ) -> Predictor:
     """As `predictor`; given `left_out`, it predicts all the splits of leave-one-out at once."""
-    groups, stretch = (np.arange(0), None) if left_out is None else (left_out.groups, left_out.scale_factors)
+    groups, scale_factors = (left_out.groups, left_out.scale_factors) if left_out else (np.arange(0), None)
     n_extra = int(np.bincount(groups).max(initial=0))
     max_k = len(fold.X_train) - n_extra
     power = estimator.p if estimator.metric == "minkowski" else _POWERS.get(estimator.metric)
@@ -55,7 +55,7 @@ def left_out_predictor(
     votes = new_votes(fold.y_train, groups, ranks, **options)
     ties = new_tie_stats(fold.X_train, {"auto": max_k // 2, "kd_tree": max_k + 1}.get(estimator.algorithm, 0))
     by_integers = integer_search(fold, votes, ties, ranks) if squared and not (weighted or n_extra) else None
-    floats = cache(lambda: float_search(fold, stretch, votes, ties, ranks))  # built only when needed
+    floats = cache(lambda: float_search(fold, scale_factors, votes, ties, ranks))  # built only when needed
     default_ks = np.full(_BATCH, min(estimator.n_neighbors, max_k), np.int64)
     n_test, width = len(fold.X_test), n_classes if response == "probability" else 1
 

@@ -35,16 +35,18 @@ _MIN_TO_SUBTRACT = 8  # with fewer columns, rounding errors of subtraction would
 Search = Callable[[np.ndarray, np.ndarray, np.ndarray], list[int]]
 
 
-def float_search(fold: Fold, stretch: np.ndarray | None, votes: Votes, ties: TieStats, ranks: int) -> Search:
+def float_search(
+    fold: Fold, scale_factors: np.ndarray | None, votes: Votes, ties: TieStats, ranks: int
+) -> Search:
     """Build a search for up to `ranks` neighbours. It skips the masks for which `ties_dominate`."""
-    train, test, reach = _to_float32(fold.X_train, fold.X_test)
-    tiles = to_tiles(test if stretch is None else np.hstack([test, stretch.astype(test.dtype)]))
-    points, scale_at = to_tiles(train, BLOCK), None if stretch is None else test.shape[1]
+    train, test, max_deviation = _to_float32(fold.X_train, fold.X_test)
+    tiles = to_tiles(test if scale_factors is None else np.hstack([test, scale_factors.astype(test.dtype)]))
+    points, scale_at = to_tiles(train, BLOCK), None if scale_factors is None else test.shape[1]
     cached = allocate_sums(len(tiles) if len(test) * len(train) <= MAX_CACHED_DISTANCES else 1, points)
     sums = allocate_sums(1, points)[0]
     nearest = aligned_zeros((ranks, 2, WIDTH), train.dtype)
     return partial(
-        _predict, tiles, points, scale_at, votes, ties, new_reference(reach), cached, sums, nearest
+        _predict, tiles, points, scale_at, votes, ties, new_reference(max_deviation), cached, sums, nearest
     )
 
 
@@ -55,15 +57,16 @@ def _to_float32(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.nda
     """
     ordered = np.sort(train, axis=0)
     centre = ordered[len(ordered) // 2]
-    reach = np.abs(np.vstack([ordered[[0, -1]], test]) - centre).max(axis=0)
+    max_deviation = np.abs(np.vstack([ordered[[0, -1]], test]) - centre).max(axis=0)
     steps = np.diff(ordered, axis=0)
-    n_steps, merged = (steps > 0).sum(axis=0), ((steps > 0) & (steps < reach / 2**20)).sum(axis=0)
+    n_steps, merged = (steps > 0).sum(axis=0), ((steps > 0) & (steps < max_deviation / 2**20)).sum(axis=0)
     # Rounding must neither merge most of a column's values, nor lose a narrow column beside a wide one.
-    lossy = (2 * merged > n_steps) | (reach < reach.max() / 2**8)
+    lossy = (2 * merged > n_steps) | (max_deviation < max_deviation.max() / 2**8)
     if lossy[n_steps > 0].any():
-        return train, test, reach
-    unit = 2.0 ** np.frexp(reach.max())[1]  # a power of two divides without rounding
-    return ((train - centre) / unit).astype(np.float32), ((test - centre) / unit).astype(np.float32), reach
+        return train, test, max_deviation
+    unit = 2.0 ** np.frexp(max_deviation.max())[1]  # a power of two divides without rounding
+    train, test = (((X - centre) / unit).astype(np.float32) for X in (train, test))
+    return train, test, max_deviation
 
 
 @kernel
