@@ -13,6 +13,10 @@ The module may have a second entry point, which handles all leave-one-out splits
 
 There `X_train` and `X_test` are both the whole table, and each row is predicted from all other groups.
 
+One whose estimator has `feature_importances_` may compute them, from a fold without test rows:
+
+    def importances(estimator, fold) -> np.ndarray
+
 A learner that chooses its parameters itself, in place of a grid, has one more:
 
     def tuner(estimator, folds, y_tests, test_weights) -> Tuner

@@ -1,5 +1,6 @@
 """Model-based feature importances: split gains, `feature_importances_` or scaled coefficients."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,10 @@ from sklearn.pipeline import Pipeline
 
 from fsopt.data.dataset import Dataset
 from fsopt.learners.external.boosters import booster_library, gain_importances
+from fsopt.learners.fold import Fold
+from fsopt.learners.introspection import param_error
 from fsopt.learners.recipe import Recipe
+from fsopt.learners.registry import kind_of
 
 _WRAPPER_ATTRIBUTES = ("best_estimator_", "regressor_", "estimator_")  # hold a wrapper's fitted model
 
@@ -21,10 +25,20 @@ def importances(recipe: Recipe, data: Dataset) -> np.ndarray | None:
     rows = np.arange(data.n_rows)
     X, _, feature_of = recipe.prepare(data, rows, rows[:1])
     model = recipe.learner(data, {})
-    recipe.fit(model, X, data)
-    if (values := _column_importances(model, X)) is None or len(values) != len(feature_of):
+    if (values := _compiled_importances(recipe, model, X, data)) is None:
+        recipe.fit(model, X, data)
+        values = _column_importances(model, X)
+    if values is None or len(values) != len(feature_of):
         return None
     return np.bincount(feature_of, np.nan_to_num(values), data.n_features)
+
+
+def _compiled_importances(recipe: Recipe, model: BaseEstimator, X: Any, data: Dataset) -> np.ndarray | None:
+    compute = getattr(kind_of(model).module, "importances", None)
+    if compute and recipe.encoding != "native" and not param_error(model):
+        with suppress(ValueError):  # the estimator's own fit then succeeds, or says what is wrong
+            return compute(model, Fold(X, data.y, X[:0], data.classes, data.weights))
+    return None
 
 
 def _column_importances(model: BaseEstimator, X: Any) -> np.ndarray | None:

@@ -2,6 +2,7 @@
 
 import pkgutil
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any
 
 from fsopt.learners.ranges import Range
@@ -31,6 +32,11 @@ class LearnerKind:
     has_importances: bool = True  # False if it is known to have neither importances nor coefficients
     calibrated: bool = False  # whether its probabilities are already calibrated
     package: str | None = None  # the optional package that provides it, which makes it an external estimator
+
+    @property
+    def module(self) -> Any:
+        """The module that `kernel` names, or None."""
+        return self.kernel and import_module(f"fsopt.learners.{self.kernel}")
 
 
 GAMMA = Range(low=2**-6, high=2**3, log=True, per_feature=True)

@@ -5,8 +5,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import cached_property
-from importlib import import_module
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -164,7 +162,7 @@ class Validation:
         if self.metric.formula is None:
             raise Unsupported("a custom scorer")
         rows, tested = np.arange(self.data.n_rows), np.concatenate([test for _, test in self.splits])
-        has_fast_path = hasattr(self._kernel, "left_out_predictor")
+        has_fast_path = hasattr(self.recipe.kind.module, "left_out_predictor")
         if has_fast_path and (groups := left_out_groups(self.splits, len(rows))) is not None:
             with suppress(Unsupported):
                 predict = self._predictor(rows, rows, groups)
@@ -175,7 +173,7 @@ class Validation:
 
     @property
     def tunes_itself(self) -> bool:
-        return self.recipe.kind.kernel is not None and hasattr(self._kernel, "tuner")
+        return hasattr(self.recipe.kind.module, "tuner")
 
     @cached_property
     def tuner(self) -> Tuner | None:
@@ -183,7 +181,7 @@ class Validation:
         if not self.tunes_itself:
             return None
         truth = self.fold_scorer.pooled_truth
-        return self._kernel.tuner(
+        return self.recipe.kind.module.tuner(
             self.recipe.learner(self.data, {}),
             (self.fold(*split)[0] for split in self.splits),
             [fold.y for fold in self.fold_scorer.fold_truths],
@@ -198,10 +196,6 @@ class Validation:
             thresholds = GroundTruth.of(self.data, train).class_totals.clip(1e-9) if moved else 1
             responses.append(as_response(probabilities, self.metric.response, thresholds)[None])
         return self.fold_scorer(responses)
-
-    @property
-    def _kernel(self) -> ModuleType:
-        return import_module(f"fsopt.learners.{self.recipe.kind.kernel}")
 
     def fold(self, train: np.ndarray, test: np.ndarray) -> tuple[Fold, np.ndarray]:
         """Preprocess a split for a compiled learner. Also return the feature index of each encoded column."""
@@ -230,10 +224,10 @@ class Validation:
         if response == "rank" and data.n_classes > 2 and hasattr(estimator, "predict_proba"):
             response = "probability"  # as in `model_outputs`
         if groups is None:
-            compiled = self._kernel.predictor(estimator, fold, response, tuned)
+            compiled = self.recipe.kind.module.predictor(estimator, fold, response, tuned)
         else:
             left_out = left_out_scaling(recipe, fold.X_train, ~data.categorical[feature_of], groups)
-            compiled = self._kernel.left_out_predictor(estimator, fold, left_out, response, tuned)
+            compiled = self.recipe.kind.module.left_out_predictor(estimator, fold, left_out, response, tuned)
         expand = not np.array_equal(feature_of, np.arange(data.n_features))
         if not (expand or recipe.prefix or recipe.scale_target):
             return compiled

@@ -15,6 +15,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from fsopt.data.arrays import from_arrays
 from fsopt.learners import tree
 from fsopt.learners.fold import Fold
+from fsopt.learners.importances import importances
 from fsopt.learners.support import Unsupported
 from fsopt.scoring.metrics import model_outputs
 from fsopt.scoring.settings import Settings
@@ -202,6 +203,31 @@ def test_a_column_of_tiny_steps_is_declined_but_a_few_close_values_are_not():
     else:  # older releases split between any two values
         assert_agrees(TREES[0], tiny, random_masks(rng, fold))
     assert_agrees(TREES[0], small, random_masks(rng, fold))
+
+
+@pytest.mark.parametrize("estimator", TREES + FORESTS)
+@pytest.mark.parametrize(
+    "params", [{}, {"max_features": "sqrt", "min_samples_leaf": 3}, {"min_samples_split": 999}]
+)
+def test_importances_equal_scikit_learns(estimator, params):
+    estimator = clone(estimator).set_params(**params)
+    fold = random_fold(np.random.default_rng(0), estimator, labels=(0, 2, 3))
+    X, y = fold.X_train.round(1), fold.y_train.round()
+    X[:, 0] = X[:, 0] > 0
+    found = tree.importances(estimator, Fold(X, y, X[:0], fold.classes))
+    np.testing.assert_allclose(found, estimator.fit(X, y).feature_importances_, atol=1e-9)
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+def test_a_tables_importances_are_scikit_learns_whether_compiled_or_not(class_weight, criterion):
+    rng = np.random.default_rng(0)
+    fold = random_fold(rng, TREES[0], labels=(0, 1, 1, 2), missing=0.1)
+    data = from_arrays(fold.X_train, fold.y_train, weights=rng.integers(1, 4, 150))
+    params = {"n_estimators": 3, "criterion": criterion, "class_weight": class_weight}
+    recipe = Settings(learner={"name": "forest", **params}).recipe(data)
+    expected = RandomForestClassifier(random_state=0, **params).fit(data.X, data.y, data.weights)
+    np.testing.assert_allclose(importances(recipe, data), expected.feature_importances_, atol=1e-9)
 
 
 def test_class_weights_are_keyed_by_label():

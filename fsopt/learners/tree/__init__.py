@@ -4,12 +4,14 @@ They predict the same, except where two splits are equally good. Classifiers wit
 even those ties as scikit-learn does, as they use the same random numbers.
 """
 
-from collections.abc import Collection, Mapping
-from functools import partial
+from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.preprocessing import normalize
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.class_weight import compute_sample_weight
 
@@ -31,19 +33,9 @@ _FOREST_SLOTS = 2**15  # a forest's splits seldom recur, so its cache is best ke
 
 
 def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[str]) -> Predictor:
-    params, defaults = estimator.get_params(), type(estimator)().get_params()
-    fixed = sorted(params.keys() - {*_LIMITS, *_FREE})
-    same = {name: np.array_equal(params[name], defaults[name]) for name in fixed}
-    check_support(tuned, _LIMITS, **same, class_weight=params.get("class_weight") != "balanced_subsample")
-    if _BEFORE_1_9 and np.isnan(fold.X_train).any():
-        raise Unsupported("missing values before scikit-learn 1.9")
-    n_train, n_test = len(fold.X_train), len(fold.X_test)
-    if params.get("n_estimators", 0) * n_train * (n_train / n_test + 1) > _MAX_WEIGHTS:
-        raise Unsupported("this many trees, rows and folds")
-    weights, trees = _row_weights(estimator, fold)
-    seeds = np.array([max(1, check_random_state(tree.random_state).randint(2**31 - 1)) for tree in trees])
+    params, n_train, n_test = estimator.get_params(), len(fold.X_train), len(fold.X_test)
     n_outputs = 1 if fold.classes is None else len(fold.classes)
-    grower = _new_grower(fold, weights, n_outputs)
+    grower, seeds = _prepare(estimator, fold, tuned, n_folds=n_train / n_test + 1)
 
     def predict(masks: np.ndarray, values: Mapping[str, np.ndarray]) -> np.ndarray:
         sums = np.zeros((len(masks), n_test, n_outputs))
@@ -56,17 +48,61 @@ def predictor(estimator: Any, fold: Fold, response: Response, tuned: Collection[
     return partial(in_batches, predict, size=_MAX_CELLS // max(n_test * n_outputs, fold.X_test.shape[1]) + 1)
 
 
-def _row_weights(estimator: Any, fold: Fold) -> tuple[np.ndarray, list[Any]]:
-    """The (trees, rows) weights, and the trees. A fit to one constant column draws the bootstrap samples."""
+def importances(estimator: Any, fold: Fold) -> np.ndarray:
+    """The estimator's `feature_importances_`: each column's mean share of a tree's decrease in impurity."""
+    (n_train, n_columns), (grower, seeds) = fold.X_train.shape, _prepare(estimator, fold, (), n_folds=1)
+    limits = _limits(np.array([n_columns]), n_train, estimator.get_params())
+    grow_trees(grower, seeds, np.arange(n_columns), limits, np.zeros((1, 0, 1)))
+    by_tree = normalize(grower.decreases.clip(0), "l1")
+    return np.asarray(normalize(by_tree.sum(axis=0, keepdims=True), "l1")[0])
+
+
+def _prepare(estimator: Any, fold: Fold, tuned: Collection[str], n_folds: float) -> tuple[Grower, np.ndarray]:
+    """The grower and the trees' seeds. Raises Unsupported if they would not give the estimator's model."""
+    params, defaults = estimator.get_params(), type(estimator)().get_params()
+    fixed = sorted(params.keys() - {*_LIMITS, *_FREE})
+    same = {name: np.array_equal(params[name], defaults[name]) for name in fixed}
+    check_support(tuned, _LIMITS, **same, class_weight=params.get("class_weight") != "balanced_subsample")
+    if _BEFORE_1_9 and np.isnan(fold.X_train).any():
+        raise Unsupported("missing values before scikit-learn 1.9")
+    if params.get("n_estimators", 0) * len(fold.X_train) * n_folds > _MAX_WEIGHTS:
+        raise Unsupported("this many trees, rows and folds")
+    weights, seeds = _weights_and_seeds(estimator, fold)
+    return _new_grower(fold, weights), seeds
+
+
+def _weights_and_seeds(estimator: Any, fold: Fold) -> tuple[np.ndarray, np.ndarray]:
+    """The (trees, rows) weights, and the seed of each tree's splitter."""
     y = fold.y_train if fold.classes is None else fold.classes[fold.y_train]
     class_weight = getattr(estimator, "class_weight", None)
     if not hasattr(estimator, "bootstrap"):
         weights = compute_sample_weight(class_weight, y) * (1 if fold.weights is None else fold.weights)
-        return weights[None], [clone(estimator)]
-    if _BEFORE_1_9 and (class_weight or fold.weights is not None):
+        return weights[None], _seeds([clone(estimator)])
+    if not class_weight and fold.weights is None:
+        return _uniform_bootstraps(
+            len(y), estimator.n_estimators, estimator.max_samples, estimator.random_state
+        )
+    if _BEFORE_1_9:
         raise Unsupported("weights in a forest before scikit-learn 1.9")
-    forest = clone(estimator).set_params(oob_score=False).fit(np.zeros((len(y), 1)), y, fold.weights)
-    return np.array([np.bincount(s, minlength=len(y)) for s in forest.estimators_samples_]), list(forest)
+    return _bootstraps(estimator, y, fold.weights)
+
+
+def _bootstraps(forest: Any, y: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """As `_weights_and_seeds`. A fit to one constant column draws the forest's bootstrap samples."""
+    forest = clone(forest).set_params(oob_score=False).fit(np.zeros((len(y), 1)), y, weights)
+    return np.array([np.bincount(s, minlength=len(y)) for s in forest.estimators_samples_]), _seeds(forest)
+
+
+@lru_cache(4, typed=True)  # on a small table, that fit takes longer than growing the trees
+def _uniform_bootstraps(
+    n_rows: int, n_trees: int, max_samples: Any, seed: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    forest = RandomForestRegressor(n_trees, max_samples=max_samples, random_state=seed)
+    return _bootstraps(forest, np.zeros(n_rows), None)
+
+
+def _seeds(trees: Iterable[Any]) -> np.ndarray:
+    return np.array([max(1, check_random_state(tree.random_state).randint(2**31 - 1)) for tree in trees])
 
 
 def _limits(sizes: np.ndarray, n_train: int, params: Mapping[str, Any]) -> np.ndarray:
@@ -78,8 +114,9 @@ def _limits(sizes: np.ndarray, n_train: int, params: Mapping[str, Any]) -> np.nd
     return np.stack(np.broadcast_arrays(sizes, drawn, depth, *minima), axis=1).astype(np.int64)
 
 
-def _new_grower(fold: Fold, weights: np.ndarray, n_outputs: int) -> Grower:
+def _new_grower(fold: Fold, weights: np.ndarray) -> Grower:
     n_train, gini = len(fold.X_train), fold.classes is not None
+    n_outputs = 1 if fold.classes is None else len(fold.classes)
     labels = fold.y_train if gini else np.zeros(n_train)
     by_class = labels.argsort(kind="stable")
     X = np.vstack([fold.X_train[by_class], fold.X_test])
@@ -100,6 +137,7 @@ def _new_grower(fold: Fold, weights: np.ndarray, n_outputs: int) -> Grower:
         y=np.ones(n_train) if gini else fold.y_train,
         hashes=np.random.default_rng(0).integers(2**63, size=n_train),
         forest=weights[:, by_class],
+        decreases=np.zeros((len(weights), n_columns * (n_all == n_train))),
         n_slots=n_slots,
         cache=cache,
         cached_gains=cache.view(np.float64),

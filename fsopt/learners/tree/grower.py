@@ -7,7 +7,7 @@ import numpy as np
 
 from fsopt.learners.simd import offset, prefetch
 from fsopt.learners.structs import Doubles, Floats, Ints, Struct, entry_kernel, inline_kernel, inner_kernel
-from fsopt.learners.tree.splitter import Splitter, best_threshold, binary_gain
+from fsopt.learners.tree.splitter import Splitter, best_threshold, binary_gain, unsplit_gain
 
 
 class Grower(Struct):
@@ -23,6 +23,7 @@ class Grower(Struct):
     y: Doubles  # 1 for classification
     hashes: Ints  # a random number per row. Their sum identifies a node
     forest: Doubles  # (trees, training rows) weights
+    decreases: Doubles  # (trees, columns), in impurity. They are summed only if there are no test rows
     random_state: int
     lazy: (
         int  # 1 if nodes without a test row are not split. The random numbers then differ from scikit-learn's
@@ -57,14 +58,15 @@ def grow_trees(
                 grower.columns[k] = columns[first + k]
             first, grower.random_state, node.min_leaf = first + limits[c, 0], seeds[tree], limits[c, 4]
             # A regression tree has many tiny nodes. If it draws every column, chance only breaks its ties.
-            grower.lazy = not node.gini and limits[c, 1] >= limits[c, 0]
-            _grow(grower, 2 * (tree << 32 | node.min_leaf) + 1, limits[c], outputs[c])
+            grower.lazy = not node.gini and limits[c, 1] >= limits[c, 0] and grower.n_all > node.n_train
+            _grow(grower, tree, limits[c], outputs[c])
 
 
 @inner_kernel
-def _grow(grower: Grower, salt: int, limits: np.ndarray, outputs: np.ndarray) -> None:
-    """Grow one tree, depth first. `salt` keeps its cached splits apart from other trees' and leaf sizes'."""
+def _grow(grower: Grower, tree: int, limits: np.ndarray, outputs: np.ndarray) -> None:
+    """Grow one tree, depth first."""
     node, ends, depth, start = grower.splitter, grower.ends, 0, 0
+    salt = 2 * (tree << 32 | node.min_leaf) + 1  # keeps the cached splits of trees and leaf sizes apart
     ends[0] = 0
     for row in range(grower.n_all):
         grower.rows[ends[0]] = row
@@ -74,8 +76,10 @@ def _grow(grower: Grower, salt: int, limits: np.ndarray, outputs: np.ndarray) ->
         row_hash = _sum_node(grower, size)
         may_split = depth < limits[2] and node.count >= max(limits[3], 2 * node.min_leaf)
         if may_split and (size > node.count or not grower.lazy) and not _is_pure(grower):
-            column, threshold = _best_split(grower, row_hash * salt, depth, limits)
+            gain, column, threshold = _best_split(grower, row_hash * salt, depth, limits)
         if column >= 0:
+            if grower.n_all == node.n_train:
+                grower.decreases[tree * limits[0] + column] += gain - unsplit_gain(node)
             depth += 1
             ends[depth] = start + _partition(grower, size, column, threshold)
             continue
@@ -114,8 +118,8 @@ def _is_pure(grower: Grower) -> bool:
 
 
 @inner_kernel
-def _best_split(grower: Grower, node_hash: int, depth: int, limits: np.ndarray) -> tuple[int, int]:
-    """The best column of a random draw (or -1), and its threshold, negated if missing values go left.
+def _best_split(grower: Grower, node_hash: int, depth: int, limits: np.ndarray) -> tuple[float, int, int]:
+    """The best gain of a random draw, its column (or -1), and its threshold, negated if missing goes left.
 
     The draw is scikit-learn's, number for number, as its order breaks ties: a Fisher-Yates shuffle that keeps
     the constant columns at the front, and goes past `max_features` until it has found one that is not.
@@ -150,7 +154,7 @@ def _best_split(grower: Grower, node_hash: int, depth: int, limits: np.ndarray) 
     for k in range(known + found):
         columns[k] = constant[k]
     grower.n_constant[depth + 1] = known + found
-    return chosen
+    return best, chosen[0], chosen[1]
 
 
 @inline_kernel

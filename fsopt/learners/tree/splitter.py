@@ -112,6 +112,15 @@ def binary_gain(node: Splitter, column: int) -> float:
 
 
 @inline_kernel
+def unsplit_gain(node: Splitter) -> float:
+    """What a split's gain would be if it left the node's impurity unchanged."""
+    squares = 0.0
+    for k in range(node.n_classes):
+        squares += node.totals[k] ** 2
+    return squares / node.weight - node.gini * node.weight
+
+
+@inline_kernel
 def _renumber(node: Splitter, ranks: Numbers, rows: Ints, n_rows: int, highest: int) -> int:
     """Make `listed_ranks` dense ranks within the node, and return the highest."""
     occupied, n_ranks = node.occupied, 0
