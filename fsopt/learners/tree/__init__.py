@@ -4,13 +4,13 @@ They predict the same, except where two splits are equally good. Classifiers wit
 even those ties as scikit-learn does, as they use the same random numbers.
 """
 
+import pickle
 from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.ensemble import RandomForestRegressor
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.class_weight import compute_sample_weight
@@ -78,27 +78,18 @@ def _weights_and_seeds(estimator: Any, fold: Fold) -> tuple[np.ndarray, np.ndarr
     if not hasattr(estimator, "bootstrap"):
         weights = compute_sample_weight(class_weight, y) * (1 if fold.weights is None else fold.weights)
         return weights[None], _seeds([clone(estimator)])
-    if not class_weight and fold.weights is None:
-        return _uniform_bootstraps(
-            len(y), estimator.n_estimators, estimator.max_samples, estimator.random_state
-        )
-    if _BEFORE_1_9:
+    if _BEFORE_1_9 and (class_weight or fold.weights is not None):
         raise Unsupported("weights in a forest before scikit-learn 1.9")
-    return _bootstraps(estimator, y, fold.weights)
+    forest = clone(estimator).set_params(oob_score=False)
+    return _bootstraps(pickle.dumps((forest, y if class_weight else np.zeros(len(y)), fold.weights)))
 
 
-def _bootstraps(forest: Any, y: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """As `_weights_and_seeds`. A fit to one constant column draws the forest's bootstrap samples."""
-    forest = clone(forest).set_params(oob_score=False).fit(np.zeros((len(y), 1)), y, weights)
-    return np.array([np.bincount(s, minlength=len(y)) for s in forest.estimators_samples_]), _seeds(forest)
-
-
-@lru_cache(4, typed=True)  # on a small table, that fit takes longer than growing the trees
-def _uniform_bootstraps(
-    n_rows: int, n_trees: int, max_samples: Any, seed: Any
-) -> tuple[np.ndarray, np.ndarray]:
-    forest = RandomForestRegressor(n_trees, max_samples=max_samples, random_state=seed)
-    return _bootstraps(forest, np.zeros(n_rows), None)
+@lru_cache(8)  # on a small table, the fit takes longer than growing the trees
+def _bootstraps(arguments: bytes) -> tuple[np.ndarray, np.ndarray]:
+    """A fit to one constant column draws the samples. The arguments are pickled to make them hashable."""
+    forest, y, weights = pickle.loads(arguments)
+    samples = forest.fit(np.zeros((len(y), 1)), y, weights).estimators_samples_
+    return np.array([np.bincount(rows, minlength=len(y)) for rows in samples], np.int32), _seeds(forest)
 
 
 def _seeds(trees: Iterable[Any]) -> np.ndarray:
