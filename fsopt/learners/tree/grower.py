@@ -25,9 +25,7 @@ class Grower(Struct):
     forest: Doubles  # (trees, training rows) weights
     decreases: Doubles  # (trees, columns), in impurity. They are summed only if there are no test rows
     random_state: int
-    lazy: (
-        int  # 1 if nodes without a test row are not split. The random numbers then differ from scikit-learn's
-    )
+    lazy: int  # 1 if nodes without a test row are not split, and no random number is drawn needlessly
     rows: Ints  # each node is a range in here, in ascending order
     buffer: Ints
     ends: Ints  # by depth, where the ranges of the current node and its ancestors end
@@ -121,8 +119,8 @@ def _is_pure(grower: Grower) -> bool:
 def _best_split(grower: Grower, node_hash: int, depth: int, limits: np.ndarray) -> tuple[float, int, int]:
     """The best gain of a random draw, its column (or -1), and its threshold, negated if missing goes left.
 
-    The draw is scikit-learn's, number for number, as its order breaks ties: a Fisher-Yates shuffle that keeps
-    the constant columns at the front, and goes past `max_features` until it has found one that is not.
+    The draw is a Fisher-Yates shuffle that keeps the constant columns at the front, and goes past
+    `max_features` until it has found one that is not. Its order breaks ties, as in scikit-learn.
     """
     node, columns, constant = grower.splitter, grower.columns, grower.constant
     known = grower.n_constant[depth]
